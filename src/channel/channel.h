@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A channel is one conversation on a link. It has at most one user, a socket or
+ * an accept queue, whose calls must not overlap. It outlives that user for as
+ * long as it has something to deliver.
+ */
+#ifndef SLUICE_CHANNEL_H
+#define SLUICE_CHANNEL_H
+
+#include "link/link.h"
+#include "queue.h"
+#include "window.h"
+
+/* No larger window is offered before it has been paid for. */
+#define SLUICE_FIRST_WINDOW	SZ_32K
+
+enum sluice_channel_state {
+	SLUICE_CHANNEL_NEW,		/* the peer's OPEN is being judged */
+	SLUICE_CHANNEL_OPENING,
+	SLUICE_CHANNEL_OPEN,
+	SLUICE_CHANNEL_RESETTING,	/* stays only to send a RESET */
+	SLUICE_CHANNEL_ENDED,		/* has left its link */
+};
+
+/* What a socket is woken for. */
+#define SLUICE_EVENT_DATA	BIT(0)
+#define SLUICE_EVENT_ROOM	BIT(1)
+#define SLUICE_EVENT_STATE	BIT(2)
+#define SLUICE_EVENT_ERROR	BIT(3)
+
+/* How long a write that leaves less than a packet may wait for more. */
+enum sluice_hold {
+	SLUICE_HOLD_NONE,
+	SLUICE_HOLD_BRIEFLY,		/* until the writer's next call, which is certain */
+	SLUICE_HOLD_CORK,		/* 200 ms at most */
+};
+
+/**
+ * struct sluice_endpoints - the addresses of a channel
+ * @path: the IP addresses
+ * @local_port: in host order
+ * @remote_port: in host order
+ */
+struct sluice_endpoints {
+	struct sluice_path path;
+	u16 local_port;
+	u16 remote_port;
+};
+
+/**
+ * struct sluice_channel_config - what a channel takes from its socket or listener
+ * @payer: whom to charge
+ * @window: the most it may offer
+ * @timeout: jiffies of silence that fail it, or zero for the host's setting
+ */
+struct sluice_channel_config {
+	const struct sluice_payer *payer;
+	u32 window;
+	unsigned long timeout;
+};
+
+/**
+ * struct sluice_channel - see above
+ * @ref: its user's, and its link's until it has ended
+ * @id: its number on the link; has SLUICE_CHANNEL_YOURS if the peer opened it
+ * @rcu: the link and the timer reach a channel without a reference
+ * @link: constant, and referenced
+ * @member: the link's
+ * @ends: constant
+ * @payer: constant once it is opening or open
+ * @accept_node: the user's
+ * @lock: covers the rest, with bottom halves off
+ * @state: changed by sluice_channel_set_state()
+ * @events: what to do once @lock is dropped
+ * @error: why it was aborted, or zero
+ * @sk: the socket to wake, or NULL
+ * @connected: it has been open; may be read without the lock
+ * @greet: it has to send its OPEN or ACCEPT
+ * @known: the peer has heard of it, or will
+ * @busy: its RESET asks the peer to try again
+ * @eof: the peer has sent all that it will; may be read without the lock
+ * @starved: the peer has run out of window; likewise
+ * @prepaid: the socket pays for the whole window, and not chunk by chunk
+ * @rx_shut: the user has shut down reading
+ * @tx_shut: the user has written all that it will
+ * @fin_sent: and the peer has been told, or is gone
+ * @held: less than a packet waits for more
+ * @orphan: the user has closed it
+ * @want_room: the user waits for the send queue to fall to @room_level
+ * @retries: of an OPEN that met a full backlog
+ * @room_level: see @want_room
+ * @mark: of the last packet with its data or its end, see sluice_link_is_acked()
+ * @marked: @mark is set
+ * @in_flight: at least as many bytes as were unacknowledged when @mark was set
+ * @window: flow control
+ * @rx: bytes for the user
+ * @tx: bytes for the link
+ * @timeout: see struct sluice_channel_config
+ * @deadline: when to give up opening, or lingering
+ * @timer: for @deadline, @retries and @held
+ */
+struct sluice_channel {
+	refcount_t ref;
+	u32 id;
+	struct rcu_head rcu;
+	struct sluice_link *link;
+	struct sluice_member member;
+	struct sluice_endpoints ends;
+	struct sluice_payer payer;
+	struct list_head accept_node;
+
+	spinlock_t lock; /* see above */
+	enum sluice_channel_state state;
+	unsigned int events;
+	int error;
+	struct sock *sk;
+	bool connected, greet, known, busy;
+	bool eof, starved, prepaid, rx_shut;
+	bool tx_shut, fin_sent, held, orphan;
+	bool want_room, marked;
+	u8 retries;
+	u32 room_level;
+	u32 mark;
+	u32 in_flight;
+	struct sluice_window window;
+	struct sluice_queue rx;
+	struct sluice_queue tx;
+	unsigned long timeout;
+	unsigned long deadline;
+	struct timer_list timer;
+};
+
+/**
+ * struct sluice_channel_ops - the socket layer, called with bottom halves off
+ * @incoming: a peer opens @ch. Returns zero after sluice_channel_admit(),
+ *	-EBUSY to have the peer ask again, or -ECONNREFUSED.
+ * @mirror: copies the state of @ch to @sk. The one callback that runs under the
+ *	channel's lock, so that changes land in order: it only stores.
+ * @wake: follows it, or comes alone, with no lock held
+ */
+struct sluice_channel_ops {
+	int (*incoming)(struct sluice_channel *ch);
+	void (*mirror)(struct sock *sk, const struct sluice_channel *ch, unsigned int events);
+	void (*wake)(struct sock *sk, unsigned int events);
+};
+
+int sluice_channels_init(const struct sluice_channel_ops *ops);
+void sluice_channels_exit(void);
+
+/* channel.c: opening and ending */
+struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct sock *sk,
+					      const struct sluice_endpoints *ends,
+					      const struct sluice_channel_config *config);
+void sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config);
+void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk);
+void sluice_channel_set_timeout(struct sluice_channel *ch, unsigned long timeout);
+void sluice_channel_shutdown(struct sluice_channel *ch, bool rx, bool tx);
+void sluice_channel_close(struct sluice_channel *ch, bool reset);
+void sluice_channel_linger(struct sluice_channel *ch, long timeout);
+void sluice_channel_put(struct sluice_channel *ch);
+
+/* data.c: reading and writing */
+int sluice_channel_read(struct sluice_channel *ch, struct iov_iter *to, u32 len, u32 skip,
+			bool consume);
+void sluice_channel_resize(struct sluice_channel *ch, u32 window, bool prepaid);
+int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 len,
+			 enum sluice_hold hold, gfp_t gfp);
+void sluice_channel_flush(struct sluice_channel *ch);
+bool sluice_channel_await_room(struct sluice_channel *ch, u32 level);
+u32 sluice_channel_undelivered(struct sluice_channel *ch);
+
+static inline u32 sluice_channel_unread(const struct sluice_channel *ch)
+{
+	return READ_ONCE(ch->rx.bytes);
+}
+
+static inline u32 sluice_channel_unsent(const struct sluice_channel *ch)
+{
+	return READ_ONCE(ch->tx.bytes);
+}
+
+#endif /* SLUICE_CHANNEL_H */

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The socket memory of each user.
+ *
+ * A charge never fails, so nothing that was promised is ever dropped. The limit
+ * acts earlier: past half of it, a user's buffers stop growing, and past all of
+ * it the user gets no new channel.
+ */
+#include <linux/hashtable.h>
+#include <linux/memcontrol.h>
+#include <linux/module.h>
+#include <linux/percpu_counter.h>
+#include <linux/sched.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "payer.h"
+
+#define SLUICE_CHARGE_BATCH	SZ_128K
+
+static unsigned int user_memory_mb;
+module_param(user_memory_mb, uint, 0644);
+MODULE_PARM_DESC(user_memory_mb, "MiB of socket memory for each user (default: 0, a quarter of RAM)");
+
+struct sluice_user {
+	struct hlist_node node;
+	refcount_t ref;
+	kuid_t uid;
+	struct percpu_counter bytes;
+};
+
+static DEFINE_SPINLOCK(sluice_users_lock);
+static DEFINE_HASHTABLE(sluice_users, 6);
+
+u64 sluice_user_limit(void)
+{
+	return (u64)READ_ONCE(user_memory_mb) * SZ_1M ?: (u64)totalram_pages() * PAGE_SIZE / 4;
+}
+
+void sluice_user_charge(struct sluice_user *user, long bytes)
+{
+	percpu_counter_add_batch(&user->bytes, bytes, SLUICE_CHARGE_BATCH);
+}
+
+bool sluice_user_may_grow(struct sluice_user *user, long bytes)
+{
+	return percpu_counter_read_positive(&user->bytes) + bytes <= sluice_user_limit() / 2;
+}
+
+bool sluice_user_may_open(struct sluice_user *user)
+{
+	return percpu_counter_read_positive(&user->bytes) < sluice_user_limit();
+}
+
+static void sluice_user_free(struct sluice_user *user)
+{
+	WARN_ON_ONCE(percpu_counter_sum(&user->bytes));
+	percpu_counter_destroy(&user->bytes);
+	kfree(user);
+}
+
+/* Finds the ledger of @uid, or else enters @fresh, which may be NULL. */
+static struct sluice_user *sluice_user_get(kuid_t uid, struct sluice_user *fresh)
+{
+	struct sluice_user *user;
+
+	spin_lock_bh(&sluice_users_lock);
+	hash_for_each_possible(sluice_users, user, node, __kuid_val(uid)) {
+		if (uid_eq(user->uid, uid))
+			break;
+	}
+	if (user)
+		refcount_inc(&user->ref);
+	else if (fresh)
+		hash_add(sluice_users, &fresh->node, __kuid_val(uid));
+	spin_unlock_bh(&sluice_users_lock);
+	return user ?: fresh;
+}
+
+static struct sluice_user *sluice_user_create(kuid_t uid)
+{
+	struct sluice_user *user, *fresh;
+
+	fresh = kzalloc(sizeof(*fresh), GFP_KERNEL);
+	if (!fresh)
+		return NULL;
+	if (percpu_counter_init(&fresh->bytes, 0, GFP_KERNEL)) {
+		kfree(fresh);
+		return NULL;
+	}
+	refcount_set(&fresh->ref, 1);
+	fresh->uid = uid;
+
+	user = sluice_user_get(uid, fresh);
+	if (user != fresh)
+		sluice_user_free(fresh);
+	return user;
+}
+
+/* The payer is @uid, with the current task's cgroup. */
+int sluice_payer_init(struct sluice_payer *payer, kuid_t uid)
+{
+	payer->user = sluice_user_get(uid, NULL) ?: sluice_user_create(uid);
+	if (!payer->user)
+		return -ENOMEM;
+	payer->memcg = get_mem_cgroup_from_mm(current->mm);
+	return 0;
+}
+
+void sluice_payer_copy(struct sluice_payer *to, const struct sluice_payer *from)
+{
+	*to = *from;
+	refcount_inc(&to->user->ref);
+#ifdef CONFIG_MEMCG
+	if (to->memcg)
+		css_get(&to->memcg->css);
+#endif
+}
+
+void sluice_payer_release(struct sluice_payer *payer)
+{
+	struct sluice_user *user = payer->user;
+
+	if (!user)
+		return;
+	mem_cgroup_put(payer->memcg);
+	*payer = (struct sluice_payer) {};
+
+	local_bh_disable();
+	if (refcount_dec_and_lock(&user->ref, &sluice_users_lock)) {
+		hash_del(&user->node);
+		spin_unlock(&sluice_users_lock);
+		sluice_user_free(user);
+	}
+	local_bh_enable();
+}

@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The flow control of one channel, as plain arithmetic. Each direction counts
+ * the payload of its data frames plus SLUICE_FRAME_COST for each, modulo 2^32.
+ */
+#ifndef SLUICE_WINDOW_H
+#define SLUICE_WINDOW_H
+
+#include <linux/minmax.h>
+
+#include "link/wire.h"
+
+/**
+ * struct sluice_window - see above
+ * @size: how much we are willing to hold
+ * @received: the count of what has arrived
+ * @offered: the limit that the peer was last given
+ * @sent: the count of what we have sent
+ * @limit: the limit that the peer last gave
+ */
+struct sluice_window {
+	u32 size;
+	u32 received;
+	u32 offered;
+	u32 sent;
+	u32 limit;
+};
+
+/* The largest payload that the next frame may have. */
+static inline u32 sluice_window_room(const struct sluice_window *window)
+{
+	u32 left = window->limit - window->sent;
+
+	return left > SLUICE_FRAME_COST ? left - SLUICE_FRAME_COST : 0;
+}
+
+static inline void sluice_window_spend(struct sluice_window *window, u32 len)
+{
+	window->sent += len + SLUICE_FRAME_COST;
+}
+
+/* Takes the peer's new limit, unless it shrinks or is absurd. */
+static inline bool sluice_window_raise(struct sluice_window *window, u32 limit)
+{
+	if (limit - window->sent > SLUICE_WINDOW_MAX || sluice_before(limit, window->limit))
+		return false;
+	window->limit = limit;
+	return true;
+}
+
+static inline bool sluice_window_admits(const struct sluice_window *window, u32 len)
+{
+	return len + SLUICE_FRAME_COST <= window->offered - window->received;
+}
+
+static inline void sluice_window_receive(struct sluice_window *window, u32 len)
+{
+	window->received += len + SLUICE_FRAME_COST;
+}
+
+/* By how much the offer could rise while @queued bytes are unread. */
+static inline u32 sluice_window_slack(const struct sluice_window *window, u32 queued)
+{
+	u32 taken = queued + (window->offered - window->received);
+
+	return window->size - min(taken, window->size);
+}
+
+/* Whether that is worth a frame of its own. */
+static inline bool sluice_window_is_due(const struct sluice_window *window, u32 queued)
+{
+	return sluice_window_slack(window, queued) >= window->size / 4;
+}
+
+/* The limit for a frame that is about to be sent. */
+static inline u32 sluice_window_offer(struct sluice_window *window, u32 queued)
+{
+	window->offered += sluice_window_slack(window, queued);
+	return window->offered;
+}
+
+#endif /* SLUICE_WINDOW_H */

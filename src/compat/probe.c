@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Each part compiles only on kernels that have the feature. See Kbuild. */
+#include <net/sock.h>
+
+#ifdef PROBE_ACCEPT_ARG
+static_assert(sizeof(struct proto_accept_arg));
+#endif
+
+#ifdef PROBE_IPV6_PINFO_OFFSET
+static_assert(sizeof_field(struct proto, ipv6_pinfo_offset));
+#endif
+
+#ifdef PROBE_SPLICE_EOF
+static_assert(sizeof_field(struct proto_ops, splice_eof));
+#endif
+
+#ifdef PROBE_SYSCTL_SIZE
+static_assert(sizeof(&register_net_sysctl_sz));
+#endif

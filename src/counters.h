@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef SLUICE_COUNTERS_H
+#define SLUICE_COUNTERS_H
+
+#include "listing.h"
+
+/* Documentation/device.md says what each one counts. */
+enum sluice_counter {
+	SLUICE_COUNT_CONNECTS,
+	SLUICE_COUNT_ACCEPTS,
+	SLUICE_COUNT_REFUSALS,
+	SLUICE_COUNT_BACKLOG_FULL,
+	SLUICE_COUNT_OPENS_DROPPED,
+	SLUICE_COUNT_RESETS_SENT,
+	SLUICE_COUNT_RESETS_RECEIVED,
+	SLUICE_COUNT_TIMEOUTS,
+	SLUICE_COUNT_BYTES_SENT,
+	SLUICE_COUNT_BYTES_RECEIVED,
+	SLUICE_COUNT_BYTES_HANDED_OVER,
+	SLUICE_COUNT_LINKS_UP,
+	SLUICE_COUNT_LINKS_FAILED,
+	SLUICE_COUNT_LINKS_IDLED,
+	SLUICE_COUNT_LINKS_REFUSED,
+	SLUICE_COUNT_LINKS_UNCONFIRMED,
+	SLUICE_COUNT_DIAL_COLLISIONS,
+	SLUICE_COUNT_SENDS,
+	SLUICE_COUNT_BARE_SENDS,
+	SLUICE_COUNT_KEEPALIVES,
+	SLUICE_COUNT_RECEIVE_STALLS,
+	SLUICE_COUNT_PROTOCOL_ERRORS,
+	SLUICE_NR_COUNTERS
+};
+
+struct sluice_counters {
+	u64 value[SLUICE_NR_COUNTERS];
+};
+
+u64 sluice_counters_read(struct sluice_counters __percpu *counters, enum sluice_counter which);
+void sluice_counters_list(struct sluice_counters __percpu *counters,
+			  struct sluice_listing *listing);
+
+#endif /* SLUICE_COUNTERS_H */

@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Making and ending RDMA connections with rdma_cm.
+ *
+ * The event handler never blocks for long, since rdma_cm shares its threads
+ * between all its users. Connecting can (siw opens a TCP connection there), and
+ * so can destroying an id, so both run from work items.
+ */
+#include <rdma/ib_cm.h>
+
+#include "internal.h"
+
+/* As long as neighbour discovery tries by default. */
+#define SLUICE_RESOLVE_MS	3000
+/* 4.096 us << 16 is 268 ms, which the adapter tries eight times. */
+#define SLUICE_ACK_TIMEOUT	16
+#define SLUICE_RETRIES		7
+/* A shared receive queue may be empty for a moment: retry soon, and for ever. */
+#define SLUICE_RNR_TIMER	IB_RNR_TIMER_000_32
+#define SLUICE_RNR_FOREVER	7
+
+void sluice_cm_sockaddr(struct sockaddr_storage *storage, const struct in6_addr *addr, int scope,
+			u16 port)
+{
+	struct sockaddr_in6 *sin6 = (struct sockaddr_in6 *)storage;
+	struct sockaddr_in *sin = (struct sockaddr_in *)storage;
+
+	memset(storage, 0, sizeof(*storage));
+	if (ipv6_addr_v4mapped(addr)) {
+		sin->sin_family = AF_INET;
+		sin->sin_port = htons(port);
+		sin->sin_addr.s_addr = addr->s6_addr32[3];
+	} else {
+		sin6->sin6_family = AF_INET6;
+		sin6->sin6_port = htons(port);
+		sin6->sin6_addr = *addr;
+		sin6->sin6_scope_id = sluice_addr_is_scoped(addr) ? scope : 0;
+	}
+}
+
+static int sluice_cm_prepare(struct sluice_qp *qp, struct rdma_conn_param *param)
+{
+	*param = (struct rdma_conn_param) {
+		.private_data = qp->greeting,
+		.private_data_len = qp->greeting_len,
+		.retry_count = SLUICE_RETRIES,
+		.rnr_retry_count = SLUICE_RNR_FOREVER,
+	};
+	return rdma_set_ack_timeout(qp->id, SLUICE_ACK_TIMEOUT) ?:
+	       rdma_set_min_rnr_timer(qp->id, SLUICE_RNR_TIMER) ?:
+	       sluice_qp_setup(qp);
+}
+
+static void sluice_cm_connect(struct work_struct *work)
+{
+	struct sluice_qp *qp = container_of(work, struct sluice_qp, connect_work);
+	struct rdma_conn_param param;
+	int err;
+
+	err = sluice_cm_prepare(qp, &param) ?: rdma_connect(qp->id, &param);
+	/* iWARP reports here that nothing listens on the service's TCP port. */
+	if (err == -ECONNREFUSED)
+		err = -EPROTONOSUPPORT;
+	if (err)
+		sluice_conn_fail(&qp->conn, err, NULL, 0);
+}
+
+static void sluice_cm_rejected(struct sluice_qp *qp, struct rdma_cm_event *event)
+{
+	const void *greeting;
+	u8 len;
+
+	greeting = rdma_consumer_reject_data(qp->id, event, &len);
+	if (greeting && len)
+		sluice_conn_fail(&qp->conn, -ECONNREFUSED, greeting, len);
+	else if (event->status == IB_CM_REJ_INVALID_SERVICE_ID || event->status == -ECONNREFUSED)
+		sluice_conn_fail(&qp->conn, -EPROTONOSUPPORT, NULL, 0);
+	else
+		sluice_conn_fail(&qp->conn, -ECONNRESET, NULL, 0);
+}
+
+static int sluice_cm_established(struct sluice_qp *qp, struct rdma_cm_event *event)
+{
+	int err;
+
+	if (!qp->dialed)
+		return 0;
+	err = sluice_qp_start(qp);
+	if (!err)
+		sluice_conn_connected(&qp->conn, event->param.conn.private_data,
+				      event->param.conn.private_data_len);
+	return err;
+}
+
+static int sluice_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+{
+	struct sluice_qp *qp = id->context;
+	int err = 0;
+
+	switch (event->event) {
+	case RDMA_CM_EVENT_ADDR_RESOLVED:
+		/* RoCE derives its timeouts from this one when it resolves the route. */
+		err = rdma_set_ack_timeout(id, SLUICE_ACK_TIMEOUT) ?:
+		      rdma_resolve_route(id, SLUICE_RESOLVE_MS);
+		break;
+	case RDMA_CM_EVENT_ROUTE_RESOLVED:
+		rcu_read_lock();
+		if (rcu_access_pointer(qp->conn.ops))
+			queue_work(sluice_fabric_wq, &qp->connect_work);
+		rcu_read_unlock();
+		break;
+	case RDMA_CM_EVENT_ESTABLISHED:
+		err = sluice_cm_established(qp, event);
+		break;
+	case RDMA_CM_EVENT_REJECTED:
+		sluice_cm_rejected(qp, event);
+		break;
+	case RDMA_CM_EVENT_ADDR_ERROR:
+	case RDMA_CM_EVENT_ROUTE_ERROR:
+		err = event->status == -ENODEV || event->status == -ENETUNREACH ?
+		      event->status : -EHOSTUNREACH;
+		break;
+	case RDMA_CM_EVENT_UNREACHABLE:
+		err = -ETIMEDOUT;
+		break;
+	case RDMA_CM_EVENT_CONNECT_ERROR:
+		err = -ECONNABORTED;
+		break;
+	case RDMA_CM_EVENT_DISCONNECTED:
+		err = -ECONNRESET;
+		break;
+	case RDMA_CM_EVENT_ADDR_CHANGE:
+	case RDMA_CM_EVENT_DEVICE_REMOVAL:
+		err = -ENETDOWN;
+		break;
+	default:
+		break;
+	}
+	if (err)
+		sluice_conn_fail(&qp->conn, err, NULL, 0);
+	return 0;
+}
+
+static void sluice_cm_configure(struct sluice_qp *qp, const struct sluice_conn_params *params)
+{
+	qp->spread = params->spread;
+	qp->no_data = params->no_data;
+	qp->greeting_len = params->greeting_len;
+	memcpy(qp->greeting, params->greeting, params->greeting_len);
+}
+
+static int sluice_cm_dial(struct sluice_conn *conn, const struct sluice_path *path,
+			  const struct sluice_conn_params *params)
+{
+	struct sluice_qp *qp = sluice_qp_of(conn);
+	struct sockaddr_storage local, remote;
+
+	sluice_cm_configure(qp, params);
+	qp->dialed = true;
+	sluice_cm_sockaddr(&local, &path->local, path->scope, 0);
+	sluice_cm_sockaddr(&remote, &path->remote, path->scope, sluice_fabric_port());
+	return rdma_resolve_addr(qp->id, (struct sockaddr *)&local, (struct sockaddr *)&remote,
+				 SLUICE_RESOLVE_MS);
+}
+
+static int sluice_cm_accept(struct sluice_conn *conn, const struct sluice_conn_params *params)
+{
+	struct sluice_qp *qp = sluice_qp_of(conn);
+	struct rdma_conn_param param;
+	int err;
+
+	sluice_cm_configure(qp, params);
+	err = sluice_cm_prepare(qp, &param) ?: sluice_qp_start(qp);
+	if (err)
+		return err;
+	rdma_lock_handler(qp->id);
+	err = READ_ONCE(conn->error) ?: rdma_accept(qp->id, &param);
+	rdma_unlock_handler(qp->id);
+	return err;
+}
+
+static void sluice_cm_reject(struct sluice_conn *conn, const void *greeting, u8 len)
+{
+	rdma_reject(sluice_qp_of(conn)->id, greeting, len, IB_CM_REJ_CONSUMER_DEFINED);
+}
+
+static void sluice_cm_destroy(struct work_struct *work)
+{
+	struct sluice_qp *qp = container_of(work, struct sluice_qp, close_work);
+
+	cancel_work_sync(&qp->connect_work);
+	/* This also disconnects, or withdraws the request. */
+	rdma_destroy_id(qp->id);
+	sluice_qp_teardown(qp);
+	kfree(qp);
+}
+
+static void sluice_cm_close(struct sluice_conn *conn, bool abrupt)
+{
+	struct sluice_qp *qp = sluice_qp_of(conn);
+
+	qp->abrupt = abrupt;
+	sluice_qp_stop_sends(qp);
+	queue_work(sluice_fabric_wq, &qp->close_work);
+}
+
+static const struct sluice_conn_kind sluice_cm_kind = {
+	.dial = sluice_cm_dial,
+	.accept = sluice_cm_accept,
+	.reject = sluice_cm_reject,
+	.send = sluice_qp_send,
+	.take_page = sluice_qp_take_page,
+	.recycle = sluice_qp_recycle,
+	.close = sluice_cm_close,
+};
+
+/* Takes over @id and its events. Returns NULL if there is no memory. */
+struct sluice_conn *sluice_cm_adopt(struct rdma_cm_id *id)
+{
+	struct sluice_qp *qp = kzalloc(sizeof(*qp), GFP_KERNEL);
+
+	if (!qp)
+		return NULL;
+	qp->conn.kind = &sluice_cm_kind;
+	qp->id = id;
+	INIT_WORK(&qp->connect_work, sluice_cm_connect);
+	INIT_WORK(&qp->close_work, sluice_cm_destroy);
+	id->context = qp;
+	id->event_handler = sluice_cm_event;
+	return &qp->conn;
+}
+
+struct sluice_conn *sluice_cm_create(struct net *net)
+{
+	struct sluice_conn *conn;
+	struct rdma_cm_id *id;
+
+	id = rdma_create_id(net, sluice_cm_event, NULL, RDMA_PS_TCP, IB_QPT_RC);
+	if (IS_ERR(id))
+		return ERR_CAST(id);
+	conn = sluice_cm_adopt(id);
+	if (!conn) {
+		rdma_destroy_id(id);
+		return ERR_PTR(-ENOMEM);
+	}
+	return conn;
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * What both kinds of connection have in common.
+ *
+ * Events reach the owner inside an RCU read section, through conn->ops.
+ * Closing clears that pointer and waits one grace period, so the owner hears
+ * nothing afterwards and the data path pays for no lock or reference.
+ */
+#include "internal.h"
+
+const struct sluice_fabric_ops *sluice_fabric_ops;
+struct workqueue_struct *sluice_fabric_wq;
+
+struct page *sluice_buffer_alloc_page(int node, bool may_sleep)
+{
+	gfp_t gfp = may_sleep ? GFP_KERNEL : GFP_NOWAIT;
+
+	return alloc_pages_node(node, gfp | __GFP_COMP | __GFP_NOWARN,
+				get_order(SLUICE_BUFFER_SIZE));
+}
+
+void sluice_conn_connected(struct sluice_conn *conn, const void *greeting, size_t len)
+{
+	const struct sluice_conn_ops *ops;
+
+	rcu_read_lock_bh();
+	ops = rcu_dereference_bh(conn->ops);
+	if (ops)
+		ops->connected(conn, greeting, len);
+	rcu_read_unlock_bh();
+}
+
+/* Not from a hard interrupt. */
+void sluice_conn_fail(struct sluice_conn *conn, int err, const void *greeting, size_t len)
+{
+	const struct sluice_conn_ops *ops;
+
+	if (cmpxchg(&conn->error, 0, err))
+		return;
+	rcu_read_lock_bh();
+	ops = rcu_dereference_bh(conn->ops);
+	if (ops)
+		ops->failed(conn, err, greeting, len);
+	rcu_read_unlock_bh();
+}
+
+static int sluice_conn_set_owner(struct sluice_conn *conn, const struct sluice_conn_params *params)
+{
+	conn->owner = params->owner;
+	rcu_assign_pointer(conn->ops, params->ops);
+	/* Pairs with cmpxchg() in sluice_conn_fail(): one of us reports an early failure. */
+	smp_mb();
+	return READ_ONCE(conn->error);
+}
+
+/**
+ * sluice_conn_create() - make a connection of the kind that a path needs
+ * @net: its namespace
+ * @path: where it will be dialed
+ *
+ * Return: the connection, or an ERR_PTR().
+ */
+struct sluice_conn *sluice_conn_create(struct net *net, const struct sluice_path *path)
+{
+	return sluice_path_is_loopback(path) ? sluice_loop_create(net) : sluice_cm_create(net);
+}
+
+/**
+ * sluice_conn_dial() - start connecting to the listener at a remote address
+ * @conn: from sluice_conn_create()
+ * @path: the same as there
+ * @params: its owner and greeting
+ *
+ * Return: zero if an event will follow, or a negative errno.
+ */
+int sluice_conn_dial(struct sluice_conn *conn, const struct sluice_path *path,
+		     const struct sluice_conn_params *params)
+{
+	return sluice_conn_set_owner(conn, params) ?: conn->kind->dial(conn, path, params);
+}
+
+/**
+ * sluice_conn_accept() - accept a request
+ * @conn: from the request
+ * @params: its owner and greeting
+ *
+ * The owner must not send before it has received, as iWARP demands.
+ *
+ * Return: zero or a negative errno.
+ */
+int sluice_conn_accept(struct sluice_conn *conn, const struct sluice_conn_params *params)
+{
+	return sluice_conn_set_owner(conn, params) ?: conn->kind->accept(conn, params);
+}
+
+/* Answers a request with a greeting, and closes the connection. */
+void sluice_conn_reject(struct sluice_conn *conn, const void *greeting, u8 len)
+{
+	conn->kind->reject(conn, greeting, len);
+	sluice_conn_close(conn, false);
+}
+
+/**
+ * sluice_conn_close() - end and free a connection
+ * @conn: on which the caller no longer sends, and whose buffers it has recycled
+ * @abrupt: the peer may have been in the middle of a send
+ *
+ * Sleeps. Afterwards no event comes, and no packet is in use.
+ */
+void sluice_conn_close(struct sluice_conn *conn, bool abrupt)
+{
+	if (rcu_access_pointer(conn->ops)) {
+		RCU_INIT_POINTER(conn->ops, NULL);
+		synchronize_rcu();
+	}
+	conn->kind->close(conn, abrupt);
+}
+
+int sluice_fabric_init(const struct sluice_fabric_ops *ops)
+{
+	int err;
+
+	sluice_fabric_ops = ops;
+	sluice_fabric_wq = alloc_workqueue("sluice_fabric", WQ_UNBOUND, 0);
+	if (!sluice_fabric_wq)
+		return -ENOMEM;
+	err = sluice_loop_init();
+	if (err)
+		goto destroy_wq;
+	err = sluice_devices_init();
+	if (err)
+		goto exit_loop;
+	return 0;
+
+exit_loop:
+	sluice_loop_exit();
+destroy_wq:
+	destroy_workqueue(sluice_fabric_wq);
+	return err;
+}
+
+/* All listeners and connections have been closed. */
+void sluice_fabric_exit(void)
+{
+	destroy_workqueue(sluice_fabric_wq);
+	sluice_devices_exit();
+	sluice_loop_exit();
+}

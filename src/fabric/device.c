@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * RDMA devices, and the lanes that their queue pairs share.
+ *
+ * A lane is made when a queue pair first needs its completion vector, and goes
+ * with its last queue pair. A lane stops taking queue pairs when its completion
+ * queue could overrun, or when dying ones may have cost its SRQ many buffers.
+ */
+#include <linux/module.h>
+
+#include "internal.h"
+
+#define SLUICE_CQ_SIZE		8191
+#define SLUICE_SRQ_MIN		4U
+#define SLUICE_SRQ_MAX		4096U
+
+static bool use_srq = true;
+module_param(use_srq, bool, 0444);
+MODULE_PARM_DESC(use_srq, "Share receive queues where the device can (default: Y)");
+
+static unsigned int srq_size = 256;
+module_param(srq_size, uint, 0444);
+MODULE_PARM_DESC(srq_size, "32 KiB buffers in each shared receive queue, 4 to 4096 (default: 256)");
+
+/* Covers the list, and every device and lane. Not held while waiting for rdma_cm. */
+static DEFINE_MUTEX(sluice_devices_lock);
+static LIST_HEAD(sluice_devices);
+static DECLARE_WAIT_QUEUE_HEAD(sluice_devices_wait);
+
+/* iWARP cannot ask a sender to retry, so its receive queue may never run dry. */
+bool sluice_device_uses_srq(struct ib_device *ibdev)
+{
+	return use_srq && ibdev->attrs.max_srq > 0 && ibdev->ops.create_srq &&
+	       !rdma_protocol_iwarp(ibdev, rdma_start_port(ibdev));
+}
+
+static void sluice_lane_srq_event(struct ib_event *event, void *context)
+{
+	/* Nothing to do: on an error the queue pairs that use the SRQ fail too. */
+}
+
+static int sluice_lane_create_srq(struct sluice_lane *lane, u32 size)
+{
+	struct ib_srq_init_attr attr = {
+		.event_handler = sluice_lane_srq_event,
+		.attr = { .max_wr = size, .max_sge = 1 },
+		.srq_type = IB_SRQT_BASIC,
+	};
+	struct ib_srq *srq;
+
+	srq = ib_create_srq(lane->dev->pd, &attr);
+	if (IS_ERR(srq))
+		return PTR_ERR(srq);
+	lane->pool = sluice_pool_create(lane->dev->pd, srq, NULL, size);
+	if (!lane->pool) {
+		ib_destroy_srq(srq);
+		return -ENOMEM;
+	}
+	return sluice_pool_post(lane->pool);
+}
+
+static void sluice_lane_destroy(struct sluice_lane *lane)
+{
+	if (lane->pool)
+		ib_destroy_srq(lane->pool->srq);
+	ib_free_cq(lane->cq);
+	if (lane->pool)
+		sluice_pool_destroy(lane->pool);
+	list_del(&lane->node);
+	kfree(lane);
+}
+
+static struct sluice_lane *sluice_lane_create(struct sluice_device *dev, u32 vector)
+{
+	const struct ib_device_attr *attrs = &dev->ibdev->attrs;
+	u32 cq_size = min(attrs->max_cqe, SLUICE_CQ_SIZE), shared;
+	struct sluice_lane *lane;
+	int err;
+
+	lane = kzalloc(sizeof(*lane), GFP_KERNEL);
+	if (!lane)
+		return ERR_PTR(-ENOMEM);
+	lane->dev = dev;
+	lane->vector = vector;
+	lane->cq = ib_alloc_cq(dev->ibdev, lane, cq_size, vector, IB_POLL_SOFTIRQ);
+	if (IS_ERR(lane->cq)) {
+		err = PTR_ERR(lane->cq);
+		kfree(lane);
+		return ERR_PTR(err);
+	}
+	list_add(&lane->node, &dev->lanes);
+
+	if (!sluice_device_uses_srq(dev->ibdev)) {
+		lane->max_users = cq_size / (2 * SLUICE_QUEUE_DEPTH);
+		return lane;
+	}
+
+	shared = min3(srq_size, (u32)attrs->max_srq_wr, cq_size - SLUICE_QUEUE_DEPTH);
+	lane->max_users = (cq_size - shared) / SLUICE_QUEUE_DEPTH;
+	err = sluice_lane_create_srq(lane, shared);
+	if (err) {
+		sluice_lane_destroy(lane);
+		return ERR_PTR(err);
+	}
+	return lane;
+}
+
+static struct sluice_lane *sluice_lane_find(struct ib_device *ibdev, u32 spread)
+{
+	u32 vectors = clamp_t(u32, ibdev->num_comp_vectors, 1, num_online_cpus());
+	struct sluice_device *dev;
+	struct sluice_lane *lane;
+
+	list_for_each_entry(dev, &sluice_devices, node) {
+		if (dev->ibdev != ibdev)
+			continue;
+		list_for_each_entry(lane, &dev->lanes, node) {
+			if (lane->vector == spread % vectors && lane->users < lane->max_users &&
+			    (!lane->pool || lane->casualties < lane->pool->size / 4))
+				return lane;
+		}
+		return sluice_lane_create(dev, spread % vectors);
+	}
+	return ERR_PTR(-ENODEV);
+}
+
+/* Until it leaves again, @qp keeps its device from being removed. */
+int sluice_lane_join(struct sluice_qp *qp)
+{
+	struct sluice_lane *lane;
+
+	mutex_lock(&sluice_devices_lock);
+	lane = sluice_lane_find(qp->id->device, qp->spread);
+	if (!IS_ERR(lane)) {
+		lane->users++;
+		list_add(&qp->node, &lane->dev->qps);
+		qp->lane = lane;
+	}
+	mutex_unlock(&sluice_devices_lock);
+	return PTR_ERR_OR_ZERO(lane);
+}
+
+void sluice_lane_leave(struct sluice_qp *qp)
+{
+	struct sluice_lane *lane = qp->lane;
+
+	mutex_lock(&sluice_devices_lock);
+	lane->casualties += qp->abrupt;
+	if (!--lane->users)
+		sluice_lane_destroy(lane);
+	list_del(&qp->node);
+	mutex_unlock(&sluice_devices_lock);
+	wake_up(&sluice_devices_wait);
+}
+
+static void sluice_device_event(struct ib_event_handler *handler, struct ib_event *event)
+{
+	/* RoCE learns of an address some time after the network stack does. */
+	if (event->event == IB_EVENT_GID_CHANGE || event->event == IB_EVENT_PORT_ACTIVE)
+		sluice_fabric_ops->changed();
+}
+
+static struct ib_client sluice_client;
+
+static int sluice_device_add(struct ib_device *ibdev)
+{
+	const struct ib_device_attr *attrs = &ibdev->attrs;
+	struct sluice_device *dev;
+	int err;
+
+	if (attrs->max_send_sge < 2 || attrs->max_qp_wr < SLUICE_QUEUE_DEPTH ||
+	    attrs->max_cqe < 2 * SLUICE_QUEUE_DEPTH)
+		return -EOPNOTSUPP;
+
+	dev = kzalloc(sizeof(*dev), GFP_KERNEL);
+	if (!dev)
+		return -ENOMEM;
+	dev->pd = ib_alloc_pd(ibdev, 0);
+	if (IS_ERR(dev->pd)) {
+		err = PTR_ERR(dev->pd);
+		kfree(dev);
+		return err;
+	}
+	dev->ibdev = ibdev;
+	INIT_LIST_HEAD(&dev->lanes);
+	INIT_LIST_HEAD(&dev->qps);
+	ib_set_client_data(ibdev, &sluice_client, dev);
+
+	mutex_lock(&sluice_devices_lock);
+	list_add(&dev->node, &sluice_devices);
+	mutex_unlock(&sluice_devices_lock);
+
+	INIT_IB_EVENT_HANDLER(&dev->events, ibdev, sluice_device_event);
+	ib_register_event_handler(&dev->events);
+	sluice_fabric_ops->changed();
+	return 0;
+}
+
+static void sluice_device_remove(struct ib_device *ibdev, void *data)
+{
+	struct sluice_device *dev = data;
+	struct sluice_qp *qp;
+
+	ib_unregister_event_handler(&dev->events);
+
+	mutex_lock(&sluice_devices_lock);
+	list_del(&dev->node);
+	list_for_each_entry(qp, &dev->qps, node)
+		sluice_conn_fail(&qp->conn, -ENETDOWN, NULL, 0);
+	mutex_unlock(&sluice_devices_lock);
+
+	/* Owners close failed connections from work items, whatever programs do. */
+	wait_event(sluice_devices_wait, list_empty_careful(&dev->qps));
+	mutex_lock(&sluice_devices_lock);
+	ib_dealloc_pd(dev->pd);
+	kfree(dev);
+	mutex_unlock(&sluice_devices_lock);
+}
+
+static struct ib_client sluice_client = {
+	.name = KBUILD_MODNAME,
+	.add = sluice_device_add,
+	.remove = sluice_device_remove,
+};
+
+int sluice_devices_init(void)
+{
+	if (srq_size < SLUICE_SRQ_MIN || srq_size > SLUICE_SRQ_MAX) {
+		pr_err("srq_size must be from %u to %u\n", SLUICE_SRQ_MIN, SLUICE_SRQ_MAX);
+		return -EINVAL;
+	}
+	return ib_register_client(&sluice_client);
+}
+
+void sluice_devices_exit(void)
+{
+	ib_unregister_client(&sluice_client);
+}

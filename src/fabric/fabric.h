@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The fabric gives the link layer reliable, ordered connections that carry
+ * packets: RDMA queue pairs, or a pair of queues in memory for localhost.
+ */
+#ifndef SLUICE_FABRIC_H
+#define SLUICE_FABRIC_H
+
+#include <linux/bvec.h>
+#include <linux/sizes.h>
+
+#include "address.h"
+#include "listing.h"
+
+/* The size of a receive buffer, and so of the largest packet. */
+#define SLUICE_BUFFER_SIZE	SZ_32K
+/* Most sends a connection may have uncompleted, and the receives it keeps posted. */
+#define SLUICE_CONN_DEPTH	40
+#define SLUICE_PACKET_FRAGS	3
+/* What rdma_cm carries in a connection request on every transport. */
+#define SLUICE_GREETING_MAX	56
+
+/**
+ * struct sluice_packet - one send; it must not change until it has completed
+ * @head: its first bytes, in kmalloc() memory
+ * @head_len: how many
+ * @len: the size of head and fragments together
+ * @nr_frags: at most the connection's max_frags
+ * @frags: the rest, each physically contiguous
+ */
+struct sluice_packet {
+	void *head;
+	u32 head_len;
+	u32 len;
+	u32 nr_frags;
+	struct bio_vec frags[SLUICE_PACKET_FRAGS];
+};
+
+/**
+ * struct sluice_buffer - a received packet, on loan until sluice_conn_recycle()
+ * @node: for the borrower
+ * @page: a compound page that starts with the packet
+ * @len: the packet's size
+ */
+struct sluice_buffer {
+	struct list_head node;
+	struct page *page;
+	u32 len;
+};
+
+struct sluice_conn;
+
+/**
+ * struct sluice_conn_ops - events of a connection, with bottom halves off
+ * @connected: the peer accepted a dial, with this greeting
+ * @failed: the connection is useless; comes once. A peer that rejects a dial
+ *	with a greeting gives -ECONNREFUSED.
+ * @received: packets come one at a time, in order
+ * @sent: the first @count sends, modulo 2^32, have completed
+ */
+struct sluice_conn_ops {
+	void (*connected)(struct sluice_conn *conn, const void *greeting, size_t len);
+	void (*failed)(struct sluice_conn *conn, int err, const void *greeting, size_t len);
+	void (*received)(struct sluice_conn *conn, struct sluice_buffer *buf);
+	void (*sent)(struct sluice_conn *conn, u32 count);
+};
+
+/**
+ * struct sluice_conn_params - who owns a connection and what it is for
+ * @ops: its events
+ * @owner: for @ops to find their state
+ * @spread: connections that differ in this prefer different completion vectors
+ * @greeting: goes to the peer with the request or the acceptance
+ * @greeting_len: at most SLUICE_GREETING_MAX
+ * @no_data: only greetings are exchanged, so no receive buffers are needed
+ */
+struct sluice_conn_params {
+	const struct sluice_conn_ops *ops;
+	void *owner;
+	u32 spread;
+	const void *greeting;
+	u8 greeting_len;
+	bool no_data;
+};
+
+/* One kind of connection. Use the sluice_conn_*() wrappers. */
+struct sluice_conn_kind {
+	int (*dial)(struct sluice_conn *conn, const struct sluice_path *path,
+		    const struct sluice_conn_params *params);
+	int (*accept)(struct sluice_conn *conn, const struct sluice_conn_params *params);
+	void (*reject)(struct sluice_conn *conn, const void *greeting, u8 len);
+	int (*send)(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal);
+	struct page *(*take_page)(struct sluice_conn *conn, struct sluice_buffer *buf);
+	int (*recycle)(struct sluice_conn *conn, struct sluice_buffer *buf);
+	void (*close)(struct sluice_conn *conn, bool abrupt);
+};
+
+/**
+ * struct sluice_conn - a connection
+ * @kind: RDMA or memory
+ * @ops: NULL until it has an owner, and again once closed; read under RCU
+ * @owner: from struct sluice_conn_params
+ * @error: why it failed; set once
+ * @max_frags: fragments that a packet may have; known once connected or accepted
+ * @device: the RDMA device's name, likewise
+ */
+struct sluice_conn {
+	const struct sluice_conn_kind *kind;
+	const struct sluice_conn_ops __rcu *ops;
+	void *owner;
+	int error;
+	u32 max_frags;
+	char device[SLUICE_NAME_SIZE];
+};
+
+/**
+ * struct sluice_request - a peer that wants a connection
+ * @net: the namespace it called
+ * @path: the remote address is only what the peer claims
+ * @ifindex: the interface of the local address
+ * @greeting: what it said, perhaps padded
+ * @greeting_len: how much
+ */
+struct sluice_request {
+	struct net *net;
+	struct sluice_path path;
+	int ifindex;
+	const void *greeting;
+	size_t greeting_len;
+};
+
+/**
+ * struct sluice_fabric_ops - events that belong to no connection
+ * @request: the callee owns @conn, and must close it in the end; may sleep
+ * @changed: devices or their addresses may have come or gone
+ */
+struct sluice_fabric_ops {
+	void (*request)(struct sluice_conn *conn, const struct sluice_request *request);
+	void (*changed)(void);
+};
+
+int sluice_fabric_init(const struct sluice_fabric_ops *ops);
+void sluice_fabric_exit(void);
+u16 sluice_fabric_port(void);
+
+struct sluice_conn *sluice_conn_create(struct net *net, const struct sluice_path *path);
+int sluice_conn_dial(struct sluice_conn *conn, const struct sluice_path *path,
+		     const struct sluice_conn_params *params);
+int sluice_conn_accept(struct sluice_conn *conn, const struct sluice_conn_params *params);
+void sluice_conn_reject(struct sluice_conn *conn, const void *greeting, u8 len);
+void sluice_conn_close(struct sluice_conn *conn, bool abrupt);
+
+/*
+ * One caller at a time, with bottom halves off. Without @signal the send's
+ * completion may be reported only with that of a later one.
+ */
+static inline int sluice_conn_send(struct sluice_conn *conn, const struct sluice_packet *packet,
+				   bool signal)
+{
+	return conn->kind->send(conn, packet, signal);
+}
+
+/* Gives the caller @buf's page and puts a spare there. NULL if there is no spare. */
+static inline struct page *sluice_conn_take_page(struct sluice_conn *conn,
+						 struct sluice_buffer *buf)
+{
+	return conn->kind->take_page(conn, buf);
+}
+
+/*
+ * With bottom halves off, and before the connection is closed. Raises no event:
+ * an error means that the connection cannot go on.
+ */
+static inline int sluice_conn_recycle(struct sluice_conn *conn, struct sluice_buffer *buf)
+{
+	return conn->kind->recycle(conn, buf);
+}
+
+struct sluice_listener;
+
+struct sluice_listener *sluice_listener_open(struct net *net, const struct in6_addr *addr,
+					     int ifindex);
+void sluice_listener_close(struct sluice_listener *listener);
+bool sluice_listener_is_lost(const struct sluice_listener *listener);
+void sluice_listener_describe(const struct sluice_listener *listener,
+			      struct sluice_address_entry *entry);
+
+#endif /* SLUICE_FABRIC_H */

@@ -1,0 +1,188 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the files of the fabric share. */
+#ifndef SLUICE_FABRIC_INTERNAL_H
+#define SLUICE_FABRIC_INTERNAL_H
+
+#include <rdma/ib_verbs.h>
+#include <rdma/rdma_cm.h>
+
+#include "fabric.h"
+
+/* conn.c */
+
+extern const struct sluice_fabric_ops *sluice_fabric_ops;
+extern struct workqueue_struct *sluice_fabric_wq;
+
+void sluice_conn_connected(struct sluice_conn *conn, const void *greeting, size_t len);
+void sluice_conn_fail(struct sluice_conn *conn, int err, const void *greeting, size_t len);
+struct page *sluice_buffer_alloc_page(int node, bool may_sleep);
+
+/* loop.c */
+
+struct sluice_conn *sluice_loop_create(struct net *net);
+int sluice_loop_init(void);
+void sluice_loop_exit(void);
+
+/* pool.c */
+
+struct sluice_pool;
+
+struct sluice_pool_buffer {
+	struct sluice_buffer buf;
+	struct sluice_pool *pool;
+	struct ib_cqe cqe;
+	struct ib_recv_wr wr;
+	struct ib_sge sge;
+};
+
+/**
+ * struct sluice_pool - the buffers of one receive queue, shared or plain
+ * @ibdev: what they are mapped for
+ * @srq: where they are posted, or NULL
+ * @qp: where they are posted if there is no @srq
+ * @lock: covers @idle and @nr_idle
+ * @idle: a chain of buffers that wait to be posted
+ * @nr_idle: its length
+ * @batch: the length at which it is posted
+ * @size: the number of @buffers
+ * @buffers: all of them, wherever they are: a device may never return some
+ */
+struct sluice_pool {
+	struct ib_device *ibdev;
+	struct ib_srq *srq;
+	struct ib_qp *qp;
+	spinlock_t lock; /* see above */
+	struct ib_recv_wr *idle;
+	u32 nr_idle;
+	u32 batch;
+	u32 size;
+	struct sluice_pool_buffer buffers[];
+};
+
+struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, struct ib_qp *qp,
+				       u32 size);
+void sluice_pool_destroy(struct sluice_pool *pool);
+int sluice_pool_post(struct sluice_pool *pool);
+void sluice_pool_lend(struct sluice_pool_buffer *pbuf, u32 len);
+int sluice_pool_recycle(struct sluice_pool_buffer *pbuf);
+struct page *sluice_pool_take_page(struct sluice_pool_buffer *pbuf);
+
+/* device.c */
+
+/* Under sluice_devices_lock. */
+struct sluice_device {
+	struct list_head node;
+	struct ib_device *ibdev;
+	struct ib_pd *pd;
+	struct ib_event_handler events;
+	struct list_head lanes;
+	struct list_head qps;
+};
+
+/**
+ * struct sluice_lane - a completion queue, and an SRQ if the device has them
+ * @node: in the device's lanes
+ * @dev: the device
+ * @cq: for sends and receives alike
+ * @pool: the SRQ and its buffers, or NULL
+ * @vector: the completion vector
+ * @users: queue pairs on it
+ * @max_users: how many the completion queue has room for
+ * @casualties: queue pairs that may have taken a buffer with them
+ */
+struct sluice_lane {
+	struct list_head node;
+	struct sluice_device *dev;
+	struct ib_cq *cq;
+	struct sluice_pool *pool;
+	u32 vector;
+	u32 users;
+	u32 max_users;
+	u32 casualties;
+};
+
+struct sluice_qp;
+
+bool sluice_device_uses_srq(struct ib_device *ibdev);
+int sluice_lane_join(struct sluice_qp *qp);
+void sluice_lane_leave(struct sluice_qp *qp);
+int sluice_devices_init(void);
+void sluice_devices_exit(void);
+
+/* qp.c and cm.c */
+
+/* Each queue also takes the marker that drains it. */
+#define SLUICE_QUEUE_DEPTH	(SLUICE_CONN_DEPTH + 1)
+
+struct sluice_send_slot;
+
+/**
+ * struct sluice_qp - a connection over RDMA
+ * @conn: what the link layer sees
+ * @id: its rdma_cm id
+ * @lane: where it completes, once it has a queue pair
+ * @node: in the device's qps, likewise
+ * @qp: the queue pair
+ * @pool: its own receive buffers, where the lane has none
+ * @slots: the mappings of its uncompleted sends
+ * @posted: sends posted; the sender's alone
+ * @completed: sends completed; the poller's, and after the close the closer's
+ * @max_inline: the largest send that needs no mapping
+ * @spread: see struct sluice_conn_params
+ * @no_data: likewise
+ * @dialed: this end asked for the connection
+ * @live: the queue pair may have reached a state in which it receives
+ * @abrupt: it was closed while traffic may have been arriving
+ * @greeting_len: the size of @greeting
+ * @greeting: what to say when the route is known
+ * @connect_work: says it
+ * @close_work: frees everything
+ * @drain_cqe: marks the end of a queue
+ * @drained: the marker has come out
+ * @last_wqe: the queue pair will take no more from the SRQ
+ */
+struct sluice_qp {
+	struct sluice_conn conn;
+	struct rdma_cm_id *id;
+	struct sluice_lane *lane;
+	struct list_head node;
+	struct ib_qp *qp;
+	struct sluice_pool *pool;
+	struct sluice_send_slot *slots;
+	u32 posted;
+	u32 completed;
+	u32 max_inline;
+	u32 spread;
+	bool no_data;
+	bool dialed;
+	bool live;
+	bool abrupt;
+	u8 greeting_len;
+	u8 greeting[SLUICE_GREETING_MAX];
+	struct work_struct connect_work;
+	struct work_struct close_work;
+	struct ib_cqe drain_cqe;
+	struct completion drained;
+	struct completion last_wqe;
+};
+
+static inline struct sluice_qp *sluice_qp_of(struct sluice_conn *conn)
+{
+	return container_of(conn, struct sluice_qp, conn);
+}
+
+int sluice_qp_setup(struct sluice_qp *qp);
+int sluice_qp_start(struct sluice_qp *qp);
+void sluice_qp_stop_sends(struct sluice_qp *qp);
+void sluice_qp_teardown(struct sluice_qp *qp);
+void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc);
+int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal);
+struct page *sluice_qp_take_page(struct sluice_conn *conn, struct sluice_buffer *buf);
+int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf);
+
+struct sluice_conn *sluice_cm_create(struct net *net);
+struct sluice_conn *sluice_cm_adopt(struct rdma_cm_id *id);
+void sluice_cm_sockaddr(struct sockaddr_storage *storage, const struct in6_addr *addr, int scope,
+			u16 port);
+
+#endif /* SLUICE_FABRIC_INTERNAL_H */

@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A queue pair: posting, completions and draining.
+ *
+ * A send is mapped when it is posted and unmapped when it, or a later one,
+ * completes. A small one goes inline and is never mapped.
+ *
+ * Completions name their queue pair, so it must outlive them all. To end it:
+ * move it to the error state, wait until it has let go of the SRQ, and push a
+ * marker through the same completion queue. ib_drain_qp() would poll that queue
+ * beside the softirq, which reorders other links' packets, and has no time limit.
+ */
+#include "internal.h"
+
+#define SLUICE_SEND_SLOTS	64
+/* Some software devices never report the last WQE, and a broken one flushes nothing. */
+#define SLUICE_LAST_WQE_WAIT	HZ
+#define SLUICE_DRAIN_WAIT	(10 * HZ)
+
+static_assert(SLUICE_SEND_SLOTS >= SLUICE_CONN_DEPTH);
+
+struct sluice_send_slot {
+	struct ib_cqe cqe;
+	u32 number;
+	u32 nr_mapped;
+	struct ib_sge sge[1 + SLUICE_PACKET_FRAGS];
+};
+
+static void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc)
+{
+	int err = -ECONNABORTED;
+
+	if (wc->status == IB_WC_RETRY_EXC_ERR)
+		err = -ETIMEDOUT;
+	else if (wc->status == IB_WC_WR_FLUSH_ERR)
+		err = -ECONNRESET;
+	sluice_conn_fail(&qp->conn, err, NULL, 0);
+}
+
+static void sluice_qp_unmap(struct sluice_qp *qp, struct sluice_send_slot *slot)
+{
+	struct ib_device *ibdev = qp->qp->device;
+
+	while (slot->nr_mapped) {
+		struct ib_sge *sge = &slot->sge[--slot->nr_mapped];
+
+		if (slot->nr_mapped)
+			ib_dma_unmap_page(ibdev, sge->addr, sge->length, DMA_TO_DEVICE);
+		else
+			ib_dma_unmap_single(ibdev, sge->addr, sge->length, DMA_TO_DEVICE);
+	}
+}
+
+static int sluice_qp_map(struct sluice_qp *qp, struct sluice_send_slot *slot,
+			 const struct sluice_packet *packet)
+{
+	struct ib_device *ibdev = qp->qp->device;
+	struct ib_sge *sge = slot->sge;
+	u32 i;
+
+	sge->addr = ib_dma_map_single(ibdev, packet->head, packet->head_len, DMA_TO_DEVICE);
+	if (ib_dma_mapping_error(ibdev, sge->addr))
+		return -ENOMEM;
+	slot->nr_mapped = 1;
+
+	for (i = 0; i < packet->nr_frags; i++) {
+		const struct bio_vec *frag = &packet->frags[i];
+
+		sge++;
+		sge->length = frag->bv_len;
+		sge->addr = ib_dma_map_page(ibdev, frag->bv_page, frag->bv_offset, frag->bv_len,
+					    DMA_TO_DEVICE);
+		if (ib_dma_mapping_error(ibdev, sge->addr))
+			return -ENOMEM;
+		slot->nr_mapped++;
+	}
+	return 0;
+}
+
+static void sluice_qp_retire(struct sluice_qp *qp, u32 count)
+{
+	for (; qp->completed != count; qp->completed++)
+		sluice_qp_unmap(qp, &qp->slots[qp->completed % SLUICE_SEND_SLOTS]);
+}
+
+static void sluice_qp_sent(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct sluice_send_slot *slot = container_of(wc->wr_cqe, struct sluice_send_slot, cqe);
+	struct sluice_qp *qp = wc->qp->qp_context;
+	const struct sluice_conn_ops *ops;
+
+	if (unlikely(wc->status != IB_WC_SUCCESS)) {
+		sluice_qp_fail(qp, wc);
+		return;
+	}
+
+	rcu_read_lock();
+	ops = rcu_dereference(qp->conn.ops);
+	if (likely(ops)) {
+		sluice_qp_retire(qp, slot->number + 1);
+		ops->sent(&qp->conn, qp->completed);
+	}
+	rcu_read_unlock();
+}
+
+int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal)
+{
+	struct sluice_qp *qp = sluice_qp_of(conn);
+	struct sluice_send_slot *slot = &qp->slots[qp->posted % SLUICE_SEND_SLOTS];
+	struct ib_send_wr wr = {
+		.wr_cqe = &slot->cqe,
+		.sg_list = slot->sge,
+		.num_sge = 1 + packet->nr_frags,
+		.opcode = IB_WR_SEND,
+		.send_flags = signal ? IB_SEND_SIGNALED : 0,
+	};
+	int err = 0;
+
+	slot->number = qp->posted;
+	slot->sge[0].length = packet->head_len;
+	if (!packet->nr_frags && packet->head_len <= qp->max_inline) {
+		/* The driver copies an inline send, so it takes a CPU address. */
+		slot->sge[0].addr = (uintptr_t)packet->head;
+		wr.send_flags |= IB_SEND_INLINE;
+	} else {
+		err = sluice_qp_map(qp, slot, packet);
+	}
+	if (likely(!err))
+		err = ib_post_send(qp->qp, &wr, NULL);
+	if (unlikely(err)) {
+		sluice_qp_unmap(qp, slot);
+		return err;
+	}
+	qp->posted++;
+	return 0;
+}
+
+void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct sluice_pool_buffer *pbuf = container_of(wc->wr_cqe, struct sluice_pool_buffer, cqe);
+	struct sluice_qp *qp = wc->qp->qp_context;
+	const struct sluice_conn_ops *ops;
+
+	rcu_read_lock();
+	ops = rcu_dereference(qp->conn.ops);
+	if (unlikely(wc->status != IB_WC_SUCCESS)) {
+		sluice_qp_fail(qp, wc);
+	} else if (unlikely(wc->opcode != IB_WC_RECV || !wc->byte_len)) {
+		/* A write with immediate data takes a buffer and leaves it unwritten. */
+		sluice_conn_fail(&qp->conn, -EPROTO, NULL, 0);
+	} else if (likely(ops)) {
+		sluice_pool_lend(pbuf, wc->byte_len);
+		ops->received(&qp->conn, &pbuf->buf);
+		pbuf = NULL;
+	}
+	rcu_read_unlock();
+
+	/* A plain queue is finished by now, and would only flush the buffer again. */
+	if (pbuf && pbuf->pool->srq)
+		sluice_pool_recycle(pbuf);
+}
+
+struct page *sluice_qp_take_page(struct sluice_conn *conn, struct sluice_buffer *buf)
+{
+	return sluice_pool_take_page(container_of(buf, struct sluice_pool_buffer, buf));
+}
+
+int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf)
+{
+	struct sluice_pool_buffer *pbuf = container_of(buf, struct sluice_pool_buffer, buf);
+	int err = sluice_pool_recycle(pbuf);
+
+	/* An SRQ tries again with its next buffer, and senders retry meanwhile. */
+	return pbuf->pool->srq ? 0 : err;
+}
+
+/*
+ * May run in a hard interrupt. Errors need no handling here: they flush the
+ * next send, and the link layer never leaves a connection long without one.
+ */
+static void sluice_qp_event(struct ib_event *event, void *context)
+{
+	struct sluice_qp *qp = context;
+
+	if (event->event == IB_EVENT_QP_LAST_WQE_REACHED)
+		complete_all(&qp->last_wqe);
+}
+
+static void sluice_qp_drained(struct ib_cq *cq, struct ib_wc *wc)
+{
+	complete(&container_of(wc->wr_cqe, struct sluice_qp, drain_cqe)->drained);
+}
+
+static int sluice_qp_create(struct sluice_qp *qp)
+{
+	/* Devices do not tell how much they can send inline, except by refusing. */
+	static const u32 inline_sizes[] = { 192, 96, 48, 0 };
+	struct sluice_lane *lane = qp->lane;
+	int i, err;
+
+	for (i = 0; i < ARRAY_SIZE(inline_sizes); i++) {
+		struct ib_qp_init_attr attr = {
+			.event_handler = sluice_qp_event,
+			.qp_context = qp,
+			.send_cq = lane->cq,
+			.recv_cq = lane->cq,
+			.srq = lane->pool ? lane->pool->srq : NULL,
+			.cap = {
+				.max_send_wr = SLUICE_QUEUE_DEPTH,
+				.max_recv_wr = lane->pool ? 0 : SLUICE_QUEUE_DEPTH,
+				.max_send_sge = 1 + qp->conn.max_frags,
+				.max_recv_sge = lane->pool ? 0 : 1,
+				.max_inline_data = inline_sizes[i],
+			},
+			.sq_sig_type = IB_SIGNAL_REQ_WR,
+			.qp_type = IB_QPT_RC,
+		};
+
+		err = rdma_create_qp(qp->id, lane->dev->pd, &attr);
+		if (!err) {
+			qp->qp = qp->id->qp;
+			qp->max_inline = min(inline_sizes[i], attr.cap.max_inline_data);
+			break;
+		}
+	}
+	return err;
+}
+
+/* The id has its device. sluice_qp_teardown() undoes this, also after a failure. */
+int sluice_qp_setup(struct sluice_qp *qp)
+{
+	struct ib_device *ibdev = qp->id->device;
+	int i, j, err;
+
+	qp->conn.max_frags = min(ibdev->attrs.max_send_sge - 1, SLUICE_PACKET_FRAGS);
+	strscpy(qp->conn.device, dev_name(&ibdev->dev), sizeof(qp->conn.device));
+	qp->drain_cqe.done = sluice_qp_drained;
+	init_completion(&qp->drained);
+	init_completion(&qp->last_wqe);
+
+	err = sluice_lane_join(qp) ?: sluice_qp_create(qp);
+	if (err || qp->no_data)
+		return err;
+
+	qp->slots = kcalloc_node(SLUICE_SEND_SLOTS, sizeof(*qp->slots), GFP_KERNEL,
+				 ibdev_to_node(ibdev));
+	if (!qp->slots)
+		return -ENOMEM;
+	for (i = 0; i < SLUICE_SEND_SLOTS; i++) {
+		qp->slots[i].cqe.done = sluice_qp_sent;
+		for (j = 0; j < ARRAY_SIZE(qp->slots[i].sge); j++)
+			qp->slots[i].sge[j].lkey = qp->qp->pd->local_dma_lkey;
+	}
+
+	if (qp->lane->pool)
+		return 0;
+	qp->pool = sluice_pool_create(qp->qp->pd, NULL, qp->qp, SLUICE_CONN_DEPTH);
+	return qp->pool ? 0 : -ENOMEM;
+}
+
+/* Comes as late as it can, because a queue pair that never started needs no draining. */
+int sluice_qp_start(struct sluice_qp *qp)
+{
+	qp->live = true;
+	return qp->pool ? sluice_pool_post(qp->pool) : 0;
+}
+
+static void sluice_qp_await_marker(struct sluice_qp *qp, int post_err)
+{
+	if (post_err || !wait_for_completion_timeout(&qp->drained, SLUICE_DRAIN_WAIT))
+		pr_warn_ratelimited("%s did not drain a queue pair (%d)\n", qp->conn.device,
+				    post_err ?: -ETIMEDOUT);
+}
+
+static void sluice_qp_drain_sends(struct sluice_qp *qp)
+{
+	struct ib_rdma_wr wr = {
+		.wr.wr_cqe = &qp->drain_cqe,
+		.wr.opcode = IB_WR_RDMA_WRITE,
+		.wr.send_flags = IB_SEND_SIGNALED,
+	};
+
+	sluice_qp_await_marker(qp, ib_post_send(qp->qp, &wr.wr, NULL));
+}
+
+static void sluice_qp_halt(struct sluice_qp *qp)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+
+	ib_modify_qp(qp->qp, &attr, IB_QP_STATE);
+}
+
+/* Afterwards the device reads none of the packets that were posted. */
+void sluice_qp_stop_sends(struct sluice_qp *qp)
+{
+	if (qp->completed == qp->posted)
+		return;
+	sluice_qp_halt(qp);
+	sluice_qp_drain_sends(qp);
+	sluice_qp_retire(qp, qp->posted);
+}
+
+static void sluice_qp_drain(struct sluice_qp *qp)
+{
+	struct ib_recv_wr wr = { .wr_cqe = &qp->drain_cqe };
+
+	sluice_qp_halt(qp);
+	if (qp->qp->srq)
+		wait_for_completion_timeout(&qp->last_wqe, SLUICE_LAST_WQE_WAIT);
+	else
+		sluice_qp_await_marker(qp, ib_post_recv(qp->qp, &wr, NULL));
+	sluice_qp_drain_sends(qp);
+}
+
+/* The id is gone, so nothing changes the queue pair's state any more. */
+void sluice_qp_teardown(struct sluice_qp *qp)
+{
+	if (qp->live) {
+		sluice_qp_drain(qp);
+		/* The poller may still be on its way out of the marker's completion. */
+		synchronize_rcu();
+	}
+	if (qp->qp)
+		ib_destroy_qp(qp->qp);
+	if (qp->pool)
+		sluice_pool_destroy(qp->pool);
+	kfree(qp->slots);
+	if (qp->lane)
+		sluice_lane_leave(qp);
+}

@@ -1,0 +1,325 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The accepting end of a link's handshake.
+ *
+ *	dialer				acceptor
+ *	HELLO (nonce)		->	a "knock": the source is only a claim
+ *				<-	QUERY (nonce), to that address's listener
+ *	VERDICT (confirmed)	->
+ *				<-	WELCOME
+ *	the first packet	->
+ *
+ * rdma_cm lets any local user claim any source address, but only the kernel can
+ * listen on the service's port. Until its source is confirmed, a knock touches
+ * no link.
+ */
+#include <linux/wait_bit.h>
+
+#include "internal.h"
+
+#define SLUICE_QUERY_WAIT	(8 * HZ)
+/* Dialers past these are told to come again. */
+#define SLUICE_MAX_KNOCKS	128
+#define SLUICE_MAX_PEER_KNOCKS	(2 * SLUICE_WIRE_SLOTS)
+
+struct sluice_knock {
+	struct list_head node;		/* under the host's lock */
+	struct sluice_host *host;
+	struct sluice_conn *conn;
+	struct sluice_link_key key;
+	int ifindex;
+	struct sluice_greeting hello;
+	struct work_struct work;
+	struct completion answered;
+	enum sluice_verdict answer;
+};
+
+/* Knocks sleep for long, and must not hold up the links that exist. */
+static struct workqueue_struct *sluice_knock_wq;
+
+static void sluice_accept_answer(struct sluice_conn *conn, enum sluice_verdict verdict)
+{
+	struct sluice_greeting reply;
+
+	sluice_greeting_init(&reply, SLUICE_VERDICT);
+	reply.verdict = verdict;
+	sluice_conn_reject(conn, &reply, sizeof(reply));
+}
+
+static void sluice_accept_refuse(struct sluice_host *host, struct sluice_conn *conn,
+				 enum sluice_verdict verdict)
+{
+	if (verdict == SLUICE_VERDICT_COLLISION)
+		sluice_count(host, SLUICE_COUNT_DIAL_COLLISIONS, 1);
+	else if (verdict == SLUICE_VERDICT_UNCONFIRMED)
+		sluice_count(host, SLUICE_COUNT_LINKS_UNCONFIRMED, 1);
+	else
+		sluice_count(host, SLUICE_COUNT_LINKS_REFUSED, 1);
+	sluice_accept_answer(conn, verdict);
+}
+
+static void sluice_query_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
+{
+	struct sluice_knock *knock = conn->owner;
+	struct sluice_greeting reply;
+
+	if (!sluice_greeting_parse(&reply, data, len) && reply.kind == SLUICE_VERDICT &&
+	    reply.verdict == SLUICE_VERDICT_CONFIRMED)
+		knock->answer = SLUICE_VERDICT_NONE;
+	else if (data || err == -EPROTONOSUPPORT || err == -EHOSTUNREACH || err == -ENETUNREACH)
+		knock->answer = SLUICE_VERDICT_UNCONFIRMED;
+	complete(&knock->answered);
+}
+
+/* Sluice never accepts a query, so whoever does is something else. */
+static void sluice_query_connected(struct sluice_conn *conn, const void *data, size_t len)
+{
+	sluice_query_failed(conn, -EPROTONOSUPPORT, NULL, 0);
+}
+
+static void sluice_query_received(struct sluice_conn *conn, struct sluice_buffer *buf)
+{
+	sluice_conn_recycle(conn, buf);
+}
+
+static const struct sluice_conn_ops sluice_query_ops = {
+	.connected = sluice_query_connected,
+	.failed = sluice_query_failed,
+	.received = sluice_query_received,
+};
+
+/* Asks the claimed address. The caller closes *@query, if it is set. */
+static enum sluice_verdict sluice_knock_confirm(struct sluice_knock *knock,
+						struct sluice_conn **query)
+{
+	struct sluice_greeting greeting;
+	struct sluice_conn_params params = {
+		.ops = &sluice_query_ops,
+		.owner = knock,
+		.spread = sluice_key_spread(&knock->key),
+		.greeting = &greeting,
+		.greeting_len = sizeof(greeting),
+		.no_data = true,
+	};
+	struct sluice_conn *conn;
+
+	if (sluice_path_is_loopback(&knock->key.path))
+		return SLUICE_VERDICT_NONE;
+
+	sluice_greeting_init(&greeting, SLUICE_QUERY);
+	greeting.nonce = knock->hello.nonce;
+	greeting.slot = knock->hello.slot;
+	conn = sluice_conn_create(knock->host->net, &knock->key.path);
+	if (IS_ERR(conn))
+		return SLUICE_VERDICT_BUSY;
+	*query = conn;
+
+	if (sluice_conn_dial(conn, &knock->key.path, &params) ||
+	    !wait_for_completion_timeout(&knock->answered, SLUICE_QUERY_WAIT))
+		return SLUICE_VERDICT_BUSY;
+	return knock->answer;
+}
+
+/* When both ends dial at once, each comes to the same conclusion. */
+static bool sluice_link_wins(const struct sluice_link *link, u64 peer_instance)
+{
+	if (link->host->instance != peer_instance)
+		return link->host->instance < peer_instance;
+	return ipv6_addr_cmp(&link->key.path.local, &link->key.path.remote) < 0;
+}
+
+/* Decides between a confirmed HELLO and the link's connection, and breaks the loser. */
+static enum sluice_verdict sluice_link_arbitrate(struct sluice_link *link,
+						 const struct sluice_greeting *hello)
+{
+	u64 instance = le64_to_cpu(hello->instance);
+	bool keep = false;
+
+	spin_lock_bh(&link->lock);
+	if (link->state == SLUICE_LINK_S_DIALING) {
+		keep = sluice_link_wins(link, instance);
+		if (!keep)
+			sluice_count(link->host, SLUICE_COUNT_DIAL_COLLISIONS, 1);
+	} else if (link->state == SLUICE_LINK_S_ACCEPTING || link->state == SLUICE_LINK_S_UP) {
+		/* A later greeting means that the peer has given up what we have. */
+		keep = instance == link->peer_instance &&
+		       !sluice_before(link->peer_serial, le32_to_cpu(hello->serial));
+	}
+	if (!keep)
+		sluice_link_break_locked(link, -ECONNRESET, true);
+	spin_unlock_bh(&link->lock);
+	return keep ? SLUICE_VERDICT_COLLISION : SLUICE_VERDICT_NONE;
+}
+
+static void sluice_link_accept(struct sluice_link *link, struct sluice_knock *knock)
+{
+	struct sluice_conn_params params;
+	struct sluice_greeting welcome;
+	int err;
+
+	if (READ_ONCE(link->state) == SLUICE_LINK_S_BROKEN)
+		sluice_link_clear(link);
+	link->ifindex = knock->ifindex;
+
+	spin_lock_bh(&link->lock);
+	link->conn = knock->conn;
+	sluice_link_set_state(link, SLUICE_LINK_S_ACCEPTING);
+	spin_unlock_bh(&link->lock);
+
+	sluice_link_greet(link, SLUICE_WELCOME, &welcome, &params);
+	err = sluice_link_start(link, &knock->hello) ?: sluice_conn_accept(knock->conn, &params);
+	if (err)
+		sluice_link_break(link, -ECONNABORTED, true);
+}
+
+/* Gives the knock's connection to its link, unless it returns a refusal. */
+static enum sluice_verdict sluice_knock_admit(struct sluice_knock *knock)
+{
+	enum sluice_verdict verdict;
+	struct sluice_link *link;
+
+	link = sluice_host_pin(knock->host, &knock->key);
+	if (!link)
+		return SLUICE_VERDICT_BUSY;
+	mutex_lock(&link->setup);
+	verdict = sluice_link_arbitrate(link, &knock->hello);
+	if (!verdict)
+		sluice_link_accept(link, knock);
+	mutex_unlock(&link->setup);
+	sluice_host_unpin(link);
+	return verdict;
+}
+
+static void sluice_knock_work(struct work_struct *work)
+{
+	struct sluice_knock *knock = container_of(work, struct sluice_knock, work);
+	struct sluice_host *host = knock->host;
+	struct sluice_conn *query = NULL;
+	struct net *net = host->net;
+	enum sluice_verdict verdict;
+
+	verdict = sluice_knock_confirm(knock, &query) ?: sluice_knock_admit(knock);
+	if (verdict)
+		sluice_accept_refuse(host, knock->conn, verdict);
+	if (query)
+		sluice_conn_close(query, false);
+
+	spin_lock(&host->lock);
+	list_del(&knock->node);
+	spin_unlock(&host->lock);
+	wake_up_var(host);
+	put_net(net);
+	kfree(knock);
+}
+
+static bool sluice_knock_fits(struct sluice_host *host, const struct sluice_path *path)
+{
+	unsigned int all = 0, same = 0;
+	struct sluice_knock *knock;
+
+	list_for_each_entry(knock, &host->knocks, node) {
+		all++;
+		same += ipv6_addr_equal(&knock->key.path.remote, &path->remote);
+	}
+	return !host->stopping && all < SLUICE_MAX_KNOCKS && same < SLUICE_MAX_PEER_KNOCKS;
+}
+
+static enum sluice_verdict sluice_knock_start(struct sluice_host *host, struct sluice_conn *conn,
+					      const struct sluice_request *request,
+					      const struct sluice_greeting *hello)
+{
+	struct sluice_knock *knock = kzalloc(sizeof(*knock), GFP_KERNEL);
+	bool fits;
+
+	if (!knock)
+		return SLUICE_VERDICT_BUSY;
+	knock->host = host;
+	knock->conn = conn;
+	knock->key.path = request->path;
+	knock->key.slot = hello->slot;
+	knock->key.mirror = ipv6_addr_equal(&request->path.local, &request->path.remote);
+	knock->ifindex = request->ifindex;
+	knock->hello = *hello;
+	knock->answer = SLUICE_VERDICT_BUSY;
+	INIT_WORK(&knock->work, sluice_knock_work);
+	init_completion(&knock->answered);
+
+	spin_lock(&host->lock);
+	fits = sluice_knock_fits(host, &request->path);
+	if (fits)
+		list_add(&knock->node, &host->knocks);
+	spin_unlock(&host->lock);
+	if (!fits) {
+		kfree(knock);
+		return SLUICE_VERDICT_BUSY;
+	}
+
+	get_net(host->net);
+	queue_work(sluice_knock_wq, &knock->work);
+	return SLUICE_VERDICT_NONE;
+}
+
+/* Whether we are dialing the asker, with the nonce that it names. */
+static bool sluice_accept_is_ours(struct sluice_host *host, const struct sluice_path *path,
+				  const struct sluice_greeting *query)
+{
+	struct sluice_link_key key = { .path = *path, .slot = query->slot };
+	struct sluice_link *link;
+	bool ours = false;
+
+	spin_lock(&host->lock);
+	link = sluice_host_find(host, &key);
+	if (link) {
+		spin_lock_bh(&link->lock);
+		ours = link->state == SLUICE_LINK_S_DIALING &&
+		       link->nonce == le64_to_cpu(query->nonce);
+		spin_unlock_bh(&link->lock);
+	}
+	spin_unlock(&host->lock);
+	return ours;
+}
+
+void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request *request)
+{
+	struct sluice_host *host = sluice_host(request->net);
+	struct sluice_greeting greeting;
+	enum sluice_verdict verdict;
+
+	verdict = sluice_greeting_parse(&greeting, request->greeting, request->greeting_len);
+	if (verdict == SLUICE_VERDICT_VERSION)
+		sluice_report_version(&request->path.remote, &greeting);
+
+	if (!verdict && greeting.kind == SLUICE_QUERY) {
+		sluice_accept_answer(conn, sluice_accept_is_ours(host, &request->path, &greeting) ?
+					   SLUICE_VERDICT_CONFIRMED : SLUICE_VERDICT_UNKNOWN);
+		return;
+	}
+
+	if (!verdict)
+		verdict = greeting.kind == SLUICE_HELLO ?
+			  sluice_knock_start(host, conn, request, &greeting) : SLUICE_VERDICT_INVALID;
+	if (verdict)
+		sluice_accept_refuse(host, conn, verdict);
+}
+
+/* Hurries the knocks of a host that is stopping. */
+void sluice_accept_stop(struct sluice_host *host)
+{
+	struct sluice_knock *knock;
+
+	spin_lock(&host->lock);
+	list_for_each_entry(knock, &host->knocks, node)
+		complete(&knock->answered);
+	spin_unlock(&host->lock);
+}
+
+int sluice_accept_init(void)
+{
+	sluice_knock_wq = alloc_workqueue("sluice_knock", WQ_UNBOUND, 0);
+	return sluice_knock_wq ? 0 : -ENOMEM;
+}
+
+void sluice_accept_exit(void)
+{
+	destroy_workqueue(sluice_knock_wq);
+}

@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The dialing end of a link's handshake. accept.c describes the whole. */
+#include "internal.h"
+
+void sluice_report_version(const struct in6_addr *peer, const struct sluice_greeting *greeting)
+{
+	pr_warn_ratelimited("%pI6c speaks protocol versions %u to %u, and this host %u to %u\n",
+			    peer, greeting->min_version, greeting->version,
+			    SLUICE_WIRE_MIN_VERSION, SLUICE_WIRE_VERSION);
+}
+
+/* Returns zero for a sound greeting of this @kind, or else a connect's errno. */
+static int sluice_link_read_reply(struct sluice_link *link, struct sluice_greeting *reply,
+				  enum sluice_greeting_kind kind, const void *data, size_t len)
+{
+	enum sluice_verdict verdict = sluice_greeting_parse(reply, data, len);
+
+	if (verdict == SLUICE_VERDICT_VERSION) {
+		sluice_report_version(&link->key.path.remote, reply);
+		return -EPROTO;
+	}
+	/* Something else has the service's port. */
+	return verdict || reply->kind != kind ? -EPROTONOSUPPORT : 0;
+}
+
+static void sluice_link_connected(struct sluice_conn *conn, const void *data, size_t len)
+{
+	struct sluice_link *link = conn->owner;
+	struct sluice_greeting welcome;
+	int err;
+
+	err = sluice_link_read_reply(link, &welcome, SLUICE_WELCOME, data, len);
+	spin_lock(&link->lock);
+	if (err) {
+		sluice_link_break_locked(link, err, false);
+	} else {
+		link->welcome = welcome;
+		sluice_link_kick(link);
+	}
+	spin_unlock(&link->lock);
+}
+
+static int sluice_link_read_refusal(struct sluice_link *link, const void *data, size_t len)
+{
+	struct sluice_greeting refusal;
+	int err;
+
+	err = sluice_link_read_reply(link, &refusal, SLUICE_VERDICT, data, len);
+	if (err)
+		return err;
+	switch (refusal.verdict) {
+	case SLUICE_VERDICT_COLLISION:
+	case SLUICE_VERDICT_BUSY:
+		return -EBUSY;
+	case SLUICE_VERDICT_UNCONFIRMED:
+		return -EACCES;
+	default:
+		return -EPROTO;
+	}
+}
+
+static void sluice_link_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
+{
+	struct sluice_link *link = conn->owner;
+
+	if (data)
+		err = sluice_link_read_refusal(link, data, len);
+	sluice_link_break(link, err, err == -EBUSY || err == -ETIMEDOUT || err == -ECONNRESET ||
+				     err == -ECONNABORTED);
+}
+
+static const struct sluice_conn_ops sluice_link_conn_ops = {
+	.connected = sluice_link_connected,
+	.failed = sluice_link_failed,
+	.received = sluice_receiver_packet,
+	.sent = sluice_sender_completed,
+};
+
+/* Writes our HELLO or WELCOME, and the @params that carry it. */
+void sluice_link_greet(struct sluice_link *link, enum sluice_greeting_kind kind,
+		       struct sluice_greeting *greeting, struct sluice_conn_params *params)
+{
+	lockdep_assert_held(&link->setup);
+	sluice_greeting_init(greeting, kind);
+	greeting->instance = cpu_to_le64(link->host->instance);
+	greeting->serial = cpu_to_le32(atomic_inc_return(&link->host->serial));
+	greeting->first_seq = cpu_to_le32(link->flow.next);
+	greeting->max_packet = cpu_to_le32(SLUICE_BUFFER_SIZE);
+	greeting->credits = cpu_to_le16(SLUICE_CREDITS);
+	greeting->slot = link->key.slot;
+
+	*params = (struct sluice_conn_params) {
+		.ops = &sluice_link_conn_ops,
+		.owner = link,
+		.spread = sluice_key_spread(&link->key),
+		.greeting = greeting,
+		.greeting_len = sizeof(*greeting),
+	};
+}
+
+static int sluice_link_call(struct sluice_link *link)
+{
+	const struct sluice_path *path = &link->key.path;
+	struct sluice_conn_params params;
+	struct sluice_greeting hello;
+	struct sluice_conn *conn;
+	int ifindex;
+
+	/* The peer will call our listener back, so there must be one. */
+	ifindex = sluice_link_is_loopback(link) ? LOOPBACK_IFINDEX :
+						  sluice_service_lookup(link->host, path);
+	if (ifindex < 0)
+		return ifindex;
+	link->ifindex = ifindex;
+
+	conn = sluice_conn_create(link->host->net, path);
+	if (IS_ERR(conn))
+		return PTR_ERR(conn);
+	spin_lock_bh(&link->lock);
+	link->conn = conn;
+	spin_unlock_bh(&link->lock);
+
+	sluice_link_greet(link, SLUICE_HELLO, &hello, &params);
+	hello.nonce = cpu_to_le64(link->nonce);
+	return sluice_conn_dial(conn, path, &params);
+}
+
+void sluice_link_dial(struct sluice_link *link)
+{
+	u64 nonce = get_random_u64();
+	int err;
+
+	spin_lock_bh(&link->lock);
+	link->nonce = nonce;
+	link->welcome.kind = 0;
+	sluice_link_set_state(link, SLUICE_LINK_S_DIALING);
+	spin_unlock_bh(&link->lock);
+
+	err = sluice_link_call(link);
+	if (err)
+		sluice_link_break(link, err, false);
+}
+
+/* Brings the link up if the peer has accepted, or gives up if nobody waits for it. */
+void sluice_link_finish_dial(struct sluice_link *link)
+{
+	bool welcomed;
+	int err;
+
+	spin_lock_bh(&link->lock);
+	welcomed = link->welcome.kind;
+	if (!welcomed && !link->members)
+		sluice_link_break_locked(link, -ECONNABORTED, true);
+	spin_unlock_bh(&link->lock);
+	if (!welcomed)
+		return;
+
+	err = sluice_link_start(link, &link->welcome);
+	spin_lock_bh(&link->lock);
+	if (err) {
+		sluice_link_break_locked(link, err, false);
+	} else if (link->state == SLUICE_LINK_S_DIALING) {
+		sluice_link_set_state(link, SLUICE_LINK_S_UP);
+		/* The peer may not send before we have. */
+		link->flow.answer = true;
+		sluice_sender_run(link);
+	}
+	spin_unlock_bh(&link->lock);
+}

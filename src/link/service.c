@@ -1,0 +1,351 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Keeps a listener on each address that an RDMA device serves.
+ *
+ * Every event that could matter only asks for a scan, which compares the
+ * listeners with the namespace's addresses. rdma_cm knows best which of those
+ * have a device, so the scan tries them all.
+ */
+#include <linux/inetdevice.h>
+#include <net/addrconf.h>
+
+#include "internal.h"
+
+/* Nothing announces the end of duplicate address detection, or of a shortage. */
+#define SLUICE_SCAN_AGAIN	(HZ / 2)
+
+struct sluice_address {
+	struct list_head node;
+	struct in6_addr addr;
+	int ifindex;
+	struct sluice_listener *listener;
+	int error;			/* why there is no listener */
+};
+
+struct sluice_scan {
+	struct list_head found;
+	bool incomplete;
+	bool again;
+};
+
+/* Covers the list, and keeps a scan from being queued for a host that has left it. */
+static DEFINE_SPINLOCK(sluice_hosts_lock);
+static LIST_HEAD(sluice_hosts);
+static struct workqueue_struct *sluice_scan_wq;
+
+static void sluice_scan_note(struct sluice_scan *scan, const struct in6_addr *addr, int ifindex)
+{
+	struct sluice_address *address;
+
+	if (sluice_addr_is_loopback(addr))
+		return;
+	address = kzalloc(sizeof(*address), GFP_ATOMIC);
+	if (!address) {
+		scan->incomplete = true;
+		return;
+	}
+	address->addr = *addr;
+	address->ifindex = ifindex;
+	list_add_tail(&address->node, &scan->found);
+}
+
+static void sluice_scan_ipv4(struct sluice_scan *scan, struct net_device *dev)
+{
+	struct in_device *in_dev = __in_dev_get_rcu(dev);
+	const struct in_ifaddr *ifa;
+	struct in6_addr addr;
+
+	if (!in_dev)
+		return;
+	in_dev_for_each_ifa_rcu(ifa, in_dev) {
+		ipv6_addr_set_v4mapped(ifa->ifa_local, &addr);
+		sluice_scan_note(scan, &addr, dev->ifindex);
+	}
+}
+
+static void sluice_scan_ipv6(struct sluice_scan *scan, struct net_device *dev)
+{
+#if IS_ENABLED(CONFIG_IPV6)
+	struct inet6_dev *in6_dev = __in6_dev_get(dev);
+	struct inet6_ifaddr *ifa;
+
+	if (!in6_dev)
+		return;
+	read_lock_bh(&in6_dev->lock);
+	list_for_each_entry(ifa, &in6_dev->addr_list, if_list) {
+		if (!(ifa->flags & IFA_F_TENTATIVE))
+			sluice_scan_note(scan, &ifa->addr, dev->ifindex);
+		else if (!(ifa->flags & IFA_F_DADFAILED) && netif_carrier_ok(dev))
+			scan->again = true;
+	}
+	read_unlock_bh(&in6_dev->lock);
+#endif
+}
+
+static void sluice_scan_interfaces(struct sluice_scan *scan, struct net *net)
+{
+	struct net_device *dev;
+
+	rcu_read_lock();
+	for_each_netdev_rcu(net, dev) {
+		if (!netif_running(dev) || (dev->flags & IFF_LOOPBACK))
+			continue;
+		sluice_scan_ipv4(scan, dev);
+		sluice_scan_ipv6(scan, dev);
+	}
+	rcu_read_unlock();
+}
+
+/* An @ifindex of zero matches any. */
+static struct sluice_address *sluice_address_find(struct list_head *list,
+						  const struct in6_addr *addr, int ifindex)
+{
+	struct sluice_address *address;
+
+	list_for_each_entry(address, list, node) {
+		if (ipv6_addr_equal(&address->addr, addr) &&
+		    (!ifindex || address->ifindex == ifindex))
+			return address;
+	}
+	return NULL;
+}
+
+static void sluice_address_free(struct sluice_address *address)
+{
+	if (address->listener)
+		sluice_listener_close(address->listener);
+	list_del(&address->node);
+	kfree(address);
+}
+
+/* Drops what is no longer good, and takes the rest off the scan's list. */
+static void sluice_service_prune(struct sluice_host *host, struct sluice_scan *scan)
+{
+	struct sluice_address *address, *next, *found;
+
+	list_for_each_entry_safe(address, next, &host->addresses, node) {
+		found = sluice_address_find(&scan->found, &address->addr, address->ifindex);
+		if (!address->listener || sluice_listener_is_lost(address->listener) ||
+		    (!found && !scan->incomplete))
+			sluice_address_free(address);
+		else if (found)
+			sluice_address_free(found);
+	}
+}
+
+static void sluice_service_open(struct sluice_host *host, struct sluice_scan *scan)
+{
+	struct sluice_address *address, *next;
+	struct sluice_listener *listener;
+
+	list_for_each_entry_safe(address, next, &scan->found, node) {
+		listener = sluice_listener_open(host->net, &address->addr, address->ifindex);
+		address->error = PTR_ERR_OR_ZERO(listener);
+		if (address->error == -ENODEV || address->error == -EADDRNOTAVAIL) {
+			sluice_address_free(address);
+			continue;
+		}
+		if (!address->error)
+			address->listener = listener;
+		else if (address->error == -ENOMEM)
+			scan->again = true;
+		list_move_tail(&address->node, &host->addresses);
+	}
+}
+
+static void sluice_service_queue(struct sluice_host *host, unsigned long delay)
+{
+	spin_lock_bh(&sluice_hosts_lock);
+	if (!list_empty(&host->node)) {
+		if (delay)
+			queue_delayed_work(sluice_scan_wq, &host->scan_work, delay);
+		else
+			mod_delayed_work(sluice_scan_wq, &host->scan_work, 0);
+	}
+	spin_unlock_bh(&sluice_hosts_lock);
+}
+
+static void sluice_service_scan(struct work_struct *work)
+{
+	struct sluice_host *host = container_of(to_delayed_work(work), struct sluice_host,
+						scan_work);
+	struct sluice_scan scan = { .found = LIST_HEAD_INIT(scan.found) };
+	struct net *net = sluice_host_is_wanted(host) ? maybe_get_net(host->net) : NULL;
+
+	if (net)
+		sluice_scan_interfaces(&scan, net);
+	else
+		sluice_host_kick_links(host);
+
+	mutex_lock(&host->service_lock);
+	sluice_service_prune(host, &scan);
+	sluice_service_open(host, &scan);
+	mutex_unlock(&host->service_lock);
+
+	if (scan.again || scan.incomplete)
+		sluice_service_queue(host, SLUICE_SCAN_AGAIN);
+	if (net)
+		put_net(net);
+}
+
+void sluice_service_rescan(struct sluice_host *host)
+{
+	sluice_service_queue(host, 0);
+}
+
+void sluice_service_rescan_all(void)
+{
+	struct sluice_host *host;
+
+	spin_lock_bh(&sluice_hosts_lock);
+	list_for_each_entry(host, &sluice_hosts, node) {
+		if (sluice_host_is_wanted(host))
+			mod_delayed_work(sluice_scan_wq, &host->scan_work, 0);
+	}
+	spin_unlock_bh(&sluice_hosts_lock);
+}
+
+/* Waits until the listeners reflect the events so far. */
+void sluice_service_settle(struct sluice_host *host)
+{
+	flush_delayed_work(&host->scan_work);
+}
+
+static int sluice_service_try_lookup(struct sluice_host *host, const struct sluice_path *path)
+{
+	struct sluice_address *address;
+	int ret = -ENODEV;
+
+	mutex_lock(&host->service_lock);
+	address = sluice_address_find(&host->addresses, &path->local, path->scope);
+	if (address && (!address->listener || !sluice_listener_is_lost(address->listener)))
+		ret = address->error ?: address->ifindex;
+	mutex_unlock(&host->service_lock);
+	return ret;
+}
+
+/* Returns the interface of a path's local address, or why it has no listener. */
+int sluice_service_lookup(struct sluice_host *host, const struct sluice_path *path)
+{
+	int ret = sluice_service_try_lookup(host, path);
+
+	if (ret > 0)
+		return ret;
+	sluice_service_rescan(host);
+	sluice_service_settle(host);
+	return sluice_service_try_lookup(host, path);
+}
+
+/* The caller holds the namespace. */
+void sluice_service_list(struct sluice_host *host, struct sluice_listing *listing)
+{
+	struct sluice_address_entry *entry;
+	struct sluice_address *address;
+
+	sluice_host_use(host);
+	sluice_service_settle(host);
+	mutex_lock(&host->service_lock);
+	list_for_each_entry(address, &host->addresses, node) {
+		entry = sluice_listing_add(listing);
+		if (!entry)
+			continue;
+		memcpy(&entry->address, &address->addr, sizeof(entry->address));
+		entry->ifindex = address->ifindex;
+		entry->error = -address->error;
+		if (address->listener)
+			sluice_listener_describe(address->listener, entry);
+	}
+	mutex_unlock(&host->service_lock);
+	sluice_host_unuse(host);
+}
+
+void sluice_service_start(struct sluice_host *host)
+{
+	mutex_init(&host->service_lock);
+	INIT_LIST_HEAD(&host->addresses);
+	INIT_DELAYED_WORK(&host->scan_work, sluice_service_scan);
+
+	spin_lock_bh(&sluice_hosts_lock);
+	list_add(&host->node, &sluice_hosts);
+	spin_unlock_bh(&sluice_hosts_lock);
+}
+
+void sluice_service_stop(struct sluice_host *host)
+{
+	struct sluice_address *address, *next;
+
+	spin_lock_bh(&sluice_hosts_lock);
+	list_del_init(&host->node);
+	spin_unlock_bh(&sluice_hosts_lock);
+	cancel_delayed_work_sync(&host->scan_work);
+
+	mutex_lock(&host->service_lock);
+	list_for_each_entry_safe(address, next, &host->addresses, node)
+		sluice_address_free(address);
+	mutex_unlock(&host->service_lock);
+}
+
+static int sluice_service_event(struct net_device *dev)
+{
+	struct sluice_host *host = sluice_host(dev_net(dev));
+
+	if (sluice_host_is_wanted(host))
+		sluice_service_rescan(host);
+	return NOTIFY_DONE;
+}
+
+static int sluice_netdev_event(struct notifier_block *block, unsigned long event, void *ptr)
+{
+	if (event != NETDEV_UP && event != NETDEV_DOWN && event != NETDEV_CHANGE)
+		return NOTIFY_DONE;
+	return sluice_service_event(netdev_notifier_info_to_dev(ptr));
+}
+
+static int sluice_inet_event(struct notifier_block *block, unsigned long event, void *ptr)
+{
+	return sluice_service_event(((struct in_ifaddr *)ptr)->ifa_dev->dev);
+}
+
+static int sluice_inet6_event(struct notifier_block *block, unsigned long event, void *ptr)
+{
+	return sluice_service_event(((struct inet6_ifaddr *)ptr)->idev->dev);
+}
+
+static struct notifier_block sluice_netdev_notifier = { .notifier_call = sluice_netdev_event };
+static struct notifier_block sluice_inet_notifier = { .notifier_call = sluice_inet_event };
+static struct notifier_block sluice_inet6_notifier = { .notifier_call = sluice_inet6_event };
+
+/* Starts following addresses. Every namespace has its host by now. */
+int sluice_service_watch(void)
+{
+	int err;
+
+	err = register_netdevice_notifier(&sluice_netdev_notifier);
+	if (err)
+		return err;
+	/* These two fail only for a block that is registered already. */
+	register_inetaddr_notifier(&sluice_inet_notifier);
+	if (IS_ENABLED(CONFIG_IPV6))
+		register_inet6addr_notifier(&sluice_inet6_notifier);
+	sluice_service_rescan_all();
+	return 0;
+}
+
+void sluice_service_unwatch(void)
+{
+	if (IS_ENABLED(CONFIG_IPV6))
+		unregister_inet6addr_notifier(&sluice_inet6_notifier);
+	unregister_inetaddr_notifier(&sluice_inet_notifier);
+	unregister_netdevice_notifier(&sluice_netdev_notifier);
+}
+
+int sluice_service_init(void)
+{
+	sluice_scan_wq = alloc_workqueue("sluice_scan", WQ_UNBOUND, 0);
+	return sluice_scan_wq ? 0 : -ENOMEM;
+}
+
+void sluice_service_exit(void)
+{
+	destroy_workqueue(sluice_scan_wq);
+}

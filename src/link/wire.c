@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Encoding, and checking the form of what arrives. These functions keep no state. */
+#include <linux/kernel.h>
+#include <linux/string.h>
+
+#include "wire.h"
+
+static const char * const sluice_fault_names[SLUICE_NR_FAULTS] = {
+	[SLUICE_OK] = "no fault",
+	[SLUICE_FAULT_NO_MEMORY] = "out of memory",
+	[SLUICE_FAULT_EARLY] = "packet before the handshake ended",
+	[SLUICE_FAULT_TRUNCATED] = "truncated packet",
+	[SLUICE_FAULT_RESERVED] = "reserved bits set",
+	[SLUICE_FAULT_SEQUENCE] = "packet out of sequence",
+	[SLUICE_FAULT_CREDIT] = "packet without credit",
+	[SLUICE_FAULT_ACK] = "impossible acknowledgment or credit",
+	[SLUICE_FAULT_FRAME_TYPE] = "unknown frame type",
+	[SLUICE_FAULT_FRAME_SIZE] = "wrong frame size",
+	[SLUICE_FAULT_CHANNEL] = "bad channel number",
+	[SLUICE_FAULT_STATE] = "frame in the wrong state",
+	[SLUICE_FAULT_WINDOW] = "window violated",
+};
+
+static const struct {
+	u8 flags;
+	u32 min_len, max_len;
+} sluice_frame_forms[] = {
+	[SLUICE_FRAME_OPEN] = { 0, sizeof(struct sluice_open),
+				sizeof(struct sluice_open) + sizeof(struct sluice_open_addresses) },
+	[SLUICE_FRAME_ACCEPT] = { 0, 0, 0 },
+	[SLUICE_FRAME_DATA] = { SLUICE_DATA_STARVED, 1, SLUICE_WINDOW_MAX },
+	[SLUICE_FRAME_WINDOW] = { 0, 0, 0 },
+	[SLUICE_FRAME_FIN] = { 0, 0, 0 },
+	[SLUICE_FRAME_CLOSE] = { 0, 0, 0 },
+	[SLUICE_FRAME_RESET] = { SLUICE_RESET_BUSY, 0, 0 },
+};
+
+const char *sluice_fault_name(enum sluice_fault fault)
+{
+	return sluice_fault_names[fault];
+}
+
+void sluice_greeting_init(struct sluice_greeting *greeting, enum sluice_greeting_kind kind)
+{
+	*greeting = (struct sluice_greeting) {
+		.magic = cpu_to_le32(SLUICE_WIRE_MAGIC),
+		.version = SLUICE_WIRE_VERSION,
+		.min_version = SLUICE_WIRE_MIN_VERSION,
+		.kind = kind,
+		.features = cpu_to_le32(SLUICE_WIRE_FEATURES),
+	};
+}
+
+/**
+ * sluice_greeting_parse() - copy a greeting and check it
+ * @greeting: the copy; its versions are valid after SLUICE_VERDICT_VERSION
+ * @data: private data, perhaps padded
+ * @len: its size
+ *
+ * Return: SLUICE_VERDICT_NONE, or what is wrong.
+ */
+enum sluice_verdict sluice_greeting_parse(struct sluice_greeting *greeting, const void *data,
+					  size_t len)
+{
+	if (!data || len < offsetofend(struct sluice_greeting, verdict))
+		return SLUICE_VERDICT_INVALID;
+	memset(greeting, 0, sizeof(*greeting));
+	memcpy(greeting, data, min(len, sizeof(*greeting)));
+
+	if (le32_to_cpu(greeting->magic) != SLUICE_WIRE_MAGIC ||
+	    greeting->min_version > greeting->version)
+		return SLUICE_VERDICT_INVALID;
+	if (greeting->min_version > SLUICE_WIRE_VERSION ||
+	    greeting->version < SLUICE_WIRE_MIN_VERSION)
+		return SLUICE_VERDICT_VERSION;
+	if (len < sizeof(*greeting) || greeting->slot >= SLUICE_WIRE_SLOTS)
+		return SLUICE_VERDICT_INVALID;
+
+	switch (greeting->kind) {
+	case SLUICE_HELLO:
+	case SLUICE_WELCOME:
+		if (!greeting->credits || le32_to_cpu(greeting->max_packet) < SLUICE_WIRE_MIN_PACKET)
+			return SLUICE_VERDICT_INVALID;
+		return SLUICE_VERDICT_NONE;
+	case SLUICE_QUERY:
+	case SLUICE_VERDICT:
+		return SLUICE_VERDICT_NONE;
+	default:
+		return SLUICE_VERDICT_INVALID;
+	}
+}
+
+/* Reads the frame at @data, where @len bytes of the packet are left. */
+enum sluice_fault sluice_frame_parse(struct sluice_frame *frame, const void *data, u32 len)
+{
+	const struct sluice_frame_header *header = data;
+
+	if (len < sizeof(*header))
+		return SLUICE_FAULT_TRUNCATED;
+	frame->type = header->type;
+	frame->flags = header->flags;
+	frame->channel = le32_to_cpu(header->channel);
+	frame->window = le32_to_cpu(header->window);
+	frame->len = le32_to_cpu(header->len);
+	frame->payload = header + 1;
+
+	if (!frame->type || frame->type >= ARRAY_SIZE(sluice_frame_forms))
+		return SLUICE_FAULT_FRAME_TYPE;
+	if (header->reserved || (frame->flags & ~sluice_frame_forms[frame->type].flags))
+		return SLUICE_FAULT_RESERVED;
+	if (frame->len > len - sizeof(*header))
+		return SLUICE_FAULT_TRUNCATED;
+	if (frame->len < sluice_frame_forms[frame->type].min_len ||
+	    frame->len > sluice_frame_forms[frame->type].max_len)
+		return SLUICE_FAULT_FRAME_SIZE;
+	return SLUICE_OK;
+}
+
+void sluice_frame_encode(struct sluice_frame_header *header, const struct sluice_frame *frame)
+{
+	header->type = frame->type;
+	header->flags = frame->flags;
+	header->reserved = 0;
+	header->channel = cpu_to_le32(frame->channel);
+	header->window = cpu_to_le32(frame->window);
+	header->len = cpu_to_le32(frame->len);
+}

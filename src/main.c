@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Sluice: sockets over RDMA. Documentation/architecture.md is the map. */
+#include <linux/module.h>
+
+#include "dev/device.h"
+#include "socket/socket.h"
+
+static int __init sluice_init(void)
+{
+	int err;
+
+	err = sluice_ports_init();
+	if (err)
+		return err;
+	err = sluice_channels_init(&sluice_socket_channel_ops);
+	if (err)
+		goto exit_ports;
+	err = sluice_dev_init();
+	if (err)
+		goto exit_channels;
+	/* Last, since a socket that has been made cannot be taken back. */
+	err = sluice_proto_init();
+	if (err)
+		goto exit_dev;
+	return 0;
+
+exit_dev:
+	sluice_dev_exit();
+exit_channels:
+	sluice_channels_exit();
+exit_ports:
+	sluice_ports_exit();
+	return err;
+}
+
+static void __exit sluice_exit(void)
+{
+	sluice_proto_exit();
+	sluice_dev_exit();
+	sluice_channels_exit();
+	sluice_ports_exit();
+}
+
+module_init(sluice_init);
+module_exit(sluice_exit);
+
+MODULE_DESCRIPTION("Sockets over RDMA");
+MODULE_LICENSE("GPL");

@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The sysctls of a network namespace. */
+#include "compat/compat.h"
+#include "settings.h"
+
+#define SLUICE_DAY_MS	(24 * 3600 * 1000)
+
+static struct sluice_setting_rule {
+	const char *name;
+	unsigned int initial, min, max;
+} sluice_setting_rules[SLUICE_NR_SETTINGS] __read_mostly = {
+	[SLUICE_SET_TIMEOUT] = { "timeout_ms", 30000, 100, SLUICE_DAY_MS },
+	[SLUICE_SET_LINGER] = { "linger_ms", 120000, 100, SLUICE_DAY_MS },
+	[SLUICE_SET_LINK_IDLE] = { "link_idle_ms", 60000, 100, SLUICE_DAY_MS },
+	[SLUICE_SET_LINKS_PER_PEER] = { "links_per_peer", 4, 1, SLUICE_MAX_LINKS },
+	[SLUICE_SET_RCVBUF] = { "rcvbuf", SZ_1M, SLUICE_MIN_BUFFER, SLUICE_MAX_BUFFER },
+	[SLUICE_SET_SNDBUF] = { "sndbuf", SZ_512K, SLUICE_MIN_BUFFER, SLUICE_MAX_BUFFER },
+};
+
+int sluice_settings_init(struct sluice_settings *settings, struct net *net)
+{
+	unsigned int *links = &settings->value[SLUICE_SET_LINKS_PER_PEER];
+	int i;
+
+	for (i = 0; i < SLUICE_NR_SETTINGS; i++) {
+		struct sluice_setting_rule *rule = &sluice_setting_rules[i];
+
+		settings->value[i] = rule->initial;
+		settings->table[i] = (struct ctl_table) {
+			.procname = rule->name,
+			.data = &settings->value[i],
+			.maxlen = sizeof(settings->value[i]),
+			.mode = 0644,
+			.proc_handler = proc_douintvec_minmax,
+			.extra1 = &rule->min,
+			.extra2 = &rule->max,
+		};
+	}
+	/* More links than cores would only pack worse. */
+	*links = min(*links, num_online_cpus());
+
+	settings->header = sluice_register_sysctl(net, "net/sluice", settings->table,
+						  SLUICE_NR_SETTINGS);
+	return settings->header || !IS_ENABLED(CONFIG_SYSCTL) ? 0 : -ENOMEM;
+}
+
+void sluice_settings_exit(struct sluice_settings *settings)
+{
+	unregister_net_sysctl_table(settings->header);
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef SLUICE_SETTINGS_H
+#define SLUICE_SETTINGS_H
+
+#include <linux/jiffies.h>
+#include <linux/sizes.h>
+#include <linux/sysctl.h>
+
+#define SLUICE_MAX_LINKS	16
+#define SLUICE_MIN_BUFFER	SZ_4K
+#define SLUICE_MAX_BUFFER	SZ_256M
+
+/* The files in /proc/sys/net/sluice. */
+enum sluice_setting {
+	SLUICE_SET_TIMEOUT,
+	SLUICE_SET_LINGER,
+	SLUICE_SET_LINK_IDLE,
+	SLUICE_SET_LINKS_PER_PEER,
+	SLUICE_SET_RCVBUF,
+	SLUICE_SET_SNDBUF,
+	SLUICE_NR_SETTINGS
+};
+
+struct sluice_settings {
+	unsigned int value[SLUICE_NR_SETTINGS];
+	struct ctl_table table[SLUICE_NR_SETTINGS + 1];
+	struct ctl_table_header *header;
+};
+
+struct net;
+
+int sluice_settings_init(struct sluice_settings *settings, struct net *net);
+void sluice_settings_exit(struct sluice_settings *settings);
+
+#endif /* SLUICE_SETTINGS_H */

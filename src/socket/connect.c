@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* connect(), and waiting for one that is under way. */
+#include "internal.h"
+
+static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr *addr, int len)
+{
+	struct sluice_channel_config config;
+	struct sluice_endpoints ends;
+	struct sluice_channel *ch;
+	int err;
+
+	err = sluice_sock_route(sk, addr, len, &ends) ?: sluice_port_connect(sk, &ends);
+	if (err)
+		return err;
+
+	WRITE_ONCE(sk->sk_err, 0);
+	sluice_sock_config(sk, &config);
+	ch = sluice_channel_connect(sluice_sk_host(sk), sk, &ends, &config);
+	if (IS_ERR(ch)) {
+		sluice_port_disconnect(sk);
+		return PTR_ERR(ch);
+	}
+	rcu_assign_pointer(sluice_sk(sk)->channel, ch);
+	sluice_window_fit(sk, sk->sk_rcvlowat);
+
+	/* A poll that was woken before the channel was there must look again. */
+	smp_mb();
+	if (sluice_sk_state(sk) != TCP_SYN_SENT)
+		sk->sk_state_change(sk);
+	return 0;
+}
+
+static bool sluice_sock_is_decided(struct sock *sk, u32 unused)
+{
+	return sluice_sk_state(sk) != TCP_SYN_SENT;
+}
+
+/* Returns zero once the locked socket is no longer connecting, however that ended. */
+int sluice_sock_await_connect(struct sock *sk, long *timeout)
+{
+	int err = 0;
+
+	while (!err && !sluice_sock_is_decided(sk, 0))
+		err = sluice_sock_wait(sk, timeout, sluice_sock_is_decided, 0);
+	return err;
+}
+
+/* @pending is the errno for a connect that has not ended in time. */
+static int sluice_sock_finish_connect(struct socket *sock, long timeout, int pending)
+{
+	struct sock *sk = sock->sk;
+	int err;
+
+	err = sluice_sock_await_connect(sk, &timeout);
+	if (err == -EAGAIN)
+		return pending;
+	/* Another thread has shut the socket down. */
+	if (err == -EPIPE)
+		return sock_error(sk) ?: -ECONNABORTED;
+	if (err)
+		return err;
+
+	if (READ_ONCE(sluice_sk_channel(sk)->connected)) {
+		sock->state = SS_CONNECTED;
+		return 0;
+	}
+	err = sock_error(sk) ?: -ECONNABORTED;
+	sluice_sock_disconnect(sk, 0);
+	sock->state = SS_UNCONNECTED;
+	return err;
+}
+
+static int sluice_sock_connect_locked(struct socket *sock, struct sockaddr *addr, int len,
+				      long timeout)
+{
+	struct sock *sk = sock->sk;
+	int err;
+
+	if (addr->sa_family == AF_UNSPEC) {
+		sock->state = SS_UNCONNECTED;
+		return sluice_sock_disconnect(sk, 0);
+	}
+	if (sock->state == SS_CONNECTING)
+		return sluice_sock_finish_connect(sock, timeout, -EALREADY);
+	if (sock->state != SS_UNCONNECTED || sk->sk_state != TCP_CLOSE)
+		return -EISCONN;
+
+	err = sluice_sock_start_connect(sk, addr, len);
+	if (err)
+		return err;
+	sock->state = SS_CONNECTING;
+	return timeout ? sluice_sock_finish_connect(sock, timeout, -EINPROGRESS) : -EINPROGRESS;
+}
+
+int sluice_sock_connect(struct socket *sock, struct sockaddr *addr, int len, int flags)
+{
+	struct sock *sk = sock->sk;
+	int err;
+
+	if (len < sizeof(addr->sa_family))
+		return -EINVAL;
+	lock_sock(sk);
+	err = sluice_sock_connect_locked(sock, addr, len, sock_sndtimeo(sk, flags & O_NONBLOCK));
+	release_sock(sk);
+	return err;
+}

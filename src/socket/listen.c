@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * listen() and accept().
+ *
+ * A connection is accepted on the wire, and takes data, as soon as it is in the
+ * accept queue. Until accept() it is only a channel, so softirq makes no socket.
+ */
+#include <linux/sched/signal.h>
+#include <linux/security.h>
+
+#include "internal.h"
+
+static void sluice_listener_set_state(struct sock *sk, int state)
+{
+	spin_lock_bh(&sluice_sk(sk)->accept_lock);
+	WRITE_ONCE(sk->sk_state, state);
+	spin_unlock_bh(&sluice_sk(sk)->accept_lock);
+}
+
+static int sluice_listener_start(struct sock *sk)
+{
+	int err;
+
+	/* Its lot in the draw between SO_REUSEPORT listeners. */
+	sk->sk_hash = get_random_u32();
+	sluice_listener_set_state(sk, TCP_LISTEN);
+	err = sluice_port_listen(sk);
+	if (err)
+		sluice_listener_set_state(sk, TCP_CLOSE);
+	return err;
+}
+
+int sluice_sock_listen(struct socket *sock, int backlog)
+{
+	struct sock *sk = sock->sk;
+	int err = -EINVAL;
+
+	/* In a new namespace, the first socket has only just asked for RDMA listeners. */
+	sluice_service_settle(sluice_sk_host(sk));
+
+	lock_sock(sk);
+	if (sock->state == SS_UNCONNECTED) {
+		WRITE_ONCE(sk->sk_max_ack_backlog, backlog);
+		err = sk->sk_state == TCP_LISTEN ? 0 : sluice_listener_start(sk);
+	}
+	release_sock(sk);
+	return err;
+}
+
+static struct sluice_channel *sluice_listener_dequeue(struct sock *sk)
+{
+	struct sluice_sock *ssk = sluice_sk(sk);
+	struct sluice_channel *ch;
+
+	spin_lock_bh(&ssk->accept_lock);
+	ch = list_first_entry_or_null(&ssk->accept_queue, struct sluice_channel, accept_node);
+	if (ch) {
+		list_del(&ch->accept_node);
+		sk_acceptq_removed(sk);
+	}
+	spin_unlock_bh(&ssk->accept_lock);
+	return ch;
+}
+
+void sluice_sock_stop_listening(struct sock *sk)
+{
+	struct sluice_channel *ch;
+
+	sluice_port_unlisten(sk);
+	sluice_listener_set_state(sk, TCP_CLOSE);
+	while ((ch = sluice_listener_dequeue(sk))) {
+		sluice_channel_close(ch, true);
+		sluice_channel_put(ch);
+		cond_resched();
+	}
+}
+
+static int sluice_listener_enqueue(struct sock *sk, struct sluice_channel *ch)
+{
+	struct sluice_sock *ssk = sluice_sk(sk);
+	struct sluice_channel_config config;
+	int err = 0;
+
+	spin_lock(&ssk->accept_lock);
+	if (sk->sk_state != TCP_LISTEN) {
+		err = -ECONNREFUSED;
+	} else if (sk_acceptq_is_full(sk) || !sluice_user_may_open(ssk->payer.user)) {
+		err = -EBUSY;
+	} else {
+		sluice_sock_config(sk, &config);
+		sluice_channel_admit(ch, &config);
+		list_add_tail(&ch->accept_node, &ssk->accept_queue);
+		sk_acceptq_added(sk);
+	}
+	spin_unlock(&ssk->accept_lock);
+	return err;
+}
+
+int sluice_sock_incoming(struct sluice_channel *ch)
+{
+	struct sock *sk;
+	int err;
+
+	sk = sluice_port_find_listener(ch->link->host->net, &ch->ends, ch->link->ifindex);
+	if (!sk)
+		return -ECONNREFUSED;
+	err = sluice_listener_enqueue(sk, ch);
+	if (!err)
+		sk->sk_data_ready(sk);
+	sock_put(sk);
+	return err;
+}
+
+/* Returns zero when the locked listener has a connection. One arrival wakes one waiter. */
+static int sluice_listener_wait(struct sock *sk, long timeout)
+{
+	DEFINE_WAIT(wait);
+	int err;
+
+	for (;;) {
+		prepare_to_wait_exclusive(sk_sleep(sk), &wait, TASK_INTERRUPTIBLE);
+		if (sk->sk_state != TCP_LISTEN)
+			err = -EINVAL;
+		else if (READ_ONCE(sk->sk_ack_backlog))
+			err = 0;
+		else if (!timeout)
+			err = -EAGAIN;
+		else if (signal_pending(current))
+			err = sock_intr_errno(timeout);
+		else
+			err = 1;
+		if (err <= 0)
+			break;
+		release_sock(sk);
+		timeout = schedule_timeout(timeout);
+		finish_wait(sk_sleep(sk), &wait);
+		lock_sock(sk);
+	}
+	finish_wait(sk_sleep(sk), &wait);
+	return err;
+}
+
+static struct sock *sluice_listener_spawn(struct sock *listener, struct socket *newsock, bool kern)
+{
+	struct sock *sk;
+
+	sk = sk_alloc(sock_net(listener), listener->sk_family, GFP_KERNEL, listener->sk_prot, kern);
+	if (!sk)
+		return NULL;
+	sock_init_data(NULL, sk);
+	sk->sk_type = listener->sk_type;
+	sk->sk_destruct = listener->sk_destruct;
+	sk->sk_protocol = listener->sk_protocol;
+#if IS_ENABLED(CONFIG_IPV6)
+	if (sk->sk_family == AF_INET6)
+		inet_sk(sk)->pinet6 = &((struct sluice_sock6 *)sk)->inet6;
+#endif
+	sluice_sock_setup(sk);
+	sluice_payer_copy(&sluice_sk(sk)->payer, &sluice_sk(listener)->payer);
+	sluice_options_inherit(sk, listener);
+	security_sk_clone(listener, sk);
+	sock_graft(sk, newsock);
+	return sk;
+}
+
+int sluice_sock_accept(struct socket *sock, struct socket *newsock, SLUICE_ACCEPT_PARAMS)
+{
+	struct sock *listener = sock->sk, *sk = NULL;
+	struct sluice_channel *ch = NULL;
+	int err;
+
+	lock_sock(listener);
+	err = sluice_listener_wait(listener,
+				   sock_rcvtimeo(listener, SLUICE_ACCEPT_FLAGS & O_NONBLOCK));
+	if (!err)
+		sk = sluice_listener_spawn(listener, newsock, SLUICE_ACCEPT_KERN);
+	if (sk) {
+		ch = sluice_listener_dequeue(listener);
+	} else if (!err) {
+		/* The connection stays queued, and the wake-up goes to another waiter. */
+		listener->sk_data_ready(listener);
+		err = -ENOMEM;
+	}
+	release_sock(listener);
+	if (err)
+		return err;
+
+	lock_sock(sk);
+	if (ch->ends.path.scope)
+		sk->sk_bound_dev_if = ch->ends.path.scope;
+	rcu_assign_pointer(sluice_sk(sk)->channel, ch);
+	sluice_channel_adopt(ch, sk);
+	sluice_port_inherit(sk, &ch->ends);
+	sluice_window_fit(sk, sk->sk_rcvlowat);
+	newsock->state = SS_CONNECTED;
+	release_sock(sk);
+	return 0;
+}

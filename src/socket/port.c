@@ -1,0 +1,347 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The port table: a space of its own in each namespace, with TCP's rules.
+ *
+ * Channels are told apart by number and not by address, so the table is needed
+ * only to bind, to connect and to find a listener. Nothing waits in TIME_WAIT.
+ */
+#include <linux/jhash.h>
+#include <net/addrconf.h>
+#include <net/ip.h>
+#include <net/netns/hash.h>
+
+#include "internal.h"
+
+#define SLUICE_PORT_BUCKETS	8192
+
+/* The lock also covers the addresses and ports of the sockets in the lists. */
+struct sluice_bucket {
+	spinlock_t lock; /* with bottom halves off */
+	struct hlist_head bound;
+	struct hlist_head listening;
+};
+
+static struct sluice_bucket *sluice_buckets;
+
+static struct sluice_bucket *sluice_bucket_lock(const struct net *net, u16 port)
+	__acquires(&bucket->lock)
+{
+	struct sluice_bucket *bucket;
+
+	bucket = &sluice_buckets[(port + net_hash_mix(net)) % SLUICE_PORT_BUCKETS];
+	spin_lock_bh(&bucket->lock);
+	return bucket;
+}
+
+static void sluice_bucket_unlock(struct sluice_bucket *bucket)
+	__releases(&bucket->lock)
+{
+	spin_unlock_bh(&bucket->lock);
+}
+
+static bool sluice_port_is_held_by(const struct sock *sk, const struct net *net, u16 port)
+{
+	return sk->sk_num == port && net_eq(sock_net(sk), net);
+}
+
+static bool sluice_devices_overlap(int a, int b)
+{
+	return !a || !b || a == b;
+}
+
+static bool sluice_port_may_share(const struct sock *sk, const struct sock *other)
+{
+	if (sk->sk_reuse && other->sk_reuse && hlist_unhashed(&sluice_sk(other)->listen_node))
+		return true;
+	return sk->sk_reuseport && other->sk_reuseport && uid_eq(sk->sk_uid, other->sk_uid);
+}
+
+/* Whether another socket keeps @sk from @port. With @alone, no option helps. */
+static bool sluice_port_conflicts(struct sluice_bucket *bucket, const struct sock *sk, u16 port,
+				  bool alone)
+{
+	struct sluice_sock *ssk;
+
+	hlist_for_each_entry(ssk, &bucket->bound, port_node) {
+		const struct sock *other = &ssk->inet.sk;
+
+		if (other != sk && sluice_port_is_held_by(other, sock_net(sk), port) &&
+		    sluice_devices_overlap(sk->sk_bound_dev_if, READ_ONCE(other->sk_bound_dev_if)) &&
+		    inet_rcv_saddr_equal(sk, other, true) &&
+		    (alone || !sluice_port_may_share(sk, other)))
+			return true;
+	}
+	return false;
+}
+
+/* Whether another socket keeps @sk from connecting from @port to @ends. */
+static bool sluice_port_is_taken(struct sluice_bucket *bucket, const struct sock *sk, u16 port,
+				 const struct sluice_endpoints *ends)
+{
+	struct sluice_endpoints theirs;
+	struct sluice_sock *ssk;
+
+	hlist_for_each_entry(ssk, &bucket->bound, port_node) {
+		const struct sock *other = &ssk->inet.sk;
+
+		if (other == sk || !sluice_port_is_held_by(other, sock_net(sk), port))
+			continue;
+		if (!sk->sk_num && !ssk->shares_port)
+			return true;
+		sluice_sock_get_ends(other, &theirs);
+		if (theirs.remote_port == ends->remote_port &&
+		    sluice_path_equal(&theirs.path, &ends->path))
+			return true;
+	}
+	return false;
+}
+
+static void sluice_port_add(struct sluice_bucket *bucket, struct sock *sk, u16 port)
+{
+	sk->sk_num = port;
+	inet_sk(sk)->inet_sport = htons(port);
+	hlist_add_head(&sluice_sk(sk)->port_node, &bucket->bound);
+}
+
+static void sluice_port_set_ends(struct sock *sk, const struct sluice_endpoints *ends)
+{
+	sluice_sock_set_local(sk, &ends->path.local);
+	sluice_sock_set_remote(sk, &ends->path.remote, ends->remote_port);
+}
+
+/* Takes @port for a connect to @ends, or for a bind if that is NULL. */
+static bool sluice_port_try(struct sock *sk, u16 port, const struct sluice_endpoints *ends,
+			    bool ephemeral)
+{
+	struct sluice_bucket *bucket = sluice_bucket_lock(sock_net(sk), port);
+	bool ok;
+
+	ok = ends ? !sluice_port_is_taken(bucket, sk, port, ends) :
+		    !sluice_port_conflicts(bucket, sk, port, ephemeral);
+	if (ok && ends)
+		sluice_port_set_ends(sk, ends);
+	if (ok && !sk->sk_num) {
+		sluice_sk(sk)->shares_port = ends;
+		sluice_port_add(bucket, sk, port);
+	}
+	sluice_bucket_unlock(bucket);
+	return ok;
+}
+
+static bool sluice_port_try_ephemeral(struct sock *sk, const struct sluice_endpoints *ends)
+{
+	struct net *net = sock_net(sk);
+	u32 span, offset, i;
+	int low, high;
+
+	inet_get_local_port_range(net, &low, &high);
+	span = high - low + 1;
+	offset = get_random_u32_below(span);
+	for (i = 0; i < span; i++) {
+		u16 port = low + (offset + i) % span;
+
+		if (!inet_is_local_reserved_port(net, port) && sluice_port_try(sk, port, ends, true))
+			return true;
+		cond_resched();
+	}
+	return false;
+}
+
+/* The get_port of inet_bind(), which has set the socket's address. */
+int sluice_port_bind(struct sock *sk, unsigned short port)
+{
+	bool ok = port ? sluice_port_try(sk, port, NULL, false) :
+			 sluice_port_try_ephemeral(sk, NULL);
+
+	return ok ? 0 : -EADDRINUSE;
+}
+
+/* Gives the socket the addresses of @ends, and both a port if they have none. */
+int sluice_port_connect(struct sock *sk, struct sluice_endpoints *ends)
+{
+	bool ok = sk->sk_num ? sluice_port_try(sk, sk->sk_num, ends, false) :
+			       sluice_port_try_ephemeral(sk, ends);
+
+	ends->local_port = sk->sk_num;
+	return ok ? 0 : -EADDRNOTAVAIL;
+}
+
+/* An accepted socket holds its listener's port. */
+void sluice_port_inherit(struct sock *sk, const struct sluice_endpoints *ends)
+{
+	struct sluice_bucket *bucket = sluice_bucket_lock(sock_net(sk), ends->local_port);
+
+	sluice_port_set_ends(sk, ends);
+	sluice_port_add(bucket, sk, ends->local_port);
+	sluice_bucket_unlock(bucket);
+}
+
+int sluice_port_listen(struct sock *sk)
+{
+	struct sluice_bucket *bucket;
+	int err;
+
+	err = sk->sk_num ? 0 : sluice_port_bind(sk, 0);
+	if (err)
+		return err;
+	/* SO_REUSEADDR lets several sockets bind, but only one listen. */
+	bucket = sluice_bucket_lock(sock_net(sk), sk->sk_num);
+	if (sluice_port_conflicts(bucket, sk, sk->sk_num, false))
+		err = -EADDRINUSE;
+	else
+		hlist_add_head(&sluice_sk(sk)->listen_node, &bucket->listening);
+	sluice_bucket_unlock(bucket);
+	return err;
+}
+
+void sluice_port_unlisten(struct sock *sk)
+{
+	struct sluice_bucket *bucket = sluice_bucket_lock(sock_net(sk), sk->sk_num);
+
+	hlist_del_init(&sluice_sk(sk)->listen_node);
+	sluice_bucket_unlock(bucket);
+}
+
+void sluice_port_release(struct sock *sk)
+{
+	struct sluice_bucket *bucket = sluice_bucket_lock(sock_net(sk), sk->sk_num);
+
+	hlist_del_init(&sluice_sk(sk)->port_node);
+	sk->sk_num = 0;
+	sluice_bucket_unlock(bucket);
+}
+
+/* Gives up whatever the program did not ask for in bind(). */
+void sluice_port_disconnect(struct sock *sk)
+{
+	static const struct in6_addr any;
+	struct sluice_bucket *bucket;
+
+	if (!(sk->sk_userlocks & SOCK_BINDPORT_LOCK))
+		sluice_port_release(sk);
+
+	bucket = sluice_bucket_lock(sock_net(sk), sk->sk_num);
+	sluice_sock_set_remote(sk, &any, 0);
+	if (!(sk->sk_userlocks & SOCK_BINDADDR_LOCK))
+		sluice_sock_set_local(sk, &any);
+	sluice_bucket_unlock(bucket);
+}
+
+/* How closely a listener matches, or zero if it does not. */
+static unsigned int sluice_listener_score(const struct sock *sk, const struct in6_addr *addr,
+					  int ifindex)
+{
+	int device = READ_ONCE(sk->sk_bound_dev_if);
+	struct sluice_endpoints bound;
+	bool exact;
+
+	sluice_sock_get_ends(sk, &bound);
+	exact = ipv6_addr_equal(&bound.path.local, addr);
+	if (!exact && ipv6_addr_v4mapped(addr)) {
+		if (!sluice_addr_is_any(&bound.path.local) || sk->sk_ipv6only)
+			return 0;
+	} else if (!exact && !ipv6_addr_any(&bound.path.local)) {
+		return 0;
+	}
+	if (device && device != ifindex)
+		return 0;
+	return 8 | exact << 2 | !!device << 1 | (sk->sk_family == AF_INET);
+}
+
+/* The listener for a peer's OPEN, with a reference. Equals share by the peer's address. */
+struct sock *sluice_port_find_listener(struct net *net, const struct sluice_endpoints *ends,
+				       int ifindex)
+{
+	struct sluice_bucket *bucket = sluice_bucket_lock(net, ends->local_port);
+	u32 peer = ipv6_addr_hash(&ends->path.remote);
+	struct sock *best = NULL;
+	struct sluice_sock *ssk;
+	u64 best_rank = 0, rank;
+
+	hlist_for_each_entry(ssk, &bucket->listening, listen_node) {
+		struct sock *sk = &ssk->inet.sk;
+
+		if (!sluice_port_is_held_by(sk, net, ends->local_port))
+			continue;
+		rank = sluice_listener_score(sk, &ends->path.local, ifindex);
+		if (rank)
+			rank = rank << 32 | jhash_2words(peer, ends->remote_port, sk->sk_hash);
+		if (rank > best_rank) {
+			best_rank = rank;
+			best = sk;
+		}
+	}
+	if (best)
+		sock_hold(best);
+	sluice_bucket_unlock(bucket);
+	return best;
+}
+
+static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *entry)
+{
+	struct sluice_channel *ch = rcu_dereference(sluice_sk(sk)->channel);
+	struct sluice_endpoints ends;
+
+	sluice_sock_get_ends(sk, &ends);
+	memcpy(&entry->local, &ends.path.local, sizeof(entry->local));
+	if (ends.remote_port)
+		memcpy(&entry->remote, &ends.path.remote, sizeof(entry->remote));
+	entry->local_port = ends.local_port;
+	entry->remote_port = ends.remote_port;
+	entry->family = sk->sk_family;
+	entry->type = sk->sk_type;
+	entry->state = sluice_sk_state(sk);
+	entry->uid = from_kuid_munged(current_user_ns(), sk->sk_uid);
+	/* A socket leaves the table before it is parted from its inode. */
+	entry->inode = SOCK_INODE(sk->sk_socket)->i_ino;
+
+	if (ch) {
+		entry->link = READ_ONCE(ch->state) == SLUICE_CHANNEL_ENDED ? 0 : ch->link->id;
+		entry->receive_queue = sluice_channel_unread(ch);
+		entry->send_queue = sluice_channel_undelivered(ch);
+		entry->window = READ_ONCE(ch->window.size);
+	} else if (entry->state == TCP_LISTEN) {
+		entry->receive_queue = READ_ONCE(sk->sk_ack_backlog);
+		entry->send_queue = READ_ONCE(sk->sk_max_ack_backlog);
+	}
+}
+
+void sluice_ports_list(struct net *net, struct sluice_listing *listing)
+{
+	struct sluice_socket_entry *entry;
+	struct sluice_bucket *bucket;
+	struct sluice_sock *ssk;
+	int i;
+
+	for (i = 0; i < SLUICE_PORT_BUCKETS; i++) {
+		rcu_read_lock();
+		bucket = sluice_bucket_lock(net, i);
+		hlist_for_each_entry(ssk, &bucket->bound, port_node) {
+			if (!net_eq(sock_net(&ssk->inet.sk), net))
+				continue;
+			entry = sluice_listing_add(listing);
+			if (entry)
+				sluice_sock_describe(&ssk->inet.sk, entry);
+		}
+		sluice_bucket_unlock(bucket);
+		rcu_read_unlock();
+		cond_resched();
+	}
+}
+
+int sluice_ports_init(void)
+{
+	int i;
+
+	sluice_buckets = kvcalloc(SLUICE_PORT_BUCKETS, sizeof(*sluice_buckets), GFP_KERNEL);
+	if (!sluice_buckets)
+		return -ENOMEM;
+	for (i = 0; i < SLUICE_PORT_BUCKETS; i++)
+		spin_lock_init(&sluice_buckets[i].lock);
+	return 0;
+}
+
+void sluice_ports_exit(void)
+{
+	kvfree(sluice_buckets);
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The socket layer, as the rest of the module sees it. */
+#ifndef SLUICE_SOCKET_H
+#define SLUICE_SOCKET_H
+
+#include "channel/channel.h"
+
+extern const struct sluice_channel_ops sluice_socket_channel_ops;
+
+int sluice_ports_init(void);
+void sluice_ports_exit(void);
+void sluice_ports_list(struct net *net, struct sluice_listing *listing);
+
+int sluice_proto_init(void);
+void sluice_proto_exit(void);
+bool sluice_proto_has_ipv6(void);
+
+#endif /* SLUICE_SOCKET_H */

@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Sending, receiving and polling on a stream, in the order of checks that TCP has. */
+#include <asm/ioctls.h>
+#include <linux/sched/signal.h>
+#include <net/inet_common.h>
+
+#include "internal.h"
+
+static bool sluice_stream_can_send(struct sock *sk, u32 unused)
+{
+	return (sluice_sk_shutdown(sk) & SEND_SHUTDOWN) ||
+	       sluice_send_is_ready(sk, sluice_sk_channel(sk));
+}
+
+/* Queues all of @msg, or returns why it stopped. */
+static int sluice_stream_send(struct sock *sk, struct msghdr *msg, long timeout)
+{
+	bool cork = (msg->msg_flags & MSG_MORE) || sluice_sk_option(sk, SLUICE_OPT_CORK);
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+	int ret;
+	u32 room;
+
+	for (;;) {
+		if (!ch || (sluice_sk_shutdown(sk) & SEND_SHUTDOWN))
+			return -EPIPE;
+		if (!msg_data_left(msg))
+			return 0;
+
+		room = min_t(size_t, sluice_send_room(sk, ch), msg_data_left(msg));
+		if (room) {
+			ret = sluice_channel_write(ch, &msg->msg_iter, room,
+						   cork ? SLUICE_HOLD_CORK : SLUICE_HOLD_NONE,
+						   sk->sk_allocation);
+			if (!msg_data_left(msg))
+				return 0;
+			if (ret > 0)
+				continue;
+			sluice_channel_flush(ch);
+			return ret;
+		}
+
+		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, sk);
+		sluice_channel_flush(ch);
+		/* Also arms the wake-up that edge-triggered polls need after EAGAIN. */
+		if (sluice_send_is_ready(sk, ch))
+			continue;
+		ret = sluice_sock_wait(sk, &timeout, sluice_stream_can_send, 0);
+		if (ret)
+			return ret;
+	}
+}
+
+int sluice_stream_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
+{
+	size_t total = msg_data_left(msg);
+	struct sock *sk = sock->sk;
+	long timeout;
+	int ret;
+
+	if (msg->msg_flags & (MSG_OOB | MSG_FASTOPEN))
+		return -EOPNOTSUPP;
+
+	lock_sock(sk);
+	timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
+	sk_clear_bit(SOCKWQ_ASYNC_NOSPACE, sk);
+	ret = sluice_sock_await_connect(sk, &timeout) ?: sluice_stream_send(sk, msg, timeout);
+	if (msg_data_left(msg) < total)
+		ret = total - msg_data_left(msg);
+	else if (ret)
+		ret = sk_stream_error(sk, msg->msg_flags, ret);
+	else if (!(msg->msg_flags & MSG_MORE) && !sluice_sk_option(sk, SLUICE_OPT_CORK))
+		sluice_channel_flush(sluice_sk_channel(sk));
+	release_sock(sk);
+	return ret;
+}
+
+/* sendfile() and splice() have said MSG_MORE, and then found that there is no more. */
+void sluice_stream_splice_eof(struct socket *sock)
+{
+	struct sock *sk = sock->sk;
+
+	lock_sock(sk);
+	if (sluice_sk_channel(sk) && !sluice_sk_option(sk, SLUICE_OPT_CORK))
+		sluice_channel_flush(sluice_sk_channel(sk));
+	release_sock(sk);
+}
+
+static bool sluice_stream_has_more(struct sock *sk, u32 seen)
+{
+	return (sluice_sk_shutdown(sk) & RCV_SHUTDOWN) ||
+	       sluice_channel_unread(sluice_sk_channel(sk)) > seen;
+}
+
+/* Receives from a socket that has a channel. */
+static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, int flags)
+{
+	struct iov_iter *to = flags & MSG_TRUNC ? NULL : &msg->msg_iter;
+	u32 target = sock_rcvlowat(sk, flags & MSG_WAITALL, len), done = 0;
+	long timeout = sock_rcvtimeo(sk, flags & MSG_DONTWAIT);
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+	bool peek = flags & MSG_PEEK, ended;
+	int ret;
+
+	if (peek)
+		sluice_window_fit(sk, target);
+
+	for (;;) {
+		/* Looked at first: if the stream had ended, the read below finds all of it. */
+		ended = sluice_sk_shutdown(sk) & RCV_SHUTDOWN;
+		if (!len && sluice_channel_unread(ch))
+			return 0;
+		ret = sluice_channel_read(ch, to, len - done, peek ? done : 0, !peek);
+		if (ret < 0)
+			break;
+		done += ret;
+		if (!peek)
+			sluice_window_tune(sk, ch);
+		if (done >= target)
+			break;
+		if (ended) {
+			ret = done || READ_ONCE(ch->eof) ? 0 : sock_error(sk);
+			break;
+		}
+
+		sk_set_bit(SOCKWQ_ASYNC_WAITDATA, sk);
+		ret = sluice_sock_wait(sk, &timeout, sluice_stream_has_more, peek ? done : 0);
+		sk_clear_bit(SOCKWQ_ASYNC_WAITDATA, sk);
+		if (ret)
+			break;
+	}
+	return done ?: ret;
+}
+
+int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
+{
+	struct sock *sk = sock->sk;
+	int ret;
+
+	if (flags & MSG_ERRQUEUE)
+		return -EAGAIN;
+
+	lock_sock(sk);
+	if (sk->sk_state == TCP_LISTEN)
+		ret = -ENOTCONN;
+	else if (flags & MSG_OOB)
+		ret = -EINVAL;
+	else if (sluice_sk_channel(sk))
+		ret = sluice_stream_receive(sk, msg, min_t(size_t, len, INT_MAX), flags);
+	else
+		ret = sock_error(sk) ?: (sk->sk_shutdown & RCV_SHUTDOWN ? 0 : -ENOTCONN);
+	release_sock(sk);
+	msg->msg_namelen = 0;
+	return ret;
+}
+
+static __poll_t sluice_stream_poll_queues(struct sock *sk, struct sluice_channel *ch)
+{
+	/* If the window could not grow to hold the low-water mark, half of it must do. */
+	u32 target = min_t(u32, READ_ONCE(sk->sk_rcvlowat), READ_ONCE(ch->window.size) / 2);
+	__poll_t mask = 0;
+
+	if (sluice_channel_unread(ch) >= target)
+		mask |= EPOLLIN | EPOLLRDNORM;
+	if (sluice_send_is_ready(sk, ch))
+		mask |= EPOLLOUT | EPOLLWRNORM;
+	else
+		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, sk);
+	return mask;
+}
+
+__poll_t sluice_stream_poll(struct file *file, struct socket *sock, poll_table *wait)
+{
+	struct sock *sk = sock->sk;
+	struct sluice_channel *ch;
+	__poll_t mask = 0;
+	u8 shutdown;
+	int state;
+
+	sock_poll_wait(file, sock, wait);
+	state = sluice_sk_state(sk);
+	if (state == TCP_LISTEN)
+		return READ_ONCE(sk->sk_ack_backlog) ? EPOLLIN | EPOLLRDNORM : 0;
+
+	shutdown = sluice_sk_shutdown(sk);
+	if (state == TCP_CLOSE || shutdown == SHUTDOWN_MASK)
+		mask |= EPOLLHUP;
+	if (shutdown & RCV_SHUTDOWN)
+		mask |= EPOLLIN | EPOLLRDNORM | EPOLLRDHUP;
+	if (state == TCP_CLOSE || (shutdown & SEND_SHUTDOWN))
+		mask |= EPOLLOUT | EPOLLWRNORM;
+	if (READ_ONCE(sk->sk_err))
+		mask |= EPOLLERR;
+
+	rcu_read_lock();
+	ch = rcu_dereference(sluice_sk(sk)->channel);
+	if (ch && state != TCP_SYN_SENT)
+		mask |= sluice_stream_poll_queues(sk, ch);
+	rcu_read_unlock();
+	return mask;
+}
+
+int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
+{
+	struct sock *sk = sock->sk;
+	struct sluice_channel *ch;
+	int value = 0;
+
+	if (cmd != SIOCINQ && cmd != SIOCOUTQ && cmd != SIOCOUTQNSD && cmd != SIOCATMARK) {
+		if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)
+			return inet6_ioctl(sock, cmd, arg);
+		return inet_ioctl(sock, cmd, arg);
+	}
+	if (cmd != SIOCATMARK && sluice_sk_state(sk) == TCP_LISTEN)
+		return -EINVAL;
+
+	lock_sock(sk);
+	ch = sluice_sk_channel(sk);
+	if (ch && cmd == SIOCINQ)
+		value = sluice_channel_unread(ch);
+	else if (ch && cmd == SIOCOUTQ)
+		value = sluice_channel_undelivered(ch);
+	else if (ch && cmd == SIOCOUTQNSD)
+		value = sluice_channel_unsent(ch);
+	release_sock(sk);
+	return put_user(value, (int __user *)arg);
+}

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What the subcommands share: the device, and words for errors and sizes. */
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "cli.h"
+
+int device_open(void)
+{
+	int device = open(SLUICE_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+
+	if (device < 0 && (errno == ENOENT || errno == ENODEV))
+		errx(EXIT_NO_MODULE, "the module is not loaded: run 'modprobe sluice' as root");
+	if (device < 0)
+		err(EXIT_FAILURE, SLUICE_DEVICE_PATH);
+	return device;
+}
+
+/* Returns -1, with errno set, on failure. */
+int device_socket(int device, int family)
+{
+	struct sluice_socket_args args = {
+		.family = family,
+		.type = SOCK_STREAM,
+		.flags = SLUICE_SOCKET_CLOEXEC,
+	};
+
+	return ioctl(device, SLUICE_IOC_SOCKET, &args);
+}
+
+/* The caller frees the array. */
+void *device_list(int device, enum sluice_list_kind kind, size_t entry_size, size_t *count)
+{
+	struct sluice_list_args args = { .kind = kind, .entry_size = entry_size };
+	void *entries = NULL;
+
+	do {
+		free(entries);
+		args.capacity = 2 * args.count + 64;
+		entries = calloc(args.capacity, entry_size);
+		args.entries = (uintptr_t)entries;
+		if (!entries || ioctl(device, SLUICE_IOC_LIST, &args))
+			err(EXIT_FAILURE, "cannot list the module's state");
+	} while (args.count > args.capacity);
+	*count = args.count;
+	return entries;
+}
+
+/* As strerror(), but with the meaning that a failed connect gives to some errors. */
+const char *explain_errno(int error)
+{
+	switch (error) {
+	case ENODEV:
+		return "no RDMA device serves the route to that address (see 'sluice status')";
+	case EPROTONOSUPPORT:
+		return "that host has RDMA, but Sluice is not loaded there";
+	case EPROTO:
+		return "that host's Sluice speaks another protocol (see the kernel's log)";
+	case EACCES:
+		return "that host could not confirm this host's address";
+	case ECONNREFUSED:
+		return "nobody listens on that port";
+	case ETIMEDOUT:
+		return "no answer: the host is down, or has no RDMA device on that address";
+	default:
+		return strerror(error);
+	}
+}
+
+void format_bytes(char *text, size_t size, double bytes)
+{
+	static const char * const units[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
+	size_t unit = 0;
+
+	for (; bytes >= 1024 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
+		bytes /= 1024;
+	snprintf(text, size, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
+}
+
+void usage_error(const char *command, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vwarnx(format, args);
+	va_end(args);
+	fprintf(stderr, "Try 'sluice %s%s--help'.\n", command ? command : "", command ? " " : "");
+	exit(EXIT_USAGE);
+}
+
+/* @option is what getopt_long() returned, for a list that starts with a colon. */
+void option_error(const char *command, int option, char **argv)
+{
+	if (option == ':')
+		usage_error(command, "option '%s' needs a value", argv[optind - 1]);
+	if (optopt && strncmp(argv[optind - 1], "--", 2))
+		usage_error(command, "unknown option '-%c'", optopt);
+	usage_error(command, "unknown option '%s'", argv[optind - 1]);
+}
