@@ -15,17 +15,18 @@ static int __init sluice_init(void)
 	err = sluice_channels_init(&sluice_socket_channel_ops);
 	if (err)
 		goto exit_ports;
-	err = sluice_dev_init();
-	if (err)
-		goto exit_channels;
-	/* Last, since a socket that has been made cannot be taken back. */
 	err = sluice_proto_init();
 	if (err)
-		goto exit_dev;
+		goto exit_channels;
+	/* Nothing may fail after this: an open file or a socket cannot be taken back. */
+	err = sluice_dev_init();
+	if (err)
+		goto exit_proto;
+	sluice_proto_offer(true);
 	return 0;
 
-exit_dev:
-	sluice_dev_exit();
+exit_proto:
+	sluice_proto_exit();
 exit_channels:
 	sluice_channels_exit();
 exit_ports:
@@ -35,8 +36,9 @@ exit_ports:
 
 static void __exit sluice_exit(void)
 {
-	sluice_proto_exit();
+	sluice_proto_offer(false);
 	sluice_dev_exit();
+	sluice_proto_exit();
 	sluice_channels_exit();
 	sluice_ports_exit();
 }

@@ -13,6 +13,7 @@ static struct sluice_setting_rule {
 	[SLUICE_SET_LINGER] = { "linger_ms", 120000, 100, SLUICE_DAY_MS },
 	[SLUICE_SET_LINK_IDLE] = { "link_idle_ms", 60000, 100, SLUICE_DAY_MS },
 	[SLUICE_SET_LINKS_PER_PEER] = { "links_per_peer", 4, 1, SLUICE_MAX_LINKS },
+	[SLUICE_SET_MAX_LINKS] = { "max_links", 8192, 1, INT_MAX },
 	[SLUICE_SET_RCVBUF] = { "rcvbuf", SZ_1M, SLUICE_MIN_BUFFER, SLUICE_MAX_BUFFER },
 	[SLUICE_SET_SNDBUF] = { "sndbuf", SZ_512K, SLUICE_MIN_BUFFER, SLUICE_MAX_BUFFER },
 };

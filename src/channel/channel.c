@@ -5,7 +5,8 @@
  * It ends in one of three ways: FIN has gone both ways; one end has closed and,
  * after its last data, sent CLOSE; or it is aborted, with a RESET if the peer
  * can be told. Frames are reliable and ordered, and numbers are not reused, so an
- * end that has said its last word forgets the channel at once.
+ * end that has said its last word forgets the channel at once, unless its socket
+ * is still open and must be told if that word is lost.
  *
  * Code under the channel's lock only notes what should follow, in ch->events.
  * sluice_channel_unlock() does it.
@@ -16,6 +17,7 @@
 
 #define SLUICE_RETRY_MIN	(HZ / 50)
 #define SLUICE_RETRY_STEPS	5
+#define SLUICE_LAST_ACK_TICK	(HZ / 40)
 
 const struct sluice_channel_ops *sluice_channel_ops __read_mostly;
 
@@ -134,6 +136,19 @@ void sluice_channel_extend_linger(struct sluice_channel *ch)
 	ch->deadline = jiffies + sluice_setting_jiffies(ch->link->host, SLUICE_SET_LINGER);
 }
 
+/* Ends an open channel if FIN has gone both ways, and ours has arrived or nobody asks. */
+bool sluice_channel_try_finish(struct sluice_channel *ch)
+{
+	if (!ch->eof || !ch->fin_sent)
+		return false;
+	if (!ch->orphan && !sluice_link_is_acked(ch->link, ch->mark)) {
+		mod_timer(&ch->timer, jiffies + SLUICE_LAST_ACK_TICK);
+		return false;
+	}
+	sluice_channel_set_state(ch, SLUICE_CHANNEL_ENDED);
+	return true;
+}
+
 static void sluice_channel_timer(struct timer_list *timer)
 {
 	struct sluice_channel *ch = container_of(timer, struct sluice_channel, timer);
@@ -145,6 +160,7 @@ static void sluice_channel_timer(struct timer_list *timer)
 	if (open && !ch->orphan) {
 		ch->held = false;
 		sluice_channel_schedule(ch);
+		sluice_channel_try_finish(ch);
 	} else if (open || opening) {
 		if (time_after_eq(jiffies, ch->deadline))
 			sluice_channel_time_out(ch);
@@ -172,13 +188,26 @@ struct sluice_channel *sluice_channel_alloc(gfp_t gfp)
 	return ch;
 }
 
+/* Moves the channel's charges to @payer, or with NULL ends them. */
+static void sluice_channel_set_payer(struct sluice_channel *ch, const struct sluice_payer *payer)
+{
+	struct sluice_payer old = ch->payer;
+
+	if (payer) {
+		sluice_payer_copy(&ch->payer, payer);
+		sluice_user_count_channel(payer->user, sizeof(*ch));
+		sluice_queue_recharge(&ch->rx, payer->user);
+	}
+	if (old.user)
+		sluice_user_count_channel(old.user, -(long)sizeof(*ch));
+	sluice_payer_release(&old);
+}
+
 void sluice_channel_put(struct sluice_channel *ch)
 {
 	if (!refcount_dec_and_test(&ch->ref))
 		return;
-	if (ch->payer.user)
-		sluice_user_charge(ch->payer.user, -(long)sizeof(*ch));
-	sluice_payer_release(&ch->payer);
+	sluice_channel_set_payer(ch, NULL);
 	sluice_link_put(ch->link);
 	kfree_rcu(ch, rcu);
 }
@@ -188,8 +217,7 @@ static void sluice_channel_configure(struct sluice_channel *ch,
 				     const struct sluice_channel_config *config)
 {
 	refcount_inc(&ch->ref);
-	sluice_payer_copy(&ch->payer, config->payer);
-	sluice_user_charge(ch->payer.user, sizeof(*ch));
+	sluice_channel_set_payer(ch, config->payer);
 	ch->window.size = min_t(u32, config->window, SLUICE_FIRST_WINDOW);
 	ch->timeout = config->timeout;
 }
@@ -237,7 +265,7 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 	}
 
 	sluice_count(host, SLUICE_COUNT_CONNECTS, 1);
-	sluice_channel_adopt(ch, sk);
+	sluice_channel_adopt(ch, sk, config->payer);
 	return ch;
 }
 
@@ -254,9 +282,12 @@ void sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel
 }
 
 /* Gives the channel its socket, which learns all that has happened so far. */
-void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk)
+void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
+			  const struct sluice_payer *payer)
 {
 	sluice_channel_lock(ch);
+	if (ch->payer.user != payer->user || ch->payer.memcg != payer->memcg)
+		sluice_channel_set_payer(ch, payer);
 	ch->sk = sk;
 	sluice_channel_ops->mirror(sk, ch, ch->error ? SLUICE_EVENT_ERROR : 0);
 	if (ch->state == SLUICE_CHANNEL_OPENING && !ch->known)
@@ -310,7 +341,7 @@ void sluice_channel_close(struct sluice_channel *ch, bool reset)
 	if (reset || ch->rx.bytes || ch->state == SLUICE_CHANNEL_OPENING) {
 		sluice_queue_purge(&ch->rx);
 		sluice_channel_abort(ch, -ECONNRESET, true);
-	} else if (ch->state == SLUICE_CHANNEL_OPEN) {
+	} else if (ch->state == SLUICE_CHANNEL_OPEN && !sluice_channel_try_finish(ch)) {
 		ch->rx_shut = true;
 		ch->tx_shut = true;
 		ch->held = false;
@@ -375,7 +406,8 @@ static bool sluice_channels_visit(struct sluice_link *link,
 
 static bool sluice_channel_fail(struct sluice_channel *ch, long err)
 {
-	sluice_channel_abort(ch, err, false);
+	if (ch->state != SLUICE_CHANNEL_OPEN || !sluice_channel_try_finish(ch))
+		sluice_channel_abort(ch, err, false);
 	return false;
 }
 

@@ -11,9 +11,6 @@
 #include "queue.h"
 #include "window.h"
 
-/* No larger window is offered before it has been paid for. */
-#define SLUICE_FIRST_WINDOW	SZ_32K
-
 enum sluice_channel_state {
 	SLUICE_CHANNEL_NEW,		/* the peer's OPEN is being judged */
 	SLUICE_CHANNEL_OPENING,
@@ -67,7 +64,7 @@ struct sluice_channel_config {
  * @link: constant, and referenced
  * @member: the link's
  * @ends: constant
- * @payer: constant once it is opening or open
+ * @payer: its listener's and then its socket's; changes under @lock
  * @accept_node: the user's
  * @lock: covers the rest, with bottom halves off
  * @state: changed by sluice_channel_set_state()
@@ -92,12 +89,13 @@ struct sluice_channel_config {
  * @mark: of the last packet with its data or its end, see sluice_link_is_acked()
  * @marked: @mark is set
  * @in_flight: at least as many bytes as were unacknowledged when @mark was set
+ * @used: bytes received since the window was last sized, up to its size
  * @window: flow control
  * @rx: bytes for the user
  * @tx: bytes for the link
  * @timeout: see struct sluice_channel_config
  * @deadline: when to give up opening, or lingering
- * @timer: for @deadline, @retries and @held
+ * @timer: for @deadline, @retries, @held and the last @mark
  */
 struct sluice_channel {
 	refcount_t ref;
@@ -122,6 +120,7 @@ struct sluice_channel {
 	u32 room_level;
 	u32 mark;
 	u32 in_flight;
+	u32 used;
 	struct sluice_window window;
 	struct sluice_queue rx;
 	struct sluice_queue tx;
@@ -152,7 +151,8 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 					      const struct sluice_endpoints *ends,
 					      const struct sluice_channel_config *config);
 void sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config);
-void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk);
+void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
+			  const struct sluice_payer *payer);
 void sluice_channel_set_timeout(struct sluice_channel *ch, unsigned long timeout);
 void sluice_channel_shutdown(struct sluice_channel *ch, bool rx, bool tx);
 void sluice_channel_close(struct sluice_channel *ch, bool reset);

@@ -56,6 +56,7 @@ void sluice_channel_resize(struct sluice_channel *ch, u32 window, bool prepaid)
 	sluice_channel_lock(ch);
 	WRITE_ONCE(ch->window.size, window);
 	WRITE_ONCE(ch->starved, false);
+	ch->used = 0;
 	ch->prepaid = prepaid;
 	sluice_channel_schedule(ch);
 	sluice_channel_unlock(ch);

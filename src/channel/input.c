@@ -142,7 +142,9 @@ static enum sluice_fault sluice_channel_on_data(struct sluice_channel *ch,
 		return SLUICE_FAULT_NO_MEMORY;
 
 	sluice_window_receive(&ch->window, frame->len);
-	if (frame->flags & SLUICE_DATA_STARVED)
+	ch->used = min(ch->used + frame->len, ch->window.size);
+	/* Growth costs us memory, so the peer's word alone is not enough. */
+	if ((frame->flags & SLUICE_DATA_STARVED) && ch->used >= ch->window.size / 2)
 		WRITE_ONCE(ch->starved, true);
 	sluice_channel_count(ch, SLUICE_COUNT_BYTES_RECEIVED, frame->len);
 	ch->events |= SLUICE_EVENT_DATA;
@@ -199,8 +201,7 @@ static enum sluice_fault sluice_channel_on_frame(struct sluice_channel *ch,
 		fault = sluice_channel_on_data(ch, frame, buf);
 	} else if (frame->type == SLUICE_FRAME_FIN) {
 		sluice_channel_on_fin(ch);
-		if (ch->fin_sent)
-			sluice_channel_set_state(ch, SLUICE_CHANNEL_ENDED);
+		sluice_channel_try_finish(ch);
 	}
 	sluice_channel_schedule(ch);
 	return fault;

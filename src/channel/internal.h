@@ -16,6 +16,7 @@ struct sluice_channel *sluice_channel_alloc(gfp_t gfp);
 void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_state state);
 void sluice_channel_abort(struct sluice_channel *ch, int err, bool tell_peer);
 void sluice_channel_retry_open(struct sluice_channel *ch);
+bool sluice_channel_try_finish(struct sluice_channel *ch);
 void sluice_channel_extend_linger(struct sluice_channel *ch);
 
 static inline void sluice_channel_lock(struct sluice_channel *ch)

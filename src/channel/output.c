@@ -169,8 +169,10 @@ static void sluice_channel_fill_open(struct sluice_channel *ch, struct sluice_wr
 	sluice_channel_mark(ch, writer, 0);
 	ch->fin_sent = true;
 	ch->events |= SLUICE_EVENT_STATE;
-	if (type == SLUICE_FRAME_CLOSE || ch->eof)
+	if (type == SLUICE_FRAME_CLOSE)
 		sluice_channel_set_state(ch, SLUICE_CHANNEL_ENDED);
+	else
+		sluice_channel_try_finish(ch);
 }
 
 void sluice_channel_fill(struct sluice_member *member, struct sluice_writer *writer)

@@ -4,14 +4,15 @@
  *
  * A charge never fails, so nothing that was promised is ever dropped. The limit
  * acts earlier: past half of it, a user's buffers stop growing, and past all of
- * it the user gets no new channel.
+ * it the user gets no new channel. Every channel may still fill its smallest
+ * buffers, so their number is limited too.
  */
+#include <linux/cred.h>
 #include <linux/hashtable.h>
 #include <linux/memcontrol.h>
 #include <linux/module.h>
 #include <linux/percpu_counter.h>
 #include <linux/sched.h>
-#include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "payer.h"
@@ -26,6 +27,7 @@ struct sluice_user {
 	struct hlist_node node;
 	refcount_t ref;
 	kuid_t uid;
+	atomic_t channels;
 	struct percpu_counter bytes;
 };
 
@@ -49,7 +51,32 @@ bool sluice_user_may_grow(struct sluice_user *user, long bytes)
 
 bool sluice_user_may_open(struct sluice_user *user)
 {
-	return percpu_counter_read_positive(&user->bytes) < sluice_user_limit();
+	u64 channels = atomic_read(&user->channels), limit = sluice_user_limit();
+
+	return percpu_counter_read_positive(&user->bytes) < limit &&
+	       channels * (SLUICE_FIRST_WINDOW + SLUICE_SEND_FLOOR) < 2 * limit;
+}
+
+/* Counts a channel of @size bytes in, or with a negative size out. */
+void sluice_user_count_channel(struct sluice_user *user, long size)
+{
+	atomic_add(size < 0 ? -1 : 1, &user->channels);
+	sluice_user_charge(user, size);
+}
+
+/* Whether a window may grow. Its charge cannot be reclaimed, so it must not crowd a cgroup. */
+bool sluice_payer_may_promise(const struct sluice_payer *payer, long bytes)
+{
+#ifdef CONFIG_MEMCG
+	u64 total = percpu_counter_read_positive(&payer->user->bytes) + bytes;
+	struct mem_cgroup *memcg;
+
+	for (memcg = payer->memcg; memcg; memcg = parent_mem_cgroup(memcg)) {
+		if (total >> PAGE_SHIFT > READ_ONCE(memcg->memory.max) / 4)
+			return false;
+	}
+#endif
+	return sluice_user_may_grow(payer->user, bytes);
 }
 
 static void sluice_user_free(struct sluice_user *user)
@@ -97,9 +124,11 @@ static struct sluice_user *sluice_user_create(kuid_t uid)
 	return user;
 }
 
-/* The payer is @uid, with the current task's cgroup. */
-int sluice_payer_init(struct sluice_payer *payer, kuid_t uid)
+/* The current task pays, as its real user: a set-uid program must not spend root's share. */
+int sluice_payer_init(struct sluice_payer *payer)
 {
+	kuid_t uid = current_uid();
+
 	payer->user = sluice_user_get(uid, NULL) ?: sluice_user_create(uid);
 	if (!payer->user)
 		return -ENOMEM;

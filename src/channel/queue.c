@@ -188,6 +188,20 @@ void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *b
 	sluice_queue_commit(queue, bare, len);
 }
 
+/* Moves what was charged for the queue to another user. */
+void sluice_queue_recharge(struct sluice_queue *queue, struct sluice_user *user)
+{
+	struct sluice_chunk *chunk;
+
+	list_for_each_entry(chunk, &queue->chunks, node) {
+		if (!chunk->user)
+			continue;
+		sluice_user_charge(chunk->user, -sluice_chunk_cost(chunk));
+		sluice_user_charge(user, sluice_chunk_cost(chunk));
+		chunk->user = user;
+	}
+}
+
 /* Finds the bytes from @offset on. Returns how many of them lie together at *@data. */
 u32 sluice_queue_peek(const struct sluice_queue *queue, u32 offset, const void **data)
 {

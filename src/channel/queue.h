@@ -54,6 +54,7 @@ int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
 			const struct sluice_payer *payer);
 void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *bare,
 			      struct page *page, u32 offset, u32 len);
+void sluice_queue_recharge(struct sluice_queue *queue, struct sluice_user *user);
 u32 sluice_queue_peek(const struct sluice_queue *queue, u32 offset, const void **data);
 void sluice_queue_consume(struct sluice_queue *queue, u32 len);
 

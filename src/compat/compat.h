@@ -8,14 +8,27 @@
 
 #include "probed.h"
 
+/* Defines accept_op(), for struct proto_ops, from accept(sock, newsock, flags, kern). */
 #ifdef SLUICE_HAVE_ACCEPT_ARG
-#define SLUICE_ACCEPT_PARAMS	struct proto_accept_arg *arg
-#define SLUICE_ACCEPT_FLAGS	(arg->flags)
-#define SLUICE_ACCEPT_KERN	(arg->kern)
+#define SLUICE_DEFINE_ACCEPT_OP(accept)						\
+static int accept##_op(struct socket *sock, struct socket *newsock,		\
+		       struct proto_accept_arg *arg)				\
+{										\
+	return accept(sock, newsock, arg->flags, arg->kern);			\
+}
 #else
-#define SLUICE_ACCEPT_PARAMS	int flags, bool kern
-#define SLUICE_ACCEPT_FLAGS	(flags)
-#define SLUICE_ACCEPT_KERN	(kern)
+#define SLUICE_DEFINE_ACCEPT_OP(accept)						\
+static int accept##_op(struct socket *sock, struct socket *newsock,		\
+		       int flags, bool kern)					\
+{										\
+	return accept(sock, newsock, flags, kern);				\
+}
+#endif
+
+#ifdef SLUICE_HAVE_SPLICE_EOF
+#define SLUICE_SPLICE_EOF_OP	.splice_eof = sluice_stream_splice_eof,
+#else
+#define SLUICE_SPLICE_EOF_OP
 #endif
 
 /* Older kernels look for ipv6_pinfo at the very end of the socket. */
@@ -23,14 +36,6 @@ static inline void sluice_proto_set_pinfo(struct proto *proto, unsigned int offs
 {
 #ifdef SLUICE_HAVE_IPV6_PINFO_OFFSET
 	proto->ipv6_pinfo_offset = offset;
-#endif
-}
-
-static inline void sluice_ops_set_splice_eof(struct proto_ops *ops,
-					     void (*splice_eof)(struct socket *sock))
-{
-#ifdef SLUICE_HAVE_SPLICE_EOF
-	ops->splice_eof = splice_eof;
 #endif
 }
 

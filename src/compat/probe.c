@@ -11,9 +11,9 @@ static_assert(sizeof_field(struct proto, ipv6_pinfo_offset));
 #endif
 
 #ifdef PROBE_SPLICE_EOF
-static_assert(sizeof_field(struct proto_ops, splice_eof));
+static_assert(sizeof_field(const struct proto_ops, splice_eof));
 #endif
 
 #ifdef PROBE_SYSCTL_SIZE
-static_assert(sizeof(&register_net_sysctl_sz));
+static typeof(register_net_sysctl_sz) *probe __maybe_unused;
 #endif

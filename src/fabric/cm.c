@@ -5,6 +5,9 @@
  * The event handler never blocks for long, since rdma_cm shares its threads
  * between all its users. Connecting can (siw opens a TCP connection there), and
  * so can destroying an id, so both run from work items.
+ *
+ * An iWARP dial cannot be withdrawn, and holds a worker until TCP gives up. Such
+ * "slow" dials are limited, and kept apart from the ending of other connections.
  */
 #include <rdma/ib_cm.h>
 
@@ -18,6 +21,45 @@
 /* A shared receive queue may be empty for a moment: retry soon, and for ever. */
 #define SLUICE_RNR_TIMER	IB_RNR_TIMER_000_32
 #define SLUICE_RNR_FOREVER	7
+
+#define SLUICE_MAX_SLOW		(WQ_DFL_ACTIVE - 16)
+#define SLUICE_MAX_PEER_SLOW	32
+
+static struct workqueue_struct *sluice_dial_wq, *sluice_close_wq;
+static DEFINE_SPINLOCK(sluice_slow_lock);
+static LIST_HEAD(sluice_slow_dials);
+
+static bool sluice_cm_begin_slow(struct sluice_qp *qp)
+{
+	unsigned int all = 0, same = 0;
+	struct sluice_qp *other;
+	bool fits;
+
+	spin_lock(&sluice_slow_lock);
+	list_for_each_entry(other, &sluice_slow_dials, slow_node) {
+		all++;
+		same += ipv6_addr_equal(&other->remote, &qp->remote);
+	}
+	fits = all < SLUICE_MAX_SLOW && same < SLUICE_MAX_PEER_SLOW;
+	if (fits)
+		list_add(&qp->slow_node, &sluice_slow_dials);
+	spin_unlock(&sluice_slow_lock);
+	return fits;
+}
+
+static void sluice_cm_end_slow(struct sluice_qp *qp)
+{
+	spin_lock(&sluice_slow_lock);
+	list_del_init(&qp->slow_node);
+	spin_unlock(&sluice_slow_lock);
+}
+
+static void sluice_cm_put(struct sluice_qp *qp)
+{
+	if (refcount_dec_and_test(&qp->users))
+		queue_work(list_empty_careful(&qp->slow_node) ? sluice_close_wq : sluice_dial_wq,
+			   &qp->close_work);
+}
 
 void sluice_cm_sockaddr(struct sockaddr_storage *storage, const struct in6_addr *addr, int scope,
 			u16 port)
@@ -55,23 +97,37 @@ static void sluice_cm_connect(struct work_struct *work)
 {
 	struct sluice_qp *qp = container_of(work, struct sluice_qp, connect_work);
 	struct rdma_conn_param param;
-	int err;
+	int err = 0;
 
-	err = sluice_cm_prepare(qp, &param) ?: rdma_connect(qp->id, &param);
+	if (rcu_access_pointer(qp->conn.ops))
+		err = sluice_cm_prepare(qp, &param) ?: rdma_connect(qp->id, &param);
 	/* iWARP reports here that nothing listens on the service's TCP port. */
 	if (err == -ECONNREFUSED)
 		err = -EPROTONOSUPPORT;
 	if (err)
 		sluice_conn_fail(&qp->conn, err, NULL, 0);
+	sluice_cm_put(qp);
+}
+
+static int sluice_cm_routed(struct sluice_qp *qp)
+{
+	if (rdma_cap_iw_cm(qp->id->device, qp->id->port_num) && !sluice_cm_begin_slow(qp))
+		return -EBUSY;
+	if (refcount_inc_not_zero(&qp->users))
+		queue_work(sluice_dial_wq, &qp->connect_work);
+	return 0;
 }
 
 static void sluice_cm_rejected(struct sluice_qp *qp, struct rdma_cm_event *event)
 {
-	const void *greeting;
-	u8 len;
+	const void *greeting = event->param.conn.private_data;
+	u8 len = event->param.conn.private_data_len;
 
-	greeting = rdma_consumer_reject_data(qp->id, event, &len);
-	if (greeting && len)
+	/*
+	 * Not rdma_consumer_reject_data(): it hides siw's greetings, and passes the
+	 * padding of a reject that rdma_cm itself sent after a failure.
+	 */
+	if (greeting && memchr_inv(greeting, 0, len))
 		sluice_conn_fail(&qp->conn, -ECONNREFUSED, greeting, len);
 	else if (event->status == IB_CM_REJ_INVALID_SERVICE_ID || event->status == -ECONNREFUSED)
 		sluice_conn_fail(&qp->conn, -EPROTONOSUPPORT, NULL, 0);
@@ -85,6 +141,7 @@ static int sluice_cm_established(struct sluice_qp *qp, struct rdma_cm_event *eve
 
 	if (!qp->dialed)
 		return 0;
+	sluice_cm_end_slow(qp);
 	err = sluice_qp_start(qp);
 	if (!err)
 		sluice_conn_connected(&qp->conn, event->param.conn.private_data,
@@ -104,10 +161,7 @@ static int sluice_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		      rdma_resolve_route(id, SLUICE_RESOLVE_MS);
 		break;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		rcu_read_lock();
-		if (rcu_access_pointer(qp->conn.ops))
-			queue_work(sluice_fabric_wq, &qp->connect_work);
-		rcu_read_unlock();
+		err = sluice_cm_routed(qp);
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		err = sluice_cm_established(qp, event);
@@ -124,6 +178,8 @@ static int sluice_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		err = -ETIMEDOUT;
 		break;
 	case RDMA_CM_EVENT_CONNECT_ERROR:
+		/* It may have got as far as taking buffers from the SRQ. */
+		qp->live |= qp->qp && qp->qp->srq;
 		err = -ECONNABORTED;
 		break;
 	case RDMA_CM_EVENT_DISCONNECTED:
@@ -157,6 +213,7 @@ static int sluice_cm_dial(struct sluice_conn *conn, const struct sluice_path *pa
 
 	sluice_cm_configure(qp, params);
 	qp->dialed = true;
+	qp->remote = path->remote;
 	sluice_cm_sockaddr(&local, &path->local, path->scope, 0);
 	sluice_cm_sockaddr(&remote, &path->remote, path->scope, sluice_fabric_port());
 	return rdma_resolve_addr(qp->id, (struct sockaddr *)&local, (struct sockaddr *)&remote,
@@ -188,20 +245,19 @@ static void sluice_cm_destroy(struct work_struct *work)
 {
 	struct sluice_qp *qp = container_of(work, struct sluice_qp, close_work);
 
-	cancel_work_sync(&qp->connect_work);
 	/* This also disconnects, or withdraws the request. */
 	rdma_destroy_id(qp->id);
+	sluice_cm_end_slow(qp);
 	sluice_qp_teardown(qp);
 	kfree(qp);
 }
 
-static void sluice_cm_close(struct sluice_conn *conn, bool abrupt)
+static void sluice_cm_close(struct sluice_conn *conn)
 {
 	struct sluice_qp *qp = sluice_qp_of(conn);
 
-	qp->abrupt = abrupt;
 	sluice_qp_stop_sends(qp);
-	queue_work(sluice_fabric_wq, &qp->close_work);
+	sluice_cm_put(qp);
 }
 
 static const struct sluice_conn_kind sluice_cm_kind = {
@@ -223,6 +279,8 @@ struct sluice_conn *sluice_cm_adopt(struct rdma_cm_id *id)
 		return NULL;
 	qp->conn.kind = &sluice_cm_kind;
 	qp->id = id;
+	INIT_LIST_HEAD(&qp->slow_node);
+	refcount_set(&qp->users, 1);
 	INIT_WORK(&qp->connect_work, sluice_cm_connect);
 	INIT_WORK(&qp->close_work, sluice_cm_destroy);
 	id->context = qp;
@@ -244,4 +302,24 @@ struct sluice_conn *sluice_cm_create(struct net *net)
 		return ERR_PTR(-ENOMEM);
 	}
 	return conn;
+}
+
+int sluice_cm_init(void)
+{
+	sluice_close_wq = alloc_workqueue("sluice_close", WQ_UNBOUND, 0);
+	if (!sluice_close_wq)
+		return -ENOMEM;
+	sluice_dial_wq = alloc_workqueue("sluice_dial", WQ_UNBOUND, 0);
+	if (!sluice_dial_wq) {
+		destroy_workqueue(sluice_close_wq);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+void sluice_cm_exit(void)
+{
+	/* In this order, since a connect may queue a close. */
+	destroy_workqueue(sluice_dial_wq);
+	destroy_workqueue(sluice_close_wq);
 }

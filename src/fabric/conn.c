@@ -9,7 +9,6 @@
 #include "internal.h"
 
 const struct sluice_fabric_ops *sluice_fabric_ops;
-struct workqueue_struct *sluice_fabric_wq;
 
 struct page *sluice_buffer_alloc_page(int node, bool may_sleep)
 {
@@ -97,23 +96,22 @@ int sluice_conn_accept(struct sluice_conn *conn, const struct sluice_conn_params
 void sluice_conn_reject(struct sluice_conn *conn, const void *greeting, u8 len)
 {
 	conn->kind->reject(conn, greeting, len);
-	sluice_conn_close(conn, false);
+	sluice_conn_close(conn);
 }
 
 /**
  * sluice_conn_close() - end and free a connection
  * @conn: on which the caller no longer sends, and whose buffers it has recycled
- * @abrupt: the peer may have been in the middle of a send
  *
  * Sleeps. Afterwards no event comes, and no packet is in use.
  */
-void sluice_conn_close(struct sluice_conn *conn, bool abrupt)
+void sluice_conn_close(struct sluice_conn *conn)
 {
 	if (rcu_access_pointer(conn->ops)) {
 		RCU_INIT_POINTER(conn->ops, NULL);
 		synchronize_rcu();
 	}
-	conn->kind->close(conn, abrupt);
+	conn->kind->close(conn);
 }
 
 int sluice_fabric_init(const struct sluice_fabric_ops *ops)
@@ -121,28 +119,28 @@ int sluice_fabric_init(const struct sluice_fabric_ops *ops)
 	int err;
 
 	sluice_fabric_ops = ops;
-	sluice_fabric_wq = alloc_workqueue("sluice_fabric", WQ_UNBOUND, 0);
-	if (!sluice_fabric_wq)
-		return -ENOMEM;
 	err = sluice_loop_init();
 	if (err)
-		goto destroy_wq;
-	err = sluice_devices_init();
+		return err;
+	err = sluice_cm_init();
 	if (err)
 		goto exit_loop;
+	err = sluice_devices_init();
+	if (err)
+		goto exit_cm;
 	return 0;
 
+exit_cm:
+	sluice_cm_exit();
 exit_loop:
 	sluice_loop_exit();
-destroy_wq:
-	destroy_workqueue(sluice_fabric_wq);
 	return err;
 }
 
 /* All listeners and connections have been closed. */
 void sluice_fabric_exit(void)
 {
-	destroy_workqueue(sluice_fabric_wq);
+	sluice_cm_exit();
 	sluice_devices_exit();
 	sluice_loop_exit();
 }

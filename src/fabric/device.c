@@ -145,7 +145,8 @@ void sluice_lane_leave(struct sluice_qp *qp)
 	struct sluice_lane *lane = qp->lane;
 
 	mutex_lock(&sluice_devices_lock);
-	lane->casualties += qp->abrupt;
+	/* rxe drops the buffer that a queue pair was filling when it died. */
+	lane->casualties += qp->live && ib_uses_virt_dma(lane->dev->ibdev);
 	if (!--lane->users)
 		sluice_lane_destroy(lane);
 	list_del(&qp->node);

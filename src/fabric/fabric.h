@@ -92,7 +92,7 @@ struct sluice_conn_kind {
 	int (*send)(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal);
 	struct page *(*take_page)(struct sluice_conn *conn, struct sluice_buffer *buf);
 	int (*recycle)(struct sluice_conn *conn, struct sluice_buffer *buf);
-	void (*close)(struct sluice_conn *conn, bool abrupt);
+	void (*close)(struct sluice_conn *conn);
 };
 
 /**
@@ -148,7 +148,7 @@ int sluice_conn_dial(struct sluice_conn *conn, const struct sluice_path *path,
 		     const struct sluice_conn_params *params);
 int sluice_conn_accept(struct sluice_conn *conn, const struct sluice_conn_params *params);
 void sluice_conn_reject(struct sluice_conn *conn, const void *greeting, u8 len);
-void sluice_conn_close(struct sluice_conn *conn, bool abrupt);
+void sluice_conn_close(struct sluice_conn *conn);
 
 /*
  * One caller at a time, with bottom halves off. Without @signal the send's

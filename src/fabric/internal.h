@@ -11,7 +11,6 @@
 /* conn.c */
 
 extern const struct sluice_fabric_ops *sluice_fabric_ops;
-extern struct workqueue_struct *sluice_fabric_wq;
 
 void sluice_conn_connected(struct sluice_conn *conn, const void *greeting, size_t len);
 void sluice_conn_fail(struct sluice_conn *conn, int err, const void *greeting, size_t len);
@@ -26,6 +25,7 @@ void sluice_loop_exit(void);
 /* pool.c */
 
 struct sluice_pool;
+struct sluice_qp;
 
 struct sluice_pool_buffer {
 	struct sluice_buffer buf;
@@ -50,7 +50,7 @@ struct sluice_pool_buffer {
 struct sluice_pool {
 	struct ib_device *ibdev;
 	struct ib_srq *srq;
-	struct ib_qp *qp;
+	struct sluice_qp *qp;
 	spinlock_t lock; /* see above */
 	struct ib_recv_wr *idle;
 	u32 nr_idle;
@@ -59,7 +59,7 @@ struct sluice_pool {
 	struct sluice_pool_buffer buffers[];
 };
 
-struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, struct ib_qp *qp,
+struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, struct sluice_qp *qp,
 				       u32 size);
 void sluice_pool_destroy(struct sluice_pool *pool);
 int sluice_pool_post(struct sluice_pool *pool);
@@ -101,8 +101,6 @@ struct sluice_lane {
 	u32 casualties;
 };
 
-struct sluice_qp;
-
 bool sluice_device_uses_srq(struct ib_device *ibdev);
 int sluice_lane_join(struct sluice_qp *qp);
 void sluice_lane_leave(struct sluice_qp *qp);
@@ -132,13 +130,15 @@ struct sluice_send_slot;
  * @no_data: likewise
  * @dialed: this end asked for the connection
  * @live: the queue pair may have reached a state in which it receives
- * @abrupt: it was closed while traffic may have been arriving
  * @greeting_len: the size of @greeting
  * @greeting: what to say when the route is known
+ * @remote: the address that was dialed
+ * @slow_node: in the list of slow dials, under its lock
+ * @users: the owner, and @connect_work while it is queued or running
  * @connect_work: says it
- * @close_work: frees everything
+ * @close_work: frees everything, after the last user
  * @drain_cqe: marks the end of a queue
- * @drained: the marker has come out
+ * @markers: those that have not come out yet
  * @last_wqe: the queue pair will take no more from the SRQ
  */
 struct sluice_qp {
@@ -156,13 +156,15 @@ struct sluice_qp {
 	bool no_data;
 	bool dialed;
 	bool live;
-	bool abrupt;
 	u8 greeting_len;
 	u8 greeting[SLUICE_GREETING_MAX];
+	struct in6_addr remote;
+	struct list_head slow_node;
+	refcount_t users;
 	struct work_struct connect_work;
 	struct work_struct close_work;
 	struct ib_cqe drain_cqe;
-	struct completion drained;
+	atomic_t markers;
 	struct completion last_wqe;
 };
 
@@ -184,5 +186,7 @@ struct sluice_conn *sluice_cm_create(struct net *net);
 struct sluice_conn *sluice_cm_adopt(struct rdma_cm_id *id);
 void sluice_cm_sockaddr(struct sockaddr_storage *storage, const struct in6_addr *addr, int scope,
 			u16 port);
+int sluice_cm_init(void);
+void sluice_cm_exit(void);
 
 #endif /* SLUICE_FABRIC_INTERNAL_H */

@@ -62,6 +62,9 @@ static int sluice_listener_request(struct sluice_listener *listener, struct rdma
 	if (sluice_addr_is_any(remote) || sluice_addr_is_loopback(remote) ||
 	    ipv6_addr_v4mapped(remote) != ipv6_addr_v4mapped(&listener->addr))
 		return -EINVAL;
+	/* On iWARP rdma_cm ignores the scope, and may pick another device with this address. */
+	if (id->device != listener->id->device)
+		return -ENODEV;
 	sluice_path_set_scope(&request.path, listener->ifindex);
 
 	conn = sluice_cm_adopt(id);

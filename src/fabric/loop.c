@@ -169,7 +169,7 @@ static void sluice_loop_free(struct sluice_loop *loop)
 	kfree(loop);
 }
 
-static void sluice_loop_close(struct sluice_conn *conn, bool abrupt)
+static void sluice_loop_close(struct sluice_conn *conn)
 {
 	struct sluice_loop_end *end = sluice_loop_end_of(conn);
 

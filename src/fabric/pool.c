@@ -31,7 +31,7 @@ static void sluice_pool_park(struct sluice_pool *pool, struct ib_recv_wr *wr)
 }
 
 /* Makes @size buffers for @srq or else @qp. They wait for sluice_pool_post(). */
-struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, struct ib_qp *qp,
+struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, struct sluice_qp *qp,
 				       u32 size)
 {
 	struct sluice_pool *pool;
@@ -85,7 +85,7 @@ static int sluice_pool_post_locked(struct sluice_pool *pool)
 	if (pool->srq)
 		err = ib_post_srq_recv(pool->srq, pool->idle, &bad);
 	else
-		err = ib_post_recv(pool->qp, pool->idle, &bad);
+		err = ib_post_recv(pool->qp->qp, pool->idle, &bad);
 
 	pool->idle = err ? (struct ib_recv_wr *)bad : NULL;
 	pool->nr_idle = 0;

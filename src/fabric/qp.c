@@ -10,6 +10,8 @@
  * marker through the same completion queue. ib_drain_qp() would poll that queue
  * beside the softirq, which reorders other links' packets, and has no time limit.
  */
+#include <linux/wait_bit.h>
+
 #include "internal.h"
 
 #define SLUICE_SEND_SLOTS	64
@@ -21,6 +23,7 @@ static_assert(SLUICE_SEND_SLOTS >= SLUICE_CONN_DEPTH);
 
 struct sluice_send_slot {
 	struct ib_cqe cqe;
+	struct sluice_qp *qp;
 	u32 number;
 	u32 nr_mapped;
 	struct ib_sge sge[1 + SLUICE_PACKET_FRAGS];
@@ -34,6 +37,9 @@ static void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc)
 		err = -ETIMEDOUT;
 	else if (wc->status == IB_WC_WR_FLUSH_ERR)
 		err = -ECONNRESET;
+	else
+		pr_warn_ratelimited("%s: %s (vendor error %#x)\n", qp->conn.device,
+				    ib_wc_status_msg(wc->status), wc->vendor_err);
 	sluice_conn_fail(&qp->conn, err, NULL, 0);
 }
 
@@ -86,7 +92,7 @@ static void sluice_qp_retire(struct sluice_qp *qp, u32 count)
 static void sluice_qp_sent(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct sluice_send_slot *slot = container_of(wc->wr_cqe, struct sluice_send_slot, cqe);
-	struct sluice_qp *qp = wc->qp->qp_context;
+	struct sluice_qp *qp = slot->qp;
 	const struct sluice_conn_ops *ops;
 
 	if (unlikely(wc->status != IB_WC_SUCCESS)) {
@@ -138,7 +144,7 @@ int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc)
 {
 	struct sluice_pool_buffer *pbuf = container_of(wc->wr_cqe, struct sluice_pool_buffer, cqe);
-	struct sluice_qp *qp = wc->qp->qp_context;
+	struct sluice_qp *qp = pbuf->pool->qp ?: wc->qp->qp_context;
 	const struct sluice_conn_ops *ops;
 
 	rcu_read_lock();
@@ -188,13 +194,16 @@ static void sluice_qp_event(struct ib_event *event, void *context)
 
 static void sluice_qp_drained(struct ib_cq *cq, struct ib_wc *wc)
 {
-	complete(&container_of(wc->wr_cqe, struct sluice_qp, drain_cqe)->drained);
+	struct sluice_qp *qp = container_of(wc->wr_cqe, struct sluice_qp, drain_cqe);
+
+	if (atomic_dec_and_test(&qp->markers))
+		wake_up_var(&qp->markers);
 }
 
 static int sluice_qp_create(struct sluice_qp *qp)
 {
-	/* Devices do not tell how much they can send inline, except by refusing. */
-	static const u32 inline_sizes[] = { 192, 96, 48, 0 };
+	/* Devices tell their limit only by refusing; bnxt_re grants more than its 96. */
+	static const u32 inline_sizes[] = { 96, 48, 0 };
 	struct sluice_lane *lane = qp->lane;
 	int i, err;
 
@@ -235,7 +244,6 @@ int sluice_qp_setup(struct sluice_qp *qp)
 	qp->conn.max_frags = min(ibdev->attrs.max_send_sge - 1, SLUICE_PACKET_FRAGS);
 	strscpy(qp->conn.device, dev_name(&ibdev->dev), sizeof(qp->conn.device));
 	qp->drain_cqe.done = sluice_qp_drained;
-	init_completion(&qp->drained);
 	init_completion(&qp->last_wqe);
 
 	err = sluice_lane_join(qp) ?: sluice_qp_create(qp);
@@ -248,39 +256,43 @@ int sluice_qp_setup(struct sluice_qp *qp)
 		return -ENOMEM;
 	for (i = 0; i < SLUICE_SEND_SLOTS; i++) {
 		qp->slots[i].cqe.done = sluice_qp_sent;
+		qp->slots[i].qp = qp;
 		for (j = 0; j < ARRAY_SIZE(qp->slots[i].sge); j++)
 			qp->slots[i].sge[j].lkey = qp->qp->pd->local_dma_lkey;
 	}
-
-	if (qp->lane->pool)
-		return 0;
-	qp->pool = sluice_pool_create(qp->qp->pd, NULL, qp->qp, SLUICE_CONN_DEPTH);
-	return qp->pool ? 0 : -ENOMEM;
+	return 0;
 }
 
-/* Comes as late as it can, because a queue pair that never started needs no draining. */
+/* Comes as late as it can: until then there are no buffers, and nothing to drain. */
 int sluice_qp_start(struct sluice_qp *qp)
 {
 	qp->live = true;
-	return qp->pool ? sluice_pool_post(qp->pool) : 0;
+	if (qp->lane->pool || qp->no_data)
+		return 0;
+	qp->pool = sluice_pool_create(qp->qp->pd, NULL, qp, SLUICE_CONN_DEPTH);
+	return qp->pool ? sluice_pool_post(qp->pool) : -ENOMEM;
 }
 
-static void sluice_qp_await_marker(struct sluice_qp *qp, int post_err)
+/* Waits until the send queue, or else the plain receive queue, has been flushed. */
+static void sluice_qp_flush(struct sluice_qp *qp, bool sends)
 {
-	if (post_err || !wait_for_completion_timeout(&qp->drained, SLUICE_DRAIN_WAIT))
-		pr_warn_ratelimited("%s did not drain a queue pair (%d)\n", qp->conn.device,
-				    post_err ?: -ETIMEDOUT);
-}
-
-static void sluice_qp_drain_sends(struct sluice_qp *qp)
-{
-	struct ib_rdma_wr wr = {
+	struct ib_recv_wr recv = { .wr_cqe = &qp->drain_cqe };
+	struct ib_rdma_wr send = {
 		.wr.wr_cqe = &qp->drain_cqe,
 		.wr.opcode = IB_WR_RDMA_WRITE,
 		.wr.send_flags = IB_SEND_SIGNALED,
 	};
+	int err;
 
-	sluice_qp_await_marker(qp, ib_post_send(qp->qp, &wr.wr, NULL));
+	atomic_inc(&qp->markers);
+	err = sends ? ib_post_send(qp->qp, &send.wr, NULL) : ib_post_recv(qp->qp, &recv, NULL);
+	if (err)
+		atomic_dec(&qp->markers);
+	else if (!wait_var_event_timeout(&qp->markers, !atomic_read(&qp->markers),
+					 SLUICE_DRAIN_WAIT))
+		err = -ETIMEDOUT;
+	if (err)
+		pr_warn_ratelimited("%s did not drain a queue pair (%d)\n", qp->conn.device, err);
 }
 
 static void sluice_qp_halt(struct sluice_qp *qp)
@@ -296,32 +308,30 @@ void sluice_qp_stop_sends(struct sluice_qp *qp)
 	if (qp->completed == qp->posted)
 		return;
 	sluice_qp_halt(qp);
-	sluice_qp_drain_sends(qp);
+	sluice_qp_flush(qp, true);
 	sluice_qp_retire(qp, qp->posted);
 }
 
 static void sluice_qp_drain(struct sluice_qp *qp)
 {
-	struct ib_recv_wr wr = { .wr_cqe = &qp->drain_cqe };
-
 	sluice_qp_halt(qp);
 	if (qp->qp->srq)
 		wait_for_completion_timeout(&qp->last_wqe, SLUICE_LAST_WQE_WAIT);
 	else
-		sluice_qp_await_marker(qp, ib_post_recv(qp->qp, &wr, NULL));
-	sluice_qp_drain_sends(qp);
+		sluice_qp_flush(qp, false);
+	sluice_qp_flush(qp, true);
 }
 
 /* The id is gone, so nothing changes the queue pair's state any more. */
 void sluice_qp_teardown(struct sluice_qp *qp)
 {
-	if (qp->live) {
+	if (qp->live)
 		sluice_qp_drain(qp);
-		/* The poller may still be on its way out of the marker's completion. */
-		synchronize_rcu();
-	}
 	if (qp->qp)
 		ib_destroy_qp(qp->qp);
+	/* The poller may be in the middle of a batch, the more so if the drain failed. */
+	if (qp->live)
+		synchronize_rcu();
 	if (qp->pool)
 		sluice_pool_destroy(qp->pool);
 	kfree(qp->slots);

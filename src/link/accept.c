@@ -202,7 +202,7 @@ static void sluice_knock_work(struct work_struct *work)
 	if (verdict)
 		sluice_accept_refuse(host, knock->conn, verdict);
 	if (query)
-		sluice_conn_close(query, false);
+		sluice_conn_close(query);
 
 	spin_lock(&host->lock);
 	list_del(&knock->node);
@@ -212,14 +212,17 @@ static void sluice_knock_work(struct work_struct *work)
 	kfree(knock);
 }
 
-static bool sluice_knock_fits(struct sluice_host *host, const struct sluice_path *path)
+static bool sluice_knock_fits(struct sluice_host *host, const struct sluice_link_key *key)
 {
 	unsigned int all = 0, same = 0;
 	struct sluice_knock *knock;
 
+	if (host->nr_links >= sluice_setting(host, SLUICE_SET_MAX_LINKS) &&
+	    !sluice_path_is_loopback(&key->path) && !sluice_host_find(host, key))
+		return false;
 	list_for_each_entry(knock, &host->knocks, node) {
 		all++;
-		same += ipv6_addr_equal(&knock->key.path.remote, &path->remote);
+		same += ipv6_addr_equal(&knock->key.path.remote, &key->path.remote);
 	}
 	return !host->stopping && all < SLUICE_MAX_KNOCKS && same < SLUICE_MAX_PEER_KNOCKS;
 }
@@ -245,7 +248,7 @@ static enum sluice_verdict sluice_knock_start(struct sluice_host *host, struct s
 	init_completion(&knock->answered);
 
 	spin_lock(&host->lock);
-	fits = sluice_knock_fits(host, &request->path);
+	fits = sluice_knock_fits(host, &knock->key);
 	if (fits)
 		list_add(&knock->node, &host->knocks);
 	spin_unlock(&host->lock);
@@ -295,9 +298,10 @@ void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request
 		return;
 	}
 
+	if (!verdict && greeting.kind != SLUICE_HELLO)
+		verdict = SLUICE_VERDICT_INVALID;
 	if (!verdict)
-		verdict = greeting.kind == SLUICE_HELLO ?
-			  sluice_knock_start(host, conn, request, &greeting) : SLUICE_VERDICT_INVALID;
+		verdict = sluice_knock_start(host, conn, request, &greeting);
 	if (verdict)
 		sluice_accept_refuse(host, conn, verdict);
 }

@@ -62,11 +62,12 @@ static int sluice_link_read_refusal(struct sluice_link *link, const void *data, 
 static void sluice_link_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
 {
 	struct sluice_link *link = conn->owner;
+	bool passing;
 
 	if (data)
 		err = sluice_link_read_refusal(link, data, len);
-	sluice_link_break(link, err, err == -EBUSY || err == -ETIMEDOUT || err == -ECONNRESET ||
-				     err == -ECONNABORTED);
+	passing = err == -EBUSY || err == -ETIMEDOUT || err == -ECONNRESET || err == -ECONNABORTED;
+	sluice_link_break(link, err, passing);
 }
 
 static const struct sluice_conn_ops sluice_link_conn_ops = {

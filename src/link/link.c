@@ -92,6 +92,7 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *pe
 	link->peer_instance = le64_to_cpu(peer->instance);
 	link->peer_serial = le32_to_cpu(peer->serial);
 	link->probed_at = 0;
+	link->progress_at = jiffies;
 
 	/* Our numbers go on from the last connection's, so that old marks stay behind. */
 	spin_lock_bh(&link->lock);
@@ -116,7 +117,7 @@ void sluice_link_clear(struct sluice_link *link)
 	sluice_receiver_stop(link);
 	sluice_link_ops->broken(link, link->error, link->retry);
 	if (link->conn)
-		sluice_conn_close(link->conn, link->abrupt);
+		sluice_conn_close(link->conn);
 	sluice_sender_stop(link);
 
 	link->redial_at = jiffies + (link->retry ? SLUICE_BACKOFF_MIN << steps : 0);
@@ -153,23 +154,37 @@ static unsigned long sluice_link_silence(struct sluice_link *link, unsigned long
 	return 0;
 }
 
+/* Whether the peer, though it may answer, has taken nothing for the whole timeout. */
+static bool sluice_link_is_stuck(struct sluice_link *link)
+{
+	unsigned long timeout = sluice_setting_jiffies(link->host, SLUICE_SET_TIMEOUT);
+
+	spin_lock_bh(&link->lock);
+	if (link->flow.acked != link->progress ||
+	    (link->flow.acked == link->flow.next && list_empty(&link->tx.turns)))
+		link->progress_at = jiffies;
+	link->progress = link->flow.acked;
+	spin_unlock_bh(&link->lock);
+	return time_after_eq(jiffies, link->progress_at + timeout);
+}
+
 /* Looks after a link that is up. Returns when to look again. */
 static unsigned long sluice_link_watch(struct sluice_link *link)
 {
 	struct sluice_host *host = link->host;
 	unsigned long silence, next, idle = 0;
-	bool awaited, precious;
+	bool stuck, awaited, precious;
 
 	silence = sluice_link_silence(link, &next);
-	awaited = !silence || sluice_link_ops->silent(link, silence);
+	stuck = sluice_link_is_stuck(link);
+	awaited = (!silence && !stuck) || sluice_link_ops->silent(link, silence);
 	if (sluice_host_is_wanted(host))
 		idle = sluice_setting_jiffies(host, SLUICE_SET_LINK_IDLE);
 
 	spin_lock_bh(&link->lock);
 	/* What closed channels left in flight gets the whole timeout. */
 	precious = !sluice_link_is_acked(link, link->tx.precious);
-	if (!awaited && silence >= (precious ? sluice_setting_jiffies(host, SLUICE_SET_TIMEOUT) :
-					       SLUICE_PATIENCE)) {
+	if (!awaited && (stuck || (!precious && silence >= SLUICE_PATIENCE))) {
 		sluice_link_break_locked(link, -ETIMEDOUT, true);
 	} else if (!link->members && !precious && !sluice_flow_owes_ack(&link->flow) &&
 		   time_after_eq(jiffies, link->empty_since + idle)) {

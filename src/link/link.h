@@ -122,6 +122,8 @@ struct sluice_link_key {
  * @peer_serial: likewise
  * @redial_at: no dial before this time
  * @probed_at: when the peer was first asked for an answer that has not come
+ * @progress: how much the peer had acknowledged at the last look
+ * @progress_at: when it last took something, or there was nothing to take
  * @lock: covers the rest, with bottom halves off
  * @state: changed by sluice_link_set_state()
  * @since: when it last changed
@@ -159,6 +161,8 @@ struct sluice_link {
 	u32 peer_serial;
 	unsigned long redial_at;
 	unsigned long probed_at;
+	u32 progress;
+	unsigned long progress_at;
 
 	spinlock_t lock; /* see above */
 	enum sluice_link_state state;

@@ -79,7 +79,8 @@ enum sluice_verdict sluice_greeting_parse(struct sluice_greeting *greeting, cons
 	switch (greeting->kind) {
 	case SLUICE_HELLO:
 	case SLUICE_WELCOME:
-		if (!greeting->credits || le32_to_cpu(greeting->max_packet) < SLUICE_WIRE_MIN_PACKET)
+		if (!greeting->credits ||
+		    le32_to_cpu(greeting->max_packet) < SLUICE_WIRE_MIN_PACKET)
 			return SLUICE_VERDICT_INVALID;
 		return SLUICE_VERDICT_NONE;
 	case SLUICE_QUERY:

@@ -19,7 +19,7 @@
 #define SLUICE_BARE_BATCH	4
 /* What a data frame takes from the window beside its payload. */
 #define SLUICE_FRAME_COST	64
-#define SLUICE_WINDOW_MAX	(1U << 30)
+#define SLUICE_WINDOW_MAX	0x40000000U
 
 enum sluice_greeting_kind {
 	SLUICE_HELLO = 1,

@@ -54,6 +54,13 @@ void sluice_sock_set_remote(struct sock *sk, const struct in6_addr *addr, u16 po
 #endif
 }
 
+static bool sluice_net_has(struct net *net, const struct in6_addr *addr)
+{
+	if (ipv6_addr_v4mapped(addr))
+		return inet_addr_type(net, addr->s6_addr32[3]) == RTN_LOCAL;
+	return IS_ENABLED(CONFIG_IPV6) && ipv6_chk_addr(net, addr, NULL, false);
+}
+
 static bool sluice_device_has(struct net *net, int ifindex, const struct in6_addr *addr)
 {
 	struct net_device *dev;
@@ -193,12 +200,9 @@ int sluice_sock_route(struct sock *sk, const struct sockaddr *addr, int len,
 		return err;
 
 	if (sluice_path_is_loopback(path)) {
-		/* IPv6 routes this, though no answer could ever come back. */
-		if (IS_ENABLED(CONFIG_IPV6) && ipv6_addr_loopback(&path->local) &&
-		    !ipv6_chk_addr(sock_net(sk), &path->remote, NULL, false))
-			return -ENETUNREACH;
-		if (ipv6_addr_v4mapped(&path->remote) &&
-		    inet_addr_type(sock_net(sk), path->remote.s6_addr32[3]) != RTN_LOCAL)
+		/* Routing lets some others through, which TCP's handshake would then stop. */
+		if (!sluice_net_has(sock_net(sk), &path->local) ||
+		    !sluice_net_has(sock_net(sk), &path->remote))
 			return -ENETUNREACH;
 	} else if (sk->sk_bound_dev_if &&
 		   !sluice_device_has(sock_net(sk), sk->sk_bound_dev_if, &path->local)) {

@@ -9,9 +9,6 @@
  */
 #include "internal.h"
 
-/* What a socket can always queue, whatever else its user holds. */
-#define SLUICE_SEND_FLOOR	SZ_16K
-
 static u32 sluice_buffer_limit(int size)
 {
 	return min(size, SLUICE_MAX_BUFFER);
@@ -24,7 +21,7 @@ static bool sluice_window_pay(struct sock *sk, u32 size)
 
 	if (size <= SLUICE_FIRST_WINDOW || more <= 0)
 		return true;
-	if (!sluice_user_may_grow(ssk->payer.user, more) ||
+	if (!sluice_payer_may_promise(&ssk->payer, more) ||
 	    !__sk_mem_schedule(sk, more, SK_MEM_RECV))
 		return false;
 	sk_mem_charge(sk, more);
@@ -62,13 +59,20 @@ void sluice_window_fit(struct sock *sk, u32 bytes)
 		sluice_window_set(sk, ch, 2 * min_t(u32, bytes, SLUICE_MAX_BUFFER));
 }
 
+/* For a program that will not read until more has come, or until it has written. */
+void sluice_window_relieve(struct sock *sk, struct sluice_channel *ch)
+{
+	if (READ_ONCE(ch->starved))
+		sluice_window_set(sk, ch, 2 * ch->window.size);
+}
+
 /* After a read. A window is too small if the sender waited and the reader then ran dry. */
 void sluice_window_tune(struct sock *sk, struct sluice_channel *ch)
 {
-	if (READ_ONCE(ch->starved) && !sluice_channel_unread(ch))
-		sluice_window_set(sk, ch, 2 * ch->window.size);
-	else if (unlikely(ch->window.size > READ_ONCE(sk->sk_rcvbuf)))
+	if (unlikely(ch->window.size > READ_ONCE(sk->sk_rcvbuf)))
 		sluice_window_set(sk, ch, ch->window.size);
+	else if (!sluice_channel_unread(ch))
+		sluice_window_relieve(sk, ch);
 }
 
 int sluice_set_rcvlowat(struct sock *sk, int bytes)

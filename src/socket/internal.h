@@ -131,12 +131,13 @@ int sluice_sock_await_connect(struct sock *sk, long *timeout);
 
 /* listen.c */
 int sluice_sock_listen(struct socket *sock, int backlog);
-int sluice_sock_accept(struct socket *sock, struct socket *newsock, SLUICE_ACCEPT_PARAMS);
+int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, bool kern);
 void sluice_sock_stop_listening(struct sock *sk);
 int sluice_sock_incoming(struct sluice_channel *ch);
 
 /* buffers.c */
 void sluice_window_fit(struct sock *sk, u32 bytes);
+void sluice_window_relieve(struct sock *sk, struct sluice_channel *ch);
 void sluice_window_tune(struct sock *sk, struct sluice_channel *ch);
 void sluice_window_refund(struct sock *sk);
 u32 sluice_send_room(struct sock *sk, struct sluice_channel *ch);

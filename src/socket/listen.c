@@ -142,11 +142,17 @@ static int sluice_listener_wait(struct sock *sk, long timeout)
 
 static struct sock *sluice_listener_spawn(struct sock *listener, struct socket *newsock, bool kern)
 {
+	struct sluice_payer payer;
 	struct sock *sk;
 
-	sk = sk_alloc(sock_net(listener), listener->sk_family, GFP_KERNEL, listener->sk_prot, kern);
-	if (!sk)
+	/* Whoever accepts pays: the listener may be a service manager's. */
+	if (sluice_payer_init(&payer))
 		return NULL;
+	sk = sk_alloc(sock_net(listener), listener->sk_family, GFP_KERNEL, listener->sk_prot, kern);
+	if (!sk) {
+		sluice_payer_release(&payer);
+		return NULL;
+	}
 	sock_init_data(NULL, sk);
 	sk->sk_type = listener->sk_type;
 	sk->sk_destruct = listener->sk_destruct;
@@ -156,24 +162,23 @@ static struct sock *sluice_listener_spawn(struct sock *listener, struct socket *
 		inet_sk(sk)->pinet6 = &((struct sluice_sock6 *)sk)->inet6;
 #endif
 	sluice_sock_setup(sk);
-	sluice_payer_copy(&sluice_sk(sk)->payer, &sluice_sk(listener)->payer);
+	sluice_sk(sk)->payer = payer;
 	sluice_options_inherit(sk, listener);
 	security_sk_clone(listener, sk);
 	sock_graft(sk, newsock);
 	return sk;
 }
 
-int sluice_sock_accept(struct socket *sock, struct socket *newsock, SLUICE_ACCEPT_PARAMS)
+int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, bool kern)
 {
 	struct sock *listener = sock->sk, *sk = NULL;
 	struct sluice_channel *ch = NULL;
 	int err;
 
 	lock_sock(listener);
-	err = sluice_listener_wait(listener,
-				   sock_rcvtimeo(listener, SLUICE_ACCEPT_FLAGS & O_NONBLOCK));
+	err = sluice_listener_wait(listener, sock_rcvtimeo(listener, flags & O_NONBLOCK));
 	if (!err)
-		sk = sluice_listener_spawn(listener, newsock, SLUICE_ACCEPT_KERN);
+		sk = sluice_listener_spawn(listener, newsock, kern);
 	if (sk) {
 		ch = sluice_listener_dequeue(listener);
 	} else if (!err) {
@@ -189,7 +194,7 @@ int sluice_sock_accept(struct socket *sock, struct socket *newsock, SLUICE_ACCEP
 	if (ch->ends.path.scope)
 		sk->sk_bound_dev_if = ch->ends.path.scope;
 	rcu_assign_pointer(sluice_sk(sk)->channel, ch);
-	sluice_channel_adopt(ch, sk);
+	sluice_channel_adopt(ch, sk, &sluice_sk(sk)->payer);
 	sluice_port_inherit(sk, &ch->ends);
 	sluice_window_fit(sk, sk->sk_rcvlowat);
 	newsock->state = SS_CONNECTED;

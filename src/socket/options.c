@@ -129,6 +129,8 @@ static int sluice_get_tcp_option(struct sock *sk, int name, char __user *to, int
 		return -EFAULT;
 	if (len < 0)
 		return -EINVAL;
+	if (option < 0 && name != TCP_INFO)
+		return option;
 
 	if (name == TCP_INFO) {
 		info.tcpi_state = sluice_sk_state(sk);
@@ -136,8 +138,6 @@ static int sluice_get_tcp_option(struct sock *sk, int name, char __user *to, int
 		info.tcpi_rcv_mss = SLUICE_SEGMENT;
 		from = &info;
 		size = sizeof(info);
-	} else if (option < 0) {
-		return option;
 	} else {
 		value = sluice_sk_option(sk, option);
 		if (option == SLUICE_OPT_MAXSEG && !value)

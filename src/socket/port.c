@@ -44,9 +44,11 @@ static bool sluice_port_is_held_by(const struct sock *sk, const struct net *net,
 	return sk->sk_num == port && net_eq(sock_net(sk), net);
 }
 
-static bool sluice_devices_overlap(int a, int b)
+static bool sluice_port_overlaps(const struct sock *sk, const struct sock *other)
 {
-	return !a || !b || a == b;
+	int ours = READ_ONCE(sk->sk_bound_dev_if), theirs = READ_ONCE(other->sk_bound_dev_if);
+
+	return (!ours || !theirs || ours == theirs) && inet_rcv_saddr_equal(sk, other, true);
 }
 
 static bool sluice_port_may_share(const struct sock *sk, const struct sock *other)
@@ -66,9 +68,7 @@ static bool sluice_port_conflicts(struct sluice_bucket *bucket, const struct soc
 		const struct sock *other = &ssk->inet.sk;
 
 		if (other != sk && sluice_port_is_held_by(other, sock_net(sk), port) &&
-		    sluice_devices_overlap(sk->sk_bound_dev_if, READ_ONCE(other->sk_bound_dev_if)) &&
-		    inet_rcv_saddr_equal(sk, other, true) &&
-		    (alone || !sluice_port_may_share(sk, other)))
+		    sluice_port_overlaps(sk, other) && (alone || !sluice_port_may_share(sk, other)))
 			return true;
 	}
 	return false;
@@ -140,7 +140,8 @@ static bool sluice_port_try_ephemeral(struct sock *sk, const struct sluice_endpo
 	for (i = 0; i < span; i++) {
 		u16 port = low + (offset + i) % span;
 
-		if (!inet_is_local_reserved_port(net, port) && sluice_port_try(sk, port, ends, true))
+		if (!inet_is_local_reserved_port(net, port) &&
+		    sluice_port_try(sk, port, ends, true))
 			return true;
 		cond_resched();
 	}

@@ -36,26 +36,32 @@ static struct proto sluice_proto = {
 	.sysctl_wmem = &sluice_no_minimum,
 };
 
-static struct proto_ops sluice_stream_ops __ro_after_init = {
+SLUICE_DEFINE_ACCEPT_OP(sluice_sock_accept)
+
+#define SLUICE_STREAM_OPS				\
+	.owner = THIS_MODULE,				\
+	.connect = sluice_sock_connect,			\
+	.socketpair = sock_no_socketpair,		\
+	.accept = sluice_sock_accept_op,		\
+	.poll = sluice_stream_poll,			\
+	.ioctl = sluice_stream_ioctl,			\
+	.gettstamp = sock_gettstamp,			\
+	.listen = sluice_sock_listen,			\
+	.shutdown = sluice_sock_shutdown,		\
+	.setsockopt = sluice_setsockopt,		\
+	.getsockopt = sluice_getsockopt,		\
+	.sendmsg = sluice_stream_sendmsg,		\
+	.recvmsg = sluice_stream_recvmsg,		\
+	.mmap = sock_no_mmap,				\
+	.set_rcvlowat = sluice_set_rcvlowat,		\
+	SLUICE_SPLICE_EOF_OP
+
+static const struct proto_ops sluice_stream_ops = {
 	.family = PF_INET,
-	.owner = THIS_MODULE,
 	.release = inet_release,
 	.bind = inet_bind,
-	.connect = sluice_sock_connect,
-	.socketpair = sock_no_socketpair,
-	.accept = sluice_sock_accept,
 	.getname = inet_getname,
-	.poll = sluice_stream_poll,
-	.ioctl = sluice_stream_ioctl,
-	.gettstamp = sock_gettstamp,
-	.listen = sluice_sock_listen,
-	.shutdown = sluice_sock_shutdown,
-	.setsockopt = sluice_setsockopt,
-	.getsockopt = sluice_getsockopt,
-	.sendmsg = sluice_stream_sendmsg,
-	.recvmsg = sluice_stream_recvmsg,
-	.mmap = sock_no_mmap,
-	.set_rcvlowat = sluice_set_rcvlowat,
+	SLUICE_STREAM_OPS
 };
 
 static struct inet_protosw sluice_protosw = {
@@ -71,9 +77,16 @@ bool sluice_proto_has_ipv6(void)
 }
 
 #if IS_ENABLED(CONFIG_IPV6)
-/* Copies of the IPv4 ones, with what differs filled in. */
+/* A copy of the IPv4 one, with what differs filled in. */
 static struct proto sluice_proto6;
-static struct proto_ops sluice_stream_ops6 __ro_after_init;
+
+static const struct proto_ops sluice_stream_ops6 = {
+	.family = PF_INET6,
+	.release = inet6_release,
+	.bind = inet6_bind,
+	.getname = inet6_getname,
+	SLUICE_STREAM_OPS
+};
 
 static struct inet_protosw sluice_protosw6 = {
 	.type = SOCK_STREAM,
@@ -84,8 +97,6 @@ static struct inet_protosw sluice_protosw6 = {
 
 static int __init sluice_proto6_init(void)
 {
-	int err;
-
 	if (!sluice_proto_has_ipv6())
 		return 0;
 
@@ -95,27 +106,24 @@ static int __init sluice_proto6_init(void)
 	sluice_proto_set_pinfo(&sluice_proto6, offsetof(struct sluice_sock6, inet6));
 	BUILD_BUG_ON(offsetofend(struct sluice_sock6, inet6) != sizeof(struct sluice_sock6));
 
-	sluice_stream_ops6 = sluice_stream_ops;
-	sluice_stream_ops6.family = PF_INET6;
-	sluice_stream_ops6.release = inet6_release;
-	sluice_stream_ops6.bind = inet6_bind;
-	sluice_stream_ops6.getname = inet6_getname;
-
-	err = proto_register(&sluice_proto6, true);
-	if (err)
-		return err;
-	err = inet6_register_protosw(&sluice_protosw6);
-	if (err)
-		proto_unregister(&sluice_proto6);
-	return err;
+	return proto_register(&sluice_proto6, true);
 }
 
 static void sluice_proto6_exit(void)
 {
+	if (sluice_proto_has_ipv6())
+		proto_unregister(&sluice_proto6);
+}
+
+static void sluice_proto6_offer(bool offer)
+{
 	if (!sluice_proto_has_ipv6())
 		return;
-	inet6_unregister_protosw(&sluice_protosw6);
-	proto_unregister(&sluice_proto6);
+	/* This fails only for an unknown type, or for TCP's own protocol number. */
+	if (offer)
+		WARN_ON(inet6_register_protosw(&sluice_protosw6));
+	else
+		inet6_unregister_protosw(&sluice_protosw6);
 }
 #else
 static int __init sluice_proto6_init(void)
@@ -126,6 +134,10 @@ static int __init sluice_proto6_init(void)
 static void sluice_proto6_exit(void)
 {
 }
+
+static void sluice_proto6_offer(bool offer)
+{
+}
 #endif
 
 int __init sluice_proto_init(void)
@@ -134,23 +146,28 @@ int __init sluice_proto_init(void)
 
 	for (i = 0; i < ARRAY_SIZE(sluice_memory_limits); i++)
 		sluice_memory_limits[i] = totalram_pages() / 4;
-	sluice_ops_set_splice_eof(&sluice_stream_ops, sluice_stream_splice_eof);
 
 	err = proto_register(&sluice_proto, true);
 	if (err)
 		return err;
 	err = sluice_proto6_init();
-	if (err) {
+	if (err)
 		proto_unregister(&sluice_proto);
-		return err;
-	}
-	inet_register_protosw(&sluice_protosw);
-	return 0;
+	return err;
+}
+
+/* Lets programs make sockets, or stops that. */
+void sluice_proto_offer(bool offer)
+{
+	if (offer)
+		inet_register_protosw(&sluice_protosw);
+	else
+		inet_unregister_protosw(&sluice_protosw);
+	sluice_proto6_offer(offer);
 }
 
 void sluice_proto_exit(void)
 {
-	inet_unregister_protosw(&sluice_protosw);
 	sluice_proto6_exit();
 	proto_unregister(&sluice_proto);
 }

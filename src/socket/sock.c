@@ -12,7 +12,7 @@
 
 static int sluice_sock_tcp_state(const struct sluice_channel *ch)
 {
-	if (ch->error || (ch->eof && ch->fin_sent))
+	if (ch->error || (ch->state == SLUICE_CHANNEL_ENDED && ch->fin_sent))
 		return TCP_CLOSE;
 	if (!ch->connected)
 		return TCP_SYN_SENT;
@@ -99,8 +99,7 @@ int sluice_sock_init(struct sock *sk)
 	sluice_options_init(sk);
 	sk->sk_rcvbuf = sluice_setting(host, SLUICE_SET_RCVBUF);
 	sk->sk_sndbuf = sluice_setting(host, SLUICE_SET_SNDBUF);
-	/* The real user, as for other limits: a set-uid program must not spend root's. */
-	return sluice_payer_init(&sluice_sk(sk)->payer, current_uid());
+	return sluice_payer_init(&sluice_sk(sk)->payer);
 }
 
 void sluice_sock_destroy(struct sock *sk)

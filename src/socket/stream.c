@@ -8,8 +8,10 @@
 
 static bool sluice_stream_can_send(struct sock *sk, u32 unused)
 {
-	return (sluice_sk_shutdown(sk) & SEND_SHUTDOWN) ||
-	       sluice_send_is_ready(sk, sluice_sk_channel(sk));
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+
+	return (sluice_sk_shutdown(sk) & SEND_SHUTDOWN) || READ_ONCE(ch->starved) ||
+	       sluice_send_is_ready(sk, ch);
 }
 
 /* Queues all of @msg, or returns why it stopped. */
@@ -41,6 +43,7 @@ static int sluice_stream_send(struct sock *sk, struct msghdr *msg, long timeout)
 
 		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, sk);
 		sluice_channel_flush(ch);
+		sluice_window_relieve(sk, ch);
 		/* Also arms the wake-up that edge-triggered polls need after EAGAIN. */
 		if (sluice_send_is_ready(sk, ch))
 			continue;
@@ -215,12 +218,15 @@ int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg
 
 	lock_sock(sk);
 	ch = sluice_sk_channel(sk);
-	if (ch && cmd == SIOCINQ)
+	if (ch && cmd == SIOCINQ) {
 		value = sluice_channel_unread(ch);
-	else if (ch && cmd == SIOCOUTQ)
+		if (sk->sk_userlocks & SOCK_RCVBUF_LOCK)
+			sluice_window_relieve(sk, ch);
+	} else if (ch && cmd == SIOCOUTQ) {
 		value = sluice_channel_undelivered(ch);
-	else if (ch && cmd == SIOCOUTQNSD)
+	} else if (ch && cmd == SIOCOUTQNSD) {
 		value = sluice_channel_unsent(ch);
+	}
 	release_sock(sk);
 	return put_user(value, (int __user *)arg);
 }

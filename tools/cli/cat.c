@@ -21,6 +21,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -57,6 +58,7 @@ struct options {
 struct direction {
 	int from, to;
 	const char *from_name, *to_name;
+	bool then_shut_down;
 	atomic_ullong bytes;
 	pthread_t thread;
 };
@@ -233,7 +235,10 @@ static void *copy(void *arg)
 		}
 	}
 	free(buffer);
-	if (way->to == connection)
+	/* Some file systems report a failed write only here. */
+	if (way->to != connection && close(dup(way->to)))
+		fail(way->to_name, errno);
+	if (way->then_shut_down)
 		shutdown(connection, SHUT_WR);
 	return NULL;
 }
@@ -292,17 +297,27 @@ static bool delivered(void)
 	return !left;
 }
 
-static void transfer(bool quiet)
+static bool input_is_null(void)
 {
-	bool receive_only = isatty(STDIN_FILENO) && !isatty(STDOUT_FILENO);
+	struct stat input, null;
+
+	return !fstat(STDIN_FILENO, &input) && !stat("/dev/null", &null) &&
+	       S_ISCHR(input.st_mode) && input.st_rdev == null.st_rdev;
+}
+
+static void transfer(const struct options *options)
+{
+	bool receive_only = input_is_null() || (isatty(STDIN_FILENO) && !isatty(STDOUT_FILENO));
+	/* Such a listener ends its half last, which tells the sender that all was written. */
+	bool confirm = receive_only && options->listen;
 	struct direction ways[] = {
 		{ .from = receive_only ? -1 : STDIN_FILENO, .from_name = "standard input",
-		  .to = connection, .to_name = "connection" },
+		  .to = connection, .to_name = "connection", .then_shut_down = !confirm },
 		{ .from = connection, .from_name = "connection",
-		  .to = STDOUT_FILENO, .to_name = "standard output" },
+		  .to = STDOUT_FILENO, .to_name = "standard output", .then_shut_down = confirm },
 	};
 	/* A line that redraws itself would garble what is typed or printed there. */
-	bool progress = !quiet && isatty(STDERR_FILENO) &&
+	bool progress = !options->quiet && isatty(STDERR_FILENO) &&
 			!(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO));
 	double start = now();
 
@@ -424,11 +439,8 @@ int cat_main(int argc, char **argv)
 		announce("connected with", connection, true);
 
 	reset_on_close(true);
-	transfer(options.quiet);
+	transfer(&options);
 	reset_on_close(false);
 	close(connection);
-	/* Some file systems report a failed write only here. */
-	if (close(STDOUT_FILENO))
-		fail("standard output", errno);
 	return EXIT_SUCCESS;
 }

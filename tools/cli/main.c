@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The sluice command: finds the subcommand. */
 #include <err.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli.h"
 
@@ -44,10 +46,22 @@ static int dispatch(int argc, char **argv)
 	usage_error(NULL, "unknown command '%s'", argv[1]);
 }
 
+/* Or a socket would get the number of a closed one, and be read as input or get messages. */
+static void fill_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		/* Read-only, so that output which has nowhere to go is an error. */
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+			err(EXIT_FAILURE, "/dev/null");
+	}
+}
+
 int main(int argc, char **argv)
 {
-	int status = dispatch(argc, argv);
+	int status;
 
+	fill_standard_descriptors();
+	status = dispatch(argc, argv);
 	if (fflush(stdout) || ferror(stdout))
 		err(EXIT_FAILURE, "standard output");
 	return status;

@@ -2,6 +2,7 @@
 # shellcheck shell=bash
 # Shared by the scripts in this folder.
 
+# shellcheck disable=SC2034 # used where this is sourced
 cache=${SLUICE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sluice}
 
 say()
