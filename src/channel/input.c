@@ -144,7 +144,7 @@ static enum sluice_fault sluice_channel_on_data(struct sluice_channel *ch,
 	sluice_window_receive(&ch->window, frame->len);
 	ch->used = min(ch->used + frame->len, ch->window.size);
 	/* Growth costs us memory, so the peer's word alone is not enough. */
-	if ((frame->flags & SLUICE_DATA_STARVED) && ch->used >= ch->window.size / 2)
+	if ((frame->flags & SLUICE_DATA_STARVED) && ch->used >= ch->window.size / 4)
 		WRITE_ONCE(ch->starved, true);
 	sluice_channel_count(ch, SLUICE_COUNT_BYTES_RECEIVED, frame->len);
 	ch->events |= SLUICE_EVENT_DATA;

@@ -149,17 +149,20 @@ void sluice_payer_copy(struct sluice_payer *to, const struct sluice_payer *from)
 void sluice_payer_release(struct sluice_payer *payer)
 {
 	struct sluice_user *user = payer->user;
+	bool last;
 
 	if (!user)
 		return;
 	mem_cgroup_put(payer->memcg);
 	*payer = (struct sluice_payer) {};
+	if (refcount_dec_not_one(&user->ref))
+		return;
 
-	local_bh_disable();
-	if (refcount_dec_and_lock(&user->ref, &sluice_users_lock)) {
+	spin_lock_bh(&sluice_users_lock);
+	last = refcount_dec_and_test(&user->ref);
+	if (last)
 		hash_del(&user->node);
-		spin_unlock(&sluice_users_lock);
+	spin_unlock_bh(&sluice_users_lock);
+	if (last)
 		sluice_user_free(user);
-	}
-	local_bh_enable();
 }

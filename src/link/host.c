@@ -58,29 +58,30 @@ struct sluice_link *sluice_host_find(struct sluice_host *host, const struct slui
 	return NULL;
 }
 
-/* Finds or makes a link. On success, returns with the host's lock held. */
-static struct sluice_link *sluice_host_lock_link(struct sluice_host *host,
-						 const struct sluice_link_key *key)
+/* Finds or makes a link, and has @hold keep it alive before anybody can retire it. */
+static struct sluice_link *sluice_host_hold_link(struct sluice_host *host,
+						 const struct sluice_link_key *key,
+						 void (*hold)(struct sluice_link *link))
 {
 	struct sluice_link *link, *fresh = NULL;
 
-	for (;;) {
+	do {
 		spin_lock(&host->lock);
 		link = sluice_host_find(host, key);
-		if (link || fresh)
-			break;
+		if (!link && fresh) {
+			swap(link, fresh);
+			get_net(host->net);
+			hash_add(host->links, &link->node, sluice_path_hash(&key->path));
+			host->nr_links++;
+		}
+		if (link)
+			hold(link);
 		spin_unlock(&host->lock);
-		fresh = sluice_link_alloc(host, key);
-		if (!fresh)
-			return NULL;
-	}
 
-	if (!link) {
-		get_net(host->net);
-		hash_add(host->links, &fresh->node, sluice_path_hash(&key->path));
-		host->nr_links++;
-		return fresh;
-	}
+		if (!link)
+			fresh = sluice_link_alloc(host, key);
+	} while (!link && fresh);
+
 	if (fresh)
 		sluice_link_put(fresh);
 	return link;
@@ -117,32 +118,24 @@ static u8 sluice_host_choose_slot(struct sluice_host *host, const struct sluice_
 struct sluice_link *sluice_link_join(struct sluice_host *host, const struct sluice_path *path)
 {
 	struct sluice_link_key key = { .path = *path };
-	struct sluice_link *link;
 
 	if (sluice_path_is_loopback(path))
 		key.path = (struct sluice_path) { IN6ADDR_LOOPBACK_INIT, IN6ADDR_LOOPBACK_INIT };
 	key.slot = sluice_host_choose_slot(host, &key.path);
+	return sluice_host_hold_link(host, &key, sluice_link_join_this);
+}
 
-	link = sluice_host_lock_link(host, &key);
-	if (!link)
-		return NULL;
-	sluice_link_join_this(link);
-	spin_unlock(&host->lock);
-	return link;
+static void sluice_link_pin(struct sluice_link *link)
+{
+	spin_lock_bh(&link->lock);
+	link->pins++;
+	spin_unlock_bh(&link->lock);
 }
 
 /* Finds or makes a link, and keeps it from dying until sluice_host_unpin(). */
 struct sluice_link *sluice_host_pin(struct sluice_host *host, const struct sluice_link_key *key)
 {
-	struct sluice_link *link = sluice_host_lock_link(host, key);
-
-	if (!link)
-		return NULL;
-	spin_lock_bh(&link->lock);
-	link->pins++;
-	spin_unlock_bh(&link->lock);
-	spin_unlock(&host->lock);
-	return link;
+	return sluice_host_hold_link(host, key, sluice_link_pin);
 }
 
 void sluice_host_unpin(struct sluice_link *link)

@@ -68,8 +68,9 @@ static bool sluice_sender_may_fill(struct sluice_link *link)
 		return true;
 	if (tx->waiting < SLUICE_WORTH_SENDING)
 		return false;
-	return time_after(jiffies, tx->shared_until) ||
-	       tx->offset - sluice_sender_slot(tx, tx->flying)->offset < SLUICE_SHARED_CAP;
+	if (list_is_singular(&tx->turns) && time_after(jiffies, tx->shared_until))
+		return true;
+	return tx->offset - sluice_sender_slot(tx, tx->flying)->offset < SLUICE_SHARED_CAP;
 }
 
 void sluice_sender_forget(struct sluice_link *link, struct sluice_member *member)
