@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The wire format: its bytes, and what the parsers refuse. */
+#include <kunit/test.h>
+
+#include "link/wire.h"
+
+static const u8 data_frame[] = {
+	3, 1, 0, 0, 0x04, 0x03, 0x02, 0x81, 0x08, 0x07, 0x06, 0x05, 2, 0, 0, 0, 'h', 'i',
+};
+
+static void stream_wire_frame_bytes(struct kunit *test)
+{
+	struct sluice_frame_header header;
+	struct sluice_frame frame;
+
+	KUNIT_ASSERT_EQ(test, sluice_frame_parse(&frame, data_frame, sizeof(data_frame)),
+			SLUICE_OK);
+	KUNIT_EXPECT_EQ(test, frame.type, SLUICE_FRAME_DATA);
+	KUNIT_EXPECT_EQ(test, frame.flags, SLUICE_DATA_STARVED);
+	KUNIT_EXPECT_EQ(test, frame.channel, 0x81020304);
+	KUNIT_EXPECT_EQ(test, frame.window, 0x05060708);
+	KUNIT_EXPECT_EQ(test, frame.len, 2);
+	KUNIT_EXPECT_MEMEQ(test, frame.payload, "hi", 2);
+
+	sluice_frame_encode(&header, &frame);
+	KUNIT_EXPECT_MEMEQ(test, &header, data_frame, sizeof(header));
+}
+
+static void stream_wire_bad_frames(struct kunit *test)
+{
+	static const struct {
+		u8 offset, value;
+		enum sluice_fault fault;
+	} cases[] = {
+		{ 0, 0, SLUICE_FAULT_FRAME_TYPE },
+		{ 0, SLUICE_FRAME_RESET + 1, SLUICE_FAULT_FRAME_TYPE },
+		{ 0, SLUICE_FRAME_FIN, SLUICE_FAULT_RESERVED },
+		{ 0, SLUICE_FRAME_RESET, SLUICE_FAULT_FRAME_SIZE },
+		{ 1, 2, SLUICE_FAULT_RESERVED },
+		{ 3, 1, SLUICE_FAULT_RESERVED },
+		{ 12, 0, SLUICE_FAULT_FRAME_SIZE },
+		{ 12, 3, SLUICE_FAULT_TRUNCATED },
+		{ 15, 0xff, SLUICE_FAULT_TRUNCATED },
+	};
+	u8 bytes[sizeof(data_frame)];
+	struct sluice_frame frame;
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(cases); i++) {
+		memcpy(bytes, data_frame, sizeof(bytes));
+		bytes[cases[i].offset] = cases[i].value;
+		KUNIT_EXPECT_EQ_MSG(test, sluice_frame_parse(&frame, bytes, sizeof(bytes)),
+				    cases[i].fault, "case %d", i);
+	}
+	for (i = 0; i < sizeof(data_frame); i++)
+		KUNIT_EXPECT_EQ(test, sluice_frame_parse(&frame, data_frame, i),
+				SLUICE_FAULT_TRUNCATED);
+}
+
+static void stream_wire_greetings(struct kunit *test)
+{
+	static const u8 hello[56] = {
+		'S', 'L', 'C', 'E', 1, 1, SLUICE_HELLO, [37] = 0x10, [40] = 1, [42] = 15,
+	};
+	static const struct {
+		u8 offset, value;
+		enum sluice_verdict verdict;
+	} cases[] = {
+		{ 0, 's', SLUICE_VERDICT_INVALID },
+		{ 4, 0, SLUICE_VERDICT_INVALID },
+		{ 4, 200, SLUICE_VERDICT_NONE },	/* newer, and still speaks ours */
+		{ 6, 0, SLUICE_VERDICT_INVALID },
+		{ 24, 0xff, SLUICE_VERDICT_NONE },	/* features that we lack */
+		{ 37, 0x0f, SLUICE_VERDICT_INVALID },
+		{ 40, 0, SLUICE_VERDICT_INVALID },
+		{ 42, 16, SLUICE_VERDICT_INVALID },
+		{ 55, 1, SLUICE_VERDICT_NONE },		/* padding */
+	};
+	struct sluice_greeting greeting;
+	u8 bytes[sizeof(hello)];
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(cases); i++) {
+		memcpy(bytes, hello, sizeof(bytes));
+		bytes[cases[i].offset] = cases[i].value;
+		KUNIT_EXPECT_EQ_MSG(test, sluice_greeting_parse(&greeting, bytes, sizeof(bytes)),
+				    cases[i].verdict, "case %d", i);
+	}
+	for (i = 0; i < sizeof(greeting); i++)
+		KUNIT_EXPECT_EQ(test, sluice_greeting_parse(&greeting, hello, i),
+				SLUICE_VERDICT_INVALID);
+
+	/* Eight bytes are enough to tell that the versions do not meet. */
+	memcpy(bytes, "SLCE\x03\x02\x00", 8);
+	KUNIT_EXPECT_EQ(test, sluice_greeting_parse(&greeting, bytes, 8), SLUICE_VERDICT_VERSION);
+	KUNIT_EXPECT_EQ(test, greeting.min_version, 2);
+}
+
+static struct kunit_case cases[] = {
+	KUNIT_CASE(stream_wire_frame_bytes),
+	KUNIT_CASE(stream_wire_bad_frames),
+	KUNIT_CASE(stream_wire_greetings),
+	{}
+};
+
+static struct kunit_suite suite = { .name = "sluice_wire", .test_cases = cases };
+
+kunit_test_suite(suite);

@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Usage, in the guests: sluice-test [--list] [--tcp] [--fabric] debug|normal|full [WORD]
+ * Runs the tests whose names contain WORD, and prints "ok" or "not ok" for each.
+ * --tcp adds the runs on TCP, and --fabric leaves out the ANY_FABRIC tests.
+ */
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <time.h>
+
+#include "harness.h"
+
+#define CONTROL_IP	"10.0.0.1"
+#define CONTROL_PORT	7000
+#define PATIENCE_MS	20000
+#define RXE_COUNTERS	"/sys/class/infiniband/%s/ports/1/hw_counters/"
+
+bool server, client;
+int protocol;
+
+static enum { SIZE_DEBUG, SIZE_NORMAL, SIZE_FULL } size;
+static struct test *tests, **last_test = &tests;
+static int control = -1;
+static const char *running = "harness";
+
+/* What a test leaves for the harness, across the fork. */
+static struct {
+	atomic_long verified;
+	int undos;
+	char undo[16][256];
+} *shared;
+
+void test_register(struct test *test)
+{
+	*last_test = test;
+	last_test = &test->next;
+}
+
+void fail_at(const char *file, int line, const char *format, ...)
+{
+	char text[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	dprintf(STDERR_FILENO, "# %s: %s:%d: %s\n", running, file, line, text);
+	_exit(EXIT_FAILURE);
+}
+
+long check_ok(const char *file, int line, const char *what, long result)
+{
+	if (result < 0)
+		fail_at(file, line, "%s: %s", what, strerrorname_np(errno));
+	return result;
+}
+
+void check_fails(const char *file, int line, const char *what, long result, int error)
+{
+	if (result != -1)
+		fail_at(file, line, "%s is %ld, not %s", what, result, strerrorname_np(error));
+	if (errno != error)
+		fail_at(file, line, "%s: %s, not %s", what, strerrorname_np(errno),
+			strerrorname_np(error));
+}
+
+void check_range(const char *file, int line, const char *what, long value, long low, long high)
+{
+	if (value < low || value > high)
+		fail_at(file, line, "%s is %ld%s%s, not from %ld to %ld", what, value,
+			value == -1 ? " with " : "", value == -1 ? strerrorname_np(errno) : "", low,
+			high);
+}
+
+void check_patience(const char *file, int line, const char *what, long *since)
+{
+	if (!*since)
+		*since = now_ms();
+	else if (now_ms() - *since > PATIENCE_MS)
+		fail_at(file, line, "%s never came true", what);
+	sleep_ms(10);
+}
+
+long exchange(long value)
+{
+	ssize_t len;
+
+	if (TEMP_FAILURE_RETRY(send(control, &value, sizeof(value), MSG_NOSIGNAL)) < 0)
+		FAIL("the other guest has given up");
+	len = TEMP_FAILURE_RETRY(recv(control, &value, sizeof(value), MSG_WAITALL));
+	if (len != sizeof(value))
+		FAIL("the other guest has given up");
+	return value;
+}
+
+long scaled(long debug, long normal, long full)
+{
+	return size == SIZE_DEBUG ? debug : size == SIZE_NORMAL ? normal : full;
+}
+
+long now_ms(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
+void sleep_ms(long ms)
+{
+	struct timespec left = { ms / 1000, ms % 1000 * 1000000 };
+
+	TEMP_FAILURE_RETRY(nanosleep(&left, &left));
+}
+
+void note(const char *format, ...)
+{
+	char text[256];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	dprintf(STDOUT_FILENO, "note %s [%s]: %s\n", running,
+		protocol == IPPROTO_TCP ? "tcp" : "sluice", text);
+}
+
+void undo(const char *format, ...)
+{
+	va_list args;
+
+	CHECK(shared->undos < COUNT(shared->undo));
+	va_start(args, format);
+	vsnprintf(shared->undo[shared->undos++], sizeof(shared->undo[0]), format, args);
+	va_end(args);
+}
+
+void count_verified(size_t bytes)
+{
+	shared->verified += bytes;
+}
+
+static long rxe_packets(const char *device)
+{
+	char path[128];
+
+	/* Or a short test would read the value cached at its start. */
+	snprintf(path, sizeof(path), RXE_COUNTERS "lifespan", device);
+	write_text(path, "0");
+	snprintf(path, sizeof(path), RXE_COUNTERS "rcvd_pkts", device);
+	return read_number(path);
+}
+
+/* At least as many bytes as the RDMA devices have received. siw has no counters of its own. */
+static long device_bytes(void)
+{
+	if (uses_siw())
+		return read_number("/sys/class/net/eth0/statistics/rx_bytes") +
+		       read_number("/sys/class/net/eth1/statistics/rx_bytes");
+	return 4096 * (rxe_packets("rxe0") + rxe_packets("rxe1"));
+}
+
+static _Noreturn void run_child(const struct test *test)
+{
+	setpgid(0, 0);
+	srandom(server ? 1 : 2);
+	meet();
+	test->run();
+	/* Sockets stay open until both are done, so that a close surprises nobody. */
+	meet();
+	_exit(EXIT_SUCCESS);
+}
+
+static void open_control(void)
+{
+	static int listener = -1;
+
+	protocol = IPPROTO_TCP;
+	if (server) {
+		if (listener < 0) {
+			listener = new_socket(CONTROL_IP, SOCK_CLOEXEC);
+			set_int(listener, SOL_SOCKET, SO_REUSEADDR, 1);
+			OK(bind_to(listener, CONTROL_IP, CONTROL_PORT));
+			OK(listen(listener, 1));
+		}
+		control = OK(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+	} else {
+		control = new_socket(CONTROL_IP, SOCK_CLOEXEC);
+		EVENTUALLY(!connect_to(control, CONTROL_IP, CONTROL_PORT));
+	}
+	set_int(control, IPPROTO_TCP, TCP_NODELAY, 1);
+	meet();
+}
+
+/* Returns once nothing of the test is left, since its sockets would hold ports and the module. */
+static bool await_test(pid_t child)
+{
+	struct pollfd ends[] = {
+		{ .fd = OK(pidfd_open(child, 0)), .events = POLLIN },
+		{ .fd = control, .events = POLLRDHUP },
+	};
+	int status;
+
+	/* A test whose other half has ended will not wait long for anything that comes. */
+	if (!OK(poll(ends, 2, scaled(120, 120, 900) * 1000)) || !OK(poll(ends, 1, 10000)))
+		printf("# %s: out of time\n", running);
+	close(ends[0].fd);
+	close(control);
+	kill(-child, SIGKILL);
+	OK(waitpid(child, &status, 0));
+	while (waitpid(-child, NULL, 0) > 0)
+		;
+	return !status;
+}
+
+static bool run_test(const struct test *test, int test_protocol, bool list)
+{
+	const char *label = test_protocol == IPPROTO_TCP ? "tcp" : "sluice";
+	long start = now_ms(), before;
+	pid_t child;
+	bool ok;
+
+	if (list)
+		return printf("%s [%s]\n", test->name, label);
+
+	open_control();
+	protocol = test_protocol;
+	running = test->name;
+	memset(shared, 0, sizeof(*shared));
+	before = device_bytes();
+	child = OK(fork());
+	if (!child)
+		run_child(test);
+
+	ok = await_test(child);
+	if (ok && protocol == IPPROTO_SLUICE && !(test->flags & LOCALHOST) &&
+	    device_bytes() - before < shared->verified) {
+		printf("# %s: its data did not cross the RDMA device\n", running);
+		ok = false;
+	}
+	while (shared->undos)
+		ok &= !shell("%s", shared->undo[--shared->undos]);
+	printf("%s %s [%s] %ld ms\n", ok ? "ok" : "not ok", test->name, label, now_ms() - start);
+	return ok;
+}
+
+int main(int argc, char **argv)
+{
+	const char *guest = getenv("GUEST"), *word;
+	bool list = false, tcp = false, ok = true;
+	unsigned int unfit = 0;
+
+	for (; argc > 1 && argv[1][0] == '-'; argc--, argv++) {
+		list |= !strcmp(argv[1], "--list");
+		tcp |= !strcmp(argv[1], "--tcp");
+		unfit |= strcmp(argv[1], "--fabric") ? 0 : ANY_FABRIC;
+	}
+	if (argc < 2 || (!list && !guest))
+		FAIL("usage: sluice-test [--list] [--tcp] [--fabric] debug|normal|full [WORD]");
+	size = !strcmp(argv[1], "debug") ? SIZE_DEBUG :
+	       !strcmp(argv[1], "full") ? SIZE_FULL : SIZE_NORMAL;
+	unfit |= size == SIZE_DEBUG ? DEBIAN_KERNEL : DEBUG_KERNEL;
+	word = argc > 2 ? argv[2] : "";
+	server = guest && !strcmp(guest, "1");
+	client = !server;
+
+	setlinebuf(stdout);
+	OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
+	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+		      -1, 0);
+	CHECK(shared != MAP_FAILED);
+	pattern(0);
+
+	for (const struct test *test = tests; test; test = test->next) {
+		if (!strstr(test->name, word) || (test->flags & unfit))
+			continue;
+		if (tcp && (test->flags & TCP_TOO))
+			ok &= run_test(test, IPPROTO_TCP, list);
+		ok &= run_test(test, IPPROTO_SLUICE, list);
+	}
+	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
