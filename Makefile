@@ -14,6 +14,8 @@ user_cflags = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror -Iinclude/uapi $(CF
 cli_sources := $(wildcard tools/cli/*.c)
 test_sources := $(wildcard tests/system/*.c)
 uapi := include/uapi/linux/sluice.h
+# Type information is optional, and headers that were only unpacked do not bring its tool.
+no_btf = $(if $(shell command -v pahole),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
 .PHONY: all module tools test-tools demo test test-full lint clean
 
@@ -21,7 +23,7 @@ all: module tools
 
 module:
 	@test -d $(KDIR) || { echo "no kernel headers in $(KDIR): install them or set KDIR" >&2; exit 1; }
-	$(MAKE) -C $(KDIR) M=$(CURDIR) modules
+	$(MAKE) -C $(KDIR) M=$(CURDIR) $(no_btf) modules
 
 tools: build/bin/sluice
 
