@@ -2,14 +2,46 @@
 
 obj-m := sluice.o
 
-sluice-y := $(addprefix src/, main.o counters.o settings.o \
+# trace.o is last, since it redefines the tracepoints' macros.
+parts := $(addprefix src/, main.o counters.o prefixes.o settings.o \
 	$(addprefix dev/, device.o) \
+	$(addprefix dev/ring/, attach.o complete.o file.o grant.o job.o receive.o \
+		regions.o remote.o report.o ring.o run.o serve.o streak.o submit.o) \
+	$(addprefix dual/, absent.o connect.o destinations.o dual.o fallback.o listen.o \
+		ops.o) \
 	$(addprefix socket/, address.o buffers.o connect.o listen.o options.o \
-		port.o proto.o sock.o stream.o) \
-	$(addprefix channel/, channel.o data.o input.o output.o payer.o queue.o) \
-	$(addprefix link/, accept.o dial.o flow.o host.o link.o receive.o send.o \
-		service.o wire.o) \
-	$(addprefix fabric/, cm.o conn.o device.o listener.o loop.o pool.o qp.o))
+		port.o proto.o sock.o stream.o tap.o wait.o) \
+	$(addprefix socket/message/, budget.o contact.o endpoint.o events.o fetch.o \
+		flush.o ioctl.o mailbox.o peer.o receive.o reserve.o send.o tap.o) \
+	$(addprefix memory/, access.o binding.o bridge.o call.o grant.o initiator.o \
+		permit.o region.o) \
+	$(addprefix channel/, channel.o data.o framer.o grant.o input.o link_events.o \
+		message.o output.o parcel.o payer.o queue.o receipt.o share.o) \
+	$(addprefix link/, accept.o attempt.o dial.o flow.o host.o keep.o link.o \
+		paths.o receive.o report.o resume.o send.o service.o side.o table.o \
+		watch.o wire.o) \
+	$(addprefix fabric/, cm.o conn.o device.o listener.o loop.o mover.o poll.o \
+		pool.o qp.o slow.o) \
+	trace.o)
+
+# SLUICE_INJECT=y lets tests fail the calls and the queue pairs of the objects above.
+ifeq ($(SLUICE_INJECT),y)
+$(foreach object,$(parts),$(eval CFLAGS_$(object) += -include $(src)/tests/inject/calls.h))
+sluice-y := $(parts) tests/inject/breaker.o tests/inject/garbler.o tests/inject/sites.o
+LDFLAGS_sluice.o := -T $(src)/tests/inject/sites.lds
+else
+# As one unit they build ten times as fast, and calls between the layers can be inlined.
+sluice-y := sluice-all.o
+endif
+
+# The sum is for srcversion, which would not see the parts.
+filechk_all = printf '\#include "%s"\n' $(parts:.o=.c); \
+	echo "\#define SLUICE_SUM $$(cd $(src) && cat $(parts:.o=.c) | cksum)"
+
+$(obj)/sluice-all.c: FORCE
+	$(call filechk,all)
+
+$(obj)/sluice-all.o: $(obj)/sluice-all.c
 
 # SLUICE_KUNIT=y links the KUnit suites in. They run when the module loads.
 sluice-$(SLUICE_KUNIT) += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/kunit/*.c))
@@ -17,8 +49,19 @@ sluice-$(SLUICE_KUNIT) += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/kuni
 ccflags-y := -I$(src)/src -I$(src)/include/uapi -I$(obj)/src/compat \
 	'-Dpr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
 
+# A vendor's OFED replaces the kernel's RDMA modules, so its headers and symbol versions count.
+OFED_DIR ?= $(firstword $(wildcard $(addprefix /usr/src/ofa_kernel/, \
+	$(shell uname -m)/$(KERNELRELEASE) $(KERNELRELEASE))))
+ifneq ($(OFED_DIR),)
+$(foreach file, Module.symvers include/rdma/ib_verbs.h, $(if $(wildcard $(OFED_DIR)/$(file)),, \
+	$(error OFED_DIR has no $(file): $(OFED_DIR))))
+NOSTDINC_FLAGS += -I$(OFED_DIR)/include -I$(OFED_DIR)/include/uapi
+ccflags-y += $(addprefix -include ,$(wildcard $(OFED_DIR)/include/linux/compat-2.6.h))
+KBUILD_EXTRA_SYMBOLS += $(OFED_DIR)/Module.symvers
+endif
+
 # Distributions backport freely, so ask the compiler and not the version number.
-probes := ACCEPT_ARG IPV6_PINFO_OFFSET SPLICE_EOF SYSCTL_SIZE
+probes := ACCEPT_ARG IPV6_PINFO_OFFSET SPLICE_EOF SYSCTL_CONST SYSCTL_SIZE
 
 quiet_cmd_probe = PROBE   $@
       cmd_probe = for probe in $(probes); do \
@@ -34,4 +77,4 @@ $(obj)/src/compat/probed.h: $(src)/src/compat/probe.c $(objtree)/include/generat
 
 $(addprefix $(obj)/, $(sluice-y)): $(obj)/src/compat/probed.h
 targets += src/compat/probed.h
-clean-files += src/compat/probed.h
+clean-files += sluice-all.c src/compat/probed.h

@@ -3,6 +3,10 @@
 #include <linux/module.h>
 
 #include "dev/device.h"
+#include "dev/ring/ring.h"
+#include "dual/dual.h"
+#include "memory/access.h"
+#include "release.h"
 #include "socket/socket.h"
 
 static int __init sluice_init(void)
@@ -12,10 +16,16 @@ static int __init sluice_init(void)
 	err = sluice_ports_init();
 	if (err)
 		return err;
-	err = sluice_channels_init(&sluice_socket_channel_ops);
+	err = sluice_rings_init();
 	if (err)
 		goto exit_ports;
-	err = sluice_proto_init();
+	err = sluice_bridges_init();
+	if (err)
+		goto exit_rings;
+	err = sluice_channels_init(&sluice_socket_channel_ops);
+	if (err)
+		goto exit_bridges;
+	err = sluice_proto_init(&sluice_dual_ops, &sluice_dual_ops6);
 	if (err)
 		goto exit_channels;
 	/* Nothing may fail after this: an open file or a socket cannot be taken back. */
@@ -29,6 +39,10 @@ exit_proto:
 	sluice_proto_exit();
 exit_channels:
 	sluice_channels_exit();
+exit_bridges:
+	sluice_bridges_exit();
+exit_rings:
+	sluice_rings_exit();
 exit_ports:
 	sluice_ports_exit();
 	return err;
@@ -39,7 +53,10 @@ static void __exit sluice_exit(void)
 	sluice_proto_offer(false);
 	sluice_dev_exit();
 	sluice_proto_exit();
+	sluice_absentees_exit();
 	sluice_channels_exit();
+	sluice_bridges_exit();
+	sluice_rings_exit();
 	sluice_ports_exit();
 }
 
@@ -48,3 +65,4 @@ module_exit(sluice_exit);
 
 MODULE_DESCRIPTION("Sockets over RDMA");
 MODULE_LICENSE("GPL");
+MODULE_VERSION(SLUICE_RELEASE);

@@ -13,9 +13,19 @@ static struct sluice_setting_rule {
 	[SLUICE_SET_LINGER] = { "linger_ms", 120000, 100, SLUICE_DAY_MS },
 	[SLUICE_SET_LINK_IDLE] = { "link_idle_ms", 60000, 100, SLUICE_DAY_MS },
 	[SLUICE_SET_LINKS_PER_PEER] = { "links_per_peer", 4, 1, SLUICE_MAX_LINKS },
+	[SLUICE_SET_FAILOVER] = { "failover", 1, 0, 1 },
 	[SLUICE_SET_MAX_LINKS] = { "max_links", 8192, 1, INT_MAX },
-	[SLUICE_SET_RCVBUF] = { "rcvbuf", SZ_1M, SLUICE_MIN_BUFFER, SLUICE_MAX_BUFFER },
+	[SLUICE_SET_REMOTE_LINKS] = { "remote_links", 256, 1, INT_MAX },
+	[SLUICE_SET_REMOTE_HALF_OPEN] = { "remote_half_open", 8192, 1, INT_MAX },
+	[SLUICE_SET_REMOTE_MEMORY] = { "remote_memory_mb", 8192, 1, INT_MAX },
+	[SLUICE_SET_REMOTE_REFUSALS] = { "remote_refusals", 16384, 1, INT_MAX },
+	[SLUICE_SET_CHANNEL_IDLE] = { "channel_idle_ms", 30000, 100, SLUICE_DAY_MS },
+	[SLUICE_SET_MAX_PEERS] = { "max_peers", 65536, 1, SZ_16M },
+	[SLUICE_SET_RCVBUF] = { "rcvbuf", SZ_2M, SLUICE_MIN_BUFFER, SLUICE_MAX_BUFFER },
 	[SLUICE_SET_SNDBUF] = { "sndbuf", SZ_512K, SLUICE_MIN_BUFFER, SLUICE_MAX_BUFFER },
+	[SLUICE_SET_TCP] = { "tcp", 1, 0, 1 },
+	[SLUICE_SET_FALLBACK] = { "fallback_ms", 1000, 10, SLUICE_DAY_MS },
+	[SLUICE_SET_FALLBACK_MEMORY] = { "fallback_memory_ms", 60000, 0, SLUICE_DAY_MS },
 };
 
 int sluice_settings_init(struct sluice_settings *settings, struct net *net)

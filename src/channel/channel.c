@@ -19,10 +19,9 @@
 #define SLUICE_RETRY_STEPS	5
 #define SLUICE_LAST_ACK_TICK	(HZ / 40)
 
-const struct sluice_channel_ops *sluice_channel_ops __read_mostly;
-
 static const u8 sluice_channel_moves[] = {
-	[SLUICE_CHANNEL_NEW] = BIT(SLUICE_CHANNEL_OPEN) | BIT(SLUICE_CHANNEL_RESETTING),
+	[SLUICE_CHANNEL_NEW] = BIT(SLUICE_CHANNEL_OPEN) | BIT(SLUICE_CHANNEL_RESETTING) |
+			       BIT(SLUICE_CHANNEL_ENDED),
 	[SLUICE_CHANNEL_OPENING] = BIT(SLUICE_CHANNEL_OPEN) | BIT(SLUICE_CHANNEL_RESETTING) |
 				   BIT(SLUICE_CHANNEL_ENDED),
 	[SLUICE_CHANNEL_OPEN] = BIT(SLUICE_CHANNEL_RESETTING) | BIT(SLUICE_CHANNEL_ENDED),
@@ -36,21 +35,23 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 
 	lockdep_assert_held(&ch->lock);
 	WARN_ON_ONCE(!(sluice_channel_moves[ch->state] & BIT(state)));
+	trace_sluice_channel_state(ch, state);
 
-	if (state == SLUICE_CHANNEL_RESETTING)
-		atomic_inc(&link->resets);
-	else if (ch->state == SLUICE_CHANNEL_RESETTING)
-		atomic_dec(&link->resets);
-	WRITE_ONCE(ch->state, state);
-	ch->events |= SLUICE_EVENT_STATE;
+	/* Whoever sees it open, without the lock, also sees who is at its ends. */
+	smp_store_release(&ch->state, state);
+	ch->events |= SLUICE_CH_STATE;
 	timer_delete(&ch->timer);
+	sluice_channel_account(ch);
 
 	if (state == SLUICE_CHANNEL_OPEN) {
 		WRITE_ONCE(ch->connected, true);
+		ch->opened_at = jiffies;
 	} else if (state == SLUICE_CHANNEL_ENDED) {
+		/* A close may go on waiting, when the host is no longer there to ask. */
+		WRITE_ONCE(ch->timeout, sluice_channel_timeout(ch));
 		xa_erase(&link->channels, ch->id);
 		sluice_link_leave(link, &ch->member);
-		ch->events |= SLUICE_EVENT_LEFT;
+		ch->events |= SLUICE_CH_LEFT;
 	}
 }
 
@@ -59,27 +60,27 @@ void sluice_channel_unlock(struct sluice_channel *ch)
 {
 	unsigned int events = ch->events;
 	struct sluice_link *link = ch->link;
-	struct sock *sk = events & SLUICE_EVENTS_OF_SOCKET ? ch->sk : NULL;
-	bool lingering = ch->orphan && (events & SLUICE_EVENT_STATE);
+	struct sock *sk = events & SLUICE_CH_FOR_SOCKET ? ch->sk : NULL;
+	unsigned int wake = sk ? events & SLUICE_CH_FOR_SOCKET : 0;
+	bool lingering = ch->orphan && (events & SLUICE_CH_STATE);
 
 	ch->events = 0;
-	if (sk) {
-		if (events & SLUICE_EVENT_STATE)
-			sluice_channel_ops->mirror(sk, ch, events);
+	if (sk && (ch->msgs || (events & SLUICE_CH_STATE)))
+		wake = sluice_channel_ops->mirror(sk, ch, wake);
+	if (wake)
 		sock_hold(sk);
-	}
 	/* Bottom halves stay off, which keeps the link's memory. */
 	spin_unlock(&ch->lock);
 
-	if (events & SLUICE_EVENT_PUSH)
+	if (events & SLUICE_CH_PUSH)
 		sluice_link_push(link);
-	if (sk) {
-		sluice_channel_ops->wake(sk, events);
+	if (wake) {
+		sluice_channel_ops->wake(sk, wake);
 		sock_put(sk);
 	}
 	if (lingering && wq_has_sleeper(&link->acked_wait))
 		wake_up_all(&link->acked_wait);
-	if (events & SLUICE_EVENT_LEFT)
+	if (events & SLUICE_CH_LEFT)
 		sluice_channel_put(ch);
 	local_bh_enable();
 }
@@ -88,9 +89,11 @@ void sluice_channel_unlock(struct sluice_channel *ch)
 void sluice_channel_abort(struct sluice_channel *ch, int err, bool tell_peer)
 {
 	if (!ch->error) {
-		ch->error = err;
-		ch->events |= SLUICE_EVENT_STATE | SLUICE_EVENT_ERROR;
-		sluice_queue_purge(&ch->tx);
+		WRITE_ONCE(ch->error, err);
+		ch->events |= SLUICE_CH_STATE | SLUICE_CH_ERROR;
+		sluice_channel_drop_unsent(ch, err);
+		if (ch->msgs)
+			sluice_messages_drop_half(ch);
 	}
 	if (ch->state == SLUICE_CHANNEL_ENDED)
 		return;
@@ -102,18 +105,14 @@ void sluice_channel_abort(struct sluice_channel *ch, int err, bool tell_peer)
 	}
 }
 
-static void sluice_channel_time_out(struct sluice_channel *ch)
+void sluice_channel_time_out(struct sluice_channel *ch)
 {
 	sluice_channel_count(ch, SLUICE_COUNT_TIMEOUTS, 1);
+	sluice_link_forsake_loans(ch->link, ch->id, -ETIMEDOUT);
 	sluice_channel_abort(ch, -ETIMEDOUT, true);
 }
 
-static unsigned long sluice_channel_timeout(const struct sluice_channel *ch)
-{
-	return ch->timeout ?: sluice_setting_jiffies(ch->link->host, SLUICE_SET_TIMEOUT);
-}
-
-static void sluice_channel_send_open(struct sluice_channel *ch)
+void sluice_channel_send_open(struct sluice_channel *ch)
 {
 	ch->known = false;
 	ch->greet = true;
@@ -136,12 +135,32 @@ void sluice_channel_extend_linger(struct sluice_channel *ch)
 	ch->deadline = jiffies + sluice_setting_jiffies(ch->link->host, SLUICE_SET_LINGER);
 }
 
+static void sluice_channel_start_linger(struct sluice_channel *ch)
+{
+	sluice_channel_extend_linger(ch);
+	mod_timer(&ch->timer, ch->deadline);
+}
+
+/* The peer has accepted. A connectionless socket may have written, and closed, meanwhile. */
+void sluice_channel_opened(struct sluice_channel *ch)
+{
+	sluice_channel_set_state(ch, SLUICE_CHANNEL_OPEN);
+	if (ch->orphan)
+		sluice_channel_start_linger(ch);
+	else if (ch->msgs)
+		sluice_messages_arm(ch);
+	sluice_channel_schedule(ch);
+}
+
 /* Ends an open channel if FIN has gone both ways, and ours has arrived or nobody asks. */
 bool sluice_channel_try_finish(struct sluice_channel *ch)
 {
 	if (!ch->eof || !ch->fin_sent)
 		return false;
-	if (!ch->orphan && !sluice_link_is_acked(ch->link, ch->mark)) {
+	if (ch->msgs) {
+		if (!sluice_messages_may_end(ch))
+			return false;
+	} else if (!ch->orphan && !sluice_link_is_acked(ch->link, ch->mark)) {
 		mod_timer(&ch->timer, jiffies + SLUICE_LAST_ACK_TICK);
 		return false;
 	}
@@ -159,6 +178,8 @@ static void sluice_channel_timer(struct timer_list *timer)
 	open = ch->state == SLUICE_CHANNEL_OPEN;
 	if (open && !ch->orphan) {
 		ch->held = false;
+		if (ch->msgs)
+			sluice_messages_tick(ch);
 		sluice_channel_schedule(ch);
 		sluice_channel_try_finish(ch);
 	} else if (open || opening) {
@@ -172,18 +193,32 @@ static void sluice_channel_timer(struct timer_list *timer)
 	sluice_channel_unlock(ch);
 }
 
-/* The channel has one reference, which its link's table will own. */
-struct sluice_channel *sluice_channel_alloc(gfp_t gfp)
+struct sluice_message_channel {
+	struct sluice_channel ch;
+	struct sluice_messages msgs;
+};
+
+static size_t sluice_channel_size(bool messages)
 {
-	struct sluice_channel *ch = kzalloc(sizeof(*ch), gfp);
+	return messages ? sizeof(struct sluice_message_channel) : sizeof(struct sluice_channel);
+}
+
+/* The channel has one reference, which its link's table will own. */
+struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp)
+{
+	bool messages = sluice_open_is_for_messages(type);
+	struct sluice_channel *ch = kzalloc(sluice_channel_size(messages), gfp);
 
 	if (!ch)
 		return NULL;
+	if (messages)
+		ch->msgs = &container_of(ch, struct sluice_message_channel, ch)->msgs;
 	refcount_set(&ch->ref, 1);
 	INIT_LIST_HEAD(&ch->member.turn);
 	spin_lock_init(&ch->lock);
 	sluice_queue_init(&ch->rx);
 	sluice_queue_init(&ch->tx);
+	INIT_LIST_HEAD(&ch->loans);
 	timer_setup(&ch->timer, sluice_channel_timer, 0);
 	return ch;
 }
@@ -195,11 +230,11 @@ static void sluice_channel_set_payer(struct sluice_channel *ch, const struct slu
 
 	if (payer) {
 		sluice_payer_copy(&ch->payer, payer);
-		sluice_user_count_channel(payer->user, sizeof(*ch));
+		sluice_user_add_channel(payer->user, sluice_channel_size(ch->msgs));
 		sluice_queue_recharge(&ch->rx, payer->user);
 	}
 	if (old.user)
-		sluice_user_count_channel(old.user, -(long)sizeof(*ch));
+		sluice_user_drop_channel(old.user, sluice_channel_size(ch->msgs));
 	sluice_payer_release(&old);
 }
 
@@ -216,10 +251,14 @@ void sluice_channel_put(struct sluice_channel *ch)
 static void sluice_channel_configure(struct sluice_channel *ch,
 				     const struct sluice_channel_config *config)
 {
-	refcount_inc(&ch->ref);
+	sluice_channel_get(ch);
 	sluice_channel_set_payer(ch, config->payer);
 	ch->window.size = min_t(u32, config->window, SLUICE_FIRST_WINDOW);
 	ch->timeout = config->timeout;
+	if (ch->msgs) {
+		ch->msgs->instance = config->instance;
+		ch->msgs->hidden = config->type == SLUICE_OPEN_HIDDEN;
+	}
 }
 
 /**
@@ -241,10 +280,12 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 
 	if (!sluice_user_may_open(config->payer->user))
 		return ERR_PTR(-ENOBUFS);
-	ch = sluice_channel_alloc(GFP_KERNEL_ACCOUNT);
+	ch = sluice_channel_alloc(config->type, GFP_KERNEL_ACCOUNT);
 	if (!ch)
 		return ERR_PTR(-ENOMEM);
-	link = sluice_link_join(host, &ends->path);
+	/* On one link, the OPEN of a socket cannot overtake the close of the port's last. */
+	link = sluice_link_join(host, &ends->path,
+				ch->msgs ? ends->local_port + ends->remote_port : 0);
 	if (!link) {
 		kfree(ch);
 		return ERR_PTR(-ENOMEM);
@@ -265,35 +306,81 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 	}
 
 	sluice_count(host, SLUICE_COUNT_CONNECTS, 1);
-	sluice_channel_adopt(ch, sk, config->payer);
+	sluice_channel_adopt(ch, sk, config);
 	return ch;
 }
 
-/* Accepts the OPEN, from the incoming callback. The caller becomes the user. */
-void sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config)
+/* Accepts the OPEN, unless the peer has given up. The caller becomes the user. */
+bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config)
 {
+	bool waits;
+
 	sluice_channel_lock(ch);
-	sluice_channel_configure(ch, config);
-	ch->greet = true;
-	sluice_channel_set_state(ch, SLUICE_CHANNEL_OPEN);
-	sluice_channel_count(ch, SLUICE_COUNT_ACCEPTS, 1);
-	sluice_channel_schedule(ch);
+	waits = ch->state == SLUICE_CHANNEL_NEW;
+	if (waits) {
+		sluice_channel_configure(ch, config);
+		ch->greet = true;
+		if (ch->msgs)
+			sluice_messages_declare(ch);
+		sluice_channel_set_state(ch, SLUICE_CHANNEL_OPEN);
+		sluice_channel_count(ch, SLUICE_COUNT_ACCEPTS, 1);
+		sluice_channel_schedule(ch);
+	}
+	sluice_channel_unlock_quietly(ch);
+	return waits;
+}
+
+/* Turns the OPEN down, with an errno of the incoming callback, or -EUSERS for a limit. */
+void sluice_channel_refuse(struct sluice_channel *ch, int err)
+{
+	enum sluice_counter counter = SLUICE_COUNT_REFUSALS;
+	u8 flags = 0;
+
+	if (err == -EBUSY) {
+		counter = SLUICE_COUNT_BACKLOG_FULL;
+		flags = SLUICE_RESET_BUSY;
+	} else if (err == -EUSERS) {
+		counter = SLUICE_COUNT_OPENS_LIMITED;
+		flags = SLUICE_RESET_LIMIT;
+	} else if (ch->msgs && !ch->ends.local_port) {
+		counter = SLUICE_COUNT_PINGS;
+	}
+
+	sluice_channel_lock(ch);
+	if (ch->state == SLUICE_CHANNEL_NEW) {
+		ch->reset_flags = flags;
+		sluice_channel_count(ch, counter, 1);
+		sluice_channel_abort(ch, err, true);
+	}
 	sluice_channel_unlock_quietly(ch);
 }
 
 /* Gives the channel its socket, which learns all that has happened so far. */
 void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
-			  const struct sluice_payer *payer)
+			  const struct sluice_channel_config *config)
 {
+	const struct sluice_payer *payer = config->payer;
+
 	sluice_channel_lock(ch);
 	if (ch->payer.user != payer->user || ch->payer.memcg != payer->memcg)
 		sluice_channel_set_payer(ch, payer);
 	ch->sk = sk;
-	sluice_channel_ops->mirror(sk, ch, ch->error ? SLUICE_EVENT_ERROR : 0);
+	/* The listener's may have changed while it was queued. */
+	if (ch->state == SLUICE_CHANNEL_OPEN)
+		WRITE_ONCE(ch->timeout, config->timeout);
+	sluice_channel_account(ch);
+	if (ch->msgs) {
+		ch->msgs->user = config->user;
+		/* An endpoint's reader may be asleep already. */
+		ch->events |= sluice_messages_readable(ch->msgs) ? SLUICE_CH_DATA : 0;
+	}
+	sluice_channel_ops->mirror(sk, ch, SLUICE_CH_STATE | (ch->error ? SLUICE_CH_ERROR : 0));
 	if (ch->state == SLUICE_CHANNEL_OPENING && !ch->known)
 		sluice_channel_send_open(ch);
 	else if (ch->error)
-		ch->events |= SLUICE_EVENT_STATE;
+		ch->events |= SLUICE_CH_STATE;
+	else
+		sluice_channel_schedule(ch);
 	sluice_channel_unlock(ch);
 }
 
@@ -302,11 +389,11 @@ void sluice_channel_set_timeout(struct sluice_channel *ch, unsigned long timeout
 	sluice_channel_lock(ch);
 	if (ch->state == SLUICE_CHANNEL_OPENING) {
 		ch->deadline -= sluice_channel_timeout(ch);
-		ch->timeout = timeout;
+		WRITE_ONCE(ch->timeout, timeout);
 		ch->deadline += sluice_channel_timeout(ch);
 		timer_reduce(&ch->timer, ch->deadline);
-	} else {
-		ch->timeout = timeout;
+	} else if (timeout || ch->state != SLUICE_CHANNEL_ENDED) {
+		WRITE_ONCE(ch->timeout, timeout);
 	}
 	sluice_channel_unlock(ch);
 }
@@ -318,35 +405,50 @@ void sluice_channel_shutdown(struct sluice_channel *ch, bool rx, bool tx)
 	ch->rx_shut |= rx;
 	if (tx) {
 		ch->tx_shut = true;
-		ch->held = false;
+		sluice_channel_let_go(ch);
 		ch->fin_sent |= ch->state == SLUICE_CHANNEL_ENDED;
 		sluice_channel_schedule(ch);
 	}
-	ch->events |= SLUICE_EVENT_STATE;
+	ch->events |= SLUICE_CH_STATE;
+	sluice_channel_unlock(ch);
+}
+
+/* Resets a channel whose user cannot serve it. */
+void sluice_channel_fail(struct sluice_channel *ch, int err)
+{
+	sluice_channel_lock(ch);
+	sluice_channel_abort(ch, err, true);
 	sluice_channel_unlock(ch);
 }
 
 /**
  * sluice_channel_close() - the user is done, though it keeps its reference
  * @ch: the channel
- * @reset: do not deliver what was written
+ * @err: zero to deliver what was written, or else an errno to abort with
  *
- * Unread data resets the channel too, so that the peer learns of the loss.
+ * The peer must learn of what was left unread. A stream is reset for that, and
+ * for messages a last receipt tells.
  */
-void sluice_channel_close(struct sluice_channel *ch, bool reset)
+void sluice_channel_close(struct sluice_channel *ch, int err)
 {
 	sluice_channel_lock(ch);
 	ch->sk = NULL;
 	ch->orphan = true;
-	if (reset || ch->rx.bytes || ch->state == SLUICE_CHANNEL_OPENING) {
-		sluice_queue_purge(&ch->rx);
-		sluice_channel_abort(ch, -ECONNRESET, true);
-	} else if (ch->state == SLUICE_CHANNEL_OPEN && !sluice_channel_try_finish(ch)) {
+	if ((ch->rx.bytes && !ch->msgs) || (ch->state == SLUICE_CHANNEL_OPENING && !ch->tx.bytes))
+		err = err ?: -ECONNRESET;
+	sluice_queue_purge(&ch->rx);
+	sluice_channel_account(ch);
+	if (ch->msgs)
+		ch->msgs->owes = true;
+
+	if (err) {
+		sluice_channel_abort(ch, err, true);
+	} else if (ch->state != SLUICE_CHANNEL_OPEN || !sluice_channel_try_finish(ch)) {
 		ch->rx_shut = true;
 		ch->tx_shut = true;
-		ch->held = false;
-		sluice_channel_extend_linger(ch);
-		mod_timer(&ch->timer, ch->deadline);
+		sluice_channel_let_go(ch);
+		if (ch->state == SLUICE_CHANNEL_OPEN)
+			sluice_channel_start_linger(ch);
 		sluice_channel_schedule(ch);
 	}
 	sluice_channel_unlock(ch);
@@ -358,105 +460,18 @@ static bool sluice_channel_is_delivered(struct sluice_channel *ch)
 
 	spin_lock_bh(&ch->lock);
 	done = ch->error || (ch->state == SLUICE_CHANNEL_ENDED &&
-			     (!ch->marked || sluice_link_is_acked(ch->link, ch->mark)));
+			     (!ch->marked || sluice_link_is_acked(ch->link, ch->mark) ||
+			      READ_ONCE(ch->link->silence) >= ch->timeout));
 	spin_unlock_bh(&ch->lock);
 	return done;
 }
 
-/* Waits, after the close, until the peer's kernel has everything or never will. */
-void sluice_channel_linger(struct sluice_channel *ch, long timeout)
+/*
+ * Waits, after the close, until the peer's kernel has everything or never will.
+ * Returns the time left, which is not positive if it ran out or a signal came.
+ */
+long sluice_channel_linger(struct sluice_channel *ch, long timeout)
 {
-	wait_event_interruptible_timeout(ch->link->acked_wait, sluice_channel_is_delivered(ch),
-					 timeout);
-}
-
-/* The link's next channel from *@index on, with a reference. */
-static struct sluice_channel *sluice_channel_next(struct sluice_link *link, unsigned long *index)
-{
-	struct sluice_channel *ch;
-
-	cond_resched();
-	rcu_read_lock();
-	ch = xa_find(&link->channels, index, U32_MAX, XA_PRESENT);
-	while (ch && !refcount_inc_not_zero(&ch->ref))
-		ch = xa_find_after(&link->channels, index, U32_MAX, XA_PRESENT);
-	rcu_read_unlock();
-	return ch;
-}
-
-/* Calls @visit for each channel of a link, under its lock. Returns whether any said yes. */
-static bool sluice_channels_visit(struct sluice_link *link,
-				  bool (*visit)(struct sluice_channel *ch, long arg), long arg)
-{
-	struct sluice_channel *ch;
-	unsigned long index = 0;
-	bool any = false;
-
-	while ((ch = sluice_channel_next(link, &index))) {
-		sluice_channel_lock(ch);
-		if (ch->state != SLUICE_CHANNEL_ENDED)
-			any |= visit(ch, arg);
-		sluice_channel_unlock(ch);
-		sluice_channel_put(ch);
-		if (index++ == U32_MAX)
-			break;
-	}
-	return any;
-}
-
-static bool sluice_channel_fail(struct sluice_channel *ch, long err)
-{
-	if (ch->state != SLUICE_CHANNEL_OPEN || !sluice_channel_try_finish(ch))
-		sluice_channel_abort(ch, err, false);
-	return false;
-}
-
-/* An OPEN can be repeated, since nothing has been sent after it. */
-static bool sluice_channel_fail_or_reopen(struct sluice_channel *ch, long err)
-{
-	if (ch->state != SLUICE_CHANNEL_OPENING)
-		return sluice_channel_fail(ch, err);
-	sluice_channel_send_open(ch);
-	return true;
-}
-
-static void sluice_channels_broken(struct sluice_link *link, int err, bool retry)
-{
-	sluice_channels_visit(link, retry ? sluice_channel_fail_or_reopen : sluice_channel_fail,
-			      err);
-}
-
-static bool sluice_channel_endure(struct sluice_channel *ch, long silence)
-{
-	if (ch->state != SLUICE_CHANNEL_OPEN)
-		return false;
-	if (silence < sluice_channel_timeout(ch))
-		return true;
-	sluice_channel_time_out(ch);
-	return false;
-}
-
-static bool sluice_channels_silent(struct sluice_link *link, unsigned long silence)
-{
-	return sluice_channels_visit(link, sluice_channel_endure, silence);
-}
-
-static const struct sluice_link_ops sluice_channel_link_ops = {
-	.fill = sluice_channel_fill,
-	.frame = sluice_channel_frame,
-	.broken = sluice_channels_broken,
-	.silent = sluice_channels_silent,
-};
-
-int sluice_channels_init(const struct sluice_channel_ops *ops)
-{
-	sluice_channel_ops = ops;
-	return sluice_links_init(&sluice_channel_link_ops);
-}
-
-void sluice_channels_exit(void)
-{
-	sluice_links_exit();
-	/* A channel's timer may still be on its way out. */
-	synchronize_rcu();
+	return wait_event_interruptible_timeout(ch->link->acked_wait,
+						sluice_channel_is_delivered(ch), timeout);
 }

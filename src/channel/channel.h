@@ -20,10 +20,14 @@ enum sluice_channel_state {
 };
 
 /* What a socket is woken for. */
-#define SLUICE_EVENT_DATA	BIT(0)
-#define SLUICE_EVENT_ROOM	BIT(1)
-#define SLUICE_EVENT_STATE	BIT(2)
-#define SLUICE_EVENT_ERROR	BIT(3)
+#define SLUICE_CH_DATA		BIT(0)
+#define SLUICE_CH_ROOM		BIT(1)
+#define SLUICE_CH_STATE		BIT(2)
+#define SLUICE_CH_ERROR		BIT(3)
+/* For messages only. */
+#define SLUICE_CH_TAKEN		BIT(4)	/* the user has read one */
+#define SLUICE_CH_WINDOW	BIT(5)	/* the peer needs more room, or has given some back */
+#define SLUICE_CH_RECEIPT	BIT(6)
 
 /* How long a write that leaves less than a packet may wait for more. */
 enum sluice_hold {
@@ -49,12 +53,20 @@ struct sluice_endpoints {
  * @payer: whom to charge
  * @window: the most it may offer
  * @timeout: jiffies of silence that fail it, or zero for the host's setting
+ * @type: an enum sluice_open_type
+ * @instance: of the socket, for messages; not zero
+ * @user: for the callbacks, likewise
  */
 struct sluice_channel_config {
 	const struct sluice_payer *payer;
 	u32 window;
 	unsigned long timeout;
+	u8 type;
+	u64 instance;
+	void *user;
 };
+
+struct sluice_messages;
 
 /**
  * struct sluice_channel - see above
@@ -64,8 +76,10 @@ struct sluice_channel_config {
  * @link: constant, and referenced
  * @member: the link's
  * @ends: constant
+ * @msgs: constant; NULL for a stream
  * @payer: its listener's and then its socket's; changes under @lock
  * @accept_node: the user's
+ * @accesses: one-sided operations that go through it, which keep it from idling
  * @lock: covers the rest, with bottom halves off
  * @state: changed by sluice_channel_set_state()
  * @events: what to do once @lock is dropped
@@ -74,7 +88,6 @@ struct sluice_channel_config {
  * @connected: it has been open; may be read without the lock
  * @greet: it has to send its OPEN or ACCEPT
  * @known: the peer has heard of it, or will
- * @busy: its RESET asks the peer to try again
  * @eof: the peer has sent all that it will; may be read without the lock
  * @starved: the peer has run out of window; likewise
  * @prepaid: the socket pays for the whole window, and not chunk by chunk
@@ -84,6 +97,7 @@ struct sluice_channel_config {
  * @held: less than a packet waits for more
  * @orphan: the user has closed it
  * @want_room: the user waits for the send queue to fall to @room_level
+ * @reset_flags: why it was refused, for its RESET
  * @retries: of an OPEN that met a full backlog
  * @room_level: see @want_room
  * @mark: of the last packet with its data or its end, see sluice_link_is_acked()
@@ -93,9 +107,13 @@ struct sluice_channel_config {
  * @window: flow control
  * @rx: bytes for the user
  * @tx: bytes for the link
+ * @tx_total: bytes that it has taken so far
+ * @loans: those whose last byte it has not
+ * @share: what it is counted as in its link's remote address
  * @timeout: see struct sluice_channel_config
+ * @opened_at: when it opened, which showed that the peer was there
  * @deadline: when to give up opening, or lingering
- * @timer: for @deadline, @retries, @held and the last @mark
+ * @timer: for @deadline, @retries, @held, the last @mark and receipts
  */
 struct sluice_channel {
 	refcount_t ref;
@@ -104,18 +122,21 @@ struct sluice_channel {
 	struct sluice_link *link;
 	struct sluice_member member;
 	struct sluice_endpoints ends;
+	struct sluice_messages *msgs;
 	struct sluice_payer payer;
 	struct list_head accept_node;
+	atomic_t accesses;
 
 	spinlock_t lock; /* see above */
 	enum sluice_channel_state state;
 	unsigned int events;
 	int error;
 	struct sock *sk;
-	bool connected, greet, known, busy;
+	bool connected, greet, known;
 	bool eof, starved, prepaid, rx_shut;
 	bool tx_shut, fin_sent, held, orphan;
 	bool want_room, marked;
+	u8 reset_flags;
 	u8 retries;
 	u32 room_level;
 	u32 mark;
@@ -124,23 +145,39 @@ struct sluice_channel {
 	struct sluice_window window;
 	struct sluice_queue rx;
 	struct sluice_queue tx;
+	u64 tx_total;
+	struct list_head loans;
+	struct {
+		u32 promised;
+		bool half_open, refusal;
+	} share;
 	unsigned long timeout;
+	unsigned long opened_at;
 	unsigned long deadline;
 	struct timer_list timer;
 };
 
+struct sluice_run;
+
 /**
  * struct sluice_channel_ops - the socket layer, called with bottom halves off
  * @incoming: a peer opens @ch. Returns zero after sluice_channel_admit(),
- *	-EBUSY to have the peer ask again, or -ECONNREFUSED.
- * @mirror: copies the state of @ch to @sk. The one callback that runs under the
- *	channel's lock, so that changes land in order: it only stores.
- * @wake: follows it, or comes alone, with no lock held
+ *	-EBUSY to have the peer ask again, or -ECONNREFUSED. It may also return
+ *	zero with a reference, and admit or refuse later.
+ * @mirror: copies the state of @ch to @sk, and returns the events to wake for.
+ *	It runs under the channel's lock, so that changes land in order: it only
+ *	stores, and queues work.
+ * @wake: follows it with no lock held
+ * @deliver: offers a small message that nothing is queued before, also under the
+ *	channel's lock. Returns whether the reader has taken it.
  */
 struct sluice_channel_ops {
 	int (*incoming)(struct sluice_channel *ch);
-	void (*mirror)(struct sock *sk, const struct sluice_channel *ch, unsigned int events);
+	unsigned int (*mirror)(struct sock *sk, const struct sluice_channel *ch,
+			       unsigned int events);
 	void (*wake)(struct sock *sk, unsigned int events);
+	bool (*deliver)(struct sock *sk, const struct sluice_channel *ch,
+			const struct sluice_run *run);
 };
 
 int sluice_channels_init(const struct sluice_channel_ops *ops);
@@ -150,14 +187,42 @@ void sluice_channels_exit(void);
 struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct sock *sk,
 					      const struct sluice_endpoints *ends,
 					      const struct sluice_channel_config *config);
-void sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config);
+bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config);
+void sluice_channel_refuse(struct sluice_channel *ch, int err);
 void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
-			  const struct sluice_payer *payer);
+			  const struct sluice_channel_config *config);
 void sluice_channel_set_timeout(struct sluice_channel *ch, unsigned long timeout);
 void sluice_channel_shutdown(struct sluice_channel *ch, bool rx, bool tx);
-void sluice_channel_close(struct sluice_channel *ch, bool reset);
-void sluice_channel_linger(struct sluice_channel *ch, long timeout);
+void sluice_channel_close(struct sluice_channel *ch, int err);
+long sluice_channel_linger(struct sluice_channel *ch, long timeout);
+void sluice_channel_fail(struct sluice_channel *ch, int err);
 void sluice_channel_put(struct sluice_channel *ch);
+
+/* Sends the answer, when sluice_channel_admit() or _refuse() came after the incoming callback. */
+static inline void sluice_channel_push(struct sluice_channel *ch)
+{
+	sluice_link_push(ch->link);
+}
+
+static inline void sluice_channel_get(struct sluice_channel *ch)
+{
+	refcount_inc(&ch->ref);
+}
+
+/* While its link has a host. */
+static inline unsigned long sluice_channel_timeout(const struct sluice_channel *ch)
+{
+	return READ_ONCE(ch->timeout) ?: sluice_setting_jiffies(ch->link->host, SLUICE_SET_TIMEOUT);
+}
+
+/* Of a channel that is no longer opening. */
+static inline int sluice_channel_connect_result(const struct sluice_channel *ch)
+{
+	return READ_ONCE(ch->connected) ? 0 : READ_ONCE(ch->error);
+}
+
+/* share.c: the limits of a remote address */
+bool sluice_channel_may_grow(struct sluice_channel *ch, u32 window);
 
 /* data.c: reading and writing */
 int sluice_channel_read(struct sluice_channel *ch, struct iov_iter *to, u32 len, u32 skip,
@@ -165,6 +230,8 @@ int sluice_channel_read(struct sluice_channel *ch, struct iov_iter *to, u32 len,
 void sluice_channel_resize(struct sluice_channel *ch, u32 window, bool prepaid);
 int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 len,
 			 enum sluice_hold hold, gfp_t gfp);
+bool sluice_channel_append(struct sluice_channel *ch, u64 tag, const void *data, u32 len,
+			   u32 limit);
 void sluice_channel_flush(struct sluice_channel *ch);
 bool sluice_channel_await_room(struct sluice_channel *ch, u32 level);
 u32 sluice_channel_undelivered(struct sluice_channel *ch);
@@ -176,7 +243,7 @@ static inline u32 sluice_channel_unread(const struct sluice_channel *ch)
 
 static inline u32 sluice_channel_unsent(const struct sluice_channel *ch)
 {
-	return READ_ONCE(ch->tx.bytes);
+	return min_t(u64, READ_ONCE(ch->tx.bytes), INT_MAX);
 }
 
 #endif /* SLUICE_CHANNEL_H */

@@ -46,6 +46,8 @@ int sluice_channel_read(struct sluice_channel *ch, struct iov_iter *to, u32 len,
 				sluice_channel_schedule(ch);
 		}
 	}
+	if (unlikely(ch->state != SLUICE_CHANNEL_OPEN))
+		sluice_channel_account(ch);
 	sluice_channel_unlock(ch);
 	return fault && !done ? -EFAULT : done;
 }
@@ -55,9 +57,12 @@ void sluice_channel_resize(struct sluice_channel *ch, u32 window, bool prepaid)
 {
 	sluice_channel_lock(ch);
 	WRITE_ONCE(ch->window.size, window);
+	sluice_channel_account(ch);
 	WRITE_ONCE(ch->starved, false);
 	ch->used = 0;
 	ch->prepaid = prepaid;
+	if (ch->msgs)
+		sluice_messages_check_wants(ch);
 	sluice_channel_schedule(ch);
 	sluice_channel_unlock(ch);
 }
@@ -70,10 +75,24 @@ static void sluice_channel_wrote(struct sluice_channel *ch, enum sluice_hold hol
 		sluice_queue_purge(&ch->tx);
 		return;
 	}
-	ch->held = hold != SLUICE_HOLD_NONE;
-	if (hold == SLUICE_HOLD_CORK && !timer_pending(&ch->timer))
+	if (hold == SLUICE_HOLD_CORK && (!ch->held || !timer_pending(&ch->timer)))
 		mod_timer(&ch->timer, jiffies + SLUICE_CORK_TIME);
+	ch->held = hold != SLUICE_HOLD_NONE;
 	sluice_channel_schedule(ch);
+}
+
+static struct sluice_chunk *sluice_channel_new_chunk(struct sluice_channel *ch, u32 want, gfp_t gfp)
+{
+	struct sluice_chunk *chunk;
+	struct page *page = NULL;
+
+	if (want > SLUICE_BUFFER_SIZE / 2)
+		page = sluice_link_take_spare(ch->link, sluice_payer_cgroup(&ch->payer));
+	chunk = page ? sluice_chunk_reuse(page, &ch->payer, gfp) :
+		       sluice_chunk_alloc(want, &ch->payer, gfp);
+	if (chunk)
+		chunk->to_spare = chunk->size >= SLUICE_BUFFER_SIZE;
+	return chunk;
 }
 
 /**
@@ -99,7 +118,7 @@ int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 l
 		spin_unlock_bh(&ch->lock);
 	}
 	if (!chunk)
-		chunk = sluice_chunk_alloc(max(len, queued), &ch->payer, gfp);
+		chunk = sluice_channel_new_chunk(ch, max(len, queued), gfp);
 	if (!chunk)
 		return -ENOMEM;
 
@@ -114,17 +133,60 @@ int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 l
 	return len ?: -EFAULT;
 }
 
+/*
+ * Whether bytes may join the queue without a word to the link. What is there has asked
+ * for a turn or waits for window, unless it is held.
+ */
+static bool sluice_channel_is_backed_up(const struct sluice_channel *ch)
+{
+	return ch->state == SLUICE_CHANNEL_OPEN && !ch->tx_shut && !ch->held &&
+	       !(ch->msgs && (ch->msgs->held || ch->msgs->deaf));
+}
+
+/**
+ * sluice_channel_append() - queue a small write behind others, if that is easy
+ * @ch: the channel. For a stream, this may overlap the user's other calls.
+ * @tag: of a message
+ * @data: its bytes
+ * @len: how many
+ * @limit: the most that may be unsent afterwards
+ *
+ * The link learns how much waits from the next write that needs a new chunk.
+ *
+ * Return: whether it did.
+ */
+bool sluice_channel_append(struct sluice_channel *ch, u64 tag, const void *data, u32 len,
+			   u32 limit)
+{
+	struct sluice_message_header header = { .len = cpu_to_le32(len), .tag = cpu_to_le64(tag) };
+	u32 size = len + (ch->msgs ? sizeof(header) : 0);
+	void *place = NULL;
+
+	spin_lock_bh(&ch->lock);
+	if (sluice_channel_is_backed_up(ch) && ch->tx.bytes + size <= limit)
+		place = sluice_queue_extend(&ch->tx, size);
+	if (place && ch->msgs) {
+		memcpy(place, &header, sizeof(header));
+		ch->msgs->written++;
+		sluice_channel_count(ch, SLUICE_COUNT_MESSAGES_SENT, 1);
+	}
+	if (place)
+		memcpy(place + size - len, data, len);
+	spin_unlock_bh(&ch->lock);
+	return place;
+}
+
 /* Lets go of what is held. */
 void sluice_channel_flush(struct sluice_channel *ch)
 {
 	sluice_channel_lock(ch);
-	ch->held = false;
+	sluice_channel_let_go(ch);
 	sluice_channel_schedule(ch);
 	sluice_channel_unlock(ch);
 }
 
 /*
- * Returns whether at most @level bytes are unsent. If not, SLUICE_EVENT_ROOM
+ * Returns whether at most @level bytes are unsent. If not, SLUICE_CH_ROOM
  * comes when that is so. Anybody may call it, under RCU.
  */
 bool sluice_channel_await_room(struct sluice_channel *ch, u32 level)
@@ -149,9 +211,9 @@ u32 sluice_channel_undelivered(struct sluice_channel *ch)
 	u32 bytes;
 
 	spin_lock_bh(&ch->lock);
-	bytes = ch->tx.bytes;
+	bytes = sluice_channel_unsent(ch);
 	if (ch->state != SLUICE_CHANNEL_ENDED && !sluice_link_is_acked(ch->link, ch->mark))
 		bytes += ch->in_flight;
 	spin_unlock_bh(&ch->lock);
-	return bytes;
+	return min_t(u32, bytes, INT_MAX);
 }

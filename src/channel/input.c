@@ -2,20 +2,17 @@
 /* Frames from the peer: checking each against its channel's state, and acting on it. */
 #include "internal.h"
 
-/* A peer that lets this many refusals pile up gets no answer to further OPENs. */
-#define SLUICE_MAX_RESETS	16384
-
 static enum sluice_fault sluice_open_parse(struct sluice_link *link,
 					   const struct sluice_frame *frame,
 					   struct sluice_endpoints *ends)
 {
 	const struct sluice_open *open = frame->payload;
-	const struct sluice_open_addresses *addresses = (const void *)(open + 1);
+	const struct sluice_open_addresses *addresses;
 	bool loopback = sluice_link_is_loopback(link);
 
 	if (frame->channel & SLUICE_CHANNEL_YOURS)
 		return SLUICE_FAULT_CHANNEL;
-	if (frame->len != sizeof(*open) + (loopback ? sizeof(*addresses) : 0))
+	if (frame->len != sluice_open_size(open->type, loopback))
 		return SLUICE_FAULT_FRAME_SIZE;
 	if (memchr_inv(open->reserved, 0, sizeof(open->reserved)))
 		return SLUICE_FAULT_RESERVED;
@@ -26,19 +23,25 @@ static enum sluice_fault sluice_open_parse(struct sluice_link *link,
 	ends->local_port = le16_to_cpu(open->dst_port);
 	ends->remote_port = le16_to_cpu(open->src_port);
 	if (loopback) {
+		addresses = frame->payload + frame->len - sizeof(*addresses);
 		memcpy(&ends->path.local, addresses->dst, sizeof(addresses->dst));
 		memcpy(&ends->path.remote, addresses->src, sizeof(addresses->src));
 	}
 	return SLUICE_OK;
 }
 
-static void sluice_channel_refuse(struct sluice_channel *ch, int err)
+/* Zero means "unknown" to programs, so a peer cannot have it. */
+static u64 sluice_instance_parse(const struct sluice_open_instance *wire)
 {
-	sluice_channel_lock(ch);
-	ch->busy = err == -EBUSY;
-	sluice_channel_count(ch, ch->busy ? SLUICE_COUNT_BACKLOG_FULL : SLUICE_COUNT_REFUSALS, 1);
-	sluice_channel_abort(ch, err, true);
-	sluice_channel_unlock_quietly(ch);
+	return le64_to_cpu(wire->instance) ?: 1;
+}
+
+static int sluice_channel_offer(struct sluice_channel *ch)
+{
+	spin_lock(&ch->lock);
+	sluice_channel_account(ch);
+	spin_unlock(&ch->lock);
+	return sluice_channel_ops->incoming(ch);
 }
 
 static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
@@ -53,12 +56,12 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 	fault = sluice_open_parse(link, frame, &ends);
 	if (fault)
 		return fault;
-	if (atomic_read(&link->resets) >= SLUICE_MAX_RESETS) {
+	if (!sluice_link_may_answer(link)) {
 		sluice_count(link->host, SLUICE_COUNT_OPENS_DROPPED, 1);
 		return SLUICE_OK;
 	}
 
-	ch = sluice_channel_alloc(GFP_ATOMIC | __GFP_NOWARN);
+	ch = sluice_channel_alloc(open->type, GFP_ATOMIC | __GFP_NOWARN);
 	if (!ch)
 		return SLUICE_FAULT_NO_MEMORY;
 	ch->link = link;
@@ -66,6 +69,10 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 	ch->ends = ends;
 	ch->known = true;
 	ch->window.limit = frame->window;
+	if (ch->msgs) {
+		ch->msgs->peer_instance = sluice_instance_parse((const void *)(open + 1));
+		ch->msgs->peer_connected = open->type == SLUICE_OPEN_MESSAGES;
+	}
 	err = xa_insert(&link->channels, ch->id, ch, GFP_ATOMIC | __GFP_NOWARN);
 	if (err) {
 		kfree(ch);
@@ -73,8 +80,12 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 	}
 	sluice_link_join_this(link);
 
-	err = open->type == SLUICE_OPEN_STREAM && ends.remote_port ?
-	      sluice_channel_ops->incoming(ch) : -ECONNREFUSED;
+	if ((!ch->msgs && open->type != SLUICE_OPEN_STREAM) || !ends.remote_port)
+		err = -ECONNREFUSED;
+	else if (ends.local_port && !sluice_link_may_admit(link))
+		err = -EUSERS;
+	else
+		err = sluice_channel_offer(ch);
 	if (err)
 		sluice_channel_refuse(ch, err);
 	return SLUICE_OK;
@@ -87,17 +98,26 @@ static enum sluice_fault sluice_channel_on_answer(struct sluice_channel *ch,
 		return SLUICE_FAULT_STATE;
 
 	if (frame->type == SLUICE_FRAME_ACCEPT) {
+		if (frame->len != (ch->msgs ? sizeof(struct sluice_open_instance) : 0))
+			return SLUICE_FAULT_FRAME_SIZE;
 		if (!sluice_window_raise(&ch->window, frame->window))
 			return SLUICE_FAULT_WINDOW;
-		sluice_channel_set_state(ch, SLUICE_CHANNEL_OPEN);
+		if (ch->msgs)
+			ch->msgs->peer_instance = sluice_instance_parse(frame->payload);
+		sluice_channel_opened(ch);
 	} else if (frame->type != SLUICE_FRAME_RESET) {
 		return SLUICE_FAULT_STATE;
 	} else if (frame->flags & SLUICE_RESET_BUSY) {
 		sluice_channel_retry_open(ch);
 	} else {
-		sluice_channel_abort(ch, -ECONNREFUSED, false);
+		sluice_channel_abort(ch, frame->flags ? -EUSERS : -ECONNREFUSED, false);
 	}
 	return SLUICE_OK;
+}
+
+static bool sluice_channel_is_prepaid(const struct sluice_channel *ch)
+{
+	return ch->prepaid || (ch->msgs && ch->msgs->granted);
 }
 
 /* Queues a large payload without copying it, if it can. */
@@ -109,7 +129,7 @@ static bool sluice_channel_take_page(struct sluice_channel *ch, const struct slu
 	struct page *page;
 
 	/* The page belongs to no cgroup, so only a prepaid window can hold it. */
-	if (!ch->prepaid || !sluice_frame_fills(frame, buf))
+	if (!sluice_channel_is_prepaid(ch) || !sluice_frame_fills(frame, buf))
 		return false;
 	chunk = sluice_chunk_alloc_bare();
 	if (!chunk)
@@ -124,49 +144,111 @@ static bool sluice_channel_take_page(struct sluice_channel *ch, const struct slu
 	return true;
 }
 
+static inline void sluice_channel_count_data(struct sluice_channel *ch,
+					     const struct sluice_frame *frame)
+{
+	sluice_window_receive(&ch->window, frame->len);
+	ch->used = min(ch->used + frame->len, ch->window.size);
+	/* Growth costs us memory, so the peer's word alone is not enough. */
+	if ((frame->flags & SLUICE_DATA_STARVED) && ch->used >= ch->window.size / 4 &&
+	    !ch->starved) {
+		WRITE_ONCE(ch->starved, true);
+		ch->events |= ch->msgs ? SLUICE_CH_WINDOW : 0;
+	}
+	sluice_channel_count(ch, SLUICE_COUNT_BYTES_RECEIVED, frame->len);
+}
+
+static enum sluice_fault sluice_channel_store(struct sluice_channel *ch,
+					      const struct sluice_frame *frame,
+					      struct sluice_buffer *buf)
+{
+	if (!sluice_channel_take_page(ch, frame, buf) &&
+	    sluice_queue_append(&ch->rx, frame->payload, frame->len,
+				sluice_channel_is_prepaid(ch) ? NULL : &ch->payer))
+		return SLUICE_FAULT_NO_MEMORY;
+	sluice_channel_count_data(ch, frame);
+	return SLUICE_OK;
+}
+
+/* A frame that is one small message may go straight to a reader that has all before it. */
+static bool sluice_channel_deliver(struct sluice_channel *ch, const struct sluice_frame *frame)
+{
+	struct sluice_run run = { .next = frame->payload, .left = frame->len };
+	struct sluice_messages *msgs = ch->msgs;
+
+	if (!ch->sk || ch->rx.bytes || ch->rx_shut || msgs->granted ||
+	    sluice_framer_is_midway(&msgs->framer) || !sluice_run_step(&run) || run.left ||
+	    run.len > SLUICE_COPY_MAX || !sluice_channel_ops->deliver(ch->sk, ch, &run))
+		return false;
+	msgs->framer.count++;
+	msgs->read++;
+	sluice_channel_count_data(ch, frame);
+	sluice_channel_count(ch, SLUICE_COUNT_MESSAGES_RECEIVED, 1);
+	sluice_messages_delay_receipt(ch);
+	return true;
+}
+
 static enum sluice_fault sluice_channel_on_data(struct sluice_channel *ch,
 						const struct sluice_frame *frame,
 						struct sluice_buffer *buf)
 {
+	struct sluice_framer framer;
+	enum sluice_fault fault;
+
 	if (!sluice_window_admits(&ch->window, frame->len))
 		return SLUICE_FAULT_WINDOW;
-	/* Nobody will read it, and the peer must learn that. */
+	/* Nobody will read it, and the peer must learn that: by our last receipt, or a reset. */
 	if (ch->rx_shut && ch->tx_shut) {
-		sluice_channel_abort(ch, -ECONNRESET, true);
+		sluice_window_receive(&ch->window, frame->len);
+		if (!ch->msgs || !ch->orphan)
+			sluice_channel_abort(ch, -ECONNRESET, true);
 		return SLUICE_OK;
 	}
+	if (!ch->msgs) {
+		ch->events |= SLUICE_CH_DATA;
+		return sluice_channel_store(ch, frame, buf);
+	}
 
-	if (!sluice_channel_take_page(ch, frame, buf) &&
-	    sluice_queue_append(&ch->rx, frame->payload, frame->len,
-				ch->prepaid ? NULL : &ch->payer))
-		return SLUICE_FAULT_NO_MEMORY;
+	if (sluice_channel_deliver(ch, frame))
+		return SLUICE_OK;
 
-	sluice_window_receive(&ch->window, frame->len);
-	ch->used = min(ch->used + frame->len, ch->window.size);
-	/* Growth costs us memory, so the peer's word alone is not enough. */
-	if ((frame->flags & SLUICE_DATA_STARVED) && ch->used >= ch->window.size / 4)
-		WRITE_ONCE(ch->starved, true);
-	sluice_channel_count(ch, SLUICE_COUNT_BYTES_RECEIVED, frame->len);
-	ch->events |= SLUICE_EVENT_DATA;
-	return SLUICE_OK;
+	/* On a copy, since a frame that finds no memory comes again. */
+	framer = ch->msgs->framer;
+	fault = sluice_framer_feed(&framer, frame->payload, frame->len) ?:
+		sluice_channel_store(ch, frame, buf);
+	if (!fault)
+		sluice_messages_arrived(ch, &framer);
+	return fault;
 }
 
 static void sluice_channel_on_fin(struct sluice_channel *ch)
 {
 	WRITE_ONCE(ch->eof, true);
-	ch->events |= SLUICE_EVENT_STATE;
+	if (ch->msgs)
+		ch->msgs->owes |= ch->msgs->delaying;
+	ch->events |= SLUICE_CH_STATE;
 }
 
 static void sluice_channel_on_reset(struct sluice_channel *ch)
 {
-	sluice_channel_abort(ch, ch->eof && !ch->tx_shut ? -EPIPE : -ECONNRESET, false);
+	/* To a connectionless socket, FIN was no news of a close. */
+	bool closing = ch->eof && !ch->tx_shut && !(ch->msgs && ch->msgs->hidden);
+
+	sluice_channel_abort(ch, closing ? -EPIPE : -ECONNRESET, false);
 }
 
 /* The peer has forgotten the channel, so whatever it had not received is lost. */
 static void sluice_channel_on_close(struct sluice_channel *ch, u32 received)
 {
-	sluice_channel_on_fin(ch);
-	if (ch->tx.bytes || received != ch->window.sent) {
+	struct sluice_messages *msgs = ch->msgs;
+	bool lost = msgs ? msgs->peer_read != (u32)msgs->written :
+			   ch->tx.bytes || received != ch->window.sent;
+
+	if (msgs)
+		msgs->closed = true;
+	if (!msgs || !lost)
+		sluice_channel_on_fin(ch);
+	if (lost) {
 		sluice_channel_on_reset(ch);
 		return;
 	}
@@ -174,12 +256,31 @@ static void sluice_channel_on_close(struct sluice_channel *ch, u32 received)
 	sluice_channel_set_state(ch, SLUICE_CHANNEL_ENDED);
 }
 
+/* The rules that differ between streams and messages. */
+static enum sluice_fault sluice_channel_check_kind(const struct sluice_channel *ch, u8 type)
+{
+	const struct sluice_messages *msgs = ch->msgs;
+
+	if (!msgs)
+		return type == SLUICE_FRAME_RECEIPT ? SLUICE_FAULT_STATE : SLUICE_OK;
+	if (type != SLUICE_FRAME_FIN && type != SLUICE_FRAME_CLOSE)
+		return SLUICE_OK;
+	if (type == SLUICE_FRAME_CLOSE && !msgs->deaf)
+		return SLUICE_FAULT_STATE;
+	/* Only our own close lets the peer stop within a message. */
+	if (sluice_framer_is_midway(&msgs->framer) && !ch->orphan)
+		return SLUICE_FAULT_MESSAGE;
+	return SLUICE_OK;
+}
+
 static enum sluice_fault sluice_channel_on_frame(struct sluice_channel *ch,
 						 const struct sluice_frame *frame,
 						 struct sluice_buffer *buf)
 {
-	enum sluice_fault fault = SLUICE_OK;
+	enum sluice_fault fault = sluice_channel_check_kind(ch, frame->type);
 
+	if (fault)
+		return fault;
 	switch (frame->type) {
 	case SLUICE_FRAME_RESET:
 		sluice_channel_count(ch, SLUICE_COUNT_RESETS_RECEIVED, 1);
@@ -192,17 +293,20 @@ static enum sluice_fault sluice_channel_on_frame(struct sluice_channel *ch,
 		return SLUICE_FAULT_STATE;
 	}
 
-	if (ch->eof && frame->type != SLUICE_FRAME_WINDOW)
+	if (ch->eof && (frame->type == SLUICE_FRAME_DATA || frame->type == SLUICE_FRAME_FIN))
 		return SLUICE_FAULT_STATE;
 	if (!sluice_window_raise(&ch->window, frame->window))
 		return SLUICE_FAULT_WINDOW;
 
-	if (frame->type == SLUICE_FRAME_DATA) {
+	if (frame->type == SLUICE_FRAME_DATA)
 		fault = sluice_channel_on_data(ch, frame, buf);
-	} else if (frame->type == SLUICE_FRAME_FIN) {
+	else if (frame->type == SLUICE_FRAME_RECEIPT)
+		fault = sluice_messages_on_receipt(ch, frame);
+	else if (frame->type == SLUICE_FRAME_FIN)
 		sluice_channel_on_fin(ch);
+
+	if (frame->type != SLUICE_FRAME_DATA)
 		sluice_channel_try_finish(ch);
-	}
 	sluice_channel_schedule(ch);
 	return fault;
 }
@@ -226,6 +330,10 @@ enum sluice_fault sluice_channel_frame(struct sluice_link *link, const struct sl
 		fault = sluice_channel_on_frame(ch, frame, buf);
 	else if (ch->state == SLUICE_CHANNEL_OPENING)
 		fault = sluice_channel_on_answer(ch, frame);
+	else if (ch->state == SLUICE_CHANNEL_NEW && frame->type == SLUICE_FRAME_RESET)
+		sluice_channel_abort(ch, -ECONNRESET, false);
+	else if (ch->state == SLUICE_CHANNEL_NEW)
+		fault = SLUICE_FAULT_STATE;
 	sluice_channel_unlock_quietly(ch);
 	return fault;
 }

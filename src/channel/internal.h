@@ -3,21 +3,25 @@
 #ifndef SLUICE_CHANNEL_INTERNAL_H
 #define SLUICE_CHANNEL_INTERNAL_H
 
-#include "channel.h"
+#include "message.h"
+#include "trace.h"
 
-#define SLUICE_EVENTS_OF_SOCKET	GENMASK(3, 0)
-#define SLUICE_EVENT_PUSH	BIT(4)	/* it has asked for a turn */
-#define SLUICE_EVENT_LEFT	BIT(5)	/* the link's reference is to be dropped */
+#define SLUICE_CH_FOR_SOCKET	GENMASK(6, 0)
+#define SLUICE_CH_PUSH		BIT(7)	/* it has asked for a turn */
+#define SLUICE_CH_LEFT		BIT(8)	/* the link's reference is to be dropped */
 
 extern const struct sluice_channel_ops *sluice_channel_ops;
 
 /* channel.c */
-struct sluice_channel *sluice_channel_alloc(gfp_t gfp);
+struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp);
 void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_state state);
 void sluice_channel_abort(struct sluice_channel *ch, int err, bool tell_peer);
+void sluice_channel_time_out(struct sluice_channel *ch);
+void sluice_channel_send_open(struct sluice_channel *ch);
 void sluice_channel_retry_open(struct sluice_channel *ch);
 bool sluice_channel_try_finish(struct sluice_channel *ch);
 void sluice_channel_extend_linger(struct sluice_channel *ch);
+void sluice_channel_opened(struct sluice_channel *ch);
 
 static inline void sluice_channel_lock(struct sluice_channel *ch)
 	__acquires(&ch->lock)
@@ -31,7 +35,7 @@ void sluice_channel_unlock(struct sluice_channel *ch) __releases(&ch->lock);
 static inline void sluice_channel_unlock_quietly(struct sluice_channel *ch)
 	__releases(&ch->lock)
 {
-	ch->events &= ~SLUICE_EVENT_PUSH;
+	ch->events &= ~SLUICE_CH_PUSH;
 	sluice_channel_unlock(ch);
 }
 
@@ -41,6 +45,29 @@ static inline void sluice_channel_count(struct sluice_channel *ch, enum sluice_c
 	sluice_count(ch->link->host, which, amount);
 }
 
+/* Ends the wait for more of whatever was written. */
+static inline void sluice_channel_let_go(struct sluice_channel *ch)
+{
+	ch->held = false;
+	if (ch->msgs)
+		ch->msgs->held = 0;
+}
+
+/* share.c */
+void sluice_channel_account(struct sluice_channel *ch);
+bool sluice_link_may_answer(struct sluice_link *link);
+bool sluice_link_may_admit(struct sluice_link *link);
+
+/* parcel.c */
+void sluice_channel_pass_loans(struct sluice_channel *ch, int err);
+
+static inline void sluice_channel_drop_unsent(struct sluice_channel *ch, int err)
+{
+	sluice_channel_let_go(ch);
+	sluice_queue_purge(&ch->tx);
+	sluice_channel_pass_loans(ch, err);
+}
+
 /* output.c */
 void sluice_channel_schedule(struct sluice_channel *ch);
 void sluice_channel_fill(struct sluice_member *member, struct sluice_writer *writer);
@@ -48,5 +75,27 @@ void sluice_channel_fill(struct sluice_member *member, struct sluice_writer *wri
 /* input.c */
 enum sluice_fault sluice_channel_frame(struct sluice_link *link, const struct sluice_frame *frame,
 				       struct sluice_buffer *buf);
+
+/* message.c */
+void sluice_messages_wrote(struct sluice_channel *ch, const struct sluice_parcel *parcel,
+			   bool dropped);
+void sluice_messages_arrived(struct sluice_channel *ch, const struct sluice_framer *framer);
+void sluice_messages_drop_half(struct sluice_channel *ch);
+
+/* grant.c */
+bool sluice_messages_offer_is_due(const struct sluice_channel *ch);
+void sluice_messages_extend_offer(struct sluice_channel *ch);
+void sluice_messages_check_wants(struct sluice_channel *ch);
+
+/* receipt.c */
+void sluice_messages_arm(struct sluice_channel *ch);
+void sluice_messages_declare(struct sluice_channel *ch);
+bool sluice_messages_may_end(const struct sluice_channel *ch);
+void sluice_messages_tick(struct sluice_channel *ch);
+void sluice_messages_delay_receipt(struct sluice_channel *ch);
+void sluice_messages_hasten_receipt(struct sluice_messages *msgs);
+u8 sluice_messages_make_receipt(struct sluice_channel *ch, struct sluice_receipt *receipt);
+enum sluice_fault sluice_messages_on_receipt(struct sluice_channel *ch,
+					     const struct sluice_frame *frame);
 
 #endif /* SLUICE_CHANNEL_INTERNAL_H */

@@ -2,27 +2,41 @@
 /* A channel's turn: deciding from its state which frames to send. */
 #include "internal.h"
 
-/* Up to here, copying into the packet is cheaper than mapping and a completion. */
-#define SLUICE_COPY_MAX		2048U
 /* Held data goes once it nearly fills a packet. */
 #define SLUICE_HELD_MAX		(SLUICE_BUFFER_SIZE - SLUICE_TURN_ROOM)
+#define SLUICE_LAST_FRAME_MAX	(sizeof(struct sluice_frame_header) + sizeof(struct sluice_receipt))
 
 static u32 sluice_channel_sendable(const struct sluice_channel *ch)
 {
 	if (ch->held && ch->tx.bytes < SLUICE_HELD_MAX)
 		return 0;
-	return min(ch->tx.bytes, sluice_window_room(&ch->window));
+	return min_t(u64, ch->tx.bytes - (ch->msgs ? ch->msgs->held : 0),
+		     sluice_window_room(&ch->window));
+}
+
+static bool sluice_channel_offer_is_due(const struct sluice_channel *ch)
+{
+	if (ch->eof || (ch->msgs && ch->orphan))
+		return false;
+	return sluice_window_is_due(&ch->window, ch->rx.bytes) ||
+	       (sluice_link_ack_is_near(ch->link) &&
+		sluice_window_may_ride(&ch->window, ch->rx.bytes)) ||
+	       (ch->msgs && ch->msgs->framer.need && sluice_messages_offer_is_due(ch));
 }
 
 /* The frame, other than DATA, that is due on an open channel, or zero. */
-static enum sluice_frame_type sluice_channel_due(const struct sluice_channel *ch)
+static inline enum sluice_frame_type sluice_channel_due(const struct sluice_channel *ch)
 {
+	const struct sluice_messages *msgs = ch->msgs;
+
+	if (msgs && (msgs->owes || (msgs->asks && !ch->tx.bytes)))
+		return SLUICE_FRAME_RECEIPT;
 	if (!ch->tx.bytes && ch->orphan)
 		return SLUICE_FRAME_CLOSE;
 	if (!ch->tx.bytes && ch->tx_shut && !ch->fin_sent)
 		return SLUICE_FRAME_FIN;
-	if (!ch->eof && sluice_window_is_due(&ch->window, ch->rx.bytes))
-		return SLUICE_FRAME_WINDOW;
+	if (sluice_channel_offer_is_due(ch))
+		return msgs ? SLUICE_FRAME_RECEIPT : SLUICE_FRAME_WINDOW;
 	return 0;
 }
 
@@ -47,7 +61,7 @@ void sluice_channel_schedule(struct sluice_channel *ch)
 		return;
 	}
 	sluice_link_schedule(ch->link, &ch->member, bytes + sizeof(struct sluice_frame_header));
-	ch->events |= SLUICE_EVENT_PUSH;
+	ch->events |= SLUICE_CH_PUSH;
 }
 
 /* Fills in a frame's header, which the writer has made room for. */
@@ -56,10 +70,14 @@ static void sluice_channel_head(struct sluice_channel *ch, struct sluice_frame_h
 {
 	struct sluice_frame frame = { .type = type, .flags = flags, .channel = ch->id, .len = len };
 
-	if (type == SLUICE_FRAME_CLOSE)
+	if (type == SLUICE_FRAME_CLOSE) {
 		frame.window = ch->window.received;
-	else if (type != SLUICE_FRAME_RESET)
+	} else if (type != SLUICE_FRAME_RESET) {
+		if (ch->msgs)
+			sluice_messages_extend_offer(ch);
 		frame.window = sluice_window_offer(&ch->window, ch->rx.bytes);
+	}
+	trace_sluice_frame_out(ch->link, &frame);
 	sluice_frame_encode(header, &frame);
 }
 
@@ -70,20 +88,52 @@ static void sluice_channel_put_frame(struct sluice_channel *ch, struct sluice_wr
 			    type, flags, len);
 }
 
+static void sluice_channel_put_instance(struct sluice_channel *ch, struct sluice_writer *writer)
+{
+	struct sluice_open_instance *wire = sluice_writer_put(writer, sizeof(*wire));
+
+	wire->instance = cpu_to_le64(ch->msgs->instance);
+}
+
+static void sluice_channel_put_accept(struct sluice_channel *ch, struct sluice_writer *writer)
+{
+	sluice_channel_put_frame(ch, writer, SLUICE_FRAME_ACCEPT, 0,
+				 ch->msgs ? sizeof(struct sluice_open_instance) : 0);
+	if (ch->msgs)
+		sluice_channel_put_instance(ch, writer);
+	ch->greet = false;
+}
+
+static void sluice_channel_put_receipt(struct sluice_channel *ch, struct sluice_writer *writer)
+{
+	struct sluice_frame_header *header = sluice_writer_put(writer, sizeof(*header));
+	struct sluice_receipt *receipt = sluice_writer_put(writer, sizeof(*receipt));
+
+	sluice_channel_head(ch, header, SLUICE_FRAME_RECEIPT,
+			    sluice_messages_make_receipt(ch, receipt), sizeof(*receipt));
+	/* The link must not close under it, though the channel may end now. */
+	writer->precious = true;
+}
+
 static void sluice_channel_put_open(struct sluice_channel *ch, struct sluice_writer *writer)
 {
 	bool loopback = sluice_link_is_loopback(ch->link);
 	struct sluice_open_addresses *addresses;
+	u8 type = SLUICE_OPEN_STREAM;
 	struct sluice_open *open;
 
+	if (ch->msgs)
+		type = ch->msgs->hidden ? SLUICE_OPEN_HIDDEN : SLUICE_OPEN_MESSAGES;
 	sluice_channel_put_frame(ch, writer, SLUICE_FRAME_OPEN, 0,
-				 sizeof(*open) + (loopback ? sizeof(*addresses) : 0));
+				 sluice_open_size(type, loopback));
 	open = sluice_writer_put(writer, sizeof(*open));
 	*open = (struct sluice_open) {
 		.src_port = cpu_to_le16(ch->ends.local_port),
 		.dst_port = cpu_to_le16(ch->ends.remote_port),
-		.type = SLUICE_OPEN_STREAM,
+		.type = type,
 	};
+	if (ch->msgs)
+		sluice_channel_put_instance(ch, writer);
 	if (loopback) {
 		addresses = sluice_writer_put(writer, sizeof(*addresses));
 		memcpy(addresses->src, &ch->ends.path.local, sizeof(addresses->src));
@@ -98,7 +148,7 @@ static void sluice_channel_mark(struct sluice_channel *ch, struct sluice_writer 
 {
 	if (sluice_link_is_acked(ch->link, ch->mark))
 		ch->in_flight = 0;
-	ch->in_flight = min_t(u32, ch->in_flight + len, SLUICE_CREDITS * SLUICE_BUFFER_SIZE);
+	ch->in_flight = min_t(u32, ch->in_flight + len, SLUICE_TRAIN_CREDITS * SLUICE_BUFFER_SIZE);
 	ch->mark = writer->mark;
 	ch->marked = true;
 	writer->precious = true;
@@ -109,15 +159,20 @@ static u32 sluice_channel_put_piece(struct sluice_channel *ch, struct sluice_wri
 				    u32 max)
 {
 	struct sluice_chunk *chunk = sluice_queue_first(&ch->tx);
-	u32 len = min3(max, chunk->end - chunk->start, writer->room);
+	u32 len = min3(max, chunk->end - chunk->start, writer->room), offset;
+	struct page *page = sluice_chunk_locate(chunk, &offset, &len);
 
-	if (!chunk->page || len <= min(SLUICE_COPY_MAX, writer->head_room)) {
+	if (!page || (!chunk->in_place && len <= min(SLUICE_COPY_MAX, writer->head_room))) {
 		len = min(len, writer->head_room);
-		memcpy(sluice_writer_put(writer, len), sluice_chunk_data(chunk) + chunk->start,
-		       len);
-	} else if (!sluice_writer_attach(writer, chunk->page, chunk->start, len)) {
+		memcpy(sluice_writer_put(writer, len),
+		       (page ? page_address(page) : chunk->bytes) + offset, len);
+	} else if (!len || !sluice_writer_attach(writer, page, offset, len)) {
 		return 0;
+	} else if (chunk->borrowed) {
+		sluice_channel_count(ch, SLUICE_COUNT_BYTES_LENT, len);
 	}
+	if (chunk->to_spare && chunk->start + len == chunk->size)
+		sluice_link_add_spare(ch->link, page, sluice_payer_cgroup(&ch->payer));
 	sluice_queue_consume(&ch->tx, len);
 	return len;
 }
@@ -138,40 +193,53 @@ static void sluice_channel_put_data(struct sluice_channel *ch, struct sluice_wri
 			    sluice_window_room(&ch->window) ? 0 : SLUICE_DATA_STARVED, len);
 	sluice_channel_mark(ch, writer, len);
 	sluice_channel_count(ch, SLUICE_COUNT_BYTES_SENT, len);
+	ch->tx_total += len;
+	if (!list_empty(&ch->loans))
+		sluice_channel_pass_loans(ch, 0);
 
 	if (ch->orphan)
 		sluice_channel_extend_linger(ch);
 	if (ch->want_room && ch->tx.bytes <= ch->room_level) {
 		ch->want_room = false;
-		ch->events |= SLUICE_EVENT_ROOM;
+		ch->events |= SLUICE_CH_ROOM;
 	}
+}
+
+static void sluice_channel_put_end(struct sluice_channel *ch, struct sluice_writer *writer,
+				   enum sluice_frame_type type)
+{
+	sluice_channel_put_frame(ch, writer, type, 0, 0);
+	sluice_channel_mark(ch, writer, 0);
+	ch->fin_sent = true;
+	ch->events |= SLUICE_CH_STATE;
+	if (type == SLUICE_FRAME_CLOSE)
+		sluice_channel_set_state(ch, SLUICE_CHANNEL_ENDED);
 }
 
 static void sluice_channel_fill_open(struct sluice_channel *ch, struct sluice_writer *writer)
 {
-	u32 sendable = sluice_channel_sendable(ch);
 	enum sluice_frame_type type;
+	u32 sendable;
 
-	if (ch->greet) {
-		sluice_channel_put_frame(ch, writer, SLUICE_FRAME_ACCEPT, 0, 0);
-		ch->greet = false;
-	}
+	if (ch->greet)
+		sluice_channel_put_accept(ch, writer);
+	if (ch->msgs)
+		sluice_messages_hasten_receipt(ch->msgs);
+	/* First, because data may leave no room behind it. */
+	if (ch->msgs && ch->msgs->owes)
+		sluice_channel_put_receipt(ch, writer);
+	sendable = sluice_channel_sendable(ch);
 	if (sendable)
 		sluice_channel_put_data(ch, writer, sendable);
 
-	type = sluice_channel_due(ch);
-	if (!type || writer->head_room < sizeof(struct sluice_frame_header))
-		return;
-	sluice_channel_put_frame(ch, writer, type, 0, 0);
-	if (type == SLUICE_FRAME_WINDOW)
-		return;
-
-	sluice_channel_mark(ch, writer, 0);
-	ch->fin_sent = true;
-	ch->events |= SLUICE_EVENT_STATE;
-	if (type == SLUICE_FRAME_CLOSE)
-		sluice_channel_set_state(ch, SLUICE_CHANNEL_ENDED);
-	else
+	type = writer->head_room >= SLUICE_LAST_FRAME_MAX ? sluice_channel_due(ch) : 0;
+	if (type == SLUICE_FRAME_RECEIPT)
+		sluice_channel_put_receipt(ch, writer);
+	else if (type == SLUICE_FRAME_WINDOW)
+		sluice_channel_put_frame(ch, writer, type, 0, 0);
+	else if (type)
+		sluice_channel_put_end(ch, writer, type);
+	if (ch->state == SLUICE_CHANNEL_OPEN && ch->eof)
 		sluice_channel_try_finish(ch);
 }
 
@@ -192,9 +260,10 @@ void sluice_channel_fill(struct sluice_member *member, struct sluice_writer *wri
 	case SLUICE_CHANNEL_RESETTING:
 		/* The peer's connect succeeds first, as it would have with more luck. */
 		if (ch->greet && ch->connected)
-			sluice_channel_put_frame(ch, writer, SLUICE_FRAME_ACCEPT, 0, 0);
-		sluice_channel_put_frame(ch, writer, SLUICE_FRAME_RESET,
-					 ch->busy ? SLUICE_RESET_BUSY : 0, 0);
+			sluice_channel_put_accept(ch, writer);
+		if (ch->msgs && ch->connected)
+			sluice_channel_put_receipt(ch, writer);
+		sluice_channel_put_frame(ch, writer, SLUICE_FRAME_RESET, ch->reset_flags, 0);
 		if (ch->connected)
 			sluice_channel_count(ch, SLUICE_COUNT_RESETS_SENT, 1);
 		sluice_channel_set_state(ch, SLUICE_CHANNEL_ENDED);

@@ -9,21 +9,37 @@
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
+#include <linux/uio.h>
 
-#include "fabric/fabric.h"
-#include "queue.h"
+#include "parcel.h"
 
 #define SLUICE_CHUNK_MIN	256U
 #define SLUICE_CHUNK_SLAB_MAX	2048U
 
-void *sluice_chunk_data(const struct sluice_chunk *chunk)
+/* The page of a chunk's first byte, or NULL. Cuts *@len to what lies together from there. */
+struct page *sluice_chunk_locate(const struct sluice_chunk *chunk, u32 *offset, u32 *len)
 {
-	return chunk->page ? page_address(chunk->page) : (void *)chunk->bytes;
+	const struct bio_vec *first;
+	u32 pages = 1;
+
+	*offset = chunk->start;
+	if (!chunk->borrowed)
+		return chunk->page;
+
+	first = chunk->borrowed + (chunk->start >> PAGE_SHIFT);
+	*offset = offset_in_page(chunk->start);
+	/* Within one folio, so that one reference holds them and they are mapped alike. */
+	while (pages * PAGE_SIZE < *offset + *len &&
+	       first[pages].bv_page == nth_page(first->bv_page, pages) &&
+	       page_folio(first[pages].bv_page) == page_folio(first->bv_page))
+		pages++;
+	*len = min_t(u32, *len, pages * PAGE_SIZE - *offset);
+	return first->bv_page;
 }
 
 static long sluice_chunk_cost(const struct sluice_chunk *chunk)
 {
-	return sizeof(*chunk) + chunk->size;
+	return sizeof(*chunk) + (chunk->borrowed ? 0 : chunk->size);
 }
 
 static struct sluice_chunk *sluice_chunk_new(u32 size, gfp_t gfp)
@@ -36,6 +52,22 @@ static struct sluice_chunk *sluice_chunk_new(u32 size, gfp_t gfp)
 		chunk->size = size;
 	}
 	return chunk;
+}
+
+/* One with no bytes of its own. */
+static struct sluice_chunk *sluice_chunk_new_for(const struct sluice_payer *payer, gfp_t gfp)
+{
+	struct mem_cgroup *old = set_active_memcg(payer->memcg);
+	struct sluice_chunk *chunk = sluice_chunk_new(0, gfp | __GFP_ACCOUNT);
+
+	set_active_memcg(old);
+	return chunk;
+}
+
+static void sluice_chunk_charge(struct sluice_chunk *chunk, const struct sluice_payer *payer)
+{
+	chunk->user = payer->user;
+	sluice_user_charge(chunk->user, sluice_chunk_cost(chunk));
 }
 
 static struct sluice_chunk *sluice_chunk_new_paged(u32 want, gfp_t gfp)
@@ -86,10 +118,24 @@ struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_payer *pay
 		return chunk;
 
 	set_active_memcg(old);
-	if (chunk) {
-		chunk->user = payer->user;
-		sluice_user_charge(chunk->user, sluice_chunk_cost(chunk));
+	if (chunk)
+		sluice_chunk_charge(chunk, payer);
+	return chunk;
+}
+
+/* Makes an empty chunk of a page that @payer's cgroup is charged for. Takes over the reference. */
+struct sluice_chunk *sluice_chunk_reuse(struct page *page, const struct sluice_payer *payer,
+					gfp_t gfp)
+{
+	struct sluice_chunk *chunk = sluice_chunk_new_for(payer, gfp | __GFP_NOWARN);
+
+	if (!chunk) {
+		put_page(page);
+		return NULL;
 	}
+	chunk->page = page;
+	chunk->size = page_size(page);
+	sluice_chunk_charge(chunk, payer);
 	return chunk;
 }
 
@@ -132,49 +178,132 @@ void sluice_queue_commit(struct sluice_queue *queue, struct sluice_chunk *chunk,
 	if (list_empty(&chunk->node))
 		list_add_tail(&chunk->node, &queue->chunks);
 	chunk->reserved = false;
-	chunk->end += len;
+	WRITE_ONCE(chunk->end, chunk->end + len);
 	WRITE_ONCE(queue->bytes, queue->bytes + len);
 	if (chunk->start == chunk->end)
 		sluice_chunk_free(chunk);
 }
 
-static u32 sluice_queue_copy_in(struct sluice_queue *queue, struct sluice_chunk *chunk,
-				const void *data, u32 len)
+/* Finds it room, in chunks of @least bytes or more if that is easy. */
+int sluice_draft_alloc(struct sluice_draft *draft, u32 least, const struct sluice_payer *payer,
+		       gfp_t gfp)
 {
-	len = min(len, chunk->size - chunk->end);
-	memcpy(sluice_chunk_data(chunk) + chunk->end, data, len);
+	u32 room = draft->tail ? draft->tail->size - draft->tail->end : 0;
+	struct sluice_chunk *chunk;
+
+	for (; room < draft->len; room += chunk->size) {
+		chunk = sluice_chunk_alloc(max(draft->len - room, least), payer, gfp);
+		if (!chunk)
+			return -ENOMEM;
+		list_add_tail(&chunk->node, &draft->fresh);
+	}
+	return 0;
+}
+
+/* The place for its next bytes. Cuts *@len to what fits there. */
+static void *sluice_draft_next(struct sluice_draft *draft, u32 *len)
+{
+	if (!draft->chunk || draft->offset == draft->chunk->size) {
+		draft->chunk = draft->chunk == draft->tail ?
+			       list_first_entry(&draft->fresh, struct sluice_chunk, node) :
+			       list_next_entry(draft->chunk, node);
+		draft->offset = 0;
+	}
+	*len = min(*len, draft->chunk->size - draft->offset);
+	draft->offset += *len;
+	return sluice_chunk_data(draft->chunk) + draft->offset - *len;
+}
+
+void sluice_draft_put(struct sluice_draft *draft, const void *data, u32 size)
+{
+	void *place;
+	u32 len;
+
+	for (; size; data += len, size -= len) {
+		len = size;
+		place = sluice_draft_next(draft, &len);
+		memcpy(place, data, len);
+	}
+}
+
+/* Copies in all that is left of @from. May sleep. */
+int sluice_draft_copy(struct sluice_draft *draft, struct iov_iter *from)
+{
+	void *place;
+	u32 len;
+
+	while ((len = iov_iter_count(from))) {
+		place = sluice_draft_next(draft, &len);
+		if (copy_from_iter(place, len, from) != len)
+			return -EFAULT;
+		if (iov_iter_count(from))
+			cond_resched();
+	}
+	return 0;
+}
+
+/* Adds @len bytes at @offset in @pages, behind all that is copied. */
+int sluice_draft_borrow(struct sluice_draft *draft, const struct bio_vec *pages, u32 offset,
+			u32 len, const struct sluice_payer *payer, gfp_t gfp)
+{
+	struct sluice_chunk *chunk = sluice_chunk_new_for(payer, gfp);
+
+	if (!chunk)
+		return -ENOMEM;
+	chunk->borrowed = pages;
+	chunk->in_place = len > SLUICE_COPY_MAX;
+	chunk->start = offset;
+	chunk->end = offset;
+	chunk->size = offset + len;
+	sluice_chunk_charge(chunk, payer);
+	list_add_tail(&chunk->node, &draft->loans);
+	return 0;
+}
+
+static u32 sluice_draft_commit(struct sluice_queue *queue, struct sluice_chunk *chunk, u32 left)
+{
+	u32 len = min(left, chunk->size - chunk->end);
+
 	sluice_queue_commit(queue, chunk, len);
-	return len;
+	return left - len;
+}
+
+/* Queues its bytes, or drops them. */
+void sluice_draft_end(struct sluice_draft *draft, struct sluice_queue *queue, bool keep)
+{
+	struct sluice_chunk *chunk, *next;
+	u32 left = keep ? draft->len : 0;
+
+	if (draft->tail)
+		left = sluice_draft_commit(queue, draft->tail, left);
+	list_for_each_entry_safe(chunk, next, &draft->fresh, node) {
+		list_del_init(&chunk->node);
+		left = sluice_draft_commit(queue, chunk, left);
+	}
+	list_for_each_entry_safe(chunk, next, &draft->loans, node) {
+		list_del_init(&chunk->node);
+		sluice_draft_commit(queue, chunk, keep ? U32_MAX : 0);
+	}
 }
 
 /* Copies in all of @data, which is not empty, or none of it. Does not sleep. */
 int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
 			const struct sluice_payer *payer)
 {
-	struct sluice_chunk *tail = sluice_queue_open_tail(queue), *chunk, *next;
-	u32 room = tail ? tail->size - tail->end : 0, done = 0;
-	u32 least = min_t(u32, queue->bytes, PAGE_SIZE);
-	LIST_HEAD(fresh);
+	struct sluice_draft draft;
+	void *place;
+	u32 part;
+	int err;
 
-	for (; room < len; room += chunk->size) {
-		chunk = sluice_chunk_alloc(max(len - room, least), payer, GFP_ATOMIC);
-		if (!chunk)
-			goto free_fresh;
-		list_add_tail(&chunk->node, &fresh);
+	sluice_draft_init(&draft, sluice_queue_open_tail(queue), len);
+	err = sluice_draft_alloc(&draft, min_t(u64, queue->bytes, PAGE_SIZE), payer, GFP_ATOMIC);
+	for (; !err && len; data += part, len -= part) {
+		part = len;
+		place = sluice_draft_next(&draft, &part);
+		memcpy(place, data, part);
 	}
-
-	if (tail)
-		done = sluice_queue_copy_in(queue, tail, data, len);
-	list_for_each_entry_safe(chunk, next, &fresh, node) {
-		list_del_init(&chunk->node);
-		done += sluice_queue_copy_in(queue, chunk, data + done, len - done);
-	}
-	return 0;
-
-free_fresh:
-	list_for_each_entry_safe(chunk, next, &fresh, node)
-		sluice_chunk_free(chunk);
-	return -ENOMEM;
+	sluice_draft_end(&draft, queue, !err);
+	return err;
 }
 
 /* Queues @len bytes at @offset in @page, and takes over the reference. */
@@ -219,17 +348,61 @@ u32 sluice_queue_peek(const struct sluice_queue *queue, u32 offset, const void *
 	return 0;
 }
 
+/*
+ * Copies out @len bytes from @offset on, which exist. The consumer needs no lock
+ * for that: it goes past a chunk only when the producer has done so before.
+ */
+int sluice_queue_copy_out(const struct sluice_queue *queue, u32 offset, struct iov_iter *to,
+			  u32 len)
+{
+	struct sluice_chunk *chunk = sluice_queue_first(queue);
+	bool large = len > SLUICE_ATOMIC_COPY_MAX;
+	u32 has, part;
+
+	while (len) {
+		has = READ_ONCE(chunk->end) - chunk->start;
+		part = min(len, has - min(has, offset));
+		if (part && copy_to_iter(sluice_chunk_data(chunk) + chunk->start + offset, part,
+					 to) != part)
+			return -EFAULT;
+		offset -= min(has, offset);
+		len -= part;
+		if (len)
+			chunk = list_next_entry(chunk, node);
+		if (large)
+			cond_resched();
+	}
+	return 0;
+}
+
 /* Drops the first @len bytes, which exist. */
-void sluice_queue_consume(struct sluice_queue *queue, u32 len)
+void sluice_queue_consume(struct sluice_queue *queue, u64 len)
 {
 	WRITE_ONCE(queue->bytes, queue->bytes - len);
 	while (len) {
 		struct sluice_chunk *chunk = sluice_queue_first(queue);
-		u32 part = min(len, chunk->end - chunk->start);
+		u32 part = min_t(u64, len, chunk->end - chunk->start);
 
 		chunk->start += part;
 		len -= part;
 		if (chunk->start == chunk->end && !chunk->reserved)
+			sluice_chunk_free(chunk);
+	}
+}
+
+/* Drops the last @len bytes, which exist, and which the consumer is not copying. */
+void sluice_queue_retract(struct sluice_queue *queue, u32 len)
+{
+	WRITE_ONCE(queue->bytes, queue->bytes - len);
+	while (len) {
+		struct sluice_chunk *chunk;
+		u32 part;
+
+		chunk = list_last_entry(&queue->chunks, struct sluice_chunk, node);
+		part = min(len, chunk->end - chunk->start);
+		WRITE_ONCE(chunk->end, chunk->end - part);
+		len -= part;
+		if (chunk->start == chunk->end)
 			sluice_chunk_free(chunk);
 	}
 }

@@ -2,7 +2,9 @@
 #ifndef SLUICE_QUEUE_H
 #define SLUICE_QUEUE_H
 
+#include <linux/bvec.h>
 #include <linux/list.h>
+#include <linux/mm.h>
 
 #include "payer.h"
 
@@ -10,21 +12,27 @@
  * struct sluice_chunk - a piece of a queue
  * @node: in the queue
  * @page: a compound page that holds the bytes, or NULL if they follow here
+ * @borrowed: or else pages that are somebody else's, one entry for each
  * @user: who was charged for it, or NULL
  * @start: of the bytes that are queued
  * @end: likewise; a writer may be copying in past it
  * @size: the room for bytes
  * @reserved: a writer is doing that, so the chunk stays even when it is empty
+ * @in_place: it is borrowed, and too large to be copied into a packet
+ * @to_spare: once it is sent, @page joins the spares of the link
  * @bytes: see @page
  */
 struct sluice_chunk {
 	struct list_head node;
 	struct page *page;
+	const struct bio_vec *borrowed;
 	struct sluice_user *user;
 	u32 start;
 	u32 end;
 	u32 size;
 	bool reserved;
+	bool in_place;
+	bool to_spare;
 	u8 bytes[] __aligned(8);
 };
 
@@ -34,11 +42,41 @@ struct sluice_chunk {
  */
 struct sluice_queue {
 	struct list_head chunks;
-	u32 bytes;
+	u64 bytes;
 };
 
-void *sluice_chunk_data(const struct sluice_chunk *chunk);
+/**
+ * struct sluice_draft - bytes that will join a queue all at once, or not at all
+ * @tail: the queue's reserved chunk, or NULL
+ * @fresh: the chunks that follow it
+ * @loans: borrowed chunks, which follow those
+ * @len: how many bytes are copied
+ * @chunk: where the next one is copied to
+ * @offset: likewise
+ */
+struct sluice_draft {
+	struct sluice_chunk *tail;
+	struct list_head fresh;
+	struct list_head loans;
+	u32 len;
+	struct sluice_chunk *chunk;
+	u32 offset;
+};
+
+/* A larger copy out of a queue may sleep. */
+#define SLUICE_ATOMIC_COPY_MAX	SZ_64K
+
+struct iov_iter;
+
+static inline void *sluice_chunk_data(const struct sluice_chunk *chunk)
+{
+	return chunk->page ? page_address(chunk->page) : (void *)chunk->bytes;
+}
+
+struct page *sluice_chunk_locate(const struct sluice_chunk *chunk, u32 *offset, u32 *len);
 struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_payer *payer, gfp_t gfp);
+struct sluice_chunk *sluice_chunk_reuse(struct page *page, const struct sluice_payer *payer,
+					gfp_t gfp);
 struct sluice_chunk *sluice_chunk_alloc_bare(void);
 void sluice_chunk_free(struct sluice_chunk *chunk);
 
@@ -56,11 +94,45 @@ void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *b
 			      struct page *page, u32 offset, u32 len);
 void sluice_queue_recharge(struct sluice_queue *queue, struct sluice_user *user);
 u32 sluice_queue_peek(const struct sluice_queue *queue, u32 offset, const void **data);
-void sluice_queue_consume(struct sluice_queue *queue, u32 len);
+int sluice_queue_copy_out(const struct sluice_queue *queue, u32 offset, struct iov_iter *to,
+			  u32 len);
+void sluice_queue_consume(struct sluice_queue *queue, u64 len);
+void sluice_queue_retract(struct sluice_queue *queue, u32 len);
+
+int sluice_draft_alloc(struct sluice_draft *draft, u32 least, const struct sluice_payer *payer,
+		       gfp_t gfp);
+void sluice_draft_put(struct sluice_draft *draft, const void *data, u32 size);
+int sluice_draft_copy(struct sluice_draft *draft, struct iov_iter *from);
+int sluice_draft_borrow(struct sluice_draft *draft, const struct bio_vec *pages, u32 offset,
+			u32 len, const struct sluice_payer *payer, gfp_t gfp);
+void sluice_draft_end(struct sluice_draft *draft, struct sluice_queue *queue, bool keep);
 
 static inline struct sluice_chunk *sluice_queue_first(const struct sluice_queue *queue)
 {
 	return list_first_entry(&queue->chunks, struct sluice_chunk, node);
+}
+
+/* Adds @len bytes to the last chunk, for the caller to fill, or else returns NULL. */
+static inline void *sluice_queue_extend(struct sluice_queue *queue, u32 len)
+{
+	struct sluice_chunk *tail = list_last_entry(&queue->chunks, struct sluice_chunk, node);
+
+	if (!queue->bytes || tail->reserved || len > tail->size - tail->end)
+		return NULL;
+	WRITE_ONCE(tail->end, tail->end + len);
+	WRITE_ONCE(queue->bytes, queue->bytes + len);
+	return sluice_chunk_data(tail) + tail->end - len;
+}
+
+/* Starts a draft that will copy @len bytes. sluice_draft_end() must follow. */
+static inline void sluice_draft_init(struct sluice_draft *draft, struct sluice_chunk *tail, u32 len)
+{
+	draft->tail = tail;
+	INIT_LIST_HEAD(&draft->fresh);
+	INIT_LIST_HEAD(&draft->loans);
+	draft->len = len;
+	draft->chunk = tail;
+	draft->offset = tail ? tail->end : 0;
 }
 
 static inline void sluice_queue_purge(struct sluice_queue *queue)

@@ -58,6 +58,27 @@ static inline void sluice_window_receive(struct sluice_window *window, u32 len)
 	window->received += len + SLUICE_FRAME_COST;
 }
 
+/* Gives up what is left of the peer's offer, which the peer must be told. */
+static inline void sluice_window_yield(struct sluice_window *window)
+{
+	window->sent = window->limit;
+}
+
+/* The peer has done that, up to the count @spent. */
+static inline bool sluice_window_take_back(struct sluice_window *window, u32 spent)
+{
+	if (spent - window->received > window->offered - window->received)
+		return false;
+	window->received = spent;
+	return true;
+}
+
+/* Makes the next offer leave at least @room, whatever the size. */
+static inline void sluice_window_extend(struct sluice_window *window, u32 room)
+{
+	window->offered = window->received + max(room, window->offered - window->received);
+}
+
 /* By how much the offer could rise while @queued bytes are unread. */
 static inline u32 sluice_window_slack(const struct sluice_window *window, u32 queued)
 {
@@ -66,10 +87,17 @@ static inline u32 sluice_window_slack(const struct sluice_window *window, u32 qu
 	return window->size - min(taken, window->size);
 }
 
-/* Whether that is worth a frame of its own. */
+/* Whether that is worth a frame of its own: it is much, and doubles what the peer has left. */
 static inline bool sluice_window_is_due(const struct sluice_window *window, u32 queued)
 {
-	return sluice_window_slack(window, queued) >= window->size / 4;
+	return sluice_window_slack(window, queued) >=
+	       max(window->size / 4, window->offered - window->received);
+}
+
+/* Whether it is worth a frame in a packet that would otherwise be bare. */
+static inline bool sluice_window_may_ride(const struct sluice_window *window, u32 queued)
+{
+	return sluice_window_slack(window, queued) >= window->size / 8;
 }
 
 /* The limit for a frame that is about to be sent. */

@@ -3,6 +3,7 @@
 #ifndef SLUICE_COMPAT_H
 #define SLUICE_COMPAT_H
 
+#include <linux/tcp.h>
 #include <linux/timer.h>
 #include <net/sock.h>
 
@@ -25,11 +26,37 @@ static int accept##_op(struct socket *sock, struct socket *newsock,		\
 }
 #endif
 
-#ifdef SLUICE_HAVE_SPLICE_EOF
-#define SLUICE_SPLICE_EOF_OP	.splice_eof = sluice_stream_splice_eof,
+static inline int sluice_call_accept(const struct proto_ops *ops, struct socket *sock,
+				     struct socket *newsock, int flags)
+{
+#ifdef SLUICE_HAVE_ACCEPT_ARG
+	return ops->accept(sock, newsock, &(struct proto_accept_arg) { .flags = flags });
 #else
-#define SLUICE_SPLICE_EOF_OP
+	return ops->accept(sock, newsock, flags, false);
 #endif
+}
+
+#ifdef SLUICE_HAVE_SPLICE_EOF
+#define SLUICE_SPLICE_EOF_OP(...)	.splice_eof = __VA_ARGS__,
+#else
+#define SLUICE_SPLICE_EOF_OP(...)
+#endif
+
+static inline void sluice_call_splice_eof(const struct proto_ops *ops, struct socket *sock)
+{
+#ifdef SLUICE_HAVE_SPLICE_EOF
+	ops->splice_eof(sock);
+#endif
+}
+
+static inline bool sluice_tcp_option_signs(int name)
+{
+#ifdef TCP_AO_ADD_KEY
+	if (name == TCP_AO_ADD_KEY)
+		return true;
+#endif
+	return name == TCP_MD5SIG || name == TCP_MD5SIG_EXT;
+}
 
 /* Older kernels look for ipv6_pinfo at the very end of the socket. */
 static inline void sluice_proto_set_pinfo(struct proto *proto, unsigned int offset)
@@ -38,6 +65,33 @@ static inline void sluice_proto_set_pinfo(struct proto *proto, unsigned int offs
 	proto->ipv6_pinfo_offset = offset;
 #endif
 }
+
+/*
+ * No kernel has a lock_sock() that gives up. If this does, it sets *@deferred in
+ * time for the owner's release_cb.
+ */
+static inline bool sluice_trylock_sock(struct sock *sk, bool *deferred)
+{
+	bool free;
+
+	spin_lock_bh(&sk->sk_lock.slock);
+	free = !sock_owned_by_user_nocheck(sk);
+	if (free)
+		sk->sk_lock.owned = 1;
+	else
+		*deferred = true;
+	spin_unlock_bh(&sk->sk_lock.slock);
+	if (free)
+		mutex_acquire(&sk->sk_lock.dep_map, 0, 1, _RET_IP_);
+	return free;
+}
+
+/* What the first argument of a proc_handler points to. */
+#ifdef SLUICE_HAVE_SYSCTL_CONST
+#define SLUICE_SYSCTL_TABLE	const struct ctl_table
+#else
+#define SLUICE_SYSCTL_TABLE	struct ctl_table
+#endif
 
 /* @table has @count entries and then an empty one, which older kernels need. */
 static inline struct ctl_table_header *

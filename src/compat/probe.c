@@ -14,6 +14,11 @@ static_assert(sizeof_field(struct proto, ipv6_pinfo_offset));
 static_assert(sizeof_field(const struct proto_ops, splice_eof));
 #endif
 
+#ifdef PROBE_SYSCTL_CONST
+static_assert(__same_type(proc_dostring,
+			  int (const struct ctl_table *, int, void *, size_t *, loff_t *)));
+#endif
+
 #ifdef PROBE_SYSCTL_SIZE
 static typeof(register_net_sysctl_sz) *probe __maybe_unused;
 #endif

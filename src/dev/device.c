@@ -5,23 +5,11 @@
 #include <linux/module.h>
 #include <linux/net.h>
 #include <linux/nsproxy.h>
-#include <linux/sluice.h>
 
+#include "abi.h"
 #include "device.h"
+#include "ring/ring.h"
 #include "socket/socket.h"
-
-/* The sizes of the first release, below which no caller's structure can be. */
-#define SLUICE_INFO_MIN		40
-#define SLUICE_SOCKET_ARGS_MIN	16
-#define SLUICE_LIST_ARGS_MIN	24
-
-static_assert(sizeof(struct sluice_info) == SLUICE_INFO_MIN);
-static_assert(sizeof(struct sluice_socket_args) == SLUICE_SOCKET_ARGS_MIN);
-static_assert(sizeof(struct sluice_list_args) == SLUICE_LIST_ARGS_MIN);
-static_assert(sizeof(struct sluice_address_entry) == 96);
-static_assert(sizeof(struct sluice_link_entry) == 152);
-static_assert(sizeof(struct sluice_socket_entry) == 88);
-static_assert(sizeof(struct sluice_counter_entry) == 72);
 
 static const size_t sluice_entry_sizes[] = {
 	[SLUICE_LIST_ADDRESSES] = sizeof(struct sluice_address_entry),
@@ -30,23 +18,19 @@ static const size_t sluice_entry_sizes[] = {
 	[SLUICE_LIST_COUNTERS] = sizeof(struct sluice_counter_entry),
 };
 
-/* Cuts or pads our structure to the size that the caller knows. */
-static int sluice_copy_out(void __user *to, size_t to_size, const void *from, size_t size)
-{
-	size = min(size, to_size);
-	return copy_to_user(to, from, size) || clear_user(to + size, to_size - size) ? -EFAULT : 0;
-}
-
 static int sluice_dev_info(void __user *arg, size_t size)
 {
 	struct sluice_info info = {
 		.api_version = SLUICE_API_VERSION,
 		.wire_version = SLUICE_WIRE_VERSION,
-		.features = SLUICE_FEATURE_STREAM,
 		.max_user_memory = sluice_user_limit(),
 		.max_buffer = SLUICE_MAX_BUFFER,
 		.max_links_per_peer = SLUICE_MAX_LINKS,
 		.service_port = sluice_fabric_port(),
+		.max_message = SLUICE_MAX_MESSAGE,
+		.max_user_rings = sluice_quota_limit(SLUICE_QUOTA_RINGS),
+		.max_user_regions = sluice_quota_limit(SLUICE_QUOTA_REGIONS),
+		.max_user_grants = sluice_quota_limit(SLUICE_QUOTA_GRANTS),
 	};
 
 	if (size < SLUICE_INFO_MIN)
@@ -63,16 +47,14 @@ static int sluice_dev_socket(void __user *arg, size_t size)
 	struct file *file;
 	int fd, err;
 
-	if (size < SLUICE_SOCKET_ARGS_MIN)
-		return -EINVAL;
-	err = copy_struct_from_user(&args, sizeof(args), arg, size);
+	err = sluice_copy_in(&args, sizeof(args), arg, size, SLUICE_SOCKET_ARGS_MIN);
 	if (err)
 		return err;
 	if (args.reserved || (args.flags & ~(SLUICE_SOCKET_CLOEXEC | SLUICE_SOCKET_NONBLOCK)))
 		return -EINVAL;
 	if (args.family != AF_INET && args.family != AF_INET6)
 		return -EAFNOSUPPORT;
-	if (args.type != SOCK_STREAM)
+	if (args.type != SOCK_STREAM && args.type != SOCK_RDM)
 		return -ESOCKTNOSUPPORT;
 
 	fd = get_unused_fd_flags(args.flags & SLUICE_SOCKET_CLOEXEC ? O_CLOEXEC : 0);
@@ -141,9 +123,7 @@ static int sluice_dev_list(struct sluice_list_args __user *arg, size_t size)
 	int err;
 	u32 i;
 
-	if (size < SLUICE_LIST_ARGS_MIN)
-		return -EINVAL;
-	err = copy_struct_from_user(&args, sizeof(args), arg, size);
+	err = sluice_copy_in(&args, sizeof(args), arg, size, SLUICE_LIST_ARGS_MIN);
 	if (err)
 		return err;
 	if (args.kind >= ARRAY_SIZE(sluice_entry_sizes) || !args.entry_size ||
@@ -160,9 +140,6 @@ static int sluice_dev_list(struct sluice_list_args __user *arg, size_t size)
 	return err ?: put_user(listing.count, &arg->count);
 }
 
-/* The size in a command tells the caller's release, so it is no part of the match. */
-#define SLUICE_IOC_KEY(cmd)	((cmd) & ~IOCSIZE_MASK)
-
 static long sluice_dev_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
 	void __user *user = (void __user *)arg;
@@ -175,13 +152,23 @@ static long sluice_dev_ioctl(struct file *file, unsigned int cmd, unsigned long 
 	case SLUICE_IOC_KEY(SLUICE_IOC_LIST):
 		return sluice_dev_list(user, _IOC_SIZE(cmd));
 	default:
-		return -ENOTTY;
+		return sluice_ring_ioctl(file, cmd, user);
 	}
+}
+
+static int sluice_dev_open(struct inode *inode, struct file *file)
+{
+	/* From here on it is the file's ring, if it has one. */
+	file->private_data = NULL;
+	return nonseekable_open(inode, file);
 }
 
 static const struct file_operations sluice_dev_fops = {
 	.owner = THIS_MODULE,
-	.open = nonseekable_open,
+	.open = sluice_dev_open,
+	.release = sluice_ring_release,
+	.mmap = sluice_ring_mmap,
+	.poll = sluice_ring_poll,
 	.unlocked_ioctl = sluice_dev_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
 };

@@ -5,9 +5,7 @@
  * The event handler never blocks for long, since rdma_cm shares its threads
  * between all its users. Connecting can (siw opens a TCP connection there), and
  * so can destroying an id, so both run from work items.
- *
- * An iWARP dial cannot be withdrawn, and holds a worker until TCP gives up. Such
- * "slow" dials are limited, and kept apart from the ending of other connections.
+ * The end of a slow dial (slow.c) is kept apart from that of other connections.
  */
 #include <rdma/ib_cm.h>
 
@@ -22,43 +20,29 @@
 #define SLUICE_RNR_TIMER	IB_RNR_TIMER_000_32
 #define SLUICE_RNR_FOREVER	7
 
-#define SLUICE_MAX_SLOW		(WQ_DFL_ACTIVE - 16)
-#define SLUICE_MAX_PEER_SLOW	32
+#define SLUICE_READ_DEPTH	16
 
 static struct workqueue_struct *sluice_dial_wq, *sluice_close_wq;
-static DEFINE_SPINLOCK(sluice_slow_lock);
-static LIST_HEAD(sluice_slow_dials);
-
-static bool sluice_cm_begin_slow(struct sluice_qp *qp)
-{
-	unsigned int all = 0, same = 0;
-	struct sluice_qp *other;
-	bool fits;
-
-	spin_lock(&sluice_slow_lock);
-	list_for_each_entry(other, &sluice_slow_dials, slow_node) {
-		all++;
-		same += ipv6_addr_equal(&other->remote, &qp->remote);
-	}
-	fits = all < SLUICE_MAX_SLOW && same < SLUICE_MAX_PEER_SLOW;
-	if (fits)
-		list_add(&qp->slow_node, &sluice_slow_dials);
-	spin_unlock(&sluice_slow_lock);
-	return fits;
-}
-
-static void sluice_cm_end_slow(struct sluice_qp *qp)
-{
-	spin_lock(&sluice_slow_lock);
-	list_del_init(&qp->slow_node);
-	spin_unlock(&sluice_slow_lock);
-}
 
 static void sluice_cm_put(struct sluice_qp *qp)
 {
 	if (refcount_dec_and_test(&qp->users))
 		queue_work(list_empty_careful(&qp->slow_node) ? sluice_close_wq : sluice_dial_wq,
 			   &qp->close_work);
+}
+
+static void sluice_cm_fail(struct work_struct *work)
+{
+	struct sluice_qp *qp = container_of(work, struct sluice_qp, fail_work);
+
+	sluice_conn_fail(&qp->conn, -ECONNABORTED, NULL, 0);
+	sluice_cm_put(qp);
+}
+
+void sluice_cm_fail_later(struct sluice_qp *qp)
+{
+	if (refcount_inc_not_zero(&qp->users) && !queue_work(sluice_dial_wq, &qp->fail_work))
+		sluice_cm_put(qp);
 }
 
 void sluice_cm_sockaddr(struct sockaddr_storage *storage, const struct in6_addr *addr, int scope,
@@ -82,25 +66,41 @@ void sluice_cm_sockaddr(struct sockaddr_storage *storage, const struct in6_addr 
 
 static int sluice_cm_prepare(struct sluice_qp *qp, struct rdma_conn_param *param)
 {
+	const struct ib_device_attr *limits = &qp->id->device->attrs;
+
 	*param = (struct rdma_conn_param) {
 		.private_data = qp->greeting,
 		.private_data_len = qp->greeting_len,
 		.retry_count = SLUICE_RETRIES,
 		.rnr_retry_count = SLUICE_RNR_FOREVER,
 	};
+	if (qp->one_sided) {
+		param->initiator_depth = min(limits->max_qp_init_rd_atom,
+					     qp->dialed ? SLUICE_READ_DEPTH : 1);
+		param->responder_resources = min(limits->max_qp_rd_atom, SLUICE_READ_DEPTH);
+	}
 	return rdma_set_ack_timeout(qp->id, SLUICE_ACK_TIMEOUT) ?:
 	       rdma_set_min_rnr_timer(qp->id, SLUICE_RNR_TIMER) ?:
 	       sluice_qp_setup(qp);
 }
 
+static int sluice_cm_greet(struct sluice_qp *qp)
+{
+	struct rdma_conn_param param;
+	int err = sluice_cm_prepare(qp, &param);
+
+	if (err)
+		return err;
+	if (!list_empty_careful(&qp->slow_node) && ib_uses_virt_dma(qp->id->device))
+		return sluice_slow_connect(qp, &param);
+	return rdma_connect(qp->id, &param);
+}
+
 static void sluice_cm_connect(struct work_struct *work)
 {
 	struct sluice_qp *qp = container_of(work, struct sluice_qp, connect_work);
-	struct rdma_conn_param param;
-	int err = 0;
+	int err = rcu_access_pointer(qp->conn.ops) ? sluice_cm_greet(qp) : 0;
 
-	if (rcu_access_pointer(qp->conn.ops))
-		err = sluice_cm_prepare(qp, &param) ?: rdma_connect(qp->id, &param);
 	/* iWARP reports here that nothing listens on the service's TCP port. */
 	if (err == -ECONNREFUSED)
 		err = -EPROTONOSUPPORT;
@@ -111,7 +111,7 @@ static void sluice_cm_connect(struct work_struct *work)
 
 static int sluice_cm_routed(struct sluice_qp *qp)
 {
-	if (rdma_cap_iw_cm(qp->id->device, qp->id->port_num) && !sluice_cm_begin_slow(qp))
+	if (rdma_cap_iw_cm(qp->id->device, qp->id->port_num) && !sluice_slow_begin(qp))
 		return -EBUSY;
 	if (refcount_inc_not_zero(&qp->users))
 		queue_work(sluice_dial_wq, &qp->connect_work);
@@ -141,7 +141,7 @@ static int sluice_cm_established(struct sluice_qp *qp, struct rdma_cm_event *eve
 
 	if (!qp->dialed)
 		return 0;
-	sluice_cm_end_slow(qp);
+	sluice_slow_end(qp);
 	err = sluice_qp_start(qp);
 	if (!err)
 		sluice_conn_connected(&qp->conn, event->param.conn.private_data,
@@ -201,6 +201,7 @@ static void sluice_cm_configure(struct sluice_qp *qp, const struct sluice_conn_p
 {
 	qp->spread = params->spread;
 	qp->no_data = params->no_data;
+	qp->one_sided = params->one_sided;
 	qp->greeting_len = params->greeting_len;
 	memcpy(qp->greeting, params->greeting, params->greeting_len);
 }
@@ -247,7 +248,7 @@ static void sluice_cm_destroy(struct work_struct *work)
 
 	/* This also disconnects, or withdraws the request. */
 	rdma_destroy_id(qp->id);
-	sluice_cm_end_slow(qp);
+	sluice_slow_end(qp);
 	sluice_qp_teardown(qp);
 	kfree(qp);
 }
@@ -256,6 +257,7 @@ static void sluice_cm_close(struct sluice_conn *conn)
 {
 	struct sluice_qp *qp = sluice_qp_of(conn);
 
+	complete_all(&qp->dial_over);
 	sluice_qp_stop_sends(qp);
 	sluice_cm_put(qp);
 }
@@ -267,6 +269,10 @@ static const struct sluice_conn_kind sluice_cm_kind = {
 	.send = sluice_qp_send,
 	.take_page = sluice_qp_take_page,
 	.recycle = sluice_qp_recycle,
+	.move = sluice_mover_move,
+	.expose = sluice_mover_expose,
+	.conceal = sluice_mover_conceal,
+	.halt = sluice_qp_halt_moves,
 	.close = sluice_cm_close,
 };
 
@@ -278,10 +284,13 @@ struct sluice_conn *sluice_cm_adopt(struct rdma_cm_id *id)
 	if (!qp)
 		return NULL;
 	qp->conn.kind = &sluice_cm_kind;
+	qp->conn.may_take_trains = id->device && sluice_device_is_rxe(id->device);
 	qp->id = id;
 	INIT_LIST_HEAD(&qp->slow_node);
+	init_completion(&qp->dial_over);
 	refcount_set(&qp->users, 1);
 	INIT_WORK(&qp->connect_work, sluice_cm_connect);
+	INIT_WORK(&qp->fail_work, sluice_cm_fail);
 	INIT_WORK(&qp->close_work, sluice_cm_destroy);
 	id->context = qp;
 	id->event_handler = sluice_cm_event;

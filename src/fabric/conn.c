@@ -29,18 +29,30 @@ void sluice_conn_connected(struct sluice_conn *conn, const void *greeting, size_
 	rcu_read_unlock_bh();
 }
 
-/* Not from a hard interrupt. */
-void sluice_conn_fail(struct sluice_conn *conn, int err, const void *greeting, size_t len)
+static void sluice_conn_report(struct sluice_conn *conn, int err, const void *greeting, size_t len)
 {
 	const struct sluice_conn_ops *ops;
 
-	if (cmpxchg(&conn->error, 0, err))
-		return;
+	trace_sluice_conn_error(conn, err);
 	rcu_read_lock_bh();
 	ops = rcu_dereference_bh(conn->ops);
 	if (ops)
 		ops->failed(conn, err, greeting, len);
 	rcu_read_unlock_bh();
+}
+
+/* Not from a hard interrupt. */
+void sluice_conn_fail(struct sluice_conn *conn, int err, const void *greeting, size_t len)
+{
+	if (!cmpxchg(&conn->error, 0, err))
+		sluice_conn_report(conn, err, greeting, len);
+}
+
+/* For bad input. The device's event about it, which names no cause, may have come first. */
+void sluice_conn_blame_peer(struct sluice_conn *conn, int err)
+{
+	cmpxchg(&conn->error, 0, err);
+	sluice_conn_report(conn, err, NULL, 0);
 }
 
 static int sluice_conn_set_owner(struct sluice_conn *conn, const struct sluice_conn_params *params)

@@ -13,6 +13,8 @@
 #define SLUICE_CQ_SIZE		8191
 #define SLUICE_SRQ_MIN		4U
 #define SLUICE_SRQ_MAX		4096U
+/* For trains a queue has a quarter of the receives, if that leaves this many. */
+#define SLUICE_SRQ_TRAINS_MIN	32U
 
 static bool use_srq = true;
 module_param(use_srq, bool, 0444);
@@ -20,12 +22,18 @@ MODULE_PARM_DESC(use_srq, "Share receive queues where the device can (default: Y
 
 static unsigned int srq_size = 256;
 module_param(srq_size, uint, 0444);
-MODULE_PARM_DESC(srq_size, "32 KiB buffers in each shared receive queue, 4 to 4096 (default: 256)");
+MODULE_PARM_DESC(srq_size, "Size of each shared receive queue, 4 to 4096 (default: 256)");
 
 /* Covers the list, and every device and lane. Not held while waiting for rdma_cm. */
 static DEFINE_MUTEX(sluice_devices_lock);
 static LIST_HEAD(sluice_devices);
 static DECLARE_WAIT_QUEUE_HEAD(sluice_devices_wait);
+
+/* hfi1 and qib do without DMA mappings too, and so does siw. */
+bool sluice_device_is_rxe(struct ib_device *ibdev)
+{
+	return ib_uses_virt_dma(ibdev) && rdma_protocol_roce(ibdev, rdma_start_port(ibdev));
+}
 
 /* iWARP cannot ask a sender to retry, so its receive queue may never run dry. */
 bool sluice_device_uses_srq(struct ib_device *ibdev)
@@ -39,11 +47,19 @@ static void sluice_lane_srq_event(struct ib_event *event, void *context)
 	/* Nothing to do: on an error the queue pairs that use the SRQ fail too. */
 }
 
+/*
+ * rxe pays for each send with an acknowledgment and a wake-up at both ends, so it takes
+ * trains. On an adapter they would only make each receive larger to fetch.
+ */
 static int sluice_lane_create_srq(struct sluice_lane *lane, u32 size)
 {
+	struct ib_device *ibdev = lane->dev->ibdev;
+	bool trains = sluice_device_is_rxe(ibdev) && ibdev->attrs.max_srq_sge >= SLUICE_MAX_CARS &&
+		      size / 4 >= SLUICE_SRQ_TRAINS_MIN;
+	u32 receives = trains ? size / 4 : size, cars = trains ? SLUICE_MAX_CARS : 1;
 	struct ib_srq_init_attr attr = {
 		.event_handler = sluice_lane_srq_event,
-		.attr = { .max_wr = size, .max_sge = 1 },
+		.attr = { .max_wr = receives, .max_sge = cars },
 		.srq_type = IB_SRQT_BASIC,
 	};
 	struct ib_srq *srq;
@@ -51,7 +67,7 @@ static int sluice_lane_create_srq(struct sluice_lane *lane, u32 size)
 	srq = ib_create_srq(lane->dev->pd, &attr);
 	if (IS_ERR(srq))
 		return PTR_ERR(srq);
-	lane->pool = sluice_pool_create(lane->dev->pd, srq, NULL, size);
+	lane->pool = sluice_pool_create(lane->dev->pd, srq, NULL, receives, cars);
 	if (!lane->pool) {
 		ib_destroy_srq(srq);
 		return -ENOMEM;
@@ -61,6 +77,7 @@ static int sluice_lane_create_srq(struct sluice_lane *lane, u32 size)
 
 static void sluice_lane_destroy(struct sluice_lane *lane)
 {
+	sluice_poller_stop(lane);
 	if (lane->pool)
 		ib_destroy_srq(lane->pool->srq);
 	ib_free_cq(lane->cq);
@@ -75,7 +92,7 @@ static struct sluice_lane *sluice_lane_create(struct sluice_device *dev, u32 vec
 	const struct ib_device_attr *attrs = &dev->ibdev->attrs;
 	u32 cq_size = min(attrs->max_cqe, SLUICE_CQ_SIZE), shared;
 	struct sluice_lane *lane;
-	int err;
+	int err = 0;
 
 	lane = kzalloc(sizeof(*lane), GFP_KERNEL);
 	if (!lane)
@@ -90,19 +107,29 @@ static struct sluice_lane *sluice_lane_create(struct sluice_device *dev, u32 vec
 	}
 	list_add(&lane->node, &dev->lanes);
 
-	if (!sluice_device_uses_srq(dev->ibdev)) {
+	if (sluice_device_uses_srq(dev->ibdev)) {
+		shared = min3(srq_size, (u32)attrs->max_srq_wr, cq_size - SLUICE_QUEUE_DEPTH);
+		lane->max_users = (cq_size - shared) / SLUICE_QUEUE_DEPTH;
+		err = sluice_lane_create_srq(lane, shared);
+	} else {
 		lane->max_users = cq_size / (2 * SLUICE_QUEUE_DEPTH);
-		return lane;
 	}
-
-	shared = min3(srq_size, (u32)attrs->max_srq_wr, cq_size - SLUICE_QUEUE_DEPTH);
-	lane->max_users = (cq_size - shared) / SLUICE_QUEUE_DEPTH;
-	err = sluice_lane_create_srq(lane, shared);
+	err = err ?: sluice_poller_start(lane);
 	if (err) {
 		sluice_lane_destroy(lane);
 		return ERR_PTR(err);
 	}
 	return lane;
+}
+
+static bool sluice_lane_has_room(const struct sluice_lane *lane)
+{
+	const struct sluice_pool *pool = lane->pool;
+
+	if (lane->users >= lane->max_users)
+		return false;
+	/* One for trains has few receives and costs more to replace, so it is worn further. */
+	return !pool || lane->casualties < pool->size / 4 * (pool->cars > 1 ? 3 : 1);
 }
 
 static struct sluice_lane *sluice_lane_find(struct ib_device *ibdev, u32 spread)
@@ -115,8 +142,7 @@ static struct sluice_lane *sluice_lane_find(struct ib_device *ibdev, u32 spread)
 		if (dev->ibdev != ibdev)
 			continue;
 		list_for_each_entry(lane, &dev->lanes, node) {
-			if (lane->vector == spread % vectors && lane->users < lane->max_users &&
-			    (!lane->pool || lane->casualties < lane->pool->size / 4))
+			if (lane->vector == spread % vectors && sluice_lane_has_room(lane))
 				return lane;
 		}
 		return sluice_lane_create(dev, spread % vectors);
@@ -135,6 +161,8 @@ int sluice_lane_join(struct sluice_qp *qp)
 		lane->users++;
 		list_add(&qp->node, &lane->dev->qps);
 		qp->lane = lane;
+		qp->conn.poller = lane->poller;
+		qp->conn.trailers = lane->pool ? lane->pool->cars - 1 : 0;
 	}
 	mutex_unlock(&sluice_devices_lock);
 	return PTR_ERR_OR_ZERO(lane);
@@ -236,4 +264,5 @@ int sluice_devices_init(void)
 void sluice_devices_exit(void)
 {
 	ib_unregister_client(&sluice_client);
+	sluice_pollers_exit();
 }

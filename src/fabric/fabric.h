@@ -16,12 +16,16 @@
 #define SLUICE_BUFFER_SIZE	SZ_32K
 /* Most sends a connection may have uncompleted, and the receives it keeps posted. */
 #define SLUICE_CONN_DEPTH	40
-#define SLUICE_PACKET_FRAGS	3
+/* Enough to fill a packet from scattered 4 KiB pages. */
+#define SLUICE_PACKET_FRAGS	9
+/* Most READs and WRITEs that it may have uncompleted. */
+#define SLUICE_MOVE_DEPTH	16
 /* What rdma_cm carries in a connection request on every transport. */
 #define SLUICE_GREETING_MAX	56
 
 /**
- * struct sluice_packet - one send; it must not change until it has completed
+ * struct sluice_packet - what fills one receive buffer; it must not change until it has completed
+ * @next: follows it in the same send, which is then a train; only while that is posted
  * @head: its first bytes, in kmalloc() memory
  * @head_len: how many
  * @len: the size of head and fragments together
@@ -29,6 +33,7 @@
  * @frags: the rest, each physically contiguous
  */
 struct sluice_packet {
+	const struct sluice_packet *next;
 	void *head;
 	u32 head_len;
 	u32 len;
@@ -48,21 +53,56 @@ struct sluice_buffer {
 	u32 len;
 };
 
+/**
+ * struct sluice_key - how a peer names exposed memory
+ * @key: the remote key
+ * @probe_key: on iWARP, of a byte that may always be read
+ * @address: of the start of its first page
+ */
+struct sluice_key {
+	u32 key;
+	u32 probe_key;
+	u64 address;
+};
+
+/**
+ * struct sluice_move - local memory, to READ into, WRITE from or expose
+ * @pages: one entry for each whole page
+ * @offset: in the first
+ * @len: bytes
+ * @remote: for a READ or WRITE; its address is that of the first byte
+ * @write: it is a WRITE; or the peer may write to what is exposed
+ * @read: the peer may read that
+ */
+struct sluice_move {
+	const struct bio_vec *pages;
+	u32 offset;
+	u32 len;
+	struct sluice_key remote;
+	bool write;
+	bool read;
+};
+
 struct sluice_conn;
 
 /**
  * struct sluice_conn_ops - events of a connection, with bottom halves off
  * @connected: the peer accepted a dial, with this greeting
  * @failed: the connection is useless; comes once. A peer that rejects a dial
- *	with a greeting gives -ECONNREFUSED.
+ *	with a greeting gives -ECONNREFUSED. One that sends too much gives
+ *	-EMSGSIZE, and something other than a packet -EBADMSG; these may follow
+ *	another error. A send that its device garbled gives -EILSEQ.
  * @received: packets come one at a time, in order
- * @sent: the first @count sends, modulo 2^32, have completed
+ * @sent: the first @count sends or moves, modulo 2^32, have completed
+ * @is_silent: asks whether the peer is, while a request about a key is slow; only for
+ *	the end that exposes memory
  */
 struct sluice_conn_ops {
 	void (*connected)(struct sluice_conn *conn, const void *greeting, size_t len);
 	void (*failed)(struct sluice_conn *conn, int err, const void *greeting, size_t len);
 	void (*received)(struct sluice_conn *conn, struct sluice_buffer *buf);
 	void (*sent)(struct sluice_conn *conn, u32 count);
+	bool (*is_silent)(struct sluice_conn *conn);
 };
 
 /**
@@ -72,7 +112,8 @@ struct sluice_conn_ops {
  * @spread: connections that differ in this prefer different completion vectors
  * @greeting: goes to the peer with the request or the acceptance
  * @greeting_len: at most SLUICE_GREETING_MAX
- * @no_data: only greetings are exchanged, so no receive buffers are needed
+ * @no_data: no packets are exchanged, so no receive buffers are needed
+ * @one_sided: it is for moves by its dialer, to what the other end exposes
  */
 struct sluice_conn_params {
 	const struct sluice_conn_ops *ops;
@@ -81,6 +122,7 @@ struct sluice_conn_params {
 	const void *greeting;
 	u8 greeting_len;
 	bool no_data;
+	bool one_sided;
 };
 
 /* One kind of connection. Use the sluice_conn_*() wrappers. */
@@ -92,6 +134,10 @@ struct sluice_conn_kind {
 	int (*send)(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal);
 	struct page *(*take_page)(struct sluice_conn *conn, struct sluice_buffer *buf);
 	int (*recycle)(struct sluice_conn *conn, struct sluice_buffer *buf);
+	int (*move)(struct sluice_conn *conn, const struct sluice_move *move);
+	struct sluice_key *(*expose)(struct sluice_conn *conn, const struct sluice_move *range);
+	void (*conceal)(struct sluice_conn *conn, struct sluice_key *key);
+	void (*halt)(struct sluice_conn *conn);
 	void (*close)(struct sluice_conn *conn);
 };
 
@@ -102,6 +148,11 @@ struct sluice_conn_kind {
  * @owner: from struct sluice_conn_params
  * @error: why it failed; set once
  * @max_frags: fragments that a packet may have; known once connected or accepted
+ * @max_pieces: heads and fragments that a train may have, likewise; zero for no trains
+ * @trailers: packets that may follow the first in one send to this end, likewise
+ * @may_take_trains: it may get some; known of a request too, before that is accepted
+ * @key_pages: pages that one key may have, likewise
+ * @poller: for sluice_fabric_poll(), likewise; zero if there is nothing to poll
  * @device: the RDMA device's name, likewise
  */
 struct sluice_conn {
@@ -110,6 +161,11 @@ struct sluice_conn {
 	void *owner;
 	int error;
 	u32 max_frags;
+	u32 max_pieces;
+	u32 trailers;
+	bool may_take_trains;
+	u32 key_pages;
+	u32 poller;
 	char device[SLUICE_NAME_SIZE];
 };
 
@@ -142,6 +198,8 @@ struct sluice_fabric_ops {
 int sluice_fabric_init(const struct sluice_fabric_ops *ops);
 void sluice_fabric_exit(void);
 u16 sluice_fabric_port(void);
+bool sluice_fabric_poll(u32 poller);
+long sluice_fabric_wait(u32 poller, struct wait_queue_entry *wait, long timeout);
 
 struct sluice_conn *sluice_conn_create(struct net *net, const struct sluice_path *path);
 int sluice_conn_dial(struct sluice_conn *conn, const struct sluice_path *path,
@@ -152,7 +210,8 @@ void sluice_conn_close(struct sluice_conn *conn);
 
 /*
  * One caller at a time, with bottom halves off. Without @signal the send's
- * completion may be reported only with that of a later one.
+ * completion may be reported only with that of a later one. A train counts as one
+ * send. All its packets but the last fill a buffer of the peer.
  */
 static inline int sluice_conn_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 				   bool signal)
@@ -174,6 +233,36 @@ static inline struct page *sluice_conn_take_page(struct sluice_conn *conn,
 static inline int sluice_conn_recycle(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
 	return conn->kind->recycle(conn, buf);
+}
+
+/*
+ * Posts the start of a READ or WRITE, and returns how many bytes that is. A WRITE
+ * completes when its data has landed. One caller at a time, with bottom halves off.
+ * After -ENOMEM nothing has happened. After another errno the move counts as
+ * posted, and the connection must be closed.
+ */
+static inline int sluice_conn_move(struct sluice_conn *conn, const struct sluice_move *move)
+{
+	return conn->kind->move(conn, move);
+}
+
+/* Lets the peer reach memory of at most key_pages pages. Sleeps; one caller at a time. */
+static inline struct sluice_key *sluice_conn_expose(struct sluice_conn *conn,
+						    const struct sluice_move *range)
+{
+	return conn->kind->expose(conn, range);
+}
+
+/* Undoes that, before the close, when the peer has stopped or the connection is halted. */
+static inline void sluice_conn_conceal(struct sluice_conn *conn, struct sluice_key *key)
+{
+	conn->kind->conceal(conn, key);
+}
+
+/* Afterwards the peer can reach nothing. Sleeps. */
+static inline void sluice_conn_halt(struct sluice_conn *conn)
+{
+	conn->kind->halt(conn);
 }
 
 struct sluice_listener;

@@ -3,10 +3,13 @@
 #ifndef SLUICE_FABRIC_INTERNAL_H
 #define SLUICE_FABRIC_INTERNAL_H
 
+#include <linux/irq_work.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
 #include "fabric.h"
+#include "spares.h"
+#include "trace.h"
 
 /* conn.c */
 
@@ -14,6 +17,7 @@ extern const struct sluice_fabric_ops *sluice_fabric_ops;
 
 void sluice_conn_connected(struct sluice_conn *conn, const void *greeting, size_t len);
 void sluice_conn_fail(struct sluice_conn *conn, int err, const void *greeting, size_t len);
+void sluice_conn_blame_peer(struct sluice_conn *conn, int err);
 struct page *sluice_buffer_alloc_page(int node, bool may_sleep);
 
 /* loop.c */
@@ -27,12 +31,31 @@ void sluice_loop_exit(void);
 struct sluice_pool;
 struct sluice_qp;
 
+/* Most buffers in one receive. */
+#define SLUICE_MAX_CARS	8
+
 struct sluice_pool_buffer {
 	struct sluice_buffer buf;
+	struct sluice_receive *receive;
+	struct ib_sge *sge;
+};
+
+/**
+ * struct sluice_receive - one work request, with a buffer for each packet of a train
+ * @pool: where it belongs
+ * @cqe: its completion
+ * @wr: is posted again when the last of its buffers is back
+ * @lent: those that are not; under the pool's lock, once they have been handed out
+ * @sges: their mappings
+ * @buffers: as many as @wr has entries
+ */
+struct sluice_receive {
 	struct sluice_pool *pool;
 	struct ib_cqe cqe;
 	struct ib_recv_wr wr;
-	struct ib_sge sge;
+	u32 lent;
+	struct ib_sge sges[SLUICE_MAX_CARS];
+	struct sluice_pool_buffer buffers[SLUICE_MAX_CARS];
 };
 
 /**
@@ -40,12 +63,14 @@ struct sluice_pool_buffer {
  * @ibdev: what they are mapped for
  * @srq: where they are posted, or NULL
  * @qp: where they are posted if there is no @srq
- * @lock: covers @idle and @nr_idle
- * @idle: a chain of buffers that wait to be posted
+ * @lock: covers @idle, @nr_idle and @spares
+ * @idle: a chain of receives that wait to be posted
  * @nr_idle: its length
  * @batch: the length at which it is posted
- * @size: the number of @buffers
- * @buffers: all of them, wherever they are: a device may never return some
+ * @size: the number of @receives
+ * @cars: the buffers in each
+ * @spares: pages that were handed over to readers
+ * @receives: all of them, wherever they are: a device may never return some
  */
 struct sluice_pool {
 	struct ib_device *ibdev;
@@ -56,14 +81,16 @@ struct sluice_pool {
 	u32 nr_idle;
 	u32 batch;
 	u32 size;
-	struct sluice_pool_buffer buffers[];
+	u32 cars;
+	struct sluice_spares spares;
+	struct sluice_receive receives[];
 };
 
 struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, struct sluice_qp *qp,
-				       u32 size);
+				       u32 size, u32 cars);
 void sluice_pool_destroy(struct sluice_pool *pool);
 int sluice_pool_post(struct sluice_pool *pool);
-void sluice_pool_lend(struct sluice_pool_buffer *pbuf, u32 len);
+u32 sluice_pool_lend(struct sluice_receive *receive, u32 len);
 int sluice_pool_recycle(struct sluice_pool_buffer *pbuf);
 struct page *sluice_pool_take_page(struct sluice_pool_buffer *pbuf);
 
@@ -85,6 +112,10 @@ struct sluice_device {
  * @dev: the device
  * @cq: for sends and receives alike
  * @pool: the SRQ and its buffers, or NULL
+ * @poller: its number, or zero until it has one
+ * @sleeper: a task that will poll if it is woken, or NULL
+ * @handed_over: one has been woken, and nobody has polled since
+ * @tick: polls then
  * @vector: the completion vector
  * @users: queue pairs on it
  * @max_users: how many the completion queue has room for
@@ -95,23 +126,35 @@ struct sluice_lane {
 	struct sluice_device *dev;
 	struct ib_cq *cq;
 	struct sluice_pool *pool;
+	u32 poller;
+	struct task_struct *sleeper;
+	bool handed_over;
+	struct irq_work tick;
 	u32 vector;
 	u32 users;
 	u32 max_users;
 	u32 casualties;
 };
 
+bool sluice_device_is_rxe(struct ib_device *ibdev);
 bool sluice_device_uses_srq(struct ib_device *ibdev);
 int sluice_lane_join(struct sluice_qp *qp);
 void sluice_lane_leave(struct sluice_qp *qp);
 int sluice_devices_init(void);
 void sluice_devices_exit(void);
 
+/* poll.c */
+
+int sluice_poller_start(struct sluice_lane *lane);
+void sluice_poller_stop(struct sluice_lane *lane);
+void sluice_pollers_exit(void);
+
 /* qp.c and cm.c */
 
 /* Each queue also takes the marker that drains it. */
 #define SLUICE_QUEUE_DEPTH	(SLUICE_CONN_DEPTH + 1)
 
+struct sluice_mover;
 struct sluice_send_slot;
 
 /**
@@ -122,20 +165,31 @@ struct sluice_send_slot;
  * @node: in the device's qps, likewise
  * @qp: the queue pair
  * @pool: its own receive buffers, where the lane has none
- * @slots: the mappings of its uncompleted sends
+ * @slots: its uncompleted sends
+ * @sges: their mappings, with the connection's max_pieces for each
+ * @mover: what it has instead if it is @one_sided
+ * @mover_next: the slot there for the next move; the poster's
+ * @mover_oldest: and that of the first uncompleted one; as @completed
  * @posted: sends posted; the sender's alone
  * @completed: sends completed; the poller's, and after the close the closer's
+ * @received: sealed sends that have come; the poller's
  * @max_inline: the largest send that needs no mapping
  * @spread: see struct sluice_conn_params
  * @no_data: likewise
+ * @one_sided: likewise
  * @dialed: this end asked for the connection
  * @live: the queue pair may have reached a state in which it receives
+ * @halted: by sluice_conn_halt()
+ * @seals: its sends carry their number and length
+ * @peer_seals: those that it receives do; the poller's
  * @greeting_len: the size of @greeting
  * @greeting: what to say when the route is known
  * @remote: the address that was dialed
  * @slow_node: in the list of slow dials, under its lock
- * @users: the owner, and @connect_work while it is queued or running
+ * @dial_over: a slow dial has returned, or is no longer wanted
+ * @users: the owner, and the next two while they are queued or running
  * @connect_work: says it
+ * @fail_work: reports an error that came in a hard interrupt
  * @close_work: frees everything, after the last user
  * @drain_cqe: marks the end of a queue
  * @markers: those that have not come out yet
@@ -149,19 +203,30 @@ struct sluice_qp {
 	struct ib_qp *qp;
 	struct sluice_pool *pool;
 	struct sluice_send_slot *slots;
+	struct ib_sge *sges;
+	struct sluice_mover *mover;
+	u32 mover_next;
+	u32 mover_oldest;
 	u32 posted;
 	u32 completed;
+	u32 received;
 	u32 max_inline;
 	u32 spread;
 	bool no_data;
+	bool one_sided;
 	bool dialed;
 	bool live;
+	bool halted;
+	bool seals;
+	bool peer_seals;
 	u8 greeting_len;
 	u8 greeting[SLUICE_GREETING_MAX];
 	struct in6_addr remote;
 	struct list_head slow_node;
+	struct completion dial_over;
 	refcount_t users;
 	struct work_struct connect_work;
+	struct work_struct fail_work;
 	struct work_struct close_work;
 	struct ib_cqe drain_cqe;
 	atomic_t markers;
@@ -176,6 +241,8 @@ static inline struct sluice_qp *sluice_qp_of(struct sluice_conn *conn)
 int sluice_qp_setup(struct sluice_qp *qp);
 int sluice_qp_start(struct sluice_qp *qp);
 void sluice_qp_stop_sends(struct sluice_qp *qp);
+void sluice_qp_halt_moves(struct sluice_conn *conn);
+void sluice_qp_complete(struct sluice_qp *qp, const struct ib_wc *wc, u32 count);
 void sluice_qp_teardown(struct sluice_qp *qp);
 void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc);
 int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal);
@@ -184,9 +251,26 @@ int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf);
 
 struct sluice_conn *sluice_cm_create(struct net *net);
 struct sluice_conn *sluice_cm_adopt(struct rdma_cm_id *id);
+void sluice_cm_fail_later(struct sluice_qp *qp);
 void sluice_cm_sockaddr(struct sockaddr_storage *storage, const struct in6_addr *addr, int scope,
 			u16 port);
 int sluice_cm_init(void);
 void sluice_cm_exit(void);
+
+/* slow.c */
+
+bool sluice_slow_begin(struct sluice_qp *qp);
+void sluice_slow_end(struct sluice_qp *qp);
+int sluice_slow_connect(struct sluice_qp *qp, struct rdma_conn_param *param);
+
+/* mover.c */
+
+u32 sluice_key_pages(void);
+struct ib_pd *sluice_mover_create(struct sluice_qp *qp, struct ib_qp_init_attr *attr);
+void sluice_mover_destroy(struct sluice_qp *qp);
+int sluice_mover_move(struct sluice_conn *conn, const struct sluice_move *move);
+void sluice_mover_retire(struct sluice_qp *qp, u32 count);
+struct sluice_key *sluice_mover_expose(struct sluice_conn *conn, const struct sluice_move *range);
+void sluice_mover_conceal(struct sluice_conn *conn, struct sluice_key *key);
 
 #endif /* SLUICE_FABRIC_INTERNAL_H */

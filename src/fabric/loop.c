@@ -3,7 +3,8 @@
  * Connections in memory, for localhost.
  *
  * A send only queues the packet. A work item copies it into the other end's one
- * buffer and delivers it, so a sender never recurses into a receiver.
+ * buffer and delivers it, so a sender never recurses into a receiver. A move
+ * is copied at once, and only its completion is left to the work item.
  */
 #include "internal.h"
 
@@ -21,6 +22,7 @@ static_assert(SLUICE_LOOP_SLOTS >= SLUICE_CONN_DEPTH);
  * @completed: written by @work
  * @buf: where the packet being delivered lies
  * @lent: the other end has not recycled @buf yet
+ * @one_sided: it posts moves, and no packets
  * @work: delivers
  */
 struct sluice_loop_end {
@@ -32,6 +34,7 @@ struct sluice_loop_end {
 	u32 completed;
 	struct sluice_buffer buf;
 	bool lent;
+	bool one_sided;
 	struct work_struct work;
 };
 
@@ -39,6 +42,14 @@ struct sluice_loop {
 	struct sluice_loop_end ends[2];
 	struct net *net;
 	refcount_t open_ends;
+	struct xarray keys;	/* its lock is held through each move */
+	u32 next_key;
+	bool halted;
+};
+
+struct sluice_loop_key {
+	struct sluice_key key;
+	struct sluice_move range;
 };
 
 static struct workqueue_struct *sluice_loop_wq;
@@ -74,9 +85,11 @@ static bool sluice_loop_deliver_one(struct sluice_loop_end *end)
 	if (end->completed == smp_load_acquire(&end->posted) || smp_load_acquire(&end->lent))
 		return false;
 
-	sluice_loop_copy(&end->buf, end->packets[end->completed % SLUICE_LOOP_SLOTS]);
-	WRITE_ONCE(end->lent, true);
-	receiver->received(&end->other->conn, &end->buf);
+	if (!end->one_sided) {
+		sluice_loop_copy(&end->buf, end->packets[end->completed % SLUICE_LOOP_SLOTS]);
+		WRITE_ONCE(end->lent, true);
+		receiver->received(&end->other->conn, &end->buf);
+	}
 	sender->sent(&end->conn, ++end->completed);
 	return true;
 }
@@ -127,6 +140,73 @@ static int sluice_loop_recycle(struct sluice_conn *conn, struct sluice_buffer *b
 	return 0;
 }
 
+static void *sluice_loop_byte(const struct bio_vec *pages, u32 offset)
+{
+	return page_address(pages[offset >> PAGE_SHIFT].bv_page) + offset_in_page(offset);
+}
+
+static void sluice_loop_copy_pages(const struct bio_vec *to, u32 to_offset,
+				   const struct bio_vec *from, u32 from_offset, u32 len)
+{
+	u32 part;
+
+	for (; len; len -= part, to_offset += part, from_offset += part) {
+		part = PAGE_SIZE - max(offset_in_page(to_offset), offset_in_page(from_offset));
+		part = min(part, len);
+		memmove(sluice_loop_byte(to, to_offset), sluice_loop_byte(from, from_offset), part);
+	}
+}
+
+/* Both ends are this module, so the range has been checked. The key may have gone. */
+static int sluice_loop_move(struct sluice_conn *conn, const struct sluice_move *move)
+{
+	struct sluice_loop *loop = sluice_loop_end_of(conn)->loop;
+	u32 len = min_t(u32, move->len, SLUICE_BUFFER_SIZE), there = move->remote.address;
+	struct sluice_loop_key *key;
+
+	xa_lock(&loop->keys);
+	key = loop->halted ? NULL : xa_load(&loop->keys, move->remote.key);
+	if (key && move->write)
+		sluice_loop_copy_pages(key->range.pages, there, move->pages, move->offset, len);
+	else if (key)
+		sluice_loop_copy_pages(move->pages, move->offset, key->range.pages, there, len);
+	xa_unlock(&loop->keys);
+	if (!key)
+		return -ECONNRESET;
+	sluice_loop_send(conn, NULL, true);
+	return len;
+}
+
+static struct sluice_key *sluice_loop_expose(struct sluice_conn *conn,
+					     const struct sluice_move *range)
+{
+	struct sluice_loop *loop = sluice_loop_end_of(conn)->loop;
+	struct sluice_loop_key *key = kzalloc(sizeof(*key), GFP_KERNEL);
+
+	if (!key)
+		return ERR_PTR(-ENOMEM);
+	key->range = *range;
+	if (xa_alloc_cyclic_bh(&loop->keys, &key->key.key, key, xa_limit_32b, &loop->next_key,
+			       GFP_KERNEL) >= 0)
+		return &key->key;
+	kfree(key);
+	return ERR_PTR(-ENOMEM);
+}
+
+static void sluice_loop_conceal(struct sluice_conn *conn, struct sluice_key *key)
+{
+	kfree(xa_erase_bh(&sluice_loop_end_of(conn)->loop->keys, key->key));
+}
+
+static void sluice_loop_halt(struct sluice_conn *conn)
+{
+	struct sluice_loop *loop = sluice_loop_end_of(conn)->loop;
+
+	xa_lock_bh(&loop->keys);
+	loop->halted = true;
+	xa_unlock_bh(&loop->keys);
+}
+
 static int sluice_loop_dial(struct sluice_conn *conn, const struct sluice_path *path,
 			    const struct sluice_conn_params *params)
 {
@@ -139,6 +219,7 @@ static int sluice_loop_dial(struct sluice_conn *conn, const struct sluice_path *
 		.greeting_len = params->greeting_len,
 	};
 
+	end->one_sided = params->one_sided;
 	refcount_inc(&end->loop->open_ends);
 	sluice_fabric_ops->request(&end->other->conn, &request);
 	return 0;
@@ -185,6 +266,10 @@ static const struct sluice_conn_kind sluice_loop_kind = {
 	.send = sluice_loop_send,
 	.take_page = sluice_loop_take_page,
 	.recycle = sluice_loop_recycle,
+	.move = sluice_loop_move,
+	.expose = sluice_loop_expose,
+	.conceal = sluice_loop_conceal,
+	.halt = sluice_loop_halt,
 	.close = sluice_loop_close,
 };
 
@@ -197,11 +282,13 @@ struct sluice_conn *sluice_loop_create(struct net *net)
 		return ERR_PTR(-ENOMEM);
 	loop->net = net;
 	refcount_set(&loop->open_ends, 1);
+	xa_init_flags(&loop->keys, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
 	for (i = 0; i < ARRAY_SIZE(loop->ends); i++) {
 		struct sluice_loop_end *end = &loop->ends[i];
 
 		end->conn.kind = &sluice_loop_kind;
 		end->conn.max_frags = SLUICE_PACKET_FRAGS;
+		end->conn.key_pages = sluice_key_pages();
 		end->loop = loop;
 		end->other = &loop->ends[!i];
 		end->buf.page = sluice_buffer_alloc_page(NUMA_NO_NODE, true);

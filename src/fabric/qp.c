@@ -15,18 +15,22 @@
 #include "internal.h"
 
 #define SLUICE_SEND_SLOTS	64
+/* An adapter gets no more than a packet needs, to keep its send queue small. */
+#define SLUICE_TRAIN_PIECES	32
 /* Some software devices never report the last WQE, and a broken one flushes nothing. */
 #define SLUICE_LAST_WQE_WAIT	HZ
 #define SLUICE_DRAIN_WAIT	(10 * HZ)
+#define SLUICE_SEAL_SHIFT	20
 
 static_assert(SLUICE_SEND_SLOTS >= SLUICE_CONN_DEPTH);
+static_assert(SLUICE_MAX_CARS * SLUICE_BUFFER_SIZE < 1 << SLUICE_SEAL_SHIFT);
 
 struct sluice_send_slot {
 	struct ib_cqe cqe;
 	struct sluice_qp *qp;
 	u32 number;
 	u32 nr_mapped;
-	struct ib_sge sge[1 + SLUICE_PACKET_FRAGS];
+	struct ib_sge *sge;
 };
 
 static void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc)
@@ -50,51 +54,54 @@ static void sluice_qp_unmap(struct sluice_qp *qp, struct sluice_send_slot *slot)
 	while (slot->nr_mapped) {
 		struct ib_sge *sge = &slot->sge[--slot->nr_mapped];
 
-		if (slot->nr_mapped)
-			ib_dma_unmap_page(ibdev, sge->addr, sge->length, DMA_TO_DEVICE);
-		else
-			ib_dma_unmap_single(ibdev, sge->addr, sge->length, DMA_TO_DEVICE);
+		ib_dma_unmap_page(ibdev, sge->addr, sge->length, DMA_TO_DEVICE);
 	}
+}
+
+static int sluice_qp_map_piece(struct ib_device *ibdev, struct sluice_send_slot *slot,
+			       struct page *page, u32 offset, u32 len)
+{
+	struct ib_sge *sge = &slot->sge[slot->nr_mapped];
+
+	sge->length = len;
+	sge->addr = ib_dma_map_page(ibdev, page, offset, len, DMA_TO_DEVICE);
+	if (ib_dma_mapping_error(ibdev, sge->addr))
+		return -ENOMEM;
+	slot->nr_mapped++;
+	return 0;
 }
 
 static int sluice_qp_map(struct sluice_qp *qp, struct sluice_send_slot *slot,
 			 const struct sluice_packet *packet)
 {
 	struct ib_device *ibdev = qp->qp->device;
-	struct ib_sge *sge = slot->sge;
-	u32 i;
+	const struct bio_vec *frag;
+	int err = 0;
 
-	sge->addr = ib_dma_map_single(ibdev, packet->head, packet->head_len, DMA_TO_DEVICE);
-	if (ib_dma_mapping_error(ibdev, sge->addr))
-		return -ENOMEM;
-	slot->nr_mapped = 1;
-
-	for (i = 0; i < packet->nr_frags; i++) {
-		const struct bio_vec *frag = &packet->frags[i];
-
-		sge++;
-		sge->length = frag->bv_len;
-		sge->addr = ib_dma_map_page(ibdev, frag->bv_page, frag->bv_offset, frag->bv_len,
-					    DMA_TO_DEVICE);
-		if (ib_dma_mapping_error(ibdev, sge->addr))
-			return -ENOMEM;
-		slot->nr_mapped++;
+	for (; packet && !err; packet = packet->next) {
+		err = sluice_qp_map_piece(ibdev, slot, virt_to_page(packet->head),
+					  offset_in_page(packet->head), packet->head_len);
+		for (frag = packet->frags; frag < packet->frags + packet->nr_frags && !err; frag++)
+			err = sluice_qp_map_piece(ibdev, slot, frag->bv_page, frag->bv_offset,
+						  frag->bv_len);
 	}
-	return 0;
+	return err;
 }
 
 static void sluice_qp_retire(struct sluice_qp *qp, u32 count)
 {
+	if (qp->mover)
+		sluice_mover_retire(qp, count);
 	for (; qp->completed != count; qp->completed++)
 		sluice_qp_unmap(qp, &qp->slots[qp->completed % SLUICE_SEND_SLOTS]);
 }
 
-static void sluice_qp_sent(struct ib_cq *cq, struct ib_wc *wc)
+/* A completion says that the first @count sends or moves have ended. */
+void sluice_qp_complete(struct sluice_qp *qp, const struct ib_wc *wc, u32 count)
 {
-	struct sluice_send_slot *slot = container_of(wc->wr_cqe, struct sluice_send_slot, cqe);
-	struct sluice_qp *qp = slot->qp;
 	const struct sluice_conn_ops *ops;
 
+	trace_sluice_completion(&qp->conn, false, wc->status, count);
 	if (unlikely(wc->status != IB_WC_SUCCESS)) {
 		sluice_qp_fail(qp, wc);
 		return;
@@ -103,10 +110,49 @@ static void sluice_qp_sent(struct ib_cq *cq, struct ib_wc *wc)
 	rcu_read_lock();
 	ops = rcu_dereference(qp->conn.ops);
 	if (likely(ops)) {
-		sluice_qp_retire(qp, slot->number + 1);
+		sluice_qp_retire(qp, count);
 		ops->sent(&qp->conn, qp->completed);
 	}
 	rcu_read_unlock();
+}
+
+static void sluice_qp_sent(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct sluice_send_slot *slot = container_of(wc->wr_cqe, struct sluice_send_slot, cqe);
+
+	sluice_qp_complete(slot->qp, wc, slot->number + 1);
+}
+
+/*
+ * rxe's requester can lose count when it retries a send that was acknowledged during the
+ * retry before. Its peer then takes one of its packets twice, even within a send. So on
+ * rxe each send has its number and length as immediate data.
+ */
+static __be32 sluice_qp_seal(u32 number, u32 len)
+{
+	return cpu_to_be32(number << SLUICE_SEAL_SHIFT | len);
+}
+
+static u32 sluice_train_len(const struct sluice_packet *packet)
+{
+	u32 len = 0;
+
+	for (; packet; packet = packet->next)
+		len += packet->len;
+	return len;
+}
+
+static bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc)
+{
+	if (wc->opcode != IB_WC_RECV)
+		return true;
+	if (!(wc->wc_flags & IB_WC_WITH_IMM))
+		return !qp->peer_seals;
+	qp->peer_seals = true;
+	if (wc->ex.imm_data != sluice_qp_seal(qp->received, wc->byte_len))
+		return false;
+	qp->received++;
+	return true;
 }
 
 int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal)
@@ -116,20 +162,28 @@ int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 	struct ib_send_wr wr = {
 		.wr_cqe = &slot->cqe,
 		.sg_list = slot->sge,
-		.num_sge = 1 + packet->nr_frags,
+		.num_sge = 1,
 		.opcode = IB_WR_SEND,
 		.send_flags = signal ? IB_SEND_SIGNALED : 0,
 	};
 	int err = 0;
 
+	/* It may have been made for the device that had this address before. */
+	if (unlikely(packet->nr_frags > conn->max_frags))
+		return -EINVAL;
 	slot->number = qp->posted;
-	slot->sge[0].length = packet->head_len;
+	if (qp->seals) {
+		wr.opcode = IB_WR_SEND_WITH_IMM;
+		wr.ex.imm_data = sluice_qp_seal(qp->posted, sluice_train_len(packet));
+	}
 	if (!packet->nr_frags && packet->head_len <= qp->max_inline) {
 		/* The driver copies an inline send, so it takes a CPU address. */
 		slot->sge[0].addr = (uintptr_t)packet->head;
+		slot->sge[0].length = packet->head_len;
 		wr.send_flags |= IB_SEND_INLINE;
 	} else {
 		err = sluice_qp_map(qp, slot, packet);
+		wr.num_sge = slot->nr_mapped;
 	}
 	if (likely(!err))
 		err = ib_post_send(qp->qp, &wr, NULL);
@@ -141,29 +195,53 @@ int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 	return 0;
 }
 
+static void sluice_qp_fail_receive(struct sluice_qp *qp, const struct ib_wc *wc)
+{
+	/* These are how rxe says that the buffer was too small. */
+	bool invalid = wc->status == IB_WC_REM_INV_REQ_ERR;
+	bool malformed = wc->status == IB_WC_LOC_QP_OP_ERR &&
+			 ib_uses_virt_dma(qp->lane->dev->ibdev);
+	bool overlong = invalid || wc->status == IB_WC_LOC_LEN_ERR;
+
+	if (qp->peer_seals && (overlong || malformed))
+		sluice_conn_fail(&qp->conn, -EILSEQ, NULL, 0);
+	else if (overlong)
+		sluice_conn_blame_peer(&qp->conn, -EMSGSIZE);
+	else if (malformed)
+		sluice_conn_fail(&qp->conn, -EMSGSIZE, NULL, 0);
+	else
+		sluice_qp_fail(qp, wc);
+}
+
 void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc)
 {
-	struct sluice_pool_buffer *pbuf = container_of(wc->wr_cqe, struct sluice_pool_buffer, cqe);
-	struct sluice_qp *qp = pbuf->pool->qp ?: wc->qp->qp_context;
+	struct sluice_receive *receive = container_of(wc->wr_cqe, struct sluice_receive, cqe);
+	struct sluice_qp *qp = receive->pool->qp ?: wc->qp->qp_context;
 	const struct sluice_conn_ops *ops;
+	u32 i, count = 0;
 
+	trace_sluice_completion(&qp->conn, true, wc->status, wc->status ? 0 : wc->byte_len);
 	rcu_read_lock();
 	ops = rcu_dereference(qp->conn.ops);
 	if (unlikely(wc->status != IB_WC_SUCCESS)) {
-		sluice_qp_fail(qp, wc);
+		sluice_qp_fail_receive(qp, wc);
+	} else if (unlikely(!sluice_qp_check_seal(qp, wc))) {
+		sluice_conn_fail(&qp->conn, -EILSEQ, NULL, 0);
 	} else if (unlikely(wc->opcode != IB_WC_RECV || !wc->byte_len)) {
 		/* A write with immediate data takes a buffer and leaves it unwritten. */
-		sluice_conn_fail(&qp->conn, -EPROTO, NULL, 0);
+		sluice_conn_blame_peer(&qp->conn, -EBADMSG);
 	} else if (likely(ops)) {
-		sluice_pool_lend(pbuf, wc->byte_len);
-		ops->received(&qp->conn, &pbuf->buf);
-		pbuf = NULL;
+		count = sluice_pool_lend(receive, wc->byte_len);
+		for (i = 0; i < count; i++)
+			ops->received(&qp->conn, &receive->buffers[i].buf);
 	}
 	rcu_read_unlock();
 
 	/* A plain queue is finished by now, and would only flush the buffer again. */
-	if (pbuf && pbuf->pool->srq)
-		sluice_pool_recycle(pbuf);
+	if (!count && receive->pool->srq) {
+		sluice_pool_lend(receive, 0);
+		sluice_pool_recycle(receive->buffers);
+	}
 }
 
 struct page *sluice_qp_take_page(struct sluice_conn *conn, struct sluice_buffer *buf)
@@ -177,19 +255,19 @@ int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf)
 	int err = sluice_pool_recycle(pbuf);
 
 	/* An SRQ tries again with its next buffer, and senders retry meanwhile. */
-	return pbuf->pool->srq ? 0 : err;
+	return pbuf->receive->pool->srq ? 0 : err;
 }
 
-/*
- * May run in a hard interrupt. Errors need no handling here: they flush the
- * next send, and the link layer never leaves a connection long without one.
- */
+/* May run in a hard interrupt. A queue pair with nothing posted has no other way to fail. */
 static void sluice_qp_event(struct ib_event *event, void *context)
 {
 	struct sluice_qp *qp = context;
 
 	if (event->event == IB_EVENT_QP_LAST_WQE_REACHED)
 		complete_all(&qp->last_wqe);
+	else if (event->event == IB_EVENT_QP_FATAL || event->event == IB_EVENT_QP_REQ_ERR ||
+		 event->event == IB_EVENT_QP_ACCESS_ERR)
+		sluice_cm_fail_later(qp);
 }
 
 static void sluice_qp_drained(struct ib_cq *cq, struct ib_wc *wc)
@@ -205,27 +283,31 @@ static int sluice_qp_create(struct sluice_qp *qp)
 	/* Devices tell their limit only by refusing; bnxt_re grants more than its 96. */
 	static const u32 inline_sizes[] = { 96, 48, 0 };
 	struct sluice_lane *lane = qp->lane;
+	struct ib_qp_init_attr wanted = {
+		.event_handler = sluice_qp_event,
+		.qp_context = qp,
+		.send_cq = lane->cq,
+		.recv_cq = lane->cq,
+		.srq = lane->pool ? lane->pool->srq : NULL,
+		.cap = {
+			.max_send_wr = SLUICE_QUEUE_DEPTH,
+			.max_recv_wr = lane->pool ? 0 : SLUICE_QUEUE_DEPTH,
+			.max_send_sge = qp->conn.max_pieces,
+			.max_recv_sge = lane->pool ? 0 : 1,
+		},
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.qp_type = IB_QPT_RC,
+	};
+	struct ib_pd *pd = qp->one_sided ? sluice_mover_create(qp, &wanted) : lane->dev->pd;
 	int i, err;
 
+	if (IS_ERR(pd))
+		return PTR_ERR(pd);
 	for (i = 0; i < ARRAY_SIZE(inline_sizes); i++) {
-		struct ib_qp_init_attr attr = {
-			.event_handler = sluice_qp_event,
-			.qp_context = qp,
-			.send_cq = lane->cq,
-			.recv_cq = lane->cq,
-			.srq = lane->pool ? lane->pool->srq : NULL,
-			.cap = {
-				.max_send_wr = SLUICE_QUEUE_DEPTH,
-				.max_recv_wr = lane->pool ? 0 : SLUICE_QUEUE_DEPTH,
-				.max_send_sge = 1 + qp->conn.max_frags,
-				.max_recv_sge = lane->pool ? 0 : 1,
-				.max_inline_data = inline_sizes[i],
-			},
-			.sq_sig_type = IB_SIGNAL_REQ_WR,
-			.qp_type = IB_QPT_RC,
-		};
+		struct ib_qp_init_attr attr = wanted;
 
-		err = rdma_create_qp(qp->id, lane->dev->pd, &attr);
+		attr.cap.max_inline_data = inline_sizes[i];
+		err = rdma_create_qp(qp->id, pd, &attr);
 		if (!err) {
 			qp->qp = qp->id->qp;
 			qp->max_inline = min(inline_sizes[i], attr.cap.max_inline_data);
@@ -239,9 +321,15 @@ static int sluice_qp_create(struct sluice_qp *qp)
 int sluice_qp_setup(struct sluice_qp *qp)
 {
 	struct ib_device *ibdev = qp->id->device;
-	int i, j, err;
+	bool rxe = sluice_device_is_rxe(ibdev);
+	int pieces = rxe ? SLUICE_TRAIN_PIECES : 1 + SLUICE_PACKET_FRAGS;
+	int i, err;
 
-	qp->conn.max_frags = min(ibdev->attrs.max_send_sge - 1, SLUICE_PACKET_FRAGS);
+	pieces = min(pieces, ibdev->attrs.max_send_sge);
+	qp->seals = rxe;
+	qp->conn.may_take_trains = rxe;
+	qp->conn.max_pieces = pieces;
+	qp->conn.max_frags = min(pieces - 1, SLUICE_PACKET_FRAGS);
 	strscpy(qp->conn.device, dev_name(&ibdev->dev), sizeof(qp->conn.device));
 	qp->drain_cqe.done = sluice_qp_drained;
 	init_completion(&qp->last_wqe);
@@ -252,14 +340,17 @@ int sluice_qp_setup(struct sluice_qp *qp)
 
 	qp->slots = kcalloc_node(SLUICE_SEND_SLOTS, sizeof(*qp->slots), GFP_KERNEL,
 				 ibdev_to_node(ibdev));
-	if (!qp->slots)
+	qp->sges = kcalloc_node(SLUICE_SEND_SLOTS * pieces, sizeof(*qp->sges), GFP_KERNEL,
+				ibdev_to_node(ibdev));
+	if (!qp->slots || !qp->sges)
 		return -ENOMEM;
 	for (i = 0; i < SLUICE_SEND_SLOTS; i++) {
 		qp->slots[i].cqe.done = sluice_qp_sent;
 		qp->slots[i].qp = qp;
-		for (j = 0; j < ARRAY_SIZE(qp->slots[i].sge); j++)
-			qp->slots[i].sge[j].lkey = qp->qp->pd->local_dma_lkey;
+		qp->slots[i].sge = qp->sges + i * pieces;
 	}
+	for (i = 0; i < SLUICE_SEND_SLOTS * pieces; i++)
+		qp->sges[i].lkey = qp->qp->pd->local_dma_lkey;
 	return 0;
 }
 
@@ -269,7 +360,7 @@ int sluice_qp_start(struct sluice_qp *qp)
 	qp->live = true;
 	if (qp->lane->pool || qp->no_data)
 		return 0;
-	qp->pool = sluice_pool_create(qp->qp->pd, NULL, qp, SLUICE_CONN_DEPTH);
+	qp->pool = sluice_pool_create(qp->qp->pd, NULL, qp, SLUICE_CONN_DEPTH, 1);
 	return qp->pool ? sluice_pool_post(qp->pool) : -ENOMEM;
 }
 
@@ -312,6 +403,17 @@ void sluice_qp_stop_sends(struct sluice_qp *qp)
 	sluice_qp_retire(qp, qp->posted);
 }
 
+void sluice_qp_halt_moves(struct sluice_conn *conn)
+{
+	struct sluice_qp *qp = sluice_qp_of(conn);
+
+	if (!qp->live || qp->halted)
+		return;
+	qp->halted = true;
+	sluice_qp_halt(qp);
+	sluice_qp_flush(qp, true);
+}
+
 static void sluice_qp_drain(struct sluice_qp *qp)
 {
 	sluice_qp_halt(qp);
@@ -322,11 +424,28 @@ static void sluice_qp_drain(struct sluice_qp *qp)
 	sluice_qp_flush(qp, true);
 }
 
+/*
+ * rxe's receive softirq goes on using a queue pair after it has queued the packet that
+ * holds the reference. A reset keeps new packets out, and the second drops the stragglers.
+ */
+static void sluice_qp_deafen(struct sluice_qp *qp)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_RESET };
+
+	if (!sluice_device_is_rxe(qp->qp->device))
+		return;
+	ib_modify_qp(qp->qp, &attr, IB_QP_STATE);
+	synchronize_rcu();
+	ib_modify_qp(qp->qp, &attr, IB_QP_STATE);
+}
+
 /* The id is gone, so nothing changes the queue pair's state any more. */
 void sluice_qp_teardown(struct sluice_qp *qp)
 {
-	if (qp->live)
+	if (qp->live) {
 		sluice_qp_drain(qp);
+		sluice_qp_deafen(qp);
+	}
 	if (qp->qp)
 		ib_destroy_qp(qp->qp);
 	/* The poller may be in the middle of a batch, the more so if the drain failed. */
@@ -334,7 +453,9 @@ void sluice_qp_teardown(struct sluice_qp *qp)
 		synchronize_rcu();
 	if (qp->pool)
 		sluice_pool_destroy(qp->pool);
+	sluice_mover_destroy(qp);
 	kfree(qp->slots);
+	kfree(qp->sges);
 	if (qp->lane)
 		sluice_lane_leave(qp);
 }

@@ -37,25 +37,41 @@ struct sluice_knock {
 /* Knocks sleep for long, and must not hold up the links that exist. */
 static struct workqueue_struct *sluice_knock_wq;
 
-static void sluice_accept_answer(struct sluice_conn *conn, enum sluice_verdict verdict)
+static void sluice_accept_answer(struct sluice_host *host, struct sluice_conn *conn,
+				 enum sluice_verdict verdict)
 {
 	struct sluice_greeting reply;
 
 	sluice_greeting_init(&reply, SLUICE_VERDICT);
 	reply.verdict = verdict;
+	reply.instance = cpu_to_le64(host->instance);
 	sluice_conn_reject(conn, &reply, sizeof(reply));
 }
 
-static void sluice_accept_refuse(struct sluice_host *host, struct sluice_conn *conn,
-				 enum sluice_verdict verdict)
+static enum sluice_counter sluice_refusal_counter(enum sluice_greeting_kind kind,
+						  enum sluice_verdict verdict)
 {
+	if (verdict == SLUICE_VERDICT_FORBIDDEN)
+		return SLUICE_COUNT_LINKS_FORBIDDEN;
+	if (kind == SLUICE_RESUME)
+		return SLUICE_COUNT_RESUMES_REFUSED;
 	if (verdict == SLUICE_VERDICT_COLLISION)
-		sluice_count(host, SLUICE_COUNT_DIAL_COLLISIONS, 1);
-	else if (verdict == SLUICE_VERDICT_UNCONFIRMED)
-		sluice_count(host, SLUICE_COUNT_LINKS_UNCONFIRMED, 1);
-	else
-		sluice_count(host, SLUICE_COUNT_LINKS_REFUSED, 1);
-	sluice_accept_answer(conn, verdict);
+		return SLUICE_COUNT_DIAL_COLLISIONS;
+	if (verdict == SLUICE_VERDICT_UNCONFIRMED)
+		return SLUICE_COUNT_LINKS_UNCONFIRMED;
+	if (verdict == SLUICE_VERDICT_LIMIT)
+		return SLUICE_COUNT_LINKS_LIMITED;
+	return SLUICE_COUNT_LINKS_REFUSED;
+}
+
+/* Turns down a request with a greeting of this @kind, and closes @conn. */
+void sluice_accept_refuse(struct sluice_host *host, struct sluice_conn *conn,
+			  const struct sluice_path *path, enum sluice_greeting_kind kind,
+			  enum sluice_verdict verdict)
+{
+	trace_sluice_refusal(path, kind, verdict);
+	sluice_count(host, sluice_refusal_counter(kind, verdict), 1);
+	sluice_accept_answer(host, conn, verdict);
 }
 
 static void sluice_query_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
@@ -133,6 +149,7 @@ static enum sluice_verdict sluice_link_arbitrate(struct sluice_link *link,
 						 const struct sluice_greeting *hello)
 {
 	u64 instance = le64_to_cpu(hello->instance);
+	const char *reason = NULL;
 	bool keep = false;
 
 	spin_lock_bh(&link->lock);
@@ -140,13 +157,15 @@ static enum sluice_verdict sluice_link_arbitrate(struct sluice_link *link,
 		keep = sluice_link_wins(link, instance);
 		if (!keep)
 			sluice_count(link->host, SLUICE_COUNT_DIAL_COLLISIONS, 1);
-	} else if (link->state == SLUICE_LINK_S_ACCEPTING || link->state == SLUICE_LINK_S_UP) {
+	} else if (link->state == SLUICE_LINK_S_ACCEPTING || sluice_link_is_established(link)) {
 		/* A later greeting means that the peer has given up what we have. */
 		keep = instance == link->peer_instance &&
 		       !sluice_before(link->peer_serial, le32_to_cpu(hello->serial));
+		reason = instance == link->peer_instance ? "forgotten by the peer" :
+							   "the peer has restarted";
 	}
 	if (!keep)
-		sluice_link_break_locked(link, -ECONNRESET, true);
+		sluice_link_break_locked(link, -ECONNRESET, true, reason);
 	spin_unlock_bh(&link->lock);
 	return keep ? SLUICE_VERDICT_COLLISION : SLUICE_VERDICT_NONE;
 }
@@ -163,13 +182,14 @@ static void sluice_link_accept(struct sluice_link *link, struct sluice_knock *kn
 
 	spin_lock_bh(&link->lock);
 	link->conn = knock->conn;
+	link->nonce = le64_to_cpu(knock->hello.nonce);
 	sluice_link_set_state(link, SLUICE_LINK_S_ACCEPTING);
 	spin_unlock_bh(&link->lock);
 
 	sluice_link_greet(link, SLUICE_WELCOME, &welcome, &params);
 	err = sluice_link_start(link, &knock->hello) ?: sluice_conn_accept(knock->conn, &params);
 	if (err)
-		sluice_link_break(link, -ECONNABORTED, true);
+		sluice_link_break(link, -ECONNABORTED, true, "a connection could not be accepted");
 }
 
 /* Gives the knock's connection to its link, unless it returns a refusal. */
@@ -182,7 +202,12 @@ static enum sluice_verdict sluice_knock_admit(struct sluice_knock *knock)
 	if (!link)
 		return SLUICE_VERDICT_BUSY;
 	mutex_lock(&link->setup);
-	verdict = sluice_link_arbitrate(link, &knock->hello);
+	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->members) &&
+	    sluice_remote_is_over(link->host, link->remote, SLUICE_SET_REMOTE_LINKS,
+				  READ_ONCE(link->remote->links)))
+		verdict = SLUICE_VERDICT_LIMIT;
+	else
+		verdict = sluice_link_arbitrate(link, &knock->hello);
 	if (!verdict)
 		sluice_link_accept(link, knock);
 	mutex_unlock(&link->setup);
@@ -200,7 +225,7 @@ static void sluice_knock_work(struct work_struct *work)
 
 	verdict = sluice_knock_confirm(knock, &query) ?: sluice_knock_admit(knock);
 	if (verdict)
-		sluice_accept_refuse(host, knock->conn, verdict);
+		sluice_accept_refuse(host, knock->conn, &knock->key.path, SLUICE_HELLO, verdict);
 	if (query)
 		sluice_conn_close(query);
 
@@ -285,25 +310,33 @@ static bool sluice_accept_is_ours(struct sluice_host *host, const struct sluice_
 void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request *request)
 {
 	struct sluice_host *host = sluice_host(request->net);
-	struct sluice_greeting greeting;
+	const struct sluice_path *path = &request->path;
+	struct sluice_greeting greeting = {};
 	enum sluice_verdict verdict;
 
 	verdict = sluice_greeting_parse(&greeting, request->greeting, request->greeting_len);
+	if (!sluice_path_is_loopback(path) &&
+	    !sluice_prefixes_allow(&host->prefixes, &path->remote))
+		verdict = SLUICE_VERDICT_FORBIDDEN;
 	if (verdict == SLUICE_VERDICT_VERSION)
-		sluice_report_version(&request->path.remote, &greeting);
+		sluice_report_version(&path->remote, &greeting);
 
 	if (!verdict && greeting.kind == SLUICE_QUERY) {
-		sluice_accept_answer(conn, sluice_accept_is_ours(host, &request->path, &greeting) ?
-					   SLUICE_VERDICT_CONFIRMED : SLUICE_VERDICT_UNKNOWN);
+		sluice_accept_answer(host, conn, sluice_accept_is_ours(host, path, &greeting) ?
+					SLUICE_VERDICT_CONFIRMED : SLUICE_VERDICT_UNKNOWN);
 		return;
 	}
 
-	if (!verdict && greeting.kind != SLUICE_HELLO)
-		verdict = SLUICE_VERDICT_INVALID;
-	if (!verdict)
+	if (!verdict && greeting.kind == SLUICE_SIDE)
+		verdict = sluice_side_request(host, conn, &greeting);
+	else if (!verdict && greeting.kind == SLUICE_RESUME)
+		verdict = sluice_resume_request(host, conn, path, &greeting);
+	else if (!verdict && greeting.kind == SLUICE_HELLO)
 		verdict = sluice_knock_start(host, conn, request, &greeting);
+	else if (!verdict)
+		verdict = SLUICE_VERDICT_INVALID;
 	if (verdict)
-		sluice_accept_refuse(host, conn, verdict);
+		sluice_accept_refuse(host, conn, path, greeting.kind, verdict);
 }
 
 /* Hurries the knocks of a host that is stopping. */

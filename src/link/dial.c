@@ -10,8 +10,8 @@ void sluice_report_version(const struct in6_addr *peer, const struct sluice_gree
 }
 
 /* Returns zero for a sound greeting of this @kind, or else a connect's errno. */
-static int sluice_link_read_reply(struct sluice_link *link, struct sluice_greeting *reply,
-				  enum sluice_greeting_kind kind, const void *data, size_t len)
+int sluice_link_read_reply(struct sluice_link *link, struct sluice_greeting *reply,
+			   enum sluice_greeting_kind kind, const void *data, size_t len)
 {
 	enum sluice_verdict verdict = sluice_greeting_parse(reply, data, len);
 
@@ -23,51 +23,77 @@ static int sluice_link_read_reply(struct sluice_link *link, struct sluice_greeti
 	return verdict || reply->kind != kind ? -EPROTONOSUPPORT : 0;
 }
 
-static void sluice_link_connected(struct sluice_conn *conn, const void *data, size_t len)
+/* Returns the errno that a refusal stands for, and -ESTALE if the link is unknown. */
+int sluice_link_read_refusal(struct sluice_link *link, struct sluice_greeting *refusal,
+			     const void *data, size_t len)
 {
-	struct sluice_link *link = conn->owner;
-	struct sluice_greeting welcome;
-	int err;
+	int err = sluice_link_read_reply(link, refusal, SLUICE_VERDICT, data, len);
 
-	err = sluice_link_read_reply(link, &welcome, SLUICE_WELCOME, data, len);
-	spin_lock(&link->lock);
-	if (err) {
-		sluice_link_break_locked(link, err, false);
-	} else {
-		link->welcome = welcome;
-		sluice_link_kick(link);
-	}
-	spin_unlock(&link->lock);
-}
-
-static int sluice_link_read_refusal(struct sluice_link *link, const void *data, size_t len)
-{
-	struct sluice_greeting refusal;
-	int err;
-
-	err = sluice_link_read_reply(link, &refusal, SLUICE_VERDICT, data, len);
 	if (err)
 		return err;
-	switch (refusal.verdict) {
+	switch (refusal->verdict) {
 	case SLUICE_VERDICT_COLLISION:
 	case SLUICE_VERDICT_BUSY:
 		return -EBUSY;
 	case SLUICE_VERDICT_UNCONFIRMED:
+	case SLUICE_VERDICT_FORBIDDEN:
 		return -EACCES;
+	case SLUICE_VERDICT_LIMIT:
+		return -EUSERS;
+	case SLUICE_VERDICT_UNKNOWN:
+		return sluice_link_is_established(link) ? -ESTALE : -EPROTO;
 	default:
 		return -EPROTO;
 	}
 }
 
+static void sluice_link_welcomed(struct sluice_link *link, const void *data, size_t len)
+{
+	struct sluice_greeting welcome;
+	int err;
+
+	err = sluice_link_read_reply(link, &welcome, SLUICE_WELCOME, data, len);
+	if (err) {
+		sluice_link_break_locked(link, err, false, sluice_link_explain(err));
+	} else {
+		link->welcome = welcome;
+		sluice_link_kick(link);
+	}
+}
+
+static void sluice_link_connected(struct sluice_conn *conn, const void *data, size_t len)
+{
+	struct sluice_link *link = conn->owner;
+
+	spin_lock(&link->lock);
+	if (conn == link->conn)
+		sluice_link_welcomed(link, data, len);
+	else
+		sluice_attempts_event(link, conn, 0, data, len);
+	spin_unlock(&link->lock);
+}
+
 static void sluice_link_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
 {
 	struct sluice_link *link = conn->owner;
-	bool passing;
+	struct sluice_greeting refusal;
 
-	if (data)
-		err = sluice_link_read_refusal(link, data, len);
-	passing = err == -EBUSY || err == -ETIMEDOUT || err == -ECONNRESET || err == -ECONNABORTED;
-	sluice_link_break(link, err, passing);
+	spin_lock(&link->lock);
+	if (conn != link->conn) {
+		sluice_attempts_event(link, conn, err, data, len);
+	} else if (err == -EMSGSIZE || err == -EBADMSG) {
+		sluice_link_fault(link, err == -EMSGSIZE ? SLUICE_FAULT_OVERSIZED :
+							   SLUICE_FAULT_TRUNCATED);
+	} else if (err == -EILSEQ) {
+		sluice_count(link->host, SLUICE_COUNT_SENDS_GARBLED, 1);
+		sluice_link_interrupt(link, -ECONNRESET, "the peer's device garbled a send");
+	} else {
+		err = data ? sluice_link_read_refusal(link, &refusal, data, len) : err;
+		/* A connection in memory ends only when its other end closes. */
+		sluice_link_interrupt(link, err, sluice_link_is_loopback(link) && !link->members ?
+						 NULL : sluice_link_explain(err));
+	}
+	spin_unlock(&link->lock);
 }
 
 static const struct sluice_conn_ops sluice_link_conn_ops = {
@@ -77,7 +103,7 @@ static const struct sluice_conn_ops sluice_link_conn_ops = {
 	.sent = sluice_sender_completed,
 };
 
-/* Writes our HELLO or WELCOME, and the @params that carry it. */
+/* Writes a greeting for the link's own connection, and the @params that carry it. */
 void sluice_link_greet(struct sluice_link *link, enum sluice_greeting_kind kind,
 		       struct sluice_greeting *greeting, struct sluice_conn_params *params)
 {
@@ -107,6 +133,9 @@ static int sluice_link_call(struct sluice_link *link)
 	struct sluice_conn *conn;
 	int ifindex;
 
+	if (!sluice_link_is_loopback(link) &&
+	    !sluice_prefixes_allow(&link->host->prefixes, &path->remote))
+		return -EPERM;
 	/* The peer will call our listener back, so there must be one. */
 	ifindex = sluice_link_is_loopback(link) ? LOOPBACK_IFINDEX :
 						  sluice_service_lookup(link->host, path);
@@ -139,7 +168,7 @@ void sluice_link_dial(struct sluice_link *link)
 
 	err = sluice_link_call(link);
 	if (err)
-		sluice_link_break(link, err, false);
+		sluice_link_break(link, err, false, sluice_link_explain(err));
 }
 
 /* Brings the link up if the peer has accepted, or gives up if nobody waits for it. */
@@ -151,7 +180,7 @@ void sluice_link_finish_dial(struct sluice_link *link)
 	spin_lock_bh(&link->lock);
 	welcomed = link->welcome.kind;
 	if (!welcomed && !link->members)
-		sluice_link_break_locked(link, -ECONNABORTED, true);
+		sluice_link_break_locked(link, -ECONNABORTED, true, NULL);
 	spin_unlock_bh(&link->lock);
 	if (!welcomed)
 		return;
@@ -159,12 +188,13 @@ void sluice_link_finish_dial(struct sluice_link *link)
 	err = sluice_link_start(link, &link->welcome);
 	spin_lock_bh(&link->lock);
 	if (err) {
-		sluice_link_break_locked(link, err, false);
+		sluice_link_break_locked(link, err, false, sluice_link_explain(err));
 	} else if (link->state == SLUICE_LINK_S_DIALING) {
 		sluice_link_set_state(link, SLUICE_LINK_S_UP);
 		/* The peer may not send before we have. */
 		link->flow.answer = true;
 		sluice_sender_run(link);
+		sluice_link_kick(link);
 	}
 	spin_unlock_bh(&link->lock);
 }

@@ -12,18 +12,46 @@
 
 #include "flow.h"
 
-#define SLUICE_ACK_BATCH	(SLUICE_CREDITS / 4)
-
 void sluice_flow_start(struct sluice_flow *flow, u32 first_seq, u32 peer_first_seq, u16 credits)
 {
 	*flow = (struct sluice_flow) {
 		.next = first_seq,
+		.top = first_seq,
 		.acked = first_seq,
 		.limit = first_seq + credits,
 		.expected = peer_first_seq,
 		.done = peer_first_seq,
 		.told = peer_first_seq,
+		.credits = SLUICE_CREDITS,
 	};
+}
+
+/* The connection has gone, and with it the packets that had arrived and were not dealt with. */
+void sluice_flow_suspend(struct sluice_flow *flow)
+{
+	flow->next = flow->top;
+	flow->limit = flow->acked;
+	flow->expected = flow->done;
+	flow->told = flow->done;
+	flow->bare_sent = 0;
+	flow->bare_returned = 0;
+	flow->bare_seen = 0;
+	flow->bare_told = 0;
+	flow->credits = SLUICE_CREDITS;
+	flow->trailers = 0;
+	flow->answer = false;
+	flow->ask = false;
+}
+
+/* Goes back to the packet that the peer expects on a new connection, if it can expect that. */
+bool sluice_flow_rewind(struct sluice_flow *flow, u32 ack, u32 limit)
+{
+	if (ack - flow->acked > flow->top - flow->acked)
+		return false;
+	WRITE_ONCE(flow->acked, ack);
+	flow->next = ack;
+	flow->limit = limit;
+	return true;
 }
 
 /* Takes in a header. A bare packet's buffer must be reposted before the next stamp. */
@@ -33,12 +61,12 @@ enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct slui
 	u32 ack = le32_to_cpu(header->ack), limit = le32_to_cpu(header->limit);
 	u16 returned = le16_to_cpu(header->bare_seen);
 
-	if (header->reserved || (header->flags & ~SLUICE_HEADER_ANSWER))
+	if (header->flags & ~SLUICE_HEADER_ANSWER)
 		return SLUICE_FAULT_RESERVED;
 	if (le32_to_cpu(header->seq) != flow->expected)
 		return SLUICE_FAULT_SEQUENCE;
 	if (bare ? (u16)(flow->bare_seen - flow->bare_told) >= SLUICE_BARE_RESERVE :
-		   flow->expected - flow->told >= SLUICE_CREDITS)
+		   flow->expected - flow->told >= flow->credits)
 		return SLUICE_FAULT_CREDIT;
 	if (ack - flow->acked > flow->next - flow->acked ||
 	    (u16)(returned - flow->bare_returned) > (u16)(flow->bare_sent - flow->bare_returned) ||
@@ -48,6 +76,7 @@ enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct slui
 	WRITE_ONCE(flow->acked, ack);
 	flow->limit = limit;
 	flow->bare_returned = returned;
+	flow->trailers = header->trailers;
 	if (bare) {
 		flow->bare_seen++;
 		flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
@@ -57,38 +86,19 @@ enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct slui
 	return SLUICE_OK;
 }
 
-/* The oldest numbered packet, which had @header, is dealt with and its buffer reposted. */
-void sluice_flow_finish(struct sluice_flow *flow, const struct sluice_header *header)
-{
-	flow->done++;
-	flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
-}
-
-/* Whether a bare packet is both needed and allowed. */
-bool sluice_flow_wants_bare(const struct sluice_flow *flow)
-{
-	u16 left = SLUICE_BARE_RESERVE - (u16)(flow->bare_sent - flow->bare_returned);
-
-	if ((u16)(flow->bare_seen - flow->bare_told) >= SLUICE_BARE_BATCH)
-		return left > 0;
-	return left > 1 &&
-	       (flow->answer || flow->ask || flow->done - flow->told >= SLUICE_ACK_BATCH);
-}
-
-/* Fills in the header of a packet that is about to be sent. */
+/* Fills in the header of a packet that is about to be sent, but for its trailers. */
 void sluice_flow_stamp(struct sluice_flow *flow, struct sluice_header *header, bool bare)
 {
 	header->seq = cpu_to_le32(flow->next);
 	header->ack = cpu_to_le32(flow->done);
-	header->limit = cpu_to_le32(flow->done + SLUICE_CREDITS);
+	header->limit = cpu_to_le32(flow->done + flow->credits);
 	header->bare_seen = cpu_to_le16(flow->bare_seen);
 	header->flags = flow->ask ? SLUICE_HEADER_ANSWER : 0;
-	header->reserved = 0;
 
 	if (bare)
 		flow->bare_sent++;
-	else
-		flow->next++;
+	else if (flow->next++ == flow->top)
+		flow->top++;
 	flow->told = flow->done;
 	flow->bare_told = flow->bare_seen;
 	flow->answer = false;

@@ -6,24 +6,30 @@
 
 /* Numbered packets that we let a peer have in flight. */
 #define SLUICE_CREDITS		32
+/* Between ends that take trains, for which those would be only four sends. */
+#define SLUICE_TRAIN_CREDITS	64
 
 /**
  * struct sluice_flow - the numbers that the headers of a link carry
  * @next: the number of our next packet
+ * @top: that of the first that has never been sent; past @next only during a replay
  * @acked: the peer has dealt with our packets before this one
  * @limit: we may send those before this one
  * @expected: the number of the peer's next packet
- * @done: we have dealt with its packets before this one, and reposted their buffers
+ * @done: we have dealt with its packets before this one, and given their buffers back
  * @told: @done, as our last header gave it
  * @bare_sent: our bare packets
  * @bare_returned: those that the peer has seen
  * @bare_seen: the peer's bare packets
  * @bare_told: @bare_seen, as our last header gave it
+ * @credits: how far past @done our headers put the limit; never falls on a connection
+ * @trailers: packets that may follow the first in a send, by the peer's last header
  * @answer: the peer should get a header soon, whatever is in it
  * @ask: our next header asks for an answer
  */
 struct sluice_flow {
 	u32 next;
+	u32 top;
 	u32 acked;
 	u32 limit;
 	u32 expected;
@@ -33,6 +39,8 @@ struct sluice_flow {
 	u16 bare_returned;
 	u16 bare_seen;
 	u16 bare_told;
+	u8 credits;
+	u8 trailers;
 	bool answer;
 	bool ask;
 };
@@ -47,11 +55,43 @@ static inline bool sluice_flow_owes_ack(const struct sluice_flow *flow)
 	return flow->done != flow->told;
 }
 
+/* The oldest numbered packet, which had @header, is dealt with and its buffer reposted. */
+static inline void sluice_flow_finish(struct sluice_flow *flow, const struct sluice_header *header)
+{
+	flow->done++;
+	flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
+}
+
+/* Whether the peer gives more credits than usual. It may then acknowledge less often too. */
+static inline bool sluice_flow_is_deep(const struct sluice_flow *flow)
+{
+	return flow->limit - flow->acked > SLUICE_CREDITS;
+}
+
+/* Packets that are worth an acknowledgment. A peer that takes trains pays dearly for each. */
+static inline u32 sluice_flow_ack_batch(const struct sluice_flow *flow)
+{
+	if (!flow->trailers)
+		return SLUICE_CREDITS * 3 / 8;
+	return (sluice_flow_is_deep(flow) ? flow->credits : SLUICE_CREDITS) * 3 / 4;
+}
+
+/* Whether a bare packet is both needed and allowed. */
+static inline bool sluice_flow_wants_bare(const struct sluice_flow *flow)
+{
+	u16 left = SLUICE_BARE_RESERVE - (u16)(flow->bare_sent - flow->bare_returned);
+
+	if ((u16)(flow->bare_seen - flow->bare_told) >= SLUICE_BARE_BATCH)
+		return left > 0;
+	return left > 1 && (flow->answer || flow->ask ||
+			    flow->done - flow->told >= sluice_flow_ack_batch(flow));
+}
+
 void sluice_flow_start(struct sluice_flow *flow, u32 first_seq, u32 peer_first_seq, u16 credits);
+void sluice_flow_suspend(struct sluice_flow *flow);
+bool sluice_flow_rewind(struct sluice_flow *flow, u32 ack, u32 limit);
 enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct sluice_header *header,
 				     bool bare);
-void sluice_flow_finish(struct sluice_flow *flow, const struct sluice_header *header);
-bool sluice_flow_wants_bare(const struct sluice_flow *flow);
 void sluice_flow_stamp(struct sluice_flow *flow, struct sluice_header *header, bool bare);
 
 #endif /* SLUICE_FLOW_H */

@@ -7,7 +7,9 @@
 #include <linux/workqueue.h>
 #include <net/netns/generic.h>
 
+#include "address.h"
 #include "counters.h"
+#include "prefixes.h"
 #include "settings.h"
 
 /**
@@ -15,23 +17,30 @@
  * @net: the namespace
  * @instance: random, so that peers recognise a restart
  * @settings: its sysctls
+ * @prefixes: the remote addresses that it deals with
  * @counters: its counters
  * @users: sockets, and channels on links; not counted in the initial namespace
  * @serial: orders the greetings that it sends
- * @lock: covers @links, @nr_links and @knocks; comes before a link's
+ * @lock: covers the fields down to @stopping; comes before a link's
  * @links: hashed by address pair
  * @nr_links: how many
+ * @tokens: those that have a peer, hashed by nonce
+ * @remotes: their remote addresses
+ * @failed: what is left of the last links that failed, the latest first
  * @knocks: requests whose source is being confirmed
  * @stopping: the module is being unloaded, or the namespace deleted
  * @node: in the list of hosts
  * @service_lock: covers @addresses
  * @addresses: where it listens
+ * @scans: counts the times that they may have changed
  * @scan_work: keeps them up to date
+ * @again_work: asks for another scan, after one that could not finish
  */
 struct sluice_host {
 	struct net *net;
 	u64 instance;
 	struct sluice_settings settings;
+	struct sluice_prefixes prefixes;
 	struct sluice_counters __percpu *counters;
 	atomic_t users;
 	atomic_t serial;
@@ -39,13 +48,38 @@ struct sluice_host {
 	spinlock_t lock; /* see above */
 	DECLARE_HASHTABLE(links, 8);
 	unsigned int nr_links;
+	DECLARE_HASHTABLE(tokens, 8);
+	DECLARE_HASHTABLE(remotes, 8);
+	struct list_head failed;
 	struct list_head knocks;
 	bool stopping;
 
 	struct list_head node;
 	struct mutex service_lock; /* see above */
 	struct list_head addresses;
-	struct delayed_work scan_work;
+	u32 scans;
+	struct work_struct scan_work;
+	struct delayed_work again_work;
+};
+
+/**
+ * struct sluice_remote - what one remote address holds here
+ * @ref: the table's, and one for each link that has not been freed
+ * @node: in the host's table, under its lock
+ * @addr: constant
+ * @links: under the host's lock
+ * @half_open: channels that it has opened, and no program has taken
+ * @refusals: channels that exist only to send it a RESET
+ * @promised: the sum of its channels' receive windows, and of what ended ones left unread
+ */
+struct sluice_remote {
+	refcount_t ref;
+	struct hlist_node node;
+	struct in6_addr addr;
+	unsigned int links;
+	atomic_t half_open;
+	atomic_t refusals;
+	atomic64_t promised;
 };
 
 extern unsigned int sluice_net_id;
@@ -71,11 +105,20 @@ static inline void sluice_count(struct sluice_host *host, enum sluice_counter wh
 	this_cpu_add(host->counters->value[which], amount);
 }
 
+/* Localhost has no limit of its own, since both its ends are charged to users. */
+static inline bool sluice_remote_is_over(const struct sluice_host *host,
+					 const struct sluice_remote *remote,
+					 enum sluice_setting limit, u64 amount)
+{
+	return amount > sluice_setting(host, limit) && !ipv6_addr_loopback(&remote->addr);
+}
+
 void sluice_host_use(struct sluice_host *host);
 void sluice_host_unuse(struct sluice_host *host);
 void sluice_host_list_links(struct sluice_host *host, struct sluice_listing *listing);
 
 void sluice_service_settle(struct sluice_host *host);
+int sluice_service_try_lookup(struct sluice_host *host, const struct sluice_path *path);
 void sluice_service_list(struct sluice_host *host, struct sluice_listing *listing);
 
 #endif /* SLUICE_HOST_H */

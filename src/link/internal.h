@@ -4,10 +4,23 @@
 #define SLUICE_LINK_INTERNAL_H
 
 #include "link.h"
+#include "trace.h"
 
 static_assert(SLUICE_CREDITS + SLUICE_BARE_RESERVE <= SLUICE_CONN_DEPTH);
 static_assert(sizeof(struct sluice_greeting) <= SLUICE_GREETING_MAX);
 static_assert(SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);
+
+/* The first pause before dialing again, for a link and for a resume. It doubles from there. */
+#define SLUICE_BACKOFF_MIN	(HZ / 20)
+/* How often a link that has moved tries its own addresses. */
+#define SLUICE_HOME_DELAY	(10 * HZ)
+
+static inline bool sluice_key_equal(const struct sluice_link_key *a,
+				    const struct sluice_link_key *b)
+{
+	return a->slot == b->slot && a->mirror == b->mirror &&
+	       sluice_path_equal(&a->path, &b->path);
+}
 
 /* host.c */
 
@@ -15,46 +28,141 @@ extern const struct sluice_link_ops *sluice_link_ops;
 extern struct workqueue_struct *sluice_link_wq;
 
 bool sluice_host_is_wanted(struct sluice_host *host);
+
+/* table.c */
+
 struct sluice_link *sluice_host_find(struct sluice_host *host, const struct sluice_link_key *key);
+void sluice_host_add_token(struct sluice_link *link);
+void sluice_host_drop_token(struct sluice_link *link);
+struct sluice_link *sluice_host_find_token(struct sluice_host *host,
+					   const struct sluice_greeting *greeting);
 struct sluice_link *sluice_host_pin(struct sluice_host *host, const struct sluice_link_key *key);
 void sluice_host_unpin(struct sluice_link *link);
 bool sluice_host_retire(struct sluice_link *link);
 void sluice_host_kick_links(struct sluice_host *host);
+void sluice_host_drop_remotes(struct sluice_host *host);
+void sluice_remote_put(struct sluice_remote *remote);
 u32 sluice_key_spread(const struct sluice_link_key *key);
 
 /* link.c */
 
 struct sluice_link *sluice_link_alloc(struct sluice_host *host, const struct sluice_link_key *key);
-void sluice_link_set_state(struct sluice_link *link, enum sluice_link_state state);
+void sluice_link_set_state(struct sluice_link *link, enum sluice_link_phase state);
 void sluice_link_kick(struct sluice_link *link);
-void sluice_link_break_locked(struct sluice_link *link, int err, bool retry);
-void sluice_link_break(struct sluice_link *link, int err, bool retry);
+void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, const char *reason);
+void sluice_link_break(struct sluice_link *link, int err, bool retry, const char *reason);
+void sluice_link_interrupt(struct sluice_link *link, int err, const char *reason);
+void sluice_link_fault(struct sluice_link *link, enum sluice_fault fault);
 void sluice_link_clear(struct sluice_link *link);
 int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *peer);
+
+/* watch.c */
+
+unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt);
+
+/* report.c */
+
+const char *sluice_link_explain(int err);
+void sluice_host_remember(struct sluice_link *link);
+void sluice_host_recall(struct sluice_link *link);
+void sluice_host_forget(struct sluice_host *host);
 
 /* dial.c */
 
 void sluice_link_greet(struct sluice_link *link, enum sluice_greeting_kind kind,
 		       struct sluice_greeting *greeting, struct sluice_conn_params *params);
+int sluice_link_read_reply(struct sluice_link *link, struct sluice_greeting *reply,
+			   enum sluice_greeting_kind kind, const void *data, size_t len);
+int sluice_link_read_refusal(struct sluice_link *link, struct sluice_greeting *refusal,
+			     const void *data, size_t len);
 void sluice_link_dial(struct sluice_link *link);
 void sluice_link_finish_dial(struct sluice_link *link);
 void sluice_report_version(const struct in6_addr *peer, const struct sluice_greeting *greeting);
 
+/* Whether a dial that has failed so might well work next time. */
+static inline bool sluice_error_is_passing(int err)
+{
+	return err == -EBUSY || err == -ETIMEDOUT || err == -ECONNRESET || err == -ECONNABORTED;
+}
+
 /* accept.c */
 
+void sluice_accept_refuse(struct sluice_host *host, struct sluice_conn *conn,
+			  const struct sluice_path *path, enum sluice_greeting_kind kind,
+			  enum sluice_verdict verdict);
 void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request *request);
 void sluice_accept_stop(struct sluice_host *host);
 int sluice_accept_init(void);
 void sluice_accept_exit(void);
 
+/* resume.c */
+
+void sluice_resume_start(struct sluice_link *link);
+void sluice_resume_stop(struct sluice_link *link);
+void sluice_resume_review(struct sluice_link *link);
+void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attempt);
+void sluice_resume_settle(struct sluice_link *link);
+enum sluice_verdict sluice_resume_request(struct sluice_host *host, struct sluice_conn *conn,
+					  const struct sluice_path *path,
+					  const struct sluice_greeting *greeting);
+
+/* attempt.c */
+
+void sluice_attempts_event(struct sluice_link *link, struct sluice_conn *conn, int err,
+			   const void *data, size_t len);
+void sluice_attempts_pause(struct sluice_link *link, unsigned long least);
+void sluice_attempts_settle(struct sluice_link *link);
+unsigned long sluice_attempts_step(struct sluice_link *link, bool doubt);
+void sluice_attempts_stop(struct sluice_link *link);
+
+/* paths.c */
+
+void sluice_paths_announce(struct sluice_link *link);
+void sluice_paths_fill(struct sluice_link *link, struct sluice_writer *writer);
+enum sluice_fault sluice_paths_frame(struct sluice_link *link, const struct sluice_frame *frame);
+void sluice_paths_next(struct sluice_link *link, struct sluice_path *path);
+
+static inline bool sluice_link_has_used(const struct sluice_link *link,
+					const struct sluice_path *path)
+{
+	return sluice_path_equal(path, &link->key.path) || sluice_path_equal(path, &link->via);
+}
+
+/* side.c */
+
+enum sluice_verdict sluice_side_request(struct sluice_host *host, struct sluice_conn *conn,
+					const struct sluice_greeting *greeting);
+
 /* send.c */
 
-int sluice_sender_start(struct sluice_link *link, u32 max_packet);
-void sluice_sender_stop(struct sluice_link *link);
-void sluice_sender_reclaim(struct sluice_link *link);
+void sluice_sender_say_bye(struct sluice_link *link);
 void sluice_sender_run(struct sluice_link *link);
 void sluice_sender_forget(struct sluice_link *link, struct sluice_member *member);
 void sluice_sender_completed(struct sluice_conn *conn, u32 count);
+
+/* keep.c */
+
+int sluice_sender_start(struct sluice_link *link, u32 max_packet);
+void sluice_sender_stop(struct sluice_link *link);
+void sluice_sender_suspend(struct sluice_link *link);
+bool sluice_sender_rewind(struct sluice_link *link, u32 ack, u32 limit);
+void sluice_sender_reclaim(struct sluice_link *link);
+void sluice_sender_age_spares(struct sluice_link *link);
+int sluice_sender_flatten(struct sluice_link *link, u32 max_frags);
+void sluice_sender_cut_loans(struct sluice_link *link);
+
+#define SLUICE_HEAD_SIZE	SLUICE_WIRE_MIN_PACKET
+
+static inline struct sluice_send *sluice_sender_slot(struct sluice_sender *tx, u32 seq)
+{
+	return &tx->ring[seq & (tx->slots - 1)];
+}
+
+static inline bool sluice_send_is_complete(const struct sluice_sender *tx,
+					   const struct sluice_send *send)
+{
+	return send->post - tx->completed >= tx->posted - tx->completed;
+}
 
 /* receive.c */
 
@@ -69,6 +177,9 @@ void sluice_service_stop(struct sluice_host *host);
 void sluice_service_rescan(struct sluice_host *host);
 void sluice_service_rescan_all(void);
 int sluice_service_lookup(struct sluice_host *host, const struct sluice_path *path);
+void sluice_service_others(struct sluice_host *host, const struct in6_addr *own, int ifindex,
+			   struct sluice_address_list *others);
+bool sluice_service_source(struct sluice_host *host, struct sluice_path *path, int avoid);
 int sluice_service_init(void);
 void sluice_service_exit(void);
 int sluice_service_watch(void);

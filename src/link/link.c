@@ -3,47 +3,59 @@
  * The life of a link.
  *
  * A link is dialed while it has members and no connection. Anybody, in any
- * context, may break it. Its work item then closes the connection, tells the
- * members, and dials again if some stayed, or else retires the link. So a
- * connect that meets a link in the moment it closes never notices.
- *
- * The same work item keeps time. A peer that has been quiet for a second is
- * asked for an answer, and each member decides how long it will wait for that.
+ * context, may interrupt it, which only has its connection replaced (resume.c), or
+ * break it. Its work item then closes the connection, tells the members, and dials
+ * again if some stayed, or else retires the link. So a connect that meets a link in
+ * the moment it closes never notices.
  */
 #include "internal.h"
 
-#define SLUICE_QUIET		HZ
-#define SLUICE_SILENT_TICK	(HZ / 5)
-/* A silent connection that holds nothing of value is replaced: the peer may have restarted. */
-#define SLUICE_PATIENCE		(5 * HZ)
+#define SLUICE_TICK		HZ
 #define SLUICE_ACCEPT_WAIT	(30 * HZ)
-#define SLUICE_BACKOFF_MIN	(HZ / 20)
+/* With members waiting: the dialer may have gone unheard, and a dial of our own would work. */
+#define SLUICE_ACCEPT_HURRY	(5 * HZ)
+#define SLUICE_PREFIX_GRACE	(2 * SLUICE_TICK)
 #define SLUICE_BACKOFF_STEPS	5U
-/* Connections in a row that may fail, for no lasting reason, before members hear of it. */
+/* Links in a row that may fail, for no lasting reason, before members hear of it. */
 #define SLUICE_MAX_FAILURES	5
 
-static const u8 sluice_link_moves[] = {
-	[SLUICE_LINK_S_IDLE] = BIT(SLUICE_LINK_S_DIALING) | BIT(SLUICE_LINK_S_ACCEPTING) |
-			       BIT(SLUICE_LINK_S_DEAD),
-	[SLUICE_LINK_S_DIALING] = BIT(SLUICE_LINK_S_UP) | BIT(SLUICE_LINK_S_BROKEN),
-	[SLUICE_LINK_S_ACCEPTING] = BIT(SLUICE_LINK_S_UP) | BIT(SLUICE_LINK_S_BROKEN),
-	[SLUICE_LINK_S_UP] = BIT(SLUICE_LINK_S_BROKEN),
-	[SLUICE_LINK_S_BROKEN] = BIT(SLUICE_LINK_S_IDLE),
+static_assert(SLUICE_COUNT_BAD_OVERSIZED - SLUICE_COUNT_BAD_EARLY ==
+	      SLUICE_NR_FAULTS - 1 - SLUICE_FAULT_EARLY);
+
+#define TO(state)	BIT(SLUICE_LINK_S_##state)
+
+static const u16 sluice_link_moves[] = {
+	[SLUICE_LINK_S_IDLE] = TO(DIALING) | TO(ACCEPTING) | TO(DEAD),
+	[SLUICE_LINK_S_DIALING] = TO(UP) | TO(BROKEN),
+	[SLUICE_LINK_S_ACCEPTING] = TO(UP) | TO(BROKEN),
+	[SLUICE_LINK_S_UP] = TO(INTERRUPTED) | TO(BROKEN),
+	[SLUICE_LINK_S_INTERRUPTED] = TO(SUSPENDED) | TO(BROKEN),
+	[SLUICE_LINK_S_SUSPENDED] = TO(UP) | TO(RESUMING) | TO(BROKEN),
+	[SLUICE_LINK_S_RESUMING] = TO(UP) | TO(INTERRUPTED) | TO(BROKEN),
+	[SLUICE_LINK_S_BROKEN] = TO(IDLE),
 	[SLUICE_LINK_S_DEAD] = 0,
 };
 
-void sluice_link_set_state(struct sluice_link *link, enum sluice_link_state state)
+void sluice_link_set_state(struct sluice_link *link, enum sluice_link_phase state)
 {
 	lockdep_assert_held(&link->lock);
 	WARN_ON_ONCE(!(sluice_link_moves[link->state] & BIT(state)));
+	trace_sluice_link_state(link, state);
 
-	if (state == SLUICE_LINK_S_UP) {
+	if (state == SLUICE_LINK_S_UP && sluice_link_is_established(link)) {
+		sluice_count(link->host, SLUICE_COUNT_LINKS_RESUMED, 1);
+		link->stats.resumes++;
+	} else if (state == SLUICE_LINK_S_UP) {
 		sluice_count(link->host, SLUICE_COUNT_LINKS_UP, 1);
 		link->rx.heard = jiffies;
 		link->empty_since = jiffies;
+		link->since = jiffies;
+	} else if (state == SLUICE_LINK_S_ACCEPTING) {
+		link->since = jiffies;
 	}
+	if (state == SLUICE_LINK_S_UP)
+		WRITE_ONCE(link->poller, link->conn->poller);
 	WRITE_ONCE(link->state, state);
-	link->since = jiffies;
 }
 
 /* Has the work item look at the link now. */
@@ -54,16 +66,32 @@ void sluice_link_kick(struct sluice_link *link)
 		mod_delayed_work(sluice_link_wq, &link->work, 0);
 }
 
-void sluice_link_break_locked(struct sluice_link *link, int err, bool retry)
+static void sluice_link_note_failure(struct sluice_link *link, int err, const char *reason)
 {
-	bool up = link->state == SLUICE_LINK_S_UP;
-
-	if (!(sluice_link_moves[link->state] & BIT(SLUICE_LINK_S_BROKEN)))
+	lockdep_assert_held(&link->lock);
+	if (!reason)
 		return;
-	if (up && time_after(jiffies, link->since + SLUICE_QUIET))
+	trace_sluice_link_error(link, err, reason);
+	link->failure.error = err;
+	link->failure.reason = reason;
+}
+
+void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, const char *reason)
+{
+	bool established = sluice_link_is_established(link);
+
+	if (!(sluice_link_moves[link->state] & TO(BROKEN)))
+		return;
+	sluice_link_note_failure(link, err, reason);
+	link->failure.fatal = reason;
+	if (established && time_after(jiffies, link->since + HZ))
 		link->failures = 0;
-	link->abrupt = up && link->members;
+	if (established && link->members)
+		sluice_count(link->host, SLUICE_COUNT_LINKS_FAILED, 1);
 	link->error = err;
+	/* Not to a peer that has gone, or has ended the link itself. */
+	link->farewell = link->state == SLUICE_LINK_S_UP && err != -ETIMEDOUT &&
+			 err != -ECONNRESET && !sluice_link_is_loopback(link);
 	/* Running out of time is for each member to decide. */
 	link->retry = retry && (err == -ETIMEDOUT || err == -EBUSY ||
 				link->failures < SLUICE_MAX_FAILURES);
@@ -73,16 +101,43 @@ void sluice_link_break_locked(struct sluice_link *link, int err, bool retry)
 }
 
 /**
- * sluice_link_break() - give up the link's connection, if it has one
+ * sluice_link_break() - end the link's conversation with its peer, if it has one
  * @link: the link
  * @err: what its members fail with
  * @retry: another dial might work, so members that are still opening may stay
+ * @reason: a constant text for the administrator, or NULL if this is no failure
  */
-void sluice_link_break(struct sluice_link *link, int err, bool retry)
+void sluice_link_break(struct sluice_link *link, int err, bool retry, const char *reason)
 {
 	spin_lock_bh(&link->lock);
-	sluice_link_break_locked(link, err, retry);
+	sluice_link_break_locked(link, err, retry, reason);
 	spin_unlock_bh(&link->lock);
+}
+
+/* Gives up the link's connection, for another to take its place. Under the link's lock. */
+void sluice_link_interrupt(struct sluice_link *link, int err, const char *reason)
+{
+	if (!sluice_link_is_established(link) || sluice_link_is_loopback(link)) {
+		sluice_link_break_locked(link, err, sluice_error_is_passing(err), reason);
+	} else if (sluice_link_moves[link->state] & TO(INTERRUPTED)) {
+		sluice_link_note_failure(link, err, reason);
+		sluice_count(link->host, SLUICE_COUNT_LINKS_INTERRUPTED, 1);
+		sluice_link_set_state(link, SLUICE_LINK_S_INTERRUPTED);
+		sluice_link_kick(link);
+	}
+}
+
+/* Ends the link for bad input. Under its lock. */
+void sluice_link_fault(struct sluice_link *link, enum sluice_fault fault)
+{
+	if (link->state == SLUICE_LINK_S_BROKEN)
+		return;
+	trace_sluice_link_fault(link, fault);
+	sluice_count(link->host, SLUICE_COUNT_PROTOCOL_ERRORS, 1);
+	sluice_count(link->host, SLUICE_COUNT_BAD_EARLY + (fault - SLUICE_FAULT_EARLY), 1);
+	pr_warn_ratelimited("closing the link to %pI6c: %s\n", &link->key.path.remote,
+			    sluice_fault_name(fault));
+	sluice_link_break_locked(link, -EPROTO, false, sluice_fault_name(fault));
 }
 
 /* Prepares for traffic with the peer that sent this HELLO or WELCOME. */
@@ -91,10 +146,15 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *pe
 	lockdep_assert_held(&link->setup);
 	link->peer_instance = le64_to_cpu(peer->instance);
 	link->peer_serial = le32_to_cpu(peer->serial);
+	link->acceptor = peer->kind == SLUICE_HELLO;
 	link->probed_at = 0;
 	link->progress_at = jiffies;
+	link->allowed_at = jiffies;
+	link->scans = READ_ONCE(link->host->scans) - 1;
+	link->rx.offset = sizeof(struct sluice_header);
+	sluice_resume_start(link);
 
-	/* Our numbers go on from the last connection's, so that old marks stay behind. */
+	/* Our numbers go on from those of the last peer, so that old marks stay behind. */
 	spin_lock_bh(&link->lock);
 	sluice_flow_start(&link->flow, link->flow.next, le32_to_cpu(peer->first_seq),
 			  le16_to_cpu(peer->credits));
@@ -105,100 +165,63 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *pe
 /* Takes a broken link back to idle. */
 void sluice_link_clear(struct sluice_link *link)
 {
-	unsigned int steps = min(link->failures - 1, SLUICE_BACKOFF_STEPS);
+	unsigned int steps = min(max(READ_ONCE(link->failures), 1U) - 1, SLUICE_BACKOFF_STEPS);
 
 	lockdep_assert_held(&link->setup);
-	if (link->abrupt)
-		sluice_count(link->host, SLUICE_COUNT_LINKS_FAILED, 1);
 
 	/* Senders and receivers that saw the link up are in RCU read sections. */
 	if (link->tx.ring)
 		synchronize_rcu();
 	sluice_receiver_stop(link);
-	sluice_link_ops->broken(link, link->error, link->retry);
+	sluice_link_ops->broken(link, link->error,
+				link->retry && !READ_ONCE(link->host->stopping));
+	if (link->farewell)
+		sluice_sender_say_bye(link);
+	sluice_bridge_ops->broken(link);
 	if (link->conn)
 		sluice_conn_close(link->conn);
 	sluice_sender_stop(link);
+	sluice_resume_stop(link);
+	WRITE_ONCE(link->silence, 0);
 
 	link->redial_at = jiffies + (link->retry ? SLUICE_BACKOFF_MIN << steps : 0);
 	spin_lock_bh(&link->lock);
 	link->conn = NULL;
+	link->via = link->key.path;
+	WRITE_ONCE(link->moved, false);
+	link->ours.count = 0;
+	link->theirs.count = 0;
+	sluice_sender_forget(link, &link->agent);
+	sluice_sender_forget(link, &link->herald);
 	if (!link->retry)
 		link->failures = 0;
 	sluice_link_set_state(link, SLUICE_LINK_S_IDLE);
 	spin_unlock_bh(&link->lock);
 }
 
-/* How long the peer has owed an answer, after asking for one if it is time. */
-static unsigned long sluice_link_silence(struct sluice_link *link, unsigned long *next)
+/* Looks after a link that is established. Returns when to look again. */
+static unsigned long sluice_link_maintain(struct sluice_link *link)
 {
-	unsigned long now = jiffies, heard = READ_ONCE(link->rx.heard);
+	unsigned long next;
+	bool doubt;
 
-	if (link->probed_at && time_before(heard, link->probed_at)) {
-		*next = SLUICE_SILENT_TICK;
-		return now - link->probed_at;
-	}
-	link->probed_at = 0;
-	if (time_before(now, heard + SLUICE_QUIET)) {
-		*next = heard + SLUICE_QUIET - now;
+	sluice_resume_settle(link);
+	if (!sluice_link_is_established(link))
 		return 0;
-	}
-
-	link->probed_at = now ?: -1UL;
-	*next = SLUICE_SILENT_TICK;
-	sluice_count(link->host, SLUICE_COUNT_KEEPALIVES, 1);
-	spin_lock_bh(&link->lock);
-	link->flow.ask = true;
-	sluice_sender_run(link);
-	spin_unlock_bh(&link->lock);
-	return 0;
-}
-
-/* Whether the peer, though it may answer, has taken nothing for the whole timeout. */
-static bool sluice_link_is_stuck(struct sluice_link *link)
-{
-	unsigned long timeout = sluice_setting_jiffies(link->host, SLUICE_SET_TIMEOUT);
-
-	spin_lock_bh(&link->lock);
-	if (link->flow.acked != link->progress ||
-	    (link->flow.acked == link->flow.next && list_empty(&link->tx.turns)))
-		link->progress_at = jiffies;
-	link->progress = link->flow.acked;
-	spin_unlock_bh(&link->lock);
-	return time_after_eq(jiffies, link->progress_at + timeout);
-}
-
-/* Looks after a link that is up. Returns when to look again. */
-static unsigned long sluice_link_watch(struct sluice_link *link)
-{
-	struct sluice_host *host = link->host;
-	unsigned long silence, next, idle = 0;
-	bool stuck, awaited, precious;
-
-	silence = sluice_link_silence(link, &next);
-	stuck = sluice_link_is_stuck(link);
-	awaited = (!silence && !stuck) || sluice_link_ops->silent(link, silence);
-	if (sluice_host_is_wanted(host))
-		idle = sluice_setting_jiffies(host, SLUICE_SET_LINK_IDLE);
-
-	spin_lock_bh(&link->lock);
-	/* What closed channels left in flight gets the whole timeout. */
-	precious = !sluice_link_is_acked(link, link->tx.precious);
-	if (!awaited && (stuck || (!precious && silence >= SLUICE_PATIENCE))) {
-		sluice_link_break_locked(link, -ETIMEDOUT, true);
-	} else if (!link->members && !precious && !sluice_flow_owes_ack(&link->flow) &&
-		   time_after_eq(jiffies, link->empty_since + idle)) {
-		sluice_count(host, SLUICE_COUNT_LINKS_IDLED, 1);
-		sluice_link_break_locked(link, -ECONNRESET, true);
-	}
-	spin_unlock_bh(&link->lock);
-	return next;
+	next = sluice_link_watch(link, &doubt);
+	if (sluice_link_is_loopback(link))
+		return next;
+	sluice_paths_announce(link);
+	return min(next, sluice_attempts_step(link, doubt));
 }
 
 /* Does what the link's state asks for. Returns when to look again, unless kicked. */
 static unsigned long sluice_link_step(struct sluice_link *link)
 {
 	unsigned long now = jiffies;
+
+	if (sluice_link_is_established(link))
+		return sluice_link_maintain(link);
 
 	switch (READ_ONCE(link->state)) {
 	case SLUICE_LINK_S_IDLE:
@@ -213,16 +236,37 @@ static unsigned long sluice_link_step(struct sluice_link *link)
 	case SLUICE_LINK_S_ACCEPTING:
 		spin_lock_bh(&link->lock);
 		if (link->state == SLUICE_LINK_S_ACCEPTING &&
-		    time_after(now, link->since + SLUICE_ACCEPT_WAIT))
-			sluice_link_break_locked(link, -ETIMEDOUT, true);
+		    time_after(now, link->since + (link->members ? SLUICE_ACCEPT_HURRY :
+								   SLUICE_ACCEPT_WAIT)))
+			sluice_link_break_locked(link, -ETIMEDOUT, true, "the peer was silent");
 		spin_unlock_bh(&link->lock);
 		break;
-	case SLUICE_LINK_S_UP:
-		return sluice_link_watch(link);
 	default:
 		break;
 	}
-	return SLUICE_QUIET;
+	return SLUICE_TICK;
+}
+
+/* A list that is written a line at a time lacks the later lines for a moment. */
+static void sluice_link_check_prefixes(struct sluice_link *link)
+{
+	const struct sluice_prefixes *prefixes = &link->host->prefixes;
+	bool own = sluice_prefixes_allow(prefixes, &link->key.path.remote);
+
+	if (own && sluice_prefixes_allow(prefixes, &link->via.remote)) {
+		link->allowed_at = jiffies;
+		return;
+	}
+	if (sluice_link_is_established(link) &&
+	    time_before(jiffies, link->allowed_at + SLUICE_PREFIX_GRACE))
+		return;
+
+	spin_lock_bh(&link->lock);
+	if (own)
+		sluice_link_interrupt(link, -EPERM, sluice_link_explain(-EPERM));
+	else
+		sluice_link_break_locked(link, -EPERM, false, sluice_link_explain(-EPERM));
+	spin_unlock_bh(&link->lock);
 }
 
 static void sluice_link_work(struct work_struct *work)
@@ -232,7 +276,9 @@ static void sluice_link_work(struct work_struct *work)
 
 	mutex_lock(&link->setup);
 	if (stopping)
-		sluice_link_break(link, -ECONNABORTED, false);
+		sluice_link_break(link, -ECONNABORTED, false, NULL);
+	else if (!sluice_link_is_loopback(link))
+		sluice_link_check_prefixes(link);
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_BROKEN)
 		sluice_link_clear(link);
 
@@ -260,16 +306,22 @@ struct sluice_link *sluice_link_alloc(struct sluice_host *host, const struct slu
 	refcount_set(&link->ref, 1);
 	link->host = host;
 	link->key = *key;
+	link->via = key->path;
 	link->id = atomic64_inc_return(&last_id);
 	xa_init_flags(&link->channels, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
 	init_waitqueue_head(&link->acked_wait);
 	mutex_init(&link->setup);
 	INIT_DELAYED_WORK(&link->work, sluice_link_work);
 	link->redial_at = jiffies;
+	link->ailed_at = jiffies;
 	spin_lock_init(&link->lock);
 	/* Numbers wrap early in every link's life, where a mistake would be noticed. */
 	sluice_flow_start(&link->flow, -4 * SLUICE_CREDITS, 0, 0);
+	link->tx.oldest = link->flow.next;
+	INIT_LIST_HEAD(&link->agent.turn);
+	INIT_LIST_HEAD(&link->herald.turn);
 	INIT_LIST_HEAD(&link->tx.turns);
+	INIT_LIST_HEAD(&link->tx.loans);
 	sluice_receiver_init(link);
 	return link;
 }
@@ -278,6 +330,8 @@ void sluice_link_put(struct sluice_link *link)
 {
 	if (!refcount_dec_and_test(&link->ref))
 		return;
+	if (link->remote)
+		sluice_remote_put(link->remote);
 	xa_destroy(&link->channels);
 	kfree_rcu(link, rcu);
 }
@@ -289,7 +343,8 @@ void sluice_link_join_this(struct sluice_link *link)
 	sluice_host_use(link->host);
 	spin_lock_bh(&link->lock);
 	WRITE_ONCE(link->members, link->members + 1);
-	if (link->state == SLUICE_LINK_S_IDLE)
+	if (link->state == SLUICE_LINK_S_IDLE ||
+	    (link->state == SLUICE_LINK_S_SUSPENDED && link->members == 1))
 		sluice_link_kick(link);
 	spin_unlock_bh(&link->lock);
 }
@@ -303,6 +358,8 @@ void sluice_link_leave(struct sluice_link *link, struct sluice_member *member)
 	WRITE_ONCE(link->members, link->members - 1);
 	if (!link->members) {
 		link->empty_since = jiffies;
+		/* The next connect must not pay for what went before it. */
+		WRITE_ONCE(link->failures, 0);
 		if (link->state != SLUICE_LINK_S_UP)
 			sluice_link_kick(link);
 	}

@@ -9,14 +9,22 @@
 #include <linux/xarray.h>
 
 #include "fabric/fabric.h"
+#include "fabric/spares.h"
 #include "flow.h"
 #include "host.h"
+#include "pace.h"
 
-enum sluice_link_state {
+/* An answer that takes this long puts the connection in doubt. */
+#define SLUICE_DOUBT		(2 * HZ / 5)
+
+enum sluice_link_phase {
 	SLUICE_LINK_S_IDLE,		/* has no connection */
 	SLUICE_LINK_S_DIALING,
 	SLUICE_LINK_S_ACCEPTING,	/* waits for the dialer's first packet */
 	SLUICE_LINK_S_UP,
+	SLUICE_LINK_S_INTERRUPTED,	/* its connection waits to be replaced */
+	SLUICE_LINK_S_SUSPENDED,	/* has none, and remembers where it stopped */
+	SLUICE_LINK_S_RESUMING,		/* waits for the first packet on the peer's new one */
 	SLUICE_LINK_S_BROKEN,		/* its connection waits to be closed */
 	SLUICE_LINK_S_DEAD,		/* has left the host's table */
 };
@@ -25,6 +33,27 @@ enum sluice_link_state {
 struct sluice_member {
 	struct list_head turn;
 	u32 waiting;		/* about how many bytes it wants to send */
+	bool served;		/* it has had a turn */
+};
+
+/**
+ * struct sluice_loan - waits until the packets with somebody's bytes are not needed any more
+ * @node: in its channel's list, and then in its link's
+ * @end: the channel's
+ * @channel: its number
+ * @timeout: that channel's, or zero for the host's; for when it has left the link
+ * @mark: of the last of those packets
+ * @error: zero if the peer's kernel has the bytes
+ * @done: comes with bottom halves off and locks held, so it may take only leaf locks
+ */
+struct sluice_loan {
+	struct list_head node;
+	u64 end;
+	u32 channel;
+	unsigned long timeout;
+	u32 mark;
+	int error;
+	void (*done)(struct sluice_loan *loan);
 };
 
 /**
@@ -42,10 +71,12 @@ struct sluice_send {
 /**
  * struct sluice_sender - the sending half of a link
  * @turns: members that have something to send
+ * @loans: those that wait for packets, in their order
  * @waiting: the sum of their bytes
  * @running: somebody is sending, and owns the packet being built
- * @ring: numbered packets, from @oldest to the flow's next
- * @bare: bare packets
+ * @ring: numbered packets, from @oldest to the flow's top
+ * @slots: its size, a power of two
+ * @bare: bare packets, and then one for BYE
  * @oldest: the first packet that is still kept
  * @flying: the first that is neither completed nor acknowledged
  * @posted: sends of both kinds
@@ -56,12 +87,18 @@ struct sluice_send {
  * @precious: the mark of the last packet that cannot simply be sent again
  * @last_member: who had the last turn; never dereferenced
  * @shared_until: when to stop assuming that several members are active
+ * @pace: how much to post while they are
+ * @spares: pages of at least SLUICE_BUFFER_SIZE that streams have sent
+ * @spares_cgroup: which is charged for them
+ * @spares_seen: how many had come at the last look
  */
 struct sluice_sender {
 	struct list_head turns;
+	struct list_head loans;
 	unsigned long waiting;
 	bool running;
 	struct sluice_send *ring;
+	u32 slots;
 	struct sluice_send *bare;
 	u32 oldest;
 	u32 flying;
@@ -73,6 +110,10 @@ struct sluice_sender {
 	u32 precious;
 	const struct sluice_member *last_member;
 	unsigned long shared_until;
+	struct sluice_pace pace;
+	struct sluice_spares spares;
+	u64 spares_cgroup;
+	u32 spares_seen;
 };
 
 /**
@@ -81,6 +122,7 @@ struct sluice_sender {
  * @offset: where the first one's next frame starts
  * @retry_work: works off @backlog
  * @ack_timer: acknowledges what no other packet has
+ * @ack_for: the flow's told, when that was set
  * @heard: when the last packet came
  */
 struct sluice_receiver {
@@ -88,6 +130,7 @@ struct sluice_receiver {
 	u32 offset;
 	struct delayed_work retry_work;
 	struct timer_list ack_timer;
+	u32 ack_for;
 	unsigned long heard;
 };
 
@@ -103,40 +146,119 @@ struct sluice_link_key {
 	bool mirror;
 };
 
+#define SLUICE_ATTEMPTS		4
+
+/**
+ * struct sluice_attempt - a connection that may become a link's; see resume.c
+ * @conn: NULL if this one is unused
+ * @path: its addresses
+ * @generation: its number
+ * @since: when it was dialed
+ * @again: it repeats the one before
+ * @error: why it has failed, or zero
+ * @greeting: what the peer has said, once its kind is set
+ */
+struct sluice_attempt {
+	struct sluice_conn *conn;
+	struct sluice_path path;
+	u32 generation;
+	unsigned long since;
+	bool again;
+	int error;
+	struct sluice_greeting greeting;
+};
+
+/**
+ * struct sluice_resume - replacing a link's connection; changed under its setup mutex
+ * @attempts: our dials; their events come under the link's lock
+ * @knock: the peer's, which comes under that lock too
+ * @generation: of the link's last connection
+ * @highest: that either end is known to have used
+ * @joined_at: when the link got that connection
+ * @lost_at: when the peer last answered, or zero once a connection has proved itself
+ * @acked: the flow's, when the link was last suspended
+ * @done: likewise
+ * @failures: attempts since a connection was last of use
+ * @cursor: the next pair of addresses to try
+ * @last: the pair of the last attempt
+ * @insist: the peer was busy there, so it is tried once more
+ * @attempt_at: no attempt before this time
+ * @home_at: when a link that has moved tries its own addresses again
+ */
+struct sluice_resume {
+	struct sluice_attempt attempts[SLUICE_ATTEMPTS];
+	struct sluice_attempt knock;
+	u32 generation;
+	u32 highest;
+	unsigned long joined_at;
+	unsigned long lost_at;
+	u32 acked;
+	u32 done;
+	unsigned int failures;
+	unsigned int cursor;
+	struct sluice_path last;
+	bool insist;
+	unsigned long attempt_at;
+	unsigned long home_at;
+};
+
+struct sluice_address_list {
+	unsigned int count;
+	struct in6_addr addrs[SLUICE_WIRE_ADDRESSES];
+};
+
+struct sluice_bridge;
+
 /**
  * struct sluice_link - see above
  * @ref: keeps the memory only; @host is valid until the link is dead
  * @rcu: for freeing
  * @host: the link holds its namespace until it is dead
  * @node: in the host's table
+ * @token_node: in its table of tokens, while the link has a peer
+ * @remote: constant, and referenced
  * @key: constant
  * @id: constant, for listings
  * @channels: the channel layer's table of members
  * @next_channel: its allocation cursor
- * @resets: how many of them exist only to send a RESET
- * @acked_wait: woken when the flow's acked advances
+ * @acked_wait: woken when the flow's acked advances, and while the link ails
  * @setup: held to make or close a connection; covers the fields down to @lock
  * @work: does that, and keeps time
  * @ifindex: the interface of the local address
  * @peer_instance: of the last greeting accepted
  * @peer_serial: likewise
+ * @acceptor: that was a HELLO
  * @redial_at: no dial before this time
  * @probed_at: when the peer was first asked for an answer that has not come
  * @progress: how much the peer had acknowledged at the last look
  * @progress_at: when it last took something, or there was nothing to take
+ * @silence: how long it had owed an answer at that look; may be read without a lock
+ * @ailed_at: when it was last late with one; likewise
+ * @allowed_at: when its address was last among the allowed prefixes
+ * @scans: the host's, when @ours was last made
+ * @resume: see above
  * @lock: covers the rest, with bottom halves off
  * @state: changed by sluice_link_set_state()
- * @since: when it last changed
+ * @since: when it began to accept, or first came up
  * @conn: changes under @setup too; valid under RCU for whoever saw the link up
+ * @via: the addresses of that; likewise
+ * @moved: they are not its own; may be read without the lock
+ * @poller: that of @conn when it was last up; likewise
  * @error: why it last broke
+ * @farewell: the peer should be told of that
+ * @failure: the last failure, even if it was survived
  * @retry: whether channels that are still opening should wait for another dial
- * @abrupt: it broke while in use
- * @failures: connections in a row that did not last
- * @nonce: of the current dial
+ * @failures: connections in a row that did not last, since it had no member
+ * @nonce: of the HELLO, whichever end sent it; from then on the link's secret token
  * @welcome: the answer to it, once its kind is set
  * @members: channels on it
  * @pins: requests that are about to give it a connection
  * @empty_since: when the last member left
+ * @bridge: the memory layer's, or NULL
+ * @agent: takes the turns of that
+ * @herald: takes the turns that tell the peer of @ours
+ * @ours: this host's other addresses
+ * @theirs: the peer's
  * @flow: its numbers
  * @tx: sending
  * @rx: receiving
@@ -147,11 +269,12 @@ struct sluice_link {
 	struct rcu_head rcu;
 	struct sluice_host *host;
 	struct hlist_node node;
+	struct hlist_node token_node;
+	struct sluice_remote *remote;
 	struct sluice_link_key key;
 	u64 id;
 	struct xarray channels;
 	u32 next_channel;
-	atomic_t resets;
 	wait_queue_head_t acked_wait;
 
 	struct mutex setup; /* see above */
@@ -159,29 +282,48 @@ struct sluice_link {
 	int ifindex;
 	u64 peer_instance;
 	u32 peer_serial;
+	bool acceptor;
 	unsigned long redial_at;
 	unsigned long probed_at;
 	u32 progress;
 	unsigned long progress_at;
+	unsigned long silence;
+	unsigned long ailed_at;
+	unsigned long allowed_at;
+	u32 scans;
+	struct sluice_resume resume;
 
 	spinlock_t lock; /* see above */
-	enum sluice_link_state state;
+	enum sluice_link_phase state;
 	unsigned long since;
 	struct sluice_conn *conn;
+	struct sluice_path via;
+	bool moved;
+	u32 poller;
 	int error;
+	bool farewell;
+	struct {
+		int error;
+		const char *reason;
+		bool fatal;
+	} failure;
 	bool retry;
-	bool abrupt;
 	unsigned int failures;
 	u64 nonce;
 	struct sluice_greeting welcome;
 	unsigned int members;
 	unsigned int pins;
 	unsigned long empty_since;
+	struct sluice_bridge __rcu *bridge;
+	struct sluice_member agent;
+	struct sluice_member herald;
+	struct sluice_address_list ours;
+	struct sluice_address_list theirs;
 	struct sluice_flow flow;
 	struct sluice_sender tx;
 	struct sluice_receiver rx;
 	struct {
-		u64 bytes_sent, bytes_received, sends, receives;
+		u64 bytes_sent, bytes_received, sends, receives, resumes;
 	} stats;
 };
 
@@ -219,6 +361,9 @@ static inline void *sluice_writer_put(struct sluice_writer *writer, u32 len)
 	return place;
 }
 
+void sluice_writer_put_frame(struct sluice_link *link, struct sluice_writer *writer,
+			     const struct sluice_frame *frame);
+
 /* Adds bytes by reference, if a fragment is free. Nothing can be copied in after them. */
 static inline bool sluice_writer_attach(struct sluice_writer *writer, struct page *page,
 					u32 offset, u32 len)
@@ -244,8 +389,8 @@ static inline bool sluice_writer_attach(struct sluice_writer *writer, struct pag
  *	it comes again.
  * @broken: every member must fail with @err and leave, except that with @retry
  *	those still opening stay and start again. May sleep.
- * @silent: the peer has owed an answer for @silence jiffies. Returns whether an
- *	open member still waits for it. May sleep.
+ * @silent: the peer has owed an answer for @silence jiffies. Returns whether a
+ *	member that the peer knows still waits for it. May sleep.
  */
 struct sluice_link_ops {
 	void (*fill)(struct sluice_member *member, struct sluice_writer *writer);
@@ -255,18 +400,66 @@ struct sluice_link_ops {
 	bool (*silent)(struct sluice_link *link, unsigned long silence);
 };
 
+/**
+ * struct sluice_bridge_ops - the memory layer, likewise
+ * @fill: the turn of the link's agent
+ * @frame: a CALL or an ANSWER; as for a channel's frame
+ * @knock: the peer dials its side connection with this number. Unless it returns
+ *	a refusal, the callee owns @conn. Bottom halves are off.
+ * @resumed: the link has a new connection. Bottom halves are off.
+ * @broken: the link's channels have failed. May sleep.
+ */
+struct sluice_bridge_ops {
+	void (*fill)(struct sluice_link *link, struct sluice_writer *writer);
+	enum sluice_fault (*frame)(struct sluice_link *link, const struct sluice_frame *frame);
+	enum sluice_verdict (*knock)(struct sluice_link *link, struct sluice_conn *conn,
+				     u32 serial);
+	void (*resumed)(struct sluice_link *link);
+	void (*broken)(struct sluice_link *link);
+};
+
+extern const struct sluice_bridge_ops *sluice_bridge_ops;
+
 static inline bool sluice_link_is_loopback(const struct sluice_link *link)
 {
 	return ipv6_addr_loopback(&link->key.path.local);
 }
 
+/* Whether it has been up, and has not ended. It need not have a connection. */
+static inline bool sluice_link_is_established(const struct sluice_link *link)
+{
+	enum sluice_link_phase state = READ_ONCE(link->state);
+
+	return state >= SLUICE_LINK_S_UP && state <= SLUICE_LINK_S_RESUMING;
+}
+
+static inline bool sluice_link_is_connected(const struct sluice_link *link)
+{
+	enum sluice_link_phase state = READ_ONCE(link->state);
+
+	return state == SLUICE_LINK_S_UP || state == SLUICE_LINK_S_RESUMING;
+}
+
+static inline bool sluice_link_is_ailing(const struct sluice_link *link)
+{
+	return READ_ONCE(link->silence) >= SLUICE_DOUBT;
+}
+
 /*
  * Whether the peer has the packet that had this writer's @mark, or never will.
- * Needs no lock: only the last SLUICE_CREDITS packets can be unacknowledged.
+ * Needs no lock: only the last SLUICE_TRAIN_CREDITS packets can be unacknowledged.
  */
 static inline bool sluice_link_is_acked(const struct sluice_link *link, u32 mark)
 {
-	return mark - 1 - READ_ONCE(link->flow.acked) >= SLUICE_CREDITS;
+	return mark - 1 - READ_ONCE(link->flow.acked) >= SLUICE_TRAIN_CREDITS;
+}
+
+/* Whether one more packet will make the link send something anyway. */
+static inline bool sluice_link_ack_is_near(const struct sluice_link *link)
+{
+	/* A wrong answer costs one frame at most. */
+	return data_race(link->flow.done + 1 - link->flow.told >=
+			 sluice_flow_ack_batch(&link->flow));
 }
 
 static inline void sluice_link_get(struct sluice_link *link)
@@ -274,16 +467,36 @@ static inline void sluice_link_get(struct sluice_link *link)
 	refcount_inc(&link->ref);
 }
 
+/* One step of a spin. Runs the completions that @poller has, unless somebody is doing so. */
+static inline void sluice_busy_poll(struct sluice_host *host, u32 poller)
+{
+	if (sluice_fabric_poll(poller))
+		sluice_count(host, SLUICE_COUNT_BUSY_POLLS, 1);
+	cpu_relax();
+	cond_resched();
+}
+
 int sluice_links_init(const struct sluice_link_ops *ops);
 void sluice_links_exit(void);
 
-struct sluice_link *sluice_link_join(struct sluice_host *host, const struct sluice_path *path);
+struct sluice_link *sluice_link_join(struct sluice_host *host, const struct sluice_path *path,
+				     u32 hash);
 void sluice_link_join_this(struct sluice_link *link);
 void sluice_link_leave(struct sluice_link *link, struct sluice_member *member);
 void sluice_link_put(struct sluice_link *link);
 
 void sluice_link_schedule(struct sluice_link *link, struct sluice_member *member, u32 bytes);
+bool sluice_link_hold_loan(struct sluice_link *link, struct sluice_loan *loan, u32 mark);
+void sluice_link_add_spare(struct sluice_link *link, struct page *page, u64 cgroup);
+struct page *sluice_link_take_spare(struct sluice_link *link, u64 cgroup);
+void sluice_link_forsake_loans(struct sluice_link *link, u32 channel, int err);
 void sluice_link_push(struct sluice_link *link);
+
+struct sluice_path sluice_link_via(struct sluice_link *link);
+int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn, u32 serial,
+			  struct sluice_conn_params *params);
+int sluice_link_accept_side(struct sluice_link *link, struct sluice_conn *conn,
+			    struct sluice_conn_params *params);
 
 /* Whether a frame ends its packet, and is so large that keeping the page wastes little. */
 static inline bool sluice_frame_fills(const struct sluice_frame *frame,

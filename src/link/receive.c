@@ -12,14 +12,22 @@
 #define SLUICE_ACK_DELAY	(HZ / 50)
 #define SLUICE_RETRY_DELAY	(HZ / 100)
 
-static void sluice_receiver_fault(struct sluice_link *link, enum sluice_fault fault)
+static enum sluice_fault sluice_receiver_dispatch(struct sluice_link *link,
+						  const struct sluice_frame *frame,
+						  struct sluice_buffer *buf)
 {
-	if (link->state == SLUICE_LINK_S_BROKEN)
-		return;
-	sluice_count(link->host, SLUICE_COUNT_PROTOCOL_ERRORS, 1);
-	pr_warn_ratelimited("closing the link to %pI6c: %s\n", &link->key.path.remote,
-			    sluice_fault_name(fault));
-	sluice_link_break_locked(link, -EPROTO, false);
+	trace_sluice_frame_in(link, frame);
+	if (frame->type == SLUICE_FRAME_ADDRESSES)
+		return sluice_paths_frame(link, frame);
+	if (frame->type >= SLUICE_FRAME_CALL)
+		return sluice_bridge_ops->frame(link, frame);
+	return sluice_link_ops->frame(link, frame, buf);
+}
+
+static void sluice_receiver_recycle(struct sluice_link *link, struct sluice_buffer *buf)
+{
+	if (sluice_conn_recycle(link->conn, buf))
+		sluice_link_interrupt(link, -ECONNABORTED, "a receive could not be posted");
 }
 
 /* Delivers the frames from rx.offset on. One caller at a time, with no lock. */
@@ -34,13 +42,22 @@ static enum sluice_fault sluice_receiver_deliver(struct sluice_link *link,
 
 	while (rx->offset < len) {
 		fault = sluice_frame_parse(&frame, packet + rx->offset, len - rx->offset) ?:
-			sluice_link_ops->frame(link, &frame, buf);
+			sluice_receiver_dispatch(link, &frame, buf);
 		if (fault)
 			return fault;
 		rx->offset += sizeof(struct sluice_frame_header) + frame.len;
 	}
 	rx->offset = sizeof(struct sluice_header);
 	return SLUICE_OK;
+}
+
+/* The peer must hear that we are alive, although it cannot have its acknowledgment. */
+static void sluice_receiver_hold(struct sluice_link *link, struct sluice_buffer *buf)
+{
+	const struct sluice_header *header = page_address(buf->page);
+
+	list_add_tail(&buf->node, &link->rx.backlog);
+	link->flow.answer |= header->flags & SLUICE_HEADER_ANSWER;
 }
 
 /*
@@ -61,16 +78,15 @@ static bool sluice_receiver_consume(struct sluice_link *link, struct sluice_buff
 	if (fault == SLUICE_FAULT_NO_MEMORY) {
 		sluice_count(link->host, SLUICE_COUNT_RECEIVE_STALLS, 1);
 		if (list_empty(&buf->node))
-			list_add(&buf->node, &rx->backlog);
+			sluice_receiver_hold(link, buf);
 		queue_delayed_work(sluice_link_wq, &rx->retry_work, SLUICE_RETRY_DELAY);
 		return false;
 	}
 
 	list_del(&buf->node);
-	if (sluice_conn_recycle(link->conn, buf))
-		sluice_link_break_locked(link, -ECONNABORTED, true);
+	sluice_receiver_recycle(link, buf);
 	if (fault)
-		sluice_receiver_fault(link, fault);
+		sluice_link_fault(link, fault);
 	else
 		sluice_flow_finish(&link->flow, &header);
 	return true;
@@ -80,30 +96,47 @@ static void sluice_receiver_respond(struct sluice_link *link)
 {
 	sluice_sender_run(link);
 	if (link->state == SLUICE_LINK_S_UP && sluice_flow_owes_ack(&link->flow) &&
-	    !timer_pending(&link->rx.ack_timer))
+	    !timer_pending(&link->rx.ack_timer)) {
+		link->rx.ack_for = link->flow.told;
 		mod_timer(&link->rx.ack_timer, jiffies + SLUICE_ACK_DELAY);
+	}
 }
 
-static enum sluice_fault sluice_receiver_admit(struct sluice_link *link, struct sluice_buffer *buf)
+/* The reason alone would not say which end has miscounted. */
+static void sluice_receiver_show_numbers(const struct sluice_flow *flow,
+					 const struct sluice_header *header)
+{
+	pr_warn_ratelimited("got seq %u ack %u limit %u bare %u, against seq %u ack %u-%u limit %u bare %u-%u\n",
+			    le32_to_cpu(header->seq), le32_to_cpu(header->ack),
+			    le32_to_cpu(header->limit), le16_to_cpu(header->bare_seen),
+			    flow->expected, flow->acked, flow->next, flow->limit,
+			    flow->bare_returned, flow->bare_sent);
+}
+
+static enum sluice_fault sluice_receiver_check(struct sluice_link *link, struct sluice_buffer *buf)
 {
 	u32 acked = link->flow.acked;
 	enum sluice_fault fault;
 
-	if (link->state == SLUICE_LINK_S_ACCEPTING)
-		sluice_link_set_state(link, SLUICE_LINK_S_UP);
-	if (link->state != SLUICE_LINK_S_UP)
+	if (link->state == SLUICE_LINK_S_DIALING)
 		return SLUICE_FAULT_EARLY;
 	if (buf->len < sizeof(struct sluice_header))
 		return SLUICE_FAULT_TRUNCATED;
 	fault = sluice_flow_arrive(&link->flow, page_address(buf->page),
 				   buf->len == sizeof(struct sluice_header));
-	if (fault)
+	if (fault) {
+		sluice_receiver_show_numbers(&link->flow, page_address(buf->page));
 		return fault;
+	}
 
 	WRITE_ONCE(link->rx.heard, jiffies);
 	link->stats.receives++;
 	link->stats.bytes_received += buf->len;
-	if (link->flow.acked != acked) {
+	if (unlikely(link->state != SLUICE_LINK_S_UP)) {
+		sluice_sender_rewind(link, link->flow.acked, link->flow.limit);
+		sluice_link_set_state(link, SLUICE_LINK_S_UP);
+		sluice_link_kick(link);
+	} else if (link->flow.acked != acked) {
 		sluice_sender_reclaim(link);
 		if (wq_has_sleeper(&link->acked_wait))
 			wake_up_all(&link->acked_wait);
@@ -111,22 +144,39 @@ static enum sluice_fault sluice_receiver_admit(struct sluice_link *link, struct 
 	return SLUICE_OK;
 }
 
+/* Takes in a packet's header. Returns whether it has frames to deal with. */
+static bool sluice_receiver_admit(struct sluice_link *link, struct sluice_buffer *buf)
+{
+	const struct sluice_header *header = page_address(buf->page);
+	bool bare = buf->len == sizeof(*header);
+	enum sluice_fault fault;
+
+	/* Also if the news of the disconnection has overtaken it. */
+	if (unlikely(bare && header->flags == SLUICE_HEADER_BYE))
+		sluice_link_break_locked(link, -ECONNRESET, true,
+					 link->members ? "closed by the peer" : NULL);
+	if (link->state == SLUICE_LINK_S_BROKEN || link->state == SLUICE_LINK_S_INTERRUPTED)
+		return false;
+	fault = sluice_receiver_check(link, buf);
+	if (unlikely(fault))
+		sluice_link_fault(link, fault);
+	return !fault && !bare;
+}
+
 void sluice_receiver_packet(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
 	struct sluice_link *link = conn->owner;
-	enum sluice_fault fault;
 
 	INIT_LIST_HEAD(&buf->node);
 	spin_lock(&link->lock);
-	fault = sluice_receiver_admit(link, buf);
-	if (unlikely(fault))
-		sluice_receiver_fault(link, fault);
-
-	if (fault || buf->len == sizeof(struct sluice_header)) {
-		if (sluice_conn_recycle(conn, buf))
-			sluice_link_break_locked(link, -ECONNABORTED, true);
+	if (unlikely(conn != link->conn)) {
+		/* Whoever accepts an attempt may not send first. */
+		sluice_attempts_event(link, conn, -EPROTO, NULL, 0);
+		sluice_conn_recycle(conn, buf);
+	} else if (!sluice_receiver_admit(link, buf)) {
+		sluice_receiver_recycle(link, buf);
 	} else if (unlikely(!list_empty(&link->rx.backlog))) {
-		list_add_tail(&buf->node, &link->rx.backlog);
+		sluice_receiver_hold(link, buf);
 	} else {
 		sluice_receiver_consume(link, buf);
 	}
@@ -159,20 +209,24 @@ static void sluice_receiver_ack_timer(struct timer_list *timer)
 	struct sluice_link *link = container_of(timer, struct sluice_link, rx.ack_timer);
 
 	spin_lock(&link->lock);
-	link->flow.answer |= sluice_flow_owes_ack(&link->flow);
-	sluice_sender_run(link);
+	/* If traffic has carried one meanwhile, it will likely carry the next too. */
+	link->flow.answer |= sluice_flow_owes_ack(&link->flow) &&
+			     link->flow.told == link->rx.ack_for;
+	sluice_receiver_respond(link);
 	spin_unlock(&link->lock);
 }
 
 void sluice_receiver_init(struct sluice_link *link)
 {
 	INIT_LIST_HEAD(&link->rx.backlog);
-	link->rx.offset = sizeof(struct sluice_header);
 	INIT_DELAYED_WORK(&link->rx.retry_work, sluice_receiver_retry);
 	timer_setup(&link->rx.ack_timer, sluice_receiver_ack_timer, 0);
 }
 
-/* The link is broken, and nobody who saw it up is still running. */
+/*
+ * The connection is about to be closed, and nobody who saw the link up is still running.
+ * The offset stays, since a packet that was half dealt with will come again as it was.
+ */
 void sluice_receiver_stop(struct sluice_link *link)
 {
 	struct sluice_receiver *rx = &link->rx;
@@ -186,6 +240,5 @@ void sluice_receiver_stop(struct sluice_link *link)
 		list_del(&buf->node);
 		sluice_conn_recycle(link->conn, buf);
 	}
-	rx->offset = sizeof(struct sluice_header);
 	spin_unlock_bh(&link->lock);
 }

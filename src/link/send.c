@@ -6,54 +6,68 @@
  * can take no more; the others only queue their member. So an idle link sends
  * from the caller's context. Once a few packets are in flight, less than half a
  * packet waits for a completion, and what gathers meanwhile shares one send.
+ * Where the peer takes trains, a full packet takes those behind it along.
  *
  * Every send in the device's queue owns a struct sluice_send until it has
  * completed, whatever credits have come back, so the queue cannot overflow.
  */
 #include "internal.h"
 
-#define SLUICE_HEAD_SIZE	SLUICE_WIRE_MIN_PACKET
 /* Packets in flight that make a link busy. */
 #define SLUICE_BUSY		4
 #define SLUICE_WORTH_SENDING	(SLUICE_BUFFER_SIZE / 2)
-/* Posted sends cannot be overtaken, so members that share a link post only this much. */
-#define SLUICE_SHARED_CAP	SZ_128K
-#define SLUICE_SHARED_TIME	(HZ / 50)
-#define SLUICE_SIGNAL_EVERY	8
+/* How long a link counts as shared, after two members have taken turns. */
+#define SLUICE_SHARED_TIME	(HZ / 4)
+#define SLUICE_SIGNAL_EVERY	16
 /* Packets that one caller sends before it leaves the rest to a completion. */
 #define SLUICE_SEND_BUDGET	SLUICE_CREDITS
+#define SLUICE_BYE_WAIT		(HZ / 4)
 
-static struct sluice_send *sluice_sender_slot(struct sluice_sender *tx, u32 seq)
+/* Copies in a whole frame. The caller has checked head_room. */
+void sluice_writer_put_frame(struct sluice_link *link, struct sluice_writer *writer,
+			     const struct sluice_frame *frame)
 {
-	return &tx->ring[seq % SLUICE_CREDITS];
+	trace_sluice_frame_out(link, frame);
+	sluice_frame_encode(sluice_writer_put(writer, sizeof(struct sluice_frame_header)), frame);
+	memcpy(sluice_writer_put(writer, frame->len), frame->payload, frame->len);
 }
 
-static bool sluice_send_is_complete(const struct sluice_sender *tx, const struct sluice_send *send)
+static bool sluice_sender_is_shared(const struct sluice_sender *tx)
 {
-	return send->post - tx->completed >= tx->posted - tx->completed;
+	return !list_is_singular(&tx->turns) || !time_after(jiffies, tx->shared_until);
 }
 
-static void sluice_send_drop_frags(struct sluice_send *send)
+/* There is at least one packet in flight. */
+static u32 sluice_sender_in_flight(struct sluice_sender *tx)
 {
-	while (send->packet.nr_frags)
-		put_page(send->packet.frags[--send->packet.nr_frags].bv_page);
+	return tx->offset - sluice_sender_slot(tx, tx->flying)->offset;
 }
 
-/* Lets go of what has been completed and acknowledged. */
-void sluice_sender_reclaim(struct sluice_link *link)
+static bool sluice_sender_is_crowded(struct sluice_sender *tx)
+{
+	u32 posted = sluice_sender_in_flight(tx);
+
+	if (posted < SLUICE_PACE_MIN || !sluice_sender_is_shared(tx))
+		return false;
+	return posted >= sluice_pace_limit(&tx->pace, tx->offset, ktime_to_us(ktime_get()));
+}
+
+/* Sends of both kinds from that of this packet on, which has been posted. */
+static u32 sluice_sender_posts_from(struct sluice_sender *tx, u32 seq)
+{
+	return tx->posted - sluice_sender_slot(tx, seq)->post;
+}
+
+/* Further credits are for trains. Each send takes a place in our queue, and in the peer's. */
+static bool sluice_sender_has_room(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
-	struct sluice_flow *flow = &link->flow;
+	u32 kept = link->flow.next - tx->oldest;
 
-	if (sluice_before(tx->flying, flow->acked))
-		tx->flying = flow->acked;
-	while (tx->flying != flow->next &&
-	       sluice_send_is_complete(tx, sluice_sender_slot(tx, tx->flying)))
-		tx->flying++;
-
-	while (tx->oldest != flow->acked &&
-	       sluice_send_is_complete(tx, sluice_sender_slot(tx, tx->oldest)))
-		sluice_send_drop_frags(sluice_sender_slot(tx, tx->oldest++));
+	if (!sluice_flow_has_credit(&link->flow))
+		return false;
+	return kept < SLUICE_CREDITS ||
+	       (kept < tx->slots && sluice_sender_posts_from(tx, tx->oldest) < SLUICE_CREDITS);
 }
 
 static bool sluice_sender_may_fill(struct sluice_link *link)
@@ -61,16 +75,11 @@ static bool sluice_sender_may_fill(struct sluice_link *link)
 	struct sluice_sender *tx = &link->tx;
 	u32 next = link->flow.next;
 
-	if (list_empty(&tx->turns) || !sluice_flow_has_credit(&link->flow) ||
-	    next - tx->oldest == SLUICE_CREDITS)
+	if (list_empty(&tx->turns) || !sluice_sender_has_room(link))
 		return false;
-	if (next - tx->flying < SLUICE_BUSY)
-		return true;
-	if (tx->waiting < SLUICE_WORTH_SENDING)
+	if (next != tx->flying && sluice_sender_is_crowded(tx))
 		return false;
-	if (list_is_singular(&tx->turns) && time_after(jiffies, tx->shared_until))
-		return true;
-	return tx->offset - sluice_sender_slot(tx, tx->flying)->offset < SLUICE_SHARED_CAP;
+	return next - tx->flying < SLUICE_BUSY || tx->waiting >= SLUICE_WORTH_SENDING;
 }
 
 void sluice_sender_forget(struct sluice_link *link, struct sluice_member *member)
@@ -88,7 +97,7 @@ static bool sluice_sender_fill(struct sluice_link *link, struct sluice_packet *p
 	struct sluice_sender *tx = &link->tx;
 	struct sluice_writer writer = {
 		.packet = packet,
-		.room = tx->max_packet,
+		.room = min_t(u32, tx->max_packet, SLUICE_BUFFER_SIZE),
 		.head_room = SLUICE_HEAD_SIZE,
 		.max_frags = link->conn->max_frags,
 		.mark = link->flow.next + 1,
@@ -102,12 +111,18 @@ static bool sluice_sender_fill(struct sluice_link *link, struct sluice_packet *p
 	while (writer.head_room >= SLUICE_TURN_ROOM && !list_empty(&tx->turns)) {
 		member = list_first_entry(&tx->turns, struct sluice_member, turn);
 		sluice_sender_forget(link, member);
-		if (member != tx->last_member)
+		if (member != tx->last_member && member->served)
 			tx->shared_until = jiffies + SLUICE_SHARED_TIME;
+		member->served = true;
 		tx->last_member = member;
 
 		spin_unlock(&link->lock);
-		sluice_link_ops->fill(member, &writer);
+		if (member == &link->agent)
+			sluice_bridge_ops->fill(link, &writer);
+		else if (member == &link->herald)
+			sluice_paths_fill(link, &writer);
+		else
+			sluice_link_ops->fill(member, &writer);
 		spin_lock(&link->lock);
 	}
 
@@ -116,46 +131,137 @@ static bool sluice_sender_fill(struct sluice_link *link, struct sluice_packet *p
 	return packet->len > sizeof(struct sluice_header);
 }
 
+/* Makes the next numbered packet. Returns NULL if nobody had anything to say. */
+static struct sluice_send *sluice_sender_compose(struct sluice_link *link)
+{
+	struct sluice_sender *tx = &link->tx;
+	struct sluice_send *send = sluice_sender_slot(tx, link->flow.next);
+
+	if (!sluice_sender_fill(link, &send->packet))
+		return NULL;
+	send->offset = tx->offset;
+	tx->offset += send->packet.len;
+	return send;
+}
+
+/* Makes a packet the end of the latest send. Returns whether its completion is needed. */
+static bool sluice_sender_stamp(struct sluice_link *link, struct sluice_send *send, bool bare)
+{
+	struct sluice_packet *packet = &send->packet;
+	struct sluice_header *header = packet->head;
+	bool signal = bare || packet->nr_frags || link->flow.ask;
+
+	sluice_flow_stamp(&link->flow, header, bare);
+	header->trailers = link->conn->trailers;
+	packet->next = NULL;
+	send->post = link->tx.posted - 1;
+	link->stats.sends++;
+	link->stats.bytes_sent += packet->len;
+	sluice_count(link->host, bare ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
+	return signal;
+}
+
+/* The most packets that the next send may have. */
+static u32 sluice_sender_cars(const struct sluice_link *link)
+{
+	return clamp_t(u32, link->tx.pace.cars, 1, 1 + link->flow.trailers);
+}
+
+static bool sluice_sender_fits_another(const struct sluice_link *link, u32 pieces)
+{
+	return pieces + 1 + link->conn->max_frags <= link->conn->max_pieces;
+}
+
+/* Adds new packets behind @last, for as long as they are full. Returns as the above. */
+static bool sluice_sender_couple(struct sluice_link *link, struct sluice_packet *last)
+{
+	u32 trailers = sluice_sender_cars(link) - 1, pieces = 0;
+	struct sluice_send *send;
+	bool signal = false;
+
+	for (; trailers && last->len == link->tx.max_packet; trailers--, last = &send->packet) {
+		pieces += 1 + last->nr_frags;
+		if (!sluice_sender_fits_another(link, pieces) || link->state != SLUICE_LINK_S_UP ||
+		    link->flow.next != link->flow.top || !sluice_sender_may_fill(link))
+			break;
+		send = sluice_sender_compose(link);
+		if (!send)
+			break;
+		signal |= sluice_sender_stamp(link, send, false);
+		last->next = &send->packet;
+	}
+	return signal;
+}
+
 static void sluice_sender_post(struct sluice_link *link, struct sluice_send *send, bool bare)
 	__must_hold(&link->lock)
 {
 	struct sluice_packet *packet = &send->packet;
 	struct sluice_sender *tx = &link->tx;
 	bool signal;
+	bool replay = link->flow.next != link->flow.top;
 	int err;
 
-	sluice_flow_stamp(&link->flow, packet->head, bare);
-	send->post = tx->posted++;
-	if (!bare) {
-		send->offset = tx->offset;
-		tx->offset += packet->len;
-	}
-	link->stats.sends++;
-	link->stats.bytes_sent += packet->len;
-	sluice_count(link->host, bare ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
+	tx->posted++;
+	if (link->conn->trailers)
+		link->flow.credits = tx->slots;
+	/*
+	 * A deep peer would wait for more packets than so many short sends can
+	 * bring. Just after a resume it may be deep without having said so yet.
+	 */
+	link->flow.ask |= (link->conn->trailers || sluice_flow_is_deep(&link->flow)) &&
+			  link->flow.next != link->flow.acked &&
+			  sluice_sender_posts_from(tx, link->flow.acked) == SLUICE_CREDITS * 3 / 4;
+	signal = sluice_sender_stamp(link, send, bare);
+	signal |= sluice_sender_couple(link, packet);
 
-	/* Ask for a completion if pages, or packets held back, will wait for it. */
-	signal = bare || packet->nr_frags || ++tx->unsignalled == SLUICE_SIGNAL_EVERY ||
+	/* Ask for a completion if pages, loans or packets held back will wait for it. */
+	signal = signal || ++tx->unsignalled == SLUICE_SIGNAL_EVERY ||
 		 link->flow.next - tx->flying >= SLUICE_BUSY;
 	if (signal)
 		tx->unsignalled = 0;
+	if (signal && !tx->pace.timing)
+		sluice_pace_time(&tx->pace, send->post,
+				 replay || link->flow.next == tx->flying ? 0 :
+				 sluice_sender_in_flight(tx), ktime_to_us(ktime_get()));
 
 	spin_unlock(&link->lock);
 	err = sluice_conn_send(link->conn, packet, signal);
 	spin_lock(&link->lock);
 	if (unlikely(err))
-		sluice_link_break_locked(link, -ECONNABORTED, true);
+		sluice_link_interrupt(link, -ECONNABORTED, "a send could not be posted");
+}
+
+/* With a whole train in flight, the next can wait until it is whole too. */
+static bool sluice_sender_gathers(struct sluice_link *link)
+{
+	u32 next = link->flow.next, cars = sluice_sender_cars(link);
+	struct sluice_sender *tx = &link->tx;
+
+	if (cars == 1 || next - tx->flying < max_t(u32, cars, SLUICE_BUSY) ||
+	    !sluice_sender_fits_another(link, 1 + link->conn->max_frags))
+		return false;
+	return tx->waiting < cars * SLUICE_BUFFER_SIZE || link->flow.limit - next < cars ||
+	       tx->slots - (next - tx->oldest) < cars;
 }
 
 /* Returns false when there is nothing to do. */
 static bool sluice_sender_step(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
-	struct sluice_send *send;
+	struct sluice_send *send = sluice_sender_slot(tx, link->flow.next);
 
-	if (sluice_sender_may_fill(link)) {
-		send = sluice_sender_slot(tx, link->flow.next);
-		if (sluice_sender_fill(link, &send->packet))
+	if (unlikely(link->flow.next != link->flow.top)) {
+		if (sluice_sender_has_room(link)) {
+			/* Loans may wait for the answer that the first copies asked for. */
+			link->flow.ask |= link->flow.next + 1 == link->flow.top;
+			sluice_count(link->host, SLUICE_COUNT_PACKETS_RESENT, 1);
+			sluice_sender_post(link, send, false);
+			return true;
+		}
+	} else if (sluice_sender_may_fill(link) && !sluice_sender_gathers(link)) {
+		send = sluice_sender_compose(link);
+		if (send)
 			sluice_sender_post(link, send, false);
 		return true;
 	}
@@ -173,16 +279,17 @@ static bool sluice_sender_step(struct sluice_link *link)
 void sluice_sender_run(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
-	u32 start = tx->posted;
+	u64 start = link->stats.sends;
 
 	lockdep_assert_held(&link->lock);
-	if (tx->running)
+	if (tx->running || (list_empty(&tx->turns) && link->flow.next == link->flow.top &&
+			    !sluice_flow_wants_bare(&link->flow)))
 		return;
 	tx->running = true;
 	rcu_read_lock();
 	while (link->state == SLUICE_LINK_S_UP && sluice_sender_step(link)) {
 		/* Other CPUs could feed us for ever. Stop where a completion will follow. */
-		if (tx->posted - start >= SLUICE_SEND_BUDGET && !tx->unsignalled &&
+		if (link->stats.sends - start >= SLUICE_SEND_BUDGET && !tx->unsignalled &&
 		    tx->completed != tx->posted)
 			break;
 	}
@@ -195,8 +302,12 @@ void sluice_sender_completed(struct sluice_conn *conn, u32 count)
 	struct sluice_link *link = conn->owner;
 
 	spin_lock(&link->lock);
-	link->tx.completed = count;
+	WRITE_ONCE(link->tx.completed, count);
+	if (link->tx.pace.timing && sluice_before(link->tx.pace.timed_post, count))
+		sluice_pace_timed(&link->tx.pace, ktime_to_us(ktime_get()));
 	sluice_sender_reclaim(link);
+	if (unlikely(link->state == SLUICE_LINK_S_BROKEN))
+		wake_up_all(&link->acked_wait);
 	sluice_sender_run(link);
 	spin_unlock(&link->lock);
 }
@@ -229,53 +340,24 @@ void sluice_link_push(struct sluice_link *link)
 	spin_unlock_bh(&link->lock);
 }
 
-int sluice_sender_start(struct sluice_link *link, u32 max_packet)
+/* Tells the peer not to resume, if that can be done quickly. Nobody else is sending. */
+void sluice_sender_say_bye(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
-	int i;
+	struct sluice_packet *packet = &tx->bare[SLUICE_BARE_RESERVE].packet;
+	int err = -EAGAIN;
 
-	tx->oldest = link->flow.next;
-	tx->flying = link->flow.next;
-	tx->precious = link->flow.next;
-	tx->posted = 0;
-	tx->completed = 0;
-	tx->unsignalled = 0;
-	tx->max_packet = min_t(u32, max_packet, SLUICE_BUFFER_SIZE);
-	tx->shared_until = jiffies;
-
-	tx->ring = kcalloc(SLUICE_CREDITS + SLUICE_BARE_RESERVE, sizeof(*tx->ring), GFP_KERNEL);
-	if (!tx->ring)
-		return -ENOMEM;
-	tx->bare = tx->ring + SLUICE_CREDITS;
-	for (i = 0; i < SLUICE_CREDITS + SLUICE_BARE_RESERVE; i++) {
-		struct sluice_packet *packet = &tx->ring[i].packet;
-
-		packet->head_len = i < SLUICE_CREDITS ? SLUICE_HEAD_SIZE :
-							sizeof(struct sluice_header);
-		packet->len = packet->head_len;
-		packet->head = kmalloc(packet->head_len, GFP_KERNEL);
-		if (!packet->head)
-			return -ENOMEM;
-		tx->ring[i].post = -1;
-	}
-	return 0;
-}
-
-/* The connection is closed. Also undoes a start that failed. */
-void sluice_sender_stop(struct sluice_link *link)
-{
-	struct sluice_sender *tx = &link->tx;
-	int i;
-
-	for (i = 0; tx->ring && i < SLUICE_CREDITS + SLUICE_BARE_RESERVE; i++) {
-		sluice_send_drop_frags(&tx->ring[i]);
-		kfree(tx->ring[i].packet.head);
-	}
-	kfree(tx->ring);
-	tx->ring = NULL;
-
+	*(struct sluice_header *)packet->head =
+		(struct sluice_header) { .flags = SLUICE_HEADER_BYE };
 	spin_lock_bh(&link->lock);
-	WRITE_ONCE(link->flow.acked, link->flow.next);
+	if (tx->posted - tx->completed < SLUICE_CONN_DEPTH) {
+		tx->posted++;
+		spin_unlock(&link->lock);
+		err = sluice_conn_send(link->conn, packet, true);
+		spin_lock(&link->lock);
+	}
 	spin_unlock_bh(&link->lock);
-	wake_up_all(&link->acked_wait);
+	if (!err)
+		wait_event_timeout(link->acked_wait, READ_ONCE(tx->completed) == tx->posted,
+				   SLUICE_BYE_WAIT);
 }

@@ -18,6 +18,7 @@ struct sluice_address {
 	struct list_head node;
 	struct in6_addr addr;
 	int ifindex;
+	u8 prefix_len;
 	struct sluice_listener *listener;
 	int error;			/* why there is no listener */
 };
@@ -33,7 +34,8 @@ static DEFINE_SPINLOCK(sluice_hosts_lock);
 static LIST_HEAD(sluice_hosts);
 static struct workqueue_struct *sluice_scan_wq;
 
-static void sluice_scan_note(struct sluice_scan *scan, const struct in6_addr *addr, int ifindex)
+static void sluice_scan_note(struct sluice_scan *scan, const struct in6_addr *addr, int ifindex,
+			     u8 prefix_len)
 {
 	struct sluice_address *address;
 
@@ -46,6 +48,7 @@ static void sluice_scan_note(struct sluice_scan *scan, const struct in6_addr *ad
 	}
 	address->addr = *addr;
 	address->ifindex = ifindex;
+	address->prefix_len = prefix_len;
 	list_add_tail(&address->node, &scan->found);
 }
 
@@ -59,7 +62,7 @@ static void sluice_scan_ipv4(struct sluice_scan *scan, struct net_device *dev)
 		return;
 	in_dev_for_each_ifa_rcu(ifa, in_dev) {
 		ipv6_addr_set_v4mapped(ifa->ifa_local, &addr);
-		sluice_scan_note(scan, &addr, dev->ifindex);
+		sluice_scan_note(scan, &addr, dev->ifindex, 96 + ifa->ifa_prefixlen);
 	}
 }
 
@@ -74,7 +77,7 @@ static void sluice_scan_ipv6(struct sluice_scan *scan, struct net_device *dev)
 	read_lock_bh(&in6_dev->lock);
 	list_for_each_entry(ifa, &in6_dev->addr_list, if_list) {
 		if (!(ifa->flags & IFA_F_TENTATIVE))
-			sluice_scan_note(scan, &ifa->addr, dev->ifindex);
+			sluice_scan_note(scan, &ifa->addr, dev->ifindex, ifa->prefix_len);
 		else if (!(ifa->flags & IFA_F_DADFAILED) && netif_carrier_ok(dev))
 			scan->again = true;
 	}
@@ -153,22 +156,27 @@ static void sluice_service_open(struct sluice_host *host, struct sluice_scan *sc
 	}
 }
 
+/* The scan is no delayed work: to hasten one would send away those who wait for it. */
 static void sluice_service_queue(struct sluice_host *host, unsigned long delay)
 {
 	spin_lock_bh(&sluice_hosts_lock);
 	if (!list_empty(&host->node)) {
 		if (delay)
-			queue_delayed_work(sluice_scan_wq, &host->scan_work, delay);
+			queue_delayed_work(sluice_scan_wq, &host->again_work, delay);
 		else
-			mod_delayed_work(sluice_scan_wq, &host->scan_work, 0);
+			queue_work(sluice_scan_wq, &host->scan_work);
 	}
 	spin_unlock_bh(&sluice_hosts_lock);
 }
 
+static void sluice_service_again(struct work_struct *work)
+{
+	sluice_service_rescan(container_of(work, struct sluice_host, again_work.work));
+}
+
 static void sluice_service_scan(struct work_struct *work)
 {
-	struct sluice_host *host = container_of(to_delayed_work(work), struct sluice_host,
-						scan_work);
+	struct sluice_host *host = container_of(work, struct sluice_host, scan_work);
 	struct sluice_scan scan = { .found = LIST_HEAD_INIT(scan.found) };
 	struct net *net = sluice_host_is_wanted(host) ? maybe_get_net(host->net) : NULL;
 
@@ -180,6 +188,7 @@ static void sluice_service_scan(struct work_struct *work)
 	mutex_lock(&host->service_lock);
 	sluice_service_prune(host, &scan);
 	sluice_service_open(host, &scan);
+	WRITE_ONCE(host->scans, host->scans + 1);
 	mutex_unlock(&host->service_lock);
 
 	if (scan.again || scan.incomplete)
@@ -200,7 +209,7 @@ void sluice_service_rescan_all(void)
 	spin_lock_bh(&sluice_hosts_lock);
 	list_for_each_entry(host, &sluice_hosts, node) {
 		if (sluice_host_is_wanted(host))
-			mod_delayed_work(sluice_scan_wq, &host->scan_work, 0);
+			queue_work(sluice_scan_wq, &host->scan_work);
 	}
 	spin_unlock_bh(&sluice_hosts_lock);
 }
@@ -208,10 +217,12 @@ void sluice_service_rescan_all(void)
 /* Waits until the listeners reflect the events so far. */
 void sluice_service_settle(struct sluice_host *host)
 {
-	flush_delayed_work(&host->scan_work);
+	flush_delayed_work(&host->again_work);
+	flush_work(&host->scan_work);
 }
 
-static int sluice_service_try_lookup(struct sluice_host *host, const struct sluice_path *path)
+/* As sluice_service_lookup(), without looking for new addresses. */
+int sluice_service_try_lookup(struct sluice_host *host, const struct sluice_path *path)
 {
 	struct sluice_address *address;
 	int ret = -ENODEV;
@@ -234,6 +245,60 @@ int sluice_service_lookup(struct sluice_host *host, const struct sluice_path *pa
 	sluice_service_rescan(host);
 	sluice_service_settle(host);
 	return sluice_service_try_lookup(host, path);
+}
+
+/* Whether a link that has the address @like could move to this one. */
+static bool sluice_address_can_serve(const struct sluice_address *address,
+				     const struct in6_addr *like)
+{
+	return address->listener && !sluice_listener_is_lost(address->listener) &&
+	       !sluice_addr_is_scoped(&address->addr) &&
+	       ipv6_addr_v4mapped(&address->addr) == ipv6_addr_v4mapped(like);
+}
+
+/* Adds an address like @own from each interface but @ifindex, while they fit. */
+void sluice_service_others(struct sluice_host *host, const struct in6_addr *own, int ifindex,
+			   struct sluice_address_list *others)
+{
+	int taken[SLUICE_WIRE_ADDRESSES];
+	struct sluice_address *address;
+	unsigned int i;
+
+	mutex_lock(&host->service_lock);
+	list_for_each_entry(address, &host->addresses, node) {
+		for (i = 0; i < others->count && taken[i] != address->ifindex; i++)
+			;
+		if (i < others->count || i == ARRAY_SIZE(taken) || address->ifindex == ifindex ||
+		    !sluice_address_can_serve(address, own))
+			continue;
+		taken[i] = address->ifindex;
+		others->addrs[others->count++] = address->addr;
+	}
+	mutex_unlock(&host->service_lock);
+}
+
+/*
+ * Sets the local address of @path, if there is any: one on the remote address's subnet,
+ * and of those one that is not on the interface @avoid. Routes would not avoid it.
+ */
+bool sluice_service_source(struct sluice_host *host, struct sluice_path *path, int avoid)
+{
+	struct sluice_address *address;
+	int score, best = -1;
+
+	if (sluice_addr_is_scoped(&path->remote))
+		return false;
+	mutex_lock(&host->service_lock);
+	list_for_each_entry(address, &host->addresses, node) {
+		score = 2 * ipv6_prefix_equal(&address->addr, &path->remote, address->prefix_len) +
+			(address->ifindex != avoid);
+		if (score > best && sluice_address_can_serve(address, &path->remote)) {
+			best = score;
+			path->local = address->addr;
+		}
+	}
+	mutex_unlock(&host->service_lock);
+	return best >= 0;
 }
 
 /* The caller holds the namespace. */
@@ -263,7 +328,8 @@ void sluice_service_start(struct sluice_host *host)
 {
 	mutex_init(&host->service_lock);
 	INIT_LIST_HEAD(&host->addresses);
-	INIT_DELAYED_WORK(&host->scan_work, sluice_service_scan);
+	INIT_WORK(&host->scan_work, sluice_service_scan);
+	INIT_DELAYED_WORK(&host->again_work, sluice_service_again);
 
 	spin_lock_bh(&sluice_hosts_lock);
 	list_add(&host->node, &sluice_hosts);
@@ -277,7 +343,8 @@ void sluice_service_stop(struct sluice_host *host)
 	spin_lock_bh(&sluice_hosts_lock);
 	list_del_init(&host->node);
 	spin_unlock_bh(&sluice_hosts_lock);
-	cancel_delayed_work_sync(&host->scan_work);
+	cancel_delayed_work_sync(&host->again_work);
+	cancel_work_sync(&host->scan_work);
 
 	mutex_lock(&host->service_lock);
 	list_for_each_entry_safe(address, next, &host->addresses, node)

@@ -19,6 +19,11 @@ static const char * const sluice_fault_names[SLUICE_NR_FAULTS] = {
 	[SLUICE_FAULT_CHANNEL] = "bad channel number",
 	[SLUICE_FAULT_STATE] = "frame in the wrong state",
 	[SLUICE_FAULT_WINDOW] = "window violated",
+	[SLUICE_FAULT_MESSAGE] = "message of a wrong size, or cut short",
+	[SLUICE_FAULT_RECEIPT] = "impossible receipt",
+	[SLUICE_FAULT_CALL] = "bad call or answer",
+	[SLUICE_FAULT_ADDRESS] = "bad list of addresses",
+	[SLUICE_FAULT_OVERSIZED] = "oversized packet",
 };
 
 static const struct {
@@ -26,13 +31,22 @@ static const struct {
 	u32 min_len, max_len;
 } sluice_frame_forms[] = {
 	[SLUICE_FRAME_OPEN] = { 0, sizeof(struct sluice_open),
-				sizeof(struct sluice_open) + sizeof(struct sluice_open_addresses) },
-	[SLUICE_FRAME_ACCEPT] = { 0, 0, 0 },
+				sizeof(struct sluice_open) + sizeof(struct sluice_open_instance) +
+				sizeof(struct sluice_open_addresses) },
+	[SLUICE_FRAME_ACCEPT] = { 0, 0, sizeof(struct sluice_open_instance) },
 	[SLUICE_FRAME_DATA] = { SLUICE_DATA_STARVED, 1, SLUICE_WINDOW_MAX },
 	[SLUICE_FRAME_WINDOW] = { 0, 0, 0 },
 	[SLUICE_FRAME_FIN] = { 0, 0, 0 },
 	[SLUICE_FRAME_CLOSE] = { 0, 0, 0 },
-	[SLUICE_FRAME_RESET] = { SLUICE_RESET_BUSY, 0, 0 },
+	[SLUICE_FRAME_RESET] = { SLUICE_RESET_BUSY | SLUICE_RESET_LIMIT, 0, 0 },
+	[SLUICE_FRAME_RECEIPT] = { SLUICE_RECEIPT_ASK | SLUICE_RECEIPT_FINAL |
+				   SLUICE_RECEIPT_RECALL | SLUICE_RECEIPT_CONNECTED,
+				   sizeof(struct sluice_receipt), sizeof(struct sluice_receipt) },
+	[SLUICE_FRAME_CALL] = { 0, sizeof(struct sluice_wire_call),
+				sizeof(struct sluice_wire_call) },
+	[SLUICE_FRAME_ANSWER] = { 0, sizeof(struct sluice_wire_answer),
+				  sizeof(struct sluice_wire_answer) },
+	[SLUICE_FRAME_ADDRESSES] = { 0, 0, 16 * SLUICE_WIRE_ADDRESSES },
 };
 
 const char *sluice_fault_name(enum sluice_fault fault)
@@ -83,8 +97,12 @@ enum sluice_verdict sluice_greeting_parse(struct sluice_greeting *greeting, cons
 		    le32_to_cpu(greeting->max_packet) < SLUICE_WIRE_MIN_PACKET)
 			return SLUICE_VERDICT_INVALID;
 		return SLUICE_VERDICT_NONE;
+	case SLUICE_RESUMED:
+		return greeting->credits ? SLUICE_VERDICT_NONE : SLUICE_VERDICT_INVALID;
+	case SLUICE_RESUME:
 	case SLUICE_QUERY:
 	case SLUICE_VERDICT:
+	case SLUICE_SIDE:
 		return SLUICE_VERDICT_NONE;
 	default:
 		return SLUICE_VERDICT_INVALID;

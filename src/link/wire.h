@@ -13,6 +13,10 @@
 #define SLUICE_WIRE_FEATURES	0
 
 #define SLUICE_WIRE_SLOTS	16
+/* Calls that each end of a link may have unanswered. */
+#define SLUICE_WIRE_CALLS	64
+/* Other addresses that an end may name, for resuming a link. */
+#define SLUICE_WIRE_ADDRESSES	4
 #define SLUICE_WIRE_MIN_PACKET	4096
 /* Bare sends that may be unreturned, and how many of them are worth returning. */
 #define SLUICE_BARE_RESERVE	8
@@ -20,12 +24,16 @@
 /* What a data frame takes from the window beside its payload. */
 #define SLUICE_FRAME_COST	64
 #define SLUICE_WINDOW_MAX	0x40000000U
+#define SLUICE_WIRE_MAX_MESSAGE	0x1000000U
 
 enum sluice_greeting_kind {
 	SLUICE_HELLO = 1,
 	SLUICE_WELCOME,
 	SLUICE_QUERY,
 	SLUICE_VERDICT,
+	SLUICE_SIDE,
+	SLUICE_RESUME,
+	SLUICE_RESUMED,
 };
 
 enum sluice_verdict {
@@ -37,7 +45,14 @@ enum sluice_verdict {
 	SLUICE_VERDICT_UNCONFIRMED,
 	SLUICE_VERDICT_COLLISION,
 	SLUICE_VERDICT_BUSY,
+	SLUICE_VERDICT_FORBIDDEN,
+	SLUICE_VERDICT_LIMIT,
 };
+
+/* SIDE and RESUME: the sender is the end that accepted the link's HELLO. */
+#define SLUICE_GREETING_ACCEPTOR	0x01
+/* RESUME: the sender's connection has not failed, and is only silent. */
+#define SLUICE_GREETING_DOUBT		0x02
 
 /* rdma_cm private data. The first eight bytes mean the same in every version. */
 struct sluice_greeting {
@@ -54,11 +69,14 @@ struct sluice_greeting {
 	__le32 max_packet;
 	__le16 credits;
 	u8 slot;
-	u8 reserved[5];
+	u8 flags;
+	u8 reserved[4];
 } __packed;
 
 /* Acknowledge at once. */
 #define SLUICE_HEADER_ANSWER	0x01
+/* Alone in a bare packet: the sender has forgotten the link. */
+#define SLUICE_HEADER_BYE	0x02
 
 /* Starts every packet. A packet with nothing else in it is "bare". */
 struct sluice_header {
@@ -67,7 +85,7 @@ struct sluice_header {
 	__le32 limit;
 	__le16 bare_seen;
 	u8 flags;
-	u8 reserved;
+	u8 trailers;
 } __packed;
 
 enum sluice_frame_type {
@@ -78,12 +96,27 @@ enum sluice_frame_type {
 	SLUICE_FRAME_FIN,
 	SLUICE_FRAME_CLOSE,
 	SLUICE_FRAME_RESET,
+	SLUICE_FRAME_RECEIPT,
+	/* These belong to the link, and to no channel. */
+	SLUICE_FRAME_CALL,
+	SLUICE_FRAME_ANSWER,
+	SLUICE_FRAME_ADDRESSES,
 };
 
 /* DATA: the frame used up the window. */
 #define SLUICE_DATA_STARVED	0x01
 /* RESET of an OPEN: the listener's backlog is full, so ask again later. */
 #define SLUICE_RESET_BUSY	0x01
+/* Likewise: the opener's address has all that it may have. */
+#define SLUICE_RESET_LIMIT	0x02
+/* RECEIPT: send one back at once. */
+#define SLUICE_RECEIPT_ASK	0x01
+/* RECEIPT: the socket is closed, so these counts are the last. */
+#define SLUICE_RECEIPT_FINAL	0x02
+/* RECEIPT: give up the unused window. */
+#define SLUICE_RECEIPT_RECALL	0x04
+/* RECEIPT: the socket is a connected one, so the channel must not close for being idle. */
+#define SLUICE_RECEIPT_CONNECTED 0x08
 /* In a channel number: the frame's receiver opened the channel. */
 #define SLUICE_CHANNEL_YOURS	0x80000000U
 
@@ -96,7 +129,11 @@ struct sluice_frame_header {
 	__le32 len;
 } __packed;
 
-#define SLUICE_OPEN_STREAM	1
+enum sluice_open_type {
+	SLUICE_OPEN_STREAM = 1,
+	SLUICE_OPEN_MESSAGES,
+	SLUICE_OPEN_HIDDEN,	/* messages, from a connectionless socket */
+};
 
 /* The payload of OPEN. */
 struct sluice_open {
@@ -106,16 +143,96 @@ struct sluice_open {
 	u8 reserved[3];
 } __packed;
 
-/* Follows it on the localhost link only, which serves every address pair. */
+/* Follows it for messages, and is then the payload of ACCEPT too. */
+struct sluice_open_instance {
+	__le64 instance;
+} __packed;
+
+/* Follows those on the localhost link only, which serves every address pair. */
 struct sluice_open_addresses {
 	u8 src[16];
 	u8 dst[16];
+} __packed;
+
+/* The payload of RECEIPT. */
+struct sluice_receipt {
+	__le32 received;
+	__le32 read;
+	__le32 spent;
+} __packed;
+
+/* The payload is a struct sluice_wire_rendezvous. */
+#define SLUICE_MESSAGE_RENDEZVOUS	0x01
+
+/* Precedes each message, among the bytes of DATA frames. */
+struct sluice_message_header {
+	__le32 len;
+	__le32 flags;
+	__le64 tag;
+} __packed;
+
+/* Only its owner gives it a meaning. */
+struct sluice_wire_token {
+	__le32 id;
+	u8 secret[12];
+} __packed;
+
+struct sluice_wire_rendezvous {
+	struct sluice_wire_token token;
+	__le64 len;
+} __packed;
+
+enum sluice_call_kind {
+	SLUICE_CALL_READ = 1,		/* asks for a key, as does the next */
+	SLUICE_CALL_WRITE,
+	SLUICE_CALL_FETCH_ADD,
+	SLUICE_CALL_COMPARE_SWAP,
+	SLUICE_CALL_REVOKE,
+};
+
+/* The payload of CALL. */
+struct sluice_wire_call {
+	u8 kind;
+	u8 reserved[3];
+	__le32 side;
+	struct sluice_wire_token token;
+	__le64 offset;
+	__le64 operand;
+	__le64 compare;
+} __packed;
+
+enum sluice_status {
+	SLUICE_STATUS_OK,
+	SLUICE_STATUS_NO_GRANT,
+	SLUICE_STATUS_NO_RIGHT,
+	SLUICE_STATUS_RANGE,
+	SLUICE_STATUS_ALIGNMENT,
+	SLUICE_STATUS_NO_KEY,
+	SLUICE_STATUS_NO_SIDE,
+};
+
+/* The payload of ANSWER. */
+struct sluice_wire_answer {
+	u8 status;
+	u8 rights;
+	__le16 reserved;
+	__le32 key;
+	__le32 segment_size;
+	__le32 shift;
+	__le64 value;
+	__le64 address;
+	__le32 probe_key;
 } __packed;
 
 static_assert(sizeof(struct sluice_greeting) == 48);
 static_assert(sizeof(struct sluice_header) == 16);
 static_assert(sizeof(struct sluice_frame_header) == 16);
 static_assert(sizeof(struct sluice_open) == 8);
+static_assert(sizeof(struct sluice_receipt) == 12);
+static_assert(sizeof(struct sluice_message_header) == 16);
+static_assert(sizeof(struct sluice_wire_rendezvous) == 24);
+static_assert(sizeof(struct sluice_wire_call) == 48);
+static_assert(sizeof(struct sluice_wire_answer) == 36);
 
 /* Why input was not taken. All but the first two end the link. */
 enum sluice_fault {
@@ -132,6 +249,11 @@ enum sluice_fault {
 	SLUICE_FAULT_CHANNEL,
 	SLUICE_FAULT_STATE,
 	SLUICE_FAULT_WINDOW,
+	SLUICE_FAULT_MESSAGE,
+	SLUICE_FAULT_RECEIPT,
+	SLUICE_FAULT_CALL,
+	SLUICE_FAULT_ADDRESS,
+	SLUICE_FAULT_OVERSIZED,
 	SLUICE_NR_FAULTS
 };
 
@@ -157,6 +279,23 @@ struct sluice_frame {
 static inline bool sluice_before(u32 a, u32 b)
 {
 	return (s32)(a - b) < 0;
+}
+
+static inline bool sluice_open_is_for_messages(u8 type)
+{
+	return type == SLUICE_OPEN_MESSAGES || type == SLUICE_OPEN_HIDDEN;
+}
+
+static inline u32 sluice_open_size(u8 type, bool loopback)
+{
+	return sizeof(struct sluice_open) +
+	       (sluice_open_is_for_messages(type) ? sizeof(struct sluice_open_instance) : 0) +
+	       (loopback ? sizeof(struct sluice_open_addresses) : 0);
+}
+
+static inline bool sluice_call_is_atomic(const struct sluice_wire_call *call)
+{
+	return call->kind == SLUICE_CALL_FETCH_ADD || call->kind == SLUICE_CALL_COMPARE_SWAP;
 }
 
 const char *sluice_fault_name(enum sluice_fault fault);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A socket's addresses: where the inet code keeps them, and finding them for a connect. */
+/* A socket's addresses: where the inet code keeps them, and finding them for a peer. */
 #include <linux/inetdevice.h>
 #include <linux/security.h>
 #include <net/addrconf.h>
@@ -54,6 +54,26 @@ void sluice_sock_set_remote(struct sock *sk, const struct in6_addr *addr, u16 po
 #endif
 }
 
+/* Writes the remote address of @ends, in sluice_sock_name_size() bytes. */
+void sluice_sock_name(const struct sock *sk, const struct sluice_endpoints *ends, void *name)
+{
+	const struct in6_addr *addr = &ends->path.remote;
+
+	if (sk->sk_family == AF_INET)
+		*(struct sockaddr_in *)name = (struct sockaddr_in) {
+			.sin_family = AF_INET,
+			.sin_port = htons(ends->remote_port),
+			.sin_addr.s_addr = addr->s6_addr32[3],
+		};
+	else
+		*(struct sockaddr_in6 *)name = (struct sockaddr_in6) {
+			.sin6_family = AF_INET6,
+			.sin6_port = htons(ends->remote_port),
+			.sin6_addr = *addr,
+			.sin6_scope_id = sluice_addr_is_scoped(addr) ? ends->path.scope : 0,
+		};
+}
+
 static bool sluice_net_has(struct net *net, const struct in6_addr *addr)
 {
 	if (ipv6_addr_v4mapped(addr))
@@ -105,7 +125,7 @@ static int sluice_route_ipv6(struct sock *sk, struct sluice_endpoints *ends)
 	struct sluice_path *path = &ends->path;
 	struct flowi6 flow = {
 		.flowi6_proto = IPPROTO_SLUICE,
-		.flowi6_oif = sk->sk_bound_dev_if,
+		.flowi6_oif = path->scope ?: sk->sk_bound_dev_if,
 		.flowi6_mark = READ_ONCE(sk->sk_mark),
 		.flowi6_uid = sk->sk_uid,
 		.saddr = path->local,
@@ -113,6 +133,7 @@ static int sluice_route_ipv6(struct sock *sk, struct sluice_endpoints *ends)
 		.fl6_sport = htons(ends->local_port),
 		.fl6_dport = htons(ends->remote_port),
 	};
+	int ifindex = flow.flowi6_oif;
 	struct dst_entry *dst;
 
 	if (ipv6_addr_v4mapped(&path->local))
@@ -122,7 +143,7 @@ static int sluice_route_ipv6(struct sock *sk, struct sluice_endpoints *ends)
 	if (IS_ERR(dst))
 		return PTR_ERR(dst);
 	path->local = flow.saddr;
-	sluice_path_set_scope(path, sk->sk_bound_dev_if ?: dst->dev->ifindex);
+	sluice_path_set_scope(path, ifindex ?: dst->dev->ifindex);
 	dst_release(dst);
 #endif
 	return 0;
@@ -161,38 +182,39 @@ static int sluice_parse_ipv6(struct sock *sk, const struct sockaddr_in6 *sin6, i
 	if (!sluice_addr_is_scoped(remote))
 		return 0;
 
+	ends->path.scope = sk->sk_bound_dev_if;
 	if (len >= sizeof(*sin6) && sin6->sin6_scope_id) {
 		if (!sk_dev_equal_l3scope(sk, sin6->sin6_scope_id))
 			return -EINVAL;
-		WRITE_ONCE(sk->sk_bound_dev_if, sin6->sin6_scope_id);
+		ends->path.scope = sin6->sin6_scope_id;
 	}
-	return sk->sk_bound_dev_if ? 0 : -EINVAL;
+	return ends->path.scope ? 0 : -EINVAL;
+}
+
+/* Fills @ends from a locked socket, and the destination that its program gave. */
+int sluice_sock_parse(struct sock *sk, const struct sockaddr *addr, int len,
+		      struct sluice_endpoints *ends)
+{
+	sluice_sock_get_ends(sk, ends);
+	ends->path.scope = 0;
+	if (sk->sk_family == AF_INET)
+		return sluice_parse_ipv4((const struct sockaddr_in *)addr, len, ends);
+	return sluice_parse_ipv6(sk, (const struct sockaddr_in6 *)addr, len, ends);
 }
 
 /**
- * sluice_sock_route() - find the addresses for a connect
+ * sluice_sock_route() - find the local address for a destination
  * @sk: a locked socket
- * @addr: the argument of connect()
- * @len: its size
- * @ends: the result; its local port is zero if the socket has none yet
+ * @ends: from sluice_sock_parse(); its local port is zero if the socket has none yet
  *
  * The local address, bound or else the route's, is what selects the adapter.
  *
  * Return: zero, or the errno that TCP would give.
  */
-int sluice_sock_route(struct sock *sk, const struct sockaddr *addr, int len,
-		      struct sluice_endpoints *ends)
+int sluice_sock_route(struct sock *sk, struct sluice_endpoints *ends)
 {
+	int ifindex = ends->path.scope ?: sk->sk_bound_dev_if, err;
 	struct sluice_path *path = &ends->path;
-	int err;
-
-	sluice_sock_get_ends(sk, ends);
-	if (sk->sk_family == AF_INET)
-		err = sluice_parse_ipv4((const struct sockaddr_in *)addr, len, ends);
-	else
-		err = sluice_parse_ipv6(sk, (const struct sockaddr_in6 *)addr, len, ends);
-	if (err)
-		return err;
 
 	err = ipv6_addr_v4mapped(&path->remote) ? sluice_route_ipv4(sk, ends) :
 						  sluice_route_ipv6(sk, ends);
@@ -204,8 +226,7 @@ int sluice_sock_route(struct sock *sk, const struct sockaddr *addr, int len,
 		if (!sluice_net_has(sock_net(sk), &path->local) ||
 		    !sluice_net_has(sock_net(sk), &path->remote))
 			return -ENETUNREACH;
-	} else if (sk->sk_bound_dev_if &&
-		   !sluice_device_has(sock_net(sk), sk->sk_bound_dev_if, &path->local)) {
+	} else if (ifindex && !sluice_device_has(sock_net(sk), ifindex, &path->local)) {
 		return -ENETUNREACH;
 	}
 	return sluice_addr_is_any(&path->local) ? -EADDRNOTAVAIL : 0;

@@ -4,50 +4,53 @@
  *
  * The first window is small, and what arrives in it is charged as it comes. A
  * larger one is charged whole before it is offered: to the user, and as socket
- * memory to the cgroup and the protocol. An offer cannot be taken back, so the
- * charge stays until the connection ends.
+ * memory to the cgroup and the protocol. A stream does not take an offer back,
+ * so its charge stays until the connection ends. message/budget.c sizes the
+ * windows of messages.
  */
 #include "internal.h"
 
-static u32 sluice_buffer_limit(int size)
+bool sluice_sock_prepay(struct sock *sk, u32 bytes)
 {
-	return min(size, SLUICE_MAX_BUFFER);
+	if (!__sk_mem_schedule(sk, bytes, SK_MEM_RECV))
+		return false;
+	sk_mem_charge(sk, bytes);
+	sluice_user_charge(sluice_sk(sk)->payer.user, bytes);
+	sluice_sk(sk)->prepaid += bytes;
+	return true;
+}
+
+/* The same for what only adds speed, which must leave room for what is needed. */
+bool sluice_sock_promise(struct sock *sk, u32 bytes)
+{
+	return atomic_long_read(sk->sk_prot->memory_allocated) < sk_prot_mem_limits(sk, 2) / 2 &&
+	       sluice_payer_may_promise(&sluice_sk(sk)->payer, bytes) &&
+	       sluice_sock_prepay(sk, bytes);
+}
+
+void sluice_sock_refund(struct sock *sk, u32 bytes)
+{
+	if (!bytes)
+		return;
+	sk_mem_uncharge(sk, bytes);
+	sluice_user_charge(sluice_sk(sk)->payer.user, -(long)bytes);
+	sluice_sk(sk)->prepaid -= bytes;
 }
 
 static bool sluice_window_pay(struct sock *sk, u32 size)
 {
-	struct sluice_sock *ssk = sluice_sk(sk);
-	int more = size - ssk->window_paid;
+	u32 paid = sluice_sk(sk)->prepaid;
 
-	if (size <= SLUICE_FIRST_WINDOW || more <= 0)
-		return true;
-	if (!sluice_payer_may_promise(&ssk->payer, more) ||
-	    !__sk_mem_schedule(sk, more, SK_MEM_RECV))
-		return false;
-	sk_mem_charge(sk, more);
-	sluice_user_charge(ssk->payer.user, more);
-	ssk->window_paid = size;
-	return true;
-}
-
-void sluice_window_refund(struct sock *sk)
-{
-	struct sluice_sock *ssk = sluice_sk(sk);
-
-	if (!ssk->window_paid)
-		return;
-	sk_mem_uncharge(sk, ssk->window_paid);
-	sluice_user_charge(ssk->payer.user, -(long)ssk->window_paid);
-	ssk->window_paid = 0;
+	return size <= SLUICE_FIRST_WINDOW || size <= paid || sluice_sock_promise(sk, size - paid);
 }
 
 /* As near to @size as SO_RCVBUF and the payer allow. */
 static void sluice_window_set(struct sock *sk, struct sluice_channel *ch, u32 size)
 {
 	size = min(size, sluice_buffer_limit(READ_ONCE(sk->sk_rcvbuf)));
-	if (!sluice_window_pay(sk, size))
+	if (!sluice_channel_may_grow(ch, size) || !sluice_window_pay(sk, size))
 		size = ch->window.size;
-	sluice_channel_resize(ch, size, sluice_sk(sk)->window_paid);
+	sluice_channel_resize(ch, size, sluice_sk(sk)->prepaid);
 }
 
 /* Makes room for @bytes to gather unread, since somebody waits for that many. */
@@ -55,7 +58,7 @@ void sluice_window_fit(struct sock *sk, u32 bytes)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 
-	if (ch && bytes > ch->window.size / 2)
+	if (ch && !ch->msgs && bytes > ch->window.size / 2)
 		sluice_window_set(sk, ch, 2 * min_t(u32, bytes, SLUICE_MAX_BUFFER));
 }
 
@@ -85,9 +88,9 @@ int sluice_set_rcvlowat(struct sock *sk, int bytes)
 	return 0;
 }
 
-static u32 sluice_send_limit(struct sock *sk)
+u32 sluice_send_limit(struct sock *sk)
 {
-	u32 limit = sluice_buffer_limit(READ_ONCE(sk->sk_sndbuf));
+	u32 limit = sluice_send_most(sk);
 
 	if (!sluice_user_may_grow(sluice_sk(sk)->payer.user, 0))
 		return min_t(u32, limit, SLUICE_SEND_FLOOR);
@@ -102,8 +105,14 @@ u32 sluice_send_room(struct sock *sk, struct sluice_channel *ch)
 	return limit - min(limit, sluice_channel_unsent(ch));
 }
 
-/* Whether a third of the send buffer is free. If not, the socket is woken when it is. */
+/* A socket is writable when a third of its send buffer is free. */
+u32 sluice_send_level(struct sock *sk)
+{
+	return sluice_send_limit(sk) / 3 * 2;
+}
+
+/* Whether it is. If not, the socket is woken when it is. */
 bool sluice_send_is_ready(struct sock *sk, struct sluice_channel *ch)
 {
-	return sluice_channel_await_room(ch, sluice_send_limit(sk) / 3 * 2);
+	return sluice_channel_await_room(ch, sluice_send_level(sk));
 }

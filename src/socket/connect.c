@@ -1,26 +1,50 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* connect(), and waiting for one that is under way. */
-#include "internal.h"
+#include "message/message.h"
+
+static int sluice_sock_find_ends(struct sock *sk, const struct sockaddr *addr, int len,
+				 struct sluice_endpoints *ends)
+{
+	LIST_HEAD(closed);
+	int err;
+
+	err = sluice_sock_parse(sk, addr, len, ends);
+	if (err)
+		return err;
+	if (ends->path.scope)
+		WRITE_ONCE(sk->sk_bound_dev_if, ends->path.scope);
+	err = sluice_sock_route(sk, ends);
+	if (err)
+		return err;
+
+	sluice_endpoint_stop(sk, -ECONNRESET, &closed);
+	sluice_sock_put_channels(&closed, 0);
+	return sluice_port_connect(sk, ends);
+}
 
 static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr *addr, int len)
 {
+	struct sluice_channel *ch = ERR_PTR(-ENOMEM);
 	struct sluice_channel_config config;
 	struct sluice_endpoints ends;
-	struct sluice_channel *ch;
 	int err;
 
-	err = sluice_sock_route(sk, addr, len, &ends) ?: sluice_port_connect(sk, &ends);
+	err = sluice_sock_find_ends(sk, addr, len, &ends);
 	if (err)
 		return err;
 
 	WRITE_ONCE(sk->sk_err, 0);
 	sluice_sock_config(sk, &config);
-	ch = sluice_channel_connect(sluice_sk_host(sk), sk, &ends, &config);
+	if (!sluice_mailbox_prepare(sk, &config))
+		ch = sluice_channel_connect(sluice_sk_host(sk), sk, &ends, &config);
 	if (IS_ERR(ch)) {
+		sluice_mailbox_disconnect(sk);
 		sluice_port_disconnect(sk);
 		return PTR_ERR(ch);
 	}
 	rcu_assign_pointer(sluice_sk(sk)->channel, ch);
+	sluice_sk(sk)->connects++;
+	sluice_mailbox_connect(sk, ch);
 	sluice_window_fit(sk, sk->sk_rcvlowat);
 
 	/* A poll that was woken before the channel was there must look again. */
@@ -76,6 +100,8 @@ static int sluice_sock_connect_locked(struct socket *sock, struct sockaddr *addr
 	struct sock *sk = sock->sk;
 	int err;
 
+	if (sluice_endpoint_is_used(sk))
+		return -EINVAL;
 	if (addr->sa_family == AF_UNSPEC) {
 		sock->state = SS_UNCONNECTED;
 		return sluice_sock_disconnect(sk, 0);
@@ -101,6 +127,7 @@ int sluice_sock_connect(struct socket *sock, struct sockaddr *addr, int len, int
 		return -EINVAL;
 	lock_sock(sk);
 	err = sluice_sock_connect_locked(sock, addr, len, sock_sndtimeo(sk, flags & O_NONBLOCK));
+	sluice_endpoint_resume(sk);
 	release_sock(sk);
 	return err;
 }

@@ -8,8 +8,9 @@
 
 #include "compat/compat.h"
 #include "socket.h"
+#include "tap.h"
 
-/* The TCP options that a socket remembers. */
+/* The options that a socket remembers: TCP's, and then Sluice's own. */
 enum sluice_option {
 	SLUICE_OPT_NODELAY,
 	SLUICE_OPT_CORK,
@@ -25,8 +26,14 @@ enum sluice_option {
 	SLUICE_OPT_QUICKACK,
 	SLUICE_OPT_FASTOPEN,
 	SLUICE_OPT_NOTSENT_LOWAT,
+	SLUICE_OPT_EVENTS,
+	SLUICE_OPT_RECV_PEER,
+	SLUICE_OPT_BATCH_BYTES,
+	SLUICE_OPT_BATCH_USECS,
 	SLUICE_NR_OPTIONS
 };
+
+struct sluice_mailbox;
 
 /**
  * struct sluice_sock - a socket
@@ -34,7 +41,13 @@ enum sluice_option {
  *	written under its lock; for a listener, under @accept_lock.
  * @channel: from connect or accept until disconnect or close
  * @disconnects: tells a sleeper that its connection has gone
- * @window_paid: bytes of receive window that are charged
+ * @mailbox: a message socket's; constant until it is destroyed
+ * @tap: a ring's
+ * @connects: counts them, for that
+ * @connect_result: of the last one, once its channel has gone
+ * @backed_up: a stream's last write has left bytes unsent; a hint, under no lock
+ * @poller: of the link that last brought a message; under no lock
+ * @prepaid: bytes of receive buffer that are charged
  * @payer: constant
  * @options: may be read without the socket lock
  * @port_node: in the port table, under its bucket's lock
@@ -42,6 +55,7 @@ enum sluice_option {
  * @shares_port: connect chose the port, so other such sockets may have it too
  * @accept_lock: covers @accept_queue and sk_ack_backlog, with bottom halves off
  * @accept_queue: channels that wait for accept
+ * @arrivals: counts them; under the same lock
  *
  * The socket lock covers the rest.
  */
@@ -49,7 +63,13 @@ struct sluice_sock {
 	struct inet_sock inet;
 	struct sluice_channel __rcu *channel;
 	unsigned int disconnects;
-	u32 window_paid;
+	struct sluice_mailbox *mailbox;
+	struct sluice_tap __rcu *tap;
+	unsigned int connects;
+	int connect_result;
+	bool backed_up;
+	u32 poller;
+	u32 prepaid;
 	struct sluice_payer payer;
 	int options[SLUICE_NR_OPTIONS];
 	struct hlist_node port_node;
@@ -57,6 +77,7 @@ struct sluice_sock {
 	bool shares_port;
 	spinlock_t accept_lock; /* see above */
 	struct list_head accept_queue;
+	unsigned int arrivals;
 };
 
 struct sluice_sock6 {
@@ -96,23 +117,66 @@ static inline u8 sluice_sk_shutdown(const struct sock *sk)
 	return smp_load_acquire(&sk->sk_shutdown);
 }
 
+/* Tells the socket's ring, if it has one, to look. */
+static inline void sluice_sk_alert(struct sock *sk)
+{
+	struct sluice_tap *tap;
+
+	if (!rcu_access_pointer(sluice_sk(sk)->tap))
+		return;
+	rcu_read_lock();
+	tap = rcu_dereference(sluice_sk(sk)->tap);
+	if (tap)
+		tap->ops->alert(tap);
+	rcu_read_unlock();
+}
+
+/* A program that uses io_uring's zero-copy send on TCP keeps working: the data is copied. */
+static inline void sluice_sock_allow_send_zc(struct sock *sk)
+{
+	set_bit(SOCK_SUPPORT_ZC, &sk->sk_socket->flags);
+}
+
+/* proto.c */
+const struct proto_ops *sluice_stream_ops_of(const struct sock *sk);
+
+/* tap.c */
+void sluice_tap_resume(struct sock *sk);
+void sluice_tap_choose_copy(struct sock *sk, struct sluice_channel *ch,
+			    struct sluice_parcel *parcel);
+
 /* sock.c */
 void sluice_sock_setup(struct sock *sk);
 int sluice_sock_init(struct sock *sk);
 void sluice_sock_close(struct sock *sk, long timeout);
+void sluice_sock_unlocking(struct sock *sk);
 void sluice_sock_destroy(struct sock *sk);
 void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *config);
 int sluice_sock_disconnect(struct sock *sk, int flags);
 int sluice_sock_shutdown(struct socket *sock, int how);
+__poll_t sluice_sock_poll(struct file *file, struct socket *sock, poll_table *wait);
+int sluice_sock_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
+void sluice_sock_put_channels(struct list_head *closed, long linger);
+
+/* wait.c */
 int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
 		     u32 arg);
+int sluice_sock_wait_data(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
+			  u32 arg);
 
 /* address.c */
 void sluice_sock_get_ends(const struct sock *sk, struct sluice_endpoints *ends);
 void sluice_sock_set_local(struct sock *sk, const struct in6_addr *addr);
 void sluice_sock_set_remote(struct sock *sk, const struct in6_addr *addr, u16 port);
-int sluice_sock_route(struct sock *sk, const struct sockaddr *addr, int len,
+void sluice_sock_name(const struct sock *sk, const struct sluice_endpoints *ends, void *name);
+int sluice_sock_parse(struct sock *sk, const struct sockaddr *addr, int len,
 		      struct sluice_endpoints *ends);
+int sluice_sock_route(struct sock *sk, struct sluice_endpoints *ends);
+
+static inline int sluice_sock_name_size(const struct sock *sk)
+{
+	return sk->sk_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+}
 
 /* port.c */
 int sluice_port_bind(struct sock *sk, unsigned short port);
@@ -122,8 +186,8 @@ int sluice_port_listen(struct sock *sk);
 void sluice_port_unlisten(struct sock *sk);
 void sluice_port_disconnect(struct sock *sk);
 void sluice_port_release(struct sock *sk);
-struct sock *sluice_port_find_listener(struct net *net, const struct sluice_endpoints *ends,
-				       int ifindex);
+struct sock *sluice_port_find_listener(struct net *net, int type,
+				       const struct sluice_endpoints *ends, int ifindex);
 
 /* connect.c */
 int sluice_sock_connect(struct socket *sock, struct sockaddr *addr, int len, int flags);
@@ -134,12 +198,37 @@ int sluice_sock_listen(struct socket *sock, int backlog);
 int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, bool kern);
 void sluice_sock_stop_listening(struct sock *sk);
 int sluice_sock_incoming(struct sluice_channel *ch);
+int sluice_listener_offer(struct sock *sk, struct sluice_channel *ch);
+void sluice_listener_take(struct sock *sk, struct sluice_channel *ch);
 
 /* buffers.c */
+static inline u32 sluice_buffer_limit(int size)
+{
+	return min(size, SLUICE_MAX_BUFFER);
+}
+
+/* The limit for writes that need no new memory. */
+static inline u32 sluice_send_most(const struct sock *sk)
+{
+	return sluice_buffer_limit(READ_ONCE(sk->sk_sndbuf));
+}
+
+static inline bool sluice_parcel_append(const struct sock *sk, struct sluice_channel *ch,
+					const struct sluice_parcel *parcel)
+{
+	return sluice_channel_unsent(ch) &&
+	       sluice_channel_append(ch, parcel->tag, parcel->bytes, parcel->len,
+				     sluice_send_most(sk));
+}
+
+bool sluice_sock_prepay(struct sock *sk, u32 bytes);
+bool sluice_sock_promise(struct sock *sk, u32 bytes);
+void sluice_sock_refund(struct sock *sk, u32 bytes);
 void sluice_window_fit(struct sock *sk, u32 bytes);
 void sluice_window_relieve(struct sock *sk, struct sluice_channel *ch);
 void sluice_window_tune(struct sock *sk, struct sluice_channel *ch);
-void sluice_window_refund(struct sock *sk);
+u32 sluice_send_limit(struct sock *sk);
+u32 sluice_send_level(struct sock *sk);
 u32 sluice_send_room(struct sock *sk, struct sluice_channel *ch);
 bool sluice_send_is_ready(struct sock *sk, struct sluice_channel *ch);
 int sluice_set_rcvlowat(struct sock *sk, int bytes);
@@ -152,7 +241,16 @@ __poll_t sluice_stream_poll(struct file *file, struct socket *sock, poll_table *
 int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 
 /* options.c */
+#define SLUICE_BIND_LOCKS	(SOCK_BINDADDR_LOCK | SOCK_BINDPORT_LOCK)
+
+/* Those that a stream takes only before it connects or listens. */
+static inline bool sluice_option_is_dual(int level, int name)
+{
+	return level == SOL_SLUICE && (name == SLUICE_SO_TCP || name == SLUICE_SO_DESTINATIONS);
+}
+
 void sluice_options_init(struct sock *sk);
+void sluice_options_copy(struct sock *sk, const struct sock *from);
 void sluice_options_inherit(struct sock *sk, const struct sock *listener);
 int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);
 int sluice_getsockopt(struct socket *sock, int level, int name, char __user *value,

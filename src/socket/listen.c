@@ -8,7 +8,7 @@
 #include <linux/sched/signal.h>
 #include <linux/security.h>
 
-#include "internal.h"
+#include "message/message.h"
 
 static void sluice_listener_set_state(struct sock *sk, int state)
 {
@@ -21,12 +21,12 @@ static int sluice_listener_start(struct sock *sk)
 {
 	int err;
 
-	/* Its lot in the draw between SO_REUSEPORT listeners. */
-	sk->sk_hash = get_random_u32();
 	sluice_listener_set_state(sk, TCP_LISTEN);
 	err = sluice_port_listen(sk);
 	if (err)
 		sluice_listener_set_state(sk, TCP_CLOSE);
+	else
+		sluice_endpoint_hand_over(sk);
 	return err;
 }
 
@@ -39,7 +39,7 @@ int sluice_sock_listen(struct socket *sock, int backlog)
 	sluice_service_settle(sluice_sk_host(sk));
 
 	lock_sock(sk);
-	if (sock->state == SS_UNCONNECTED) {
+	if (sock->state == SS_UNCONNECTED && !sluice_endpoint_is_used(sk)) {
 		WRITE_ONCE(sk->sk_max_ack_backlog, backlog);
 		err = sk->sk_state == TCP_LISTEN ? 0 : sluice_listener_start(sk);
 	}
@@ -69,30 +69,51 @@ void sluice_sock_stop_listening(struct sock *sk)
 	sluice_port_unlisten(sk);
 	sluice_listener_set_state(sk, TCP_CLOSE);
 	while ((ch = sluice_listener_dequeue(sk))) {
-		sluice_channel_close(ch, true);
+		sluice_channel_close(ch, -ECONNRESET);
 		sluice_channel_put(ch);
 		cond_resched();
 	}
 }
 
-static int sluice_listener_enqueue(struct sock *sk, struct sluice_channel *ch)
+static void sluice_listener_enqueue(struct sock *sk, struct sluice_channel *ch)
+{
+	list_add_tail(&ch->accept_node, &sluice_sk(sk)->accept_queue);
+	sk_acceptq_added(sk);
+	sluice_sk(sk)->arrivals++;
+}
+
+/* Queues a channel that is open already, and takes over its reference. */
+void sluice_listener_take(struct sock *sk, struct sluice_channel *ch)
+{
+	spin_lock_bh(&sluice_sk(sk)->accept_lock);
+	sluice_listener_enqueue(sk, ch);
+	spin_unlock_bh(&sluice_sk(sk)->accept_lock);
+}
+
+/* Answers a peer's OPEN, as the incoming callback does. */
+int sluice_listener_offer(struct sock *sk, struct sluice_channel *ch)
 {
 	struct sluice_sock *ssk = sluice_sk(sk);
 	struct sluice_channel_config config;
+	bool queued = false;
 	int err = 0;
 
-	spin_lock(&ssk->accept_lock);
+	spin_lock_bh(&ssk->accept_lock);
 	if (sk->sk_state != TCP_LISTEN) {
-		err = -ECONNREFUSED;
+		err = sluice_endpoint_knock(sk, ch);
 	} else if (sk_acceptq_is_full(sk) || !sluice_user_may_open(ssk->payer.user)) {
 		err = -EBUSY;
 	} else {
 		sluice_sock_config(sk, &config);
-		sluice_channel_admit(ch, &config);
-		list_add_tail(&ch->accept_node, &ssk->accept_queue);
-		sk_acceptq_added(sk);
+		queued = sluice_channel_admit(ch, &config);
+		if (queued)
+			sluice_listener_enqueue(sk, ch);
 	}
-	spin_unlock(&ssk->accept_lock);
+	spin_unlock_bh(&ssk->accept_lock);
+	if (queued) {
+		sk->sk_data_ready(sk);
+		sluice_sk_alert(sk);
+	}
 	return err;
 }
 
@@ -101,12 +122,11 @@ int sluice_sock_incoming(struct sluice_channel *ch)
 	struct sock *sk;
 	int err;
 
-	sk = sluice_port_find_listener(ch->link->host->net, &ch->ends, ch->link->ifindex);
+	sk = sluice_port_find_listener(ch->link->host->net, ch->msgs ? SOCK_RDM : SOCK_STREAM,
+				       &ch->ends, ch->link->ifindex);
 	if (!sk)
 		return -ECONNREFUSED;
-	err = sluice_listener_enqueue(sk, ch);
-	if (!err)
-		sk->sk_data_ready(sk);
+	err = sluice_listener_offer(sk, ch);
 	sock_put(sk);
 	return err;
 }
@@ -140,7 +160,9 @@ static int sluice_listener_wait(struct sock *sk, long timeout)
 	return err;
 }
 
-static struct sock *sluice_listener_spawn(struct sock *listener, struct socket *newsock, bool kern)
+/* If it fails after the graft, the caller's release of @newsock frees the socket. */
+static struct sock *sluice_listener_spawn(struct sock *listener, struct socket *newsock, bool kern,
+					  struct sluice_channel_config *config)
 {
 	struct sluice_payer payer;
 	struct sock *sk;
@@ -166,19 +188,22 @@ static struct sock *sluice_listener_spawn(struct sock *listener, struct socket *
 	sluice_options_inherit(sk, listener);
 	security_sk_clone(listener, sk);
 	sock_graft(sk, newsock);
-	return sk;
+	sluice_sock_allow_send_zc(sk);
+	sluice_sock_config(sk, config);
+	return sluice_mailbox_create(sk) || sluice_mailbox_prepare(sk, config) ? NULL : sk;
 }
 
 int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, bool kern)
 {
 	struct sock *listener = sock->sk, *sk = NULL;
+	struct sluice_channel_config config;
 	struct sluice_channel *ch = NULL;
 	int err;
 
 	lock_sock(listener);
 	err = sluice_listener_wait(listener, sock_rcvtimeo(listener, flags & O_NONBLOCK));
 	if (!err)
-		sk = sluice_listener_spawn(listener, newsock, kern);
+		sk = sluice_listener_spawn(listener, newsock, kern, &config);
 	if (sk) {
 		ch = sluice_listener_dequeue(listener);
 	} else if (!err) {
@@ -194,7 +219,8 @@ int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, b
 	if (ch->ends.path.scope)
 		sk->sk_bound_dev_if = ch->ends.path.scope;
 	rcu_assign_pointer(sluice_sk(sk)->channel, ch);
-	sluice_channel_adopt(ch, sk, &sluice_sk(sk)->payer);
+	sluice_channel_adopt(ch, sk, &config);
+	sluice_mailbox_connect(sk, ch);
 	sluice_port_inherit(sk, &ch->ends);
 	sluice_window_fit(sk, sk->sk_rcvlowat);
 	newsock->state = SS_CONNECTED;

@@ -2,11 +2,12 @@
 /*
  * Socket options. The common ones of TCP are checked and remembered as TCP does
  * it, so that programs need no change; only three have anything to act on here.
+ * Message sockets have some of their own too.
  */
 #include <linux/tcp.h>
 #include <net/ip.h>
 
-#include "internal.h"
+#include "message/message.h"
 
 struct sluice_option_rule {
 	int name;
@@ -30,6 +31,10 @@ static const struct sluice_option_rule sluice_option_rules[SLUICE_NR_OPTIONS] = 
 	[SLUICE_OPT_QUICKACK] = { TCP_QUICKACK, 1, .boolean = true },
 	[SLUICE_OPT_FASTOPEN] = { TCP_FASTOPEN, 0, 0, INT_MAX },
 	[SLUICE_OPT_NOTSENT_LOWAT] = { TCP_NOTSENT_LOWAT, 0, INT_MIN, INT_MAX },
+	[SLUICE_OPT_EVENTS] = { SLUICE_SO_EVENTS, 0, 0, 2 * SLUICE_EVENT_ROOM - 1 },
+	[SLUICE_OPT_RECV_PEER] = { SLUICE_SO_RECV_PEER, .boolean = true },
+	[SLUICE_OPT_BATCH_BYTES] = { SLUICE_SO_BATCH_BYTES, 0, 0, INT_MAX },
+	[SLUICE_OPT_BATCH_USECS] = { SLUICE_SO_BATCH_USECS, 200000, 1, INT_MAX },
 };
 
 /* What TCP_MAXSEG reads as until it is set: the most that one send carries. */
@@ -46,54 +51,89 @@ void sluice_options_init(struct sock *sk)
 		sluice_sk(sk)->options[i] = sluice_option_rules[i].initial;
 }
 
-void sluice_options_inherit(struct sock *sk, const struct sock *listener)
+/* Those of the socket and IP levels. Either may be a TCP socket. */
+void sluice_options_copy(struct sock *sk, const struct sock *from)
 {
 	int i;
 
-	memcpy(sluice_sk(sk)->options, sluice_sk(listener)->options,
-	       sizeof(sluice_sk(sk)->options));
 	for (i = 0; i < ARRAY_SIZE(sluice_inherited_flags); i++)
 		sock_valbool_flag(sk, sluice_inherited_flags[i],
-				  sock_flag(listener, sluice_inherited_flags[i]));
-	sk->sk_lingertime = listener->sk_lingertime;
-	sk->sk_rcvbuf = listener->sk_rcvbuf;
-	sk->sk_sndbuf = listener->sk_sndbuf;
-	sk->sk_userlocks = listener->sk_userlocks & ~SOCK_BINDPORT_LOCK;
-	sk->sk_rcvlowat = listener->sk_rcvlowat;
-	sk->sk_rcvtimeo = listener->sk_rcvtimeo;
-	sk->sk_sndtimeo = listener->sk_sndtimeo;
-	sk->sk_reuse = listener->sk_reuse;
-	sk->sk_reuseport = listener->sk_reuseport;
-	sk->sk_ipv6only = listener->sk_ipv6only;
-	sk->sk_bound_dev_if = listener->sk_bound_dev_if;
-	sk->sk_mark = listener->sk_mark;
-	sk->sk_priority = listener->sk_priority;
-	inet_sk(sk)->tos = inet_sk(listener)->tos;
-	inet_sk(sk)->uc_ttl = inet_sk(listener)->uc_ttl;
+				  sock_flag(from, sluice_inherited_flags[i]));
+	sk->sk_lingertime = from->sk_lingertime;
+	if (from->sk_userlocks & SOCK_RCVBUF_LOCK)
+		WRITE_ONCE(sk->sk_rcvbuf, from->sk_rcvbuf);
+	if (from->sk_userlocks & SOCK_SNDBUF_LOCK)
+		WRITE_ONCE(sk->sk_sndbuf, from->sk_sndbuf);
+	sk->sk_userlocks |= from->sk_userlocks & ~SLUICE_BIND_LOCKS;
+	WRITE_ONCE(sk->sk_rcvlowat, from->sk_rcvlowat);
+	sk->sk_rcvtimeo = from->sk_rcvtimeo;
+	sk->sk_sndtimeo = from->sk_sndtimeo;
+	sk->sk_reuse = from->sk_reuse;
+	sk->sk_reuseport = from->sk_reuseport;
+	sk->sk_ipv6only = from->sk_ipv6only;
+	/* A connect to a link-local address may have set it. */
+	if (from->sk_bound_dev_if || !sk->sk_dport)
+		WRITE_ONCE(sk->sk_bound_dev_if, from->sk_bound_dev_if);
+	sk->sk_mark = from->sk_mark;
+	sk->sk_priority = from->sk_priority;
+#ifdef CONFIG_NET_RX_BUSY_POLL
+	sk->sk_ll_usec = from->sk_ll_usec;
+#endif
+	inet_sk(sk)->tos = inet_sk(from)->tos;
+	inet_sk(sk)->uc_ttl = inet_sk(from)->uc_ttl;
 #if IS_ENABLED(CONFIG_IPV6)
 	if (sk->sk_family == AF_INET6) {
-		inet_sk(sk)->pinet6->tclass = inet_sk(listener)->pinet6->tclass;
-		inet_sk(sk)->pinet6->hop_limit = inet_sk(listener)->pinet6->hop_limit;
+		inet_sk(sk)->pinet6->tclass = inet_sk(from)->pinet6->tclass;
+		inet_sk(sk)->pinet6->hop_limit = inet_sk(from)->pinet6->hop_limit;
 	}
 #endif
 }
 
-static int sluice_option_find(int name)
+void sluice_options_inherit(struct sock *sk, const struct sock *listener)
+{
+	memcpy(sluice_sk(sk)->options, sluice_sk(listener)->options,
+	       sizeof(sluice_sk(sk)->options));
+	sk->sk_rcvbuf = listener->sk_rcvbuf;
+	sk->sk_sndbuf = listener->sk_sndbuf;
+	sk->sk_userlocks = listener->sk_userlocks & SOCK_BINDADDR_LOCK;
+	sluice_options_copy(sk, listener);
+}
+
+static int sluice_option_find(const struct sock *sk, int level, int name)
 {
 	int i;
 
+	if (level == SOL_SLUICE && sk->sk_type != SOCK_RDM)
+		return -ENOPROTOOPT;
 	for (i = 0; i < SLUICE_NR_OPTIONS; i++) {
-		if (sluice_option_rules[i].name == name)
+		if (sluice_option_rules[i].name == name &&
+		    level == (i < SLUICE_OPT_EVENTS ? SOL_TCP : SOL_SLUICE))
 			return i;
 	}
 	return -ENOPROTOOPT;
 }
 
-static int sluice_set_tcp_option(struct sock *sk, int name, sockptr_t from, unsigned int len)
+static void sluice_option_apply(struct sock *sk, enum sluice_option option, int value)
 {
-	int option = sluice_option_find(name), value;
+	bool push = option == (value ? SLUICE_OPT_NODELAY : SLUICE_OPT_CORK) ||
+		    option == SLUICE_OPT_BATCH_BYTES || option == SLUICE_OPT_BATCH_USECS;
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+
+	if (option == SLUICE_OPT_USER_TIMEOUT && ch)
+		sluice_channel_set_timeout(ch, msecs_to_jiffies(value));
+	else if (option == SLUICE_OPT_USER_TIMEOUT && sluice_sk(sk)->mailbox)
+		sluice_mailbox_set_timeout(sk, msecs_to_jiffies(value));
+	else if (push && ch)
+		sluice_channel_flush(ch);
+	else if (push && sluice_sk(sk)->mailbox)
+		sluice_mailbox_push(sk);
+}
+
+static int sluice_option_set(struct sock *sk, int level, int name, sockptr_t from,
+			     unsigned int len)
+{
+	int option = sluice_option_find(sk, level, name), value;
 	const struct sluice_option_rule *rule;
-	struct sluice_channel *ch;
 
 	if (len < sizeof(value))
 		return -EINVAL;
@@ -109,18 +149,16 @@ static int sluice_set_tcp_option(struct sock *sk, int name, sockptr_t from, unsi
 
 	lock_sock(sk);
 	WRITE_ONCE(sluice_sk(sk)->options[option], value);
-	ch = sluice_sk_channel(sk);
-	if (ch && option == SLUICE_OPT_USER_TIMEOUT)
-		sluice_channel_set_timeout(ch, msecs_to_jiffies(value));
-	else if (ch && option == (value ? SLUICE_OPT_NODELAY : SLUICE_OPT_CORK))
-		sluice_channel_flush(ch);
+	sluice_option_apply(sk, option, value);
 	release_sock(sk);
 	return 0;
 }
 
-static int sluice_get_tcp_option(struct sock *sk, int name, char __user *to, int __user *to_len)
+static int sluice_option_get(struct sock *sk, int level, int name, char __user *to,
+			     int __user *to_len)
 {
-	int option = sluice_option_find(name), value, len;
+	int option = sluice_option_find(sk, level, name), value, len;
+	bool wants_info = level == SOL_TCP && name == TCP_INFO;
 	struct tcp_info info = {};
 	const void *from = &value;
 	size_t size = sizeof(value);
@@ -129,10 +167,10 @@ static int sluice_get_tcp_option(struct sock *sk, int name, char __user *to, int
 		return -EFAULT;
 	if (len < 0)
 		return -EINVAL;
-	if (option < 0 && name != TCP_INFO)
+	if (option < 0 && !wants_info)
 		return option;
 
-	if (name == TCP_INFO) {
+	if (wants_info) {
 		info.tcpi_state = sluice_sk_state(sk);
 		info.tcpi_snd_mss = SLUICE_SEGMENT;
 		info.tcpi_rcv_mss = SLUICE_SEGMENT;
@@ -152,8 +190,10 @@ int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 {
 	struct sock *sk = sock->sk;
 
-	if (level == SOL_TCP)
-		return sluice_set_tcp_option(sk, name, value, len);
+	if (sk->sk_type == SOCK_STREAM && sluice_option_is_dual(level, name))
+		return -EINVAL;
+	if (level == SOL_TCP || level == SOL_SLUICE)
+		return sluice_option_set(sk, level, name, value, len);
 	if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)
 		return ipv6_setsockopt(sk, level, name, value, len);
 	return ip_setsockopt(sk, level, name, value, len);
@@ -164,8 +204,8 @@ int sluice_getsockopt(struct socket *sock, int level, int name, char __user *val
 {
 	struct sock *sk = sock->sk;
 
-	if (level == SOL_TCP)
-		return sluice_get_tcp_option(sk, name, value, len);
+	if (level == SOL_TCP || level == SOL_SLUICE)
+		return sluice_option_get(sk, level, name, value, len);
 	if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)
 		return ipv6_getsockopt(sk, level, name, value, len);
 	return ip_getsockopt(sk, level, name, value, len);

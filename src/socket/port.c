@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The port table: a space of its own in each namespace, with TCP's rules.
+ * The port table: a space for each namespace and socket type, with TCP's rules.
+ * A connectionless socket counts as a listener.
  *
  * Channels are told apart by number and not by address, so the table is needed
  * only to bind, to connect and to find a listener. Nothing waits in TIME_WAIT.
@@ -10,7 +11,7 @@
 #include <net/ip.h>
 #include <net/netns/hash.h>
 
-#include "internal.h"
+#include "message/message.h"
 
 #define SLUICE_PORT_BUCKETS	8192
 
@@ -39,9 +40,9 @@ static void sluice_bucket_unlock(struct sluice_bucket *bucket)
 	spin_unlock_bh(&bucket->lock);
 }
 
-static bool sluice_port_is_held_by(const struct sock *sk, const struct net *net, u16 port)
+static bool sluice_port_is_held_by(const struct sock *sk, const struct net *net, int type, u16 port)
 {
-	return sk->sk_num == port && net_eq(sock_net(sk), net);
+	return sk->sk_num == port && sk->sk_type == type && net_eq(sock_net(sk), net);
 }
 
 static bool sluice_port_overlaps(const struct sock *sk, const struct sock *other)
@@ -67,7 +68,7 @@ static bool sluice_port_conflicts(struct sluice_bucket *bucket, const struct soc
 	hlist_for_each_entry(ssk, &bucket->bound, port_node) {
 		const struct sock *other = &ssk->inet.sk;
 
-		if (other != sk && sluice_port_is_held_by(other, sock_net(sk), port) &&
+		if (other != sk && sluice_port_is_held_by(other, sock_net(sk), sk->sk_type, port) &&
 		    sluice_port_overlaps(sk, other) && (alone || !sluice_port_may_share(sk, other)))
 			return true;
 	}
@@ -84,7 +85,7 @@ static bool sluice_port_is_taken(struct sluice_bucket *bucket, const struct sock
 	hlist_for_each_entry(ssk, &bucket->bound, port_node) {
 		const struct sock *other = &ssk->inet.sk;
 
-		if (other == sk || !sluice_port_is_held_by(other, sock_net(sk), port))
+		if (other == sk || !sluice_port_is_held_by(other, sock_net(sk), sk->sk_type, port))
 			continue;
 		if (!sk->sk_num && !ssk->shares_port)
 			return true;
@@ -182,9 +183,13 @@ int sluice_port_listen(struct sock *sk)
 	struct sluice_bucket *bucket;
 	int err;
 
+	if (!hlist_unhashed_lockless(&sluice_sk(sk)->listen_node))
+		return 0;
 	err = sk->sk_num ? 0 : sluice_port_bind(sk, 0);
 	if (err)
 		return err;
+	/* Its lot in the draw between SO_REUSEPORT listeners. */
+	sk->sk_hash = get_random_u32();
 	/* SO_REUSEADDR lets several sockets bind, but only one listen. */
 	bucket = sluice_bucket_lock(sock_net(sk), sk->sk_num);
 	if (sluice_port_conflicts(bucket, sk, sk->sk_num, false))
@@ -250,8 +255,8 @@ static unsigned int sluice_listener_score(const struct sock *sk, const struct in
 }
 
 /* The listener for a peer's OPEN, with a reference. Equals share by the peer's address. */
-struct sock *sluice_port_find_listener(struct net *net, const struct sluice_endpoints *ends,
-				       int ifindex)
+struct sock *sluice_port_find_listener(struct net *net, int type,
+				       const struct sluice_endpoints *ends, int ifindex)
 {
 	struct sluice_bucket *bucket = sluice_bucket_lock(net, ends->local_port);
 	u32 peer = ipv6_addr_hash(&ends->path.remote);
@@ -262,7 +267,7 @@ struct sock *sluice_port_find_listener(struct net *net, const struct sluice_endp
 	hlist_for_each_entry(ssk, &bucket->listening, listen_node) {
 		struct sock *sk = &ssk->inet.sk;
 
-		if (!sluice_port_is_held_by(sk, net, ends->local_port))
+		if (!sluice_port_is_held_by(sk, net, type, ends->local_port))
 			continue;
 		rank = sluice_listener_score(sk, &ends->path.local, ifindex);
 		if (rank)
@@ -304,6 +309,8 @@ static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *en
 	} else if (entry->state == TCP_LISTEN) {
 		entry->receive_queue = READ_ONCE(sk->sk_ack_backlog);
 		entry->send_queue = READ_ONCE(sk->sk_max_ack_backlog);
+	} else if (sluice_sk(sk)->mailbox) {
+		sluice_mailbox_describe(sk, entry);
 	}
 }
 

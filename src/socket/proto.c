@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Registers Sluice as a stream protocol of IPv4 and IPv6. */
+/* Registers Sluice as a stream and message protocol of IPv4 and IPv6. */
 #include <linux/module.h>
 #include <net/inet_common.h>
 #include <net/protocol.h>
 
-#include "internal.h"
+#include "message/message.h"
 
-/* Pages of receive window that all sockets together may be promised. */
+/* Pages of receive buffer that all sockets together may be promised. */
 static long sluice_memory_limits[3];
 static atomic_long_t sluice_memory_allocated;
 static DEFINE_PER_CPU(int, sluice_memory_reserve);
@@ -25,6 +25,7 @@ static struct proto sluice_proto = {
 	.close = sluice_sock_close,
 	.destroy = sluice_sock_destroy,
 	.disconnect = sluice_sock_disconnect,
+	.release_cb = sluice_sock_unlocking,
 	.get_port = sluice_port_bind,
 	.put_port = sluice_port_release,
 	.unhash = sluice_sock_unhash,
@@ -38,23 +39,62 @@ static struct proto sluice_proto = {
 
 SLUICE_DEFINE_ACCEPT_OP(sluice_sock_accept)
 
-#define SLUICE_STREAM_OPS				\
+static int sluice_message_bind(struct socket *sock, struct sockaddr *addr, int len)
+{
+	struct sock *sk = sock->sk;
+	int err;
+
+	if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)
+		err = inet6_bind(sock, addr, len);
+	else
+		err = inet_bind(sock, addr, len);
+	if (err)
+		return err;
+
+	lock_sock(sk);
+	err = sluice_endpoint_resume(sk);
+	release_sock(sk);
+	return err;
+}
+
+#define SLUICE_COMMON_OPS				\
 	.owner = THIS_MODULE,				\
 	.connect = sluice_sock_connect,			\
 	.socketpair = sock_no_socketpair,		\
 	.accept = sluice_sock_accept_op,		\
-	.poll = sluice_stream_poll,			\
-	.ioctl = sluice_stream_ioctl,			\
 	.gettstamp = sock_gettstamp,			\
 	.listen = sluice_sock_listen,			\
 	.shutdown = sluice_sock_shutdown,		\
 	.setsockopt = sluice_setsockopt,		\
 	.getsockopt = sluice_getsockopt,		\
+	.mmap = sock_no_mmap,				\
+	SLUICE_SPLICE_EOF_OP(sluice_stream_splice_eof)
+
+#define SLUICE_STREAM_OPS				\
+	.poll = sluice_stream_poll,			\
+	.ioctl = sluice_stream_ioctl,			\
 	.sendmsg = sluice_stream_sendmsg,		\
 	.recvmsg = sluice_stream_recvmsg,		\
-	.mmap = sock_no_mmap,				\
 	.set_rcvlowat = sluice_set_rcvlowat,		\
-	SLUICE_SPLICE_EOF_OP
+	SLUICE_COMMON_OPS
+
+#ifdef CONFIG_COMPAT
+#define SLUICE_COMPAT_IOCTL_OP	.compat_ioctl = sluice_message_compat_ioctl,
+#else
+#define SLUICE_COMPAT_IOCTL_OP
+#endif
+
+#define SLUICE_MESSAGE_OPS				\
+	.bind = sluice_message_bind,			\
+	.poll = sluice_message_poll,			\
+	.ioctl = sluice_message_ioctl,			\
+	.sendmsg = sluice_message_sendmsg,		\
+	.recvmsg = sluice_message_recvmsg,		\
+	SLUICE_COMPAT_IOCTL_OP				\
+	SLUICE_COMMON_OPS
+
+#define SLUICE_PROTOSW(sock_type, proto, proto_ops) \
+	{ .type = sock_type, .protocol = IPPROTO_SLUICE, .prot = proto, .ops = proto_ops }
 
 static const struct proto_ops sluice_stream_ops = {
 	.family = PF_INET,
@@ -64,12 +104,22 @@ static const struct proto_ops sluice_stream_ops = {
 	SLUICE_STREAM_OPS
 };
 
-static struct inet_protosw sluice_protosw = {
-	.type = SOCK_STREAM,
-	.protocol = IPPROTO_SLUICE,
-	.prot = &sluice_proto,
-	.ops = &sluice_stream_ops,
+static const struct proto_ops sluice_message_ops = {
+	.family = PF_INET,
+	.release = inet_release,
+	.getname = inet_getname,
+	SLUICE_MESSAGE_OPS
 };
+
+static struct inet_protosw sluice_protosw[] = {
+	SLUICE_PROTOSW(SOCK_STREAM, &sluice_proto, NULL),
+	SLUICE_PROTOSW(SOCK_RDM, &sluice_proto, &sluice_message_ops),
+};
+
+bool sluice_is_socket(const struct socket *sock)
+{
+	return sock->ops->connect == sluice_sock_connect;
+}
 
 bool sluice_proto_has_ipv6(void)
 {
@@ -88,18 +138,24 @@ static const struct proto_ops sluice_stream_ops6 = {
 	SLUICE_STREAM_OPS
 };
 
-static struct inet_protosw sluice_protosw6 = {
-	.type = SOCK_STREAM,
-	.protocol = IPPROTO_SLUICE,
-	.prot = &sluice_proto6,
-	.ops = &sluice_stream_ops6,
+static const struct proto_ops sluice_message_ops6 = {
+	.family = PF_INET6,
+	.release = inet6_release,
+	.getname = inet6_getname,
+	SLUICE_MESSAGE_OPS
 };
 
-static int __init sluice_proto6_init(void)
+static struct inet_protosw sluice_protosw6[ARRAY_SIZE(sluice_protosw)] = {
+	SLUICE_PROTOSW(SOCK_STREAM, &sluice_proto6, NULL),
+	SLUICE_PROTOSW(SOCK_RDM, &sluice_proto6, &sluice_message_ops6),
+};
+
+static int __init sluice_proto6_init(const struct proto_ops *first_ops)
 {
 	if (!sluice_proto_has_ipv6())
 		return 0;
 
+	sluice_protosw6[0].ops = first_ops;
 	sluice_proto6 = sluice_proto;
 	strscpy(sluice_proto6.name, "SLUICEv6", sizeof(sluice_proto6.name));
 	sluice_proto6.obj_size = sizeof(struct sluice_sock6);
@@ -115,18 +171,18 @@ static void sluice_proto6_exit(void)
 		proto_unregister(&sluice_proto6);
 }
 
-static void sluice_proto6_offer(bool offer)
+static void sluice_proto6_offer(int i, bool offer)
 {
 	if (!sluice_proto_has_ipv6())
 		return;
 	/* This fails only for an unknown type, or for TCP's own protocol number. */
 	if (offer)
-		WARN_ON(inet6_register_protosw(&sluice_protosw6));
+		WARN_ON(inet6_register_protosw(&sluice_protosw6[i]));
 	else
-		inet6_unregister_protosw(&sluice_protosw6);
+		inet6_unregister_protosw(&sluice_protosw6[i]);
 }
 #else
-static int __init sluice_proto6_init(void)
+static int __init sluice_proto6_init(const struct proto_ops *first_ops)
 {
 	return 0;
 }
@@ -135,43 +191,71 @@ static void sluice_proto6_exit(void)
 {
 }
 
-static void sluice_proto6_offer(bool offer)
+static void sluice_proto6_offer(int i, bool offer)
 {
 }
 #endif
 
-int __init sluice_proto_init(void)
+/* Sluice's stream operations for the family of @sk, which may be TCP's. */
+const struct proto_ops *sluice_stream_ops_of(const struct sock *sk)
+{
+#if IS_ENABLED(CONFIG_IPV6)
+	if (sk->sk_family == AF_INET6)
+		return &sluice_stream_ops6;
+#endif
+	return &sluice_stream_ops;
+}
+
+/* A new stream has the given operations, until they give way to sluice_stream_ops_of(). */
+int __init sluice_proto_init(const struct proto_ops *first_ops, const struct proto_ops *first_ops6)
 {
 	int i, err;
 
+	sluice_protosw[0].ops = first_ops;
 	for (i = 0; i < ARRAY_SIZE(sluice_memory_limits); i++)
-		sluice_memory_limits[i] = totalram_pages() / 4;
+		sluice_memory_limits[i] = totalram_pages() / 2;
 
-	err = proto_register(&sluice_proto, true);
+	err = sluice_mailboxes_init();
 	if (err)
 		return err;
-	err = sluice_proto6_init();
+	err = proto_register(&sluice_proto, true);
 	if (err)
-		proto_unregister(&sluice_proto);
+		goto exit_mailboxes;
+	err = sluice_proto6_init(first_ops6);
+	if (err)
+		goto unregister;
+	return 0;
+
+unregister:
+	proto_unregister(&sluice_proto);
+exit_mailboxes:
+	sluice_mailboxes_exit();
 	return err;
 }
 
 /* Lets programs make sockets, or stops that. */
 void sluice_proto_offer(bool offer)
 {
-	if (offer)
-		inet_register_protosw(&sluice_protosw);
-	else
-		inet_unregister_protosw(&sluice_protosw);
-	sluice_proto6_offer(offer);
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(sluice_protosw); i++) {
+		if (offer)
+			inet_register_protosw(&sluice_protosw[i]);
+		else
+			inet_unregister_protosw(&sluice_protosw[i]);
+		sluice_proto6_offer(i, offer);
+	}
 }
 
 void sluice_proto_exit(void)
 {
 	sluice_proto6_exit();
 	proto_unregister(&sluice_proto);
+	sluice_mailboxes_exit();
 }
 
-/* The last argument is SOCK_STREAM, which is no macro and so cannot be spelled. */
+/* The last argument is SOCK_STREAM or SOCK_RDM, which are no macros and cannot be spelled. */
 MODULE_ALIAS_NET_PF_PROTO_TYPE(PF_INET, IPPROTO_SLUICE, 1);
 MODULE_ALIAS_NET_PF_PROTO_TYPE(PF_INET6, IPPROTO_SLUICE, 1);
+MODULE_ALIAS_NET_PF_PROTO_TYPE(PF_INET, IPPROTO_SLUICE, 4);
+MODULE_ALIAS_NET_PF_PROTO_TYPE(PF_INET6, IPPROTO_SLUICE, 4);

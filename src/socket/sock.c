@@ -6,9 +6,9 @@
  * sk_err with the values that TCP would have there, for the generic socket code
  * and for readers that hold no lock.
  */
-#include <linux/sched/signal.h>
+#include <net/inet_common.h>
 
-#include "internal.h"
+#include "message/message.h"
 
 static int sluice_sock_tcp_state(const struct sluice_channel *ch)
 {
@@ -23,41 +23,51 @@ static int sluice_sock_tcp_state(const struct sluice_channel *ch)
 	return TCP_ESTABLISHED;
 }
 
-static void sluice_sock_mirror(struct sock *sk, const struct sluice_channel *ch,
-			       unsigned int events)
+static unsigned int sluice_sock_mirror(struct sock *sk, const struct sluice_channel *ch,
+				       unsigned int events)
 {
 	u8 shutdown = 0;
+
+	if (ch->msgs)
+		events = sluice_mailbox_note(sk, ch, events);
+	if (!(events & SLUICE_CH_STATE))
+		return events;
 
 	if (ch->error || ch->eof || ch->rx_shut)
 		shutdown |= RCV_SHUTDOWN;
 	if (ch->error || ch->tx_shut)
 		shutdown |= SEND_SHUTDOWN;
 
-	if (events & SLUICE_EVENT_ERROR)
+	if (events & SLUICE_CH_ERROR)
 		WRITE_ONCE(sk->sk_err, -ch->error);
 	/* Or a reader could take a reset, or unread data, for the end of the stream. */
 	smp_store_release(&sk->sk_shutdown, shutdown);
 	/* Likewise; pairs with sluice_sk_state(). */
 	smp_store_release(&sk->sk_state, sluice_sock_tcp_state(ch));
+	return events;
 }
 
 static void sluice_sock_wake(struct sock *sk, unsigned int events)
 {
-	if (events & SLUICE_EVENT_ERROR)
+	if (events & ~SLUICE_CH_ROOM)
+		sluice_sk_alert(sk);
+	if (events & SLUICE_CH_ERROR)
 		sk_error_report(sk);
-	if (events & SLUICE_EVENT_STATE) {
+	if (events & SLUICE_CH_STATE) {
 		u8 shutdown = sluice_sk_shutdown(sk);
 
 		sk->sk_state_change(sk);
 		if (!shutdown)
 			sk_wake_async(sk, SOCK_WAKE_IO, POLL_OUT);
-		else if (!(events & SLUICE_EVENT_ERROR) && (shutdown & RCV_SHUTDOWN))
+		else if (!(events & SLUICE_CH_ERROR) && (shutdown & RCV_SHUTDOWN))
 			sk_wake_async(sk, SOCK_WAKE_WAITD,
 				      shutdown == SHUTDOWN_MASK ? POLL_HUP : POLL_IN);
+	} else if (events & SLUICE_CH_RECEIPT) {
+		sk->sk_state_change(sk);
 	}
-	if (events & SLUICE_EVENT_DATA)
+	if (events & SLUICE_CH_DATA)
 		sk->sk_data_ready(sk);
-	if (events & SLUICE_EVENT_ROOM)
+	if (events & SLUICE_CH_ROOM)
 		sk->sk_write_space(sk);
 }
 
@@ -65,6 +75,7 @@ const struct sluice_channel_ops sluice_socket_channel_ops = {
 	.incoming = sluice_sock_incoming,
 	.mirror = sluice_sock_mirror,
 	.wake = sluice_sock_wake,
+	.deliver = sluice_tap_deliver,
 };
 
 static void sluice_sock_write_space(struct sock *sk)
@@ -97,13 +108,24 @@ int sluice_sock_init(struct sock *sk)
 
 	sluice_sock_setup(sk);
 	sluice_options_init(sk);
+	sluice_sock_allow_send_zc(sk);
 	sk->sk_rcvbuf = sluice_setting(host, SLUICE_SET_RCVBUF);
 	sk->sk_sndbuf = sluice_setting(host, SLUICE_SET_SNDBUF);
-	return sluice_payer_init(&sluice_sk(sk)->payer);
+	return sluice_payer_init(&sluice_sk(sk)->payer) ?: sluice_mailbox_create(sk);
+}
+
+/* Resumes the work that found the socket locked. */
+void sluice_sock_unlocking(struct sock *sk)
+{
+	if (sluice_sk(sk)->mailbox)
+		sluice_mailbox_resume(sk);
+	if (rcu_access_pointer(sluice_sk(sk)->tap))
+		sluice_tap_resume(sk);
 }
 
 void sluice_sock_destroy(struct sock *sk)
 {
+	sluice_mailbox_destroy(sk);
 	sluice_payer_release(&sluice_sk(sk)->payer);
 	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
 	sluice_host_unuse(sluice_sk_host(sk));
@@ -111,60 +133,84 @@ void sluice_sock_destroy(struct sock *sk)
 
 void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *config)
 {
-	config->payer = &sluice_sk(sk)->payer;
-	config->window = READ_ONCE(sk->sk_rcvbuf);
-	config->timeout = msecs_to_jiffies(sluice_sk_option(sk, SLUICE_OPT_USER_TIMEOUT));
+	*config = (struct sluice_channel_config) {
+		.payer = &sluice_sk(sk)->payer,
+		.window = READ_ONCE(sk->sk_rcvbuf),
+		.timeout = msecs_to_jiffies(sluice_sk_option(sk, SLUICE_OPT_USER_TIMEOUT)),
+		.type = SLUICE_OPEN_STREAM,
+	};
+	if (sk->sk_type == SOCK_RDM) {
+		config->type = SLUICE_OPEN_MESSAGES;
+		config->instance = get_random_u64() ?: 1;
+	}
 }
 
-/* Stops listening, or closes the channel and returns it with its reference. */
-static struct sluice_channel *sluice_sock_stop(struct sock *sk, bool reset)
+/* Stops listening, and closes the socket's channels with @err. @closed gets their references. */
+static void sluice_sock_stop(struct sock *sk, int err, struct list_head *closed)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 
 	if (sk->sk_state == TCP_LISTEN)
 		sluice_sock_stop_listening(sk);
-	if (!ch)
-		return NULL;
-	sluice_channel_close(ch, reset);
-	RCU_INIT_POINTER(sluice_sk(sk)->channel, NULL);
-	WRITE_ONCE(sk->sk_state, TCP_CLOSE);
-	sluice_window_refund(sk);
-	return ch;
+	sluice_endpoint_stop(sk, err, closed);
+	if (ch) {
+		sluice_channel_close(ch, err);
+		sluice_sk(sk)->connect_result = sluice_channel_connect_result(ch);
+		list_add(&ch->accept_node, closed);
+		RCU_INIT_POINTER(sluice_sk(sk)->channel, NULL);
+		WRITE_ONCE(sk->sk_state, TCP_CLOSE);
+	}
+	sluice_mailbox_disconnect(sk);
+	sluice_sock_refund(sk, sluice_sk(sk)->prepaid);
+}
+
+/* Lets go of closed channels, after waiting up to @linger for them to deliver. */
+void sluice_sock_put_channels(struct list_head *closed, long linger)
+{
+	struct sluice_channel *ch, *next;
+
+	list_for_each_entry_safe(ch, next, closed, accept_node) {
+		if (linger > 0)
+			linger = sluice_channel_linger(ch, linger);
+		sluice_channel_put(ch);
+		cond_resched();
+	}
 }
 
 void sluice_sock_close(struct sock *sk, long timeout)
 {
-	struct sluice_channel *ch;
+	bool reset = sock_flag(sk, SOCK_LINGER) && !sk->sk_lingertime;
+	struct sluice_tap *tap;
+	LIST_HEAD(closed);
 
 	lock_sock(sk);
-	ch = sluice_sock_stop(sk, sock_flag(sk, SOCK_LINGER) && !sk->sk_lingertime);
+	tap = rcu_dereference_protected(sluice_sk(sk)->tap, lockdep_sock_is_held(sk));
+	if (tap)
+		tap->ops->closed(tap);
+	sluice_sock_stop(sk, reset ? -ECONNRESET : 0, &closed);
 	sluice_port_release(sk);
 	release_sock(sk);
 
-	if (ch) {
-		if (timeout)
-			sluice_channel_linger(ch, timeout);
-		sluice_channel_put(ch);
-	}
+	sluice_sock_put_channels(&closed, timeout);
 	sk_common_release(sk);
 }
 
 /* Takes a locked socket back to where it was before listen or connect. */
 int sluice_sock_disconnect(struct sock *sk, int flags)
 {
-	bool live = sk->sk_state != TCP_CLOSE;
-	struct sluice_channel *ch = sluice_sock_stop(sk, true);
+	bool live = sk->sk_state != TCP_CLOSE && sluice_sk_channel(sk);
+	LIST_HEAD(closed);
 
+	sluice_sock_stop(sk, -ECONNRESET, &closed);
+	sluice_sock_put_channels(&closed, 0);
 	sluice_port_disconnect(sk);
 	WRITE_ONCE(sk->sk_shutdown, 0);
 	sluice_sk(sk)->disconnects++;
-	if (ch) {
-		sluice_channel_put(ch);
-		if (live)
-			WRITE_ONCE(sk->sk_err, ECONNRESET);
-	}
+	if (live)
+		WRITE_ONCE(sk->sk_err, ECONNRESET);
 	sk_error_report(sk);
 	sk->sk_state_change(sk);
+	sluice_sk_alert(sk);
 	return 0;
 }
 
@@ -188,7 +234,10 @@ int sluice_sock_shutdown(struct socket *sock, int how)
 		err = -ENOTCONN;
 		if (!ch)
 			WRITE_ONCE(sk->sk_shutdown, sk->sk_shutdown | (how + 1));
+		if (tx && sluice_sk(sk)->mailbox)
+			sluice_mailbox_push(sk);
 		sk->sk_state_change(sk);
+		sluice_sk_alert(sk);
 	} else if (ch) {
 		sock->state = SS_CONNECTED;
 		sluice_channel_shutdown(ch, rx, tx);
@@ -197,34 +246,44 @@ int sluice_sock_shutdown(struct socket *sock, int how)
 	return err;
 }
 
-/**
- * sluice_sock_wait() - sleep once, without the socket lock
- * @sk: a locked socket
- * @timeout: the time left
- * @ready: the sleep is skipped if this is true
- * @arg: for @ready
- *
- * Return: zero if the caller should look again, or else its errno.
- */
-int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
-		     u32 arg)
+/* All but whether there is something to read. */
+__poll_t sluice_sock_poll(struct file *file, struct socket *sock, poll_table *wait)
 {
-	unsigned int disconnects = sluice_sk(sk)->disconnects;
-	DEFINE_WAIT_FUNC(wait, woken_wake_function);
+	struct sock *sk = sock->sk;
+	struct sluice_channel *ch;
+	__poll_t mask = 0;
+	u8 shutdown;
+	int state;
 
-	if (!*timeout)
-		return -EAGAIN;
-	if (signal_pending(current))
-		return sock_intr_errno(*timeout);
+	sock_poll_wait(file, sock, wait);
+	state = sluice_sk_state(sk);
+	if (state == TCP_LISTEN)
+		return READ_ONCE(sk->sk_ack_backlog) ? EPOLLIN | EPOLLRDNORM : 0;
 
-	add_wait_queue(sk_sleep(sk), &wait);
-	/* Pairs with skwq_has_sleeper() in the wake-up. */
-	smp_mb();
-	if (!ready(sk, arg)) {
-		release_sock(sk);
-		*timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, *timeout);
-		lock_sock(sk);
-	}
-	remove_wait_queue(sk_sleep(sk), &wait);
-	return disconnects == sluice_sk(sk)->disconnects ? 0 : -EPIPE;
+	shutdown = sluice_sk_shutdown(sk);
+	if (state == TCP_CLOSE || shutdown == SHUTDOWN_MASK)
+		mask |= EPOLLHUP;
+	if (shutdown & RCV_SHUTDOWN)
+		mask |= EPOLLIN | EPOLLRDNORM | EPOLLRDHUP;
+	if (state == TCP_CLOSE || (shutdown & SEND_SHUTDOWN))
+		mask |= EPOLLOUT | EPOLLWRNORM;
+	if (READ_ONCE(sk->sk_err))
+		mask |= EPOLLERR;
+
+	rcu_read_lock();
+	ch = state == TCP_SYN_SENT ? NULL : rcu_dereference(sluice_sk(sk)->channel);
+	if (ch && sluice_send_is_ready(sk, ch))
+		mask |= EPOLLOUT | EPOLLWRNORM;
+	else if (ch)
+		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, sk);
+	rcu_read_unlock();
+	return mask;
+}
+
+/* Those about interfaces and routes. */
+int sluice_sock_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
+{
+	if (IS_ENABLED(CONFIG_IPV6) && sock->sk->sk_family == AF_INET6)
+		return inet6_ioctl(sock, cmd, arg);
+	return inet_ioctl(sock, cmd, arg);
 }

@@ -11,7 +11,7 @@ int sluice_ports_init(void);
 void sluice_ports_exit(void);
 void sluice_ports_list(struct net *net, struct sluice_listing *listing);
 
-int sluice_proto_init(void);
+int sluice_proto_init(const struct proto_ops *first_ops, const struct proto_ops *first_ops6);
 void sluice_proto_offer(bool offer);
 void sluice_proto_exit(void);
 bool sluice_proto_has_ipv6(void);

@@ -2,9 +2,11 @@
 /* Sending, receiving and polling on a stream, in the order of checks that TCP has. */
 #include <asm/ioctls.h>
 #include <linux/sched/signal.h>
-#include <net/inet_common.h>
 
 #include "internal.h"
+
+/* The largest write that takes a detour over the stack to spare the socket lock. */
+#define SLUICE_SMALL_WRITE	256
 
 static bool sluice_stream_can_send(struct sock *sk, u32 unused)
 {
@@ -14,10 +16,15 @@ static bool sluice_stream_can_send(struct sock *sk, u32 unused)
 	       sluice_send_is_ready(sk, ch);
 }
 
+static bool sluice_stream_is_corked(const struct sock *sk, const struct msghdr *msg)
+{
+	return (msg->msg_flags & MSG_MORE) || sluice_sk_option(sk, SLUICE_OPT_CORK);
+}
+
 /* Queues all of @msg, or returns why it stopped. */
 static int sluice_stream_send(struct sock *sk, struct msghdr *msg, long timeout)
 {
-	bool cork = (msg->msg_flags & MSG_MORE) || sluice_sk_option(sk, SLUICE_OPT_CORK);
+	bool cork = sluice_stream_is_corked(sk, msg);
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 	int ret;
 	u32 room;
@@ -53,15 +60,36 @@ static int sluice_stream_send(struct sock *sk, struct msghdr *msg, long timeout)
 	}
 }
 
+/* Returns whether all of @msg has joined the bytes that wait. If not, nothing has happened. */
+static noinline_for_stack bool sluice_stream_append(struct sock *sk, struct msghdr *msg, u32 len)
+{
+	u8 data[SLUICE_SMALL_WRITE] __uninitialized;
+	u32 copied = copy_from_iter(data, len, &msg->msg_iter);
+	struct sluice_channel *ch;
+	bool done;
+
+	rcu_read_lock();
+	ch = rcu_dereference(sluice_sk(sk)->channel);
+	done = ch && copied == len && sluice_channel_append(ch, 0, data, len, sluice_send_most(sk));
+	rcu_read_unlock();
+	if (!done)
+		iov_iter_revert(&msg->msg_iter, copied);
+	return done;
+}
+
 int sluice_stream_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 {
 	size_t total = msg_data_left(msg);
 	struct sock *sk = sock->sk;
+	struct sluice_channel *ch;
 	long timeout;
 	int ret;
 
 	if (msg->msg_flags & (MSG_OOB | MSG_FASTOPEN))
 		return -EOPNOTSUPP;
+	if (READ_ONCE(sluice_sk(sk)->backed_up) && total && total <= SLUICE_SMALL_WRITE &&
+	    !sluice_stream_is_corked(sk, msg) && sluice_stream_append(sk, msg, total))
+		return total;
 
 	lock_sock(sk);
 	timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
@@ -71,8 +99,10 @@ int sluice_stream_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 		ret = total - msg_data_left(msg);
 	else if (ret)
 		ret = sk_stream_error(sk, msg->msg_flags, ret);
-	else if (!(msg->msg_flags & MSG_MORE) && !sluice_sk_option(sk, SLUICE_OPT_CORK))
+	else if (!sluice_stream_is_corked(sk, msg))
 		sluice_channel_flush(sluice_sk_channel(sk));
+	ch = sluice_sk_channel(sk);
+	WRITE_ONCE(sluice_sk(sk)->backed_up, ch && sluice_channel_unsent(ch));
 	release_sock(sk);
 	return ret;
 }
@@ -112,7 +142,8 @@ static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, i
 		ended = sluice_sk_shutdown(sk) & RCV_SHUTDOWN;
 		if (!len && sluice_channel_unread(ch))
 			return 0;
-		ret = sluice_channel_read(ch, to, len - done, peek ? done : 0, !peek);
+		ret = sluice_channel_unread(ch) ?
+		      sluice_channel_read(ch, to, len - done, peek ? done : 0, !peek) : 0;
 		if (ret < 0)
 			break;
 		done += ret;
@@ -125,9 +156,7 @@ static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, i
 			break;
 		}
 
-		sk_set_bit(SOCKWQ_ASYNC_WAITDATA, sk);
-		ret = sluice_sock_wait(sk, &timeout, sluice_stream_has_more, peek ? done : 0);
-		sk_clear_bit(SOCKWQ_ASYNC_WAITDATA, sk);
+		ret = sluice_sock_wait_data(sk, &timeout, sluice_stream_has_more, peek ? done : 0);
 		if (ret)
 			break;
 	}
@@ -156,48 +185,23 @@ int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, i
 	return ret;
 }
 
-static __poll_t sluice_stream_poll_queues(struct sock *sk, struct sluice_channel *ch)
+static bool sluice_stream_is_readable(struct sock *sk, struct sluice_channel *ch)
 {
 	/* If the window could not grow to hold the low-water mark, half of it must do. */
 	u32 target = min_t(u32, READ_ONCE(sk->sk_rcvlowat), READ_ONCE(ch->window.size) / 2);
-	__poll_t mask = 0;
 
-	if (sluice_channel_unread(ch) >= target)
-		mask |= EPOLLIN | EPOLLRDNORM;
-	if (sluice_send_is_ready(sk, ch))
-		mask |= EPOLLOUT | EPOLLWRNORM;
-	else
-		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, sk);
-	return mask;
+	return sluice_channel_unread(ch) >= target;
 }
 
 __poll_t sluice_stream_poll(struct file *file, struct socket *sock, poll_table *wait)
 {
-	struct sock *sk = sock->sk;
+	__poll_t mask = sluice_sock_poll(file, sock, wait);
 	struct sluice_channel *ch;
-	__poll_t mask = 0;
-	u8 shutdown;
-	int state;
-
-	sock_poll_wait(file, sock, wait);
-	state = sluice_sk_state(sk);
-	if (state == TCP_LISTEN)
-		return READ_ONCE(sk->sk_ack_backlog) ? EPOLLIN | EPOLLRDNORM : 0;
-
-	shutdown = sluice_sk_shutdown(sk);
-	if (state == TCP_CLOSE || shutdown == SHUTDOWN_MASK)
-		mask |= EPOLLHUP;
-	if (shutdown & RCV_SHUTDOWN)
-		mask |= EPOLLIN | EPOLLRDNORM | EPOLLRDHUP;
-	if (state == TCP_CLOSE || (shutdown & SEND_SHUTDOWN))
-		mask |= EPOLLOUT | EPOLLWRNORM;
-	if (READ_ONCE(sk->sk_err))
-		mask |= EPOLLERR;
 
 	rcu_read_lock();
-	ch = rcu_dereference(sluice_sk(sk)->channel);
-	if (ch && state != TCP_SYN_SENT)
-		mask |= sluice_stream_poll_queues(sk, ch);
+	ch = rcu_dereference(sluice_sk(sock->sk)->channel);
+	if (ch && sluice_stream_is_readable(sock->sk, ch))
+		mask |= EPOLLIN | EPOLLRDNORM;
 	rcu_read_unlock();
 	return mask;
 }
@@ -208,11 +212,8 @@ int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg
 	struct sluice_channel *ch;
 	int value = 0;
 
-	if (cmd != SIOCINQ && cmd != SIOCOUTQ && cmd != SIOCOUTQNSD && cmd != SIOCATMARK) {
-		if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)
-			return inet6_ioctl(sock, cmd, arg);
-		return inet_ioctl(sock, cmd, arg);
-	}
+	if (cmd != SIOCINQ && cmd != SIOCOUTQ && cmd != SIOCOUTQNSD && cmd != SIOCATMARK)
+		return sluice_sock_ioctl(sock, cmd, arg);
 	if (cmd != SIOCATMARK && sluice_sk_state(sk) == TCP_LISTEN)
 		return -EINVAL;
 

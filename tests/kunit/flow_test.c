@@ -5,6 +5,7 @@
 
 #include "channel/window.h"
 #include "link/flow.h"
+#include "link/pace.h"
 
 /* What a plain receive queue holds. */
 #define BUFFERS	(SLUICE_CREDITS + SLUICE_BARE_RESERVE)
@@ -130,6 +131,41 @@ static void stream_flow_refuses_lies(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, arrive(&flow, i, 10, 14, 0, false), SLUICE_FAULT_CREDIT);
 }
 
+/* The connection fails with packets and acknowledgments on their way, across the wrap. */
+static void fault_flow_resumes_where_the_peer_stopped(struct kunit *test)
+{
+	struct end *from = kunit_kcalloc(test, 2, sizeof(*from), GFP_KERNEL), *to = from + 1;
+	const u32 first = -5, sent = 12, taken = 7, total = 20;
+	u32 i;
+
+	KUNIT_ASSERT_NOT_NULL(test, from);
+	sluice_flow_start(&from->flow, first, 0, SLUICE_CREDITS);
+	sluice_flow_start(&to->flow, 0, first, SLUICE_CREDITS);
+	from->to_send = total;
+	for (i = 0; i < sent; i++)
+		end_send(test, from, to);
+	for (i = 0; i < taken; i++)
+		end_receive(test, to);
+	/* One more has arrived, and waits for memory. */
+	KUNIT_ASSERT_EQ(test, sluice_flow_arrive(&to->flow, &to->inbox[taken].header, false),
+			SLUICE_OK);
+
+	to->head = to->tail;
+	sluice_flow_suspend(&from->flow);
+	sluice_flow_suspend(&to->flow);
+	KUNIT_EXPECT_EQ(test, to->flow.expected, first + taken);
+	KUNIT_EXPECT_FALSE(test, sluice_flow_rewind(&from->flow, first - 1, first));
+	KUNIT_EXPECT_FALSE(test, sluice_flow_rewind(&from->flow, first + sent + 1, first));
+	KUNIT_ASSERT_TRUE(test, sluice_flow_rewind(&from->flow, to->flow.done,
+						   to->flow.done + SLUICE_CREDITS));
+
+	from->to_send = total - taken;
+	while (end_send(test, from, to))
+		end_receive(test, to);
+	KUNIT_EXPECT_EQ(test, to->received, total);
+	KUNIT_EXPECT_EQ(test, from->flow.top, first + total);
+}
+
 /* Across the wrap of its counts, a window bounds the queue and never shuts for good. */
 static void stream_window_bounds_and_reopens(struct kunit *test)
 {
@@ -169,9 +205,57 @@ static void stream_window_bounds_and_reopens(struct kunit *test)
 	KUNIT_EXPECT_FALSE(test, sluice_window_raise(&tx, tx.sent + SLUICE_WINDOW_MAX + 1));
 }
 
+/* The limit after a while, on a path of this delay and bandwidth that is kept full. */
+static u32 pace_settles_at(u32 delay_us, u32 bytes_per_us)
+{
+	struct sluice_pace pace = {};
+	u32 offset = 0, limit = 0;
+	s64 now;
+
+	sluice_pace_time(&pace, 0, 0, 0);
+	sluice_pace_timed(&pace, delay_us);
+	/* One that has waited in a queue says nothing of the path. */
+	sluice_pace_time(&pace, 1, 0, 0);
+	sluice_pace_timed(&pace, 10 * delay_us);
+	for (now = 0; now < USEC_PER_SEC / 4; now += delay_us) {
+		limit = sluice_pace_limit(&pace, offset, now);
+		offset += min(limit, delay_us * bytes_per_us);
+	}
+	return limit;
+}
+
+static void speed_pace_follows_the_path(struct kunit *test)
+{
+	KUNIT_EXPECT_EQ(test, pace_settles_at(1000, 20), SLUICE_PACE_MIN);
+	KUNIT_EXPECT_EQ(test, pace_settles_at(1000, 1000), 1600 * 1000);
+	KUNIT_EXPECT_EQ(test, pace_settles_at(10, 5000), 115 * 5000);
+}
+
+static u32 pace_cars_after(struct sluice_pace *pace, u32 bytes, s64 took_us)
+{
+	sluice_pace_time(pace, 0, bytes, 0);
+	sluice_pace_timed(pace, took_us);
+	return pace->cars;
+}
+
+static void speed_trains_are_short_on_a_slow_path(struct kunit *test)
+{
+	struct sluice_pace pace = {};
+
+	KUNIT_EXPECT_EQ(test, pace_cars_after(&pace, 100, 1), 0);
+	KUNIT_EXPECT_EQ(test, pace_cars_after(&pace, SZ_1M, 32000), 100);
+	/* A small send says nothing of the rate. */
+	KUNIT_EXPECT_EQ(test, pace_cars_after(&pace, 100, 1000), 100);
+	KUNIT_EXPECT_EQ(test, pace_cars_after(&pace, SZ_1M, USEC_PER_SEC), 3);
+	KUNIT_EXPECT_EQ(test, pace_cars_after(&pace, SZ_1M, 10000LL * USEC_PER_SEC), 0);
+}
+
 static struct kunit_case cases[] = {
+	KUNIT_CASE(speed_trains_are_short_on_a_slow_path),
+	KUNIT_CASE(speed_pace_follows_the_path),
 	KUNIT_CASE(stream_flow_never_overruns_or_stalls),
 	KUNIT_CASE(stream_flow_refuses_lies),
+	KUNIT_CASE(fault_flow_resumes_where_the_peer_stopped),
 	KUNIT_CASE(stream_window_bounds_and_reopens),
 	{}
 };

@@ -28,24 +28,39 @@ static struct socket *sluice_test_own(struct kunit *test, struct socket *sock)
 	return sock;
 }
 
-struct socket *sluice_test_socket(struct kunit *test)
+static struct socket *sluice_test_socket_as(struct kunit *test, int type)
 {
 	struct socket *sock;
-	int err;
 
-	err = sock_create_kern(&init_net, AF_INET, SOCK_STREAM, IPPROTO_SLUICE, &sock);
-	KUNIT_ASSERT_EQ(test, err, 0);
+	KUNIT_ASSERT_EQ(test, sock_create_kern(&init_net, AF_INET, type, IPPROTO_SLUICE, &sock), 0);
 	return sluice_test_own(test, sock);
+}
+
+struct socket *sluice_test_socket(struct kunit *test)
+{
+	return sluice_test_socket_as(test, SOCK_STREAM);
+}
+
+struct socket *sluice_test_bind_as(struct kunit *test, int type, u16 port)
+{
+	struct sockaddr_in addr = { .sin_family = AF_INET, .sin_port = htons(port) };
+	struct socket *sock = sluice_test_socket_as(test, type);
+
+	KUNIT_ASSERT_EQ(test, kernel_bind(sock, (struct sockaddr *)&addr, sizeof(addr)), 0);
+	return sock;
+}
+
+struct socket *sluice_test_listen_as(struct kunit *test, int type, u16 port)
+{
+	struct socket *sock = sluice_test_bind_as(test, type, port);
+
+	KUNIT_ASSERT_EQ(test, kernel_listen(sock, 16), 0);
+	return sock;
 }
 
 struct socket *sluice_test_listen(struct kunit *test, u16 port)
 {
-	struct sockaddr_in addr = { .sin_family = AF_INET, .sin_port = htons(port) };
-	struct socket *sock = sluice_test_socket(test);
-
-	KUNIT_ASSERT_EQ(test, kernel_bind(sock, (struct sockaddr *)&addr, sizeof(addr)), 0);
-	KUNIT_ASSERT_EQ(test, kernel_listen(sock, 16), 0);
-	return sock;
+	return sluice_test_listen_as(test, SOCK_STREAM, port);
 }
 
 struct socket *sluice_test_accept(struct kunit *test, struct socket *listener)

@@ -4,6 +4,7 @@
 #include <net/sock.h>
 #include <net/tcp_states.h>
 
+#include "fabric/internal.h"
 #include "rig.h"
 
 static void send_all(struct kunit *test, struct socket *sock, const void *data, int len)
@@ -48,6 +49,44 @@ static void stream_link_waits_for_credits(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig->bytes, 2 * SLUICE_CREDITS);
 }
 
+/* Each would take a whole receive of the peer's, however small it is. */
+static void stream_link_keeps_further_credits_for_trains(struct kunit *test)
+{
+	struct rig *rig = rig_create(test);
+	struct socket *sock = rig_open(test, rig, 1, SZ_1M);
+	u32 before = rig->numbered;
+	int i;
+
+	rig->flow.credits = SLUICE_TRAIN_CREDITS;
+	rig_complete(rig);
+	rig_ack(rig);
+	for (i = 0; i < SLUICE_TRAIN_CREDITS; i++) {
+		send_all(test, sock, "x", 1);
+		rig_complete(rig);
+	}
+	KUNIT_EXPECT_EQ(test, rig->numbered - before, SLUICE_CREDITS);
+	KUNIT_EXPECT_TRUE(test, rig->flow.answer);
+	rig_ack(rig);
+	KUNIT_EXPECT_EQ(test, rig->bytes, SLUICE_TRAIN_CREDITS);
+}
+
+/* The answer to a resume gives the usual credits, even if the next header gives more. */
+static void stream_link_asks_before_peer_shows_its_depth(struct kunit *test)
+{
+	struct rig *rig = rig_create(test);
+	struct socket *sock = rig_open(test, rig, 1, SZ_1M);
+	int i;
+
+	rig->conn.trailers = 1;
+	rig_complete(rig);
+	rig_ack(rig);
+	for (i = 0; i <= SLUICE_CREDITS * 3 / 4; i++) {
+		send_all(test, sock, "x", 1);
+		rig_complete(rig);
+	}
+	KUNIT_EXPECT_TRUE(test, rig->flow.answer);
+}
+
 static void stream_link_packs_only_when_busy(struct kunit *test)
 {
 	struct rig *rig = rig_create(test);
@@ -86,12 +125,24 @@ static void stream_link_channels_take_turns(struct kunit *test)
 
 	first = rig->nr_frames;
 	rig_ack(rig);
-	KUNIT_EXPECT_LE(test, rig->bytes, SZ_128K + SLUICE_BUFFER_SIZE);
-	rig_complete(rig);
-	rig_complete(rig);
+	KUNIT_EXPECT_LE(test, rig->bytes, 3 * SLUICE_BUFFER_SIZE);
+	for (i = 0; i < 4; i++)
+		rig_complete(rig);
 	KUNIT_ASSERT_GE(test, rig->nr_frames, first + 9);
 	for (i = 0; i < 9; i++)
 		KUNIT_EXPECT_EQ(test, rig->frames[first + i].channel, SLUICE_CHANNEL_YOURS | i % 3);
+}
+
+/* Its next message would wait behind all that the other has posted. */
+static void stream_link_keeps_room_for_a_quiet_channel(struct kunit *test)
+{
+	struct rig *rig = rig_create(test);
+	struct socket *bulk = rig_open(test, rig, 1, SZ_1M), *quiet = rig_open(test, rig, 2, SZ_1M);
+
+	send_all(test, quiet, "x", 1);
+	send_all(test, bulk, sluice_test_bytes(test, SZ_256K), SZ_256K);
+	KUNIT_EXPECT_GE(test, rig->bytes, SLUICE_BUFFER_SIZE);
+	KUNIT_EXPECT_LE(test, rig->bytes, 3 * SLUICE_BUFFER_SIZE);
 }
 
 static void stream_link_refuses_and_forgets(struct kunit *test)
@@ -124,8 +175,8 @@ static void stream_link_reports_a_lost_ending(struct kunit *test)
 	}
 	KUNIT_EXPECT_EQ(test, lost->sk->sk_state, TCP_LAST_ACK);
 
-	sluice_link_break(rig->link, -ETIMEDOUT, false);
-	flush_delayed_work(&rig->link->work);
+	sluice_link_break(rig->link, -ETIMEDOUT, false, NULL);
+	rig_settle(rig);
 	KUNIT_EXPECT_EQ(test, sock_error(lost->sk), -ETIMEDOUT);
 	KUNIT_EXPECT_EQ(test, sock_error(whole->sk), 0);
 	KUNIT_EXPECT_EQ(test, whole->sk->sk_state, TCP_CLOSE);
@@ -144,11 +195,21 @@ static void stream_link_drops_a_peer_that_takes_nothing(struct kunit *test)
 	for (i = 0; i < 8 && READ_ONCE(rig->link->state) == SLUICE_LINK_S_UP; i++) {
 		WRITE_ONCE(rig->link->rx.heard, jiffies);
 		mod_delayed_work(sluice_link_wq, &rig->link->work, 0);
-		flush_delayed_work(&rig->link->work);
+		rig_settle(rig);
 		msleep(50);
 	}
 	WRITE_ONCE(*timeout, saved);
 	KUNIT_EXPECT_EQ(test, rig->link->error, -ETIMEDOUT);
+}
+
+/* Its handshake has just shown that the peer is there. */
+static void stream_link_old_silence_spares_a_new_channel(struct kunit *test)
+{
+	struct rig *rig = rig_create(test);
+	struct socket *sock = rig_open(test, rig, 1, SZ_4K);
+
+	KUNIT_EXPECT_TRUE(test, sluice_link_ops->silent(rig->link, 3600 * HZ));
+	KUNIT_EXPECT_EQ(test, sock_error(sock->sk), 0);
 }
 
 static void stream_link_window_grows_only_with_use(struct kunit *test)
@@ -168,6 +229,70 @@ static void stream_link_window_grows_only_with_use(struct kunit *test)
 	KUNIT_ASSERT_GT(test, rig->nr_frames, 0);
 	KUNIT_EXPECT_EQ(test, rig->frames[rig->nr_frames - 1].window,
 			1 + data.len + 2 * SLUICE_FRAME_COST + SZ_64K);
+}
+
+static u32 spare_pages(struct rig *rig)
+{
+	return READ_ONCE(rig->link->tx.spares.next) - READ_ONCE(rig->link->tx.spares.oldest);
+}
+
+static void look_at(struct sluice_link *link)
+{
+	spin_lock_bh(&link->lock);
+	sluice_sender_age_spares(link);
+	spin_unlock_bh(&link->lock);
+}
+
+/* Until a packet is completed and acknowledged, its bytes may be read again. */
+static void speed_link_uses_sent_pages_again(struct kunit *test)
+{
+	struct rig *rig = rig_create(test);
+	struct socket *sock = rig_open(test, rig, 1, SZ_1M);
+	u8 *bytes = sluice_test_bytes(test, SLUICE_BUFFER_SIZE);
+	struct sluice_link *link = rig->link;
+
+	/* Keeps the link's own looks out. */
+	cancel_delayed_work_sync(&link->work);
+	send_all(test, sock, bytes, SLUICE_BUFFER_SIZE);
+	rig_complete(rig);
+	send_all(test, sock, bytes, SLUICE_BUFFER_SIZE);
+	KUNIT_EXPECT_EQ(test, spare_pages(rig), 2);
+	rig_complete(rig);
+	rig_ack(rig);
+	KUNIT_EXPECT_NULL(test, sluice_link_take_spare(link, U64_MAX));
+
+	send_all(test, sock, bytes, SLUICE_BUFFER_SIZE);
+	KUNIT_EXPECT_EQ(test, rig->bytes, 3 * SLUICE_BUFFER_SIZE);
+	KUNIT_EXPECT_EQ(test, spare_pages(rig), 2);
+
+	/* A trickle keeps only what it uses. */
+	look_at(link);
+	send_all(test, sock, bytes, SLUICE_BUFFER_SIZE);
+	look_at(link);
+	KUNIT_EXPECT_EQ(test, spare_pages(rig), 1);
+	mod_delayed_work(sluice_link_wq, &link->work, 0);
+	rig_settle(rig);
+	KUNIT_EXPECT_EQ(test, spare_pages(rig), 0);
+}
+
+/* Less than half the window is used, which alone would not be worth a frame. */
+static void speed_window_rides_on_an_acknowledgment(struct kunit *test)
+{
+	struct sluice_frame data = { SLUICE_FRAME_DATA, 0, 1, SZ_4K, 1000 };
+	struct rig *rig = rig_create(test);
+	struct socket *sock = rig_open(test, rig, 1, SZ_4K);
+	u8 *bytes = sluice_test_bytes(test, data.len);
+	u32 batch = sluice_flow_ack_batch(&rig->link->flow);
+
+	/* Or its timer could acknowledge them first. */
+	mod_timer(&rig->link->rx.ack_timer, jiffies + 10 * HZ);
+	for (u32 i = 0; i < batch; i++) {
+		KUNIT_EXPECT_EQ(test, rig->nr_frames, 0);
+		rig_frame(rig, &data);
+		KUNIT_EXPECT_EQ(test, sluice_test_recv(sock, bytes, data.len, 0), data.len);
+	}
+	KUNIT_ASSERT_EQ(test, rig->nr_frames, 1);
+	KUNIT_EXPECT_EQ(test, rig->frames[0].type, SLUICE_FRAME_WINDOW);
 }
 
 #define OPEN_BYTES	"\1\0\1\0\1\0\0"
@@ -214,15 +339,116 @@ static void stream_link_ends_on_bad_input(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, sluice_test_send(sock, &byte, 1, 0), -EPROTO);
 }
 
+/* Or a connect that met it in the moment it closed would fail. */
+static void stream_link_forgets_failures_when_unused(struct kunit *test)
+{
+	struct rig *rig = rig_create(test);
+
+	rig_open(test, rig, 1, SZ_1M);
+	rig->link->failures = 100;
+	rig_frame(rig, &(struct sluice_frame) { .type = SLUICE_FRAME_RESET, .channel = 1 });
+	sluice_link_break(rig->link, -ECONNABORTED, true, NULL);
+	KUNIT_EXPECT_TRUE(test, rig->link->retry);
+}
+
+static const struct sluice_link_ops *real_ops;
+static struct sluice_link *watched;
+
+/* Does what the link's work item may do on another CPU, before the frame has had its effect. */
+static enum sluice_fault watch_before_frame(struct sluice_link *link,
+					    const struct sluice_frame *frame,
+					    struct sluice_buffer *buf)
+{
+	bool doubt;
+
+	if (link == watched) {
+		link->empty_since = jiffies - MAX_JIFFY_OFFSET / 2;
+		sluice_link_watch(link, &doubt);
+	}
+	return real_ops->frame(link, frame, buf);
+}
+
+/* Or the listener would get a dead connection, beside the one that the peer opens again. */
+static void stream_link_is_not_idle_during_an_open(struct kunit *test)
+{
+	struct rig *rig = rig_create(test);
+	static struct sluice_link_ops ops;
+
+	watched = rig->link;
+	real_ops = sluice_link_ops;
+	ops = *real_ops;
+	ops.frame = watch_before_frame;
+	mutex_lock(&rig->link->setup);
+	smp_store_release(&sluice_link_ops, &ops); /* other links read it without a lock */
+	rig_send_open(rig, 1, RIG_PORT, SZ_4K);
+	WRITE_ONCE(sluice_link_ops, real_ops);
+	KUNIT_EXPECT_EQ(test, rig->link->state, SLUICE_LINK_S_UP);
+	mutex_unlock(&rig->link->setup);
+	KUNIT_EXPECT_EQ(test, sluice_test_accept(test, rig->listener)->sk->sk_err, 0);
+}
+
+static void stream_link_learns_late_of_bad_input(struct kunit *test)
+{
+	struct rig *rig = rig_create(test);
+
+	rig_open(test, rig, 1, SZ_4K);
+	mutex_lock(&rig->link->setup);
+	sluice_conn_fail(&rig->conn, -ECONNABORTED, NULL, 0);
+	KUNIT_EXPECT_EQ(test, rig->link->state, SLUICE_LINK_S_INTERRUPTED);
+	sluice_conn_blame_peer(&rig->conn, -EMSGSIZE);
+	KUNIT_EXPECT_EQ(test, rig->link->error, -EPROTO);
+	mutex_unlock(&rig->link->setup);
+}
+
+static void keep_rescanning(struct work_struct *work)
+{
+	unsigned long end = jiffies + HZ / 2;
+
+	while (time_before(jiffies, end)) {
+		sluice_service_rescan(sluice_host(&init_net));
+		usleep_range(50, 100);
+	}
+}
+
+/* Or one of several programs would find a new address missing. */
+static void link_scan_is_awaited_while_others_ask(struct kunit *test)
+{
+	struct sluice_host *host = sluice_host(&init_net);
+	struct work_struct other;
+	u32 before, early = 0;
+
+	INIT_WORK_ONSTACK(&other, keep_rescanning);
+	queue_work(system_unbound_wq, &other);
+	do {
+		before = READ_ONCE(host->scans);
+		sluice_service_rescan(host);
+		sluice_service_settle(host);
+		early += READ_ONCE(host->scans) == before;
+	} while (work_busy(&other));
+	flush_work(&other);
+	destroy_work_on_stack(&other);
+	KUNIT_EXPECT_EQ(test, early, 0);
+}
+
 static struct kunit_case cases[] = {
+	KUNIT_CASE(link_scan_is_awaited_while_others_ask),
 	KUNIT_CASE(stream_link_credits_before_completions),
 	KUNIT_CASE(stream_link_waits_for_credits),
+	KUNIT_CASE(stream_link_keeps_further_credits_for_trains),
+	KUNIT_CASE(stream_link_asks_before_peer_shows_its_depth),
 	KUNIT_CASE(stream_link_packs_only_when_busy),
 	KUNIT_CASE(stream_link_channels_take_turns),
+	KUNIT_CASE(stream_link_keeps_room_for_a_quiet_channel),
 	KUNIT_CASE(stream_link_refuses_and_forgets),
 	KUNIT_CASE(stream_link_reports_a_lost_ending),
 	KUNIT_CASE(stream_link_drops_a_peer_that_takes_nothing),
+	KUNIT_CASE(stream_link_old_silence_spares_a_new_channel),
+	KUNIT_CASE(stream_link_forgets_failures_when_unused),
+	KUNIT_CASE(stream_link_is_not_idle_during_an_open),
+	KUNIT_CASE(stream_link_learns_late_of_bad_input),
 	KUNIT_CASE(stream_link_window_grows_only_with_use),
+	KUNIT_CASE(speed_link_uses_sent_pages_again),
+	KUNIT_CASE(speed_window_rides_on_an_acknowledgment),
 	KUNIT_CASE_PARAM(stream_link_ends_on_bad_input, bad_input_gen_params),
 	{}
 };

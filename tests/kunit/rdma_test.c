@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Links through a real RDMA device, to this host's own address on it. */
+#include <linux/delay.h>
+
+#include "fabric/internal.h"
 #include "helpers.h"
-#include "link/link.h"
+#include "socket/internal.h"
 
 #define PORT	7778
 #define ENTRIES	32
@@ -87,7 +90,52 @@ static void stream_rdma_refuses_a_closed_port(struct kunit *test)
 			-ECONNREFUSED);
 }
 
+static struct sluice_lane *lane_of(struct socket *sock)
+{
+	struct sluice_lane *lane;
+
+	lock_sock(sock->sk);
+	lane = sluice_qp_of(sluice_sk_channel(sock->sk)->link->conn)->lane;
+	release_sock(sock->sk);
+	return lane;
+}
+
+/* The test stands for a receiver that is woken to poll, and gets no CPU. */
+static void speed_sleeper_that_never_polls_stalls_nobody(struct kunit *test)
+{
+	struct socket *listener = sluice_test_listen(test, PORT), *in;
+	struct socket *out = sluice_test_socket(test);
+	struct sluice_address_entry address;
+	struct sluice_lane *lane;
+	u8 sent, got;
+	int ret;
+
+	find_address(test, &address);
+	KUNIT_ASSERT_EQ(test, connect_to(out, &address, PORT), 0);
+	in = sluice_test_accept(test, listener);
+	lane = lane_of(in);
+
+	for (sent = 0; sent < 20; sent++) {
+		unsigned long end = jiffies + 2 * HZ;
+
+		xchg(&lane->sleeper, current);
+		/* A poll that is already due would find the byte, and nobody would be woken. */
+		while (test_bit(IRQ_POLL_F_SCHED, &lane->cq->iop.state) &&
+		       time_before(jiffies, end))
+			usleep_range(500, 1000);
+		KUNIT_EXPECT_EQ(test, sluice_test_send(out, &sent, 1, 0), 1);
+		do {
+			msleep(20);
+			ret = sluice_test_recv(in, &got, 1, MSG_DONTWAIT);
+		} while (ret == -EAGAIN && time_before(jiffies, end));
+		KUNIT_ASSERT_NULL(test, xchg(&lane->sleeper, NULL));
+		KUNIT_ASSERT_EQ(test, ret, 1);
+		KUNIT_ASSERT_EQ(test, got, sent);
+	}
+}
+
 static struct kunit_case cases[] = {
+	KUNIT_CASE(speed_sleeper_that_never_polls_stalls_nobody),
 	KUNIT_CASE(stream_rdma_carries_data),
 	KUNIT_CASE(stream_rdma_refuses_a_closed_port),
 	{}

@@ -24,6 +24,11 @@ static int rig_conn_send(struct sluice_conn *conn, const struct sluice_packet *p
 	struct rig *rig = container_of(conn, struct rig, conn);
 	bool bare = packet->len == sizeof(struct sluice_header);
 
+	/* Nobody would complete it. */
+	if (((struct sluice_header *)packet->head)->flags == SLUICE_HEADER_BYE) {
+		rig->told_bye = true;
+		return -EIO;
+	}
 	spin_lock(&rig->lock);
 	rig->most_pending = max(rig->most_pending, ++rig->posted - rig->completed);
 	WARN_ON(sluice_flow_arrive(&rig->flow, packet->head, bare));
@@ -84,6 +89,7 @@ static void *rig_stamp(struct rig *rig, bool bare)
 	spin_lock_bh(&rig->lock);
 	sluice_flow_stamp(&rig->flow, header, bare);
 	spin_unlock_bh(&rig->lock);
+	header->trailers = 0;
 	return header + 1;
 }
 
@@ -131,6 +137,18 @@ void rig_complete(struct rig *rig)
 	local_bh_enable();
 }
 
+/* Waits for the link's work. A flush returns early if the link is kicked meanwhile. */
+void rig_settle(struct rig *rig)
+{
+	struct delayed_work *work = &rig->link->work;
+	unsigned int busy;
+
+	do {
+		flush_delayed_work(work);
+		busy = work_busy(&work->work);
+	} while ((busy & WORK_BUSY_RUNNING) || (busy && !timer_pending(&work->timer)));
+}
+
 void rig_send_open(struct rig *rig, u32 channel, u16 port, u32 window)
 {
 	struct sluice_open open = { cpu_to_le16(1000), cpu_to_le16(port), SLUICE_OPEN_STREAM };
@@ -156,7 +174,7 @@ static void rig_destroy(void *context)
 	struct sluice_link *link = rig->link;
 
 	mutex_lock(&link->setup);
-	sluice_link_break(link, -ECONNABORTED, false);
+	sluice_link_break(link, -ECONNABORTED, false, NULL);
 	if (link->state == SLUICE_LINK_S_BROKEN)
 		sluice_link_clear(link);
 	mutex_unlock(&link->setup);
@@ -177,6 +195,7 @@ struct rig *rig_create(struct kunit *test)
 	spin_lock_init(&rig->lock);
 	rig->conn.kind = &rig_kind;
 	rig->conn.max_frags = SLUICE_PACKET_FRAGS;
+	rig->conn.may_take_trains = true;
 	rig->listener = sluice_test_listen(test, RIG_PORT);
 	rig->buf.page = alloc_pages(GFP_KERNEL | __GFP_COMP, get_order(SLUICE_BUFFER_SIZE));
 	KUNIT_ASSERT_NOT_NULL(test, rig->buf.page);

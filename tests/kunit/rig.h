@@ -23,6 +23,7 @@
  * @frames: the first frames in them, without their payloads
  * @nr_frames: how many
  * @bytes: of payload in all DATA frames
+ * @told_bye: the link has said that it ends
  */
 struct rig {
 	struct sluice_conn conn;
@@ -35,6 +36,7 @@ struct rig {
 	struct sluice_frame frames[RIG_LOG_SIZE];
 	u32 nr_frames;
 	u32 bytes;
+	bool told_bye;
 };
 
 struct rig *rig_create(struct kunit *test);
@@ -42,6 +44,7 @@ void rig_raw(struct rig *rig, const void *packet, u32 len);
 void rig_frame(struct rig *rig, const struct sluice_frame *frame);
 void rig_ack(struct rig *rig);
 void rig_complete(struct rig *rig);
+void rig_settle(struct rig *rig);
 void rig_send_open(struct rig *rig, u32 channel, u16 port, u32 window);
 struct socket *rig_open(struct kunit *test, struct rig *rig, u32 channel, u32 window);
 

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What becomes of all the channels of a link that breaks or falls silent. */
+#include "internal.h"
+
+const struct sluice_channel_ops *sluice_channel_ops __read_mostly;
+
+/* The link's next channel from *@index on, with a reference. */
+static struct sluice_channel *sluice_channel_next(struct sluice_link *link, unsigned long *index)
+{
+	struct sluice_channel *ch;
+
+	cond_resched();
+	rcu_read_lock();
+	ch = xa_find(&link->channels, index, U32_MAX, XA_PRESENT);
+	while (ch && !refcount_inc_not_zero(&ch->ref))
+		ch = xa_find_after(&link->channels, index, U32_MAX, XA_PRESENT);
+	rcu_read_unlock();
+	return ch;
+}
+
+/* Calls @visit for each channel of a link, under its lock. Returns whether any said yes. */
+static bool sluice_channels_visit(struct sluice_link *link,
+				  bool (*visit)(struct sluice_channel *ch, long arg), long arg)
+{
+	struct sluice_channel *ch;
+	unsigned long index = 0;
+	bool any = false;
+
+	while ((ch = sluice_channel_next(link, &index))) {
+		sluice_channel_lock(ch);
+		if (ch->state != SLUICE_CHANNEL_ENDED)
+			any |= visit(ch, arg);
+		sluice_channel_unlock(ch);
+		sluice_channel_put(ch);
+		if (index++ == U32_MAX)
+			break;
+	}
+	return any;
+}
+
+static bool sluice_channel_cut(struct sluice_channel *ch, long err)
+{
+	/* A receipt that cannot be sent is the peer's loss, and no error here. */
+	if (ch->msgs) {
+		ch->msgs->owes = false;
+		ch->msgs->delaying = false;
+	}
+	if (ch->state != SLUICE_CHANNEL_OPEN || !sluice_channel_try_finish(ch))
+		sluice_channel_abort(ch, err, false);
+	return false;
+}
+
+/* An OPEN can be repeated, since nothing has been sent after it. */
+static bool sluice_channel_cut_or_reopen(struct sluice_channel *ch, long err)
+{
+	if (ch->state != SLUICE_CHANNEL_OPENING)
+		return sluice_channel_cut(ch, err);
+	sluice_channel_send_open(ch);
+	return true;
+}
+
+static void sluice_channels_broken(struct sluice_link *link, int err, bool retry)
+{
+	sluice_channels_visit(link, retry ? sluice_channel_cut_or_reopen : sluice_channel_cut, err);
+}
+
+static bool sluice_channel_endure(struct sluice_channel *ch, long silence)
+{
+	if (ch->state == SLUICE_CHANNEL_RESETTING && silence >= sluice_channel_timeout(ch))
+		sluice_link_forsake_loans(ch->link, ch->id, -ETIMEDOUT);
+	/* One that is opening has its own deadline. */
+	if (ch->state != SLUICE_CHANNEL_OPEN)
+		return ch->state == SLUICE_CHANNEL_OPENING && ch->known;
+	if (min_t(unsigned long, silence, jiffies - ch->opened_at) < sluice_channel_timeout(ch))
+		return true;
+	sluice_channel_time_out(ch);
+	return false;
+}
+
+static bool sluice_channels_silent(struct sluice_link *link, unsigned long silence)
+{
+	return sluice_channels_visit(link, sluice_channel_endure, silence);
+}
+
+static const struct sluice_link_ops sluice_channel_link_ops = {
+	.fill = sluice_channel_fill,
+	.frame = sluice_channel_frame,
+	.broken = sluice_channels_broken,
+	.silent = sluice_channels_silent,
+};
+
+int sluice_channels_init(const struct sluice_channel_ops *ops)
+{
+	sluice_channel_ops = ops;
+	return sluice_links_init(&sluice_channel_link_ops);
+}
+
+void sluice_channels_exit(void)
+{
+	sluice_links_exit();
+	/* A channel's timer may still be on its way out. */
+	synchronize_rcu();
+}

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Counting a channel's messages, and taking them out. Copies are made without the lock. */
+#include "internal.h"
+
+/* A message has been queued, or counts as if it had. */
+void sluice_messages_wrote(struct sluice_channel *ch, const struct sluice_parcel *parcel,
+			   bool dropped)
+{
+	u32 size = sizeof(struct sluice_message_header) + parcel->len;
+	struct sluice_messages *msgs = ch->msgs;
+
+	msgs->written++;
+	if (dropped)
+		return;
+	sluice_channel_count(ch, SLUICE_COUNT_MESSAGES_SENT, 1);
+	msgs->lent |= parcel->rendezvous;
+	if (parcel->rendezvous || msgs->held + size >= parcel->hold_bytes) {
+		msgs->held = 0;
+		return;
+	}
+	if (!msgs->held)
+		msgs->held_until = jiffies + parcel->hold_time;
+	msgs->held += size;
+	sluice_messages_arm(ch);
+}
+
+static void sluice_channel_peek(struct sluice_channel *ch, u32 offset, void *to, u32 len)
+{
+	struct kvec vec = { to, len };
+	struct sluice_chunk *first = sluice_queue_first(&ch->rx);
+	struct iov_iter iter;
+
+	if (likely(offset + len <= READ_ONCE(first->end) - first->start)) {
+		memcpy(to, sluice_chunk_data(first) + first->start + offset, len);
+		return;
+	}
+	iov_iter_kvec(&iter, ITER_DEST, &vec, 1, len);
+	sluice_queue_copy_out(&ch->rx, offset, &iter, len);
+}
+
+/**
+ * sluice_channel_look() - copy out the first message, and leave it queued
+ * @ch: a channel that has a whole one
+ * @message: returns its tag and size
+ * @to: for the payload, unless that is remote
+ * @max: the most to copy there
+ *
+ * Return: zero or -EFAULT.
+ */
+int sluice_channel_look(struct sluice_channel *ch, struct sluice_message *message,
+			struct iov_iter *to, u32 max)
+{
+	struct sluice_wire_rendezvous rendezvous;
+	struct sluice_message_header header;
+
+	sluice_channel_peek(ch, 0, &header, sizeof(header));
+	message->tag = le64_to_cpu(header.tag);
+	message->stored = le32_to_cpu(header.len);
+	message->len = message->stored;
+	message->followers = 0;
+	message->remote = false;
+	if (!header.flags)
+		return max ? sluice_queue_copy_out(&ch->rx, sizeof(header), to,
+						   min(max, message->stored)) : 0;
+
+	sluice_channel_peek(ch, sizeof(header), &rendezvous, sizeof(rendezvous));
+	message->token = rendezvous.token;
+	message->len = min_t(u64, le64_to_cpu(rendezvous.len), S64_MAX);
+	message->remote = message->len;
+	return 0;
+}
+
+/* Starts at the first message. The bytes stay in place until the user takes one. */
+void sluice_channel_run(struct sluice_channel *ch, struct sluice_run *run)
+{
+	spin_lock_bh(&ch->lock);
+	run->left = sluice_queue_peek(&ch->rx, 0, &run->next);
+	spin_unlock_bh(&ch->lock);
+}
+
+/* Drops the message that sluice_channel_look() found, and its followers. */
+void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message *message)
+{
+	struct sluice_messages *msgs = ch->msgs;
+
+	sluice_channel_lock(ch);
+	sluice_queue_consume(&ch->rx, sizeof(struct sluice_message_header) + message->stored);
+	if (msgs->grant_number - (msgs->read + 1) <= message->followers)
+		WRITE_ONCE(msgs->granted, 0);
+	msgs->read += 1 + message->followers;
+	ch->events |= SLUICE_CH_TAKEN;
+
+	if (ch->state == SLUICE_CHANNEL_OPEN) {
+		/* The sender of a rendezvous waits for this. */
+		msgs->owes |= message->remote;
+		sluice_messages_delay_receipt(ch);
+		sluice_messages_check_wants(ch);
+		sluice_channel_schedule(ch);
+	} else {
+		sluice_channel_account(ch);
+		/* The end, and its error, come after the last message. */
+		if (!sluice_messages_readable(msgs))
+			ch->events |= SLUICE_CH_STATE | (ch->error ? SLUICE_CH_ERROR : 0);
+	}
+	sluice_channel_unlock(ch);
+}
+
+/* The first message cannot be fetched. Those behind it go too, or they would follow a gap. */
+void sluice_channel_spoil(struct sluice_channel *ch)
+{
+	sluice_channel_lock(ch);
+	sluice_channel_abort(ch, -ECONNRESET, true);
+	sluice_queue_purge(&ch->rx);
+	ch->msgs->spoiled = true;
+	ch->msgs->closed = false;
+	WRITE_ONCE(ch->msgs->granted, 0);
+	WRITE_ONCE(ch->eof, false);
+	ch->events |= SLUICE_CH_STATE | SLUICE_CH_ERROR;
+	sluice_channel_unlock(ch);
+}
+
+/* The bytes of a DATA frame have been queued, and @framer has seen them. */
+void sluice_messages_arrived(struct sluice_channel *ch, const struct sluice_framer *framer)
+{
+	struct sluice_messages *msgs = ch->msgs;
+	u32 whole = framer->count - msgs->framer.count;
+
+	msgs->framer = *framer;
+	if (whole) {
+		msgs->wants = false;
+		ch->events |= SLUICE_CH_DATA;
+		sluice_channel_count(ch, SLUICE_COUNT_MESSAGES_RECEIVED, whole);
+		sluice_messages_delay_receipt(ch);
+	}
+	sluice_messages_check_wants(ch);
+}
+
+/* The channel is aborted, so a message that is half there can only take up room. */
+void sluice_messages_drop_half(struct sluice_channel *ch)
+{
+	struct sluice_messages *msgs = ch->msgs;
+	struct sluice_framer *framer = &msgs->framer;
+
+	if (!ch->orphan)
+		sluice_queue_retract(&ch->rx, framer->need ? framer->size - framer->need :
+							     framer->have);
+	if (msgs->grant_number == framer->count + 1)
+		WRITE_ONCE(msgs->granted, 0);
+	framer->need = 0;
+	framer->have = 0;
+}
+
+void sluice_channel_tally(struct sluice_channel *ch, struct sluice_tally *tally)
+{
+	const struct sluice_messages *msgs = ch->msgs;
+
+	spin_lock_bh(&ch->lock);
+	*tally = (struct sluice_tally) {
+		.written = msgs->written,
+		.peer_instance = ch->connected ? msgs->peer_instance : 0,
+		.undelivered = (u32)msgs->written - msgs->delivered,
+		.unread = (u32)msgs->written - msgs->peer_read,
+		.error = ch->error,
+		.refusal = sluice_messages_refusal(ch),
+		.ended = ch->error || ch->state == SLUICE_CHANNEL_ENDED,
+		.closed = msgs->closed,
+		.deaf = msgs->deaf,
+		.readable = sluice_messages_readable(msgs),
+	};
+	tally->may_idle = ch->state == SLUICE_CHANNEL_OPEN && !msgs->peer_connected &&
+			  !ch->tx_shut && !tally->unread && !ch->rx.bytes &&
+			  !atomic_read(&ch->accesses);
+	spin_unlock_bh(&ch->lock);
+}
+
+/* Takes a channel from its connectionless socket, which has sent nothing, for an accept queue. */
+void sluice_channel_disown(struct sluice_channel *ch)
+{
+	sluice_channel_lock(ch);
+	ch->sk = NULL;
+	sluice_channel_account(ch);
+	ch->msgs->user = NULL;
+	ch->msgs->hidden = false;
+	sluice_messages_declare(ch);
+	sluice_channel_schedule(ch);
+	sluice_channel_unlock(ch);
+}

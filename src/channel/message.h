@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Channels that carry messages. Each message is a header and a payload in the
+ * channel's bytes, so queues, windows and packing are those of a stream.
+ */
+#ifndef SLUICE_CHANNEL_MESSAGE_H
+#define SLUICE_CHANNEL_MESSAGE_H
+
+#include "framer.h"
+#include "parcel.h"
+
+/* Offered past the end of a message, for the cost of its frames and the next header. */
+#define SLUICE_MESSAGE_MARGIN	SZ_2K
+
+/**
+ * struct sluice_messages - what such a channel has in addition, under its lock
+ * @user: for the socket's callbacks
+ * @instance: of our socket
+ * @peer_instance: of the peer's, once the channel has been open
+ * @framer: counts what has arrived
+ * @read: how many of those the user has taken
+ * @granted: the size of the unread message that has room beside the window, or zero
+ * @grant_number: what @read will be once that is taken
+ * @written: messages that the user has sent
+ * @delivered: how many of them the peer has said it has, modulo 2^32
+ * @peer_read: and has said its user has taken
+ * @held: bytes at the end of the send queue that wait for a batch
+ * @held_until: at the latest
+ * @receipt_at: when to send a receipt, if @delaying
+ * @hidden: its socket is connectionless
+ * @peer_connected: the peer's is not
+ * @deaf: the peer takes no more, and its counts are final
+ * @closed: the peer's CLOSE has come
+ * @lent: we have sent a rendezvous
+ * @spoiled: one of the peer's has failed, and nothing more can be read
+ * @wants: the user has been told of an announced message
+ * @delaying: the peer's counts are out of date
+ * @owes: a receipt is due now
+ * @asks: a receipt is wanted for all that has been written
+ * @awaited: the user waits for a receipt
+ * @yields: the peer wants the unused window back
+ * @recalls: the next receipt asks the same of it
+ */
+struct sluice_messages {
+	void *user;
+	u64 instance;
+	u64 peer_instance;
+	struct sluice_framer framer;
+	u32 read;
+	u32 granted;
+	u32 grant_number;
+	u64 written;
+	u32 delivered;
+	u32 peer_read;
+	u32 held;
+	unsigned long held_until;
+	unsigned long receipt_at;
+	bool hidden, peer_connected, deaf, closed, lent, spoiled;
+	bool wants, delaying, owes, asks, awaited, yields, recalls;
+};
+
+/**
+ * struct sluice_message - what is known of a message beside its payload
+ * @tag: the sender's
+ * @len: of the payload
+ * @stored: the bytes that follow its header in the queue
+ * @followers: messages that are taken with it, and are counted in @stored
+ * @remote: the payload has stayed at the sender
+ * @token: and this reads it
+ */
+struct sluice_message {
+	u64 tag;
+	u64 len;
+	u32 stored;
+	u32 followers;
+	bool remote;
+	struct sluice_wire_token token;
+};
+
+/**
+ * struct sluice_run - the messages that lie whole in a channel's first chunk
+ * @next: the header of the next one
+ * @left: bytes from there on
+ * @tag: of the one that sluice_run_step() has found
+ * @len: likewise
+ * @payload: likewise
+ */
+struct sluice_run {
+	const void *next;
+	u32 left;
+	u64 tag;
+	u32 len;
+	const void *payload;
+};
+
+/* Finds the next, unless it is a rendezvous. */
+static inline bool sluice_run_step(struct sluice_run *run)
+{
+	struct sluice_message_header header;
+
+	if (run->left < sizeof(header))
+		return false;
+	memcpy(&header, run->next, sizeof(header));
+	run->tag = le64_to_cpu(header.tag);
+	run->len = le32_to_cpu(header.len);
+	if (header.flags || run->len > run->left - sizeof(header))
+		return false;
+	run->payload = run->next + sizeof(header);
+	run->next = run->payload + run->len;
+	run->left -= sizeof(header) + run->len;
+	return true;
+}
+
+/* Makes @message, which has been looked at, take a follower of @len bytes with it. */
+static inline void sluice_message_extend(struct sluice_message *message, u32 len)
+{
+	message->stored += sizeof(struct sluice_message_header) + len;
+	message->followers++;
+}
+
+/**
+ * struct sluice_tally - a snapshot of a message channel
+ * @written: see struct sluice_messages
+ * @peer_instance: likewise; zero until the channel has been open
+ * @undelivered: messages that the peer may lack
+ * @unread: those that its user may not have taken
+ * @error: why it was aborted, or zero
+ * @refusal: why the peer will get no more than it has, or zero
+ * @ended: nothing more will arrive or leave
+ * @closed: the peer closed it, after all its messages
+ * @deaf: @undelivered and @unread are exact
+ * @readable: a whole message waits
+ * @may_idle: both sockets are connectionless, and nothing is under way
+ */
+struct sluice_tally {
+	u64 written;
+	u64 peer_instance;
+	u32 undelivered;
+	u32 unread;
+	int error;
+	int refusal;
+	bool ended, closed, deaf, readable, may_idle;
+};
+
+/* For the mirror callback, which has the lock. */
+static inline bool sluice_messages_readable(const struct sluice_messages *msgs)
+{
+	return msgs->read != msgs->framer.count && !msgs->spoiled;
+}
+
+static inline int sluice_messages_refusal(const struct sluice_channel *ch)
+{
+	return ch->msgs->deaf ? -EPIPE : ch->error;
+}
+
+/* message.c */
+int sluice_channel_look(struct sluice_channel *ch, struct sluice_message *message,
+			struct iov_iter *to, u32 max);
+void sluice_channel_run(struct sluice_channel *ch, struct sluice_run *run);
+void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message *message);
+void sluice_channel_spoil(struct sluice_channel *ch);
+void sluice_channel_tally(struct sluice_channel *ch, struct sluice_tally *tally);
+void sluice_channel_disown(struct sluice_channel *ch);
+
+/* For the user, who alone changes it. */
+static inline u64 sluice_channel_written(const struct sluice_channel *ch)
+{
+	return ch->msgs->written;
+}
+
+/* grant.c */
+u32 sluice_channel_announced(struct sluice_channel *ch);
+bool sluice_channel_grant(struct sluice_channel *ch, u32 size);
+u32 sluice_channel_lacks(struct sluice_channel *ch);
+u32 sluice_channel_committed(struct sluice_channel *ch);
+void sluice_channel_recall(struct sluice_channel *ch);
+
+static inline bool sluice_channel_has_grant(const struct sluice_channel *ch)
+{
+	return READ_ONCE(ch->msgs->granted);
+}
+
+/* receipt.c */
+u64 sluice_channel_ask(struct sluice_channel *ch);
+int sluice_channel_await_receipt(struct sluice_channel *ch, u64 written, bool read);
+
+#endif /* SLUICE_CHANNEL_MESSAGE_H */

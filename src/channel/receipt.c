@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Receipts: how many messages a channel has received, and its user has read.
+ *
+ * The link's acknowledgment does not say that, since frames for a socket that
+ * has just closed are acknowledged too. A receipt goes a little after the counts
+ * change, with data if there is any; in place of each WINDOW frame; and at once
+ * when the peer asks or an end is near.
+ */
+#include "internal.h"
+
+#define SLUICE_RECEIPT_DELAY	(HZ / 20)
+
+/* Sets the timer of an open channel for a batch and a receipt, whichever wait. */
+void sluice_messages_arm(struct sluice_channel *ch)
+{
+	struct sluice_messages *msgs = ch->msgs;
+
+	if (ch->state != SLUICE_CHANNEL_OPEN)
+		return;
+	if (msgs->held)
+		timer_reduce(&ch->timer, msgs->held_until);
+	if (msgs->delaying && !msgs->owes)
+		timer_reduce(&ch->timer, msgs->receipt_at);
+}
+
+void sluice_messages_tick(struct sluice_channel *ch)
+{
+	struct sluice_messages *msgs = ch->msgs;
+
+	if (msgs->held && time_after_eq(jiffies, msgs->held_until))
+		msgs->held = 0;
+	if (msgs->delaying && time_after_eq(jiffies, msgs->receipt_at))
+		msgs->owes = true;
+	sluice_messages_arm(ch);
+}
+
+void sluice_messages_delay_receipt(struct sluice_channel *ch)
+{
+	struct sluice_messages *msgs = ch->msgs;
+
+	if (msgs->delaying)
+		return;
+	msgs->delaying = true;
+	msgs->receipt_at = jiffies + SLUICE_RECEIPT_DELAY;
+	sluice_messages_arm(ch);
+}
+
+/* The channel has a turn. A receipt that would soon need a packet of its own takes this. */
+void sluice_messages_hasten_receipt(struct sluice_messages *msgs)
+{
+	if (msgs->delaying && time_after_eq(jiffies + SLUICE_RECEIPT_DELAY / 2, msgs->receipt_at))
+		msgs->owes = true;
+}
+
+/* A connectionless peer would idle the channel, which a connected socket takes for its end. */
+void sluice_messages_declare(struct sluice_channel *ch)
+{
+	ch->msgs->owes |= !ch->msgs->hidden && !ch->msgs->peer_connected;
+}
+
+/* Whether FIN both ways may end the channel. After a last receipt, the end is a CLOSE. */
+bool sluice_messages_may_end(const struct sluice_channel *ch)
+{
+	const struct sluice_messages *msgs = ch->msgs;
+
+	if (msgs->owes || msgs->delivered != (u32)msgs->written || msgs->deaf || ch->orphan)
+		return false;
+	/* A rendezvous needs the channel until it has been read. */
+	if (msgs->lent && msgs->peer_read != (u32)msgs->written)
+		return false;
+	return !msgs->framer.rendezvous || (!sluice_messages_readable(msgs) && !msgs->delaying);
+}
+
+/* Fills in a receipt that is about to be sent. Returns its frame's flags. */
+u8 sluice_messages_make_receipt(struct sluice_channel *ch, struct sluice_receipt *receipt)
+{
+	struct sluice_messages *msgs = ch->msgs;
+	u8 flags = msgs->recalls ? SLUICE_RECEIPT_RECALL : 0;
+
+	if (msgs->asks && !ch->tx.bytes) {
+		flags |= SLUICE_RECEIPT_ASK;
+		msgs->asks = false;
+	}
+	/* After an abortive close, what was read may not have been acted on. */
+	if (ch->orphan && ch->error != -ECONNRESET)
+		flags |= SLUICE_RECEIPT_FINAL;
+	if (!msgs->hidden)
+		flags |= SLUICE_RECEIPT_CONNECTED;
+	if (msgs->yields)
+		sluice_window_yield(&ch->window);
+
+	receipt->received = cpu_to_le32(msgs->framer.count);
+	receipt->read = cpu_to_le32(msgs->read);
+	receipt->spent = cpu_to_le32(ch->window.sent);
+	msgs->recalls = false;
+	msgs->yields = false;
+	msgs->delaying = false;
+	msgs->owes = false;
+	return flags;
+}
+
+static bool sluice_messages_note_counts(struct sluice_messages *msgs, u32 received, u32 read)
+{
+	if (received - msgs->delivered > (u32)msgs->written - msgs->delivered ||
+	    read - msgs->peer_read > received - msgs->peer_read)
+		return false;
+	if (msgs->deaf && (received != msgs->delivered || read != msgs->peer_read))
+		return false;
+	msgs->delivered = received;
+	msgs->peer_read = read;
+	return true;
+}
+
+enum sluice_fault sluice_messages_on_receipt(struct sluice_channel *ch,
+					     const struct sluice_frame *frame)
+{
+	const struct sluice_receipt *receipt = frame->payload;
+	struct sluice_messages *msgs = ch->msgs;
+	u32 spent = le32_to_cpu(receipt->spent);
+	bool yielded = spent != ch->window.received;
+
+	if (!sluice_messages_note_counts(msgs, le32_to_cpu(receipt->received),
+					 le32_to_cpu(receipt->read)))
+		return SLUICE_FAULT_RECEIPT;
+	if (yielded && !sluice_window_take_back(&ch->window, spent))
+		return SLUICE_FAULT_WINDOW;
+	if (yielded)
+		ch->events |= SLUICE_CH_WINDOW;
+	if (msgs->awaited) {
+		msgs->awaited = false;
+		ch->events |= SLUICE_CH_RECEIPT;
+	}
+	if ((frame->flags & SLUICE_RECEIPT_FINAL) && !msgs->deaf) {
+		msgs->deaf = true;
+		sluice_channel_drop_unsent(ch, -EPIPE);
+		ch->events |= SLUICE_CH_STATE;
+	}
+
+	msgs->peer_connected |= frame->flags & SLUICE_RECEIPT_CONNECTED;
+	msgs->yields |= frame->flags & SLUICE_RECEIPT_RECALL;
+	msgs->owes |= frame->flags & (SLUICE_RECEIPT_ASK | SLUICE_RECEIPT_RECALL);
+	sluice_messages_check_wants(ch);
+	return SLUICE_OK;
+}
+
+/* Sends what is held, and hastens its receipt. Returns how many messages have been written. */
+u64 sluice_channel_ask(struct sluice_channel *ch)
+{
+	struct sluice_messages *msgs = ch->msgs;
+	u64 written;
+
+	sluice_channel_lock(ch);
+	written = msgs->written;
+	if ((u32)written != msgs->delivered) {
+		msgs->held = 0;
+		msgs->asks = true;
+		sluice_channel_schedule(ch);
+	}
+	sluice_channel_unlock(ch);
+	return written;
+}
+
+/**
+ * sluice_channel_await_receipt() - learn whether the peer's socket has the messages
+ * @ch: a channel, which may have been closed
+ * @written: those up to this number
+ * @read: ask instead whether its program has taken them
+ *
+ * Return: zero if it has, the errno if it may never have, or else -EAGAIN, and
+ * then SLUICE_CH_RECEIPT or SLUICE_CH_STATE will come.
+ */
+int sluice_channel_await_receipt(struct sluice_channel *ch, u64 written, bool read)
+{
+	struct sluice_messages *msgs = ch->msgs;
+	int err = 0;
+
+	spin_lock_bh(&ch->lock);
+	if (msgs->written - written <
+	    (u32)msgs->written - (read ? msgs->peer_read : msgs->delivered))
+		err = sluice_messages_refusal(ch) ?: -EAGAIN;
+	msgs->awaited |= err == -EAGAIN;
+	spin_unlock_bh(&ch->lock);
+	return err;
+}

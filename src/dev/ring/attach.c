@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The life of an attachment. It does not keep the socket open: closing that ends it. */
+#include <linux/file.h>
+
+#include "dual/dual.h"
+#include "internal.h"
+
+#define SLUICE_WATCH_ALL	(2 * SLUICE_WATCH_EVENTS - 1)
+
+static struct sluice_attachment *sluice_att_of(struct sluice_tap *tap)
+{
+	return container_of(tap, struct sluice_attachment, tap);
+}
+
+void sluice_att_put(struct sluice_attachment *att)
+{
+	if (!refcount_dec_and_test(&att->ref))
+		return;
+	/* The socket last, since it holds the module. */
+	sluice_ring_put(att->ring);
+	sock_put(att->tap.sk);
+	kfree_rcu(att, rcu);
+}
+
+/* Has the tasklet serve it. */
+void sluice_att_schedule(struct sluice_attachment *att)
+{
+	lockdep_assert_held(&att->ring->lock);
+	if (att->gone)
+		return;
+	if (list_empty(&att->pending))
+		list_add_tail(&att->pending, &att->ring->pending);
+	tasklet_schedule(&att->ring->tasklet);
+}
+
+/* Has the work item serve it. */
+void sluice_att_schedule_slow(struct sluice_attachment *att)
+{
+	lockdep_assert_held(&att->ring->lock);
+	if (att->gone || !list_empty(&att->slow))
+		return;
+	list_add_tail(&att->slow, &att->ring->slow);
+	queue_work(sluice_ring_wq, &att->ring->work);
+}
+
+static void sluice_att_alert(struct sluice_tap *tap)
+{
+	struct sluice_attachment *att = sluice_att_of(tap);
+
+	spin_lock_bh(&att->ring->lock);
+	/* The work item may be the one that found the socket locked. */
+	if (list_empty(&att->starts) && list_empty(&att->notices))
+		sluice_att_schedule(att);
+	else
+		sluice_att_schedule_slow(att);
+	spin_unlock_bh(&att->ring->lock);
+}
+
+static bool sluice_att_take(struct sluice_tap *tap, u64 peer, const struct sluice_run *run,
+			    u32 poller)
+{
+	return sluice_receive_arrival(sluice_att_of(tap), peer, run, poller);
+}
+
+/* The socket is locked. */
+static void sluice_att_end(struct sluice_tap *tap)
+{
+	struct sluice_attachment *att = sluice_att_of(tap);
+	struct sluice_ring *ring = att->ring;
+
+	sluice_tap_detach(tap);
+	spin_lock_bh(&ring->lock);
+	att->gone = true;
+	list_del_init(&att->pending);
+	list_del_init(&att->slow);
+	list_del_init(&att->holding);
+	spin_unlock_bh(&ring->lock);
+	sluice_ring_stop_starving(att);
+	sluice_jobs_cancel(att, 0, 0);
+	sluice_remote_abandon(att);
+	sluice_att_revoke_all(att);
+
+	xa_erase(&ring->attachments, att->id);
+	sluice_att_put(att);
+}
+
+static const struct sluice_tap_ops sluice_att_tap_ops = {
+	.alert = sluice_att_alert,
+	.take = sluice_att_take,
+	.closed = sluice_att_end,
+};
+
+static struct sluice_attachment *sluice_att_alloc(struct sluice_ring *ring, struct sock *sk,
+						  const struct sluice_attach_args *args)
+{
+	struct sluice_attachment *att = kzalloc(sizeof(*att), GFP_KERNEL_ACCOUNT);
+
+	if (!att)
+		return NULL;
+	att->tap.ops = &sluice_att_tap_ops;
+	att->tap.sk = sk;
+	att->tap.takes_events = args->watch & SLUICE_WATCH_EVENTS;
+	sock_hold(sk);
+	refcount_set(&att->ref, 1);
+	att->ring = ring;
+	refcount_inc(&ring->ref);
+	att->watch = args->watch;
+	att->cookie = args->cookie;
+	INIT_LIST_HEAD(&att->submitted);
+	INIT_LIST_HEAD(&att->pending);
+	INIT_LIST_HEAD(&att->slow);
+	INIT_LIST_HEAD(&att->starving);
+	INIT_LIST_HEAD(&att->holding);
+	INIT_LIST_HEAD(&att->waiting);
+	INIT_LIST_HEAD(&att->starts);
+	INIT_LIST_HEAD(&att->writes);
+	INIT_LIST_HEAD(&att->notices);
+	INIT_LIST_HEAD(&att->fetched);
+	INIT_LIST_HEAD(&att->receives);
+	INIT_LIST_HEAD(&att->flushes);
+	INIT_LIST_HEAD(&att->opening);
+	INIT_LIST_HEAD(&att->grants);
+	return att;
+}
+
+/* The socket is locked, so nobody serves or ends the attachment before it is whole. */
+static int sluice_att_start(struct sluice_attachment *att)
+{
+	struct sluice_ring *ring = att->ring;
+	int err;
+
+	if (sluice_tap_is_taken(att->tap.sk))
+		return -EBUSY;
+	err = xa_alloc_cyclic(&ring->attachments, &att->id, att, xa_limit_31b,
+			      &ring->next_attachment, GFP_KERNEL);
+	if (err < 0)
+		return err;
+	sluice_tap_attach(&att->tap);
+	sluice_att_serve(att, true);
+	return att->id;
+}
+
+/* Returns the attachment's id. */
+int sluice_ring_attach(struct sluice_ring *ring, const struct sluice_attach_args *args)
+{
+	struct sluice_attachment *att;
+	struct socket *sock;
+	int ret;
+
+	if (args->watch & ~SLUICE_WATCH_ALL)
+		return -EINVAL;
+	sock = sockfd_lookup(args->fd, &ret);
+	if (!sock)
+		return ret;
+	ret = -EPROTONOSUPPORT;
+	if (!sluice_dual_claim(sock))
+		goto put_socket;
+	ret = -ENOMEM;
+	att = sluice_att_alloc(ring, sock->sk, args);
+	if (!att)
+		goto put_socket;
+
+	lock_sock(sock->sk);
+	ret = sluice_att_start(att);
+	release_sock(sock->sk);
+	if (ret < 0)
+		sluice_att_put(att);
+put_socket:
+	sockfd_put(sock);
+	return ret;
+}
+
+/* Returns it with a reference, or NULL. It may have gone. */
+struct sluice_attachment *sluice_att_find(struct sluice_ring *ring, u32 id)
+{
+	struct sluice_attachment *att;
+
+	rcu_read_lock();
+	att = xa_load(&ring->attachments, id);
+	if (att && !refcount_inc_not_zero(&att->ref))
+		att = NULL;
+	rcu_read_unlock();
+	return att;
+}
+
+int sluice_ring_detach(struct sluice_ring *ring, u32 id)
+{
+	struct sluice_attachment *att = sluice_att_find(ring, id);
+	int err = -ENOENT;
+
+	if (!att)
+		return err;
+	lock_sock(att->tap.sk);
+	if (!att->gone) {
+		sluice_att_end(&att->tap);
+		err = 0;
+	}
+	release_sock(att->tap.sk);
+	sluice_att_put(att);
+	return err;
+}

@@ -1,0 +1,324 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The completion queue and the fill queue: using them, running out, and waiting.
+ *
+ *	kernel				program
+ *	write entry, release cq_tail	acquire cq_tail, read entry
+ *	acquire cq_head			release cq_head
+ *	acquire fill_tail, read entry	write entry, release fill_tail
+ *
+ * Nothing tells the kernel when the program moves a position. So when it finds one
+ * in its way, it sets STALLED, issues a full barrier and looks again. The program
+ * has the same barrier between moving a position and reading the flag, and one of
+ * the two sees the other's store.
+ */
+#include <linux/sched/signal.h>
+
+#include "internal.h"
+#include "trace.h"
+
+static void sluice_ring_wake(struct sluice_ring *ring)
+{
+	/* A sleeper looks under the ring's lock, after it has joined the queue. */
+	if (waitqueue_active(&ring->wait))
+		wake_up_interruptible_poll(&ring->wait, EPOLLIN | EPOLLRDNORM);
+}
+
+/* Returns whether @can is true. If not, the program will call when that may have changed. */
+static bool sluice_ring_can(struct sluice_ring *ring, bool (*can)(struct sluice_ring *, u32),
+			    u32 arg)
+{
+	lockdep_assert_held(&ring->lock);
+	if (can(ring, arg))
+		return true;
+	if (ring->stalled)
+		return false;
+
+	WRITE_ONCE(ring->state->flags, SLUICE_RING_STALLED);
+	/* See above. */
+	smp_mb();
+	if (can(ring, arg)) {
+		WRITE_ONCE(ring->state->flags, 0);
+		return true;
+	}
+	ring->stalled = true;
+	sluice_count(sluice_host(ring->net), SLUICE_COUNT_RING_STALLS, 1);
+	sluice_ring_wake(ring);
+	return false;
+}
+
+/* Completions that the program has not taken, by its own word. */
+static u32 sluice_cq_used(struct sluice_ring *ring)
+{
+	lockdep_assert_held(&ring->lock);
+	/* It has read the entries before we write them again. */
+	return ring->cq_tail - smp_load_acquire(&ring->state->cq_head);
+}
+
+static bool sluice_cq_has_room(struct sluice_ring *ring, u32 unused)
+{
+	return sluice_cq_used(ring) < ring->layout.cq_entries - ring->cq_promised;
+}
+
+bool sluice_ring_has_room(struct sluice_ring *ring)
+{
+	return sluice_ring_can(ring, sluice_cq_has_room, 0);
+}
+
+/* There is room, or was until the program moved its head back. */
+void sluice_ring_write(struct sluice_ring *ring, const struct sluice_cqe *cqe)
+{
+	lockdep_assert_held(&ring->lock);
+	trace_sluice_ring_completion(cqe);
+	ring->cqes[ring->cq_tail & (ring->layout.cq_entries - 1)] = *cqe;
+	/* Publishes the entry, and the data that it names. */
+	smp_store_release(&ring->state->cq_tail, ++ring->cq_tail);
+	sluice_ring_wake(ring);
+}
+
+/*
+ * Sets room aside for sluice_ring_post() or _retract(). If there is none, @att is
+ * served again when there is.
+ */
+bool sluice_ring_promise(struct sluice_attachment *att)
+{
+	struct sluice_ring *ring = att->ring;
+	bool room;
+
+	spin_lock_bh(&ring->lock);
+	sluice_jobs_flush(ring);
+	room = list_empty(&ring->finished) && sluice_ring_has_room(ring);
+	if (room)
+		ring->cq_promised++;
+	else
+		sluice_att_schedule(att);
+	spin_unlock_bh(&ring->lock);
+	return room;
+}
+
+void sluice_ring_retract(struct sluice_ring *ring)
+{
+	spin_lock_bh(&ring->lock);
+	ring->cq_promised--;
+	/* Others may have found no room because of it. */
+	sluice_jobs_flush(ring);
+	if (!list_empty(&ring->pending))
+		tasklet_schedule(&ring->tasklet);
+	spin_unlock_bh(&ring->lock);
+}
+
+/* Returns the tail after it. */
+u32 sluice_ring_post(struct sluice_ring *ring, const struct sluice_cqe *cqe)
+{
+	u32 tail;
+
+	spin_lock_bh(&ring->lock);
+	ring->cq_promised--;
+	sluice_ring_write(ring, cqe);
+	tail = ring->cq_tail;
+	spin_unlock_bh(&ring->lock);
+	return tail;
+}
+
+static bool sluice_cq_is_taken(struct sluice_ring *ring, u32 end)
+{
+	return sluice_cq_used(ring) <= ring->cq_tail - end;
+}
+
+/* Whether the program has taken the completions before @end. If not, @att is served when it has. */
+bool sluice_ring_is_taken(struct sluice_attachment *att, u32 end)
+{
+	struct sluice_ring *ring = att->ring;
+	bool taken;
+
+	spin_lock_bh(&ring->lock);
+	taken = sluice_ring_can(ring, sluice_cq_is_taken, end);
+	if (!taken)
+		list_move_tail(&att->holding, &ring->holding);
+	spin_unlock_bh(&ring->lock);
+	return taken;
+}
+
+static u32 sluice_fill_count(struct sluice_ring *ring)
+{
+	/* The program is done with the buffers, and has written their numbers. */
+	return smp_load_acquire(&ring->state->fill_tail) - ring->fill_head;
+}
+
+static bool sluice_fill_has_buffer(struct sluice_ring *ring, u32 unused)
+{
+	return sluice_fill_count(ring) - 1 < ring->layout.fill_entries;
+}
+
+static struct sluice_attachment *sluice_ring_hungriest(struct sluice_ring *ring)
+{
+	return list_first_entry_or_null(&ring->starving, struct sluice_attachment, starving);
+}
+
+static void sluice_ring_feed(struct sluice_ring *ring)
+{
+	if (sluice_ring_hungriest(ring) && sluice_ring_can(ring, sluice_fill_has_buffer, 0))
+		sluice_att_schedule(sluice_ring_hungriest(ring));
+}
+
+static bool sluice_ring_is_turn_of(struct sluice_attachment *att)
+{
+	struct sluice_ring *ring = att->ring;
+
+	if (list_empty(&att->starving))
+		list_add_tail(&att->starving, &ring->starving);
+	return sluice_ring_hungriest(ring) == att &&
+	       sluice_ring_can(ring, sluice_fill_has_buffer, 0);
+}
+
+/* Whether it would get a buffer. Either way it has a place in the line for them. */
+bool sluice_ring_may_draw(struct sluice_attachment *att)
+{
+	bool may;
+
+	spin_lock_bh(&att->ring->lock);
+	may = sluice_ring_is_turn_of(att);
+	spin_unlock_bh(&att->ring->lock);
+	return may;
+}
+
+static u32 sluice_fill_first(struct sluice_ring *ring)
+{
+	return READ_ONCE(ring->fill[ring->fill_head & (ring->layout.fill_entries - 1)]);
+}
+
+static void sluice_fill_advance(struct sluice_ring *ring)
+{
+	/* The entry has been read, and may be written again. */
+	smp_store_release(&ring->state->fill_head, ++ring->fill_head);
+}
+
+/* Takes a buffer. Returns its number, -EINVAL, or -EAGAIN, and then @att is served in its turn. */
+int sluice_ring_draw(struct sluice_attachment *att)
+{
+	struct sluice_ring *ring = att->ring;
+	int ret = -EAGAIN;
+	u32 buffer;
+
+	spin_lock_bh(&ring->lock);
+	if (sluice_ring_is_turn_of(att)) {
+		buffer = sluice_fill_first(ring);
+		sluice_fill_advance(ring);
+		ret = buffer < ring->layout.recv_buffers ? buffer : -EINVAL;
+		list_del_init(&att->starving);
+		sluice_ring_feed(ring);
+	}
+	spin_unlock_bh(&ring->lock);
+	att->hungry = ret == -EAGAIN;
+	return ret;
+}
+
+/* Takes a buffer if nobody waits and its completion can be written at once, or gives -EAGAIN. */
+int sluice_ring_draw_spare(struct sluice_ring *ring)
+{
+	u32 buffer;
+
+	lockdep_assert_held(&ring->lock);
+	if (!list_empty(&ring->finished) || !list_empty(&ring->starving) ||
+	    !sluice_cq_has_room(ring, 0) || !sluice_fill_has_buffer(ring, 0))
+		return -EAGAIN;
+	buffer = sluice_fill_first(ring);
+	if (buffer >= ring->layout.recv_buffers)
+		return -EAGAIN;
+	sluice_fill_advance(ring);
+	return buffer;
+}
+
+/* It needs no buffer after all. */
+void sluice_ring_stop_starving(struct sluice_attachment *att)
+{
+	struct sluice_ring *ring = att->ring;
+
+	/* Only whoever serves it puts it on the list. */
+	if (list_empty(&att->starving))
+		return;
+	spin_lock_bh(&ring->lock);
+	list_del_init(&att->starving);
+	sluice_ring_feed(ring);
+	spin_unlock_bh(&ring->lock);
+}
+
+/* Checks the program's positions, and goes on with what was stalled. */
+int sluice_ring_resume(struct sluice_ring *ring)
+{
+	struct sluice_attachment *att, *next;
+	bool sound;
+
+	spin_lock_bh(&ring->lock);
+	sound = sluice_cq_used(ring) <= ring->layout.cq_entries &&
+		sluice_fill_count(ring) <= ring->layout.fill_entries;
+	if (ring->stalled) {
+		ring->stalled = false;
+		WRITE_ONCE(ring->state->flags, 0);
+		sluice_jobs_flush(ring);
+		sluice_ring_feed(ring);
+		list_for_each_entry_safe(att, next, &ring->holding, holding) {
+			list_del_init(&att->holding);
+			sluice_att_schedule_slow(att);
+		}
+		if (!list_empty(&ring->pending))
+			tasklet_schedule(&ring->tasklet);
+	}
+	spin_unlock_bh(&ring->lock);
+	return sound ? 0 : -EINVAL;
+}
+
+/* A stalled ring may not get further until the program takes what there is. */
+bool sluice_ring_has_enough(struct sluice_ring *ring, u32 wanted)
+{
+	bool enough;
+
+	spin_lock_bh(&ring->lock);
+	enough = sluice_cq_used(ring) >= (ring->stalled ? 1 : wanted);
+	spin_unlock_bh(&ring->lock);
+	return enough;
+}
+
+static int sluice_ring_wait_timed(struct sluice_ring *ring, const struct sluice_enter_args *args)
+{
+	u64 usecs = min_t(u64, args->timeout_usecs, KTIME_MAX / NSEC_PER_USEC / 2);
+	ktime_t start = ktime_get(), left = KTIME_MAX;
+	s64 spin = min_t(u64, args->spin_usecs, usecs);
+
+	while (!sluice_ring_has_enough(ring, args->wait_for) &&
+	       ktime_us_delta(ktime_get(), start) < spin && !signal_pending(current))
+		sluice_busy_poll(sluice_host(ring->net), READ_ONCE(ring->poller));
+	if (sluice_ring_has_enough(ring, args->wait_for))
+		return 0;
+	if (args->timeout_usecs != SLUICE_WAIT_FOREVER)
+		left = ktime_sub(ktime_add_us(start, usecs), ktime_get());
+	if (left <= 0)
+		return -ETIME;
+	return wait_event_interruptible_hrtimeout(ring->wait,
+						  sluice_ring_has_enough(ring, args->wait_for),
+						  left);
+}
+
+static int sluice_ring_sleep(struct sluice_ring *ring, u32 wanted)
+{
+	DEFINE_WAIT_FUNC(wait, woken_wake_function);
+	bool enough;
+
+	add_wait_queue(&ring->wait, &wait);
+	while (!(enough = sluice_ring_has_enough(ring, wanted)) && !signal_pending(current))
+		sluice_fabric_wait(READ_ONCE(ring->poller), &wait, MAX_SCHEDULE_TIMEOUT);
+	remove_wait_queue(&ring->wait, &wait);
+	return enough ? 0 : -EINTR;
+}
+
+int sluice_ring_wait(struct sluice_ring *ring, const struct sluice_enter_args *args)
+{
+	int err;
+
+	if (args->spin_usecs || args->timeout_usecs != SLUICE_WAIT_FOREVER)
+		err = sluice_ring_wait_timed(ring, args);
+	else
+		err = sluice_ring_sleep(ring, args->wait_for);
+	/* A restart would begin the timeout again. */
+	return err == -ERESTARTSYS ? -EINTR : err;
+}

@@ -1,0 +1,299 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Giving what a socket has received to the jobs that wait for it. */
+#include "internal.h"
+
+/* Copies that one service makes, before other sockets get their turns. */
+#define SLUICE_RECEIVE_BUDGET	16
+
+/* Ends a receive that gets no more; @ending is SLUICE_TAP_END or an errno. */
+void sluice_receive_end(struct sluice_job *job, int ending)
+{
+	if (job->flags & SLUICE_SQE_POOL) {
+		job->att->rematch = true;
+		job->cqe.region = 0;
+		job->cqe.offset = 0;
+	}
+	if (!job->got && ending == SLUICE_TAP_END)
+		job->cqe.flags = SLUICE_CQE_END;
+	sluice_job_cut(job, job->got ? (s64)job->got : min(ending, 0));
+}
+
+static int sluice_receive_check(struct sluice_attachment *att, const struct sluice_job *job)
+{
+	if (!sluice_att_has_messages(att))
+		return job->len && !job->cqe.peer && !job->cqe.tag && !job->mask ? 0 : -EINVAL;
+	if (job->flags & SLUICE_SQE_WAITALL)
+		return -EINVAL;
+	return job->cqe.peer ? sluice_tap_peer_ending(att->tap.sk, job->cqe.peer) : 0;
+}
+
+void sluice_receive_start(struct sluice_attachment *att, struct sluice_job *job)
+{
+	int err = sluice_receive_check(att, job);
+
+	if (err) {
+		sluice_receive_end(job, err);
+		return;
+	}
+	list_add_tail(&job->node, &att->receives);
+	if (sluice_att_has_messages(att))
+		sluice_tap_rewind(att->tap.sk, job->cqe.peer);
+}
+
+/*
+ * Gets a job ready to take data: finds it a buffer, and room for a completion that
+ * is not its last. Returns zero; -EAGAIN if it must wait; or -EINVAL if it has failed.
+ */
+static int sluice_receive_prepare(struct sluice_attachment *att, struct sluice_job *job)
+{
+	bool multishot = job->flags & SLUICE_SQE_MULTISHOT;
+	int buffer;
+
+	if (!(job->flags & SLUICE_SQE_POOL))
+		return 0;
+	if (multishot && !sluice_ring_promise(att)) {
+		/* It keeps its turn for a buffer. */
+		att->hungry = !list_empty(&att->starving);
+		return -EAGAIN;
+	}
+	buffer = sluice_ring_draw(att);
+	if (buffer >= 0) {
+		job->pieces[0].offset = buffer * job->len;
+		return 0;
+	}
+	if (multishot)
+		sluice_ring_retract(att->ring);
+	if (buffer != -EAGAIN)
+		sluice_receive_end(job, buffer);
+	return buffer;
+}
+
+/* Hands the program the pool's buffer, if the job has drawn one. */
+void sluice_receive_name_buffer(const struct sluice_job *job, struct sluice_cqe *cqe)
+{
+	if (!(job->flags & SLUICE_SQE_POOL))
+		return;
+	cqe->flags = SLUICE_CQE_BUFFER;
+	cqe->offset = job->pieces[0].offset;
+	cqe->buffer = (u32)cqe->offset / (u32)job->len;
+}
+
+static void sluice_receive_complete(struct sluice_job *job, u64 len, u64 peer, u64 tag)
+{
+	bool multishot = job->flags & SLUICE_SQE_MULTISHOT;
+	struct sluice_cqe copy = job->cqe, *cqe = multishot ? &copy : &job->cqe;
+
+	cqe->peer = peer;
+	cqe->tag = tag;
+	sluice_receive_name_buffer(job, cqe);
+	job->att->rematch |= !multishot && (job->flags & SLUICE_SQE_POOL);
+	if (!multishot) {
+		sluice_job_finish(job, len);
+		return;
+	}
+	cqe->flags |= SLUICE_CQE_MORE;
+	cqe->result = len;
+	sluice_ring_post(job->ring, cqe);
+}
+
+/* Each of these two returns false when it can do no more for now. */
+static bool sluice_receive_bytes(struct sluice_attachment *att)
+{
+	struct sluice_job *job = list_first_entry_or_null(&att->receives, struct sluice_job, node);
+	struct sock *sk = att->tap.sk;
+	struct iov_iter iter;
+	u64 got;
+	u32 len;
+	int err;
+
+	if (!job)
+		return false;
+	if (sluice_tap_unread(sk)) {
+		err = sluice_receive_prepare(att, job);
+		if (err)
+			return err != -EAGAIN;
+		len = min_t(u64, job->len - job->got, SLUICE_ATOMIC_COPY_MAX);
+		sluice_piece_iter(&iter, ITER_DEST, job->pieces, job->got, len);
+		job->got += sluice_tap_read(sk, &iter);
+	}
+
+	/* A pool's buffer is never held, so that a cancel has none to hand over. */
+	if (!job->got || (job->got < job->len && !(job->flags & SLUICE_SQE_POOL) &&
+			  ((job->flags & SLUICE_SQE_WAITALL) || sluice_tap_unread(sk))))
+		return sluice_tap_unread(sk);
+	got = job->got;
+	job->got = 0;
+	sluice_receive_complete(job, got, 0, 0);
+	return true;
+}
+
+/* Finds the earliest receive for a message, or NULL. Returns false if that is left for later. */
+static bool sluice_receive_match(struct sluice_attachment *att, const struct sluice_head *head,
+				 bool may_sleep, struct sluice_job **match)
+{
+	unsigned int steps = 0;
+	struct sluice_job *job;
+
+	*match = NULL;
+	list_for_each_entry(job, &att->receives, node) {
+		if (!sluice_att_may_walk(att, may_sleep, &steps))
+			return false;
+		if (sluice_job_is_fetching(job) && !(job->flags & SLUICE_SQE_MULTISHOT))
+			continue;
+		if (sluice_receive_fits(job, head->peer, head->message.tag, head->message.len)) {
+			*match = job;
+			break;
+		}
+	}
+	if (!*match || may_sleep ||
+	    (head->message.len <= SLUICE_ATOMIC_COPY_MAX && !head->message.remote))
+		return true;
+	sluice_att_defer(att, true);
+	return false;
+}
+
+static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep)
+{
+	struct sock *sk = att->tap.sk;
+	struct sluice_head head;
+	struct sluice_job *job;
+	struct iov_iter iter;
+	bool copy;
+	int err;
+
+	if (!sluice_tap_peek(sk, &head))
+		return false;
+	if (sluice_receive_run(att, &head))
+		return true;
+	if (!sluice_receive_match(att, &head, may_sleep, &job)) {
+		att->hungry = !list_empty(&att->starving);
+		return false;
+	}
+	if (!job) {
+		if (!sluice_report_unclaimed(att, &head))
+			return false;
+		sluice_tap_pass(sk, &head, true);
+		return true;
+	}
+	if (sluice_job_is_fetching(job)) {
+		sluice_tap_pass(sk, &head, false);
+		return true;
+	}
+	copy = head.message.len && !(job->flags & SLUICE_SQE_DISCARD);
+	if (copy && head.message.remote && sluice_job_add_remote(job)) {
+		sluice_receive_end(job, -ENOMEM);
+		return true;
+	}
+
+	err = sluice_receive_prepare(att, job);
+	if (err == -EAGAIN && att->hungry && !list_is_singular(&att->receives)) {
+		/* Others' messages may have places of their own. */
+		sluice_tap_pass(sk, &head, false);
+		att->rewind = true;
+		return true;
+	}
+	if (err)
+		return err != -EAGAIN;
+
+	if (copy && head.message.remote) {
+		if (job->flags & SLUICE_SQE_MULTISHOT)
+			sluice_ring_retract(att->ring);
+		sluice_fetch_start(att, job, &head);
+		return true;
+	}
+	if (copy)
+		sluice_piece_iter(&iter, ITER_DEST, job->pieces, 0, head.message.len);
+	sluice_tap_take(sk, &head, copy ? &iter : NULL);
+	sluice_receive_complete(job, head.message.len, head.peer, head.message.tag);
+	return true;
+}
+
+/* Completes the receives whose rendezvous has ended. */
+static void sluice_receive_fetched(struct sluice_attachment *att)
+{
+	struct sluice_job *job;
+	bool multishot;
+	int err;
+
+	while (!list_empty(&att->fetched) && (job = sluice_fetch_next(att))) {
+		multishot = job->flags & SLUICE_SQE_MULTISHOT;
+		if (multishot && !sluice_ring_promise(att))
+			return;
+		/* Messages may have waited for this receive. */
+		if (job->flags & SLUICE_SQE_POOL)
+			sluice_tap_rewind(att->tap.sk, 0);
+		err = sluice_fetch_finish(att, job);
+		if (!err) {
+			sluice_receive_complete(job, job->remote->access.local.len,
+						job->remote->peer, job->remote->tag);
+			continue;
+		}
+		if (multishot)
+			sluice_ring_retract(att->ring);
+		job->cqe.peer = job->remote->peer;
+		sluice_receive_name_buffer(job, &job->cqe);
+		sluice_job_cut(job, err);
+	}
+}
+
+static void sluice_receive_end_all(struct sluice_attachment *att, int ending, bool may_sleep)
+{
+	struct sluice_job *job, *next;
+	unsigned int steps = 0;
+	int err;
+
+	att->departures |= sluice_att_has_messages(att) && sluice_tap_has_departures(att->tap.sk);
+	if (!ending && !att->departures)
+		return;
+	list_for_each_entry_safe(job, next, &att->receives, node) {
+		if (!sluice_att_may_walk(att, may_sleep, &steps))
+			return;
+		if (sluice_job_is_fetching(job))
+			continue;
+		err = ending;
+		if (!err && job->cqe.peer)
+			err = sluice_tap_peer_ending(att->tap.sk, job->cqe.peer);
+		if (err)
+			sluice_receive_end(job, err);
+	}
+	att->departures = false;
+}
+
+/* Keeps its place among those that wait for the pool, or gives it up. */
+static void sluice_receive_queue_for_pool(struct sluice_attachment *att, bool more)
+{
+	bool rematch = att->rematch;
+
+	att->rematch = false;
+	if (!att->rewind) {
+		if (!att->hungry && !more)
+			sluice_ring_stop_starving(att);
+	} else if (sluice_ring_may_draw(att) || rematch) {
+		att->rewind = false;
+		sluice_tap_rewind(att->tap.sk, 0);
+		sluice_att_defer(att, false);
+	}
+}
+
+void sluice_receive_serve(struct sluice_attachment *att, bool may_sleep)
+{
+	bool more = !list_empty(&att->receives) || (att->watch & SLUICE_WATCH_UNCLAIMED);
+	bool messages = sluice_att_has_messages(att);
+	struct sock *sk = att->tap.sk;
+	int budget, ending;
+
+	sluice_receive_fetched(att);
+	/* Looked at first: if the connection had ended, all its data is there. */
+	ending = sluice_tap_ending(sk);
+	att->hungry = false;
+	for (budget = SLUICE_RECEIVE_BUDGET; more && budget; budget--)
+		more = messages ? sluice_receive_message(att, may_sleep) :
+				  sluice_receive_bytes(att);
+	if (more)
+		sluice_att_defer(att, false);
+	sluice_receive_queue_for_pool(att, more);
+
+	if (ending && (messages ? sluice_tap_has_message(sk) : sluice_tap_unread(sk)))
+		ending = 0;
+	sluice_receive_end_all(att, ending, may_sleep);
+}

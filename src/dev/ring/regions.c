@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The regions of a ring, by id: its two pools, and what its program registers. */
+#include "internal.h"
+
+#define SLUICE_FIRST_REGION	16
+
+int sluice_ring_add_pool(struct sluice_ring *ring, u32 id, u64 offset, u64 len)
+{
+	struct sluice_region *region = sluice_region_wrap((void *)ring->state + offset, len);
+	int err;
+
+	if (!region)
+		return -ENOMEM;
+	err = xa_insert(&ring->regions, id, region, GFP_KERNEL);
+	if (err)
+		sluice_region_destroy(region);
+	return err;
+}
+
+/* With @all, or else only those that no send reads from. */
+void sluice_ring_drop_regions(struct sluice_ring *ring, bool all)
+{
+	struct sluice_region *region;
+	unsigned long id;
+
+	xa_for_each(&ring->regions, id, region) {
+		if (!all && sluice_region_is_used(region))
+			continue;
+		xa_erase(&ring->regions, id);
+		sluice_region_destroy(region);
+		if (id >= SLUICE_FIRST_REGION)
+			sluice_quota_return(ring->payer.user, SLUICE_QUOTA_REGIONS);
+	}
+}
+
+/* Under the submit lock. On success @piece needs sluice_region_unuse(). */
+int sluice_ring_use_span(struct sluice_ring *ring, const struct sluice_span *span, bool write,
+			 struct sluice_piece *piece)
+{
+	struct sluice_region *region = xa_load(&ring->regions, span->region);
+
+	if (span->reserved)
+		return -EINVAL;
+	if (!region)
+		return -EFAULT;
+	if (write && !region->writable)
+		return -EACCES;
+	return sluice_region_use(region, span->offset, span->len, piece);
+}
+
+static int sluice_ring_add_region(struct sluice_ring *ring, struct sluice_region_args *args)
+{
+	struct sluice_region *region = sluice_region_pin(args);
+	int err;
+	u32 id;
+
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+	mutex_lock(&ring->submit_lock);
+	err = xa_alloc_cyclic(&ring->regions, &id, region, XA_LIMIT(SLUICE_FIRST_REGION, INT_MAX),
+			      &ring->next_region, GFP_KERNEL);
+	mutex_unlock(&ring->submit_lock);
+	if (err >= 0)
+		return id;
+	sluice_region_destroy(region);
+	return err;
+}
+
+/* Returns the region's id. */
+int sluice_ring_register(struct sluice_ring *ring, struct sluice_region_args *args)
+{
+	int ret = sluice_quota_take(ring->payer.user, SLUICE_QUOTA_REGIONS);
+
+	if (ret)
+		return ret;
+	ret = sluice_ring_add_region(ring, args);
+	if (ret < 0)
+		sluice_quota_return(ring->payer.user, SLUICE_QUOTA_REGIONS);
+	return ret;
+}
+
+int sluice_ring_unregister(struct sluice_ring *ring, u32 id)
+{
+	struct sluice_region *region;
+	int err = 0;
+
+	mutex_lock(&ring->submit_lock);
+	region = xa_load(&ring->regions, id);
+	if (!region)
+		err = -ENOENT;
+	else if (id < SLUICE_FIRST_REGION)
+		err = -EINVAL;
+	else if (sluice_region_is_used(region))
+		err = -EBUSY;
+	else
+		xa_erase(&ring->regions, id);
+	mutex_unlock(&ring->submit_lock);
+	if (err)
+		return err;
+	sluice_region_destroy(region);
+	sluice_quota_return(ring->payer.user, SLUICE_QUOTA_REGIONS);
+	return 0;
+}

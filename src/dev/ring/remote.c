@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Jobs that use a peer's memory: READ, WRITE, atomics, and the receive of a rendezvous. */
+#include "internal.h"
+
+static struct sluice_job *sluice_job_of(struct sluice_access *access)
+{
+	return container_of(access, struct sluice_remote_op, access)->job;
+}
+
+/* Gives a job what it needs for that. */
+int sluice_job_add_remote(struct sluice_job *job)
+{
+	job->remote = job->remote ?: sluice_payer_zalloc(&job->ring->payer, sizeof(*job->remote));
+	if (!job->remote)
+		return -ENOMEM;
+	job->remote->job = job;
+	return 0;
+}
+
+static void sluice_remote_done(struct sluice_access *access, int err)
+{
+	struct sluice_job *job = sluice_job_of(access);
+
+	if (!job->nr_pieces && !err)
+		job->cqe.value = access->operand;
+	sluice_job_finish(job, err ?: (s64)job->len);
+}
+
+/* The attachment keeps its WRITEs, for fences, and forgets them when it ends. */
+static void sluice_write_done(struct sluice_access *access, int err)
+{
+	struct sluice_job *job = sluice_job_of(access);
+	bool notify = !err && (job->flags & SLUICE_SQE_NOTIFY);
+	struct sluice_ring *ring = job->ring;
+	struct sluice_attachment *att;
+
+	spin_lock_bh(&ring->lock);
+	att = job->att;
+	list_del_init(&job->node);
+	if (notify && att)
+		list_add_tail(&job->node, &att->notices);
+	if (att && (notify || (list_empty(&att->writes) && !list_empty(&att->starts))))
+		sluice_att_schedule_slow(att);
+	spin_unlock_bh(&ring->lock);
+
+	if (!notify || !att)
+		sluice_job_finish(job, err ?: notify ? -ECOMM : (s64)job->len);
+}
+
+static void sluice_remote_put_channel(struct sluice_channel *ch)
+{
+	atomic_dec(&ch->accesses);
+	sluice_channel_put(ch);
+}
+
+static void sluice_remote_launch(struct sluice_attachment *att, struct sluice_job *job)
+{
+	struct sluice_access *access = &job->remote->access;
+	struct sluice_channel *ch = job->remote->ch;
+	int err = sluice_channel_connect_result(ch);
+
+	list_del_init(&job->node);
+	job->remote->ch = NULL;
+	if (err) {
+		sluice_job_finish(job, err);
+	} else if (job->cqe.op == SLUICE_OP_WRITE) {
+		access->done = sluice_write_done;
+		spin_lock_bh(&att->ring->lock);
+		list_add_tail(&job->node, &att->writes);
+		spin_unlock_bh(&att->ring->lock);
+		sluice_access_start(access, ch);
+	} else {
+		access->done = sluice_remote_done;
+		sluice_access_start(access, ch);
+	}
+	sluice_remote_put_channel(ch);
+}
+
+static bool sluice_remote_is_decided(const struct sluice_job *job)
+{
+	return READ_ONCE(job->remote->ch->connected) || READ_ONCE(job->remote->ch->error);
+}
+
+void sluice_remote_start(struct sluice_attachment *att, struct sluice_job *job)
+{
+	struct sluice_channel *ch = ERR_PTR(-EINVAL);
+
+	if (sluice_att_has_messages(att) || !(job->cqe.peer || (job->flags & SLUICE_SQE_NOTIFY)))
+		ch = sluice_tap_channel(att->tap.sk, job->cqe.peer);
+	if (IS_ERR(ch)) {
+		sluice_job_finish(job, PTR_ERR(ch));
+		return;
+	}
+	sluice_channel_get(ch);
+	/* Or it could open and idle before the job is launched. */
+	atomic_inc(&ch->accesses);
+	job->remote->ch = ch;
+	job->remote->access.op = job->cqe.op;
+	job->remote->access.local = job->pieces[0];
+	if (list_empty(&att->opening) && sluice_remote_is_decided(job))
+		sluice_remote_launch(att, job);
+	else
+		list_add_tail(&job->node, &att->opening);
+}
+
+static void sluice_remote_notify(struct sluice_attachment *att, struct sluice_job *job)
+{
+	struct sluice_parcel parcel = { .tag = job->cqe.tag };
+
+	/* Any other errno would say that nothing has been written. */
+	sluice_job_finish(job, sluice_tap_send(att->tap.sk, job->cqe.peer, &parcel) ?
+			  -ECOMM : (s64)job->len);
+}
+
+static void sluice_remote_take(struct sluice_attachment *att, struct list_head *from,
+			       struct list_head *to)
+{
+	spin_lock_bh(&att->ring->lock);
+	list_splice_init(from, to);
+	spin_unlock_bh(&att->ring->lock);
+}
+
+/* Starts what waited for a channel to open, and sends the notices of WRITEs. May sleep. */
+void sluice_remote_serve(struct sluice_attachment *att)
+{
+	struct sluice_job *job, *next;
+	LIST_HEAD(notices);
+
+	/* Backwards, so that a channel which opens meanwhile lets no job pass an earlier one. */
+	list_for_each_entry_reverse(job, &att->opening, node)
+		job->remote->decided = sluice_remote_is_decided(job);
+	list_for_each_entry_safe(job, next, &att->opening, node) {
+		if (!job->remote->decided)
+			continue;
+		sluice_remote_launch(att, job);
+		/* A fence may have waited for it. */
+		sluice_att_defer(att, true);
+		cond_resched();
+	}
+
+	sluice_remote_take(att, &att->notices, &notices);
+	list_for_each_entry_safe(job, next, &notices, node) {
+		list_del_init(&job->node);
+		sluice_remote_notify(att, job);
+		cond_resched();
+	}
+}
+
+/* Whether a fence has to wait. If so, it is put back with the rest of @starts. */
+bool sluice_remote_holds_fence(struct sluice_attachment *att, struct list_head *starts)
+{
+	struct sluice_job *job;
+	bool holds = false;
+
+	sluice_remote_serve(att);
+	list_for_each_entry(job, &att->opening, node)
+		holds |= job->cqe.op == SLUICE_OP_WRITE;
+	spin_lock_bh(&att->ring->lock);
+	holds |= !list_empty(&att->writes) || !list_empty(&att->notices);
+	if (holds)
+		list_splice_init(starts, &att->starts);
+	spin_unlock_bh(&att->ring->lock);
+	return holds;
+}
+
+/* Ends one that waits for its channel. */
+void sluice_remote_cancel(struct sluice_job *job)
+{
+	sluice_remote_put_channel(job->remote->ch);
+	sluice_job_finish(job, -ECANCELED);
+}
+
+static void sluice_fetch_done(struct sluice_access *access, int err)
+{
+	struct sluice_job *job = sluice_job_of(access);
+	struct sluice_ring *ring = job->ring;
+	struct sluice_attachment *att;
+
+	spin_lock_bh(&ring->lock);
+	att = job->att;
+	job->remote->error = err;
+	job->remote->landed = true;
+	if (att) {
+		list_add_tail(&job->link, &att->fetched);
+		sluice_att_schedule(att);
+	}
+	spin_unlock_bh(&ring->lock);
+	if (!att)
+		sluice_job_cut(job, -ECANCELED);
+}
+
+/* Has a receive READ the message at @head. It stays among the receives, and is busy. */
+void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
+			const struct sluice_head *head)
+{
+	struct sluice_remote_op *remote = job->remote;
+
+	remote->access = (struct sluice_access) {
+		.op = SLUICE_OP_READ,
+		.token = head->message.token,
+		.local = job->pieces[0],
+		.retries = SLUICE_RENDEZVOUS_RETRIES,
+		.repeatable = true,
+		.done = sluice_fetch_done,
+	};
+	remote->access.local.len = head->message.len;
+	remote->peer = head->peer;
+	remote->tag = head->message.tag;
+	remote->landed = false;
+	remote->ch = sluice_fetch_begin(att->tap.sk, head->line);
+	sluice_access_start(&remote->access, remote->ch);
+}
+
+/* The first receive whose READ has ended, or NULL. It stays there until sluice_fetch_finish(). */
+struct sluice_job *sluice_fetch_next(struct sluice_attachment *att)
+{
+	struct sluice_job *job;
+
+	spin_lock_bh(&att->ring->lock);
+	job = list_first_entry_or_null(&att->fetched, struct sluice_job, link);
+	spin_unlock_bh(&att->ring->lock);
+	return job;
+}
+
+/* Takes its message, if that has come. Returns zero, or the errno for the receive. */
+int sluice_fetch_finish(struct sluice_attachment *att, struct sluice_job *job)
+{
+	enum sluice_fetch_outcome outcome = SLUICE_FETCH_TAKE;
+	struct sluice_remote_op *remote = job->remote;
+	struct sluice_channel *ch = remote->ch;
+
+	spin_lock_bh(&att->ring->lock);
+	list_del(&job->link);
+	spin_unlock_bh(&att->ring->lock);
+
+	if (remote->error)
+		outcome = remote->error == -ENOMEM ? SLUICE_FETCH_KEEP : SLUICE_FETCH_SPOIL;
+	remote->ch = NULL;
+	if (!sluice_fetch_end(att->tap.sk, ch, outcome) || outcome == SLUICE_FETCH_SPOIL)
+		return -ECONNRESET;
+	return remote->error;
+}
+
+/* The attachment is ending. The message stays, and the job ends when its READ has. */
+void sluice_fetch_abandon(struct sluice_attachment *att, struct sluice_job *job)
+{
+	bool landed;
+
+	sluice_fetch_end(att->tap.sk, job->remote->ch, SLUICE_FETCH_KEEP);
+	list_del_init(&job->node);
+	sluice_receive_name_buffer(job, &job->cqe);
+
+	spin_lock_bh(&att->ring->lock);
+	landed = job->remote->landed;
+	if (landed)
+		list_del(&job->link);
+	job->att = NULL;
+	spin_unlock_bh(&att->ring->lock);
+	if (landed)
+		sluice_job_cut(job, -ECANCELED);
+}
+
+/* Likewise. WRITEs go on, but their notices cannot. */
+void sluice_remote_abandon(struct sluice_attachment *att)
+{
+	struct sluice_job *job, *next;
+	LIST_HEAD(notices);
+
+	spin_lock_bh(&att->ring->lock);
+	list_for_each_entry_safe(job, next, &att->writes, node) {
+		list_del_init(&job->node);
+		job->att = NULL;
+	}
+	spin_unlock_bh(&att->ring->lock);
+
+	sluice_remote_take(att, &att->notices, &notices);
+	list_for_each_entry_safe(job, next, &notices, node)
+		sluice_job_finish(job, -ECOMM);
+}

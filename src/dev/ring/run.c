@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Shortcuts for small messages, when the first receive is a multishot one.
+ *
+ * Whatever would have to wait, or fail, is left to receive.c.
+ */
+#include "internal.h"
+
+/* Messages that one turn takes, while nobody else waits. */
+#define SLUICE_RUN_MAX	64
+
+/* Gives a multishot receive the message that @run has found, if that needs no waiting. */
+static bool sluice_receive_next_of_run(struct sluice_job *job, u64 peer,
+				       const struct sluice_run *run)
+{
+	struct sluice_ring *ring = job->ring;
+	struct sluice_cqe cqe = job->cqe;
+	int buffer;
+
+	if (run->len > SLUICE_COPY_MAX || !sluice_receive_fits(job, peer, run->tag, run->len))
+		return false;
+	buffer = sluice_ring_draw_spare(ring);
+	if (buffer < 0)
+		return false;
+	cqe.flags = SLUICE_CQE_BUFFER | SLUICE_CQE_MORE;
+	cqe.result = run->len;
+	cqe.peer = peer;
+	cqe.tag = run->tag;
+	cqe.buffer = buffer;
+	cqe.offset = buffer * job->len;
+	memcpy((void *)ring->state + ring->layout.recv_offset + cqe.offset, run->payload, run->len);
+	sluice_ring_write(ring, &cqe);
+	return true;
+}
+
+/* The receive that small messages may take shortcuts to, or NULL. */
+static struct sluice_job *sluice_receive_first_multishot(struct sluice_attachment *att)
+{
+	struct sluice_job *job = list_first_entry_or_null(&att->receives, struct sluice_job, node);
+
+	if (!job || !(job->flags & SLUICE_SQE_MULTISHOT) || sluice_job_is_fetching(job))
+		return NULL;
+	return job;
+}
+
+/* For a message that is still in its packet. */
+bool sluice_receive_arrival(struct sluice_attachment *att, u64 peer, const struct sluice_run *run,
+			    u32 poller)
+{
+	struct sluice_job *job = sluice_receive_first_multishot(att);
+	bool taken;
+
+	if (!job)
+		return false;
+	WRITE_ONCE(att->ring->poller, poller);
+	spin_lock(&att->ring->lock);
+	/* Other sockets may be waiting for its resume. */
+	taken = !att->ring->stalled && sluice_receive_next_of_run(job, peer, run);
+	spin_unlock(&att->ring->lock);
+	return taken;
+}
+
+/* Takes each lock once for many. Returns whether it has dealt with at least @head. */
+bool sluice_receive_run(struct sluice_attachment *att, struct sluice_head *head)
+{
+	struct sluice_job *job = sluice_receive_first_multishot(att);
+	struct sluice_ring *ring = att->ring;
+	u32 count = 0, most = 1;
+	struct sluice_run run;
+	bool alone;
+
+	if (!job || head->message.len > SLUICE_COPY_MAX)
+		return false;
+	alone = sluice_tap_run(att->tap.sk, head, &run);
+
+	spin_lock_bh(&ring->lock);
+	if (alone && (list_empty(&ring->pending) ||
+		      (list_is_singular(&ring->pending) && !list_empty(&att->pending))))
+		most = SLUICE_RUN_MAX;
+	while (count < most && sluice_run_step(&run) &&
+	       sluice_receive_next_of_run(job, head->peer, &run)) {
+		if (count++)
+			sluice_message_extend(&head->message, run.len);
+	}
+	spin_unlock_bh(&ring->lock);
+	if (count)
+		sluice_tap_take(att->tap.sk, head, NULL);
+	return count;
+}

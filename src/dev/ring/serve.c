@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Serving an attachment: starting its jobs, and finishing those that can be. */
+#include <linux/sched/signal.h>
+
+#include "internal.h"
+
+/* From here on, a READ by the receiver costs less than its copy. */
+#define SLUICE_RENDEZVOUS_MIN	SZ_256K
+/* Attachments that one run of the tasklet serves. */
+#define SLUICE_TASKLET_BUDGET	16
+/* Jobs that it looks at in one list. */
+#define SLUICE_TASKLET_STEPS	128
+
+/* For each step through a list of jobs. A long one is left to the work item. */
+bool sluice_att_may_walk(struct sluice_attachment *att, bool may_sleep, unsigned int *steps)
+{
+	if (++*steps % SLUICE_TASKLET_STEPS)
+		return true;
+	if (may_sleep)
+		cond_resched();
+	else
+		sluice_att_defer(att, true);
+	return may_sleep;
+}
+
+static void sluice_job_repaid(struct sluice_loan *loan)
+{
+	struct sluice_job *job = container_of(loan, struct sluice_job, loan);
+
+	sluice_job_finish(job, loan->error ?: (s64)job->len);
+}
+
+static void sluice_send_start(struct sluice_attachment *att, struct sluice_job *job)
+{
+	struct sluice_parcel parcel = {
+		.len = job->len,
+		.tag = job->cqe.tag,
+		.pieces = job->pieces,
+		.nr_pieces = job->nr_pieces,
+		.loan = &job->loan,
+	};
+	int err = -EINVAL;
+
+	if (sluice_att_has_messages(att) && job->len >= SLUICE_RENDEZVOUS_MIN &&
+	    !(job->flags & SLUICE_SQE_GATHER)) {
+		err = sluice_rendezvous_start(att, job);
+		if (err)
+			sluice_job_finish(job, err);
+		return;
+	}
+	job->loan.done = sluice_job_repaid;
+	if (sluice_att_has_messages(att) ||
+	    (!job->cqe.peer && (!parcel.tag || (job->flags & SLUICE_SQE_FORWARD))))
+		err = sluice_tap_send(att->tap.sk, job->cqe.peer, &parcel);
+	/* A job that has been lent may be gone already. */
+	if (err || !parcel.loan)
+		sluice_job_finish(job, err ?: (s64)parcel.len);
+}
+
+static void sluice_flush_job_start(struct sluice_attachment *att, struct sluice_job *job)
+{
+	int err;
+
+	if (sluice_att_has_messages(att)) {
+		err = sluice_flush_start(&job->flush, att->tap.sk, job->cqe.peer);
+		if (!err)
+			list_add_tail(&job->node, &att->flushes);
+	} else {
+		job->loan.done = sluice_job_repaid;
+		err = job->cqe.peer ? -EINVAL : sluice_tap_await_ack(att->tap.sk, &job->loan);
+	}
+	if (err)
+		sluice_job_finish(job, err);
+}
+
+static void sluice_flush_jobs_check(struct sluice_attachment *att, bool may_sleep)
+{
+	struct sluice_job *job, *next;
+	unsigned int steps = 0;
+	int result;
+
+	list_for_each_entry_safe(job, next, &att->flushes, node) {
+		if (!sluice_att_may_walk(att, may_sleep, &steps))
+			return;
+		if (job->cqe.op == SLUICE_OP_SEND) {
+			sluice_rendezvous_check(job, 0);
+			continue;
+		}
+		result = sluice_flush_check(&job->flush);
+		if (result == -EAGAIN)
+			continue;
+		sluice_flush_end(&job->flush);
+		sluice_job_finish(job, result);
+	}
+}
+
+static void sluice_cancel_start(struct sluice_attachment *att, struct sluice_job *job)
+{
+	/* Each looks at every job, so many of them can take minutes. */
+	if (fatal_signal_pending(current)) {
+		sluice_job_finish(job, -EINTR);
+		return;
+	}
+	/* Receives that were submitted just before it get what is there. */
+	sluice_receive_serve(att, true);
+	sluice_job_finish(job, sluice_jobs_cancel(att, job->cqe.tag, job->mask));
+}
+
+static void sluice_job_start(struct sluice_attachment *att, struct sluice_job *job)
+{
+	switch (job->cqe.op) {
+	case SLUICE_OP_SEND:
+		sluice_send_start(att, job);
+		break;
+	case SLUICE_OP_RECV:
+		sluice_receive_start(att, job);
+		break;
+	case SLUICE_OP_FLUSH:
+		sluice_flush_job_start(att, job);
+		break;
+	case SLUICE_OP_CANCEL:
+		sluice_cancel_start(att, job);
+		break;
+	case SLUICE_OP_REVOKE:
+		sluice_revoke_start(att, job);
+		break;
+	default:
+		sluice_remote_start(att, job);
+		break;
+	}
+}
+
+/* What chains hand over meanwhile has scheduled the work item. */
+static void sluice_att_start_jobs(struct sluice_attachment *att)
+{
+	struct sluice_job *job, *next;
+	LIST_HEAD(starts);
+
+	spin_lock_bh(&att->ring->lock);
+	list_splice_init(&att->starts, &starts);
+	spin_unlock_bh(&att->ring->lock);
+
+	list_for_each_entry_safe(job, next, &starts, node) {
+		if ((job->flags & SLUICE_SQE_FENCE) && sluice_remote_holds_fence(att, &starts))
+			return;
+		list_del_init(&job->node);
+		sluice_job_start(att, job);
+		cond_resched();
+	}
+}
+
+/* The socket is locked; without @may_sleep, by its spinlock alone. */
+void sluice_att_serve(struct sluice_attachment *att, bool may_sleep)
+{
+	u32 poller;
+
+	if (att->gone)
+		return;
+	poller = sluice_sock_poller(att->tap.sk);
+	if (poller)
+		WRITE_ONCE(att->ring->poller, poller);
+	if (may_sleep && sluice_att_has_messages(att))
+		sluice_tap_settle(att->tap.sk);
+	/* Before the sends, which a notice that has now been taken would stop. */
+	if (att->watch) {
+		sluice_report_connections(att);
+		sluice_report_events(att, may_sleep);
+	}
+	if (may_sleep) {
+		sluice_att_start_jobs(att);
+		sluice_remote_serve(att);
+	} else if (!list_empty(&att->opening)) {
+		sluice_att_defer(att, true);
+	}
+	sluice_receive_serve(att, may_sleep);
+	sluice_flush_jobs_check(att, may_sleep);
+}
+
+/* Has the rest of its service done later. */
+void sluice_att_defer(struct sluice_attachment *att, bool slow)
+{
+	spin_lock_bh(&att->ring->lock);
+	if (slow)
+		sluice_att_schedule_slow(att);
+	else
+		sluice_att_schedule(att);
+	spin_unlock_bh(&att->ring->lock);
+}
+
+/* The first of a list, with a reference. The tasklet gets none while the queue is full. */
+static struct sluice_attachment *sluice_ring_next(struct sluice_ring *ring, bool slow)
+{
+	struct sluice_attachment *att = NULL;
+
+	spin_lock_bh(&ring->lock);
+	if (slow && !list_empty(&ring->slow)) {
+		att = list_first_entry(&ring->slow, struct sluice_attachment, slow);
+		list_del_init(&att->slow);
+	} else if (!slow && !list_empty(&ring->pending) && sluice_ring_has_room(ring)) {
+		att = list_first_entry(&ring->pending, struct sluice_attachment, pending);
+		list_del_init(&att->pending);
+	}
+	if (att)
+		refcount_inc(&att->ref);
+	spin_unlock_bh(&ring->lock);
+	return att;
+}
+
+void sluice_ring_tasklet(struct tasklet_struct *tasklet)
+{
+	struct sluice_ring *ring = container_of(tasklet, struct sluice_ring, tasklet);
+	struct sluice_attachment *att;
+	int budget;
+
+	for (budget = SLUICE_TASKLET_BUDGET; budget; budget--) {
+		att = sluice_ring_next(ring, false);
+		if (!att)
+			return;
+		bh_lock_sock(att->tap.sk);
+		if (sluice_tap_is_free(&att->tap))
+			sluice_att_serve(att, false);
+		bh_unlock_sock(att->tap.sk);
+		sluice_att_put(att);
+		/* Whoever adds one schedules us again. */
+		if (list_empty(&ring->pending))
+			return;
+	}
+	tasklet_schedule(tasklet);
+}
+
+void sluice_ring_work(struct work_struct *work)
+{
+	struct sluice_ring *ring = container_of(work, struct sluice_ring, work);
+	struct sluice_attachment *att;
+
+	while ((att = sluice_ring_next(ring, true))) {
+		if (sluice_tap_try_own(&att->tap)) {
+			sluice_att_serve(att, true);
+			release_sock(att->tap.sk);
+		}
+		sluice_att_put(att);
+		cond_resched();
+	}
+}

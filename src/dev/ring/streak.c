@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Streaks: small sends that follow each other to one socket, and share its lock.
+ *
+ * They need no job, as long as they can be copied at once. Whatever cannot, for any
+ * reason, is left to a job, so there is only one place where a send can fail.
+ */
+#include "internal.h"
+
+void sluice_streak_end(struct sluice_streak *streak)
+{
+	if (streak->att) {
+		release_sock(streak->att->tap.sk);
+		sluice_att_put(streak->att);
+	}
+	*streak = (struct sluice_streak) {};
+}
+
+/* Returns the locked attachment, if all that was submitted to it before has started. */
+static struct sluice_attachment *sluice_streak_hold(struct sluice_ring *ring,
+						    struct sluice_streak *streak)
+{
+	struct sluice_attachment *att = streak->att;
+
+	if (!att) {
+		att = sluice_att_find(ring, streak->socket);
+		if (!att)
+			return NULL;
+		lock_sock(att->tap.sk);
+		streak->att = att;
+		if (!att->gone && sluice_att_has_messages(att))
+			sluice_tap_settle(att->tap.sk);
+	}
+	if (!list_empty(&att->starts))
+		sluice_att_serve(att, true);
+	return att->gone || !list_empty(&att->starts) ? NULL : att;
+}
+
+/* The bytes of a span that lies in one page, or NULL. The submit lock keeps its region. */
+static const void *sluice_streak_data(struct sluice_ring *ring, struct sluice_streak *streak,
+				      const struct sluice_span *span)
+{
+	if (!streak->region || streak->region_id != span->region) {
+		streak->region = xa_load(&ring->regions, span->region);
+		streak->region_id = span->region;
+	}
+	if (!streak->region || span->reserved)
+		return NULL;
+	return sluice_region_address(streak->region, span->offset, span->len);
+}
+
+static void sluice_streak_complete(struct sluice_ring *ring, const struct sluice_sqe *sqe)
+{
+	struct sluice_cqe cqe = {
+		.op = sqe->op,
+		.socket = sqe->socket,
+		.cookie = sqe->cookie,
+		.result = sqe->span.len,
+		.peer = sqe->peer,
+		.tag = sqe->tag,
+		.offset = sqe->span.offset,
+		.region = sqe->span.region,
+	};
+
+	sluice_ring_post(ring, &cqe);
+}
+
+/* @sqe is a sound send that is in no chain. Returns whether it has been done. */
+bool sluice_streak_send(struct sluice_ring *ring, struct sluice_streak *streak,
+			const struct sluice_sqe *sqe)
+{
+	struct sluice_parcel parcel = { .len = sqe->span.len, .tag = sqe->tag };
+	bool quiet = sqe->flags & SLUICE_SQE_QUIET, sent;
+	struct sluice_attachment *att;
+
+	if (sqe->socket != streak->socket) {
+		sluice_streak_end(streak);
+		streak->socket = sqe->socket;
+	}
+	parcel.bytes = sluice_streak_data(ring, streak, &sqe->span);
+	att = parcel.bytes ? sluice_streak_hold(ring, streak) : NULL;
+	if (!att || (!quiet && !sluice_ring_promise(att)))
+		return false;
+
+	sent = sluice_tap_send_small(att->tap.sk, sqe->peer, &parcel);
+	if (!quiet && sent)
+		sluice_streak_complete(ring, sqe);
+	else if (!quiet)
+		sluice_ring_retract(ring);
+	return sent;
+}

@@ -1,0 +1,352 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Taking submissions: each is copied once, checked, and made a job. */
+#include "internal.h"
+
+#define SLUICE_MAX_JOBS		65536
+/* At its user's memory limit a ring can still receive, which may be what frees memory. */
+#define SLUICE_MIN_JOBS		16
+/* Entries between two chances for other tasks. */
+#define SLUICE_SUBMIT_STEPS	16
+#define SLUICE_SQE_JOINS	(SLUICE_SQE_AFTER | SLUICE_SQE_BESIDE)
+#define SLUICE_SQE_COMMON	(SLUICE_SQE_QUIET | SLUICE_SQE_JOINS)
+#define SLUICE_SQE_NO_SPAN	(SLUICE_SQE_POOL | SLUICE_SQE_DISCARD)
+
+enum {
+	SLUICE_HAS_PEER = BIT(0),
+	SLUICE_HAS_TAG = BIT(1),
+	SLUICE_HAS_MASK = BIT(2),
+	SLUICE_HAS_SPAN = BIT(3),
+	SLUICE_HAS_TOKEN = BIT(4),
+	SLUICE_HAS_OFFSET = BIT(5),
+	SLUICE_HAS_OPERAND = BIT(6),
+	SLUICE_HAS_COMPARE = BIT(7),
+	SLUICE_HAS_RESERVED = BIT(8),
+	SLUICE_HAS_TARGET = SLUICE_HAS_PEER | SLUICE_HAS_TOKEN | SLUICE_HAS_OFFSET,
+};
+
+/* What each operation may have. */
+static const struct sluice_op_form {
+	u16 flags;
+	u16 fields;
+} sluice_op_forms[] = {
+	[SLUICE_OP_SEND] = { SLUICE_SQE_GATHER | SLUICE_SQE_FORWARD | SLUICE_SQE_FENCE,
+			     SLUICE_HAS_PEER | SLUICE_HAS_TAG | SLUICE_HAS_SPAN },
+	[SLUICE_OP_RECV] = { SLUICE_SQE_NO_SPAN | SLUICE_SQE_MULTISHOT | SLUICE_SQE_WAITALL,
+			     SLUICE_HAS_PEER | SLUICE_HAS_TAG | SLUICE_HAS_MASK | SLUICE_HAS_SPAN },
+	[SLUICE_OP_FLUSH] = { 0, SLUICE_HAS_PEER },
+	[SLUICE_OP_CANCEL] = { 0, SLUICE_HAS_TAG | SLUICE_HAS_MASK },
+	[SLUICE_OP_READ] = { 0, SLUICE_HAS_TARGET | SLUICE_HAS_SPAN },
+	[SLUICE_OP_WRITE] = { SLUICE_SQE_NOTIFY,
+			      SLUICE_HAS_TARGET | SLUICE_HAS_SPAN | SLUICE_HAS_TAG },
+	[SLUICE_OP_FETCH_ADD] = { SLUICE_SQE_FENCE, SLUICE_HAS_TARGET | SLUICE_HAS_OPERAND },
+	[SLUICE_OP_COMPARE_SWAP] = { SLUICE_SQE_FENCE,
+				     SLUICE_HAS_TARGET | SLUICE_HAS_OPERAND | SLUICE_HAS_COMPARE },
+	[SLUICE_OP_REVOKE] = { 0, SLUICE_HAS_TOKEN },
+};
+
+/* Flags of which an entry may have only one. */
+static const u16 sluice_rival_flags[] = {
+	SLUICE_SQE_JOINS,
+	SLUICE_SQE_GATHER | SLUICE_SQE_FORWARD,
+	SLUICE_SQE_NO_SPAN | SLUICE_SQE_WAITALL,
+	SLUICE_SQE_POOL | SLUICE_SQE_QUIET,
+};
+
+/**
+ * struct sluice_batch - the chain that is being read; a lone job is one too
+ * @jobs: so far
+ * @count: how many
+ * @step: of the last
+ * @receive_step: the first step that has a receive, or zero
+ */
+struct sluice_batch {
+	struct list_head jobs;
+	u32 count;
+	u32 step;
+	u32 receive_step;
+};
+
+static bool sluice_span_is_set(const struct sluice_span *span)
+{
+	return span->region | span->reserved | span->offset | span->len;
+}
+
+/* By the word, since it runs for every entry. */
+static u16 sluice_sqe_fields(const struct sluice_sqe *sqe)
+{
+	u64 token[2];
+
+	BUILD_BUG_ON(sizeof(token) != sizeof(sqe->token) || ARRAY_SIZE(sqe->reserved) != 3);
+	memcpy(token, &sqe->token, sizeof(token));
+	return (sqe->peer ? SLUICE_HAS_PEER : 0) | (sqe->tag ? SLUICE_HAS_TAG : 0) |
+	       (sqe->mask ? SLUICE_HAS_MASK : 0) | (sqe->remote_offset ? SLUICE_HAS_OFFSET : 0) |
+	       (sqe->operand ? SLUICE_HAS_OPERAND : 0) | (sqe->compare ? SLUICE_HAS_COMPARE : 0) |
+	       (sluice_span_is_set(&sqe->span) ? SLUICE_HAS_SPAN : 0) |
+	       (token[0] | token[1] ? SLUICE_HAS_TOKEN : 0) |
+	       (sqe->reserved[0] | sqe->reserved[1] | sqe->reserved[2] ? SLUICE_HAS_RESERVED : 0);
+}
+
+static bool sluice_sqe_is_sound(const struct sluice_sqe *sqe)
+{
+	const struct sluice_op_form *form = &sluice_op_forms[sqe->op];
+	u16 allowed = form->fields;
+	int i;
+
+	if (sqe->flags & SLUICE_SQE_NO_SPAN)
+		allowed &= ~SLUICE_HAS_SPAN;
+	if ((sqe->flags & SLUICE_SQE_FORWARD) ||
+	    (sqe->op == SLUICE_OP_WRITE && !(sqe->flags & SLUICE_SQE_NOTIFY)))
+		allowed &= ~SLUICE_HAS_TAG;
+	if ((sqe->flags & ~(form->flags | SLUICE_SQE_COMMON)) ||
+	    (sluice_sqe_fields(sqe) & ~allowed))
+		return false;
+	if ((sqe->op == SLUICE_OP_READ || sqe->op == SLUICE_OP_WRITE) && !sqe->span.len)
+		return false;
+	for (i = 0; i < ARRAY_SIZE(sluice_rival_flags); i++) {
+		u16 rivals = sqe->flags & sluice_rival_flags[i];
+
+		if (rivals & (rivals - 1))
+			return false;
+	}
+	if (sqe->flags & SLUICE_SQE_GATHER)
+		return !sqe->span.region && !sqe->span.reserved &&
+		       sqe->span.len <= SLUICE_MAX_SPANS;
+	return !(sqe->flags & SLUICE_SQE_MULTISHOT) || (sqe->flags & SLUICE_SQE_POOL);
+}
+
+static int sluice_job_add_span(struct sluice_ring *ring, struct sluice_job *job,
+			       const struct sluice_span *span)
+{
+	bool write = job->cqe.op == SLUICE_OP_RECV || job->cqe.op == SLUICE_OP_READ;
+	int err;
+
+	if (!sluice_span_is_set(span))
+		return 0;
+	if (!job->nr_pieces) {
+		job->cqe.region = span->region;
+		job->cqe.offset = span->offset;
+	}
+	err = sluice_ring_use_span(ring, span, write, &job->pieces[job->nr_pieces]);
+	if (err)
+		return err;
+	job->nr_pieces++;
+	job->len += span->len;
+	return 0;
+}
+
+static int sluice_job_add_spans(struct sluice_ring *ring, struct sluice_job *job,
+				const struct sluice_sqe *sqe)
+{
+	const struct sluice_span __user *spans = u64_to_user_ptr(sqe->span.offset);
+	struct sluice_span span = sqe->span;
+	int err = 0;
+	u64 i;
+
+	if (sqe->flags & SLUICE_SQE_POOL) {
+		if (!ring->layout.recv_buffers)
+			return -EINVAL;
+		/* The first buffer stands for the one that it will draw. */
+		span.region = SLUICE_REGION_RECV_POOL;
+		span.len = ring->layout.recv_buffer_size;
+	}
+	if (!(sqe->flags & SLUICE_SQE_GATHER))
+		return sluice_job_add_span(ring, job, &span);
+
+	for (i = 0; !err && i < sqe->span.len; i++)
+		err = copy_from_user(&span, spans + i, sizeof(span)) ? -EFAULT :
+		      sluice_job_add_span(ring, job, &span);
+	return err;
+}
+
+static int sluice_job_add_target(struct sluice_job *job, const struct sluice_sqe *sqe)
+{
+	struct sluice_access *access;
+
+	if (!(sluice_op_forms[sqe->op].fields & SLUICE_HAS_TOKEN))
+		return 0;
+	if (sluice_job_add_remote(job))
+		return -ENOMEM;
+	access = &job->remote->access;
+	memcpy(&access->token, &sqe->token, sizeof(access->token));
+	access->offset = sqe->remote_offset;
+	access->operand = sqe->operand;
+	access->compare = sqe->compare;
+	return 0;
+}
+
+/* An invalid entry becomes a job too, so that it fails in its place. */
+static struct sluice_job *sluice_job_parse(struct sluice_ring *ring, const struct sluice_sqe *sqe)
+{
+	bool sound = sqe->op && sqe->op < ARRAY_SIZE(sluice_op_forms) && sluice_sqe_is_sound(sqe);
+	size_t spans = sound && (sqe->flags & SLUICE_SQE_GATHER) ? sqe->span.len : 1;
+	struct sluice_job *job;
+
+	job = sluice_payer_zalloc(&ring->payer, struct_size(job, pieces, spans));
+	if (!job)
+		return NULL;
+	job->size = struct_size(job, pieces, spans);
+	job->ring = ring;
+	INIT_LIST_HEAD(&job->node);
+	job->flags = sqe->flags;
+	job->mask = sqe->mask;
+	job->cqe.op = sqe->op;
+	job->cqe.socket = sqe->socket;
+	job->cqe.cookie = sqe->cookie;
+	job->cqe.peer = sqe->peer;
+	job->cqe.tag = sqe->tag;
+	job->error = !sound ? -EINVAL :
+		     sluice_job_add_spans(ring, job, sqe) ?: sluice_job_add_target(job, sqe);
+	return job;
+}
+
+static void sluice_batch_add(struct sluice_batch *batch, struct sluice_job *job)
+{
+	struct sluice_job *first = list_first_entry_or_null(&batch->jobs, struct sluice_job, link);
+	bool misplaced;
+
+	if (!first) {
+		batch->count = 0;
+		batch->step = 1;
+		batch->receive_step = 0;
+		misplaced = job->flags & SLUICE_SQE_JOINS;
+	} else {
+		batch->step += !!(job->flags & SLUICE_SQE_AFTER);
+		misplaced = job->flags & SLUICE_SQE_MULTISHOT;
+		if (first->flags & SLUICE_SQE_MULTISHOT)
+			first->error = -EINVAL;
+	}
+	job->step = batch->step;
+	batch->count++;
+
+	if (job->cqe.op == SLUICE_OP_RECV && !batch->receive_step)
+		batch->receive_step = job->step;
+	if (job->flags & SLUICE_SQE_FORWARD)
+		misplaced |= !batch->receive_step || batch->receive_step == job->step;
+	if (misplaced)
+		job->error = -EINVAL;
+	list_add_tail(&job->link, &batch->jobs);
+}
+
+static bool sluice_batch_may_launch(const struct sluice_ring *ring,
+				    const struct sluice_batch *batch)
+{
+	const struct sluice_job *first = list_first_entry(&batch->jobs, struct sluice_job, link);
+	unsigned int jobs = READ_ONCE(ring->jobs);
+
+	if (jobs + batch->count <= SLUICE_MIN_JOBS ||
+	    (jobs < SLUICE_MAX_JOBS && sluice_user_may_reserve(ring->payer.user)))
+		return true;
+	/* A program at a limit must still be able to cancel. */
+	return batch->count == 1 && first->cqe.op == SLUICE_OP_CANCEL &&
+	       list_empty(&ring->finished) && jobs < 2 * SLUICE_MAX_JOBS;
+}
+
+static void sluice_sq_advance(struct sluice_ring *ring, u32 head)
+{
+	ring->sq_head = head;
+	/* The entries have been read, and may be written again. */
+	smp_store_release(&ring->state->sq_head, head);
+}
+
+/* Launches the batch, which ends before @head. */
+static int sluice_batch_launch(struct sluice_ring *ring, struct sluice_batch *batch, u32 head,
+			       struct list_head *served)
+{
+	int err;
+
+	if (list_empty(&batch->jobs))
+		return 0;
+	if (!sluice_batch_may_launch(ring, batch))
+		return -EBUSY;
+	err = sluice_jobs_launch(ring, &batch->jobs, served);
+	if (!err)
+		sluice_sq_advance(ring, head);
+	return err;
+}
+
+static const struct sluice_sqe *sluice_sq_entry(const struct sluice_ring *ring, u32 position)
+{
+	return &ring->sqes[position & (ring->layout.sq_entries - 1)];
+}
+
+/*
+ * Whether @sqe, which comes before @next, may be part of a streak. If the program makes
+ * it a chain's head after this look, the next entry fails as misplaced.
+ */
+static bool sluice_sqe_is_small_send(const struct sluice_ring *ring, const struct sluice_sqe *sqe,
+				     u32 next, u32 tail)
+{
+	return sqe->op == SLUICE_OP_SEND && !(sqe->flags & ~SLUICE_SQE_QUIET) &&
+	       sqe->span.len - 1 < SLUICE_COPY_MAX &&
+	       !(sluice_sqe_fields(sqe) & ~sluice_op_forms[SLUICE_OP_SEND].fields) &&
+	       (next == tail ||
+		!(READ_ONCE(sluice_sq_entry(ring, next)->flags) & SLUICE_SQE_JOINS));
+}
+
+/* Takes whole chains. Returns why it stopped before @tail. */
+static int sluice_ring_take(struct sluice_ring *ring, u32 tail, struct list_head *served)
+{
+	struct sluice_batch batch = { .jobs = LIST_HEAD_INIT(batch.jobs) };
+	struct sluice_streak streak = {};
+	struct sluice_job *job, *next;
+	struct sluice_sqe sqe;
+	int err = 0;
+	u32 head;
+
+	for (head = ring->sq_head; !err && head != tail; head++) {
+		memcpy(&sqe, sluice_sq_entry(ring, head), sizeof(sqe));
+		/* Or the compiler could read the program's entry again in place of the copy. */
+		barrier_data(&sqe);
+		if (!(sqe.flags & SLUICE_SQE_JOINS))
+			err = sluice_batch_launch(ring, &batch, head, served);
+		if (err)
+			break;
+		if (!(head % SLUICE_SUBMIT_STEPS))
+			cond_resched();
+
+		if (!sluice_sqe_is_small_send(ring, &sqe, head + 1, tail)) {
+			sluice_streak_end(&streak);
+		} else if (sluice_streak_send(ring, &streak, &sqe)) {
+			sluice_sq_advance(ring, head + 1);
+			continue;
+		}
+		job = sluice_job_parse(ring, &sqe);
+		if (job)
+			sluice_batch_add(&batch, job);
+		else
+			err = -ENOMEM;
+	}
+	sluice_streak_end(&streak);
+	err = err ?: sluice_batch_launch(ring, &batch, tail, served);
+	list_for_each_entry_safe(job, next, &batch.jobs, link)
+		sluice_job_drop(job);
+	return err;
+}
+
+/* Returns how many entries it took. Their first steps have started by then. */
+int sluice_ring_submit(struct sluice_ring *ring)
+{
+	struct sluice_attachment *att, *next;
+	LIST_HEAD(served);
+	u32 head, tail;
+	int err;
+
+	if (mutex_lock_killable(&ring->submit_lock))
+		return -EINTR;
+	head = ring->sq_head;
+	/* The program has written the entries. */
+	tail = smp_load_acquire(&ring->state->sq_tail);
+	err = tail - head > ring->layout.sq_entries ? -EINVAL :
+						      sluice_ring_take(ring, tail, &served);
+
+	list_for_each_entry_safe(att, next, &served, submitted) {
+		list_del_init(&att->submitted);
+		lock_sock(att->tap.sk);
+		sluice_att_serve(att, true);
+		release_sock(att->tap.sk);
+		sluice_att_put(att);
+	}
+	head = ring->sq_head - head;
+	mutex_unlock(&ring->submit_lock);
+	return head ?: err;
+}

@@ -1,0 +1,447 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * One-sided work on a queue pair: keys at one end, READs and WRITEs at the other.
+ *
+ * Any queue pair can use any key of its protection domain, and keys can be guessed.
+ * So each such queue pair has a domain of its own.
+ */
+#include <linux/module.h>
+
+#include "internal.h"
+
+#define SLUICE_MOVE_PAGES	16
+#define SLUICE_KEY_BYTES_MAX	SZ_256M
+#define SLUICE_REGISTER_SECONDS	10
+/* In place of the DMA address, which is a kernel pointer on software devices. */
+#define SLUICE_KEY_ADDRESS	BIT_ULL(32)
+
+/* On iWARP each move takes two work requests, and the probe one. */
+static_assert(2 * SLUICE_MOVE_DEPTH + 1 <= SLUICE_CONN_DEPTH);
+
+/* More needs large allocations on mlx5, and two-level lists on irdma. */
+static unsigned int key_pages = 512;
+module_param(key_pages, uint, 0644);
+MODULE_PARM_DESC(key_pages, "Most pages under one remote key (default: 512)");
+
+struct sluice_move_slot {
+	struct ib_cqe cqe;
+	struct sluice_qp *qp;
+	u32 number;
+	int nents;
+	enum dma_data_direction direction;
+	struct ib_mr *sink;		/* iWARP only */
+	struct scatterlist sg[SLUICE_MOVE_PAGES];
+};
+
+/* One byte at each end, for the READ that follows a WRITE on iWARP. */
+struct sluice_probe {
+	struct scatterlist sg;
+	struct ib_mr *mr;
+	struct ib_reg_wr reg;
+	bool mapped;
+	bool posted;
+};
+
+struct sluice_mover {
+	struct ib_pd *pd;
+	struct sluice_probe probe;
+	bool iwarp;
+	u32 write_pages;
+	u32 read_pages;
+	struct ib_cqe quiet_cqe;
+	struct ib_cqe register_cqe;
+	struct completion registered;
+	struct sluice_move_slot slots[SLUICE_MOVE_DEPTH];
+};
+
+struct sluice_qp_key {
+	struct sluice_key key;
+	struct ib_mr *mr;
+	struct sg_table table;
+	enum dma_data_direction direction;
+};
+
+u32 sluice_key_pages(void)
+{
+	return clamp_t(u32, READ_ONCE(key_pages), 1, SLUICE_KEY_BYTES_MAX >> PAGE_SHIFT);
+}
+
+static void sluice_sg_fill(struct scatterlist *sg, const struct bio_vec *pages, u32 offset, u32 len)
+{
+	u32 part;
+
+	for (; len; sg = sg_next(sg), len -= part, offset = 0) {
+		part = min_t(u32, len, PAGE_SIZE - offset);
+		sg_set_page(sg, (pages++)->bv_page, part, offset);
+	}
+}
+
+/* Prepares @wr to register the @mapped entries of @sg, which start at @offset in a page. */
+static int sluice_mr_prepare(struct ib_reg_wr *wr, struct ib_mr *mr, struct scatterlist *sg,
+			     int mapped, int access)
+{
+	if (ib_map_mr_sg(mr, sg, mapped, NULL, PAGE_SIZE) != mapped)
+		return -EIO;
+	mr->iova = SLUICE_KEY_ADDRESS | offset_in_page(mr->iova);
+	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
+	*wr = (struct ib_reg_wr) {
+		.wr.opcode = IB_WR_REG_MR,
+		.mr = mr,
+		.key = mr->rkey,
+		.access = access,
+	};
+	return 0;
+}
+
+static void sluice_slot_unmap(struct sluice_qp *qp, struct sluice_move_slot *slot)
+{
+	ib_dma_unmap_sg(qp->qp->device, slot->sg, slot->nents, slot->direction);
+}
+
+/* The first @count moves have ended. */
+void sluice_mover_retire(struct sluice_qp *qp, u32 count)
+{
+	for (; qp->completed != count; qp->completed++) {
+		sluice_slot_unmap(qp, &qp->mover->slots[qp->mover_oldest]);
+		qp->mover_oldest = (qp->mover_oldest + 1) % SLUICE_MOVE_DEPTH;
+	}
+}
+
+static void sluice_mover_moved(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct sluice_move_slot *slot = container_of(wc->wr_cqe, struct sluice_move_slot, cqe);
+
+	sluice_qp_complete(slot->qp, wc, slot->number + 1);
+}
+
+/* For a request that is followed by another, whose completion counts. */
+static void sluice_mover_passed(struct ib_cq *cq, struct ib_wc *wc)
+{
+	if (wc->status != IB_WC_SUCCESS)
+		sluice_qp_complete(wc->qp->qp_context, wc, 0);
+}
+
+/* iWARP writes a READ's answer through a key of ours, which that READ then ends. */
+static int sluice_mover_post_iwarp_read(struct sluice_qp *qp, struct sluice_move_slot *slot,
+					int mapped, struct ib_rdma_wr *read)
+{
+	struct ib_reg_wr reg;
+	int err;
+
+	err = sluice_mr_prepare(&reg, slot->sink, slot->sg, mapped,
+				IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE);
+	if (err)
+		return err;
+	reg.wr.wr_cqe = &slot->cqe;
+	reg.wr.next = &read->wr;
+	read->wr.opcode = IB_WR_RDMA_READ_WITH_INV;
+	read->wr.num_sge = 1;
+	*read->wr.sg_list = (struct ib_sge) { slot->sink->iova, slot->sink->length,
+					      slot->sink->lkey };
+	return ib_post_send(qp->qp, &reg.wr, NULL);
+}
+
+/* Posts @wr, behind the probe's registration if that is still to do. */
+static int sluice_mover_post_probed(struct sluice_qp *qp, struct ib_send_wr *wr)
+{
+	struct sluice_probe *probe = &qp->mover->probe;
+
+	if (!probe->mr || probe->posted)
+		return ib_post_send(qp->qp, wr, NULL);
+	probe->posted = true;
+	probe->reg.wr.wr_cqe = wr->wr_cqe;
+	probe->reg.wr.next = wr;
+	return ib_post_send(qp->qp, &probe->reg.wr, NULL);
+}
+
+/*
+ * iWARP completes a WRITE when TCP has it, but answers a READ behind it only when
+ * it has landed. Not an empty one: siw answers that with the last one's length.
+ */
+static int sluice_mover_post_iwarp_write(struct sluice_qp *qp, struct ib_rdma_wr *write,
+					 u32 probe_key)
+{
+	struct ib_sge sink = { SLUICE_KEY_ADDRESS, 1, qp->mover->probe.mr->lkey };
+	struct ib_rdma_wr read = *write;
+
+	read.wr.opcode = IB_WR_RDMA_READ;
+	read.wr.sg_list = &sink;
+	read.wr.num_sge = 1;
+	read.remote_addr = SLUICE_KEY_ADDRESS;
+	read.rkey = probe_key;
+	/* Unsignalled, siw lends the pages to TCP, which may send them after we have given up. */
+	if (!ib_uses_virt_dma(qp->qp->device))
+		write->wr.send_flags = 0;
+	write->wr.wr_cqe = &qp->mover->quiet_cqe;
+	write->wr.next = &read.wr;
+	return sluice_mover_post_probed(qp, &write->wr);
+}
+
+static int sluice_mover_post(struct sluice_qp *qp, struct sluice_move_slot *slot, int mapped,
+			     const struct sluice_move *move)
+{
+	struct ib_sge sges[SLUICE_MOVE_PAGES];
+	struct ib_rdma_wr wr = {
+		.wr.wr_cqe = &slot->cqe,
+		.wr.sg_list = sges,
+		.wr.num_sge = mapped,
+		.wr.opcode = move->write ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ,
+		.wr.send_flags = IB_SEND_SIGNALED,
+		.remote_addr = move->remote.address,
+		.rkey = move->remote.key,
+	};
+	struct scatterlist *sg;
+	int i;
+
+	for_each_sg(slot->sg, sg, mapped, i)
+		sges[i] = (struct ib_sge) { sg_dma_address(sg), sg_dma_len(sg),
+					    qp->mover->pd->local_dma_lkey };
+	if (!qp->mover->iwarp)
+		return ib_post_send(qp->qp, &wr.wr, NULL);
+	return move->write ? sluice_mover_post_iwarp_write(qp, &wr, move->remote.probe_key) :
+			     sluice_mover_post_iwarp_read(qp, slot, mapped, &wr);
+}
+
+int sluice_mover_move(struct sluice_conn *conn, const struct sluice_move *move)
+{
+	struct sluice_qp *qp = sluice_qp_of(conn);
+	struct sluice_mover *mover = qp->mover;
+	struct sluice_move_slot *slot = &mover->slots[qp->mover_next];
+	u32 pages = move->write ? mover->write_pages : mover->read_pages;
+	u32 len = min_t(u32, move->len, pages * PAGE_SIZE - move->offset);
+	int mapped, err;
+
+	slot->number = qp->posted;
+	slot->direction = move->write ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+	slot->nents = DIV_ROUND_UP(move->offset + len, PAGE_SIZE);
+	sg_init_table(slot->sg, slot->nents);
+	sluice_sg_fill(slot->sg, move->pages, move->offset, len);
+	mapped = ib_dma_map_sg(qp->qp->device, slot->sg, slot->nents, slot->direction);
+	if (!mapped)
+		return -ENOMEM;
+
+	/* Counted even if it fails, since the first of two requests may have been posted. */
+	qp->posted++;
+	qp->mover_next = (qp->mover_next + 1) % SLUICE_MOVE_DEPTH;
+	err = sluice_mover_post(qp, slot, mapped, move);
+	return err ? -ECONNABORTED : len;
+}
+
+static void sluice_mover_registered(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct sluice_qp *qp = wc->qp->qp_context;
+
+	if (wc->status != IB_WC_SUCCESS)
+		sluice_conn_fail(&qp->conn, -ECONNABORTED, NULL, 0);
+	complete(&qp->mover->registered);
+}
+
+/* On siw the request waits behind answers to READs, which a dead peer does not take. */
+static bool sluice_mover_await(struct sluice_qp *qp)
+{
+	const struct sluice_conn_ops *ops;
+	bool silent = false;
+	int seconds;
+
+	for (seconds = 0; seconds < SLUICE_REGISTER_SECONDS && !silent; seconds++) {
+		if (wait_for_completion_timeout(&qp->mover->registered, HZ))
+			return true;
+		rcu_read_lock_bh();
+		ops = rcu_dereference_bh(qp->conn.ops);
+		silent = !ops || ops->is_silent(&qp->conn);
+		rcu_read_unlock_bh();
+	}
+	return false;
+}
+
+/* Runs a request about a key. If that fails, the queue pair has been halted. */
+static int sluice_mover_run(struct sluice_qp *qp, struct ib_send_wr *wr)
+{
+	struct sluice_mover *mover = qp->mover;
+	int err;
+
+	wr->wr_cqe = &mover->register_cqe;
+	wr->send_flags = IB_SEND_SIGNALED;
+	reinit_completion(&mover->registered);
+	if (sluice_mover_post_probed(qp, wr) || !sluice_mover_await(qp))
+		sluice_conn_fail(&qp->conn, -ECONNABORTED, NULL, 0);
+
+	/* The request must be out of the queue before its key can go. */
+	err = READ_ONCE(qp->conn.error);
+	if (err)
+		sluice_qp_halt_moves(&qp->conn);
+	return err;
+}
+
+struct sluice_key *sluice_mover_expose(struct sluice_conn *conn, const struct sluice_move *range)
+{
+	int access = range->read ? IB_ACCESS_REMOTE_READ : 0, err = -ENOMEM;
+	u32 pages = DIV_ROUND_UP(range->offset + range->len, PAGE_SIZE);
+	struct sluice_qp *qp = sluice_qp_of(conn);
+	struct sluice_qp_key *key;
+	struct ib_reg_wr reg;
+
+	key = kzalloc(sizeof(*key), GFP_KERNEL);
+	if (!key)
+		return ERR_PTR(err);
+	if (sg_alloc_table(&key->table, pages, GFP_KERNEL))
+		goto free_key;
+	sluice_sg_fill(key->table.sgl, range->pages, range->offset, range->len);
+	key->direction = range->write ? DMA_BIDIRECTIONAL : DMA_TO_DEVICE;
+	err = ib_dma_map_sgtable_attrs(qp->qp->device, &key->table, key->direction, 0);
+	if (err)
+		goto free_table;
+	key->mr = ib_alloc_mr(qp->mover->pd, IB_MR_TYPE_MEM_REG, pages);
+	err = PTR_ERR_OR_ZERO(key->mr);
+	if (err)
+		goto unmap;
+
+	if (range->write)
+		access |= IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE;
+	err = sluice_mr_prepare(&reg, key->mr, key->table.sgl, key->table.nents, access) ?:
+	      sluice_mover_run(qp, &reg.wr);
+	if (err)
+		goto free_mr;
+	key->key.key = key->mr->rkey;
+	key->key.probe_key = qp->mover->probe.mr ? qp->mover->probe.mr->rkey : 0;
+	key->key.address = key->mr->iova - range->offset;
+	return &key->key;
+
+free_mr:
+	ib_dereg_mr(key->mr);
+unmap:
+	ib_dma_unmap_sgtable_attrs(qp->qp->device, &key->table, key->direction, 0);
+free_table:
+	sg_free_table(&key->table);
+free_key:
+	kfree(key);
+	return ERR_PTR(err);
+}
+
+void sluice_mover_conceal(struct sluice_conn *conn, struct sluice_key *exposed)
+{
+	struct sluice_qp_key *key = container_of(exposed, struct sluice_qp_key, key);
+	struct ib_send_wr invalidate = { .opcode = IB_WR_LOCAL_INV };
+	struct sluice_qp *qp = sluice_qp_of(conn);
+
+	/*
+	 * siw checks a key when an access begins, and does not wait for one when the key
+	 * goes. This request waits behind a READ's answer, and RCU for a WRITE's copy.
+	 */
+	if (qp->mover->iwarp && ib_uses_virt_dma(qp->qp->device) && !qp->halted) {
+		invalidate.ex.invalidate_rkey = key->mr->rkey;
+		sluice_mover_run(qp, &invalidate);
+		if (key->direction == DMA_BIDIRECTIONAL)
+			synchronize_rcu_expedited();
+	}
+	ib_dereg_mr(key->mr);
+	ib_dma_unmap_sgtable_attrs(qp->qp->device, &key->table, key->direction, 0);
+	sg_free_table(&key->table);
+	kfree(key);
+}
+
+static int sluice_probe_create(struct sluice_probe *probe, struct ib_pd *pd, bool sink)
+{
+	struct page *page = alloc_page(GFP_KERNEL | __GFP_ZERO);
+	struct ib_mr *mr;
+
+	if (!page)
+		return -ENOMEM;
+	sg_init_table(&probe->sg, 1);
+	sg_set_page(&probe->sg, page, 1, 0);
+	probe->mapped = ib_dma_map_sg(pd->device, &probe->sg, 1, DMA_BIDIRECTIONAL);
+	if (!probe->mapped)
+		return -ENOMEM;
+	mr = ib_alloc_mr(pd, IB_MR_TYPE_MEM_REG, 1);
+	if (IS_ERR(mr))
+		return PTR_ERR(mr);
+	probe->mr = mr;
+	return sluice_mr_prepare(&probe->reg, mr, &probe->sg, 1, !sink ? IB_ACCESS_REMOTE_READ :
+				 IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE);
+}
+
+/* Also one that is half made, or not at all. */
+static void sluice_probe_destroy(struct sluice_probe *probe, struct ib_pd *pd)
+{
+	if (probe->mr)
+		ib_dereg_mr(probe->mr);
+	if (probe->mapped)
+		ib_dma_unmap_sg(pd->device, &probe->sg, 1, DMA_BIDIRECTIONAL);
+	if (probe->sg.length)
+		put_page(sg_page(&probe->sg));
+}
+
+static int sluice_mover_prepare_iwarp(struct sluice_mover *mover, bool dialed)
+{
+	struct ib_mr *mr;
+	int i;
+
+	for (i = 0; dialed && i < SLUICE_MOVE_DEPTH; i++) {
+		mr = ib_alloc_mr(mover->pd, IB_MR_TYPE_MEM_REG, SLUICE_MOVE_PAGES);
+		if (IS_ERR(mr))
+			return PTR_ERR(mr);
+		mover->slots[i].sink = mr;
+	}
+	return sluice_probe_create(&mover->probe, mover->pd, dialed);
+}
+
+/* Sets the domain and the limits in @attr. sluice_mover_destroy() undoes it, even if it fails. */
+struct ib_pd *sluice_mover_create(struct sluice_qp *qp, struct ib_qp_init_attr *attr)
+{
+	struct ib_device *ibdev = qp->id->device;
+	const struct ib_device_attr *limits = &ibdev->attrs;
+	struct sluice_mover *mover;
+	struct ib_pd *pd;
+	int i, err;
+
+	if (!(limits->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
+	    limits->max_fast_reg_page_list_len < SLUICE_MOVE_PAGES)
+		return ERR_PTR(-EOPNOTSUPP);
+	mover = kvzalloc_node(sizeof(*mover), GFP_KERNEL, ibdev_to_node(ibdev));
+	if (!mover)
+		return ERR_PTR(-ENOMEM);
+	pd = ib_alloc_pd(ibdev, 0);
+	if (IS_ERR(pd)) {
+		kvfree(mover);
+		return pd;
+	}
+	qp->mover = mover;
+	qp->conn.key_pages = min(sluice_key_pages(), limits->max_fast_reg_page_list_len);
+	mover->pd = pd;
+	mover->iwarp = rdma_protocol_iwarp(ibdev, qp->id->port_num);
+	mover->write_pages = min(limits->max_send_sge, SLUICE_MOVE_PAGES);
+	mover->read_pages = mover->iwarp ? SLUICE_MOVE_PAGES :
+			    min_not_zero(mover->write_pages, (u32)limits->max_sge_rd);
+	mover->quiet_cqe.done = sluice_mover_passed;
+	mover->register_cqe.done = sluice_mover_registered;
+	init_completion(&mover->registered);
+
+	for (i = 0; i < SLUICE_MOVE_DEPTH; i++) {
+		mover->slots[i].cqe.done = sluice_mover_moved;
+		mover->slots[i].qp = qp;
+	}
+	err = mover->iwarp ? sluice_mover_prepare_iwarp(mover, qp->dialed) : 0;
+	if (err)
+		return ERR_PTR(err);
+
+	/* It takes no sends; its receive queue is for the marker that drains it. */
+	attr->srq = NULL;
+	attr->cap.max_recv_wr = 1;
+	attr->cap.max_recv_sge = 1;
+	attr->cap.max_send_sge = mover->write_pages;
+	return pd;
+}
+
+/* The queue pair is gone. */
+void sluice_mover_destroy(struct sluice_qp *qp)
+{
+	int i;
+
+	if (!qp->mover)
+		return;
+	for (i = 0; i < SLUICE_MOVE_DEPTH && qp->mover->slots[i].sink; i++)
+		ib_dereg_mr(qp->mover->slots[i].sink);
+	sluice_probe_destroy(&qp->mover->probe, qp->mover->pd);
+	ib_dealloc_pd(qp->mover->pd);
+	kvfree(qp->mover);
+}

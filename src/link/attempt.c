@@ -1,0 +1,268 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Dialing to resume a link: when, and what the answers mean.
+ *
+ * A dial on a dead path takes rdma_cm a minute to give up, so a link does not wait
+ * for one attempt to end before it starts the next. Nor does it withdraw a young one
+ * that it no longer needs: the peer may have retired its connection for that.
+ */
+#include "internal.h"
+
+#define SLUICE_BACKOFF_MAX	HZ
+/* Between attempts, while one is unanswered. */
+#define SLUICE_STAGGER		(HZ / 2)
+#define SLUICE_ATTEMPT_OLD	(3 * HZ)
+
+static unsigned long sluice_attempts_backoff(const struct sluice_resume *resume)
+{
+	if (!resume->failures)
+		return 0;
+	return min_t(unsigned long, SLUICE_BACKOFF_MIN << min(resume->failures - 1, 5U),
+		     SLUICE_BACKOFF_MAX);
+}
+
+/* Puts the next attempt off, by at least @least. */
+void sluice_attempts_pause(struct sluice_link *link, unsigned long least)
+{
+	struct sluice_resume *resume = &link->resume;
+	int i;
+
+	for (i = 0; i < SLUICE_ATTEMPTS; i++) {
+		if (resume->attempts[i].conn &&
+		    time_before(jiffies, resume->attempts[i].since + SLUICE_ATTEMPT_OLD))
+			least = max_t(unsigned long, least, SLUICE_STAGGER);
+	}
+	resume->attempt_at = jiffies + max(least, sluice_attempts_backoff(resume));
+}
+
+/* A connection that is not the link's has been accepted or has failed. Under the link's lock. */
+void sluice_attempts_event(struct sluice_link *link, struct sluice_conn *conn, int err,
+			   const void *data, size_t len)
+{
+	struct sluice_attempt *attempt = link->resume.attempts;
+	struct sluice_greeting reply = {};
+
+	while (attempt->conn != conn) {
+		if (++attempt == link->resume.attempts + SLUICE_ATTEMPTS)
+			return;
+	}
+	if (attempt->error)
+		return;
+
+	if (!err)
+		err = sluice_link_read_reply(link, &reply, SLUICE_RESUMED, data, len);
+	else if (data)
+		err = sluice_link_read_refusal(link, &reply, data, len);
+	if (!err && (le64_to_cpu(reply.instance) != link->peer_instance ||
+		     le32_to_cpu(reply.serial) != attempt->generation))
+		err = -EPROTO;
+	if (!attempt->greeting.kind)
+		attempt->greeting = reply;
+	attempt->error = err;
+	sluice_link_kick(link);
+}
+
+static void sluice_attempt_close(struct sluice_link *link, struct sluice_attempt *attempt)
+{
+	struct sluice_conn *conn = NULL;
+
+	spin_lock_bh(&link->lock);
+	swap(conn, attempt->conn);
+	spin_unlock_bh(&link->lock);
+	if (conn)
+		sluice_conn_close(conn);
+}
+
+void sluice_attempts_stop(struct sluice_link *link)
+{
+	int i;
+
+	for (i = 0; i < SLUICE_ATTEMPTS; i++)
+		sluice_attempt_close(link, &link->resume.attempts[i]);
+}
+
+/* Whether only new channels wait, which a fresh dial would tell what is wrong. */
+static bool sluice_link_is_expendable(struct sluice_link *link)
+{
+	return READ_ONCE(link->state) == SLUICE_LINK_S_SUSPENDED &&
+	       sluice_link_is_acked(link, link->tx.precious) && !sluice_link_ops->silent(link, 0);
+}
+
+static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attempt *attempt)
+{
+	bool same = le64_to_cpu(attempt->greeting.instance) == link->peer_instance;
+	struct sluice_resume *resume = &link->resume;
+	int err = attempt->error;
+
+	trace_sluice_attempt(link, attempt);
+	if (attempt->generation == resume->highest) {
+		resume->attempt_at = attempt->since + sluice_attempts_backoff(resume);
+		/* That path works, and the next may be the dead one. */
+		resume->insist = err == -EBUSY && same && !attempt->again;
+	}
+
+	/* On our side of the network, one of the peer's other addresses may be a stranger's. */
+	if (err == -ESTALE && (same || sluice_link_has_used(link, &attempt->path)))
+		sluice_link_break(link, -ECONNRESET, true, same ? "forgotten by the peer" :
+								  "the peer has restarted");
+	else if (!sluice_error_is_passing(err) && err != -ENOMEM &&
+		 sluice_path_equal(&attempt->path, &link->key.path) &&
+		 sluice_link_is_expendable(link))
+		sluice_link_break(link, err, true, sluice_link_explain(err));
+}
+
+/* Ends the attempts that have been answered or overtaken. */
+void sluice_attempts_settle(struct sluice_link *link)
+{
+	struct sluice_resume *resume = &link->resume;
+	struct sluice_attempt *attempt;
+	bool failed, accepted;
+
+	for (attempt = resume->attempts; attempt < resume->attempts + SLUICE_ATTEMPTS; attempt++) {
+		if (!attempt->conn)
+			continue;
+		spin_lock_bh(&link->lock);
+		failed = attempt->error;
+		accepted = attempt->greeting.kind;
+		spin_unlock_bh(&link->lock);
+
+		if (sluice_before(resume->generation, attempt->generation)) {
+			if (failed)
+				sluice_attempt_failed(link, attempt);
+			else if (accepted)
+				sluice_resume_adopt(link, attempt);
+			else
+				continue;
+		}
+		sluice_attempt_close(link, attempt);
+	}
+}
+
+/* An unused one, or else an old one. The oldest is spared, in case the peer is only very slow. */
+static struct sluice_attempt *sluice_attempts_find_room(struct sluice_link *link)
+{
+	struct sluice_attempt *attempts = link->resume.attempts, *oldest = attempts, *next = NULL;
+	struct sluice_attempt *attempt;
+
+	for (attempt = attempts; attempt < attempts + SLUICE_ATTEMPTS; attempt++) {
+		if (!attempt->conn)
+			return attempt;
+		if (sluice_before(attempt->generation, oldest->generation))
+			oldest = attempt;
+	}
+	for (attempt = attempts; attempt < attempts + SLUICE_ATTEMPTS; attempt++) {
+		if (attempt != oldest &&
+		    (!next || sluice_before(attempt->generation, next->generation)))
+			next = attempt;
+	}
+	if (time_before(jiffies, next->since + SLUICE_ATTEMPT_OLD))
+		return NULL;
+	sluice_attempt_close(link, next);
+	return next;
+}
+
+static void sluice_attempt_dial(struct sluice_link *link, struct sluice_attempt *attempt,
+				const struct sluice_path *path, bool doubt)
+{
+	struct sluice_conn *conn = sluice_conn_create(link->host->net, path);
+	struct sluice_resume *resume = &link->resume;
+	struct sluice_conn_params params;
+	struct sluice_greeting greeting;
+	int err = PTR_ERR_OR_ZERO(conn);
+
+	resume->highest += (resume->highest & 1) == link->acceptor ? 2 : 1;
+	resume->failures++;
+	spin_lock_bh(&link->lock);
+	*attempt = (struct sluice_attempt) {
+		.conn = err ? NULL : conn,
+		.path = *path,
+		.generation = resume->highest,
+		.since = jiffies,
+		.again = resume->insist,
+		.error = err,
+	};
+	trace_sluice_attempt(link, attempt);
+	spin_unlock_bh(&link->lock);
+	resume->last = *path;
+	resume->insist = false;
+	sluice_count(link->host, SLUICE_COUNT_RESUME_ATTEMPTS, 1);
+	sluice_attempts_pause(link, 0);
+	if (err)
+		return;
+
+	sluice_link_greet(link, SLUICE_RESUME, &greeting, &params);
+	greeting.nonce = cpu_to_le64(link->nonce);
+	greeting.serial = cpu_to_le32(attempt->generation);
+	greeting.flags = (link->acceptor ? SLUICE_GREETING_ACCEPTOR : 0) |
+			 (doubt ? SLUICE_GREETING_DOUBT : 0);
+	err = sluice_conn_dial(conn, path, &params);
+	if (err) {
+		spin_lock_bh(&link->lock);
+		sluice_attempts_event(link, conn, err, NULL, 0);
+		spin_unlock_bh(&link->lock);
+	}
+}
+
+/* A link that nobody here needs is kept only in case the peer does. */
+static bool sluice_link_wants_attempt(struct sluice_link *link, bool doubt)
+{
+	bool wants;
+
+	spin_lock_bh(&link->lock);
+	wants = (link->state == SLUICE_LINK_S_SUSPENDED ||
+		 (doubt && sluice_link_is_connected(link))) &&
+		(link->members || !sluice_link_is_acked(link, link->tx.precious) ||
+		 !list_empty(&link->agent.turn));
+	spin_unlock_bh(&link->lock);
+	return wants;
+}
+
+/* For a link that needs no other connection, though it may prefer one. */
+static void sluice_attempts_rest(struct sluice_link *link)
+{
+	struct sluice_resume *resume = &link->resume;
+	struct sluice_attempt *attempt;
+
+	resume->insist = false;
+	for (attempt = resume->attempts; attempt < resume->attempts + SLUICE_ATTEMPTS; attempt++) {
+		if (attempt->conn && time_after(jiffies, attempt->since + SLUICE_ATTEMPT_OLD))
+			sluice_attempt_close(link, attempt);
+	}
+	if (READ_ONCE(link->state) != SLUICE_LINK_S_UP)
+		return;
+
+	/* If this connection falls silent, its own path is the last to try. */
+	resume->cursor = 1;
+	if (link->acceptor || !link->moved || time_before(jiffies, resume->home_at))
+		return;
+	attempt = sluice_attempts_find_room(link);
+	if (!attempt)
+		return;
+	resume->home_at = jiffies + SLUICE_HOME_DELAY;
+	sluice_attempt_dial(link, attempt, &link->key.path, false);
+}
+
+/* Starts an attempt if one is due. Returns when the next may be. */
+unsigned long sluice_attempts_step(struct sluice_link *link, bool doubt)
+{
+	long wait = link->resume.attempt_at - jiffies;
+	struct sluice_attempt *attempt;
+
+	if (!sluice_link_wants_attempt(link, doubt)) {
+		/* Lest it grow so old that it looks like the future. */
+		if (wait < 0)
+			link->resume.attempt_at = jiffies;
+		sluice_attempts_rest(link);
+		return SLUICE_BACKOFF_MAX;
+	}
+	if (wait > 0)
+		return wait;
+
+	attempt = sluice_attempts_find_room(link);
+	if (attempt) {
+		if (!link->resume.insist)
+			sluice_paths_next(link, &link->resume.last);
+		sluice_attempt_dial(link, attempt, &link->resume.last, doubt);
+	}
+	return SLUICE_STAGGER;
+}

@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Keeping sent packets, the loans that wait for them, and their pages for another use.
+ *
+ * A packet is kept until the peer's kernel has acknowledged it, across connections,
+ * so that it can be sent again as it was.
+ */
+#include "internal.h"
+
+static u32 sluice_sender_size(const struct sluice_sender *tx)
+{
+	return tx->slots + SLUICE_BARE_RESERVE + 1;
+}
+
+static void sluice_send_drop_frags(struct sluice_send *send)
+{
+	while (send->packet.nr_frags)
+		put_page(send->packet.frags[--send->packet.nr_frags].bv_page);
+}
+
+static bool sluice_sender_keeps(const struct sluice_sender *tx, u32 mark)
+{
+	return mark - 1 - tx->oldest < SLUICE_TRAIN_CREDITS;
+}
+
+static void sluice_sender_end_loans(struct sluice_sender *tx, int err)
+{
+	struct sluice_loan *loan, *next;
+
+	list_for_each_entry_safe(loan, next, &tx->loans, node) {
+		if (!err && sluice_sender_keeps(tx, loan->mark))
+			break;
+		list_del(&loan->node);
+		loan->error = loan->error ?: err;
+		loan->done(loan);
+	}
+}
+
+/*
+ * Takes a loan if the packet with @mark is still kept, and then hastens its end.
+ * With bottom halves off; outside a turn, sluice_link_push() must follow.
+ */
+bool sluice_link_hold_loan(struct sluice_link *link, struct sluice_loan *loan, u32 mark)
+{
+	struct sluice_loan *before;
+	bool kept;
+
+	spin_lock(&link->lock);
+	kept = sluice_sender_keeps(&link->tx, mark);
+	if (kept) {
+		loan->mark = mark;
+		list_for_each_entry_reverse(before, &link->tx.loans, node) {
+			if (!sluice_before(mark, before->mark))
+				break;
+		}
+		list_add(&loan->node, &before->node);
+		link->flow.ask = true;
+	}
+	spin_unlock(&link->lock);
+	return kept;
+}
+
+/* Lets go of what has been completed and acknowledged. */
+void sluice_sender_reclaim(struct sluice_link *link)
+{
+	struct sluice_sender *tx = &link->tx;
+	struct sluice_flow *flow = &link->flow;
+
+	if (sluice_before(tx->flying, flow->acked))
+		tx->flying = flow->acked;
+	while (tx->flying != flow->next &&
+	       sluice_send_is_complete(tx, sluice_sender_slot(tx, tx->flying)))
+		tx->flying++;
+
+	while (tx->oldest != flow->acked &&
+	       sluice_send_is_complete(tx, sluice_sender_slot(tx, tx->oldest)))
+		sluice_send_drop_frags(sluice_sender_slot(tx, tx->oldest++));
+	if (!list_empty(&tx->loans))
+		sluice_sender_end_loans(tx, 0);
+}
+
+/* The channel has failed, so its loans should not wait long for a silent peer. */
+void sluice_link_forsake_loans(struct sluice_link *link, u32 channel, int err)
+{
+	struct sluice_loan *loan;
+
+	spin_lock(&link->lock);
+	list_for_each_entry(loan, &link->tx.loans, node) {
+		if (loan->channel == channel)
+			loan->error = loan->error ?: err;
+	}
+	spin_unlock(&link->lock);
+}
+
+/* In a member's turn, which is sending the last of @page. */
+void sluice_link_add_spare(struct sluice_link *link, struct page *page, u64 cgroup)
+{
+	struct sluice_sender *tx = &link->tx;
+
+	spin_lock(&link->lock);
+	if (tx->spares_cgroup != cgroup)
+		sluice_spares_drop(&tx->spares);
+	tx->spares_cgroup = cgroup;
+	sluice_spares_add(&tx->spares, page);
+	spin_unlock(&link->lock);
+}
+
+/* Returns a page that has been sent and is still charged to @cgroup, or NULL. */
+struct page *sluice_link_take_spare(struct sluice_link *link, u64 cgroup)
+{
+	struct page *page;
+
+	spin_lock_bh(&link->lock);
+	page = link->tx.spares_cgroup == cgroup ? sluice_spares_take(&link->tx.spares) : NULL;
+	spin_unlock_bh(&link->lock);
+	return page;
+}
+
+/* Drops the spare pages that nobody has taken since the last call. */
+void sluice_sender_age_spares(struct sluice_link *link)
+{
+	struct sluice_sender *tx = &link->tx;
+
+	lockdep_assert_held(&link->lock);
+	while (sluice_before(tx->spares.oldest, tx->spares_seen))
+		sluice_spares_drop_oldest(&tx->spares);
+	tx->spares_seen = tx->spares.next;
+}
+
+static int sluice_send_flatten(struct sluice_send *send)
+{
+	struct sluice_packet *packet = &send->packet;
+	u32 len = packet->len - packet->head_len, done = 0, i;
+	struct page *page = alloc_pages(GFP_KERNEL | __GFP_COMP, get_order(len));
+
+	if (!page)
+		return -ENOMEM;
+	for (i = 0; i < packet->nr_frags; done += packet->frags[i++].bv_len)
+		memcpy(page_address(page) + done,
+		       page_address(packet->frags[i].bv_page) + packet->frags[i].bv_offset,
+		       packet->frags[i].bv_len);
+	sluice_send_drop_frags(send);
+	packet->frags[packet->nr_frags++] = (struct bio_vec) { .bv_page = page, .bv_len = len };
+	return 0;
+}
+
+/* Gives each packet with more fragments than this one of its own. The link is suspended. */
+int sluice_sender_flatten(struct sluice_link *link, u32 max_frags)
+{
+	struct sluice_sender *tx = &link->tx;
+	u32 seq;
+
+	lockdep_assert_held(&link->setup);
+	for (seq = tx->oldest; seq != link->flow.top; seq++) {
+		if (sluice_sender_slot(tx, seq)->packet.nr_frags > max_frags &&
+		    sluice_send_flatten(sluice_sender_slot(tx, seq)))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/*
+ * Ends the loans of failed channels. Their bytes may yet be sent, among those of
+ * others, so first the device must let go of them, and then they are copied.
+ */
+void sluice_sender_cut_loans(struct sluice_link *link)
+{
+	unsigned long timeout = sluice_setting_jiffies(link->host, SLUICE_SET_TIMEOUT);
+	struct sluice_loan *loan, *next;
+	bool any = false;
+
+	spin_lock_bh(&link->lock);
+	list_for_each_entry(loan, &link->tx.loans, node) {
+		if (link->silence >= (loan->timeout ?: timeout) &&
+		    !xa_load(&link->channels, loan->channel))
+			loan->error = loan->error ?: -ETIMEDOUT;
+		any |= !!loan->error;
+	}
+	if (any)
+		sluice_link_interrupt(link, -ETIMEDOUT, "the peer was silent");
+	any = any && link->state == SLUICE_LINK_S_SUSPENDED;
+	spin_unlock_bh(&link->lock);
+	if (!any || sluice_sender_flatten(link, 0))
+		return;
+
+	spin_lock_bh(&link->lock);
+	list_for_each_entry_safe(loan, next, &link->tx.loans, node) {
+		if (loan->error) {
+			list_del(&loan->node);
+			loan->done(loan);
+		}
+	}
+	spin_unlock_bh(&link->lock);
+}
+
+/* No connection has any of the sends. */
+static void sluice_sender_reset(struct sluice_sender *tx)
+{
+	int i;
+
+	tx->posted = 0;
+	tx->completed = 0;
+	tx->unsignalled = 0;
+	tx->pace = (struct sluice_pace) { .offset = tx->offset, .cars = SLUICE_PACE_FIRST_CARS };
+	for (i = 0; i < sluice_sender_size(tx); i++)
+		tx->ring[i].post = -1;
+}
+
+void sluice_sender_suspend(struct sluice_link *link)
+{
+	lockdep_assert_held(&link->lock);
+	sluice_flow_suspend(&link->flow);
+	sluice_sender_reset(&link->tx);
+	sluice_sender_reclaim(link);
+}
+
+/* Prepares to send again from where the peer says, unless that is impossible. */
+bool sluice_sender_rewind(struct sluice_link *link, u32 ack, u32 limit)
+{
+	lockdep_assert_held(&link->lock);
+	if (!sluice_flow_rewind(&link->flow, ack, limit))
+		return false;
+	link->tx.flying = ack;
+	sluice_sender_reclaim(link);
+	wake_up_all(&link->acked_wait);
+	return true;
+}
+
+int sluice_sender_start(struct sluice_link *link, u32 max_packet)
+{
+	struct sluice_sender *tx = &link->tx;
+	int i;
+
+	tx->flying = link->flow.next;
+	tx->precious = link->flow.next;
+	tx->max_packet = max_packet;
+	tx->slots = link->conn->may_take_trains ? SLUICE_TRAIN_CREDITS : SLUICE_CREDITS;
+	tx->shared_until = jiffies;
+
+	tx->ring = kcalloc(sluice_sender_size(tx), sizeof(*tx->ring), GFP_KERNEL);
+	if (!tx->ring)
+		return -ENOMEM;
+	tx->bare = tx->ring + tx->slots;
+	sluice_sender_reset(tx);
+	for (i = 0; i < sluice_sender_size(tx); i++) {
+		struct sluice_packet *packet = &tx->ring[i].packet;
+
+		packet->head_len = i < tx->slots ? SLUICE_HEAD_SIZE : sizeof(struct sluice_header);
+		packet->len = packet->head_len;
+		packet->head = kmalloc(packet->head_len, GFP_KERNEL);
+		if (!packet->head)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* The link has ended, and its connection is closed. Also undoes a start that failed. */
+void sluice_sender_stop(struct sluice_link *link)
+{
+	struct sluice_sender *tx = &link->tx;
+	int i;
+
+	for (i = 0; tx->ring && i < sluice_sender_size(tx); i++) {
+		sluice_send_drop_frags(&tx->ring[i]);
+		kfree(tx->ring[i].packet.head);
+	}
+	kfree(tx->ring);
+	tx->ring = NULL;
+
+	spin_lock_bh(&link->lock);
+	link->flow.next = link->flow.top;
+	WRITE_ONCE(link->flow.acked, link->flow.top);
+	tx->oldest = link->flow.top;
+	sluice_sender_end_loans(tx, link->error);
+	sluice_spares_drop(&tx->spares);
+	spin_unlock_bh(&link->lock);
+	wake_up_all(&link->acked_wait);
+}

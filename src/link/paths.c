@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The other ways to a link's peer.
+ *
+ * Each end names one address on each of its other RDMA interfaces. Nothing confirms
+ * them, so they serve only to resume this link, and never as anybody's source.
+ */
+#include "internal.h"
+
+static_assert(sizeof(struct sluice_frame_header) +
+	      sizeof_field(struct sluice_address_list, addrs) <= SLUICE_TURN_ROOM);
+
+static size_t sluice_address_list_size(const struct sluice_address_list *list)
+{
+	return list->count * sizeof(list->addrs[0]);
+}
+
+/* Tells the peer of our other addresses, if they have changed. */
+void sluice_paths_announce(struct sluice_link *link)
+{
+	struct sluice_address_list ours = {};
+	u32 scans = READ_ONCE(link->host->scans);
+	bool changed;
+
+	if (link->scans == scans || !link->ifindex ||
+	    !sluice_setting(link->host, SLUICE_SET_FAILOVER))
+		return;
+	link->scans = scans;
+	sluice_service_others(link->host, &link->key.path.local, link->ifindex, &ours);
+
+	spin_lock_bh(&link->lock);
+	changed = ours.count != link->ours.count ||
+		  memcmp(ours.addrs, link->ours.addrs, sluice_address_list_size(&ours));
+	link->ours = ours;
+	spin_unlock(&link->lock);
+	if (changed) {
+		sluice_link_schedule(link, &link->herald, sizeof(struct sluice_frame_header));
+		sluice_link_push(link);
+	}
+	local_bh_enable();
+}
+
+void sluice_paths_fill(struct sluice_link *link, struct sluice_writer *writer)
+{
+	struct sluice_frame frame = { .type = SLUICE_FRAME_ADDRESSES };
+
+	spin_lock(&link->lock);
+	frame.len = sluice_address_list_size(&link->ours);
+	frame.payload = link->ours.addrs;
+	sluice_writer_put_frame(link, writer, &frame);
+	spin_unlock(&link->lock);
+}
+
+enum sluice_fault sluice_paths_frame(struct sluice_link *link, const struct sluice_frame *frame)
+{
+	struct sluice_address_list theirs = { .count = frame->len / sizeof(struct in6_addr) };
+	const struct in6_addr *addr;
+
+	if (frame->len != sluice_address_list_size(&theirs))
+		return SLUICE_FAULT_FRAME_SIZE;
+	if (frame->channel || frame->window)
+		return SLUICE_FAULT_RESERVED;
+	memcpy(theirs.addrs, frame->payload, frame->len);
+	for (addr = theirs.addrs; addr < theirs.addrs + theirs.count; addr++) {
+		if (sluice_addr_is_any(addr) || sluice_addr_is_loopback(addr) ||
+		    sluice_addr_is_scoped(addr))
+			return SLUICE_FAULT_ADDRESS;
+	}
+
+	spin_lock(&link->lock);
+	link->theirs = theirs;
+	spin_unlock(&link->lock);
+	return SLUICE_OK;
+}
+
+/* A path to the peer's address with this number, where the link's own comes last. */
+static bool sluice_paths_make(struct sluice_link *link, unsigned int index,
+			      struct sluice_path *path)
+{
+	bool named;
+
+	*path = (struct sluice_path) { .remote = link->key.path.remote };
+	spin_lock_bh(&link->lock);
+	named = index < link->theirs.count;
+	if (named)
+		path->remote = link->theirs.addrs[index];
+	spin_unlock_bh(&link->lock);
+
+	return (named || index == SLUICE_WIRE_ADDRESSES) &&
+	       sluice_setting(link->host, SLUICE_SET_FAILOVER) &&
+	       sluice_prefixes_allow(&link->host->prefixes, &path->remote) &&
+	       sluice_service_source(link->host, path, link->ifindex) &&
+	       !sluice_link_has_used(link, path);
+}
+
+/* Goes round the paths: the last one used, the link's own, and then the others. */
+void sluice_paths_next(struct sluice_link *link, struct sluice_path *path)
+{
+	unsigned int index;
+
+	for (;;) {
+		index = link->resume.cursor++ % (SLUICE_WIRE_ADDRESSES + 3);
+		if (index >= 2 && sluice_paths_make(link, index - 2, path))
+			return;
+		*path = index ? link->key.path : link->via;
+		if (!index && (!link->moved ||
+			       sluice_prefixes_allow(&link->host->prefixes, &path->remote)))
+			return;
+		if (index == 1 && link->moved)
+			return;
+	}
+}

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * What an administrator sees of links. One that has failed is usually retired at
+ * once, so the last few are remembered, until a new link takes the same place.
+ */
+#include "internal.h"
+
+#define SLUICE_MAX_FAILED	32
+
+struct sluice_failed_link {
+	struct list_head node;
+	struct sluice_link_key key;
+	const char *reason;
+	struct sluice_link_entry entry;
+};
+
+/* The reason for an errno of a connection, or of a dial. */
+const char *sluice_link_explain(int err)
+{
+	switch (err) {
+	case -ECONNRESET:
+		return "the queue pair was disconnected or flushed";
+	case -ETIMEDOUT:
+		return "the adapter got no answer";
+	case -ENETDOWN:
+		return "the device was removed, or its address changed";
+	case -ENODEV:
+	case -EADDRNOTAVAIL:
+		return "no RDMA device has the local address";
+	case -EHOSTUNREACH:
+	case -ENETUNREACH:
+		return "the peer's address is unreachable";
+	case -EPROTONOSUPPORT:
+		return "Sluice does not listen at the peer's address";
+	case -EPROTO:
+		return "no protocol version in common, or a bad greeting";
+	case -EACCES:
+		return "the peer does not accept this address";
+	case -EPERM:
+		return "the peer is outside allowed_prefixes";
+	case -EUSERS:
+		return "the peer has too many links with this address";
+	case -EADDRINUSE:
+		return "something else has Sluice's port";
+	case -ENOMEM:
+		return "out of memory";
+	case -EBUSY:
+		return NULL;
+	default:
+		return "the queue pair failed";
+	}
+}
+
+static enum sluice_link_state sluice_link_state(const struct sluice_link *link)
+{
+	if (link->state == SLUICE_LINK_S_UP)
+		return SLUICE_LINK_UP;
+	if (link->state == SLUICE_LINK_S_DEAD)
+		return SLUICE_LINK_FAILED;
+	if (sluice_link_is_established(link))
+		return SLUICE_LINK_RESUMING;
+	if (link->members || link->state == SLUICE_LINK_S_ACCEPTING)
+		return SLUICE_LINK_CONNECTING;
+	return SLUICE_LINK_CLOSING;
+}
+
+static void sluice_link_describe(struct sluice_link *link, struct sluice_link_entry *entry)
+{
+	memcpy(&entry->local, &link->key.path.local, sizeof(entry->local));
+	memcpy(&entry->remote, &link->key.path.remote, sizeof(entry->remote));
+	entry->id = link->id;
+	entry->slot = link->key.slot;
+
+	spin_lock_bh(&link->lock);
+	memcpy(&entry->via_local, &link->via.local, sizeof(entry->via_local));
+	memcpy(&entry->via_remote, &link->via.remote, sizeof(entry->via_remote));
+	entry->state = sluice_link_state(link);
+	if (entry->state == SLUICE_LINK_UP)
+		strscpy(entry->device, link->conn->device, sizeof(entry->device));
+	entry->channels = link->members;
+	entry->error = -link->failure.error;
+	strscpy(entry->reason, link->failure.reason ?: "", sizeof(entry->reason));
+	entry->bytes_sent = link->stats.bytes_sent;
+	entry->bytes_received = link->stats.bytes_received;
+	entry->sends = link->stats.sends;
+	entry->receives = link->stats.receives;
+	entry->resumes = link->stats.resumes;
+	spin_unlock_bh(&link->lock);
+}
+
+void sluice_host_list_links(struct sluice_host *host, struct sluice_listing *listing)
+{
+	struct sluice_failed_link *failed;
+	struct sluice_link_entry *entry;
+	struct sluice_link *link;
+	int bucket;
+
+	spin_lock(&host->lock);
+	hash_for_each(host->links, bucket, link, node) {
+		entry = sluice_listing_add(listing);
+		if (entry)
+			sluice_link_describe(link, entry);
+	}
+	list_for_each_entry(failed, &host->failed, node) {
+		entry = sluice_listing_add(listing);
+		if (entry)
+			*entry = failed->entry;
+	}
+	spin_unlock(&host->lock);
+}
+
+static void sluice_failed_link_free(struct sluice_failed_link *failed)
+{
+	list_del(&failed->node);
+	kfree(failed);
+}
+
+static void sluice_host_keep_failed(struct sluice_host *host, unsigned int most)
+{
+	struct sluice_failed_link *failed, *next;
+	unsigned int count = 0;
+
+	list_for_each_entry_safe(failed, next, &host->failed, node) {
+		if (++count > most)
+			sluice_failed_link_free(failed);
+	}
+}
+
+/* For a link that leaves the host's table. */
+void sluice_host_remember(struct sluice_link *link)
+{
+	struct sluice_failed_link *failed;
+
+	lockdep_assert_held(&link->host->lock);
+	if (!link->failure.fatal)
+		return;
+	failed = kzalloc(sizeof(*failed), GFP_NOWAIT | __GFP_NOWARN);
+	if (!failed)
+		return;
+	failed->key = link->key;
+	failed->reason = link->failure.reason;
+	sluice_link_describe(link, &failed->entry);
+	list_add(&failed->node, &link->host->failed);
+	sluice_host_keep_failed(link->host, SLUICE_MAX_FAILED);
+}
+
+/* A link that enters the table takes over the last failure of its forerunner. */
+void sluice_host_recall(struct sluice_link *link)
+{
+	struct sluice_failed_link *failed;
+
+	lockdep_assert_held(&link->host->lock);
+	list_for_each_entry(failed, &link->host->failed, node) {
+		if (sluice_key_equal(&failed->key, &link->key)) {
+			link->failure.error = -failed->entry.error;
+			link->failure.reason = failed->reason;
+			sluice_failed_link_free(failed);
+			return;
+		}
+	}
+}
+
+void sluice_host_forget(struct sluice_host *host)
+{
+	sluice_host_keep_failed(host, 0);
+}

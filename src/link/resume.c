@@ -1,0 +1,278 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Replacing a link's connection.
+ *
+ *	dialer				acceptor
+ *	RESUME (token, generation)  ->	retires its connection
+ *	retires its connection	    <-	RESUMED (the packet that it expects)
+ *	a header (likewise)	    ->
+ *
+ * Either end may dial, at any time; attempt.c decides when. An end names the packet
+ * that it expects only after it has retired its last connection, so the number is
+ * final, and each then sends again what the other lacks.
+ *
+ * An end takes a connection only if its generation is above that of all it has had.
+ * The two ends draw on odd and even ones, so when their dials cross, both end up
+ * with the same connection, in whatever order they hear of the two.
+ */
+#include "internal.h"
+
+/* A connection that has been answered for this long works, though nothing got further. */
+#define SLUICE_PROOF		(5 * HZ)
+/* The peer needs time to retire its old connection, before it answers on the new. */
+#define SLUICE_GRACE		HZ
+/* Both ends hear of most failures at once, and one dial is enough. */
+#define SLUICE_COURTESY		(HZ / 10)
+
+void sluice_resume_start(struct sluice_link *link)
+{
+	link->resume = (struct sluice_resume) {
+		.joined_at = jiffies,
+		.attempt_at = jiffies,
+	};
+	sluice_host_add_token(link);
+}
+
+/* The link has broken. */
+void sluice_resume_stop(struct sluice_link *link)
+{
+	struct sluice_attempt *knock = &link->resume.knock;
+
+	sluice_host_drop_token(link);
+	if (knock->conn)
+		sluice_accept_refuse(link->host, knock->conn, &knock->path, SLUICE_RESUME,
+				     SLUICE_VERDICT_UNKNOWN);
+	knock->conn = NULL;
+	sluice_attempts_stop(link);
+}
+
+/* Gives the link's connection credit for what it has achieved. Under both its locks. */
+void sluice_resume_review(struct sluice_link *link)
+{
+	struct sluice_resume *resume = &link->resume;
+	const struct sluice_flow *flow = &link->flow;
+	long lasted = link->rx.heard - resume->joined_at;
+
+	if (flow->acked != resume->acked || lasted >= SLUICE_PROOF ||
+	    (lasted >= 0 && flow->acked == flow->top))
+		resume->lost_at = 0;
+	if (flow->acked != resume->acked || flow->done != resume->done || lasted >= HZ)
+		resume->failures = 0;
+}
+
+/* Retires the connection of a link that has been interrupted. */
+static void sluice_resume_suspend(struct sluice_link *link)
+{
+	struct sluice_resume *resume = &link->resume;
+	unsigned long since = jiffies ?: -1UL;
+
+	if (READ_ONCE(link->state) != SLUICE_LINK_S_INTERRUPTED)
+		return;
+	/* Senders and receivers that saw the link up are in RCU read sections. */
+	synchronize_rcu();
+	sluice_receiver_stop(link);
+	sluice_conn_close(link->conn);
+
+	spin_lock_bh(&link->lock);
+	link->conn = NULL;
+	sluice_resume_review(link);
+	if (link->probed_at && time_before(link->rx.heard, link->probed_at))
+		since = link->probed_at;
+	resume->lost_at = resume->lost_at ?: since;
+	resume->acked = link->flow.acked;
+	resume->done = link->flow.done;
+	sluice_sender_suspend(link);
+	if (link->state == SLUICE_LINK_S_INTERRUPTED)
+		sluice_link_set_state(link, SLUICE_LINK_S_SUSPENDED);
+	spin_unlock_bh(&link->lock);
+
+	resume->cursor = 0;
+	sluice_attempts_pause(link, link->acceptor ? SLUICE_COURTESY : 0);
+}
+
+/* Makes way for a connection on @path. Returns whether that could be done. */
+static bool sluice_resume_prepare(struct sluice_link *link, const struct sluice_path *path,
+				  const char *reason)
+{
+	spin_lock_bh(&link->lock);
+	sluice_link_interrupt(link, -ETIMEDOUT, reason);
+	spin_unlock_bh(&link->lock);
+	sluice_resume_suspend(link);
+
+	if (READ_ONCE(link->state) != SLUICE_LINK_S_SUSPENDED)
+		return false;
+	/* Another device may take fewer fragments. On the same path, a failed post tells of it. */
+	if (sluice_path_equal(path, &link->via) && READ_ONCE(link->failure.error) != -ECONNABORTED)
+		return true;
+	return !sluice_sender_flatten(link, 1);
+}
+
+static void sluice_resume_install(struct sluice_link *link, struct sluice_attempt *attempt,
+				  enum sluice_link_phase state)
+{
+	struct sluice_resume *resume = &link->resume;
+
+	lockdep_assert_held(&link->lock);
+	if (!sluice_link_has_used(link, &attempt->path))
+		sluice_count(link->host, SLUICE_COUNT_FAILOVERS, 1);
+	swap(link->conn, attempt->conn);
+	link->via = attempt->path;
+	WRITE_ONCE(link->moved, !sluice_path_equal(&link->via, &link->key.path));
+	WRITE_ONCE(resume->generation, attempt->generation);
+	if (sluice_before(resume->highest, attempt->generation))
+		resume->highest = attempt->generation;
+
+	/* The connection has yet to be heard from. */
+	resume->joined_at = jiffies ?: -1UL;
+	link->probed_at = resume->joined_at;
+	link->rx.heard = resume->joined_at - 1;
+	sluice_link_set_state(link, state);
+}
+
+static void sluice_resume_finish(struct sluice_link *link)
+{
+	sluice_attempts_pause(link, SLUICE_GRACE);
+	link->resume.home_at = jiffies + SLUICE_HOME_DELAY;
+	rcu_read_lock_bh();
+	sluice_bridge_ops->resumed(link);
+	rcu_read_unlock_bh();
+}
+
+/* Takes the connection out of one of our attempts that the peer has accepted, if it can. */
+void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attempt)
+{
+	u32 expected = le32_to_cpu(attempt->greeting.first_seq);
+	u32 limit = expected + le16_to_cpu(attempt->greeting.credits);
+
+	if (!sluice_resume_prepare(link, &attempt->path,
+				   sluice_link_is_ailing(link) ? "the path was silent" : NULL))
+		return;
+
+	spin_lock_bh(&link->lock);
+	if (link->state == SLUICE_LINK_S_SUSPENDED && !attempt->error) {
+		if (sluice_sender_rewind(link, expected, limit)) {
+			sluice_resume_install(link, attempt, SLUICE_LINK_S_UP);
+			/* The peer may not send before we have. */
+			link->flow.ask = true;
+			sluice_sender_run(link);
+		} else {
+			pr_warn_ratelimited("got a resume at %u, against %u-%u\n", expected,
+					    link->flow.acked, link->flow.top);
+			sluice_link_fault(link, SLUICE_FAULT_ACK);
+		}
+	}
+	spin_unlock_bh(&link->lock);
+	if (!attempt->conn)
+		sluice_resume_finish(link);
+}
+
+static enum sluice_verdict sluice_resume_judge(struct sluice_link *link,
+					       const struct sluice_attempt *knock)
+{
+	if (!sluice_before(link->resume.generation, knock->generation))
+		return SLUICE_VERDICT_COLLISION;
+	if (!sluice_setting(link->host, SLUICE_SET_FAILOVER) &&
+	    !sluice_link_has_used(link, &knock->path))
+		return SLUICE_VERDICT_BUSY;
+	/* If we hear the peer, then one of us was only slow. */
+	if ((knock->greeting.flags & SLUICE_GREETING_DOUBT) &&
+	    READ_ONCE(link->state) == SLUICE_LINK_S_UP &&
+	    time_before(jiffies, READ_ONCE(link->rx.heard) + SLUICE_DOUBT))
+		return SLUICE_VERDICT_BUSY;
+	return SLUICE_VERDICT_NONE;
+}
+
+/* Takes the connection out of the peer's attempt, unless it returns a refusal. */
+static enum sluice_verdict sluice_resume_accept(struct sluice_link *link,
+						struct sluice_attempt *knock)
+{
+	bool doubt = knock->greeting.flags & SLUICE_GREETING_DOUBT;
+	struct sluice_conn_params params;
+	struct sluice_greeting reply;
+
+	if (!sluice_resume_prepare(link, &knock->path, doubt ? "the path was silent" : NULL))
+		return SLUICE_VERDICT_BUSY;
+	sluice_link_greet(link, SLUICE_RESUMED, &reply, &params);
+	reply.serial = knock->greeting.serial;
+	reply.first_seq = cpu_to_le32(link->flow.done);
+
+	spin_lock_bh(&link->lock);
+	if (link->state == SLUICE_LINK_S_SUSPENDED)
+		sluice_resume_install(link, knock, SLUICE_LINK_S_RESUMING);
+	spin_unlock_bh(&link->lock);
+	if (knock->conn)
+		return SLUICE_VERDICT_BUSY;
+
+	link->resume.failures++;
+	if (sluice_conn_accept(link->conn, &params)) {
+		spin_lock_bh(&link->lock);
+		sluice_link_interrupt(link, -ECONNABORTED, "a connection could not be accepted");
+		spin_unlock_bh(&link->lock);
+	}
+	sluice_resume_finish(link);
+	return SLUICE_VERDICT_NONE;
+}
+
+static bool sluice_resume_take_knock(struct sluice_link *link, struct sluice_attempt *knock)
+{
+	spin_lock_bh(&link->lock);
+	*knock = link->resume.knock;
+	link->resume.knock.conn = NULL;
+	spin_unlock_bh(&link->lock);
+	return knock->conn;
+}
+
+/* Deals with what has happened to an established link's connection, and to attempts. */
+void sluice_resume_settle(struct sluice_link *link)
+{
+	enum sluice_verdict verdict;
+	struct sluice_attempt knock;
+
+	sluice_resume_suspend(link);
+	sluice_attempts_settle(link);
+	if (!sluice_resume_take_knock(link, &knock))
+		return;
+
+	verdict = sluice_resume_judge(link, &knock) ?: sluice_resume_accept(link, &knock);
+	/* If we are slower than the peer's retries, each would end the one before, unused. */
+	if (!verdict && READ_ONCE(link->state) == SLUICE_LINK_S_RESUMING &&
+	    sluice_resume_take_knock(link, &knock))
+		verdict = SLUICE_VERDICT_BUSY;
+	if (verdict)
+		sluice_accept_refuse(link->host, knock.conn, &knock.path, SLUICE_RESUME, verdict);
+}
+
+/*
+ * Hands a peer's RESUME to its link, unless it returns a refusal. The token, which only
+ * the two kernels know, stands in for confirming the source.
+ */
+enum sluice_verdict sluice_resume_request(struct sluice_host *host, struct sluice_conn *conn,
+					  const struct sluice_path *path,
+					  const struct sluice_greeting *greeting)
+{
+	enum sluice_verdict verdict = SLUICE_VERDICT_NONE;
+	struct sluice_link *link;
+
+	spin_lock(&host->lock);
+	link = sluice_host_find_token(host, greeting);
+	if (!link) {
+		spin_unlock(&host->lock);
+		return SLUICE_VERDICT_UNKNOWN;
+	}
+
+	spin_lock_bh(&link->lock);
+	if (link->resume.knock.conn) {
+		verdict = SLUICE_VERDICT_BUSY;
+	} else {
+		link->resume.knock = (struct sluice_attempt) {
+			.conn = conn,
+			.path = *path,
+			.generation = le32_to_cpu(greeting->serial),
+			.greeting = *greeting,
+		};
+		sluice_link_kick(link);
+	}
+	spin_unlock_bh(&link->lock);
+	spin_unlock(&host->lock);
+	return verdict;
+}

@@ -1,0 +1,272 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A host's links, by key and by token, and its records of remote addresses. */
+#include <linux/jhash.h>
+#include <linux/wait_bit.h>
+
+#include "internal.h"
+
+/* All the slots of a path share a bucket. */
+static u32 sluice_path_hash(const struct sluice_path *path)
+{
+	return jhash_2words(ipv6_addr_hash(&path->local), ipv6_addr_hash(&path->remote), 0);
+}
+
+u32 sluice_key_spread(const struct sluice_link_key *key)
+{
+	return (sluice_path_hash(&key->path) >> 1) + key->slot;
+}
+
+struct sluice_link *sluice_host_find(struct sluice_host *host, const struct sluice_link_key *key)
+{
+	struct sluice_link *link;
+
+	lockdep_assert_held(&host->lock);
+	hash_for_each_possible(host->links, link, node, sluice_path_hash(&key->path)) {
+		if (sluice_key_equal(&link->key, key))
+			return link;
+	}
+	return NULL;
+}
+
+/* Lets the peer of a link that is starting find it by its token. */
+void sluice_host_add_token(struct sluice_link *link)
+{
+	spin_lock(&link->host->lock);
+	hash_add(link->host->tokens, &link->token_node, link->nonce);
+	spin_unlock(&link->host->lock);
+}
+
+void sluice_host_drop_token(struct sluice_link *link)
+{
+	spin_lock(&link->host->lock);
+	hash_del(&link->token_node);
+	spin_unlock(&link->host->lock);
+}
+
+/* The link that a SIDE or a RESUME is for. Both ends of one may be in this host. */
+struct sluice_link *sluice_host_find_token(struct sluice_host *host,
+					   const struct sluice_greeting *greeting)
+{
+	bool acceptor = !(greeting->flags & SLUICE_GREETING_ACCEPTOR);
+	u64 nonce = le64_to_cpu(greeting->nonce);
+	struct sluice_link *link;
+
+	lockdep_assert_held(&host->lock);
+	hash_for_each_possible(host->tokens, link, token_node, nonce) {
+		if (link->nonce == nonce && link->acceptor == acceptor &&
+		    link->peer_instance == le64_to_cpu(greeting->instance) &&
+		    sluice_link_is_established(link))
+			return link;
+	}
+	return NULL;
+}
+
+void sluice_remote_put(struct sluice_remote *remote)
+{
+	if (refcount_dec_and_test(&remote->ref))
+		kfree(remote);
+}
+
+static void sluice_remote_unlist(struct sluice_remote *remote)
+{
+	hash_del(&remote->node);
+	sluice_remote_put(remote);
+}
+
+/* The host has no links any more. */
+void sluice_host_drop_remotes(struct sluice_host *host)
+{
+	struct sluice_remote *remote;
+	struct hlist_node *next;
+	int bucket;
+
+	hash_for_each_safe(host->remotes, bucket, next, remote, node)
+		sluice_remote_unlist(remote);
+}
+
+/*
+ * Finds the record of a remote address, or makes one. The channels of a dead link may
+ * still count in a record, so it is dropped only when a later search finds it unused.
+ */
+static struct sluice_remote *sluice_host_get_remote(struct sluice_host *host,
+						    const struct in6_addr *addr,
+						    struct sluice_remote **spare)
+{
+	struct sluice_remote *remote;
+	struct hlist_node *next;
+
+	hash_for_each_possible_safe(host->remotes, remote, next, node, ipv6_addr_hash(addr)) {
+		if (ipv6_addr_equal(&remote->addr, addr)) {
+			refcount_inc(&remote->ref);
+			return remote;
+		}
+		if (refcount_read(&remote->ref) == 1)
+			sluice_remote_unlist(remote);
+	}
+	swap(remote, *spare);
+	refcount_set(&remote->ref, 2);
+	remote->addr = *addr;
+	hash_add(host->remotes, &remote->node, ipv6_addr_hash(addr));
+	return remote;
+}
+
+static void sluice_host_add(struct sluice_host *host, struct sluice_link *link,
+			    struct sluice_remote **spare)
+{
+	get_net(host->net);
+	hash_add(host->links, &link->node, sluice_path_hash(&link->key.path));
+	host->nr_links++;
+	link->remote = sluice_host_get_remote(host, &link->key.path.remote, spare);
+	WRITE_ONCE(link->remote->links, link->remote->links + 1);
+	sluice_host_recall(link);
+}
+
+static void sluice_host_remove(struct sluice_host *host, struct sluice_link *link)
+{
+	hash_del(&link->node);
+	host->nr_links--;
+	WRITE_ONCE(link->remote->links, link->remote->links - 1);
+	sluice_host_remember(link);
+}
+
+/* Finds or makes a link, and has @hold keep it alive before anybody can retire it. */
+static struct sluice_link *sluice_host_hold_link(struct sluice_host *host,
+						 const struct sluice_link_key *key,
+						 void (*hold)(struct sluice_link *link))
+{
+	struct sluice_link *link, *fresh = NULL;
+	struct sluice_remote *spare = NULL;
+
+	do {
+		spin_lock(&host->lock);
+		link = sluice_host_find(host, key);
+		if (!link && fresh) {
+			swap(link, fresh);
+			sluice_host_add(host, link, &spare);
+		}
+		if (link)
+			hold(link);
+		spin_unlock(&host->lock);
+
+		if (!link) {
+			fresh = sluice_link_alloc(host, key);
+			spare = kzalloc(sizeof(*spare), GFP_KERNEL);
+		}
+	} while (!link && fresh && spare);
+
+	kfree(spare);
+	if (fresh)
+		sluice_link_put(fresh);
+	return link;
+}
+
+/*
+ * The slot with the fewest channels, and of those the first. If links have moved to other
+ * addresses it is one of theirs, since a new link would try only the path that they left.
+ */
+static u8 sluice_host_choose_slot(struct sluice_host *host, const struct sluice_path *path)
+{
+	unsigned int slots = sluice_setting(host, SLUICE_SET_LINKS_PER_PEER);
+	unsigned int load[SLUICE_WIRE_SLOTS] = {}, slot, best;
+	struct sluice_link *link;
+	unsigned long moved = 0;
+
+	spin_lock(&host->lock);
+	hash_for_each_possible(host->links, link, node, sluice_path_hash(path)) {
+		if (link->key.mirror || !sluice_path_equal(&link->key.path, path))
+			continue;
+		load[link->key.slot] = READ_ONCE(link->members);
+		if (READ_ONCE(link->moved))
+			moved |= BIT(link->key.slot);
+	}
+	spin_unlock(&host->lock);
+
+	moved = moved ?: BIT(slots) - 1;
+	best = __ffs(moved);
+	for (slot = best + 1; slot < SLUICE_WIRE_SLOTS; slot++) {
+		if ((moved & BIT(slot)) && load[slot] < load[best])
+			best = slot;
+	}
+	return best;
+}
+
+/**
+ * sluice_link_join() - become a member of a link, which is dialed if need be
+ * @host: whose namespace the caller holds
+ * @path: the member's addresses
+ * @hash: members with the same one share a link; with zero, the least used is taken
+ *
+ * Return: the link, with a reference, or NULL if there is no memory.
+ */
+struct sluice_link *sluice_link_join(struct sluice_host *host, const struct sluice_path *path,
+				     u32 hash)
+{
+	struct sluice_link_key key = { .path = *path };
+
+	if (sluice_path_is_loopback(path))
+		key.path = (struct sluice_path) { IN6ADDR_LOOPBACK_INIT, IN6ADDR_LOOPBACK_INIT };
+	key.slot = hash ? hash % sluice_setting(host, SLUICE_SET_LINKS_PER_PEER) :
+			  sluice_host_choose_slot(host, &key.path);
+	return sluice_host_hold_link(host, &key, sluice_link_join_this);
+}
+
+static void sluice_link_pin(struct sluice_link *link)
+{
+	spin_lock_bh(&link->lock);
+	link->pins++;
+	spin_unlock_bh(&link->lock);
+}
+
+/* Finds or makes a link, and keeps it from dying until sluice_host_unpin(). */
+struct sluice_link *sluice_host_pin(struct sluice_host *host, const struct sluice_link_key *key)
+{
+	return sluice_host_hold_link(host, key, sluice_link_pin);
+}
+
+void sluice_host_unpin(struct sluice_link *link)
+{
+	rcu_read_lock();
+	spin_lock_bh(&link->lock);
+	link->pins--;
+	sluice_link_kick(link);
+	spin_unlock_bh(&link->lock);
+	rcu_read_unlock();
+}
+
+/* Takes an idle link out of the table, unless somebody needs it. */
+bool sluice_host_retire(struct sluice_link *link)
+{
+	struct sluice_host *host = link->host;
+	struct net *net = host->net;
+	bool unused;
+
+	spin_lock(&host->lock);
+	spin_lock_bh(&link->lock);
+	unused = !link->members && !link->pins;
+	if (unused)
+		sluice_link_set_state(link, SLUICE_LINK_S_DEAD);
+	spin_unlock_bh(&link->lock);
+	if (unused)
+		sluice_host_remove(host, link);
+	spin_unlock(&host->lock);
+
+	if (unused) {
+		wake_up_var(host);
+		put_net(net);
+	}
+	return unused;
+}
+
+void sluice_host_kick_links(struct sluice_host *host)
+{
+	struct sluice_link *link;
+	int bucket;
+
+	spin_lock(&host->lock);
+	hash_for_each(host->links, bucket, link, node) {
+		spin_lock_bh(&link->lock);
+		sluice_link_kick(link);
+		spin_unlock_bh(&link->lock);
+	}
+	spin_unlock(&host->lock);
+}

@@ -1,0 +1,337 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The owner's end of a bridge: registering grants on the peer's side connection,
+ * and taking them off again. It all sleeps, and so is the work item's.
+ *
+ * A grant is cut into segments of as many pages as one key can have. Each gets its
+ * key when the peer first asks for it.
+ */
+#include "internal.h"
+
+/**
+ * struct sluice_binding - a grant's keys on one side connection
+ * @grant: referenced
+ * @bridge: outlives it
+ * @sibling: in the grant's list, under its lock
+ * @keys: by segment
+ * @ch: referenced; the last that a key was asked through, for its timeout
+ * @node: in the bridge's @revoking or @released, under its lock, as are the rest
+ * @call: that tells the peer
+ */
+struct sluice_binding {
+	struct sluice_grant *grant;
+	struct sluice_bridge *bridge;
+	struct list_head sibling;
+	struct xarray keys;
+	struct sluice_channel *ch;
+	struct list_head node;
+	struct sluice_call call;
+};
+
+static enum sluice_fault sluice_binding_released(struct sluice_bridge *bridge,
+						 struct sluice_call *call,
+						 const struct sluice_wire_answer *answer)
+{
+	struct sluice_binding *binding = container_of(call, struct sluice_binding, call);
+
+	list_move_tail(&binding->node, &bridge->in.released);
+	sluice_bridge_kick(bridge);
+	return SLUICE_OK;
+}
+
+void sluice_grant_revoke_bindings(struct sluice_grant *grant)
+{
+	struct sluice_binding *binding;
+	struct sluice_bridge *bridge;
+
+	spin_lock_bh(&grant->lock);
+	grant->revoked = true;
+	list_for_each_entry(binding, &grant->bindings, sibling) {
+		bridge = binding->bridge;
+		binding->call.wire.kind = SLUICE_CALL_REVOKE;
+		binding->call.wire.token = grant->token;
+		binding->call.answered = sluice_binding_released;
+
+		spin_lock(&bridge->lock);
+		list_add_tail(&binding->node, &bridge->in.revoking);
+		sluice_call_start(bridge, &binding->call);
+		/* It sends the call. */
+		sluice_bridge_kick(bridge);
+		spin_unlock(&bridge->lock);
+	}
+	spin_unlock_bh(&grant->lock);
+}
+
+/* The peer has let go of it, or the connection has been halted. */
+static void sluice_binding_destroy(struct sluice_binding *binding)
+{
+	struct sluice_bridge *bridge = binding->bridge;
+	struct sluice_grant *grant = binding->grant;
+	struct sluice_key *key;
+	unsigned long segment;
+
+	spin_lock_bh(&grant->lock);
+	list_del(&binding->sibling);
+	spin_lock(&bridge->lock);
+	list_del(&binding->node);
+	sluice_call_withdraw(bridge, &binding->call);
+	spin_unlock(&bridge->lock);
+	spin_unlock_bh(&grant->lock);
+
+	xa_for_each(&binding->keys, segment, key) {
+		sluice_conn_conceal(bridge->in.conn, key);
+		cond_resched();
+	}
+	xa_destroy(&binding->keys);
+	xa_erase_bh(&bridge->in.bindings, le32_to_cpu(grant->token.id));
+	sluice_channel_put(binding->ch);
+	kfree(binding);
+	sluice_grant_put(grant);
+}
+
+/* Finds or makes one, or returns an ERR_PTR(). */
+static struct sluice_binding *sluice_binding_get(struct sluice_bridge *bridge,
+						 const struct sluice_asked *asked)
+{
+	struct sluice_grant *grant = asked->grant;
+	u32 id = le32_to_cpu(grant->token.id);
+	struct sluice_binding *binding = xa_load(&bridge->in.bindings, id);
+	bool revoked;
+
+	/* An id comes round again only after two billion others. */
+	if (binding)
+		return binding->grant == grant ? binding : ERR_PTR(-EBUSY);
+	binding = kzalloc(sizeof(*binding), GFP_KERNEL);
+	if (!binding || xa_insert_bh(&bridge->in.bindings, id, binding, GFP_KERNEL)) {
+		kfree(binding);
+		return ERR_PTR(-ENOMEM);
+	}
+	binding->grant = grant;
+	refcount_inc(&grant->ref);
+	binding->ch = asked->ch;
+	sluice_channel_get(binding->ch);
+	binding->bridge = bridge;
+	INIT_LIST_HEAD(&binding->sibling);
+	xa_init(&binding->keys);
+	INIT_LIST_HEAD(&binding->node);
+	INIT_LIST_HEAD(&binding->call.node);
+
+	spin_lock_bh(&grant->lock);
+	revoked = grant->revoked;
+	if (!revoked)
+		list_add(&binding->sibling, &grant->bindings);
+	spin_unlock_bh(&grant->lock);
+	if (!revoked)
+		return binding;
+	sluice_binding_destroy(binding);
+	return ERR_PTR(-ENOKEY);
+}
+
+static struct sluice_key *sluice_binding_register(struct sluice_binding *binding,
+						  unsigned long segment, u32 size)
+{
+	const struct sluice_grant *grant = binding->grant;
+	const struct sluice_piece *piece = &grant->piece;
+	struct sluice_conn *conn = binding->bridge->in.conn;
+	u64 base = round_down(piece->offset, PAGE_SIZE) + (u64)segment * size;
+	u64 start = max(base, piece->offset);
+	struct sluice_move range = {
+		.pages = piece->pages + (base >> PAGE_SHIFT),
+		.offset = start - base,
+		.len = min(base + size, piece->offset + piece->len) - start,
+		.read = grant->rights & SLUICE_GRANT_READ,
+		.write = grant->rights & SLUICE_GRANT_WRITE,
+	};
+	struct sluice_key *key;
+
+	if (xa_reserve(&binding->keys, segment, GFP_KERNEL))
+		return ERR_PTR(-ENOMEM);
+	key = sluice_conn_expose(conn, &range);
+	if (IS_ERR(key))
+		return key;
+	xa_store(&binding->keys, segment, key, GFP_KERNEL);
+	sluice_count(binding->bridge->link->host, SLUICE_COUNT_KEYS_REGISTERED, 1);
+	return key;
+}
+
+/* Fills in the answer with the key to the first byte that is asked for. */
+static int sluice_binding_describe(struct sluice_binding *binding, struct sluice_asked *asked)
+{
+	u32 size = binding->bridge->in.conn->key_pages << PAGE_SHIFT;
+	const struct sluice_grant *grant = binding->grant;
+	u32 shift = offset_in_page(grant->piece.offset);
+	unsigned long segment = div_u64(shift + le64_to_cpu(asked->call.offset), size);
+	struct sluice_key *key = xa_load(&binding->keys, segment);
+
+	swap(binding->ch, asked->ch);
+	key = key ?: sluice_binding_register(binding, segment, size);
+	if (IS_ERR(key))
+		return PTR_ERR(key);
+	asked->answer = (struct sluice_wire_answer) {
+		.rights = grant->rights,
+		.key = cpu_to_le32(key->key),
+		.segment_size = cpu_to_le32(size),
+		.shift = cpu_to_le32(shift),
+		.value = cpu_to_le64(grant->piece.len),
+		.address = cpu_to_le64(key->address),
+		.probe_key = cpu_to_le32(key->probe_key),
+	};
+	return 0;
+}
+
+static void sluice_owner_resolve(struct sluice_bridge *bridge, u32 slot)
+{
+	struct sluice_binding *binding = ERR_PTR(-ENOTCONN);
+	struct sluice_asked *asked = &bridge->asked[slot];
+	enum sluice_status status = SLUICE_STATUS_OK;
+	struct sluice_grant *grant = asked->grant;
+	int err;
+
+	if (bridge->in.conn && le32_to_cpu(asked->call.side) == bridge->in.serial)
+		binding = sluice_binding_get(bridge, asked);
+	err = PTR_ERR_OR_ZERO(binding) ?: sluice_binding_describe(binding, asked);
+	sluice_channel_put(asked->ch);
+
+	spin_lock_bh(&bridge->lock);
+	/* The call that revokes it may have left already. */
+	if (err == -ENOKEY || (!err && !list_empty(&binding->node)))
+		status = SLUICE_STATUS_NO_GRANT;
+	else if (err)
+		status = err == -ENOTCONN || bridge->in.failed ? SLUICE_STATUS_NO_SIDE :
+								 SLUICE_STATUS_NO_KEY;
+	bridge->in.resolves &= ~BIT_ULL(slot);
+	sluice_call_answer(bridge, slot, status);
+	sluice_bridge_unlock(bridge);
+	sluice_grant_put(grant);
+}
+
+static void sluice_owner_close(struct sluice_bridge *bridge)
+{
+	struct sluice_binding *binding;
+	unsigned long id;
+
+	if (!bridge->in.conn)
+		return;
+	/* First, since on siw an access can go on after its key has ended. */
+	sluice_conn_halt(bridge->in.conn);
+	xa_for_each(&bridge->in.bindings, id, binding)
+		sluice_binding_destroy(binding);
+	sluice_conn_close(bridge->in.conn);
+	bridge->in.conn = NULL;
+
+	spin_lock_bh(&bridge->lock);
+	bridge->in.failed = false;
+	spin_unlock_bh(&bridge->lock);
+}
+
+static void sluice_owner_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
+{
+	struct sluice_bridge *bridge = conn->owner;
+
+	spin_lock(&bridge->lock);
+	bridge->in.failed = true;
+	sluice_bridge_kick(bridge);
+	spin_unlock(&bridge->lock);
+}
+
+/* The link may be well again, on another path. */
+static bool sluice_owner_is_silent(struct sluice_conn *conn)
+{
+	struct sluice_bridge *bridge = conn->owner;
+	struct sluice_link *link = bridge->link;
+
+	return sluice_link_is_ailing(link) || !sluice_link_is_established(link) ||
+	       bridge->in.generation != READ_ONCE(link->resume.generation) ||
+	       READ_ONCE(bridge->in.knock);
+}
+
+static const struct sluice_conn_ops sluice_owner_conn_ops = {
+	.failed = sluice_owner_failed,
+	.is_silent = sluice_owner_is_silent,
+};
+
+/* Replaces the side connection, if it has failed or the peer has dialed another. */
+static void sluice_owner_renew(struct sluice_bridge *bridge)
+{
+	struct sluice_conn_params params = { .ops = &sluice_owner_conn_ops, .owner = bridge };
+	struct sluice_owner *in = &bridge->in;
+	struct sluice_conn *knock = NULL;
+	bool failed;
+	u32 serial;
+
+	spin_lock_bh(&bridge->lock);
+	swap(knock, in->knock);
+	serial = in->knock_serial;
+	failed = in->failed;
+	spin_unlock_bh(&bridge->lock);
+
+	if (failed || knock)
+		sluice_owner_close(bridge);
+	if (!knock)
+		return;
+	in->conn = knock;
+	in->serial = serial;
+	in->generation = READ_ONCE(bridge->link->resume.generation);
+	if (sluice_link_accept_side(bridge->link, knock, &params))
+		sluice_owner_close(bridge);
+}
+
+static bool sluice_owner_is_late(struct sluice_bridge *bridge)
+{
+	struct sluice_binding *binding;
+
+	list_for_each_entry(binding, &bridge->in.revoking, node) {
+		if (sluice_bridge_has_waited(bridge, binding->call.since) ||
+		    sluice_bridge_is_given_up(bridge, binding->ch))
+			return true;
+		if (!sluice_link_is_ailing(bridge->link))
+			break;
+	}
+	return false;
+}
+
+/* Ends the bindings that the peer has let go of, or all if it is late with one. */
+static void sluice_owner_release(struct sluice_bridge *bridge)
+{
+	struct sluice_binding *binding;
+	bool late;
+
+	do {
+		spin_lock_bh(&bridge->lock);
+		binding = list_first_entry_or_null(&bridge->in.released, typeof(*binding), node);
+		late = !binding && sluice_owner_is_late(bridge);
+		sluice_bridge_unlock(bridge);
+		if (binding)
+			sluice_binding_destroy(binding);
+	} while (binding);
+	if (late)
+		sluice_owner_close(bridge);
+}
+
+void sluice_owner_work(struct sluice_bridge *bridge)
+{
+	u64 resolves;
+
+	sluice_owner_renew(bridge);
+	spin_lock_bh(&bridge->lock);
+	resolves = bridge->in.resolves;
+	spin_unlock_bh(&bridge->lock);
+	for (; resolves; resolves &= resolves - 1)
+		sluice_owner_resolve(bridge, __ffs64(resolves));
+	sluice_owner_release(bridge);
+}
+
+/* The bridge is dead, and its work item has stopped. */
+void sluice_owner_stop(struct sluice_bridge *bridge)
+{
+	u64 resolves;
+
+	sluice_owner_close(bridge);
+	if (bridge->in.knock)
+		sluice_conn_close(bridge->in.knock);
+	for (resolves = bridge->in.resolves; resolves; resolves &= resolves - 1) {
+		sluice_channel_put(bridge->asked[__ffs64(resolves)].ch);
+		sluice_grant_put(bridge->asked[__ffs64(resolves)].grant);
+	}
+	xa_destroy(&bridge->in.bindings);
+}

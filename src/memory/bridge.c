@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The life of a bridge. Whoever found it with bottom halves off may lock it. */
+#include "internal.h"
+
+/* Only while something waits. It adds to the pause of a failover. */
+#define SLUICE_BRIDGE_TICK	(HZ / 8)
+
+static struct workqueue_struct *sluice_bridge_wq;
+
+/* Something waits for the peer, which may acknowledge everything and still never answer. */
+void sluice_bridge_watch(struct sluice_bridge *bridge)
+{
+	lockdep_assert_held(&bridge->lock);
+	if (!bridge->dead && !delayed_work_pending(&bridge->work))
+		queue_delayed_work(sluice_bridge_wq, &bridge->work, SLUICE_BRIDGE_TICK);
+}
+
+void sluice_bridge_kick(struct sluice_bridge *bridge)
+{
+	lockdep_assert_held(&bridge->lock);
+	if (!bridge->dead)
+		mod_delayed_work(sluice_bridge_wq, &bridge->work, 0);
+}
+
+/* Also sends what has been asked or answered. Not from the link's own callbacks. */
+void sluice_bridge_unlock(struct sluice_bridge *bridge)
+	__releases(&bridge->lock)
+{
+	bool push = !bridge->dead && (bridge->ready || !list_empty(&bridge->unsent));
+
+	spin_unlock(&bridge->lock);
+	if (push)
+		sluice_link_push(bridge->link);
+	local_bh_enable();
+}
+
+static void sluice_bridge_work(struct work_struct *work)
+{
+	struct sluice_bridge *bridge = container_of(to_delayed_work(work), struct sluice_bridge,
+						    work);
+	bool waits;
+
+	waits = sluice_initiator_work(bridge);
+	sluice_owner_work(bridge);
+	spin_lock_bh(&bridge->lock);
+	if (sluice_calls_expire(bridge) || waits)
+		sluice_bridge_watch(bridge);
+	sluice_bridge_unlock(bridge);
+}
+
+static struct sluice_bridge *sluice_bridge_alloc(struct sluice_link *link)
+{
+	struct sluice_bridge *bridge = kzalloc(sizeof(*bridge), GFP_ATOMIC | __GFP_NOWARN);
+
+	if (!bridge)
+		return NULL;
+	bridge->link = link;
+	INIT_DELAYED_WORK(&bridge->work, sluice_bridge_work);
+	spin_lock_init(&bridge->lock);
+	INIT_LIST_HEAD(&bridge->unsent);
+	INIT_LIST_HEAD(&bridge->out.queue);
+	INIT_LIST_HEAD(&bridge->out.resolve.node);
+	xa_init_flags(&bridge->out.permits, XA_FLAGS_LOCK_BH);
+	xa_init_flags(&bridge->in.bindings, XA_FLAGS_LOCK_BH);
+	INIT_LIST_HEAD(&bridge->in.revoking);
+	INIT_LIST_HEAD(&bridge->in.released);
+	return bridge;
+}
+
+/* Finds or makes the bridge of an established link, or an ERR_PTR(). Bottom halves are off. */
+struct sluice_bridge *sluice_bridge_get(struct sluice_link *link)
+{
+	struct sluice_bridge *bridge = rcu_dereference_bh(link->bridge), *fresh;
+
+	if (bridge)
+		return bridge;
+	fresh = sluice_bridge_alloc(link);
+	if (!fresh)
+		return ERR_PTR(-ENOMEM);
+
+	spin_lock(&link->lock);
+	bridge = rcu_dereference_bh(link->bridge);
+	if (!bridge && sluice_link_is_established(link)) {
+		swap(bridge, fresh);
+		rcu_assign_pointer(link->bridge, bridge);
+	}
+	spin_unlock(&link->lock);
+	kfree(fresh);
+	return bridge ?: ERR_PTR(-ECONNRESET);
+}
+
+static enum sluice_verdict sluice_bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
+					       u32 serial)
+{
+	struct sluice_bridge *bridge = sluice_bridge_get(link);
+	bool free;
+
+	if (IS_ERR(bridge))
+		return SLUICE_VERDICT_BUSY;
+	spin_lock(&bridge->lock);
+	free = !bridge->dead && !bridge->in.knock;
+	if (free) {
+		bridge->in.knock = conn;
+		bridge->in.knock_serial = serial;
+		sluice_bridge_kick(bridge);
+	}
+	spin_unlock(&bridge->lock);
+	return free ? SLUICE_VERDICT_NONE : SLUICE_VERDICT_BUSY;
+}
+
+static void sluice_bridge_resumed(struct sluice_link *link)
+{
+	struct sluice_bridge *bridge = rcu_dereference_bh(link->bridge);
+
+	if (!bridge)
+		return;
+	spin_lock(&bridge->lock);
+	sluice_bridge_kick(bridge);
+	spin_unlock(&bridge->lock);
+}
+
+static void sluice_bridge_broken(struct sluice_link *link)
+{
+	struct sluice_bridge *bridge;
+
+	spin_lock_bh(&link->lock);
+	bridge = rcu_replace_pointer(link->bridge, NULL, lockdep_is_held(&link->lock));
+	spin_unlock_bh(&link->lock);
+	if (!bridge)
+		return;
+
+	spin_lock_bh(&bridge->lock);
+	bridge->dead = true;
+	spin_unlock_bh(&bridge->lock);
+	cancel_delayed_work_sync(&bridge->work);
+
+	sluice_initiator_stop(bridge);
+	sluice_owner_stop(bridge);
+	spin_lock_bh(&bridge->lock);
+	sluice_calls_expire(bridge);
+	spin_unlock_bh(&bridge->lock);
+	kfree_rcu(bridge, rcu);
+}
+
+static const struct sluice_bridge_ops sluice_link_bridge_ops = {
+	.fill = sluice_calls_fill,
+	.frame = sluice_calls_frame,
+	.knock = sluice_bridge_knock,
+	.resumed = sluice_bridge_resumed,
+	.broken = sluice_bridge_broken,
+};
+
+/* Before the links exist. */
+int sluice_bridges_init(void)
+{
+	sluice_bridge_ops = &sluice_link_bridge_ops;
+	sluice_bridge_wq = alloc_workqueue("sluice_bridge", WQ_UNBOUND, 0);
+	return sluice_bridge_wq ? 0 : -ENOMEM;
+}
+
+void sluice_bridges_exit(void)
+{
+	destroy_workqueue(sluice_bridge_wq);
+}

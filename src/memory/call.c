@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Calls between the kernels of a link. Each end has a fixed number of slots for
+ * its own, so an answer never needs memory, and a peer cannot pile up questions.
+ */
+#include "internal.h"
+
+#define SLUICE_CALL_SIZE \
+	(sizeof(struct sluice_frame_header) + sizeof(struct sluice_wire_call))
+
+static_assert(sizeof(struct sluice_wire_answer) <= sizeof(struct sluice_wire_call));
+static_assert(BITS_PER_TYPE(u64) == SLUICE_WIRE_CALLS);
+
+int sluice_status_errno(u8 status)
+{
+	static const int errnos[] = {
+		[SLUICE_STATUS_OK] = 0,
+		[SLUICE_STATUS_NO_GRANT] = -ENOKEY,
+		[SLUICE_STATUS_NO_RIGHT] = -EACCES,
+		[SLUICE_STATUS_RANGE] = -ERANGE,
+		[SLUICE_STATUS_ALIGNMENT] = -EINVAL,
+		[SLUICE_STATUS_NO_KEY] = -ENOBUFS,
+	};
+
+	return status < ARRAY_SIZE(errnos) ? errnos[status] : -EREMOTEIO;
+}
+
+static bool sluice_calls_may_send(const struct sluice_bridge *bridge)
+{
+	return !list_empty(&bridge->unsent) && ~bridge->calling;
+}
+
+static void sluice_calls_schedule(struct sluice_bridge *bridge)
+{
+	if (!bridge->dead && (bridge->ready || sluice_calls_may_send(bridge)))
+		sluice_link_schedule(bridge->link, &bridge->link->agent, SLUICE_CALL_SIZE);
+}
+
+void sluice_call_start(struct sluice_bridge *bridge, struct sluice_call *call)
+{
+	lockdep_assert_held(&bridge->lock);
+	call->since = jiffies;
+	list_add_tail(&call->node, &bridge->unsent);
+	sluice_bridge_watch(bridge);
+	sluice_calls_schedule(bridge);
+}
+
+/* Its callback will not come. It need not be under way. */
+void sluice_call_withdraw(struct sluice_bridge *bridge, struct sluice_call *call)
+{
+	int slot;
+
+	list_del_init(&call->node);
+	for (slot = 0; slot < SLUICE_WIRE_CALLS; slot++) {
+		if (bridge->calls[slot] == call)
+			bridge->calls[slot] = NULL;
+	}
+}
+
+/* Sends the answer to the peer's call in @slot, whose other fields have been filled in. */
+void sluice_call_answer(struct sluice_bridge *bridge, u32 slot, enum sluice_status status)
+{
+	lockdep_assert_held(&bridge->lock);
+	bridge->asked[slot].answer.status = status;
+	bridge->ready |= BIT_ULL(slot);
+	sluice_calls_schedule(bridge);
+}
+
+static void sluice_calls_put_answer(struct sluice_bridge *bridge, struct sluice_writer *writer)
+{
+	u32 slot = __ffs64(bridge->ready);
+	struct sluice_frame frame = {
+		.type = SLUICE_FRAME_ANSWER,
+		.window = slot,
+		.len = sizeof(struct sluice_wire_answer),
+		.payload = &bridge->asked[slot].answer,
+	};
+
+	sluice_writer_put_frame(bridge->link, writer, &frame);
+	writer->precious = true;
+	bridge->ready &= ~BIT_ULL(slot);
+	bridge->owed &= ~BIT_ULL(slot);
+}
+
+static void sluice_calls_put_call(struct sluice_bridge *bridge, struct sluice_writer *writer)
+{
+	struct sluice_call *call = list_first_entry(&bridge->unsent, struct sluice_call, node);
+	u32 slot = __ffs64(~bridge->calling);
+	struct sluice_frame frame = {
+		.type = SLUICE_FRAME_CALL,
+		.channel = call->channel,
+		.window = slot,
+		.len = sizeof(call->wire),
+		.payload = &call->wire,
+	};
+
+	sluice_writer_put_frame(bridge->link, writer, &frame);
+	writer->precious = true;
+	list_del_init(&call->node);
+	bridge->calls[slot] = call;
+	bridge->calling |= BIT_ULL(slot);
+}
+
+void sluice_calls_fill(struct sluice_link *link, struct sluice_writer *writer)
+{
+	struct sluice_bridge *bridge = rcu_dereference_bh(link->bridge);
+
+	if (!bridge)
+		return;
+	spin_lock(&bridge->lock);
+	/* Answers first: a key must not arrive after the call that revokes it. */
+	while (writer->head_room >= SLUICE_CALL_SIZE && bridge->ready)
+		sluice_calls_put_answer(bridge, writer);
+	while (writer->head_room >= SLUICE_CALL_SIZE && sluice_calls_may_send(bridge))
+		sluice_calls_put_call(bridge, writer);
+	sluice_calls_schedule(bridge);
+	spin_unlock(&bridge->lock);
+}
+
+static enum sluice_fault sluice_calls_on_call(struct sluice_bridge *bridge, u32 slot,
+					      const struct sluice_frame *frame)
+{
+	const struct sluice_wire_call *call = frame->payload;
+
+	if ((bridge->owed & BIT_ULL(slot)) || call->kind < SLUICE_CALL_READ ||
+	    call->kind > SLUICE_CALL_REVOKE)
+		return SLUICE_FAULT_CALL;
+	if (memchr_inv(call->reserved, 0, sizeof(call->reserved)))
+		return SLUICE_FAULT_RESERVED;
+
+	bridge->owed |= BIT_ULL(slot);
+	bridge->asked[slot] = (struct sluice_asked) {
+		.call = *call,
+		.channel = frame->channel ^ SLUICE_CHANNEL_YOURS,
+	};
+	if (call->kind == SLUICE_CALL_REVOKE)
+		sluice_initiator_revoke(bridge, slot);
+	else
+		sluice_grant_serve(bridge, slot);
+	return SLUICE_OK;
+}
+
+static enum sluice_fault sluice_calls_on_answer(struct sluice_bridge *bridge, u32 slot,
+						const struct sluice_wire_answer *answer)
+{
+	struct sluice_call *call = bridge->calls[slot];
+	enum sluice_fault fault;
+
+	if (!(bridge->calling & BIT_ULL(slot)))
+		return SLUICE_FAULT_CALL;
+	if (answer->reserved)
+		return SLUICE_FAULT_RESERVED;
+	fault = call ? call->answered(bridge, call, answer) : SLUICE_OK;
+	if (fault)
+		return fault;
+	bridge->calls[slot] = NULL;
+	bridge->calling &= ~BIT_ULL(slot);
+	sluice_calls_schedule(bridge);
+	return SLUICE_OK;
+}
+
+enum sluice_fault sluice_calls_frame(struct sluice_link *link, const struct sluice_frame *frame)
+{
+	struct sluice_bridge *bridge = sluice_bridge_get(link);
+	enum sluice_fault fault;
+
+	if (IS_ERR(bridge))
+		return PTR_ERR(bridge) == -ENOMEM ? SLUICE_FAULT_NO_MEMORY : SLUICE_OK;
+	if (frame->window >= SLUICE_WIRE_CALLS)
+		return SLUICE_FAULT_CALL;
+
+	spin_lock(&bridge->lock);
+	if (frame->type == SLUICE_FRAME_CALL)
+		fault = sluice_calls_on_call(bridge, frame->window, frame);
+	else
+		fault = sluice_calls_on_answer(bridge, frame->window, frame->payload);
+	spin_unlock(&bridge->lock);
+	return fault;
+}
+
+/* The others end with their side connection. */
+static bool sluice_call_is_over(struct sluice_bridge *bridge, const struct sluice_call *call)
+{
+	if (!sluice_call_is_atomic(&call->wire))
+		return false;
+	return bridge->dead || sluice_bridge_is_ignored(bridge, call->since) ||
+	       sluice_bridge_is_given_up(bridge,
+					 container_of(call, struct sluice_access, call)->ch);
+}
+
+/*
+ * Gives up the atomic operations that will not be answered, and returns whether any
+ * call is left. One that was never sent is still on a list when it hears of that.
+ */
+bool sluice_calls_expire(struct sluice_bridge *bridge)
+{
+	struct sluice_call *call, *next;
+	bool left = false;
+	int slot;
+
+	list_for_each_entry_safe(call, next, &bridge->unsent, node) {
+		if (sluice_call_is_over(bridge, call))
+			call->answered(bridge, call, NULL);
+	}
+	for (slot = 0; slot < SLUICE_WIRE_CALLS; slot++) {
+		call = bridge->calls[slot];
+		if (call && sluice_call_is_over(bridge, call)) {
+			bridge->calls[slot] = NULL;
+			call->answered(bridge, call, NULL);
+		}
+		left |= !!bridge->calls[slot];
+	}
+	return left || !list_empty(&bridge->unsent);
+}

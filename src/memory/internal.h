@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A bridge is what one-sided access adds to a link, from its first use until the
+ * link ends.
+ *
+ * Programs hold tokens, and the kernels deal in keys. To use a token, the initiator
+ * dials a side connection and calls the owner, over the link, for the key to the
+ * part that it needs. The owner checks who asks, and registers that part on the
+ * side connection: a "binding". The initiator keeps the answer as a "permit", and
+ * checks each operation against that. To revoke, the owner calls back, and is
+ * answered when no operation uses the permit any more.
+ *
+ * When a side connection fails, its permits and bindings go with it. The tokens
+ * stay good, and what had nothing in flight goes on over the next one. Calls are
+ * frames, so they survive with their link, and an atomic operation runs only once.
+ */
+#ifndef SLUICE_MEMORY_INTERNAL_H
+#define SLUICE_MEMORY_INTERNAL_H
+
+#include "access.h"
+
+/**
+ * struct sluice_asked - a call of the peer's
+ * @call: what it asks
+ * @channel: ours, that it came through
+ * @ch: the same; referenced while it waits for the work item
+ * @grant: likewise
+ * @answer: once it is ready
+ */
+struct sluice_asked {
+	struct sluice_wire_call call;
+	u32 channel;
+	struct sluice_channel *ch;
+	struct sluice_grant *grant;
+	struct sluice_wire_answer answer;
+};
+
+/**
+ * struct sluice_initiator - the end of a bridge that reads and writes
+ * @conn: our side connection; changed by the work item
+ * @serial: its number
+ * @generation: that of the link's connection when it was dialed
+ * @via: its path, likewise
+ * @up: it is connected, and has not failed
+ * @error: why it has failed, or zero
+ * @failures: side connections since a move last completed
+ * @dialed_at: when the last of them was dialed
+ * @queue: accesses that have more to post, in order
+ * @moves: those in flight
+ * @oldest: the first of those
+ * @flying: how many there are
+ * @completed: moves so far
+ * @permits: by grant
+ * @keys: learnt since that was last thinned out
+ * @advanced_at: when an access last got further
+ * @waits_since: when the side connection last did something, or began to owe it
+ * @resolve: the call for a key, for the first of @queue
+ * @resolving: it is under way
+ */
+struct sluice_initiator {
+	struct sluice_conn *conn;
+	u32 serial;
+	u32 generation;
+	struct sluice_path via;
+	bool up;
+	int error;
+	unsigned int failures;
+	unsigned long dialed_at;
+	struct list_head queue;
+	struct {
+		struct sluice_access *access;
+		u32 len;
+	} moves[SLUICE_MOVE_DEPTH];
+	unsigned int oldest;
+	unsigned int flying;
+	u32 completed;
+	struct xarray permits;
+	unsigned int keys;
+	unsigned long advanced_at;
+	unsigned long waits_since;
+	struct sluice_call resolve;
+	bool resolving;
+};
+
+/**
+ * struct sluice_owner - the end of a bridge whose memory is used
+ * @conn: the peer's side connection; the work item's
+ * @serial: its number; likewise
+ * @generation: that of the link's connection when it was accepted; likewise
+ * @bindings: by grant; likewise
+ * @failed: @conn is useless
+ * @knock: a new one, to take its place
+ * @knock_serial: its number
+ * @resolves: a bit for each of the peer's calls that waits for a key
+ * @revoking: bindings that wait for the peer's answer, the oldest first
+ * @released: and those that have it
+ */
+struct sluice_owner {
+	struct sluice_conn *conn;
+	u32 serial;
+	u32 generation;
+	struct xarray bindings;
+	bool failed;
+	struct sluice_conn *knock;
+	u32 knock_serial;
+	u64 resolves;
+	struct list_head revoking;
+	struct list_head released;
+};
+
+/**
+ * struct sluice_bridge - see above
+ * @link: constant
+ * @rcu: for freeing
+ * @work: does all that may sleep
+ * @lock: covers the rest, with bottom halves off; comes before the link's
+ * @dead: the link has broken
+ * @unsent: our calls that have no slot yet
+ * @calls: those that have; NULL for one that was withdrawn
+ * @calling: a bit for each slot in use
+ * @asked: the peer's calls
+ * @owed: a bit for each that has not been answered
+ * @ready: and for each whose answer is to be sent
+ * @out: see above
+ * @in: likewise
+ */
+struct sluice_bridge {
+	struct sluice_link *link;
+	struct rcu_head rcu;
+	struct delayed_work work;
+
+	spinlock_t lock; /* see above */
+	bool dead;
+	struct list_head unsent;
+	struct sluice_call *calls[SLUICE_WIRE_CALLS];
+	u64 calling;
+	struct sluice_asked asked[SLUICE_WIRE_CALLS];
+	u64 owed;
+	u64 ready;
+	struct sluice_initiator out;
+	struct sluice_owner in;
+};
+
+static inline bool sluice_bridge_has_waited(const struct sluice_bridge *bridge, unsigned long since)
+{
+	unsigned long timeout = sluice_setting_jiffies(bridge->link->host, SLUICE_SET_TIMEOUT);
+
+	return time_after_eq(jiffies, since + timeout);
+}
+
+/* Likewise, but how long to wait for a silent link is for each channel to decide. */
+static inline bool sluice_bridge_is_ignored(const struct sluice_bridge *bridge, unsigned long since)
+{
+	return sluice_bridge_has_waited(bridge, since) &&
+	       sluice_bridge_has_waited(bridge, READ_ONCE(bridge->link->ailed_at));
+}
+
+/*
+ * Whether the link is silent, and @ch waits for it no longer. One that has only closed
+ * still waits for its timeout, since others share the side connection.
+ */
+static inline bool sluice_bridge_is_given_up(const struct sluice_bridge *bridge,
+					     const struct sluice_channel *ch)
+{
+	return READ_ONCE(ch->state) != SLUICE_CHANNEL_OPEN && sluice_link_is_ailing(bridge->link) &&
+	       READ_ONCE(bridge->link->silence) >= sluice_channel_timeout(ch);
+}
+
+/* bridge.c */
+struct sluice_bridge *sluice_bridge_get(struct sluice_link *link);
+void sluice_bridge_kick(struct sluice_bridge *bridge);
+void sluice_bridge_watch(struct sluice_bridge *bridge);
+void sluice_bridge_unlock(struct sluice_bridge *bridge) __releases(&bridge->lock);
+
+/* call.c; all but the first two need the bridge's lock */
+void sluice_calls_fill(struct sluice_link *link, struct sluice_writer *writer);
+enum sluice_fault sluice_calls_frame(struct sluice_link *link, const struct sluice_frame *frame);
+void sluice_call_start(struct sluice_bridge *bridge, struct sluice_call *call);
+void sluice_call_withdraw(struct sluice_bridge *bridge, struct sluice_call *call);
+void sluice_call_answer(struct sluice_bridge *bridge, u32 slot, enum sluice_status status);
+bool sluice_calls_expire(struct sluice_bridge *bridge);
+int sluice_status_errno(u8 status);
+
+/* grant.c */
+void sluice_grant_serve(struct sluice_bridge *bridge, u32 slot);
+
+/* binding.c */
+void sluice_grant_revoke_bindings(struct sluice_grant *grant);
+void sluice_owner_work(struct sluice_bridge *bridge);
+void sluice_owner_stop(struct sluice_bridge *bridge);
+
+/* access.c */
+void sluice_initiator_revoke(struct sluice_bridge *bridge, u32 slot);
+void sluice_initiator_pump(struct sluice_bridge *bridge);
+void sluice_initiator_moved(struct sluice_conn *conn, u32 count);
+void sluice_initiator_interrupt(struct sluice_bridge *bridge, int err);
+void sluice_initiator_abandon(struct sluice_bridge *bridge);
+
+/* initiator.c */
+void sluice_initiator_fail(struct sluice_bridge *bridge, int err);
+bool sluice_initiator_is_left_behind(struct sluice_bridge *bridge);
+void sluice_initiator_wake(struct sluice_bridge *bridge);
+bool sluice_initiator_work(struct sluice_bridge *bridge);
+void sluice_initiator_stop(struct sluice_bridge *bridge);
+
+static inline bool sluice_initiator_is_busy(const struct sluice_initiator *out)
+{
+	return out->flying || !list_empty(&out->queue);
+}
+
+#endif /* SLUICE_MEMORY_INTERNAL_H */

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The initiator's store of keys. All of it needs the bridge's lock. */
+#include <crypto/algapi.h>
+
+#include "permit.h"
+
+#define SLUICE_GFP_PERMIT	(GFP_ATOMIC | __GFP_NOWARN)
+
+struct sluice_permit *sluice_permit_find(struct sluice_bridge *bridge,
+					 const struct sluice_wire_token *token)
+{
+	struct sluice_permit *permit = xa_load(&bridge->out.permits, le32_to_cpu(token->id));
+
+	return permit && !crypto_memneq(&permit->token, token, sizeof(*token)) ? permit : NULL;
+}
+
+static void sluice_permit_free(struct sluice_permit *permit)
+{
+	struct sluice_key *key;
+	unsigned long segment;
+
+	xa_for_each(&permit->keys, segment, key)
+		kfree(key);
+	xa_destroy(&permit->keys);
+	kfree(permit);
+}
+
+static enum sluice_fault sluice_permit_add(struct sluice_bridge *bridge,
+					   const struct sluice_wire_token *token,
+					   const struct sluice_wire_answer *answer)
+{
+	struct sluice_permit *permit = kzalloc(sizeof(*permit), SLUICE_GFP_PERMIT);
+	int err;
+
+	if (!permit)
+		return SLUICE_FAULT_NO_MEMORY;
+	permit->token = *token;
+	permit->rights = answer->rights;
+	permit->len = le64_to_cpu(answer->value);
+	permit->segment_size = le32_to_cpu(answer->segment_size);
+	permit->shift = le32_to_cpu(answer->shift);
+	xa_init_flags(&permit->keys, XA_FLAGS_LOCK_BH);
+	err = xa_insert(&bridge->out.permits, le32_to_cpu(token->id), permit, SLUICE_GFP_PERMIT);
+	if (!err)
+		return SLUICE_OK;
+	kfree(permit);
+	/* The owner has two grants with one id. */
+	return err == -EBUSY ? SLUICE_FAULT_CALL : SLUICE_FAULT_NO_MEMORY;
+}
+
+static void sluice_permits_evict(struct sluice_bridge *bridge)
+{
+	struct sluice_permit *permit;
+	unsigned long id;
+
+	bridge->out.keys = 0;
+	xa_for_each(&bridge->out.permits, id, permit) {
+		if (!permit->users)
+			sluice_permit_free(xa_erase(&bridge->out.permits, id));
+	}
+}
+
+/* Keeps the owner's good answer to @call. After SLUICE_FAULT_NO_MEMORY it may be repeated. */
+enum sluice_fault sluice_permit_learn(struct sluice_bridge *bridge, const struct sluice_call *call,
+				      const struct sluice_wire_answer *answer)
+{
+	const struct sluice_wire_token *token = &call->wire.token;
+	u64 offset = le64_to_cpu(call->wire.offset);
+	u32 size = le32_to_cpu(answer->segment_size);
+	struct sluice_permit *permit;
+	struct sluice_key *key, *old;
+	enum sluice_fault fault;
+
+	if (size < SZ_4K || le32_to_cpu(answer->shift) >= size ||
+	    (s64)le64_to_cpu(answer->value) < 0)
+		return SLUICE_FAULT_CALL;
+	if (++bridge->out.keys > SLUICE_MAX_KEYS)
+		sluice_permits_evict(bridge);
+	fault = sluice_permit_find(bridge, token) ? 0 : sluice_permit_add(bridge, token, answer);
+	if (fault)
+		return fault;
+	permit = sluice_permit_find(bridge, token);
+	permit->channel = call->channel;
+
+	key = kmalloc(sizeof(*key), SLUICE_GFP_PERMIT);
+	if (!key)
+		return SLUICE_FAULT_NO_MEMORY;
+	key->key = le32_to_cpu(answer->key);
+	key->address = le64_to_cpu(answer->address);
+	key->probe_key = le32_to_cpu(answer->probe_key);
+	old = xa_store(&permit->keys, div_u64(permit->shift + offset, permit->segment_size), key,
+		       SLUICE_GFP_PERMIT);
+	kfree(xa_is_err(old) ? key : old);
+	return xa_is_err(old) ? SLUICE_FAULT_NO_MEMORY : SLUICE_OK;
+}
+
+/* Sets the remote half of @move, and cuts it to its segment. Returns false if it has no key. */
+bool sluice_permit_locate(struct sluice_permit *permit, u64 offset, struct sluice_move *move)
+{
+	const struct sluice_key *key;
+	u32 within;
+
+	key = xa_load(&permit->keys,
+		      div_u64_rem(permit->shift + offset, permit->segment_size, &within));
+	if (!key)
+		return false;
+	move->remote = *key;
+	move->remote.address += within;
+	move->len = min(move->len, permit->segment_size - within);
+	return true;
+}
+
+void sluice_permit_put(struct sluice_bridge *bridge, struct sluice_permit *permit)
+{
+	if (--permit->users || !permit->revoked)
+		return;
+	sluice_call_answer(bridge, permit->slot, SLUICE_STATUS_OK);
+	sluice_permit_free(permit);
+}
+
+/* The owner's call in @slot. */
+void sluice_permit_revoke(struct sluice_bridge *bridge, u32 slot)
+{
+	struct sluice_permit *permit = sluice_permit_find(bridge, &bridge->asked[slot].call.token);
+
+	if (!permit) {
+		sluice_call_answer(bridge, slot, SLUICE_STATUS_OK);
+		return;
+	}
+	xa_erase(&bridge->out.permits, le32_to_cpu(permit->token.id));
+	permit->revoked = true;
+	permit->slot = slot;
+	permit->users++;
+	sluice_permit_put(bridge, permit);
+}
+
+/* No access holds one. */
+void sluice_permits_clear(struct sluice_bridge *bridge)
+{
+	sluice_permits_evict(bridge);
+	xa_destroy(&bridge->out.permits);
+}

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Regions: pinning a program's memory, and counting it against its user's limit. */
+#include <linux/mm.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/sched/user.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+
+#include "region.h"
+
+#define SLUICE_PIN_BATCH	64
+#define SLUICE_MAX_PAGES	(INT_MAX / sizeof(struct bio_vec))
+
+static struct sluice_region *sluice_region_alloc(unsigned long pages)
+{
+	struct sluice_region *region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+
+	if (!region)
+		return NULL;
+	region->pages = kvmalloc_array(pages, sizeof(*region->pages),
+				       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (region->pages)
+		return region;
+	kfree(region);
+	return NULL;
+}
+
+static void sluice_region_add_page(struct sluice_region *region, struct page *page)
+{
+	region->pages[region->nr_pages++] = (struct bio_vec) { page, PAGE_SIZE, 0 };
+}
+
+/* Per user, as io_uring does it: a limit for each process could be multiplied by fork. */
+static int sluice_memlock_charge(unsigned long pages, struct sluice_region_args *args)
+{
+	unsigned long limit = rlimit(RLIMIT_MEMLOCK);
+	atomic_long_t *locked = &current_user()->locked_vm;
+	long before = atomic_long_read(locked);
+
+	do {
+		if (before + pages > limit >> PAGE_SHIFT) {
+			args->limit = limit;
+			args->pinned = (u64)before << PAGE_SHIFT;
+			return -EDQUOT;
+		}
+	} while (!atomic_long_try_cmpxchg(locked, &before, before + pages));
+	return 0;
+}
+
+/* Pins up to @count pages of one mapping. Kernels before 6.5 leave both rules to us. */
+static int sluice_pin_batch(unsigned long address, int count, bool write, struct page **pages)
+{
+	struct vm_area_struct *vma;
+
+	if (mmap_read_lock_killable(current->mm))
+		return -EINTR;
+	vma = vma_lookup(current->mm, address);
+	if (!vma) {
+		count = 0;
+	} else if (vma->vm_flags & VM_SHARED) {
+		/* The file system would not see our writes. */
+		if (write && vma->vm_ops && vma->vm_ops->page_mkwrite)
+			count = 0;
+	} else {
+		/* Or the program's next write would go to a copy of the pinned page. */
+		write |= vma->vm_flags & VM_WRITE;
+	}
+	if (count)
+		count = min_t(unsigned long, count, (vma->vm_end - address) >> PAGE_SHIFT);
+	mmap_read_unlock(current->mm);
+
+	if (!count)
+		return -EFAULT;
+	return pin_user_pages_fast(address, count, FOLL_LONGTERM | (write ? FOLL_WRITE : 0), pages);
+}
+
+static int sluice_region_pin_pages(struct sluice_region *region, unsigned long address,
+				   unsigned long pages)
+{
+	struct page *batch[SLUICE_PIN_BATCH];
+	bool unmapped = false;
+	int count, i;
+
+	while (region->nr_pages < pages && !unmapped) {
+		count = min_t(unsigned long, pages - region->nr_pages, SLUICE_PIN_BATCH);
+		count = sluice_pin_batch(address + region->nr_pages * PAGE_SIZE, count,
+					 region->writable, batch);
+		if (count <= 0)
+			return count ?: -EFAULT;
+		for (i = 0; i < count; i++) {
+			sluice_region_add_page(region, batch[i]);
+			/* Copies use the kernel's own mapping. */
+			unmapped |= PageHighMem(batch[i]);
+		}
+		cond_resched();
+	}
+	return unmapped ? -EOPNOTSUPP : 0;
+}
+
+/**
+ * sluice_region_pin() - make a region of the current task's memory
+ * @args: from the program; with -EDQUOT its results are filled in
+ *
+ * Return: the region or an ERR_PTR().
+ */
+struct sluice_region *sluice_region_pin(struct sluice_region_args *args)
+{
+	bool limited = !ns_capable_noaudit(&init_user_ns, CAP_IPC_LOCK);
+	u32 start = offset_in_page(args->address);
+	struct sluice_region *region;
+	unsigned long pages;
+	int err;
+
+	if (!args->len || (args->access & ~SLUICE_ACCESS_WRITE) || args->type != SLUICE_MEMORY_HOST)
+		return ERR_PTR(-EINVAL);
+	if (args->address > ULONG_MAX || args->len > ULONG_MAX - 2 * PAGE_SIZE ||
+	    !access_ok(u64_to_user_ptr(args->address), args->len))
+		return ERR_PTR(-EFAULT);
+	pages = DIV_ROUND_UP((unsigned long)(start + args->len), PAGE_SIZE);
+	err = limited ? sluice_memlock_charge(pages, args) : 0;
+	if (err)
+		return ERR_PTR(err);
+
+	err = -ENOMEM;
+	region = pages <= SLUICE_MAX_PAGES ? sluice_region_alloc(pages) : NULL;
+	if (!region)
+		goto uncharge;
+	region->start = start;
+	region->len = args->len;
+	region->writable = args->access & SLUICE_ACCESS_WRITE;
+	region->mm = current->mm;
+	mmgrab(region->mm);
+	err = sluice_region_pin_pages(region, untagged_addr(args->address) - start, pages);
+	atomic64_add(region->nr_pages, &region->mm->pinned_vm);
+	if (err)
+		goto destroy;
+	region->user = limited ? get_uid(current_user()) : NULL;
+	return region;
+
+destroy:
+	sluice_region_destroy(region);
+uncharge:
+	if (limited)
+		atomic_long_sub(pages, &current_user()->locked_vm);
+	return ERR_PTR(err);
+}
+
+/* Makes a region of our own memory, which starts a page and must outlive it. NULL on failure. */
+struct sluice_region *sluice_region_wrap(void *vmalloc_area, size_t len)
+{
+	unsigned long pages = DIV_ROUND_UP(len, PAGE_SIZE), i;
+	struct sluice_region *region = sluice_region_alloc(pages);
+
+	if (!region)
+		return NULL;
+	for (i = 0; i < pages; i++)
+		sluice_region_add_page(region, vmalloc_to_page(vmalloc_area + i * PAGE_SIZE));
+	region->len = len;
+	region->writable = true;
+	return region;
+}
+
+/* Nothing uses it. May sleep. */
+void sluice_region_destroy(struct sluice_region *region)
+{
+	unsigned long i;
+
+	if (region->mm) {
+		for (i = 0; i < region->nr_pages; i++) {
+			unpin_user_pages_dirty_lock(&region->pages[i].bv_page, 1, region->writable);
+			cond_resched();
+		}
+		atomic64_sub(region->nr_pages, &region->mm->pinned_vm);
+		mmdrop(region->mm);
+	}
+	if (region->user) {
+		atomic_long_sub(region->nr_pages, &region->user->locked_vm);
+		free_uid(region->user);
+	}
+	kvfree(region->pages);
+	kfree(region);
+}
+
+/* Fills in @piece, which then needs sluice_region_unuse(), or returns -EFAULT. */
+int sluice_region_use(struct sluice_region *region, u64 offset, u64 len,
+		      struct sluice_piece *piece)
+{
+	if (!sluice_region_holds(region, offset, len))
+		return -EFAULT;
+	atomic_inc(&region->users);
+	*piece = (struct sluice_piece) { region->pages, region->start + offset, len, region };
+	return 0;
+}

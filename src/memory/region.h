@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef SLUICE_REGION_H
+#define SLUICE_REGION_H
+
+#include <linux/sluice.h>
+
+#include "channel/parcel.h"
+
+/**
+ * struct sluice_region - memory that can be reached from any context
+ * @pages: one entry for each whole page
+ * @nr_pages: how many
+ * @start: of the region, in the first
+ * @len: its size
+ * @writable: Sluice may write to it
+ * @users: pieces of it that are in use
+ * @mm: of the program whose memory was pinned, or NULL for a pool
+ * @user: whose RLIMIT_MEMLOCK that counts against, or NULL
+ */
+struct sluice_region {
+	struct bio_vec *pages;
+	unsigned long nr_pages;
+	u32 start;
+	u64 len;
+	bool writable;
+	atomic_t users;
+	struct mm_struct *mm;
+	struct user_struct *user;
+};
+
+struct sluice_region *sluice_region_pin(struct sluice_region_args *args);
+struct sluice_region *sluice_region_wrap(void *vmalloc_area, size_t len);
+void sluice_region_destroy(struct sluice_region *region);
+int sluice_region_use(struct sluice_region *region, u64 offset, u64 len,
+		      struct sluice_piece *piece);
+
+static inline bool sluice_region_holds(const struct sluice_region *region, u64 offset, u64 len)
+{
+	return offset <= region->len && len <= region->len - offset;
+}
+
+/* Of a range that is not empty, if it lies within one page of the region; or else NULL. */
+static inline void *sluice_region_address(const struct sluice_region *region, u64 offset, u64 len)
+{
+	u64 start = region->start + offset;
+
+	if (!sluice_region_holds(region, offset, len) || offset_in_page(start) + len > PAGE_SIZE)
+		return NULL;
+	return page_address(region->pages[start >> PAGE_SHIFT].bv_page) + offset_in_page(start);
+}
+
+static inline void sluice_region_unuse(const struct sluice_piece *piece)
+{
+	struct sluice_region *region = piece->owner;
+
+	/* Pairs with the acquire in sluice_region_is_used(). */
+	if (region)
+		atomic_dec_return_release(&region->users);
+}
+
+static inline bool sluice_region_is_used(const struct sluice_region *region)
+{
+	return atomic_read_acquire(&region->users);
+}
+
+#endif /* SLUICE_REGION_H */

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Receiving a message that has stayed at its sender.
+ *
+ * While its bytes are fetched, its sender has no turn, and the socket is unlocked.
+ * The line may go meanwhile, so the fetcher holds the channel, and finds the line
+ * through that.
+ */
+#include "internal.h"
+
+#define SLUICE_BOUNCE_PAGES	(SZ_1M >> PAGE_SHIFT)
+
+/* For recv(), whose memory is not pinned. A killed caller leaves it to the READ. */
+struct sluice_bounce {
+	refcount_t ref;
+	struct sluice_access access;
+	struct completion done;
+	int error;
+	unsigned int nr_pages;
+	struct bio_vec pages[SLUICE_BOUNCE_PAGES];
+};
+
+/* Returns the line's channel, with a reference, for sluice_fetch_end(). */
+struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_line *line)
+{
+	struct sluice_mailbox *box = sluice_mailbox(sk);
+
+	box->used |= box->open;
+	sluice_line_set_fetching(box, line, true);
+	sluice_channel_get(line->ch);
+	return line->ch;
+}
+
+/* Gives the sender its turns again. Returns the line, or NULL if that has gone. */
+static struct sluice_line *sluice_fetch_return(struct sock *sk, struct sluice_channel *ch)
+{
+	/* Only calls under the socket lock part a channel from its socket. */
+	struct sluice_line *line = ch->sk == sk ? ch->msgs->user : NULL;
+
+	if (line) {
+		sluice_line_set_fetching(sluice_mailbox(sk), line, false);
+		sk->sk_data_ready(sk);
+		sluice_sk_alert(sk);
+	}
+	return line;
+}
+
+/**
+ * sluice_fetch_end() - deal with the message that a fetch was for; does not sleep
+ * @sk: the locked socket
+ * @ch: from sluice_fetch_begin(); loses that reference
+ * @outcome: what to do
+ *
+ * Return: false if the message was dropped meanwhile, with its line.
+ */
+bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch, enum sluice_fetch_outcome outcome)
+{
+	struct sluice_line *line = sluice_fetch_return(sk, ch);
+	struct sluice_message message;
+
+	if (line && outcome == SLUICE_FETCH_TAKE) {
+		sluice_channel_look(ch, &message, NULL, 0);
+		sluice_line_take(sluice_mailbox(sk), line, &message);
+		sluice_count(sluice_sk_host(sk), SLUICE_COUNT_RENDEZVOUS, 1);
+	} else if (line && outcome == SLUICE_FETCH_SPOIL) {
+		sluice_channel_spoil(ch);
+	}
+	sluice_channel_put(ch);
+	return line;
+}
+
+static void sluice_bounce_put(struct sluice_bounce *bounce)
+{
+	if (!refcount_dec_and_test(&bounce->ref))
+		return;
+	while (bounce->nr_pages)
+		put_page(bounce->pages[--bounce->nr_pages].bv_page);
+	kfree(bounce);
+}
+
+static void sluice_bounce_filled(struct sluice_access *access, int err)
+{
+	struct sluice_bounce *bounce = container_of(access, struct sluice_bounce, access);
+
+	bounce->error = err;
+	complete(&bounce->done);
+	sluice_bounce_put(bounce);
+}
+
+static struct sluice_bounce *sluice_bounce_alloc(u32 len)
+{
+	struct sluice_bounce *bounce = kzalloc(sizeof(*bounce), GFP_KERNEL_ACCOUNT);
+	struct page *page;
+
+	if (!bounce)
+		return NULL;
+	refcount_set(&bounce->ref, 1);
+	init_completion(&bounce->done);
+	while (bounce->nr_pages < min_t(u32, DIV_ROUND_UP(len, PAGE_SIZE), SLUICE_BOUNCE_PAGES)) {
+		/* Zeroed, since only the peer's word says that the READ has filled it. */
+		page = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
+		if (!page) {
+			sluice_bounce_put(bounce);
+			return NULL;
+		}
+		bounce->pages[bounce->nr_pages++] = (struct bio_vec) { page, PAGE_SIZE, 0 };
+	}
+	return bounce;
+}
+
+/* Returns zero, -ECONNRESET if the bytes cannot be had, or the caller's own errno. */
+static int sluice_bounce_copy(struct sluice_bounce *bounce, struct sluice_channel *ch,
+			      const struct sluice_message *message, struct iov_iter *to, u32 len)
+{
+	u32 done, part, i;
+
+	for (done = 0; done < len; done += part) {
+		part = min_t(u32, len - done, bounce->nr_pages * PAGE_SIZE);
+		bounce->access = (struct sluice_access) {
+			.op = SLUICE_OP_READ,
+			.token = message->token,
+			.offset = done,
+			.local = { .pages = bounce->pages, .len = part },
+			.retries = SLUICE_RENDEZVOUS_RETRIES,
+			.repeatable = true,
+			.done = sluice_bounce_filled,
+		};
+		refcount_inc(&bounce->ref);
+		sluice_access_start(&bounce->access, ch);
+		/* Each signal would throw the transfer away, and a steady timer all of them. */
+		if (wait_for_completion_killable(&bounce->done))
+			return -EINTR;
+		if (bounce->error)
+			return bounce->error == -ENOMEM ? -ENOMEM : -ECONNRESET;
+
+		for (i = 0; i * PAGE_SIZE < part; i++) {
+			size_t size = min_t(size_t, part - i * PAGE_SIZE, PAGE_SIZE);
+
+			if (copy_page_to_iter(bounce->pages[i].bv_page, 0, size, to) != size)
+				return -EFAULT;
+		}
+	}
+	return 0;
+}
+
+/**
+ * sluice_fetch_copy() - fetch the start of a line's first message for recv()
+ * @sk: the socket, whose lock is dropped meanwhile
+ * @line: where the message is
+ * @message: the message
+ * @to: where to
+ * @len: how much; not zero
+ *
+ * Return: zero, with the message still first in @line; -EAGAIN if it has gone, and
+ * @line may have too; or an errno.
+ */
+int sluice_fetch_copy(struct sock *sk, struct sluice_line *line,
+		      const struct sluice_message *message, struct iov_iter *to, u32 len)
+{
+	struct sluice_bounce *bounce = sluice_bounce_alloc(len);
+	size_t room = iov_iter_count(to);
+	struct sluice_channel *ch;
+	int err;
+
+	if (!bounce)
+		return -ENOMEM;
+	ch = sluice_fetch_begin(sk, line);
+	release_sock(sk);
+	err = sluice_bounce_copy(bounce, ch, message, to, len);
+	sluice_bounce_put(bounce);
+	lock_sock(sk);
+
+	if (sluice_fetch_end(sk, ch, err == -ECONNRESET ? SLUICE_FETCH_SPOIL : SLUICE_FETCH_KEEP) &&
+	    err != -ECONNRESET)
+		return err;
+	iov_iter_revert(to, room - iov_iter_count(to));
+	return -EAGAIN;
+}

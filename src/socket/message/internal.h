@@ -1,0 +1,391 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A message socket has a mailbox, and each of its channels is a line of that. A
+ * connected socket has one line. A connectionless one, an endpoint, has any
+ * number, and keeps a contact for each peer.
+ *
+ * Softirq only puts lines on lists. All decisions are made under the socket lock,
+ * by the next call or else by the mailbox's work item: see sluice_mailbox_settle().
+ */
+#ifndef SLUICE_SOCKET_MESSAGE_INTERNAL_H
+#define SLUICE_SOCKET_MESSAGE_INTERNAL_H
+
+#include <linux/rbtree.h>
+
+#include "abi.h"
+#include "message.h"
+
+/* The window that every sender to an endpoint has. */
+#define SLUICE_ENDPOINT_WINDOW	SZ_4K
+#define SLUICE_EVENT_TYPES	5
+#define SLUICE_RESERVES		2
+
+/**
+ * struct sluice_reserve - memory for announced messages of one class
+ * @waiters: lines, in order of arrival
+ * @holders: lines that have room
+ * @bytes: how much
+ * @count: how many
+ */
+struct sluice_reserve {
+	struct list_head waiters;
+	struct list_head holders;
+	u32 bytes;
+	u32 count;
+};
+
+/**
+ * struct sluice_source - a sender, to the reader; under the mailbox's own lock
+ * @turn: in the mailbox's @ready or @passed
+ * @lines: its lines that have a whole message. After a failure there may be two,
+ *	and the one that had a message first has the earlier ones.
+ * @fetching: the one whose first message is being fetched; then it has no turn
+ */
+struct sluice_source {
+	struct list_head turn;
+	struct list_head lines;
+	struct sluice_line *fetching;
+};
+
+static inline void sluice_source_init(struct sluice_source *source)
+{
+	INIT_LIST_HEAD(&source->turn);
+	INIT_LIST_HEAD(&source->lines);
+}
+
+/**
+ * struct sluice_line - a channel of a message socket
+ * @ch: referenced
+ * @node: in the mailbox's lines, under both locks
+ * @ready: in its source's lines
+ * @changed: in the mailbox's list of that name, under its own lock
+ * @sharer: among the lines that want more than the least window
+ * @claim: in a list of @reserve
+ * @reserve: the one that it waits for, or has room from
+ * @paid: bytes of window, past the least, that are paid for
+ * @reserved: bytes that are paid for its announced message
+ * @lacked: of that message, at the last look
+ * @advanced_at: when that last changed
+ * @used_at: when a message was last sent or read
+ * @contact: its peer, on an endpoint; constant
+ * @sibling: in the contact's lines, while it is open to the peer's present socket
+ * @overdrawn: its message is the one past the user's limit
+ * @passed: a ring has reported that it has no place for its first message
+ * @met: the contact knows that it has been open
+ * @retired: it will not be used for sending again
+ */
+struct sluice_line {
+	struct sluice_channel *ch;
+	struct list_head node;
+	struct list_head ready;
+	struct list_head changed;
+	struct list_head sharer;
+	struct list_head claim;
+	struct sluice_reserve *reserve;
+	u32 paid;
+	u32 reserved;
+	u32 lacked;
+	unsigned long advanced_at;
+	unsigned long used_at;
+	struct sluice_contact *contact;
+	struct list_head sibling;
+	bool overdrawn;
+	bool passed;
+	bool met;
+	bool retired;
+};
+
+/* An event lives in its contact, so raising one needs no memory and cannot fail. */
+struct sluice_report {
+	struct list_head node;
+	u8 index;
+};
+
+/**
+ * struct sluice_contact - a peer of an endpoint
+ * @node: in the mailbox's tree, unless @removed
+ * @ends: its address and port; the local address is the one it knows, if any
+ * @id: its index, and a generation
+ * @instance: of its socket, when last heard from
+ * @sent: messages since its last notice was read
+ * @out: the one line that is used for sending, which keeps them in order
+ * @lines: see struct sluice_line
+ * @nr_lines: all that point here
+ * @source: its turn to be read
+ * @queue: in the mailbox's @spare or @retries
+ * @reports: its events, by the bit number of their type
+ * @notice: what its notice will say
+ * @error: why it has gone, or zero
+ * @cut: why some of its messages may be missing, or zero
+ * @left_with: that, when it last left
+ * @added: the program has added it
+ * @removed: it stays only for its notice
+ * @present: it has joined, and not left
+ * @told: its present absence has had a notice
+ * @wants_room: the program has found no room for it
+ */
+struct sluice_contact {
+	struct rb_node node;
+	struct sluice_endpoints ends;
+	u64 id;
+	u64 instance;
+	u64 sent;
+	struct sluice_line *out;
+	struct list_head lines;
+	unsigned int nr_lines;
+	struct sluice_source source;
+	struct list_head queue;
+	struct sluice_report reports[SLUICE_EVENT_TYPES];
+	struct {
+		u32 undelivered, unread;
+		int error;
+		bool final;
+	} notice;
+	int error;
+	int cut;
+	int left_with;
+	bool added, removed, present, told, wants_room;
+};
+
+/* What a mailbox does by the clock. */
+enum sluice_chore {
+	SLUICE_CHORE_BUDGET,
+	SLUICE_CHORE_RESERVE,
+	SLUICE_CHORE_RETRY,
+	SLUICE_CHORE_IDLE,
+	SLUICE_NR_CHORES
+};
+
+/**
+ * struct sluice_mailbox - see above
+ * @sk: its socket
+ * @instance: random; tells this socket from the port's others
+ * @work: settles it
+ * @deferred: that found the socket locked; under the socket's spinlock
+ * @timer: for the next chore
+ * @rang: it has run
+ * @lock: covers the fields down to @knocks; taken under a channel's
+ * @lines: all of them
+ * @ready: sources that have a whole message, in the order of their turns
+ * @passed: those whose message a ring has no place for
+ * @source: a connected socket's
+ * @changed: lines to be looked at
+ * @stirs: counts the changes that a blocked sender or flush may wait for
+ * @lost: a connected socket has a notice
+ * @knocks: channels that wait to be admitted, under the socket's accept_lock
+ * @nr_knocks: likewise
+ * @open: it is an endpoint that takes them; written under that lock too
+ * @used: it has acted as one, and can no longer become anything else
+ * @lost_told: a connected socket's notice has been read
+ * @departed: a peer has gone since a ring last looked
+ * @line: a connected socket's
+ * @nr_lines: how many lines there are
+ * @fetches: how many sources are @fetching
+ * @chores: a bit for each that is planned
+ * @chore_at: for when
+ * @sharers: see struct sluice_line
+ * @nr_sharers: how many
+ * @promised: the sum of the lines' @paid
+ * @balanced_at: when windows were last evened out
+ * @reserves: for medium and for large messages
+ * @tree: contacts by address
+ * @index: and by index
+ * @generation: of the newest
+ * @nr_peers: contacts in those two
+ * @nr_contacts: and with the removed ones
+ * @spare: those that may be forgotten, the oldest first
+ * @retries: added ones that have no line for sending
+ * @backoff: how often those have been tried
+ * @reports: the error queue; may be tested for emptiness without a lock
+ *
+ * The socket lock covers the rest.
+ */
+struct sluice_mailbox {
+	struct sock *sk;
+	u64 instance;
+	struct work_struct work;
+	bool deferred;
+	struct timer_list timer;
+	atomic_t rang;
+
+	spinlock_t lock; /* with bottom halves off */
+	struct list_head lines;
+	struct list_head ready;
+	struct list_head passed;
+	struct sluice_source source;
+	struct list_head changed;
+	u32 stirs;
+	bool lost;
+
+	struct list_head knocks;
+	unsigned int nr_knocks;
+	bool open;
+
+	bool used;
+	bool lost_told;
+	bool departed;
+	struct sluice_line *line;
+	unsigned int nr_lines;
+	unsigned int fetches;
+	unsigned long chores;
+	unsigned long chore_at[SLUICE_NR_CHORES];
+
+	struct list_head sharers;
+	unsigned int nr_sharers;
+	u32 promised;
+	unsigned long balanced_at;
+	struct sluice_reserve reserves[SLUICE_RESERVES];
+
+	struct rb_root tree;
+	struct xarray index;
+	u32 generation;
+	unsigned int nr_peers;
+	unsigned int nr_contacts;
+	struct list_head spare;
+	struct list_head retries;
+	unsigned int backoff;
+	struct list_head reports;
+};
+
+static inline struct sluice_mailbox *sluice_mailbox(const struct sock *sk)
+{
+	return sluice_sk(sk)->mailbox;
+}
+
+static inline unsigned int sluice_mailbox_setting(const struct sluice_mailbox *box,
+						  enum sluice_setting which)
+{
+	return sluice_setting(sluice_sk_host(box->sk), which);
+}
+
+static inline struct sluice_source *sluice_line_source(struct sluice_mailbox *box,
+						       struct sluice_line *line)
+{
+	return line->contact ? &line->contact->source : &box->source;
+}
+
+/* For a locked socket. Only its owner takes lines off these lists, and a wake-up follows an add. */
+static inline bool sluice_mailbox_is_empty(const struct sluice_mailbox *box)
+{
+	return list_empty(&box->ready) && list_empty(&box->passed);
+}
+
+/* mailbox.c */
+struct sluice_line *sluice_line_alloc(struct sluice_mailbox *box, struct sluice_contact *contact);
+void sluice_line_attach(struct sluice_mailbox *box, struct sluice_line *line,
+			struct sluice_channel *ch);
+void sluice_line_free(struct sluice_mailbox *box, struct sluice_line *line);
+void sluice_line_review(struct sluice_mailbox *box, struct sluice_line *line);
+void sluice_line_set_fetching(struct sluice_mailbox *box, struct sluice_line *line, bool fetching);
+void sluice_line_take(struct sluice_mailbox *box, struct sluice_line *line,
+		      const struct sluice_message *message);
+struct sluice_line *sluice_mailbox_next(struct sluice_mailbox *box, bool rewind);
+bool sluice_mailbox_is_readable(struct sluice_mailbox *box);
+void sluice_mailbox_kick(struct sluice_mailbox *box);
+void sluice_mailbox_catch_up(struct sluice_mailbox *box);
+void sluice_mailbox_plan(struct sluice_mailbox *box, enum sluice_chore chore, unsigned long delay);
+void sluice_mailbox_stir(struct sluice_mailbox *box);
+int sluice_mailbox_wait(struct sluice_mailbox *box, u32 stirs, long *timeout);
+
+/* Read before a condition is tested, for sluice_mailbox_wait(). */
+static inline u32 sluice_mailbox_stirs(const struct sluice_mailbox *box)
+{
+	/* Pairs with the release in sluice_mailbox_count_stir(). */
+	return smp_load_acquire(&box->stirs);
+}
+
+/* reserve.c */
+void sluice_reserves_init(struct sluice_mailbox *box);
+void sluice_reserves_chore(struct sluice_mailbox *box);
+void sluice_reserve_claim(struct sluice_mailbox *box, struct sluice_line *line, u32 size);
+void sluice_reserve_leave(struct sluice_mailbox *box, struct sluice_line *line);
+
+/* budget.c */
+static inline u32 sluice_budget_total(const struct sluice_mailbox *box)
+{
+	return sluice_buffer_limit(READ_ONCE(box->sk->sk_rcvbuf));
+}
+
+void sluice_budget_init(struct sluice_mailbox *box);
+int sluice_budget_inherit(struct sluice_mailbox *box, struct sluice_line *line);
+void sluice_budget_review(struct sluice_mailbox *box, struct sluice_line *line);
+void sluice_budget_after_read(struct sluice_mailbox *box, struct sluice_line *line);
+void sluice_budget_release(struct sluice_mailbox *box, struct sluice_line *line);
+void sluice_budget_abandon(struct sluice_mailbox *box);
+void sluice_budget_chore(struct sluice_mailbox *box);
+
+/* contact.c */
+struct sluice_contact *sluice_contact_find(struct sluice_mailbox *box,
+					   const struct sluice_endpoints *ends);
+struct sluice_contact *sluice_contact_by_id(struct sluice_mailbox *box, u64 id);
+struct sluice_contact *sluice_contact_get(struct sluice_mailbox *box,
+					  const struct sluice_endpoints *ends);
+struct sluice_contact *sluice_contact_by_address(struct sluice_mailbox *box,
+						 const struct sockaddr *addr, int len, bool create);
+void sluice_contact_unlist(struct sluice_mailbox *box, struct sluice_contact *contact);
+void sluice_contact_tidy(struct sluice_mailbox *box, struct sluice_contact *contact);
+void sluice_contacts_clear(struct sluice_mailbox *box);
+
+/* endpoint.c */
+void sluice_endpoint_config(const struct sluice_mailbox *box, struct sluice_channel_config *config);
+void sluice_endpoint_plan_idle(struct sluice_mailbox *box);
+void sluice_endpoint_admit(struct sluice_mailbox *box);
+void sluice_endpoint_retry(struct sluice_mailbox *box);
+void sluice_endpoint_idle(struct sluice_mailbox *box);
+
+/* peer.c */
+void sluice_peer_attach(struct sluice_mailbox *box, struct sluice_line *line,
+			struct sluice_channel *ch);
+void sluice_peer_catch_up(struct sluice_mailbox *box, struct sluice_contact *contact);
+void sluice_peer_review(struct sluice_mailbox *box, struct sluice_line *line);
+int sluice_peer_reach(struct sluice_mailbox *box, struct sluice_contact *contact);
+int sluice_peer_add(struct sluice_mailbox *box, struct sluice_contact *contact);
+void sluice_peer_remove(struct sluice_mailbox *box, struct sluice_contact *contact);
+void sluice_peer_want_room(struct sluice_mailbox *box, struct sluice_contact *contact);
+
+/* events.c */
+void sluice_event_raise(struct sluice_mailbox *box, struct sluice_contact *contact, u32 type);
+void sluice_event_withdraw(struct sluice_contact *contact, u32 types);
+bool sluice_event_is_pending(const struct sluice_contact *contact, u32 types);
+struct sluice_contact *sluice_events_first(struct sluice_mailbox *box);
+void sluice_contact_describe(struct sluice_mailbox *box, struct sluice_contact *contact,
+			     struct sluice_peer *peer);
+void sluice_connection_describe(struct sluice_mailbox *box, struct sluice_peer *peer);
+void sluice_events_peek(struct sluice_mailbox *box, struct sluice_event *event);
+void sluice_events_drop(struct sluice_mailbox *box, u32 type);
+bool sluice_events_are_readable(struct sluice_mailbox *box);
+int sluice_events_receive(struct sluice_mailbox *box, struct msghdr *msg, size_t len, int flags);
+
+/* The errno of an unread notice which says that messages may be lost, or zero. */
+static inline int sluice_contact_loss(const struct sluice_contact *contact)
+{
+	return contact->notice.unread ? contact->notice.error : 0;
+}
+
+static inline bool sluice_events_are_pending(struct sluice_mailbox *box)
+{
+	return !list_empty(&box->reports) || (READ_ONCE(box->lost) && !READ_ONCE(box->lost_told));
+}
+
+/* fetch.c */
+int sluice_fetch_copy(struct sock *sk, struct sluice_line *line,
+		      const struct sluice_message *message, struct iov_iter *to, u32 len);
+
+/* flush.c */
+int sluice_mailbox_flush(struct sluice_mailbox *box, const struct sluice_flush_args *args);
+
+/* receive.c */
+int sluice_mailbox_next_size(struct sluice_mailbox *box);
+
+/*
+ * Catches up with what softirq has noted so far. Calls do this themselves, because a
+ * busy program could keep the socket lock from the work item.
+ */
+static inline void sluice_mailbox_settle(struct sluice_mailbox *box)
+{
+	lockdep_assert(lockdep_sock_is_held(box->sk));
+	if (!list_empty(&box->knocks) || !list_empty(&box->changed) || atomic_read(&box->rang))
+		sluice_mailbox_catch_up(box);
+}
+
+#endif /* SLUICE_SOCKET_MESSAGE_INTERNAL_H */

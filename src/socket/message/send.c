@@ -1,0 +1,319 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Sending on a message socket. A sender waits for room before it copies anything,
+ * and then queues its whole message under the socket lock.
+ */
+#include "internal.h"
+
+/* Nothing tells when another socket of the user has freed memory. */
+#define SLUICE_MEMORY_TICK	(HZ / 20)
+#define SLUICE_CORK_BYTES	(SLUICE_BUFFER_SIZE / 4 * 3)
+
+static_assert(SLUICE_MAX_MESSAGE == SLUICE_WIRE_MAX_MESSAGE);
+static_assert(sizeof(struct sluice_message_header) == SLUICE_MESSAGE_COST);
+
+struct sluice_letter {
+	struct msghdr *msg;
+	struct sluice_parcel parcel;
+	u64 peer;
+	bool has_peer;
+	long timeout;
+};
+
+static int sluice_letter_parse(struct sluice_letter *letter)
+{
+	struct msghdr *msg = letter->msg;
+	struct cmsghdr *cmsg;
+
+	for_each_cmsghdr(cmsg, msg) {
+		if (!CMSG_OK(msg, cmsg))
+			return -EINVAL;
+		if (cmsg->cmsg_level != SOL_SLUICE)
+			continue;
+		if (cmsg->cmsg_len != CMSG_LEN(sizeof(u64)))
+			return -EINVAL;
+		if (cmsg->cmsg_type == SLUICE_CMSG_TAG) {
+			memcpy(&letter->parcel.tag, CMSG_DATA(cmsg), sizeof(u64));
+		} else if (cmsg->cmsg_type == SLUICE_CMSG_PEER) {
+			memcpy(&letter->peer, CMSG_DATA(cmsg), sizeof(u64));
+			letter->has_peer = true;
+		} else {
+			return -EINVAL;
+		}
+	}
+	return letter->has_peer && msg->msg_namelen ? -EINVAL : 0;
+}
+
+static bool sluice_letter_has_memory(struct sock *sk, const struct sluice_letter *letter)
+{
+	return letter->parcel.len <= SLUICE_SEND_FLOOR ||
+	       sluice_user_may_send_large(sluice_sk(sk)->payer.user);
+}
+
+static int sluice_letter_await_memory(struct sluice_mailbox *box, struct sluice_letter *letter)
+{
+	long nap = min_t(long, letter->timeout, SLUICE_MEMORY_TICK), left = nap;
+	int err;
+
+	if (!nap)
+		return -ENOBUFS;
+	err = sluice_mailbox_wait(box, sluice_mailbox_stirs(box), &left);
+	if (letter->timeout == MAX_SCHEDULE_TIMEOUT)
+		return err == -EINTR ? -ERESTARTSYS : err;
+	letter->timeout -= nap - left;
+	return err;
+}
+
+static void sluice_line_count_sent(struct sluice_line *line)
+{
+	line->used_at = jiffies;
+	if (!line->contact)
+		return;
+	line->contact->sent++;
+	sluice_event_withdraw(line->contact, SLUICE_EVENT_NOTICE);
+}
+
+static int sluice_line_send(struct sock *sk, struct sluice_line *line,
+			    struct sluice_parcel *parcel, bool more)
+{
+	u32 hold = sluice_sk_option(sk, SLUICE_OPT_BATCH_BYTES);
+	int err;
+
+	if (more || sluice_sk_option(sk, SLUICE_OPT_CORK))
+		hold = max_t(u32, hold, SLUICE_CORK_BYTES);
+	if (hold) {
+		/* Or a sender that waits for room would wait for the batch's timeout. */
+		parcel->hold_bytes = min(hold, sluice_send_level(sk));
+		parcel->hold_time = usecs_to_jiffies(sluice_sk_option(sk, SLUICE_OPT_BATCH_USECS));
+	}
+	err = sluice_channel_send(line->ch, parcel, sk->sk_allocation);
+	if (!err)
+		sluice_line_count_sent(line);
+	return err;
+}
+
+/* Returns 1 when the message is queued, or an errno. */
+static int sluice_letter_post(struct sock *sk, struct sluice_line *line,
+			      struct sluice_letter *letter)
+{
+	return sluice_line_send(sk, line, &letter->parcel, letter->msg->msg_flags & MSG_MORE) ?: 1;
+}
+
+/* Sleeps once, if the channel is still full. Returns its refusal if it has one by then. */
+static int sluice_letter_await_room(struct sluice_mailbox *box, struct sluice_channel *ch,
+				    struct sluice_letter *letter)
+{
+	u32 stirs = sluice_mailbox_stirs(box);
+	struct sluice_tally tally;
+	int err;
+
+	sk_set_bit(SOCKWQ_ASYNC_NOSPACE, box->sk);
+	sluice_channel_flush(ch);
+	/* Also arms the wake-up that edge-triggered polls need after EAGAIN. */
+	if (sluice_send_is_ready(box->sk, ch))
+		return 0;
+
+	sluice_channel_get(ch);
+	err = sluice_mailbox_wait(box, stirs, &letter->timeout);
+	sluice_channel_tally(ch, &tally);
+	sluice_channel_put(ch);
+	/* A connection reports its error once, through the socket. */
+	if (err || !tally.refusal || box->line)
+		return err;
+	sluice_mailbox_settle(box);
+	return tally.refusal;
+}
+
+static int sluice_connection_send(struct sluice_mailbox *box, struct sluice_letter *letter)
+{
+	struct sock *sk = box->sk;
+	struct sluice_channel *ch;
+	struct sluice_tally tally;
+	int err;
+
+	if (letter->has_peer || letter->msg->msg_namelen)
+		return -EISCONN;
+	err = sluice_sock_await_connect(sk, &letter->timeout);
+	while (!err) {
+		ch = box->line->ch;
+		if (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)
+			err = -EPIPE;
+		else if (!sluice_send_room(sk, ch))
+			err = sluice_letter_await_room(box, ch, letter);
+		else if (!sluice_letter_has_memory(sk, letter))
+			err = sluice_letter_await_memory(box, letter);
+		else
+			err = sluice_letter_post(sk, box->line, letter);
+	}
+	if (err != -EPIPE || !box->line)
+		return sk_stream_error(sk, letter->msg->msg_flags, min(err, 0));
+
+	/* sk_err waits until the last message has been read. */
+	sluice_channel_tally(box->line->ch, &tally);
+	if (tally.readable && tally.error)
+		err = tally.error;
+	return sk_stream_error(sk, letter->msg->msg_flags, err);
+}
+
+/* Readies what a lookup has found for sending. Either may be an ERR_PTR(). */
+static struct sluice_contact *sluice_endpoint_ready(struct sluice_mailbox *box,
+						    struct sluice_contact *contact)
+{
+	int err;
+
+	if (IS_ERR(contact))
+		return contact;
+	err = sluice_contact_loss(contact) ?: sluice_peer_reach(box, contact);
+	box->used |= !err;
+	return err ? ERR_PTR(err) : contact;
+}
+
+static struct sluice_contact *sluice_letter_address(struct sluice_mailbox *box,
+						    struct sluice_letter *letter)
+{
+	struct msghdr *msg = letter->msg;
+
+	if (sluice_sk_shutdown(box->sk) & SEND_SHUTDOWN)
+		return ERR_PTR(-EPIPE);
+	if (letter->has_peer)
+		return sluice_contact_by_id(box, letter->peer);
+	return sluice_contact_by_address(box, msg->msg_name, msg->msg_namelen, true);
+}
+
+/* Returns 1 when the message is queued, zero to be called again, or an errno. */
+static int sluice_endpoint_try_send(struct sluice_mailbox *box, struct sluice_letter *letter)
+{
+	struct sluice_contact *contact;
+	struct sluice_line *line;
+
+	contact = sluice_endpoint_ready(box, sluice_letter_address(box, letter));
+	if (IS_ERR(contact))
+		return PTR_ERR(contact);
+	line = contact->out;
+	if (!sluice_send_room(box->sk, line->ch)) {
+		if (letter->timeout)
+			return sluice_letter_await_room(box, line->ch, letter);
+		sluice_channel_flush(line->ch);
+		sluice_peer_want_room(box, contact);
+		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, box->sk);
+		return -EAGAIN;
+	}
+	if (!sluice_letter_has_memory(box->sk, letter))
+		return sluice_letter_await_memory(box, letter);
+	return sluice_letter_post(box->sk, line, letter);
+}
+
+static int sluice_endpoint_send(struct sluice_mailbox *box, struct sluice_letter *letter)
+{
+	int ret;
+
+	if (!letter->has_peer && !letter->msg->msg_namelen)
+		return -EDESTADDRREQ;
+	ret = sluice_endpoint_start(box->sk);
+	while (!ret)
+		ret = sluice_endpoint_try_send(box, letter);
+	return min(ret, 0);
+}
+
+int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
+{
+	struct sluice_letter letter = { .msg = msg };
+	struct sock *sk = sock->sk;
+	struct sluice_mailbox *box = sluice_mailbox(sk);
+	int err;
+
+	if (msg->msg_flags & (MSG_OOB | MSG_FASTOPEN))
+		return -EOPNOTSUPP;
+	len = msg_data_left(msg);
+	if (len > SLUICE_MAX_MESSAGE)
+		return -EMSGSIZE;
+	letter.parcel.len = len;
+	letter.parcel.iter = &msg->msg_iter;
+	err = sluice_letter_parse(&letter);
+	if (err)
+		return err;
+
+	lock_sock(sk);
+	letter.timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
+	sluice_mailbox_settle(box);
+	if (sk->sk_state == TCP_LISTEN)
+		err = -ENOTCONN;
+	else if (box->line)
+		err = sluice_connection_send(box, &letter);
+	else
+		err = sluice_endpoint_send(box, &letter);
+	release_sock(sk);
+	return err ?: len;
+}
+
+/* The line to a peer, or with zero a connected socket's, or an ERR_PTR(). */
+static struct sluice_line *sluice_message_line(struct sock *sk, u64 peer)
+{
+	struct sluice_mailbox *box = sluice_mailbox(sk);
+	struct sluice_contact *contact;
+
+	if (sk->sk_state == TCP_LISTEN)
+		return ERR_PTR(-ENOTCONN);
+	if (box->line)
+		return peer ? ERR_PTR(-EISCONN) : box->line;
+	if (!peer)
+		return ERR_PTR(-EDESTADDRREQ);
+	contact = sluice_endpoint_ready(box, sluice_contact_by_id(box, peer));
+	if (IS_ERR(contact))
+		return ERR_CAST(contact);
+	contact->out->used_at = jiffies;
+	return contact->out;
+}
+
+/* For sluice_tap_channel(). */
+struct sluice_channel *sluice_message_channel(struct sock *sk, u64 peer)
+{
+	struct sluice_line *line = sluice_message_line(sk, peer);
+
+	return IS_ERR(line) ? ERR_CAST(line) : line->ch;
+}
+
+/* For sluice_tap_send(). */
+int sluice_message_send_parcel(struct sock *sk, u64 peer, struct sluice_parcel *parcel)
+{
+	struct sluice_line *line;
+
+	if (parcel->len > SLUICE_MAX_MESSAGE)
+		return -EMSGSIZE;
+	line = sluice_message_line(sk, peer);
+	if (IS_ERR(line))
+		return PTR_ERR(line);
+	if (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)
+		return -EPIPE;
+	sluice_tap_choose_copy(sk, line->ch, parcel);
+	return sluice_line_send(sk, line, parcel, false);
+}
+
+/* As sluice_message_line(), but NULL in place of an error or of opening one. */
+static struct sluice_line *sluice_message_open_line(struct sluice_mailbox *box, u64 peer)
+{
+	struct sluice_contact *contact;
+
+	if (box->line || !peer)
+		return peer ? NULL : box->line;
+	contact = sluice_contact_by_id(box, peer);
+	if (IS_ERR(contact) || !contact->out || sluice_contact_loss(contact))
+		return NULL;
+	box->used = true;
+	return contact->out;
+}
+
+/* For sluice_tap_send_small(). */
+bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_parcel *parcel)
+{
+	struct sluice_line *line = sluice_message_open_line(sluice_mailbox(sk), peer);
+
+	if (!line)
+		return false;
+	if (!sluice_sk_option(sk, SLUICE_OPT_BATCH_BYTES) &&
+	    !sluice_sk_option(sk, SLUICE_OPT_CORK) && sluice_parcel_append(sk, line->ch, parcel)) {
+		sluice_line_count_sent(line);
+		return true;
+	}
+	return sluice_send_room(sk, line->ch) && !sluice_line_send(sk, line, parcel, false);
+}

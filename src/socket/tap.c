@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What a ring needs of every socket, and of streams. */
+#include "message/message.h"
+
+bool sluice_tap_is_taken(struct sock *sk)
+{
+	return rcu_access_pointer(sluice_sk(sk)->tap);
+}
+
+void sluice_tap_attach(struct sluice_tap *tap)
+{
+	rcu_assign_pointer(sluice_sk(tap->sk)->tap, tap);
+	sluice_mailbox_forget_passes(tap->sk);
+}
+
+void sluice_tap_detach(struct sluice_tap *tap)
+{
+	RCU_INIT_POINTER(sluice_sk(tap->sk)->tap, NULL);
+	/* Events that it has left are the program's again. */
+	if (tap->takes_events)
+		tap->sk->sk_state_change(tap->sk);
+}
+
+/* Under the socket's spinlock: whether nobody owns its lock. If not, an alert will come. */
+bool sluice_tap_is_free(struct sluice_tap *tap)
+{
+	tap->deferred |= sock_owned_by_user_nocheck(tap->sk);
+	return !sock_owned_by_user_nocheck(tap->sk);
+}
+
+/* Takes the lock if it is free, and otherwise does the same. */
+bool sluice_tap_try_own(struct sluice_tap *tap)
+{
+	return sluice_trylock_sock(tap->sk, &tap->deferred);
+}
+
+/* The socket is being unlocked. */
+void sluice_tap_resume(struct sock *sk)
+{
+	struct sluice_tap *tap = rcu_dereference_bh(sluice_sk(sk)->tap);
+
+	if (!tap || !tap->deferred)
+		return;
+	tap->deferred = false;
+	tap->ops->alert(tap);
+}
+
+/* Connections that wait, if any has come since *@arrivals, which is brought up to date. */
+int sluice_tap_backlog(struct sock *sk, unsigned int *arrivals)
+{
+	struct sluice_sock *ssk = sluice_sk(sk);
+	int backlog;
+
+	if (sk->sk_state != TCP_LISTEN)
+		return 0;
+	spin_lock_bh(&ssk->accept_lock);
+	backlog = *arrivals == ssk->arrivals ? 0 : sk->sk_ack_backlog;
+	*arrivals = ssk->arrivals;
+	spin_unlock_bh(&ssk->accept_lock);
+	return backlog;
+}
+
+/* How a connect since *@connects has ended, which is brought up to date; or -EINPROGRESS. */
+int sluice_tap_connect_result(struct sock *sk, unsigned int *connects)
+{
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+	struct sluice_sock *ssk = sluice_sk(sk);
+
+	if (*connects == ssk->connects || sluice_sk_state(sk) == TCP_SYN_SENT)
+		return -EINPROGRESS;
+	*connects = ssk->connects;
+	return ch ? sluice_channel_connect_result(ch) : ssk->connect_result;
+}
+
+/* What follows the data that is queued after this call: nothing yet, the end, or an errno. */
+int sluice_tap_ending(struct sock *sk)
+{
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+
+	if (!ch && !sluice_endpoint_is_open(sk))
+		return -ENOTCONN;
+	if (!(sluice_sk_shutdown(sk) & RCV_SHUTDOWN))
+		return 0;
+	return ch && !READ_ONCE(ch->eof) ? READ_ONCE(ch->error) ?: SLUICE_TAP_END : SLUICE_TAP_END;
+}
+
+u32 sluice_tap_unread(struct sock *sk)
+{
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+
+	return ch ? sluice_channel_unread(ch) : 0;
+}
+
+/* From a stream that has bytes, into the kernel's own mapping. */
+u32 sluice_tap_read(struct sock *sk, struct iov_iter *to)
+{
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+	u32 len = sluice_channel_read(ch, to, iov_iter_count(to), 0, true);
+
+	sluice_window_tune(sk, ch);
+	return len;
+}
+
+/* Drops the loan of a parcel that is better copied. */
+void sluice_tap_choose_copy(struct sock *sk, struct sluice_channel *ch,
+			    struct sluice_parcel *parcel)
+{
+	if (parcel->len <= SLUICE_COPY_MAX && sluice_send_room(sk, ch))
+		parcel->loan = NULL;
+}
+
+/**
+ * sluice_tap_send() - queue a parcel, whatever room there is
+ * @sk: the socket
+ * @peer: the destination's id, or zero
+ * @parcel: with a loan, which is cleared if the payload has been copied
+ *
+ * Return: zero or an errno.
+ */
+int sluice_tap_send(struct sock *sk, u64 peer, struct sluice_parcel *parcel)
+{
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+	int err;
+
+	if (sk->sk_type == SOCK_RDM) {
+		err = sluice_message_send_parcel(sk, peer, parcel);
+	} else if (!ch || (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)) {
+		err = -EPIPE;
+	} else if (!parcel->len) {
+		parcel->loan = NULL;
+		err = 0;
+	} else {
+		sluice_tap_choose_copy(sk, ch, parcel);
+		err = sluice_channel_send(ch, parcel, sk->sk_allocation);
+	}
+	return err == -EPIPE && ch ? READ_ONCE(ch->error) ?: err : err;
+}
+
+/* A shortcut for a parcel of bytes. Returns whether it has worked; if not, nothing is sent. */
+bool sluice_tap_send_small(struct sock *sk, u64 peer, struct sluice_parcel *parcel)
+{
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+
+	if (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)
+		return false;
+	if (sk->sk_type == SOCK_RDM)
+		return sluice_message_send_small(sk, peer, parcel);
+	if (!ch || peer || parcel->tag)
+		return false;
+	return sluice_parcel_append(sk, ch, parcel) ||
+	       (sluice_send_room(sk, ch) && !sluice_channel_send(ch, parcel, sk->sk_allocation));
+}
+
+/* The channel to a peer, which may be opening, or an ERR_PTR(). Valid while @sk stays locked. */
+struct sluice_channel *sluice_tap_channel(struct sock *sk, u64 peer)
+{
+	if (sk->sk_type == SOCK_RDM)
+		return sluice_message_channel(sk, peer);
+	return sluice_sk_channel(sk) ?: ERR_PTR(-ENOTCONN);
+}
+
+int sluice_tap_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee)
+{
+	grantee->ch = sluice_sk_channel(sk);
+	if (grantee->ch)
+		return peer ? -EISCONN : 0;
+	if (sk->sk_type != SOCK_RDM || sk->sk_state == TCP_LISTEN)
+		return -ENOTCONN;
+	return peer ? sluice_endpoint_grantee(sk, peer, grantee) : -EDESTADDRREQ;
+}
+
+/* A stream's flush. */
+int sluice_tap_await_ack(struct sock *sk, struct sluice_loan *loan)
+{
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+
+	if (!ch)
+		return -ENOTCONN;
+	sluice_channel_await_ack(ch, loan);
+	return 0;
+}

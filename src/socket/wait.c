@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Waiting in a socket call: asleep, and with SO_BUSY_POLL by polling first. */
+#include <linux/sched/signal.h>
+
+#include "internal.h"
+
+static int sluice_sock_sleep(struct sock *sk, u32 poller, long *timeout,
+			     bool (*ready)(struct sock *sk, u32 arg), u32 arg)
+{
+	unsigned int disconnects = sluice_sk(sk)->disconnects;
+	DEFINE_WAIT_FUNC(wait, woken_wake_function);
+
+	if (!*timeout)
+		return -EAGAIN;
+	if (signal_pending(current))
+		return sock_intr_errno(*timeout);
+
+	add_wait_queue(sk_sleep(sk), &wait);
+	/* Pairs with skwq_has_sleeper() in the wake-up. */
+	smp_mb();
+	if (!ready(sk, arg)) {
+		release_sock(sk);
+		*timeout = sluice_fabric_wait(poller, &wait, *timeout);
+		lock_sock(sk);
+	}
+	remove_wait_queue(sk_sleep(sk), &wait);
+	return disconnects == sluice_sk(sk)->disconnects ? 0 : -EPIPE;
+}
+
+/**
+ * sluice_sock_wait() - sleep once, without the socket lock
+ * @sk: a locked socket
+ * @timeout: the time left
+ * @ready: the sleep is skipped if this is true
+ * @arg: for @ready
+ *
+ * Return: zero if the caller should look again, or else its errno.
+ */
+int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
+		     u32 arg)
+{
+	return sluice_sock_sleep(sk, 0, timeout, ready, arg);
+}
+
+/* Where the locked socket's data completes, or last did. */
+u32 sluice_sock_poller(struct sock *sk)
+{
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+
+	return ch ? READ_ONCE(ch->link->poller) : READ_ONCE(sluice_sk(sk)->poller);
+}
+
+static u32 sluice_sock_spin_usecs(const struct sock *sk)
+{
+#ifdef CONFIG_NET_RX_BUSY_POLL
+	return READ_ONCE(sk->sk_ll_usec);
+#else
+	return 0;
+#endif
+}
+
+/* Returns -EAGAIN if @ready has not come true. A call that may not block polls once. */
+static int sluice_sock_spin(struct sock *sk, long *timeout,
+			    bool (*ready)(struct sock *sk, u32 arg), u32 arg)
+{
+	ktime_t end = ktime_add_us(ktime_get(), sluice_sock_spin_usecs(sk));
+	unsigned int disconnects = sluice_sk(sk)->disconnects;
+	unsigned long start = jiffies, spent;
+	u32 poller;
+	int err;
+
+	do {
+		poller = sluice_sock_poller(sk);
+		/* Other threads may want to send meanwhile. */
+		release_sock(sk);
+		sluice_busy_poll(sluice_sk_host(sk), poller);
+		lock_sock(sk);
+		if (disconnects != sluice_sk(sk)->disconnects)
+			return -EPIPE;
+		err = ready(sk, arg) ? 0 : -EAGAIN;
+		spent = jiffies - start;
+	} while (err && spent < *timeout && !signal_pending(current) &&
+		 ktime_before(ktime_get(), end));
+
+	if (*timeout != MAX_SCHEDULE_TIMEOUT)
+		*timeout -= min_t(unsigned long, spent, *timeout);
+	return err;
+}
+
+/* As sluice_sock_wait(), for a receive. */
+int sluice_sock_wait_data(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
+			  u32 arg)
+{
+	int err = sluice_sock_spin_usecs(sk) ? sluice_sock_spin(sk, timeout, ready, arg) : -EAGAIN;
+
+	if (err != -EAGAIN)
+		return err;
+	sk_set_bit(SOCKWQ_ASYNC_WAITDATA, sk);
+	err = sluice_sock_sleep(sk, sluice_sock_poller(sk), timeout, ready, arg);
+	sk_clear_bit(SOCKWQ_ASYNC_WAITDATA, sk);
+	return err;
+}

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The initiator's store of keys, fed with an owner's answers. */
+#include <kunit/test.h>
+
+#include "memory/permit.h"
+
+#define SEGMENT	SZ_8K
+#define SHIFT	100
+
+static const struct sluice_wire_answer good = {
+	.rights = SLUICE_GRANT_READ,
+	.key = cpu_to_le32(7),
+	.segment_size = cpu_to_le32(SEGMENT),
+	.shift = cpu_to_le32(SHIFT),
+	.value = cpu_to_le64(SZ_1M),
+	.address = cpu_to_le64(SZ_1G),
+};
+
+static enum sluice_fault learn(struct sluice_bridge *bridge, u32 id, u8 secret, u64 offset,
+			       const struct sluice_wire_answer *answer)
+{
+	struct sluice_call call = {
+		.wire.token = { .id = cpu_to_le32(id), .secret = { secret } },
+		.wire.offset = cpu_to_le64(offset),
+	};
+	enum sluice_fault fault;
+
+	spin_lock_bh(&bridge->lock);
+	fault = sluice_permit_learn(bridge, &call, answer);
+	spin_unlock_bh(&bridge->lock);
+	return fault;
+}
+
+static struct sluice_permit *find(struct sluice_bridge *bridge, u32 id, u8 secret)
+{
+	struct sluice_wire_token token = { .id = cpu_to_le32(id), .secret = { secret } };
+
+	return sluice_permit_find(bridge, &token);
+}
+
+static void access_permit_cuts_moves_at_segments(struct kunit *test)
+{
+	struct sluice_move move = { .len = SZ_1M };
+	struct sluice_permit *permit;
+
+	KUNIT_ASSERT_EQ(test, learn(test->priv, 1, 1, SEGMENT, &good), SLUICE_OK);
+	permit = find(test->priv, 1, 1);
+	KUNIT_ASSERT_NOT_NULL(test, permit);
+	KUNIT_EXPECT_NULL(test, find(test->priv, 1, 2));
+
+	KUNIT_EXPECT_FALSE(test, sluice_permit_locate(permit, SEGMENT - SHIFT - 1, &move));
+	KUNIT_EXPECT_FALSE(test, sluice_permit_locate(permit, 2 * SEGMENT - SHIFT, &move));
+	KUNIT_ASSERT_TRUE(test, sluice_permit_locate(permit, SEGMENT, &move));
+	KUNIT_EXPECT_EQ(test, move.remote.key, 7);
+	KUNIT_EXPECT_EQ(test, move.remote.address, SZ_1G + SHIFT);
+	KUNIT_EXPECT_EQ(test, move.len, SEGMENT - SHIFT);
+}
+
+static void access_permit_bad_answers(struct kunit *test)
+{
+	struct sluice_wire_answer bad[] = { good, good, good };
+	int i;
+
+	bad[0].segment_size = 0;
+	bad[1].shift = good.segment_size;
+	bad[2].value = cpu_to_le64(BIT_ULL(63));
+	for (i = 0; i < ARRAY_SIZE(bad); i++)
+		KUNIT_EXPECT_EQ(test, learn(test->priv, 1, 1, 0, &bad[i]), SLUICE_FAULT_CALL);
+	KUNIT_EXPECT_NULL(test, find(test->priv, 1, 1));
+
+	/* Two grants with one id */
+	KUNIT_EXPECT_EQ(test, learn(test->priv, 1, 1, 0, &good), SLUICE_OK);
+	KUNIT_EXPECT_EQ(test, learn(test->priv, 1, 2, 0, &good), SLUICE_FAULT_CALL);
+	KUNIT_EXPECT_NOT_NULL(test, find(test->priv, 1, 1));
+}
+
+static void access_permit_eviction_spares_those_in_use(struct kunit *test)
+{
+	struct sluice_bridge *bridge = test->priv;
+	struct sluice_permit *used;
+
+	KUNIT_ASSERT_EQ(test, learn(bridge, 1, 1, 0, &good), SLUICE_OK);
+	used = find(bridge, 1, 1);
+	used->users++;
+	bridge->out.keys = SLUICE_MAX_KEYS - 1;
+	KUNIT_EXPECT_EQ(test, learn(bridge, 2, 1, 0, &good), SLUICE_OK);
+	KUNIT_EXPECT_NOT_NULL(test, find(bridge, 2, 1));
+
+	KUNIT_EXPECT_EQ(test, learn(bridge, 3, 1, 0, &good), SLUICE_OK);
+	KUNIT_ASSERT_PTR_EQ(test, find(bridge, 1, 1), used);
+	KUNIT_EXPECT_NULL(test, find(bridge, 2, 1));
+	KUNIT_EXPECT_NOT_NULL(test, find(bridge, 3, 1));
+	used->users--;
+}
+
+static int permit_init(struct kunit *test)
+{
+	struct sluice_bridge *bridge = kunit_kzalloc(test, sizeof(*bridge), GFP_KERNEL);
+
+	if (!bridge)
+		return -ENOMEM;
+	spin_lock_init(&bridge->lock);
+	xa_init_flags(&bridge->out.permits, XA_FLAGS_LOCK_BH);
+	test->priv = bridge;
+	return 0;
+}
+
+static void permit_exit(struct kunit *test)
+{
+	struct sluice_bridge *bridge = test->priv;
+
+	if (!bridge)
+		return;
+	spin_lock_bh(&bridge->lock);
+	sluice_permits_clear(bridge);
+	spin_unlock_bh(&bridge->lock);
+}
+
+static struct kunit_case cases[] = {
+	KUNIT_CASE(access_permit_cuts_moves_at_segments),
+	KUNIT_CASE(access_permit_bad_answers),
+	KUNIT_CASE(access_permit_eviction_spares_those_in_use),
+	{}
+};
+
+static struct kunit_suite suite = {
+	.name = "sluice_permit",
+	.init = permit_init,
+	.exit = permit_exit,
+	.test_cases = cases,
+};
+
+kunit_test_suite(suite);
