@@ -1,43 +1,114 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# make [KDIR=...]   sluice.ko for the running kernel or another, and build/bin/sluice
+# make [KDIR=...]   sluice.ko for the running kernel or another, the command, the library and the examples
+# make install      those, under DESTDIR and PREFIX; make uninstall removes them
+# make deb          Debian packages, in build/deb
 # make demo         send a file between two guests
 # make test         all tests, scaled down; ONLY=word picks those with it in their name
-# make test-full    the same tests at full size
+# make test-full    the tests at full size, and installing in clean guests
+# make bench        measure Sluice beside its peers in two guests; ONLY=pattern picks rows
+# make fuzz         the libFuzzer targets, in build/fuzz
 # make lint         the linters
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 CFLAGS ?= -O2 -g
 JOBS := -j$(shell nproc)
 
-user_cflags = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror -Iinclude/uapi $(CFLAGS)
-cli_sources := $(wildcard tools/cli/*.c)
+release := $(shell sed -n 's/^.define SLUICE_RELEASE.*"\(.*\)"/\1/p' src/release.h)
+user_cflags = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Iinclude/uapi -Itools/lib $(CFLAGS)
+cli_sources := $(wildcard tools/cli/*.c tools/bench/*.c) tools/preload/destinations.c
+examples := $(patsubst tools/%.c,build/%,$(wildcard tools/examples/*.c))
 test_sources := $(wildcard tests/system/*.c)
 uapi := include/uapi/linux/sluice.h
+lib_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/lib/*.c tools/lib/*/*.c))
+lib_headers := $(patsubst tools/lib/%,build/include/%,$(wildcard tools/lib/sluice*.h))
+lib_examples := $(addprefix build/examples/,ring_echo ring_hello ring_lookup ring_sendfile \
+	group_sum group_cast group_migrate)
+preload_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/preload/*.c))
+soname := libsluice.so.1
+# Usage: $(call fill_in,PREFIX,LIBDIR) TEMPLATE
+fill_in = sed 's|@PREFIX@|$1|; s|@LIBDIR@|$2|; s|@VERSION@|$(release)|'
 # Type information is optional, and headers that were only unpacked do not bring its tool.
 no_btf = $(if $(shell command -v pahole),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
-.PHONY: all module tools test-tools demo test test-full lint clean
+.PHONY: all module tools library test-tools demo test test-full bench lint clean
 
 all: module tools
 
 module:
 	@test -d $(KDIR) || { echo "no kernel headers in $(KDIR): install them or set KDIR" >&2; exit 1; }
-	$(MAKE) -C $(KDIR) M=$(CURDIR) $(no_btf) modules
+	$(MAKE) -C $(KDIR) M=$(CURDIR) $(no_btf) \
+		$(if $(OFED_DIR),OFED_DIR=$(abspath $(OFED_DIR))) modules
 
-tools: build/bin/sluice
+tools: build/bin/sluice build/lib/sluice/libsluice-preload.so library $(examples)
 
-test-tools: build/bin/sluice-test
+library: build/lib/libsluice.a build/lib/libsluice.so build/lib/pkgconfig/libsluice.pc \
+	$(lib_headers) build/include/linux/sluice.h
 
-build/bin/sluice: $(cli_sources:%.c=build/user/%.o)
+test-tools: build/bin/sluice-test build/bin/uring-echo build/examples/ring_raw32 build/servers
+
+build/bin/sluice: $(cli_sources:%.c=build/user/%.o) build/lib/libsluice.a
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -pthread -o $@ $^ $(shell pkg-config --libs json-c)
+	$(CC) $(LDFLAGS) -pthread -o $@ $^ $(shell pkg-config --libs json-c) -ldl
 
-build/bin/sluice-test: $(test_sources:%.c=build/user/%.o)
+build/bin/sluice-test: $(test_sources:%.c=build/user/%.o) build/lib/libsluice.a
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -pthread -o $@ $^ -lrdmacm -libverbs
+	$(CC) $(LDFLAGS) -pthread -o $@ $^ -lrdmacm -libverbs -ldl
 
-build/user/%.o: %.c $(uapi) $(wildcard tools/cli/*.h tests/system/*.h)
+build/bin/uring-echo: build/user/tests/apps/uring_echo.o
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -o $@ $^ -luring
+
+build/lib/smc-preload.so: tools/bench/smc/preload.c
+	@mkdir -p $(@D)
+	$(CC) $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $<
+
+build/servers:
+	test -d $@ || tools/vm/servers $@
+
+build/lib/sluice/libsluice-preload.so: $(preload_objects)
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -shared -pthread -Wl,-z,defs -o $@ $^ -ldl
+
+$(lib_objects) $(preload_objects): user_cflags += -fPIC -fvisibility=hidden -fno-semantic-interposition
+
+build/lib/libsluice.a: $(lib_objects)
+	@mkdir -p $(@D)
+	rm -f $@
+	$(AR) rcs $@ $^
+
+build/lib/libsluice.so: $(lib_objects) tools/lib/libsluice.map
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -shared -pthread -o $@.$(release) $(lib_objects) -ldl \
+		-Wl,-soname,$(soname),--version-script,tools/lib/libsluice.map,-z,defs
+	ln -sf $(@F).$(release) $(@D)/$(soname)
+	ln -sf $(soname) $@
+
+build/lib/pkgconfig/libsluice.pc: tools/lib/libsluice.pc.in src/release.h
+	@mkdir -p $(@D)
+	$(call fill_in,$(CURDIR)/build,$(CURDIR)/build/lib) $< > $@
+
+$(lib_headers): build/include/%: tools/lib/%
+	install -D -m 644 $< $@
+
+build/include/linux/sluice.h: $(uapi)
+	install -D -m 644 $< $@
+
+$(lib_examples): build/examples/%: tools/examples/%.c build/lib/libsluice.so
+	@mkdir -p $(@D)
+	$(CC) $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -pthread -o $@ $< -Lbuild/lib -lsluice \
+		'-Wl,-rpath,$$ORIGIN/../lib'
+
+build/examples/ring_raw32: tools/examples/ring_raw.c $(uapi)
+	@mkdir -p $(@D)
+	$(CC) -m32 -static $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -o $@ $<
+
+build/examples/%: tools/examples/%.c $(uapi)
+	@mkdir -p $(@D)
+	$(CC) $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -o $@ $<
+
+build/user/%.o: %.c $(uapi) src/release.h \
+		$(wildcard tools/*/*.h tools/lib/*/*.h tests/system/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(user_cflags) $(CPPFLAGS) -c -o $@ $<
 
@@ -47,19 +118,28 @@ guest-%: tools
 	@mkdir -p build/$*/tests
 	@find build/$* -xtype l -delete
 	@cp -rsf $(addprefix $(CURDIR)/, Kbuild include src) build/$*/
-	@cp -rsf $(CURDIR)/tests/kunit build/$*/tests/
+	@cp -rsf $(addprefix $(CURDIR)/tests/, inject kunit) build/$*/tests/
 	@kernel=$$(tools/vm/kernel $*) && MAKEFLAGS= make -s $(JOBS) -C $$kernel/build \
 		M=$(CURDIR)/build/$* CONFIG_DEBUG_INFO_BTF_MODULES= \
-		$(if $(filter debug,$*),SLUICE_KUNIT=y) $(KBUILD_ARGS) modules
+		$(if $(filter debug,$*),SLUICE_KUNIT=y SLUICE_INJECT=y) $(KBUILD_ARGS) modules
+
+include packaging/Makefile
+include tests/fuzz/Makefile
+include tests/unit/Makefile
 
 demo:
 	@tools/vm/packages demo
 	@tools/vm/run --time-limit 240 --logs build/logs/demo tools/vm/demo
 
 test test-full:
-	@tools/vm/packages test
-	@$(MAKE) -s $(JOBS) tools test-tools
+	@tools/vm/packages test $(if $(filter test-full,$@),install)
+	@$(MAKE) -s $(JOBS) tools test-tools fuzz unit
 	@tests/run $(if $(filter test-full,$@),--full) $(if $(ONLY),--only '$(ONLY)')
+
+bench:
+	@tools/vm/packages bench
+	@$(MAKE) -s $(JOBS) tools build/servers build/lib/smc-preload.so
+	@tools/bench/compare $(if $(ONLY),--only '$(ONLY)')
 
 lint:
 	@tools/vm/packages lint

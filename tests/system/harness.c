@@ -1,8 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Usage, in the guests: sluice-test [--list] [--tcp] [--fabric] debug|normal|full [WORD]
- * Runs the tests whose names contain WORD, and prints "ok" or "not ok" for each.
- * --tcp adds the runs on TCP, and --fabric leaves out the ANY_FABRIC tests.
+ * Usage, in the guests: sluice-test [OPTION]... debug|normal|full [WORD,...]
+ * Runs the tests whose names contain a WORD at that size, and prints "ok" or "not ok" for each.
+ *
+ *   --list    only names them, for the kernel in $KERNEL
+ *   --tcp     adds the runs on TCP
+ *   --dual    runs those tests also on sockets that have both protocols
+ *   --fabric  leaves out the ANY_FABRIC tests
+ *   --brief   leaves out the LENGTHY tests
+ *   --debian  takes only the DEBIAN_KERNEL and MEASURES tests, and any runs on TCP
+ *   --queue   takes only the BOTH_QUEUES tests
+ *   --faults  takes only the tests named fault_*
+ *   --sweep   takes only the one that fails each call
+ *   --reset   takes only the RESETS test, which is otherwise left out
  */
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -20,6 +30,7 @@
 
 bool server, client;
 int protocol;
+bool with_tcp;
 
 static enum { SIZE_DEBUG, SIZE_NORMAL, SIZE_FULL } size;
 static struct test *tests, **last_test = &tests;
@@ -30,7 +41,10 @@ static const char *running = "harness";
 static struct {
 	atomic_long verified;
 	int undos;
-	char undo[16][256];
+	struct {
+		int (*function)(const char *text);
+		char text[256];
+	} undo[64];
 } *shared;
 
 void test_register(struct test *test)
@@ -101,12 +115,39 @@ long scaled(long debug, long normal, long full)
 	return size == SIZE_DEBUG ? debug : size == SIZE_NORMAL ? normal : full;
 }
 
-long now_ms(void)
+bool on_debug_kernel(void)
+{
+	const char *kernel = getenv("KERNEL");
+
+	return kernel && !strcmp(kernel, "debug");
+}
+
+unsigned int test_seed(void)
+{
+	const char *given = getenv("SEED");
+	long own = given ? atol(given) : scaled(1, 1, time(NULL)), other = exchange(own);
+
+	if (server)
+		note("SEED=%ld", own);
+	return server ? own : other;
+}
+
+static long read_clock(clockid_t clock)
 {
 	struct timespec time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	clock_gettime(clock, &time);
 	return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
+
+long now_ms(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+long tick_ms(void)
+{
+	return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
 void sleep_ms(long ms)
@@ -114,6 +155,11 @@ void sleep_ms(long ms)
 	struct timespec left = { ms / 1000, ms % 1000 * 1000000 };
 
 	TEMP_FAILURE_RETRY(nanosleep(&left, &left));
+}
+
+static const char *label_of(int which)
+{
+	return which == IPPROTO_TCP ? "tcp" : with_tcp ? "dual" : "sluice";
 }
 
 void note(const char *format, ...)
@@ -124,17 +170,37 @@ void note(const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	dprintf(STDOUT_FILENO, "note %s [%s]: %s\n", running,
-		protocol == IPPROTO_TCP ? "tcp" : "sluice", text);
+	dprintf(STDOUT_FILENO, "note %s [%s]: %s\n", running, label_of(protocol), text);
+}
+
+static void add_undo(int (*function)(const char *text), const char *format, va_list args)
+{
+	CHECK(shared->undos < COUNT(shared->undo));
+	shared->undo[shared->undos].function = function;
+	vsnprintf(shared->undo[shared->undos].text, sizeof(shared->undo[0].text), format, args);
+	shared->undos++;
+}
+
+void undo_call(int (*function)(const char *text), const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	add_undo(function, format, args);
+	va_end(args);
+}
+
+static int run_command(const char *command)
+{
+	return shell("%s", command);
 }
 
 void undo(const char *format, ...)
 {
 	va_list args;
 
-	CHECK(shared->undos < COUNT(shared->undo));
 	va_start(args, format);
-	vsnprintf(shared->undo[shared->undos++], sizeof(shared->undo[0]), format, args);
+	add_undo(run_command, format, args);
 	va_end(args);
 }
 
@@ -143,14 +209,14 @@ void count_verified(size_t bytes)
 	shared->verified += bytes;
 }
 
-static long rxe_packets(const char *device)
+long rxe_counter(const char *device, const char *name)
 {
 	char path[128];
 
 	/* Or a short test would read the value cached at its start. */
 	snprintf(path, sizeof(path), RXE_COUNTERS "lifespan", device);
 	write_text(path, "0");
-	snprintf(path, sizeof(path), RXE_COUNTERS "rcvd_pkts", device);
+	snprintf(path, sizeof(path), RXE_COUNTERS "%s", device, name);
 	return read_number(path);
 }
 
@@ -160,7 +226,7 @@ static long device_bytes(void)
 	if (uses_siw())
 		return read_number("/sys/class/net/eth0/statistics/rx_bytes") +
 		       read_number("/sys/class/net/eth1/statistics/rx_bytes");
-	return 4096 * (rxe_packets("rxe0") + rxe_packets("rxe1"));
+	return 4096 * (rxe_counter("rxe0", "rcvd_pkts") + rxe_counter("rxe1", "rcvd_pkts"));
 }
 
 static _Noreturn void run_child(const struct test *test)
@@ -195,17 +261,40 @@ static void open_control(void)
 	meet();
 }
 
+void reset_client(void)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "%s/guest2.reset", getenv("SHARED"));
+	close(OK(creat(path, 0644)));
+	write_text("/proc/sysrq-trigger", "b");
+	FAIL("the guest is still running");
+}
+
+void await_client(void)
+{
+	close(control);
+	open_control();
+	protocol = IPPROTO_SLUICE;
+	meet();
+}
+
+int boots(void)
+{
+	return atoi(getenv("BOOT") ?: "1");
+}
+
 /* Returns once nothing of the test is left, since its sockets would hold ports and the module. */
-static bool await_test(pid_t child)
+static bool await_test(const struct test *test, pid_t child)
 {
 	struct pollfd ends[] = {
 		{ .fd = OK(pidfd_open(child, 0)), .events = POLLIN },
-		{ .fd = control, .events = POLLRDHUP },
+		{ .fd = server && (test->flags & RESETS) ? -1 : control, .events = POLLRDHUP },
 	};
-	int status;
+	int status, limit_s = scaled(120, 120, on_debug_kernel() ? 3600 : 900);
 
 	/* A test whose other half has ended will not wait long for anything that comes. */
-	if (!OK(poll(ends, 2, scaled(120, 120, 900) * 1000)) || !OK(poll(ends, 1, 10000)))
+	if (!OK(poll(ends, 2, limit_s * 1000)) || !OK(poll(ends, 1, 10000)))
 		printf("# %s: out of time\n", running);
 	close(ends[0].fd);
 	close(control);
@@ -218,7 +307,7 @@ static bool await_test(pid_t child)
 
 static bool run_test(const struct test *test, int test_protocol, bool list)
 {
-	const char *label = test_protocol == IPPROTO_TCP ? "tcp" : "sluice";
+	const char *label = label_of(test_protocol);
 	long start = now_ms(), before;
 	pid_t child;
 	bool ok;
@@ -235,34 +324,62 @@ static bool run_test(const struct test *test, int test_protocol, bool list)
 	if (!child)
 		run_child(test);
 
-	ok = await_test(child);
+	ok = await_test(test, child);
 	if (ok && protocol == IPPROTO_SLUICE && !(test->flags & LOCALHOST) &&
 	    device_bytes() - before < shared->verified) {
 		printf("# %s: its data did not cross the RDMA device\n", running);
 		ok = false;
 	}
-	while (shared->undos)
-		ok &= !shell("%s", shared->undo[--shared->undos]);
+	while (shared->undos--) {
+		const char *text = shared->undo[shared->undos].text;
+
+		if (shared->undo[shared->undos].function(text)) {
+			printf("# %s: undoing failed: %s\n", running, text);
+			ok = false;
+		}
+	}
 	printf("%s %s [%s] %ld ms\n", ok ? "ok" : "not ok", test->name, label, now_ms() - start);
 	return ok;
 }
 
+static bool is_chosen(const char *name, const char *words)
+{
+	for (;;) {
+		size_t len = strcspn(words, ",");
+
+		if (memmem(name, strlen(name), words, len))
+			return true;
+		if (!words[len])
+			return false;
+		words += len + 1;
+	}
+}
+
 int main(int argc, char **argv)
 {
-	const char *guest = getenv("GUEST"), *word;
-	bool list = false, tcp = false, ok = true;
-	unsigned int unfit = 0;
+	const char *guest = getenv("GUEST"), *area = "", *word;
+	bool list = false, tcp = false, dual = false, debian = false, ok = true;
+	unsigned int unfit = 0, needed = 0;
 
 	for (; argc > 1 && argv[1][0] == '-'; argc--, argv++) {
 		list |= !strcmp(argv[1], "--list");
 		tcp |= !strcmp(argv[1], "--tcp");
+		dual |= !strcmp(argv[1], "--dual");
+		debian |= !strcmp(argv[1], "--debian");
 		unfit |= strcmp(argv[1], "--fabric") ? 0 : ANY_FABRIC;
+		unfit |= strcmp(argv[1], "--brief") ? 0 : LENGTHY;
+		needed |= strcmp(argv[1], "--queue") ? 0 : BOTH_QUEUES;
+		needed |= strcmp(argv[1], "--reset") ? 0 : RESETS;
+		area = strcmp(argv[1], "--faults") ? area : "fault_";
+		area = strcmp(argv[1], "--sweep") ? area : "fault_inject_every_call";
 	}
 	if (argc < 2 || (!list && !guest))
-		FAIL("usage: sluice-test [--list] [--tcp] [--fabric] debug|normal|full [WORD]");
+		FAIL("usage: sluice-test [OPTION]... SIZE [WORD]");
 	size = !strcmp(argv[1], "debug") ? SIZE_DEBUG :
 	       !strcmp(argv[1], "full") ? SIZE_FULL : SIZE_NORMAL;
-	unfit |= size == SIZE_DEBUG ? DEBIAN_KERNEL : DEBUG_KERNEL;
+	unfit |= on_debug_kernel() ? DEBIAN_KERNEL : DEBUG_KERNEL;
+	unfit |= size == SIZE_FULL ? 0 : FULL_ONLY;
+	unfit |= RESETS & ~needed;
 	word = argc > 2 ? argv[2] : "";
 	server = guest && !strcmp(guest, "1");
 	client = !server;
@@ -273,13 +390,21 @@ int main(int argc, char **argv)
 		      -1, 0);
 	CHECK(shared != MAP_FAILED);
 	pattern(0);
+	if (!list)
+		install_netem();
 
 	for (const struct test *test = tests; test; test = test->next) {
-		if (!strstr(test->name, word) || (test->flags & unfit))
+		if (strncmp(test->name, area, strlen(area)) || (test->flags & unfit) ||
+		    (needed & ~test->flags) || !is_chosen(test->name, word))
 			continue;
 		if (tcp && (test->flags & TCP_TOO))
 			ok &= run_test(test, IPPROTO_TCP, list);
-		ok &= run_test(test, IPPROTO_SLUICE, list);
+		with_tcp = dual && (test->flags & TCP_TOO);
+		if (with_tcp)
+			ok &= run_test(test, IPPROTO_SLUICE, list);
+		with_tcp = false;
+		if (!debian || (test->flags & (DEBIAN_KERNEL | MEASURES)))
+			ok &= run_test(test, IPPROTO_SLUICE, list);
 	}
 	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -42,8 +42,13 @@ enum test_flags {
 	TCP_TOO = 1,		/* runs on TCP as well, with the same assertions */
 	LOCALHOST = 2,		/* its data need not cross a device */
 	DEBUG_KERNEL = 4,	/* needs fault injection */
-	DEBIAN_KERNEL = 8,	/* measures what a debug kernel would distort */
+	DEBIAN_KERNEL = 8,	/* a debug kernel would distort its figure, or only slow it */
 	ANY_FABRIC = 16,	/* the kind of device and receive queue cannot matter */
+	BOTH_QUEUES = 32,	/* runs with plain receive queues on rxe, and not only on siw */
+	RESETS = 64,		/* resets the client, and so has a pass of its own */
+	LENGTHY = 128,		/* `make test` has time for it in only one pass */
+	MEASURES = 256,		/* has a figure that counts on Debian's kernel */
+	FULL_ONLY = 512,	/* `make test` has no time for it */
 };
 
 struct test {
@@ -68,6 +73,8 @@ void test_register(struct test *test);
 
 extern bool server, client;
 extern int protocol;
+/* In this run, new_socket() gives sockets that may also use TCP. */
+extern bool with_tcp;
 
 _Noreturn void fail_at(const char *file, int line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
@@ -93,36 +100,72 @@ void check_patience(const char *file, int line, const char *what, long *since);
 /* Waits for the other guest, and returns the value that it gave. */
 long exchange(long value);
 #define meet()	((void)exchange(0))
+/*
+ * For the one test with RESETS. After reset_client() the client boots, and starts the test
+ * again with boots() one higher. The server goes on, and meets it with await_client().
+ */
+_Noreturn void reset_client(void);
+void await_client(void);
+int boots(void);
 
 /* The size for the debug kernel, for `make test` on Debian's, and for `make test-full`. */
 long scaled(long debug, long normal, long full);
+/* Whatever the size: `make test-full` runs the fault_* tests there too. It is ten times slower. */
+bool on_debug_kernel(void);
+/* Both guests call it, and get the same: $SEED, or else 1, but a new one at full size. */
+unsigned int test_seed(void);
 long now_ms(void);
+/* When the last tick was. Kernel timers count from that, and in a guest it can be long ago. */
+long tick_ms(void);
 void sleep_ms(long ms);
 /* Prints a measurement. */
 void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Runs a shell command when the test has ended, however it ends; the last first. */
 void undo(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* The same without a process: calls @function with the text, and it must return 0. */
+void undo_call(int (*function)(const char *text), const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
 /* Tells the harness of data that the device's counters must account for. */
 void count_verified(size_t bytes);
 
 /* machine.c */
 
+/* A process takes a debug guest up to 0.3 s, so prefer the functions below to a pipeline. */
 int shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define RUN(...)	EQUAL(shell(__VA_ARGS__), 0)
 long shell_number(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* The command's output and errors, or the file. The text lasts until the next call of either. */
+const char *shell_output(int *status, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+const char *read_text(const char *path);
+/* How many lines of @text match a basic regular expression, as grep -c says. */
+int count_lines(const char *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+#define STATUS_SHOWS(...)	count_lines(shell_output(NULL, "sluice status"), __VA_ARGS__)
 long read_number(const char *path);
+/* The number after the @name that starts a line of the file. */
+long read_field(const char *path, const char *name);
 void write_text(const char *path, const char *text);
+void write_afterwards(const char *path, const char *text);
 void set_sysctl(const char *name, long value);
+/* These two return what the system call does. */
+int unload_module(void);
+int load_module(const char *args);
 void reload_module(const char *args);
+void reload_afterwards(void);
+void install_netem(void);
+/* What this guest sends to @ip on eth0 gets lost, for the length of the test. */
+void lose_packets_to(const char *ip);
 void go_silent(void);
 void end_silence(void);
 bool uses_siw(void);
+long rxe_counter(const char *device, const char *name);
 void become(uid_t uid);
 void enter_new_namespace(void);
 void join_child(pid_t child);
 void *list_state(enum sluice_list_kind kind, size_t entry_size, int *count);
 long counter(const char *name);
 int links_up(void);
+int links_established(void);
 int queue_pairs(void);
 
 /* sockets.c */

@@ -8,6 +8,7 @@
 /* Prime, so that data which is out of place by any buffer size differs. */
 #define PATTERN_PERIOD	1000003
 #define FILL_QUIET_MS	400
+#define FILL_STEP_MS	50
 
 /* @ip may end in %interface. */
 struct address address(const char *ip, int port)
@@ -38,7 +39,16 @@ struct address address(const char *ip, int port)
 /* A socket of @ip's family. */
 int new_socket(const char *ip, int type_flags)
 {
-	return OK(socket(strchr(ip, ':') ? AF_INET6 : AF_INET, SOCK_STREAM | type_flags, protocol));
+	static const struct sluice_destination everywhere[] = {
+		{ .address.bytes = { [10] = 0xff, 0xff }, .prefix_len = 96 }, { .prefix_len = 0 },
+	};
+	int fd = OK(socket(strchr(ip, ':') ? AF_INET6 : AF_INET, SOCK_STREAM | type_flags, protocol));
+
+	if (with_tcp && protocol == IPPROTO_SLUICE) {
+		set_int(fd, SOL_SLUICE, SLUICE_SO_TCP, 1);
+		OK(setsockopt(fd, SOL_SLUICE, SLUICE_SO_DESTINATIONS, everywhere, sizeof(everywhere)));
+	}
+	return fd;
 }
 
 int bind_to(int fd, const char *ip, int port)
@@ -262,17 +272,20 @@ size_t recv_rest(int fd, size_t offset)
 
 size_t fill(int fd, size_t offset)
 {
-	size_t done = 0, before;
+	long progress = now_ms(), tried;
+	size_t done = 0;
 	ssize_t part;
 
-	do {
-		before = done;
-		while ((part = send(fd, pattern(offset + done), 16 * KIB, MSG_DONTWAIT)) > 0)
+	for (;; sleep_ms(FILL_STEP_MS)) {
+		tried = now_ms();
+		while ((part = send(fd, pattern(offset + done), 16 * KIB, MSG_DONTWAIT)) > 0) {
 			done += part;
+			progress = now_ms();
+		}
 		FAILS(part, EAGAIN);
-		sleep_ms(FILL_QUIET_MS);
-	} while (done != before);
-	return done;
+		if (tried - progress >= FILL_QUIET_MS)
+			return done;
+	}
 }
 
 void recv_eof(int fd)

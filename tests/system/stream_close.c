@@ -131,7 +131,7 @@ TEST(stream_close_with_unread_data_resets, TCP_TOO)
 	FAILS(send(fd, "x", 1, MSG_NOSIGNAL), EPIPE);
 }
 
-TEST(stream_reset_wakes_writer, TCP_TOO)
+TEST(stream_reset_wakes_writer, TCP_TOO | ANY_FABRIC)
 {
 	int fd = pair();
 
@@ -161,7 +161,7 @@ TEST(stream_linger_zero_resets, TCP_TOO)
 		recv_until_reset(fd, sent);
 }
 
-TEST(stream_linger_waits, TCP_TOO | ANY_FABRIC)
+TEST(stream_linger_waits, TCP_TOO | ANY_FABRIC | LENGTHY)
 {
 	for (int patient = 0; patient < 2; patient++) {
 		int fd = pair();
@@ -223,7 +223,7 @@ TEST(stream_orphan_gives_up, ANY_FABRIC)
 		recv_until_reset(fd, sent);
 }
 
-TEST(stream_orphan_serves_slow_reader, ANY_FABRIC)
+TEST(stream_orphan_serves_slow_reader, ANY_FABRIC | LENGTHY)
 {
 	int fd = pair();
 
@@ -241,7 +241,7 @@ TEST(stream_orphan_serves_slow_reader, ANY_FABRIC)
 }
 
 /* Both ends close, shut down and reset in every order, with data on its way. */
-TEST(stream_close_races, TCP_TOO)
+TEST(stream_close_races, TCP_TOO | BOTH_QUEUES)
 {
 	int port, listener = serve(SERVER_IP, 16, &port);
 

@@ -12,13 +12,6 @@ static int start_connect(const char *ip, int port)
 	return fd;
 }
 
-/* The absent host has a hardware address, so that packets to it vanish. */
-static void add_black_hole(void)
-{
-	undo("ip neighbour del " ABSENT_IP " dev eth0");
-	RUN("ip neighbour replace " ABSENT_IP " dev eth0 lladdr " ABSENT_MAC);
-}
-
 TEST(stream_unconnected_calls, TCP_TOO | ANY_FABRIC)
 {
 	int fd = new_socket("0.0.0.0", 0), value;
@@ -158,7 +151,7 @@ TEST(stream_connect_dead_host, TCP_TOO)
 	long start;
 	char byte;
 
-	add_black_hole();
+	lose_packets_to(ABSENT_IP);
 	set_int(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 3000);
 	start = now_ms();
 	FAILS(connect_to(fd, ABSENT_IP, 1), EINPROGRESS);
@@ -180,7 +173,7 @@ TEST(stream_connect_abandoned_dials_are_bounded, SLUICE_ONLY)
 {
 	int before = queue_pairs();
 
-	add_black_hole();
+	lose_packets_to(ABSENT_IP);
 	for (int i = 0; client && i < 50; i++) {
 		int fd = start_connect(ABSENT_IP, 1);
 
@@ -202,7 +195,7 @@ TEST(stream_connect_interrupted, TCP_TOO | ANY_FABRIC)
 	struct sigaction action = { .sa_handler = ignore };
 	int fd = new_socket(ABSENT_IP, 0);
 
-	add_black_hole();
+	lose_packets_to(ABSENT_IP);
 	set_timeout(fd, SO_SNDTIMEO, 100);
 	FAILS(connect_to(fd, ABSENT_IP, 1), EINPROGRESS);
 	FAILS(connect_to(fd, ABSENT_IP, 1), EALREADY);
@@ -324,7 +317,7 @@ TEST(stream_accept_after_reset, TCP_TOO)
 TEST(stream_accept_timeout_and_shutdown, TCP_TOO | ANY_FABRIC)
 {
 	int listener = listen_on("0.0.0.0", 0, 1);
-	long start = now_ms();
+	long start = tick_ms();
 	pid_t child;
 
 	set_timeout(listener, SO_RCVTIMEO, 200);
@@ -352,7 +345,7 @@ TEST(stream_link_local, TCP_TOO)
 	if (uses_siw()) {
 		undo("ip address del fe80::20%d/64 dev eth1", 1 + client);
 		RUN("ip address add fe80::20%d/64 dev eth1", 1 + client);
-		EVENTUALLY(!shell("sluice status | grep -q 'eth1 *fe80::20'"));
+		EVENTUALLY(STATUS_SHOWS("eth1 *fe80::20"));
 	}
 	meet();
 

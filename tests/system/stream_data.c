@@ -6,9 +6,11 @@
 
 #include "harness.h"
 
+#define CORK_MS	200
+
 static char buffer[PATTERN_MAX];
 
-TEST(stream_bulk_both_ways, TCP_TOO)
+TEST(stream_bulk_both_ways, TCP_TOO | BOTH_QUEUES)
 {
 	long len = scaled(4, 32, 256) * MIB, start;
 	int fd = pair();
@@ -20,7 +22,7 @@ TEST(stream_bulk_both_ways, TCP_TOO)
 	recv_eof(fd);
 }
 
-TEST(stream_every_size, TCP_TOO)
+TEST(stream_every_size, TCP_TOO | BOTH_QUEUES)
 {
 	static const long edges[] = { 1, 160, 208, 2000, 2048, 4064, 4096, 24576, 32736, 65536 };
 	int fd = pair();
@@ -63,7 +65,7 @@ TEST(stream_peek_and_fionread, TCP_TOO)
 	EQUAL(ioctl_int(fd, FIONREAD), 0);
 }
 
-TEST(stream_waitall, TCP_TOO)
+TEST(stream_waitall, TCP_TOO | ANY_FABRIC)
 {
 	int fd = pair();
 
@@ -109,7 +111,7 @@ TEST(stream_timeouts, TCP_TOO | ANY_FABRIC)
 
 	set_timeout(fd, SO_RCVTIMEO, 300);
 	set_timeout(fd, SO_SNDTIMEO, 300);
-	start = now_ms();
+	start = tick_ms();
 	FAILS(recv(fd, buffer, 1, 0), EAGAIN);
 	BETWEEN(now_ms() - start, 290, 2000);
 	meet();
@@ -122,14 +124,20 @@ TEST(stream_timeouts, TCP_TOO | ANY_FABRIC)
 	EQUAL(recv(fd, buffer, 10, MSG_WAITALL), 5);
 	verify(buffer, 0, 5);
 	fill(fd, 0);
-	start = now_ms();
+	start = tick_ms();
 	FAILS(send(fd, buffer, 100 * KIB, 0), EAGAIN);
 	BETWEEN(now_ms() - start, 290, 2000);
+}
+
+static void check_held(int fd, long since)
+{
+	CHECK(ioctl_int(fd, SIOCOUTQNSD) == 10 || now_ms() - since >= CORK_MS - 10);
 }
 
 TEST(stream_more_and_cork, TCP_TOO)
 {
 	int fd = pair();
+	long start = tick_ms();
 
 	set_int(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	if (server) {
@@ -142,17 +150,36 @@ TEST(stream_more_and_cork, TCP_TOO)
 		return;
 	}
 	EQUAL(send(fd, pattern(0), 10, MSG_MORE), 10);
-	EQUAL(ioctl_int(fd, SIOCOUTQNSD), 10);
+	check_held(fd, start);
 	EQUAL(send(fd, pattern(10), 10, 0), 10);
 	meet();
 
 	set_int(fd, IPPROTO_TCP, TCP_CORK, 1);
 	EVENTUALLY(!ioctl_int(fd, SIOCOUTQ));
+	start = tick_ms();
 	send_pattern(fd, 20, 10);
-	EQUAL(ioctl_int(fd, SIOCOUTQNSD), 10);
+	check_held(fd, start);
 	set_int(fd, IPPROTO_TCP, TCP_CORK, 0);
 	meet();
 	EQUAL(send(fd, pattern(30), 10, MSG_MORE), 10);
+}
+
+TEST(stream_cork_has_its_own_time, ANY_FABRIC | LENGTHY)
+{
+	int fd = pair();
+	long start;
+
+	if (server) {
+		recv_pattern(fd, 0, 30);
+		return;
+	}
+	EQUAL(send(fd, pattern(0), 10, MSG_MORE), 10);
+	send_pattern(fd, 10, 10);
+	sleep_ms(CORK_MS / 2);
+	start = tick_ms();
+	EQUAL(send(fd, pattern(20), 10, MSG_MORE), 10);
+	EVENTUALLY(!ioctl_int(fd, SIOCOUTQNSD));
+	CHECK(now_ms() - start >= CORK_MS - 10);
 }
 
 TEST(stream_rcvlowat, TCP_TOO | ANY_FABRIC)
@@ -176,8 +203,35 @@ TEST(stream_rcvlowat, TCP_TOO | ANY_FABRIC)
 
 	set_int(fd, SOL_SOCKET, SO_RCVLOWAT, 100 * KIB);
 	meet();
+	/* TCP never returns from a receive that starts when only a part is there. */
+	await_events(fd, POLLIN);
 	EQUAL(recv(fd, buffer, sizeof(buffer), 0), 100 * KIB);
 	verify(buffer, 100, 100 * KIB);
+}
+
+/* What the call has already copied counts towards the mark. */
+TEST(stream_rcvlowat_in_parts, ANY_FABRIC)
+{
+	int fd = pair();
+	pid_t reader;
+
+	if (client) {
+		send_pattern(fd, 0, 60);
+		meet();
+		send_pattern(fd, 60, 40);
+		return;
+	}
+	set_int(fd, SOL_SOCKET, SO_RCVLOWAT, 100);
+	EVENTUALLY(ioctl_int(fd, FIONREAD) == 60);
+	reader = OK(fork());
+	if (!reader) {
+		EQUAL(recv(fd, buffer, sizeof(buffer), 0), 100);
+		verify(buffer, 0, 100);
+		_exit(0);
+	}
+	EVENTUALLY(ioctl_int(fd, FIONREAD) == 0);
+	meet();
+	join_child(reader);
 }
 
 TEST(stream_vectors_and_bad_buffers, TCP_TOO | ANY_FABRIC)
@@ -227,7 +281,7 @@ static int pair_with_buffers(int receive, int send)
 	return fd;
 }
 
-TEST(stream_buffer_sizes, TCP_TOO)
+TEST(stream_buffer_sizes, TCP_TOO | ANY_FABRIC)
 {
 	int fd = pair_with_buffers(16 * KIB, 16 * KIB);
 	long sent = 0;
@@ -248,7 +302,7 @@ TEST(stream_buffer_sizes, TCP_TOO)
 }
 
 /* The receive buffer that was asked for is there, also for a program that has not read yet. */
-TEST(stream_rcvbuf_before_reading, TCP_TOO)
+TEST(stream_rcvbuf_before_reading, TCP_TOO | ANY_FABRIC)
 {
 	int fd = pair_with_buffers(200 * KIB, 8 * KIB);
 
@@ -257,7 +311,7 @@ TEST(stream_rcvbuf_before_reading, TCP_TOO)
 	recv_pattern(fd, 0, 140 * KIB);
 }
 
-TEST(stream_smallest_buffers, TCP_TOO)
+TEST(stream_smallest_buffers, TCP_TOO | ANY_FABRIC)
 {
 	int fd = pair_with_buffers(1, 1);
 

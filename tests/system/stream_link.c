@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <sys/stat.h>
 
-#include "harness.h"
+#include "outages.h"
 
 static char buffer[64 * KIB];
 
@@ -45,14 +45,20 @@ static int adapter_of(int fd)
 	return atoi(link.device + 3);
 }
 
-TEST(stream_link_takes_the_right_queue, SLUICE_ONLY)
+static bool queue_is_shared(void)
 {
 	const char *args = getenv("MODULE_ARGS");
-	bool shared = !uses_siw() && !(args && strstr(args, "use_srq=0"));
+
+	return !uses_siw() && !(args && strstr(args, "use_srq=0"));
+}
+
+TEST(stream_link_takes_the_right_queue, BOTH_QUEUES)
+{
+	bool shared = queue_is_shared();
 
 	round_trip(pair());
-	EQUAL(shell_number("rdma resource show srq | grep -c sluice") > 0, shared);
-	EQUAL(shell("sluice status | grep -q ' %s '", shared ? "shared" : "plain"), 0);
+	EQUAL(count_lines(shell_output(NULL, "rdma resource show srq"), "sluice") > 0, shared);
+	CHECK(STATUS_SHOWS(" %s ", shared ? "shared" : "plain"));
 }
 
 TEST(stream_link_adapter_choice, SLUICE_ONLY)
@@ -108,8 +114,8 @@ TEST(stream_link_both_dial_at_once, SLUICE_ONLY)
 	listener = listen_on("0.0.0.0", 0, 1);
 	port = exchange(local_port(listener));
 	/* The delay makes sure that the requests cross. */
-	undo("tc qdisc del dev eth0 root");
-	RUN("tc qdisc add dev eth0 root netem delay 20ms");
+	path_prepare(0);
+	path_shape(0, "delay 20ms");
 
 	for (long i = 0; i < scaled(2, 3, 20); i++) {
 		int out, in;
@@ -120,8 +126,8 @@ TEST(stream_link_both_dial_at_once, SLUICE_ONLY)
 		send_pattern(out, i, 1000);
 		recv_pattern(in, i, 1000);
 		EQUAL(link_of(in).id, link_of(out).id);
-		EQUAL(links_up(), 1);
-		EVENTUALLY(queue_pairs() == 1);
+		EQUAL(links_established(), 1);
+		EVENTUALLY(queue_pairs() <= 1);
 		meet();
 		close(in);
 		close(out);
@@ -131,7 +137,7 @@ TEST(stream_link_both_dial_at_once, SLUICE_ONLY)
 	EQUAL(counter("links_failed"), 0);
 }
 
-TEST(stream_link_closes_when_idle, SLUICE_ONLY)
+TEST(stream_link_closes_when_idle, LENGTHY)
 {
 	int fd;
 
@@ -152,7 +158,7 @@ TEST(stream_link_closes_when_idle, SLUICE_ONLY)
 }
 
 /* The OPEN is on its way while the other end closes the link for being idle. */
-TEST(stream_link_closes_under_a_connect, SLUICE_ONLY)
+TEST(stream_link_closes_under_a_connect, BOTH_QUEUES)
 {
 	int port, listener, fd;
 
@@ -160,9 +166,13 @@ TEST(stream_link_closes_under_a_connect, SLUICE_ONLY)
 	listener = serve(SERVER_IP, 1, &port);
 	fd = pair();
 	round_trip(fd);
+	/* A link whose peer is silent stays for this long. */
+	if (server)
+		set_sysctl("timeout_ms", 6000);
 	close(fd);
 	if (client) {
-		EVENTUALLY(shell_number("sluice status --json | grep -c '\"channels\": 0'") == 1);
+		EVENTUALLY(count_lines(shell_output(NULL, "sluice status --json"),
+				       "\"channels\": 0") == 1);
 		sleep_ms(100);
 		go_silent();
 		fd = new_socket(SERVER_IP, SOCK_NONBLOCK);
@@ -198,7 +208,7 @@ TEST(stream_link_limit, ANY_FABRIC)
 		OK(connect_to(fd, "10.2.0.1", port));
 	} else {
 		EVENTUALLY(counter("links_refused") >= 2);
-		EQUAL(links_up(), 1);
+		EQUAL(links_established(), 1);
 		set_sysctl("max_links", 2);
 		fd = OK(accept(listener, NULL, NULL));
 	}
@@ -232,7 +242,33 @@ TEST(stream_link_packs_small_writes, SLUICE_ONLY)
 	BETWEEN(sends, 1, writes * 3 / 4);
 }
 
-TEST(stream_link_takes_fair_turns, SLUICE_ONLY)
+/* A plain queue would fail the link for a train. */
+TEST(stream_link_sends_trains_to_a_shared_queue, BOTH_QUEUES | MEASURES)
+{
+	const int size = 2 * MIB;
+	int fd = pair();
+	long packets, sends;
+
+	set_int(fd, SOL_SOCKET, server ? SO_RCVBUFFORCE : SO_SNDBUFFORCE, size);
+	round_trip(fd);
+	packets = link_of(fd).receives;
+	sends = uses_siw() ? 0 : rxe_counter("rxe0", "rdma_recvs");
+	meet();
+	if (!server)
+		send_pattern(fd, 0, size / 2);
+	meet();
+	if (!server)
+		return;
+
+	recv_pattern(fd, 0, size / 2);
+	packets = link_of(fd).receives - packets;
+	/* The debug kernel may be too slow for them. */
+	if (queue_is_shared() && !on_debug_kernel())
+		BETWEEN(rxe_counter("rxe0", "rdma_recvs") - sends, 1, packets - 4);
+	EQUAL(counter("bad_oversized"), 0);
+}
+
+TEST(stream_link_takes_fair_turns, LENGTHY)
 {
 	enum { STREAMS = 4 };
 	const long each = scaled(2, 8, 32) * MIB;
@@ -269,7 +305,7 @@ TEST(stream_link_takes_fair_turns, SLUICE_ONLY)
 }
 
 /* Four links of 32 credits each share four buffers, with both directions full. */
-TEST(stream_link_tiny_pool, SLUICE_ONLY)
+TEST(stream_link_tiny_pool, ANY_FABRIC)
 {
 	enum { STREAMS = 4 };
 	pid_t children[STREAMS];
@@ -279,7 +315,7 @@ TEST(stream_link_tiny_pool, SLUICE_ONLY)
 	set_sysctl("links_per_peer", STREAMS);
 	for (int i = 0; i < STREAMS; i++)
 		fds[i] = pair();
-	EQUAL(links_up(), STREAMS);
+	EQUAL(links_established(), STREAMS);
 	for (int i = 0; i < STREAMS; i++) {
 		children[i] = OK(fork());
 		if (!children[i]) {
@@ -297,7 +333,7 @@ TEST(stream_link_follows_addresses, SLUICE_ONLY)
 	static const char * const added[] = { "10.1.0.77", "fd01::77" };
 
 	if (server) {
-		undo("echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad");
+		write_afterwards("/proc/sys/net/ipv6/conf/eth0/accept_dad", "0");
 		write_text("/proc/sys/net/ipv6/conf/eth0/accept_dad", "1");
 	}
 	for (int i = 0; i < COUNT(added); i++) {
@@ -306,7 +342,7 @@ TEST(stream_link_follows_addresses, SLUICE_ONLY)
 
 		if (server) {
 			RUN("ip address add %s/%s dev eth0", added[i], prefix);
-			EVENTUALLY(!shell("sluice status | grep -q 'eth0 *%s '", added[i]));
+			EVENTUALLY(STATUS_SHOWS("eth0 *%s ", added[i]));
 		}
 		fd = pair_at(added[i]);
 		round_trip(fd);
@@ -314,7 +350,7 @@ TEST(stream_link_follows_addresses, SLUICE_ONLY)
 		meet();
 		if (server) {
 			RUN("ip address del %s/%s dev eth0", added[i], prefix);
-			EVENTUALLY(shell("sluice status | grep -q 'eth0 *%s '", added[i]));
+			EVENTUALLY(!STATUS_SHOWS("eth0 *%s ", added[i]));
 		}
 	}
 }
@@ -324,17 +360,12 @@ TEST(stream_link_frees_its_namespace, LOCALHOST | ANY_FABRIC)
 {
 	int home = OK(open("/proc/self/ns/net", O_RDONLY)), listener, fd, accepted;
 
-	RUN("modprobe veth && ip netns add sluice-test && "
-	    "ip link add witness type veth peer name inside netns sluice-test && "
-	    "ip -n sluice-test link set lo up");
-	fd = OK(open("/run/netns/sluice-test", O_RDONLY));
-	OK(setns(fd, CLONE_NEWNET));
-	close(fd);
+	enter_new_namespace();
+	RUN("ip link add inside type veth peer name witness netns 1");
 	listener = listen_on("127.0.0.1", 0, 1);
 	fd = dial("127.0.0.1", local_port(listener));
 	accepted = OK(accept(listener, NULL, NULL));
 	OK(setns(home, CLONE_NEWNET));
-	RUN("ip netns del sluice-test");
 
 	send_pattern(fd, 0, 100 * KIB);
 	close(fd);

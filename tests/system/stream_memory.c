@@ -1,24 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What sockets cost, and who is charged. */
 #include <sys/resource.h>
+#include <sys/stat.h>
 
-#include "harness.h"
+#include "outages.h"
 
 #define CGROUP	"/sys/fs/cgroup/sluice-test"
 
 /* All memory that is neither free nor a program's own. */
 static long kernel_bytes(void)
 {
-	long kib, pages;
+	static const char * const others[] = { "MemFree:", "Buffers:", "Cached:", "AnonPages:" };
+	long kib;
 
+	/* No test uses a debug kernel's figure, and it would take seconds to refill the caches. */
+	if (scaled(true, false, false))
+		return 0;
 	write_text("/proc/sys/vm/drop_caches", "2");
 	write_text("/proc/sys/vm/stat_refresh", "1");
-	kib = shell_number("awk '/^MemTotal/ { n += $2 } "
-			   "/^(MemFree|Buffers|Cached|AnonPages):/ { n -= $2 } END { print n; "
-			   "while ((getline < \"/proc/zoneinfo\") > 0) if ($1 == \"count:\") p += $2; "
-			   "print p > \"/run/pages\" }' /proc/meminfo");
-	pages = read_number("/run/pages");
-	return kib * KIB - pages * 4 * KIB;
+	kib = read_field("/proc/meminfo", "MemTotal:");
+	for (int i = 0; i < COUNT(others); i++)
+		kib -= read_field("/proc/meminfo", others[i]);
+	/* Free pages on the lists of each CPU. */
+	for (const char *at = read_text("/proc/zoneinfo"); (at = strstr(at, " count:")); at++)
+		kib -= 4 * atol(at + strlen(" count:"));
+	return kib * KIB;
 }
 
 static void allow_descriptors(long count)
@@ -41,11 +47,11 @@ static void warm_up(int listener, int port)
 {
 	for (int i = 0; i < 4; i++)
 		open_used(listener, port);
-	EVENTUALLY(queue_pairs() == 4);
+	EVENTUALLY(links_up() == 4 && queue_pairs() <= 4);
 	meet();
 }
 
-TEST(stream_many_connections, SLUICE_ONLY)
+TEST(stream_many_connections, LENGTHY | MEASURES)
 {
 	const long count = scaled(100, 1500, 10000);
 	int port, listener, *fds = calloc(count, sizeof(*fds));
@@ -65,7 +71,8 @@ TEST(stream_many_connections, SLUICE_ONLY)
 		fds[i] = open_used(listener, port);
 	}
 	each = (kernel_bytes() - before) / (count - count / 3);
-	EQUAL(queue_pairs(), 4);
+	BETWEEN(links_established(), 1, 4);
+	EVENTUALLY(queue_pairs() <= 4);
 	/* A debug kernel pads every object. */
 	if (scaled(false, true, true)) {
 		note("%ld connections on 4 queue pairs, %ld bytes each", count, each);
@@ -90,20 +97,7 @@ static void churn(int listener, int port, long cycles)
 	meet();
 }
 
-static long channels(void)
-{
-	struct sluice_link_entry *links;
-	long sum = 0;
-	int count;
-
-	links = list_state(SLUICE_LIST_LINKS, sizeof(*links), &count);
-	for (int i = 0; i < count; i++)
-		sum += links[i].channels;
-	free(links);
-	return sum;
-}
-
-TEST(stream_churn_leaves_memory_flat, ANY_FABRIC)
+TEST(stream_churn_leaves_memory_flat, ANY_FABRIC | LENGTHY | MEASURES)
 {
 	const long cycles = scaled(100, 1500, 10000);
 	int port, listener;
@@ -116,7 +110,7 @@ TEST(stream_churn_leaves_memory_flat, ANY_FABRIC)
 	churn(listener, port, cycles / 5);
 	before = kernel_bytes();
 	churn(listener, port, cycles);
-	EVENTUALLY(channels() == 4);
+	EVENTUALLY(channels_on_links() == 4);
 
 	/* There, KASAN's quarantine keeps what is freed, and kmemleak looks instead. */
 	if (scaled(true, false, false))
@@ -128,8 +122,9 @@ TEST(stream_churn_leaves_memory_flat, ANY_FABRIC)
 
 static void enter_cgroup(void)
 {
-	undo("rmdir " CGROUP);
-	RUN("echo +memory > /sys/fs/cgroup/cgroup.subtree_control && mkdir " CGROUP);
+	undo_call(rmdir, CGROUP);
+	write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
+	OK(mkdir(CGROUP, 0755));
 	write_text(CGROUP "/cgroup.procs", "0");
 }
 
@@ -149,10 +144,13 @@ TEST(stream_memory_windows_spare_cgroup, ANY_FABRIC)
 	BETWEEN(read_number(CGROUP "/memory.current"), 2 * MIB, 10 * MIB);
 }
 
+static long charged(const char *kind)
+{
+	return read_field(CGROUP "/memory.stat", kind);
+}
+
 TEST(stream_memory_charged_to_cgroup, ANY_FABRIC)
 {
-	const char *kernel = "awk '$1 == \"kernel\" { print $2 }' " CGROUP "/memory.stat";
-	const char *sock = "awk '$1 == \"sock\" { print $2 }' " CGROUP "/memory.stat";
 	long before, sent = 0;
 	int fds[32], port, listener;
 
@@ -164,7 +162,7 @@ TEST(stream_memory_charged_to_cgroup, ANY_FABRIC)
 	/* The charge follows the socket, and not whoever uses it. */
 	write_text("/sys/fs/cgroup/cgroup.procs", "0");
 
-	before = shell_number("%s", kernel);
+	before = charged("kernel");
 	meet();
 	for (int i = 1; i < COUNT(fds); i++) {
 		if (client)
@@ -172,12 +170,12 @@ TEST(stream_memory_charged_to_cgroup, ANY_FABRIC)
 		else
 			EVENTUALLY(ioctl_int(fds[i], FIONREAD) > 30 * KIB);
 	}
-	EVENTUALLY(shell_number("%s", kernel) - before > (COUNT(fds) - 1) * (client ? 60 : 28) * KIB);
+	EVENTUALLY(charged("kernel") - before > (COUNT(fds) - 1) * (client ? 60 : 28) * KIB);
 
 	/* A larger window is paid for before anything is in it. */
 	if (server) {
 		set_int(fds[0], SOL_SOCKET, SO_RCVLOWAT, 512 * KIB);
-		EVENTUALLY(shell_number("%s", sock) >= MIB);
+		EVENTUALLY(charged("sock") >= MIB);
 	} else {
 		sent = fill(fds[0], 0);
 	}
@@ -186,13 +184,13 @@ TEST(stream_memory_charged_to_cgroup, ANY_FABRIC)
 		set_int(fds[0], SOL_SOCKET, SO_RCVLOWAT, 1);
 		recv_pattern(fds[0], 0, sent);
 		close(fds[0]);
-		EVENTUALLY(shell_number("%s", sock) < 64 * KIB);
+		EVENTUALLY(charged("sock") < 64 * KIB);
 	}
 }
 
 static void limit_users(const char *mib)
 {
-	undo("echo 0 > /sys/module/sluice/parameters/user_memory_mb");
+	write_afterwards("/sys/module/sluice/parameters/user_memory_mb", "0");
 	write_text("/sys/module/sluice/parameters/user_memory_mb", mib);
 }
 

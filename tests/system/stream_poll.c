@@ -84,7 +84,7 @@ TEST(stream_epoll_edge, TCP_TOO | ANY_FABRIC)
 	EQUAL(recv_rest(fd, 0), 20);
 }
 
-TEST(stream_epoll_edge_writable, TCP_TOO)
+TEST(stream_epoll_edge_writable, TCP_TOO | ANY_FABRIC)
 {
 	const long len = scaled(3, 16, 64) * MIB;
 	int fd = pair(), epoll;

@@ -99,7 +99,7 @@ TEST(stream_signals_interrupt, TCP_TOO | ANY_FABRIC)
 	start_alarms(0, 0);
 }
 
-TEST(stream_signals_lose_nothing, TCP_TOO)
+TEST(stream_signals_lose_nothing, TCP_TOO | ANY_FABRIC)
 {
 	const long len = scaled(4, 32, 128) * MIB;
 	long done = 0, part, cut_short = 0;
@@ -138,7 +138,7 @@ static void *write_own_byte(void *arg)
 	return NULL;
 }
 
-TEST(stream_threads_share_a_socket, TCP_TOO)
+TEST(stream_threads_share_a_socket, TCP_TOO | ANY_FABRIC)
 {
 	enum { THREADS = 4 };
 	long counts[256] = {}, part;
@@ -175,7 +175,7 @@ TEST(stream_unprivileged, TCP_TOO)
 	transfer_both_ways(pair_at("fd02::1"), MIB, 100 * KIB);
 }
 
-TEST(stream_frozen_reader_stops_nobody, TCP_TOO)
+TEST(stream_frozen_reader_stops_nobody, TCP_TOO | BOTH_QUEUES)
 {
 	int frozen;
 	long sent = 0;
@@ -221,7 +221,7 @@ static long cpu_ticks(long *idle)
 }
 
 /* The whole guest is measured, so that the kernel's threads and timers count too. */
-TEST(stream_idle_uses_no_cpu, TCP_TOO | DEBIAN_KERNEL)
+TEST(stream_idle_uses_no_cpu, TCP_TOO | DEBIAN_KERNEL | LENGTHY)
 {
 	long busy, idle, idle_before;
 	int fd = pair();

@@ -19,7 +19,7 @@ TEST(stream_device_info, ANY_FABRIC)
 	device = OK(open(SLUICE_DEVICE_PATH, O_RDWR));
 	OK(ioctl(device, SLUICE_IOC_INFO, &info));
 	EQUAL(info.api_version, SLUICE_API_VERSION);
-	EQUAL(info.features, SLUICE_FEATURE_STREAM | SLUICE_FEATURE_IPV6);
+	EQUAL(info.features, SLUICE_FEATURE_IPV6);
 	EQUAL(info.service_port, 1005);
 	BETWEEN(info.max_user_memory, 64 * MIB, 1024 * MIB);
 
@@ -96,16 +96,15 @@ TEST(stream_device_lists, ANY_FABRIC)
 	EQUAL(links_up() + counter("bytes_sent"), 0);
 }
 
-TEST(stream_socket_loads_module, ANY_FABRIC)
+TEST(stream_socket_loads_module, ANY_FABRIC | DEBIAN_KERNEL)
 {
-	undo("rmmod sluice && modprobe sluice $MODULE_ARGS");
-	RUN("rmmod sluice");
+	reload_module(NULL);
 	EQUAL(shell("sluice status 2> /run/error"), 3);
-	RUN("grep -q 'modprobe sluice' /run/error");
+	CHECK(strstr(read_text("/run/error"), "modprobe sluice"));
 	CHECK(shell("modprobe sluice port=2000 2> /dev/null"));
 	CHECK(shell("modprobe sluice srq_size=1 2> /dev/null"));
 	new_socket("::", 0);
-	RUN("sluice status > /dev/null");
+	shell_output(NULL, "sluice status");
 }
 
 static void write_file(const char *path, size_t offset, size_t len)
@@ -139,7 +138,7 @@ static int run_both(const char *in_server, const char *in_client)
 	child = OK(fork());
 	if (!child)
 		_exit(shell("%s", in_server));
-	EVENTUALLY(!shell("sluice status | grep -q listening") || waitpid(child, NULL, WNOHANG));
+	EVENTUALLY(STATUS_SHOWS("listening") || waitpid(child, NULL, WNOHANG));
 	free(list_state(SLUICE_LIST_SOCKETS, 1, &count));
 	EQUAL(count, 1);
 	meet();
@@ -147,16 +146,16 @@ static int run_both(const char *in_server, const char *in_client)
 	return WEXITSTATUS(status);
 }
 
-TEST(stream_cat_both_ways, SLUICE_ONLY)
+TEST(stream_cat_both_ways, ANY_FABRIC | DEBIAN_KERNEL)
 {
 	write_file("/run/in", server, MIB - server);
 	EQUAL(run_both("sluice cat -l " PORT " < /run/in > /run/out 2> /run/error",
 		       "sluice cat [fd01::1] " PORT " < /run/in > /run/out 2> /run/error"), 0);
 	verify_file("/run/out", client, MIB - client);
-	RUN("test ! -s /run/error");
+	CHECK(!*read_text("/run/error"));
 }
 
-TEST(stream_cat_with_closed_descriptors, ANY_FABRIC)
+TEST(stream_cat_with_closed_descriptors, ANY_FABRIC | DEBIAN_KERNEL)
 {
 	write_file("/run/in", 0, MIB);
 	EQUAL(run_both("sluice cat -vl " PORT " > /run/out <&- 2>&-",
@@ -165,32 +164,34 @@ TEST(stream_cat_with_closed_descriptors, ANY_FABRIC)
 }
 
 /* With a terminal for input, a redirected listener only receives, and shows its progress. */
-TEST(stream_cat_on_a_terminal, ANY_FABRIC)
+TEST(stream_cat_on_a_terminal, ANY_FABRIC | DEBIAN_KERNEL)
 {
 	write_file("/run/in", 0, MIB);
 	EQUAL(run_both("script -qec 'sluice cat -l " PORT " > /run/out' /run/screen > /dev/null",
 		       "sluice cat " SERVER_IP " " PORT " < /run/in"), 0);
 	if (server) {
 		verify_file("/run/out", 0, MIB);
-		RUN("grep -aq '0 B sent, 1.0 MiB received' /run/screen");
+		CHECK(strstr(read_text("/run/screen"), "0 B sent, 1.0 MiB received"));
 	}
 }
 
 /* Neither end reports success for a transfer that the other could not finish. */
-TEST(stream_cat_reports_failure, ANY_FABRIC)
+TEST(stream_cat_reports_failure, ANY_FABRIC | DEBIAN_KERNEL)
 {
 	/* So little that the other kernel has all of it. */
 	write_file("/run/in", 0, 100);
 	EQUAL(run_both("sluice cat -l " PORT " < /dev/null > /dev/full 2> /run/error",
 		       "sluice cat " SERVER_IP " " PORT " < /run/in 2> /run/error"), 1);
-	RUN("grep -q '%s' /run/error", server ? "standard output: No space" : "connection: ");
+	CHECK(strstr(read_text("/run/error"),
+		     server ? "standard output: No space" : "connection: "));
 	meet();
 	EQUAL(run_both("sluice cat -l " PORT " < /dev/null > /dev/null 2> /run/error",
 		       "sluice cat " SERVER_IP " " PORT " < /run 2> /run/error"), 1);
-	RUN("grep -q '%s' /run/error", server ? "connection: " : "standard input: Is a dir");
+	CHECK(strstr(read_text("/run/error"),
+		     server ? "connection: " : "standard input: Is a dir"));
 }
 
-TEST(stream_cat_errors, ANY_FABRIC)
+TEST(stream_cat_errors, ANY_FABRIC | DEBIAN_KERNEL)
 {
 	static const struct {
 		const char *args, *message;
@@ -210,19 +211,34 @@ TEST(stream_cat_errors, ANY_FABRIC)
 	};
 
 	for (int i = 0; client && i < COUNT(cases); i++) {
-		EQUAL(shell("sluice %s > /run/error 2>&1", cases[i].args), cases[i].status);
-		RUN("grep -q '%s' /run/error", cases[i].message);
+		int status;
+		const char *said = shell_output(&status, "sluice %s", cases[i].args);
+
+		if (status != cases[i].status || !strstr(said, cases[i].message))
+			FAIL("sluice %s ended with %d: %s", cases[i].args, status, said);
 	}
 }
 
-TEST(stream_status, SLUICE_ONLY)
+TEST(stream_example_hello, ANY_FABRIC | DEBIAN_KERNEL)
 {
-	int fd = pair();
+	pid_t echo = server ? OK(fork()) : -1;
 
-	round_trip(fd);
-	RUN("sluice status | grep -q 'established *%s:%d '", local_ip(fd), local_port(fd));
-	RUN("sluice status --json | jq -e '.sockets[0] as $s | $s.local_port == %d and "
-	    "(.links[] | select(.id == $s.link) | .state == \"up\" and .remote == \"%s\") and "
-	    "any(.devices[]; .interface == \"eth1\") and .counters.bytes_sent >= 64' > /dev/null",
-	    local_port(fd), peer_ip(fd));
+	OK(chdir(getenv("TOP") ?: "."));
+	if (!echo)
+		_exit(execl("build/examples/echo", "echo", NULL));
+	if (server)
+		EVENTUALLY(count_lines(read_text("/proc/net/tcp"), ":1388 0*:0000 0A"));
+	meet();
+	if (client) {
+		CHECK(!strcmp(shell_output(NULL, "build/examples/hello " SERVER_IP), "hello\n"));
+		CHECK(!strcmp(shell_output(NULL, "build/examples/ring_hello " SERVER_IP), "hello\n"));
+		CHECK(!strcmp(shell_output(NULL, "echo by TCP | socat -t 60 - TCP:" SERVER_IP ":" PORT),
+			      "by TCP\n"));
+		count_verified(2 * strlen("hello\n"));
+	}
+	meet();
+	if (server) {
+		kill(echo, SIGKILL);
+		OK(waitpid(echo, NULL, 0));
+	}
 }

@@ -3,24 +3,61 @@
 #define SLUICE_CLI_H
 
 #include <linux/sluice.h>
+#include <netdb.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "../../src/release.h"
 
 /* Beside EXIT_FAILURE, which means that the job itself failed. */
 #define EXIT_USAGE	2
 #define EXIT_NO_MODULE	3
 
+int bench_main(int argc, char **argv);
+int cast_main(int argc, char **argv);
 int cat_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
+int ping_main(int argc, char **argv);
+int run_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 
 /* util.c. Whatever returns no error exits with a message instead. */
 int device_open(void);
-int device_socket(int device, int family);
+int device_socket(int device, int family, int type);
 void *device_list(int device, enum sluice_list_kind kind, size_t entry_size, size_t *count);
 const char *explain_errno(int error);
 void format_bytes(char *text, size_t size, double bytes);
+double now(void);
+int compare_doubles(const void *a, const void *b);
+int parse_ms(const char *command, const char *what, const char *text);
+long parse_number(const char *command, const char *what, const char *text, long low, long high);
+long parse_size(const char *command, const char *what, const char *text, long most);
+char *parse_host(char *text);
 _Noreturn void usage_error(const char *command, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 _Noreturn void option_error(const char *command, int option, char **argv);
+
+/* net.c */
+#define ADDRESS_TEXT_SIZE	128
+
+struct addrinfo *resolve(const char *host, const char *port, int family);
+int source_family(const char *source, int family);
+void bind_source(int fd, const char *source, int family);
+void set_option(int fd, int level, int name, int value);
+int take_error(int fd);
+const char *format_ip(char text[ADDRESS_TEXT_SIZE], const struct sluice_ip *ip);
+const char *format_address(char text[ADDRESS_TEXT_SIZE], const void *address);
+
+/* probe.c */
+struct probe {
+	int device;
+	const struct addrinfo *addr;
+	const char *source;	/* or NULL */
+	int timeout_ms;
+	int stop;		/* ends the wait when it is readable; may be -1 */
+};
+
+int probe_wait(const struct probe *probe, int fd, double deadline);
+int probe_run(const struct probe *probe, double *ms);
 
 #endif /* SLUICE_CLI_H */

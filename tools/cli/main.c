@@ -14,7 +14,12 @@ static const struct {
 	int (*main)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "bench", bench_main, "measure speed between two hosts" },
+	{ "cast", cast_main, "copy a file to many hosts" },
 	{ "cat", cat_main, "copy standard input and output over a connection" },
+	{ "doctor", doctor_main, "find what keeps Sluice from working, and how to mend it" },
+	{ "ping", ping_main, "show round trips to a host" },
+	{ "run", run_main, "run a program with Sluice beside TCP" },
 	{ "status", status_main, "show devices, links, sockets and counters" },
 };
 
@@ -22,7 +27,7 @@ static const struct {
 
 static void usage(FILE *to)
 {
-	fputs("Usage: sluice COMMAND [OPTION]...\nSockets over RDMA.\n\n", to);
+	fputs("Usage: sluice COMMAND [OPTION]...\n       sluice --version\nSockets over RDMA.\n\n", to);
 	for (size_t i = 0; i < NR_COMMANDS; i++)
 		fprintf(to, "  %-8s %s\n", commands[i].name, commands[i].summary);
 	fputs("\nEach command has --help. The exit status is 0 on success, 1 on failure,\n"
@@ -35,8 +40,14 @@ static int dispatch(int argc, char **argv)
 		usage(stderr);
 		return EXIT_USAGE;
 	}
+	if (!strcmp(argv[1], "help") && argc == 3)
+		return dispatch(3, (char *[]){ argv[0], argv[2], "--help", NULL });
 	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
 		usage(stdout);
+		return EXIT_SUCCESS;
+	}
+	if (!strcmp(argv[1], "--version")) {
+		puts("sluice " SLUICE_RELEASE);
 		return EXIT_SUCCESS;
 	}
 	for (size_t i = 0; i < NR_COMMANDS; i++) {

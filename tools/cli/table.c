@@ -20,24 +20,24 @@ static void format_cell(char *cell, json_object *row, const struct column *colum
 		snprintf(cell, CELL_SIZE, "%s", json_object_get_string(value));
 }
 
-static void print_cell(const char *cell, int width, const struct column *column)
+static void print_cell(FILE *to, const char *cell, int width, const struct column *column)
 {
 	if (column[1].title)
-		printf("  %-*s", width, cell);
+		fprintf(to, "  %-*s", width, cell);
 	else
-		printf("  %s\n", cell);
+		fprintf(to, "  %s\n", cell);
 }
 
 /* @columns ends with an empty one. */
-void table_print(const char *title, json_object *rows, const struct column *columns)
+void table_print(FILE *to, const char *title, json_object *rows, const struct column *columns)
 {
 	size_t count = json_object_array_length(rows);
 	int widths[MAX_COLUMNS];
 	char cell[CELL_SIZE];
 
-	printf("%s\n", title);
+	fprintf(to, "%s\n", title);
 	if (!count) {
-		puts("  none");
+		fputs("  none\n", to);
 		return;
 	}
 	for (int c = 0; columns[c].title; c++) {
@@ -47,12 +47,12 @@ void table_print(const char *title, json_object *rows, const struct column *colu
 			if ((int)strlen(cell) > widths[c])
 				widths[c] = strlen(cell);
 		}
-		print_cell(columns[c].title, widths[c], &columns[c]);
+		print_cell(to, columns[c].title, widths[c], &columns[c]);
 	}
 	for (size_t r = 0; r < count; r++) {
 		for (int c = 0; columns[c].title; c++) {
 			format_cell(cell, json_object_array_get_idx(rows, r), &columns[c]);
-			print_cell(cell, widths[c], &columns[c]);
+			print_cell(to, cell, widths[c], &columns[c]);
 		}
 	}
 }

@@ -3,6 +3,7 @@
 #define SLUICE_CLI_TABLE_H
 
 #include <json-c/json.h>
+#include <stdio.h>
 
 struct column {
 	const char *title;
@@ -11,6 +12,6 @@ struct column {
 	void (*format)(char *cell, size_t size, json_object *row, json_object *value);
 };
 
-void table_print(const char *title, json_object *rows, const struct column *columns);
+void table_print(FILE *to, const char *title, json_object *rows, const struct column *columns);
 
 #endif /* SLUICE_CLI_TABLE_H */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What the subcommands share: the device, and words for errors and sizes. */
+/* What the subcommands share: the device, arguments, and words for errors and sizes. */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include "cli.h"
 
@@ -20,16 +21,17 @@ int device_open(void)
 	if (device < 0 && (errno == ENOENT || errno == ENODEV))
 		errx(EXIT_NO_MODULE, "the module is not loaded: run 'modprobe sluice' as root");
 	if (device < 0)
-		err(EXIT_FAILURE, SLUICE_DEVICE_PATH);
+		errx(EXIT_FAILURE, SLUICE_DEVICE_PATH ": %s (see 'sluice doctor')",
+		     strerror(errno));
 	return device;
 }
 
 /* Returns -1, with errno set, on failure. */
-int device_socket(int device, int family)
+int device_socket(int device, int family, int type)
 {
 	struct sluice_socket_args args = {
 		.family = family,
-		.type = SOCK_STREAM,
+		.type = type,
 		.flags = SLUICE_SOCKET_CLOEXEC,
 	};
 
@@ -59,13 +61,19 @@ const char *explain_errno(int error)
 {
 	switch (error) {
 	case ENODEV:
-		return "no RDMA device serves the route to that address (see 'sluice status')";
+		return "no RDMA device serves the route to that address (see 'sluice doctor')";
 	case EPROTONOSUPPORT:
 		return "that host has RDMA, but Sluice is not loaded there";
+	case ESOCKTNOSUPPORT:
+		return "the loaded module is too old to have messages";
 	case EPROTO:
 		return "that host's Sluice speaks another protocol (see the kernel's log)";
 	case EACCES:
-		return "that host could not confirm this host's address";
+		return "that host does not allow this host's address, or could not confirm it";
+	case EPERM:
+		return "not permitted (see net.sluice.allowed_prefixes)";
+	case EUSERS:
+		return "this host has reached one of that host's net.sluice.remote_* limits";
 	case ECONNREFUSED:
 		return "nobody listens on that port";
 	case ETIMEDOUT:
@@ -83,6 +91,68 @@ void format_bytes(char *text, size_t size, double bytes)
 	for (; bytes >= 1024 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
 		bytes /= 1024;
 	snprintf(text, size, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
+}
+
+double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+int compare_doubles(const void *a, const void *b)
+{
+	double first = *(const double *)a, second = *(const double *)b;
+
+	return (first > second) - (first < second);
+}
+
+/* @text is in seconds. */
+int parse_ms(const char *command, const char *what, const char *text)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+
+	if (end == text || *end || !(seconds >= 0.001 && seconds <= 2000000))
+		usage_error(command, "the %s '%s' is not from 0.001 to 2000000 seconds", what,
+			    text);
+	return seconds * 1000;
+}
+
+long parse_number(const char *command, const char *what, const char *text, long low, long high)
+{
+	char *end;
+	long long number = strtoll(text, &end, 10);
+
+	if (end == text || *end || number < low || number > high)
+		usage_error(command, "the %s '%s' is not a number from %ld to %ld", what, text, low,
+			    high);
+	return number;
+}
+
+/* @most is whole MiB. */
+long parse_size(const char *command, const char *what, const char *text, long most)
+{
+	char *end;
+	long long size = strtoll(text, &end, 10);
+	int shift = !strcasecmp(end, "K") ? 10 : !strcasecmp(end, "M") ? 20 : 0;
+
+	if ((*end && !shift) || size < 1 || size > most >> shift)
+		usage_error(command, "the %s '%s' is not from 1 to %ldM, as in 512 or 64K", what,
+			    text, most >> 20);
+	return size << shift;
+}
+
+/* Drops the brackets that an IPv6 address may have. */
+char *parse_host(char *text)
+{
+	size_t len = strlen(text);
+
+	if (len <= 2 || text[0] != '[' || text[len - 1] != ']')
+		return text;
+	text[len - 1] = '\0';
+	return text + 1;
 }
 
 void usage_error(const char *command, const char *format, ...)

@@ -15,3 +15,17 @@ die()
 	say "$@"
 	exit 1
 }
+
+# Usage: unpack FOLDER PACKAGE...
+unpack()
+{
+	local into=$1 deb
+
+	shift
+	mkdir -p "$into/debs"
+	(cd "$into/debs" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@") >&2
+	for deb in "$into"/debs/*.deb; do
+		dpkg -x "$deb" "$into"
+	done
+	rm -r "$into/debs"
+}

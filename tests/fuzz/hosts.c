@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Loading and unloading the module, its settings, and a memory layer that does nothing. */
+#include "fuzz.h"
+
+static int nr_hosts, restarting;
+static u8 host_options;
+
+static void bridge_fill(struct sluice_link *link, struct sluice_writer *writer)
+{
+}
+
+static enum sluice_fault bridge_frame(struct sluice_link *link, const struct sluice_frame *frame)
+{
+	return frame->flags || frame->window >= SLUICE_WIRE_CALLS ? SLUICE_FAULT_CALL : SLUICE_OK;
+}
+
+static enum sluice_verdict bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
+					u32 serial)
+{
+	return SLUICE_VERDICT_BUSY;
+}
+
+static void bridge_event(struct sluice_link *link)
+{
+}
+
+static const struct sluice_bridge_ops bridge_ops = {
+	.fill = bridge_fill,
+	.frame = bridge_frame,
+	.knock = bridge_knock,
+	.resumed = bridge_event,
+	.broken = bridge_event,
+};
+
+static void host_configure(unsigned int *value)
+{
+	value[SLUICE_SET_LINKS_PER_PEER] = host_options & 1 ? 2 : 1;
+	value[SLUICE_SET_TIMEOUT] = jiffies_to_msecs(users.timeouts[0]);
+	if (users.hasty)
+		value[SLUICE_SET_LINK_IDLE] = 500;
+	/* The rest would give sockets cause to fail. */
+	if (users.trusting)
+		return;
+	value[SLUICE_SET_FAILOVER] = host_options % 128 < 112;
+	if (host_options < 192)
+		return;
+	value[SLUICE_SET_MAX_LINKS] = 2;
+	value[SLUICE_SET_REMOTE_LINKS] = 1;
+	value[SLUICE_SET_REMOTE_HALF_OPEN] = 2;
+	value[SLUICE_SET_REMOTE_MEMORY] = 1;
+	value[SLUICE_SET_REMOTE_REFUSALS] = 1;
+}
+
+static void host_open(int host)
+{
+	struct sluice_host *state = sluice_host(&nets[host]);
+
+	host_configure(state->settings.value);
+	/* As a listening socket does. */
+	sluice_host_use(state);
+	sluice_service_rescan(state);
+	sluice_service_settle(state);
+	users_arrive(host);
+}
+
+static void host_close(int host)
+{
+	users_leave(host);
+	sluice_host_unuse(sluice_host(&nets[host]));
+}
+
+static void host_reload(void)
+{
+	host_close(restarting);
+	net_stop(&nets[restarting]);
+	net_start(&nets[restarting]);
+	host_open(restarting);
+}
+
+void host_restart(int host)
+{
+	tasks_finish_call();
+	restarting = host;
+	tasks_call(host_reload);
+}
+
+u64 host_counter(int host, enum sluice_counter which)
+{
+	return sluice_counters_read(sluice_host(&nets[host])->counters, which);
+}
+
+static void module_load(void)
+{
+	sluice_bridge_ops = &bridge_ops;
+	CHECK(!sluice_payer_init(&users.payer) && !sluice_channels_init(&users_ops));
+	for (int host = 0; host < nr_hosts; host++)
+		host_open(host);
+}
+
+void hosts_start(u8 options, int count)
+{
+	static const unsigned long timeouts[] = { 30 * HZ, 10 * HZ, 10 * HZ, 2 * HZ };
+	unsigned long timeout = timeouts[options / 4 % 4];
+
+	host_options = options;
+	nr_hosts = count;
+	users_start(count == 2);
+	users.hasty = options & 2;
+	users.timeouts[0] = timeout;
+	users.timeouts[1] = options & 16 ? (options & 32 ? timeout * 2 : timeout / 2) : timeout;
+	tasks_call(module_load);
+}
+
+static void module_unload(void)
+{
+	for (int host = 0; host < nr_hosts; host++)
+		host_close(host);
+	sluice_channels_exit();
+	sluice_payer_release(&users.payer);
+}
+
+void hosts_stop(void)
+{
+	tasks_unpause();
+	tasks_call(module_unload);
+	for (int i = 0; i < users.nr_socks; i++)
+		CHECK(!users.socks[i].loans);
+}

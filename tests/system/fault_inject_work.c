@@ -1,0 +1,429 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Workloads in which any call may give an error, and none may give wrong data. */
+#include <sched.h>
+
+#include "dual.h"
+#include "fault_inject.h"
+
+#define PREFIXES	"/proc/sys/net/sluice/allowed_prefixes"
+#define ACCESS_SIZE	(20 * KIB)
+
+/* What is sent on @out comes to the other guest's @in, or on localhost to this one's. */
+struct path {
+	int out, in;
+	struct address to;
+};
+
+static bool local;
+static int other_guest;
+
+static _Noreturn void deserted(void)
+{
+	CHECK(!local);
+	_exit(DESERTED);
+}
+
+static long try_at(int line, long result)
+{
+	if (result >= 0)
+		return result;
+	/* A grant ends with its owner. */
+	if (errno == ENOKEY)
+		deserted();
+	/* These would blame the program, or the peer. */
+	if (errno == EFAULT || errno == EINVAL || errno == EPROTO)
+		check_ok(__FILE__, line, "a call", result);
+	if (getenv("SITES"))
+		note("line %d: %s", line, strerrorname_np(errno));
+	_exit(GOT_ERROR);
+}
+
+#define TRY(call)	try_at(__LINE__, call)
+
+static long trade(long value)
+{
+	if (local)
+		return value;
+	if (send(other_guest, &value, sizeof(value), MSG_NOSIGNAL) < 0 ||
+	    recv(other_guest, &value, sizeof(value), MSG_WAITALL) != sizeof(value))
+		deserted();
+	return value;
+}
+
+static int bound_socket(const char *ip, int type)
+{
+	int fd = TRY(socket(address(ip, 0).any.sa_family, type, IPPROTO_SLUICE));
+
+	TRY(bind_to(fd, ip, 0));
+	return fd;
+}
+
+static struct path connected_at(const char *ip, int type)
+{
+	struct path path = { .out = -1, .in = -1 };
+	int listener = -1, port = 0;
+
+	if (server || local) {
+		listener = bound_socket(ip, type);
+		TRY(listen(listener, 1));
+		port = local_port(listener);
+	}
+	port = trade(port);
+	if (client || local) {
+		path.out = TRY(socket(address(ip, 0).any.sa_family, type, IPPROTO_SLUICE));
+		TRY(connect_to(path.out, ip, port));
+	}
+	if (server || local)
+		path.in = TRY(accept(listener, NULL, NULL));
+	if (!local)
+		path.in = path.out = server ? path.in : path.out;
+	return path;
+}
+
+static struct path connected(int type)
+{
+	return connected_at(local ? "127.0.0.1" : SERVER_IP, type);
+}
+
+static void put_bytes(const struct path *path, size_t offset, size_t len)
+{
+	for (size_t end = offset + len; offset < end;)
+		offset += TRY(send(path->out, pattern(offset), end - offset, MSG_NOSIGNAL));
+}
+
+static void get_bytes(const struct path *path, size_t offset, size_t len)
+{
+	static char buffer[128 * KIB];
+
+	for (size_t part; len; offset += part, len -= part) {
+		part = TRY(recv(path->in, buffer, len < sizeof(buffer) ? len : sizeof(buffer), 0));
+		if (!part)
+			deserted();
+		CHECK(!memcmp(buffer, pattern(offset), part));
+	}
+}
+
+static void pass_bytes(const struct path *path, size_t offset, size_t len)
+{
+	put_bytes(path, offset, len);
+	get_bytes(path, offset, len);
+}
+
+static void greeting(void)
+{
+	struct path path = connected(SOCK_STREAM);
+
+	pass_bytes(&path, 0, 200);
+}
+
+/* Enough for the window to grow, and for receive buffers to be handed over. */
+static void stream(void)
+{
+	struct path path = connected_at(local ? "::1" : "fd01::1", SOCK_STREAM);
+
+	pass_bytes(&path, 0, 100);
+	pass_bytes(&path, 100, 3000);
+	trade(0);
+	if (client || local)
+		put_bytes(&path, 3100, 400 * KIB);
+	if (server || local)
+		get_bytes(&path, 3100, 400 * KIB);
+}
+
+static void get_message(const struct path *path, uint64_t tag, long len)
+{
+	struct sluice_event event;
+	struct message message;
+
+	/* This is how a connectionless socket hears of an error. */
+	if (!(await_events(path->in, POLLIN) & POLLIN) && try_event(path->in, &event) >= 0) {
+		errno = event.error;
+		TRY(-1);
+	}
+	TRY(try_recv(path->in, &message, 0));
+	if (message.end)
+		deserted();
+	EQUAL(message.tag, tag);
+	EQUAL(message.len, len);
+}
+
+static void pass_messages(const struct path *path)
+{
+	static const long sizes[] = { 100, 3000, 70 * KIB };
+
+	for (int i = 0; i < COUNT(sizes); i++)
+		EQUAL(TRY(try_send(path->out, path->to.len ? &path->to : NULL, i, sizes[i],
+				   MSG_NOSIGNAL)), sizes[i]);
+	for (int i = 0; i < COUNT(sizes); i++)
+		get_message(path, i, sizes[i]);
+	TRY(flush_peer(path->out, 0, 0));
+}
+
+static void messages(void)
+{
+	struct path path = connected(SOCK_RDM);
+
+	pass_messages(&path);
+}
+
+static void connectionless(void)
+{
+	struct path path;
+
+	path.in = path.out = bound_socket(OWN_IP, SOCK_RDM);
+	path.to = address(OTHER_IP, trade(local_port(path.in)));
+	pass_messages(&path);
+}
+
+static struct sluice_span try_pages(struct ring *ring, size_t len)
+{
+	char *start = map_pages(len, MAP_PRIVATE);
+
+	return (struct sluice_span){
+		.region = TRY(ring_try_register(ring, start, len, SLUICE_ACCESS_WRITE)),
+		.len = len,
+	};
+}
+
+static struct ring *try_ring(const struct path *path, struct end *out, struct end *in)
+{
+	static struct ring ring = {
+		.args = { .sq_entries = 8, .recv_buffers = 2, .recv_buffer_size = BUFFER_SIZE,
+			  .send_pool_size = PAGE },
+		.local = true,
+	};
+	char *map;
+
+	ring.fd = TRY(open(SLUICE_DEVICE_PATH, O_RDWR));
+	TRY(ioctl(ring.fd, SLUICE_IOC_RING, &ring.args));
+	map = mmap(NULL, ring.args.map_size, PROT_READ | PROT_WRITE, MAP_SHARED, ring.fd, 0);
+	TRY(map == MAP_FAILED ? -1 : 0);
+	ring.state = (void *)map;
+	ring.sqes = (void *)(map + ring.args.sq_offset);
+	ring.cqes = (void *)(map + ring.args.cq_offset);
+	ring.arena = try_pages(&ring, 128 * KIB);
+
+	*out = (struct end){ .id = TRY(ring_try_attach(&ring, path->out, 0)) };
+	*in = *out;
+	if (local)
+		in->id = TRY(ring_try_attach(&ring, path->in, 0));
+	return &ring;
+}
+
+/* Returns the sum of the results of @count operations. */
+static long complete(struct ring *ring, int count)
+{
+	long sum = 0;
+
+	while (ring->state->sq_tail != ACQUIRE(ring->state->sq_head))
+		TRY(ring_enter(ring, 0, 0));
+	while (count--) {
+		struct sluice_cqe cqe = NEXT(ring);
+
+		errno = -cqe.result;
+		sum += TRY(cqe.result);
+		if (cqe.flags & SLUICE_CQE_END)
+			deserted();
+	}
+	return sum;
+}
+
+static void ring_sends(void)
+{
+	struct path path = connected(SOCK_RDM);
+	struct end out, in;
+	struct ring *ring = try_ring(&path, &out, &in);
+	struct sluice_span small = ring_space(ring, 100), large = ring_space(ring, 20 * KIB);
+
+	ring_send(ring, &out, 1, small.len, 0);
+	ring_send(ring, &out, 2, large.len, SLUICE_SQE_AFTER);
+	ring_flush(ring, &out, SLUICE_SQE_AFTER);
+	ring_recv_span(ring, &in, small, 0);
+	ring_recv_span(ring, &in, large, 0);
+	EQUAL(complete(ring, 5), 2 * (small.len + large.len));
+	span_verify(ring, small, 1, 0);
+	span_verify(ring, large, 2, 0);
+}
+
+static void one_sided(void)
+{
+	struct path path = connected(SOCK_RDM);
+	struct end out, in;
+	struct ring *ring = try_ring(&path, &out, &in);
+	struct sluice_span granted = try_pages(ring, ACCESS_SIZE + sizeof(uint64_t));
+	struct sluice_span back = ring_space(ring, ACCESS_SIZE);
+	struct sluice_token ours, theirs;
+	long words[2];
+
+	TRY(ring_try_grant(ring, &in, granted, ALL_RIGHTS, &ours));
+	memcpy(words, &ours, sizeof(words));
+	for (int i = 0; i < COUNT(words); i++)
+		words[i] = trade(words[i]);
+	memcpy(&theirs, words, sizeof(words));
+
+	ring_write(ring, &out, ring_payload(ring, 1, ACCESS_SIZE), theirs, 0, 0);
+	ring_read(ring, &out, back, theirs, 0, SLUICE_SQE_AFTER);
+	ring_add(ring, &out, theirs, ACCESS_SIZE, 7, 0);
+	EQUAL(complete(ring, 3), 2 * ACCESS_SIZE);
+	span_verify(ring, back, 1, 0);
+	trade(0);
+	span_verify(ring, span_part(granted, 0, ACCESS_SIZE), 1, 0);
+	EQUAL(*(uint64_t *)(span_memory(ring, granted) + ACCESS_SIZE), 7);
+	ring_revoke(ring, &in, ours);
+	complete(ring, 1);
+}
+
+/* The server takes its message with a ring, and the client with recv(). */
+static void rendezvous(void)
+{
+	struct path path = connected(SOCK_RDM);
+	struct end out, in;
+	struct ring *ring = try_ring(&path, &out, &in);
+	struct sluice_span from = try_pages(ring, RENDEZVOUS_MIN);
+
+	write_payload(span_memory(ring, from), 1, from.len);
+	ring_send_span(ring, &out, 1, from, 0);
+	if (server) {
+		struct sluice_span to = try_pages(ring, from.len);
+
+		ring_recv_span(ring, &in, to, 0);
+		EQUAL(complete(ring, 2), 2 * from.len);
+		span_verify(ring, to, 1, 0);
+	} else {
+		complete(ring, 0);
+		get_message(&path, 1, from.len);
+		EQUAL(complete(ring, 1), from.len);
+	}
+}
+
+static void device_file(void)
+{
+	struct sluice_socket_args wanted = { .family = AF_INET, .type = SOCK_STREAM };
+	struct sluice_counter_entry entries[4];
+	struct sluice_list_args list = {
+		.kind = SLUICE_LIST_COUNTERS,
+		.entry_size = sizeof(*entries),
+		.entries = (uintptr_t)entries,
+		.capacity = COUNT(entries),
+	};
+	int fd = TRY(open(SLUICE_DEVICE_PATH, O_RDWR));
+
+	/* A user's first socket makes its account. */
+	become(40000 + getpid() % 20000);
+	TRY(ioctl(fd, SLUICE_IOC_SOCKET, &wanted));
+	TRY(ioctl(fd, SLUICE_IOC_LIST, &list));
+}
+
+static void namespace(void)
+{
+	static const char list[] = "10.0.0.0/8\n";
+	char text[64] = "";
+
+	TRY(unshare(CLONE_NEWNET));
+	TRY(write(OK(open(PREFIXES, O_WRONLY)), list, strlen(list)));
+	TRY(read(OK(open(PREFIXES, O_RDONLY)), text, sizeof(text) - 1));
+	CHECK(!strcmp(text, list));
+}
+
+static void resume(void)
+{
+	struct path path = connected(SOCK_STREAM);
+
+	pass_bytes(&path, 0, 200);
+	trade(0);
+	put_bytes(&path, 200, 100 * KIB);
+	if (client)
+		break_pair("now", "link", 0, 0);
+	get_bytes(&path, 200, 100 * KIB);
+	trade(0);
+	pass_bytes(&path, 7, 200);
+}
+
+/* A zero-copy send gives up while its link cannot resume, so its packets must be copied. */
+static void abandon(void)
+{
+	struct end out, in;
+	struct ring *ring;
+	struct path path;
+	long result;
+
+	/* The last run may have ended in the middle. */
+	break_pair("greet", "resume", 0, 0);
+	path = connected(SOCK_STREAM);
+	ring = try_ring(&path, &out, &in);
+	pass_bytes(&path, 0, 200);
+	break_pair("greet", "resume", INT32_MAX, 0);
+	trade(0);
+	if (client) {
+		set_int(path.out, IPPROTO_TCP, TCP_USER_TIMEOUT, 500);
+		break_pair("send", "link", 1, 0);
+		ring_send_span(ring, &out, 0, ring_space(ring, 100 * KIB), 0);
+		TRY(ring_enter(ring, 0, 0));
+		result = NEXT(ring).result;
+		errno = -result;
+		TRY(result == -ETIMEDOUT ? 0 : -1);
+	}
+	trade(0);
+	break_pair("greet", "resume", 0, 0);
+	trade(0);
+	greeting();
+}
+
+/* The link that fails is remembered. */
+static void no_device(void)
+{
+	const char *ip = server ? "10.0.0.2" : "10.0.0.1";
+
+	CHECK(connect_to(TRY(socket(AF_INET, SOCK_STREAM, IPPROTO_SLUICE)), ip, UNUSED_PORT));
+	TRY(errno == ENODEV ? 0 : -1);
+}
+
+/* The silent host is remembered, but for no time. Only Sluice has such large segments. */
+static void fall_back(void)
+{
+	int fd = TRY(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, IPPROTO_SLUICE));
+	struct tcp_info info;
+
+	write_text("/proc/sys/net/sluice/fallback_ms", "10");
+	write_text("/proc/sys/net/sluice/fallback_memory_ms", "0");
+	TRY(setsockopt(fd, SOL_SLUICE, SLUICE_SO_TCP, &(int){ 1 }, sizeof(int)));
+	TRY(set_destination(fd, ABSENT_IP, 32));
+	FAILS(connect_to(fd, ABSENT_IP, UNUSED_PORT), EINPROGRESS);
+	EVENTUALLY(!getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }) &&
+		   info.tcpi_rcv_mss < 16 * KIB);
+}
+
+const struct workload link_workload = { "link", greeting, "", false };
+const struct workload resume_workload = { "resume", resume, NULL, false };
+
+const struct workload workloads[] = {
+	{ "device file", device_file, NULL, true },
+	{ "namespace", namespace, NULL, true },
+	{ "stream", stream, NULL, false },
+	{ "messages", messages, NULL, false },
+	{ "connectionless", connectionless, NULL, false },
+	{ "ring", ring_sends, NULL, false },
+	{ "one-sided", one_sided, NULL, false },
+	{ "rendezvous", rendezvous, NULL, false },
+	{ "local stream", stream, NULL, true },
+	{ "local one-sided", one_sided, NULL, true },
+	{ "local link", greeting, "", true },
+	{ "link", greeting, "", false },
+	{ "side", one_sided, "", false },
+	{ "resume", resume, NULL, false },
+	{ "abandon", abandon, NULL, false },
+	{ "no device", no_device, NULL, true },
+	{ "fall back", fall_back, NULL, true },
+	{ "plain queues", resume, "use_srq=0", false },
+	{},
+};
+
+void run_workload(const struct workload *workload, int line)
+{
+	other_guest = line;
+	local = workload->local;
+	workload->run();
+	/* So that no close surprises the other guest. */
+	trade(0);
+	_exit(WORKED);
+}

@@ -1,0 +1,499 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Handshakes and resumes, as a scripted peer sees them. */
+#include <sys/klog.h>
+
+#include "impostor.h"
+#include "rings.h"
+
+#define PORT		(UNUSED_PORT + 1)
+#define CHANNEL		1
+#define PART		1000
+/* Several packets, and less than their credit. */
+#define BURST		(20 * KIB)
+/* Far below the sockets' timeout. */
+#define AT_ONCE_MS	scaled(3000, 1000, 3000)
+#define SYSLOG_READ_ALL	3
+
+/* One stream: the server has its socket, and the client the rest. */
+struct talk {
+	int fd;
+	struct link *link;
+	uint32_t channel;
+	size_t up, down;		/* bytes so far, to the server and from it */
+};
+
+static int listener;
+
+static void start(void)
+{
+	impostor_start();
+	if (server)
+		listener = listen_on(SERVER_IP, PORT, 1);
+	meet();
+}
+
+static struct talk talk_dialed_by_impostor(void)
+{
+	struct talk talk = { .channel = CHANNEL };
+
+	if (server) {
+		talk.fd = OK(accept(listener, NULL, NULL));
+	} else {
+		talk.link = link_dial();
+		link_open(talk.link, CHANNEL, OPEN_STREAM, PORT);
+	}
+	return talk;
+}
+
+static struct talk talk_dialed_by_module(void)
+{
+	struct talk talk = {};
+	struct packet packet = {};
+
+	if (server) {
+		talk.fd = dial(CLIENT_IP, PORT);
+		return talk;
+	}
+	talk.link = link_accept(impostor_request(NULL), greeting_of(WELCOME));
+	talk.channel = EXPECT(talk.link, OPEN, ANY_CHANNEL).frame.channel | YOURS;
+	ADD(&packet, NULL, ACCEPT, .channel = talk.channel, .window = OFFER);
+	link_send(talk.link, &packet);
+	return talk;
+}
+
+/* The impostor's next DATA frame, which must go on with the stream. */
+static struct arrival take_data(struct talk *talk)
+{
+	struct arrival data = EXPECT(talk->link, DATA, talk->channel ^ YOURS);
+
+	verify(data.payload, talk->down, data.frame.len);
+	talk->down += data.frame.len;
+	return data;
+}
+
+/* A part in each direction, and nothing else. */
+static void talk_goes_on(struct talk *talk)
+{
+	size_t end = talk->down + PART;
+
+	if (server) {
+		recv_pattern(talk->fd, talk->up, PART);
+		send_pattern(talk->fd, talk->down, PART);
+		talk->down = end;
+	} else {
+		link_send_data(talk->link, talk->channel, talk->up, PART);
+		while (talk->down < end)
+			take_data(talk);
+		EQUAL(talk->down, end);
+		link_settle(talk->link);
+	}
+	talk->up += PART;
+	meet();
+}
+
+/* The client has just ended the link, or is about to. */
+static void talk_fails(struct talk *talk, int error)
+{
+	long since = now_ms();
+	char byte;
+
+	if (server) {
+		FAILS(recv(talk->fd, &byte, 1, 0), error);
+		BETWEEN(now_ms() - since, 0, AT_ONCE_MS);
+		close(talk->fd);
+	} else {
+		link_forget(talk->link);
+	}
+	meet();
+}
+
+/* By BYE. */
+static void talk_end(struct talk *talk)
+{
+	talk_goes_on(talk);
+	talk_fails(talk, ECONNRESET);
+}
+
+/* The module dials too, and its generations rise, so the impostor's is well ahead. */
+static struct greeting resume_ahead(struct link *link, uint32_t from)
+{
+	struct greeting resume = link_resume_greeting(link);
+
+	resume.serial += 100;
+	return link_resume(link, resume, from);
+}
+
+static void check_log(const char *text)
+{
+	static char log[MIB];
+
+	log[OK(klogctl(SYSLOG_READ_ALL, log, sizeof(log) - 1))] = '\0';
+	if (!strstr(log, text))
+		FAIL("the kernel's log lacks \"%s\"", text);
+}
+
+static struct greeting of_versions(struct greeting greeting, int oldest, int newest)
+{
+	greeting.min_version = oldest;
+	greeting.version = newest;
+	return greeting;
+}
+
+static void check_versions(void)
+{
+	struct greeting reply;
+	struct link *link;
+	int fd;
+
+	if (client) {
+		reply = impostor_refused(of_versions(greeting_of(HELLO), 5, 6));
+		EQUAL(reply.verdict, VERSION);
+		EQUAL(reply.min_version, 1);
+		EQUAL(reply.version, 1);
+		meet();
+		request_refuse(impostor_request(NULL), of_versions(verdict_of(VERSION), 7, 8));
+		/* A peer that should have refused. */
+		link = link_accept(impostor_request(NULL), of_versions(greeting_of(WELCOME), 2, 3));
+		CHECK(link->ended);
+		link_forget(link);
+	} else {
+		meet();
+		check_log(CLIENT_IP " speaks protocol versions 5 to 6, and this host 1 to 1");
+		fd = new_socket(CLIENT_IP, 0);
+		FAILS(connect_to(fd, CLIENT_IP, PORT), EPROTO);
+		check_log(CLIENT_IP " speaks protocol versions 7 to 8, and this host 1 to 1");
+		fd = new_socket(CLIENT_IP, 0);
+		FAILS(connect_to(fd, CLIENT_IP, PORT), EPROTO);
+		check_log(CLIENT_IP " speaks protocol versions 2 to 3, and this host 1 to 1");
+		CHECK(STATUS_SHOWS("failed .*no protocol version in common"));
+	}
+	meet();
+}
+
+static void refuse_strangers(struct link *link)
+{
+	struct greeting sound = link_resume_greeting(link), greeting = greeting_of(HELLO);
+
+	/* It names the slot that is in use, and a host that has restarted. */
+	greeting.instance++;
+	EQUAL(impostor_refused(greeting).verdict, UNCONFIRMED);
+	greeting.kind = QUERY;
+	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
+	greeting.kind = 77;
+	EQUAL(impostor_refused(greeting).verdict, INVALID);
+
+	greeting = sound;
+	greeting.nonce ^= 1ULL << 63;
+	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
+	greeting = sound;
+	greeting.instance++;
+	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
+	greeting = sound;
+	greeting.serial = 2;
+	greeting = impostor_refused(greeting);
+	EQUAL(greeting.verdict, COLLISION);
+	EQUAL(greeting.instance, link->peer.instance);
+	CHECK(!link->ended);
+}
+
+TEST(fault_remote_refusals_disturb_nothing, BOTH_QUEUES | LENGTHY)
+{
+	struct talk talk;
+
+	start();
+	check_versions();
+
+	talk = talk_dialed_by_impostor();
+	talk_goes_on(&talk);
+	/* So that there are stale generations. */
+	if (client) {
+		link_drop(talk.link);
+		resume_ahead(talk.link, talk.link->expected);
+	}
+	talk_goes_on(&talk);
+	if (client) {
+		meet();
+		refuse_strangers(talk.link);
+		talk_goes_on(&talk);
+	} else {
+		long interrupted = counter("links_interrupted"), refused = counter("resumes_refused");
+
+		meet();
+		talk_goes_on(&talk);
+		EQUAL(counter("links_interrupted"), interrupted);
+		EQUAL(counter("resumes_refused"), refused + 3);
+		EQUAL(counter("links_unconfirmed"), 1);
+		EQUAL(counter("links_resumed"), 1);
+		EQUAL(counter("protocol_errors"), 0);
+	}
+	talk_end(&talk);
+}
+
+/* The impostor has had a burst, acknowledged none of it, and claims to have only the start. */
+static void check_replay(struct talk talk, bool impostor_dials)
+{
+	long resent = counter("packets_resent"), packets = 0;
+	struct link *link = talk.link;
+	struct arrival data, lost;
+	size_t end, kept;
+
+	talk_goes_on(&talk);
+	end = talk.down + BURST;
+	if (client)
+		link->withholds = true;
+	meet();
+	if (server) {
+		send_pattern(talk.fd, talk.down, BURST);
+		talk.down = end;
+	} else {
+		take_data(&talk);
+		kept = talk.down;
+		lost = take_data(&talk);
+		while (talk.down < end)
+			take_data(&talk);
+		link_drop(link);
+		packets = link->expected - lost.seq;
+
+		link->withholds = false;
+		if (impostor_dials)
+			resume_ahead(link, lost.seq);
+		else
+			link_accept_resume(link, impostor_request(link), lost.seq);
+		talk.down = kept;
+		data = take_data(&talk);
+		EQUAL(data.seq, lost.seq);
+		CHECK(!memcmp(&data.frame, &lost.frame, sizeof(data.frame)));
+		while (talk.down < end)
+			take_data(&talk);
+		EQUAL(link->acked, link->next);
+	}
+	packets = exchange(packets);
+	if (server)
+		EQUAL(counter("packets_resent") - resent, packets);
+	talk_end(&talk);
+}
+
+/* Each end's RESUME is out when the other's arrives. */
+static void check_both_at_once(struct talk talk)
+{
+	struct link *link = talk.link;
+	struct greeting resume;
+	struct request theirs;
+
+	talk_goes_on(&talk);
+	/* From a generation that leaves room below it. */
+	if (client) {
+		link_drop(link);
+		resume_ahead(link, link->expected);
+	}
+	talk_goes_on(&talk);
+	if (client) {
+		link_drop(link);
+		request_refuse(impostor_request(link), verdict_of(BUSY));
+		theirs = impostor_request(link);
+		resume = link_resume_greeting(link);
+		resume.serial = theirs.greeting.serial - 1;
+		/* The lower one serves until the higher one is accepted. */
+		link_resume(link, resume, link->expected);
+		link_drop(link);
+		link_accept_resume(link, theirs, link->expected);
+	}
+	talk_goes_on(&talk);
+	if (client) {
+		link_drop(link);
+		theirs = impostor_request(link);
+		resume = link_resume_greeting(link);
+		EQUAL(resume.serial, theirs.greeting.serial + 1);
+		link_resume(link, resume, link->expected);
+		request_refuse(theirs, verdict_of(COLLISION));
+	}
+	talk_end(&talk);
+}
+
+static void check_forgotten(struct talk talk)
+{
+	talk_goes_on(&talk);
+	if (client) {
+		link_drop(talk.link);
+		request_refuse(impostor_request(talk.link), verdict_of(UNKNOWN));
+		/* So that no second refusal can come to the first one's aid. */
+		meet();
+		link_forget(talk.link);
+		return;
+	}
+	talk_fails(&talk, ECONNRESET);
+}
+
+static void check_impossible_number(struct talk talk, int error)
+{
+	long bad = counter("bad_ack");
+
+	talk_goes_on(&talk);
+	/* It acknowledges the module's last packet, so the module has let go of that one. */
+	if (client) {
+		link_send_data(talk.link, CHANNEL + 1, 0, 1);
+		link_settle(talk.link);
+		link_drop(talk.link);
+		link_accept_resume(talk.link, impostor_request(talk.link), talk.link->expected + error);
+		CHECK(talk.link->ended);
+	}
+	talk_fails(&talk, EPROTO);
+	if (server)
+		EQUAL(counter("bad_ack"), bad + 1);
+}
+
+static void send_addition(const struct talk *talk, struct sluice_token token, uint64_t operand)
+{
+	struct call call = { .kind = CALL_FETCH_ADD, .token = token, .operand = operand };
+	struct packet packet = {};
+
+	ADD(&packet, &call, CALL, .channel = talk->channel, .len = sizeof(call));
+	link_send(talk->link, &packet);
+}
+
+/* Returns the number of the answer's packet. */
+static uint32_t expect_answer(struct link *link, uint64_t found)
+{
+	struct arrival arrival = EXPECT(link, ANSWER, ANY_CHANNEL);
+	struct answer answer;
+
+	memcpy(&answer, arrival.payload, sizeof(answer));
+	EQUAL(answer.status, 0);
+	EQUAL(answer.value, found);
+	return arrival.seq;
+}
+
+static void call_across_resumes(const struct talk *talk, struct sluice_token token)
+{
+	struct link *link = talk->link;
+	uint32_t call = link->next, answer;
+
+	/* As if nothing had come back: neither the acknowledgment nor the answer. */
+	link->withholds = true;
+	send_addition(talk, token, 1);
+	answer = expect_answer(link, 0);
+	link_drop(link);
+	EQUAL(resume_ahead(link, answer).first_seq, call + 1);
+	EQUAL(expect_answer(link, 0), answer);
+
+	link->withholds = false;
+	call = link->next;
+	send_addition(talk, token, 10);
+	expect_answer(link, 1);
+
+	/* A peer that sends it again all the same. */
+	link_drop(link);
+	resume_ahead(link, link->expected);
+	link->hoards = true;
+	link->next = call;
+	send_addition(talk, token, 10);
+	link_await_end(link);
+}
+
+static void answer_after_resume(struct link *link)
+{
+	struct packet packet = {};
+	struct arrival call;
+
+	link->withholds = true;
+	meet();
+	call = EXPECT(link, CALL, ANY_CHANNEL);
+	link_drop(link);
+	link->withholds = false;
+	link_accept_resume(link, impostor_request(link), link->expected);
+	ADD(&packet, &(struct answer){ .value = 77 }, ANSWER, .window = call.frame.window,
+	    .len = sizeof(struct answer));
+	link_send(link, &packet);
+	meet();
+	CHECK(!link_take(link, CALL, ANY_CHANNEL, &call));
+}
+
+static void check_atomics(struct talk talk)
+{
+	struct ring *ring = ring_new();
+	struct sluice_span word = ring_pages(ring, 8);
+	struct sluice_token token = {};
+	struct end end;
+
+	if (server) {
+		end = ring_attach(ring, talk.fd, 0);
+		token = ring_grant(ring, &end, word, SLUICE_GRANT_ATOMIC);
+	}
+	token = ring_trade(ring, token);
+	if (client) {
+		answer_after_resume(talk.link);
+		call_across_resumes(&talk, token);
+		link_forget(talk.link);
+		meet();
+		return;
+	}
+	meet();
+	FINDS(ring, ring_add(ring, &end, token, 0, 1, 0), 77);
+	meet();
+	meet();
+	EQUAL(*(uint64_t *)span_memory(ring, word), 11);
+	EQUAL(counter("atomics"), 2);
+	EQUAL(counter("bad_sequence"), 1);
+}
+
+/* Accepts each resume, and drops it before a packet has crossed. */
+static void tease(struct link *link, long until)
+{
+	long attempts = 0, last = 0, gap = 0;
+	struct request request;
+
+	link_drop(link);
+	while (now_ms() < until) {
+		if (!impostor_try_request(link, &request)) {
+			sleep_ms(5);
+			continue;
+		}
+		gap = request.at_ms - last;
+		last = request.at_ms;
+		attempts++;
+		link->hoards = true;
+		link_accept_resume(link, request, link->expected);
+		link_drop(link);
+	}
+	note("%ld attempts, the last two %ld ms apart", attempts, gap);
+	/* Pauses of 50, 100, 200, 400, 800 and 1000 ms, less any that are shortened by chance. */
+	BETWEEN(attempts, 3, 10);
+	BETWEEN(gap, 300, 2000);
+}
+
+static void check_backoff(struct talk talk)
+{
+	const long timeout = 2500;
+	long since;
+	char byte;
+
+	if (server)
+		set_int(talk.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, timeout);
+	talk_goes_on(&talk);
+	since = now_ms();
+	if (server) {
+		FAILS(recv(talk.fd, &byte, 1, 0), ETIMEDOUT);
+		BETWEEN(now_ms() - since, timeout - 500, timeout + 2000);
+	} else {
+		tease(talk.link, since + timeout);
+	}
+	meet();
+}
+
+TEST(fault_remote_resume, BOTH_QUEUES | LENGTHY)
+{
+	start();
+	check_replay(talk_dialed_by_impostor(), true);
+	check_replay(talk_dialed_by_module(), false);
+	check_both_at_once(talk_dialed_by_impostor());
+	if (scaled(false, true, true)) {
+		check_replay(talk_dialed_by_impostor(), false);
+		check_replay(talk_dialed_by_module(), true);
+		check_both_at_once(talk_dialed_by_module());
+		check_impossible_number(talk_dialed_by_impostor(), -1);
+	}
+	check_impossible_number(talk_dialed_by_impostor(), 1);
+	check_forgotten(talk_dialed_by_impostor());
+	check_atomics(talk_dialed_by_impostor());
+	check_backoff(talk_dialed_by_impostor());
+}

@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* How the scripted peer makes, resumes and ends links. */
+#include "impostor_internal.h"
+
+#define INSTANCE	0x1234567890abcdefULL
+
+static uint32_t serial;
+
+struct greeting greeting_of(int kind)
+{
+	/* The numbers of its packets soon wrap. */
+	return (struct greeting){ { 'S', 'L', 'C', 'E' }, .version = 1, .min_version = 1,
+				  .kind = kind, .instance = INSTANCE, .first_seq = -3,
+				  .serial = kind <= WELCOME ? ++serial : 0,
+				  .max_packet = PACKET_MAX, .credits = CREDITS };
+}
+
+struct greeting verdict_of(int verdict)
+{
+	struct greeting greeting = greeting_of(VERDICT);
+
+	greeting.verdict = verdict;
+	return greeting;
+}
+
+struct greeting impostor_refused(struct greeting greeting)
+{
+	LOCKED();
+	struct connection *conn = connection_dial(&greeting);
+	struct greeting reply = conn->heard;
+
+	EQUAL(reply.kind, VERDICT);
+	connection_close(conn);
+	return reply;
+}
+
+/* The earliest. On iWARP, one that the module has withdrawn still seems to ask. */
+static bool take_request(const struct link *link, struct request *request)
+{
+	struct connection *first = NULL;
+
+	for (struct connection *conn = connections; conn < connections + CONNECTIONS; conn++) {
+		if (conn->state != ASKING || conn->heard.kind != (link ? RESUME : HELLO) ||
+		    (link && link_named(&conn->heard) != link))
+			continue;
+		if (link && (int32_t)(conn->heard.serial - link->resumed) <= 0)
+			connection_refuse(conn, verdict_of(COLLISION));
+		else if (!first || (int32_t)(conn->heard.serial - first->heard.serial) < 0)
+			first = conn;
+	}
+	if (first) {
+		first->state = TAKEN;
+		*request = (struct request){ first->heard, first->heard_ms, first };
+	}
+	return first;
+}
+
+bool impostor_try_request(const struct link *link, struct request *request)
+{
+	LOCKED();
+
+	return take_request(link, request);
+}
+
+struct request impostor_request(const struct link *link)
+{
+	LOCKED();
+	struct request request;
+
+	WAIT(take_request(link, &request));
+	return request;
+}
+
+void request_refuse(struct request request, struct greeting verdict)
+{
+	LOCKED();
+
+	connection_refuse(request.connection, verdict);
+}
+
+static struct link *link_new(struct greeting own, uint64_t token)
+{
+	struct link *link = calloc(1, sizeof(*link));
+
+	CHECK(link);
+	link->own = own;
+	link->token = token;
+	link->acceptor = own.kind == WELCOME;
+	link->next = own.first_seq;
+	link->acked = own.first_seq;
+	link->ended = true;
+	link->older = impostor_links;
+	impostor_links = link;
+	return link;
+}
+
+void link_discard_from(struct link *link, uint32_t from)
+{
+	struct queued **at = &link->arrivals, *queued;
+
+	while (*at && (int32_t)((*at)->arrival.seq - from) < 0)
+		at = &(*at)->next;
+	while ((queued = *at)) {
+		*at = queued->next;
+		free(queued);
+	}
+}
+
+/* The dialer sends first. */
+static void link_attach(struct link *link, struct connection *conn, uint32_t from, bool dialed)
+{
+	CHECK(!link->connection);
+	link_discard_from(link, from);
+	link->connection = conn;
+	conn->link = link;
+	link->expected = from;
+	link->done = from;
+	link->told = from;
+	link->bare_sent = 0;
+	link->bare_returned = 0;
+	link->bare_seen = 0;
+	link->bare_told = 0;
+	link->ended = conn->state == OVER;
+	link->may_send = dialed;
+	link->owes = dialed;
+	if (dialed)
+		link->limit = link->next + conn->heard.credits;
+	link_respond(link);
+}
+
+static void link_answer(struct link *link, struct connection *conn, struct greeting greeting,
+			uint32_t from)
+{
+	struct rdma_conn_param param = connection_prepare(conn, &greeting);
+
+	link_attach(link, conn, from, false);
+	if (rdma_accept(conn->id, &param))
+		connection_fail(conn);
+	WAIT(link->may_send || link->ended);
+}
+
+static struct link *dial_link(int slot, bool stingy)
+{
+	LOCKED();
+	struct greeting hello = greeting_of(HELLO);
+	struct connection *conn;
+	struct link *link;
+
+	hello.nonce = INSTANCE * hello.serial;
+	hello.slot = slot;
+	hello.credits = stingy ? 1 : CREDITS;
+	link = link_new(hello, hello.nonce);
+	link->withholds = stingy;
+	conn = connection_dial(&hello);
+	link->peer = conn->heard;
+	EQUAL(link->peer.verdict, 0);
+	EQUAL(link->peer.kind, WELCOME);
+	link_attach(link, conn, link->peer.first_seq, true);
+	return link;
+}
+
+struct link *link_dial(void)
+{
+	return dial_link(0, false);
+}
+
+struct link *link_dial_stingily(int slot)
+{
+	return dial_link(slot, true);
+}
+
+struct link *link_accept(struct request hello, struct greeting welcome)
+{
+	LOCKED();
+	struct link *link;
+
+	welcome.slot = hello.greeting.slot;
+	link = link_new(welcome, hello.greeting.nonce);
+	link->peer = hello.greeting;
+	link_answer(link, hello.connection, welcome, link->peer.first_seq);
+	return link;
+}
+
+void link_drop(struct link *link)
+{
+	LOCKED();
+
+	if (link->connection)
+		connection_close(link->connection);
+}
+
+void link_forget(struct link *link)
+{
+	struct link **at = &impostor_links;
+	struct request request;
+
+	link_send(link, &(struct packet){ .skew.flags = HEADER_BYE });
+	link_await_end(link);
+	link_drop(link);
+	link_discard_arrivals(link);
+
+	LOCKED();
+	while (take_request(link, &request))
+		connection_refuse(request.connection, verdict_of(UNKNOWN));
+	while (*at != link)
+		at = &(*at)->older;
+	*at = link->older;
+	free(link);
+}
+
+struct greeting link_resume_greeting(const struct link *link)
+{
+	struct greeting resume = greeting_of(RESUME);
+
+	resume.nonce = link->token;
+	resume.slot = link->own.slot;
+	resume.flags = link->acceptor ? GREETING_ACCEPTOR : 0;
+	resume.serial = link->generation + 1;
+	resume.serial += resume.serial % 2 != link->acceptor;
+	return resume;
+}
+
+struct greeting link_resume(struct link *link, struct greeting resume, uint32_t from)
+{
+	LOCKED();
+	struct connection *conn = connection_dial(&resume);
+
+	/* So says a module that has only just answered the last one. */
+	if (conn->heard.verdict == BUSY) {
+		connection_close(conn);
+		conn = connection_dial(&resume);
+	}
+	EQUAL(conn->heard.verdict, 0);
+	EQUAL(conn->heard.kind, RESUMED);
+	EQUAL(conn->heard.serial, resume.serial);
+	EQUAL(conn->heard.instance, link->peer.instance);
+	BETWEEN(conn->heard.first_seq - link->acked, 0, link->next - link->acked);
+	link->generation = resume.serial;
+	link->resumed = resume.serial;
+	link->next = conn->heard.first_seq;
+	link->acked = link->next;
+	link_attach(link, conn, from, true);
+	return conn->heard;
+}
+
+void link_accept_resume(struct link *link, struct request resume, uint32_t from)
+{
+	LOCKED();
+	struct greeting resumed = greeting_of(RESUMED);
+
+	resumed.serial = resume.greeting.serial;
+	resumed.slot = link->own.slot;
+	resumed.first_seq = from;
+	resumed.credits = link->own.credits;
+	link_answer(link, resume.connection, resumed, from);
+}

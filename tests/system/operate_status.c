@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* sluice status. */
+#include <sys/prctl.h>
+
+#include "harness.h"
+
+TEST(operate_status, ANY_FABRIC)
+{
+	int fd = pair();
+
+	round_trip(fd);
+	CHECK(STATUS_SHOWS("established *%s:%d ", local_ip(fd), local_port(fd)));
+	RUN("sluice status --json | jq -e '.sockets[0] as $s | $s.local_port == %d and "
+	    "(.links[] | select(.id == $s.link) | .state == \"up\" and .remote == \"%s\") and "
+	    "any(.devices[]; .interface == \"eth1\") and .counters.bytes_sent >= 64' > /dev/null",
+	    local_port(fd), peer_ip(fd));
+}
+
+TEST(operate_status_shows_only_own_processes, DEBIAN_KERNEL)
+{
+	const char *as_nobody = "setpriv --reuid nobody sluice status";
+	int fd = pair();
+
+	OK(fcntl(fd, F_SETFD, FD_CLOEXEC));
+	OK(prctl(PR_SET_NAME, "odd\033name"));
+	send_pattern(fd, 0, 123 + server);
+	EVENTUALLY(ioctl_int(fd, FIONREAD) == 123 + client);
+	CHECK(STATUS_SHOWS("established .* %d  *[0-9]*  *[1-9][0-9.]* KiB  *0  *odd?name/%d *$",
+			   123 + client, getpid()));
+	CHECK(count_lines(shell_output(NULL, "%s", as_nobody), "established .* 0  *- *$"));
+	RUN("%s --json | jq -e '.sockets[0].processes == []' > /dev/null", as_nobody);
+
+	become(NOBODY);
+	OK(prctl(PR_SET_DUMPABLE, 1));
+	CHECK(STATUS_SHOWS("established .*/%d *$", getpid()));
+	meet();
+	recv_pattern(fd, 0, 123 + client);
+}
+
+TEST(operate_status_watches_rates, DEBIAN_KERNEL | LENGTHY)
+{
+	int fd = pair();
+	pid_t mover = OK(fork());
+	const char *screen;
+
+	while (!mover && client)
+		send_pattern(fd, 0, PATTERN_MAX);
+	while (!mover)
+		recv_pattern(fd, 0, PATTERN_MAX);
+
+	/* The rate is the change since the line before, over a little more than the interval. */
+	RUN("sluice status -j -c 2 -i 1 | jq -se 'map(.links[] | select(.channels > 0)) | length == 2 "
+	    "and ((.[1].%1$s - .[0].%1$s) / .[1].%2$s | . > 0.99 and . < 10)' > /dev/null",
+	    server ? "bytes_received" : "bytes_sent", server ? "receive_rate" : "send_rate");
+	screen = shell_output(NULL, "script -qec 'stty rows 30 cols 200; sluice status -w -c 6 -i 0.3' "
+			      "/dev/null");
+	EQUAL(count_lines(screen, "\033\\[HDevices"), 6);
+	CHECK(count_lines(screen, " up .*iB/s"));
+	meet();
+	kill(mover, SIGKILL);
+	OK(waitpid(mover, NULL, 0));
+	meet();
+	set_linger(fd, 0);
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef SLUICE_CLI_STATUS_H
+#define SLUICE_CLI_STATUS_H
+
+#include <json-c/json.h>
+#include <stdio.h>
+
+#include "cli.h"
+
+/* The links at one moment, from which their rates are counted. */
+struct link_sample {
+	struct sluice_link_entry *links;
+	size_t count;
+	double time;
+};
+
+/* status_collect.c. @sample is zeroed at first, and is replaced each time. */
+json_object *status_collect(struct link_sample *sample);
+
+/* status_processes.c */
+void status_add_processes(json_object *sockets);
+
+/* status_tables.c */
+void status_print(FILE *to, json_object *status);
+
+#endif /* SLUICE_CLI_STATUS_H */

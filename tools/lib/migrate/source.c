@@ -1,0 +1,383 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The source of a migration.
+ *
+ * It write-protects a few pages, copies them to a slot and WRITEs that. A write to a page
+ * that has been copied marks it dirty. When the program gives up writing, the destination
+ * drops its copies of the dirty pages, and all pages move to the shadow. One that the program
+ * still reads is copied back. When it gives up reading, only those have to be unmapped, and
+ * only then does HANDOVER leave.
+ *
+ * Until that moment any failure leaves the source the owner. Afterwards only the
+ * destination's own word does, or the program's.
+ */
+#include <sys/mman.h>
+
+#include "migrate.h"
+
+/* The address stays tracked until the pages are there, or a reader would see zeros. */
+static int sluice_source_unseal(struct sluice_transit *transit)
+{
+	struct sluice_object *object = transit->object;
+	int ret;
+
+	/* First, since a tracked move would wait for this thread. */
+	sluice_faults_untrack(transit, transit->shadow);
+	ret = sluice_map_move(transit->shadow, object->base, object->size);
+	if (ret) {
+		sluice_map_reserve(object->base, object->size, true);
+		sluice_faults_wake(transit, 0, object->pages);
+		sluice_object_enter(object, SLUICE_OBJECT_IN_DOUBT);
+		return ret;
+	}
+	transit->shadow = NULL;
+	return 0;
+}
+
+/* Makes the source the owner again. Fails only if the pages cannot be moved back. */
+int sluice_source_restore(struct sluice_transit *transit, int error)
+{
+	struct sluice_object *object = transit->object;
+	int ret = 0;
+
+	if (transit->sealing) {
+		transit->sealing_error = error;
+		return 0;
+	}
+	if (transit->sealed)
+		ret = sluice_source_unseal(transit);
+	else
+		sluice_faults_untrack(transit, object->base);
+	if (ret)
+		return ret;
+	mprotect(object->base, object->size, PROT_READ | PROT_WRITE);
+	object->status.error = -error;
+	sluice_object_enter(object, SLUICE_OBJECT_OWNED);
+	sluice_transit_send(transit, SLUICE_MSG_ABORT, 0, NULL, 0);
+	sluice_transit_close(transit);
+	return 0;
+}
+
+/* Drops the frozen pages. */
+void sluice_source_let_go(struct sluice_transit *transit, int error)
+{
+	transit->object->status.error = -error;
+	sluice_object_enter(transit->object, SLUICE_OBJECT_GONE);
+	sluice_transit_close(transit);
+}
+
+/* For a thread that reads a frozen page. Another may have asked for it too. */
+static int sluice_source_lend(struct sluice_transit *transit, __u32 page)
+{
+	int ret = sluice_faults_fill(transit, page, 1,
+				     transit->shadow + page * transit->arena->page_size);
+
+	if (ret != -EEXIST)
+		return ret;
+	sluice_faults_wake(transit, page, 1);
+	return 0;
+}
+
+static void sluice_source_fault(struct sluice_group *group, struct sluice_watch *watch,
+				__u32 events)
+{
+	struct sluice_transit *transit = container_of(watch, struct sluice_transit, faults);
+	struct sluice_object *object = transit->object;
+	__u32 page;
+	int ret = 0;
+
+	(void)group, (void)events;
+	/* Each step ends by waking all who wait. */
+	if (!sluice_faults_next(transit, &page) || transit->sealing)
+		return;
+	if (object->state == SLUICE_OBJECT_READ_ONLY) {
+		ret = sluice_source_lend(transit, page);
+	} else if (object->state == SLUICE_OBJECT_COPYING) {
+		sluice_pageset_put(&transit->dirty, page, page < transit->cursor);
+		object->status.pages_dirty = transit->dirty.count;
+		ret = sluice_faults_protect(transit, page, 1, false);
+	}
+	if (ret)
+		sluice_source_restore(transit, ret);
+}
+
+int sluice_source_start(struct sluice_object *object, struct sluice_node *node)
+{
+	struct sluice_arena *arena = object->arena;
+	struct sluice_transit *transit;
+	int ret;
+
+	object->incoming = false;
+	ret = sluice_transit_open(object, node, ++arena->group->migrations, MAX_SLOT_PAGES);
+	if (ret)
+		return ret;
+	transit = object->transit;
+	ret = sluice_faults_open(transit, sluice_source_fault) ?:
+	      sluice_faults_track(transit, true, false);
+	if (ret) {
+		sluice_transit_close(transit);
+		return ret;
+	}
+	sluice_object_enter(object, SLUICE_OBJECT_COPYING);
+	sluice_node_send(arena->group, node, (struct sluice_message){
+		.type = SLUICE_MSG_MOVE,
+		.move = { transit->number, transit->slot_pages, (uintptr_t)object->base,
+			  object->size, (uintptr_t)arena->base, arena->share,
+			  sluice_transit_layout(arena) },
+		.data = &transit->window.token,
+		.len = sizeof(transit->window.token),
+	});
+	return 0;
+}
+
+static void sluice_source_written(struct sluice_group *group, struct sluice_move *move, int error)
+{
+	struct sluice_slot *slot = container_of(move, struct sluice_slot, move);
+
+	(void)group;
+	if (!error)
+		sluice_slot_send(slot, SLUICE_MSG_FILLED);
+	else if (!sluice_move_lost_peer(error))
+		sluice_source_restore(slot->transit, sluice_move_failure(error));
+}
+
+static bool sluice_page_is_zero(const char *page, size_t size)
+{
+	return !page[0] && !memcmp(page, page + 1, size - 1);
+}
+
+/* Copies the next pages, but for those that the destination has anyway. */
+static int sluice_source_copy(struct sluice_transit *transit, struct sluice_slot *slot)
+{
+	struct sluice_object *object = transit->object;
+	__u32 count = MIN(transit->slot_pages, object->pages - transit->cursor);
+	size_t page_size = transit->arena->page_size;
+	char *page = object->base + transit->cursor * page_size;
+	int ret;
+
+	/* Linux 6.1 cannot protect a page that has never been touched. */
+	if (madvise(page, count * page_size, MADV_POPULATE_READ))
+		return -errno;
+	ret = sluice_faults_protect(transit, transit->cursor, count, true);
+	if (ret)
+		return ret;
+	for (slot->count = 0; count--; transit->cursor++, page += page_size) {
+		if (sluice_page_is_zero(page, page_size))
+			continue;
+		memcpy(sluice_slot_page(slot, slot->count), page, page_size);
+		sluice_slot_add(slot, transit->cursor);
+	}
+	if (slot->count)
+		sluice_slot_move(slot, SLUICE_OP_WRITE, sluice_source_written);
+	else
+		sluice_loop_kick(transit->arena->group);
+	return 0;
+}
+
+/* Whether the next of the two steps need not wait. */
+bool sluice_source_is_ready(const struct sluice_object *object)
+{
+	const struct sluice_transit *transit = object->transit;
+
+	if (object->state != SLUICE_OBJECT_COPYING)
+		return object->state == SLUICE_OBJECT_READ_ONLY && transit->frozen &&
+		       !transit->sealing;
+	for (int i = 0; i < NR_SLOTS; i++) {
+		if (transit->slots[i].state != SLOT_FREE)
+			return false;
+	}
+	return transit->cursor == object->pages;
+}
+
+static void sluice_source_list_dirty(struct sluice_transit *transit)
+{
+	unsigned char list[1024 * SLUICE_WIRE_PAGE];
+	__u32 page = sluice_pageset_next(&transit->dirty, 0);
+
+	while (page < transit->dirty.pages) {
+		size_t len = 0;
+
+		for (; page < transit->dirty.pages && len < sizeof(list); len += SLUICE_WIRE_PAGE) {
+			sluice_put_le(list + len, page, SLUICE_WIRE_PAGE);
+			page = sluice_pageset_next(&transit->dirty, page + 1);
+		}
+		sluice_transit_send(transit, SLUICE_MSG_DIRTY, 0, list, len);
+	}
+}
+
+/* All other pages are protected still. */
+static int sluice_source_protect_dirty(struct sluice_transit *transit)
+{
+	const struct sluice_pageset *dirty = &transit->dirty;
+	__u32 page = 0, run;
+	int ret = 0;
+
+	for (; !ret && (page = sluice_pageset_next(dirty, page)) < dirty->pages; page += run) {
+		run = sluice_pageset_run(dirty, page);
+		ret = sluice_faults_protect(transit, page, run, true);
+	}
+	return ret;
+}
+
+/* Gives up the lock, because the move waits for the group's thread. */
+static int sluice_source_seal(struct sluice_transit *transit)
+{
+	struct sluice_group *group = transit->arena->group;
+	struct sluice_object *object = transit->object;
+	int ret;
+
+	transit->sealing = true;
+	pthread_mutex_unlock(&group->lock);
+	ret = sluice_map_drain(object->base, transit->shadow, object->size);
+	pthread_mutex_lock(&group->lock);
+	transit->sealing = false;
+	transit->sealed = !ret;
+	group->news = true;
+	/* A program that breaks its word gets the fault of any read-only memory. */
+	if (!ret && mprotect(object->base, object->size, PROT_READ))
+		ret = -errno;
+	sluice_faults_wake(transit, 0, object->pages);
+	return ret ?: transit->sealing_error;
+}
+
+static int sluice_source_fail_step(struct sluice_transit *transit, int error)
+{
+	return sluice_source_restore(transit, error) ? -ECOMM : error;
+}
+
+/* The first step. Both ends move their pages at the same time. */
+int sluice_source_freeze(struct sluice_transit *transit)
+{
+	int ret = sluice_source_protect_dirty(transit) ?: sluice_faults_track(transit, true, true);
+
+	if (!ret) {
+		sluice_object_enter(transit->object, SLUICE_OBJECT_READ_ONLY);
+		sluice_source_list_dirty(transit);
+		sluice_transit_send(transit, SLUICE_MSG_FROZEN, 0, NULL, 0);
+		ret = sluice_source_seal(transit);
+	}
+	return ret ? sluice_source_fail_step(transit, ret) : 0;
+}
+
+/* The second step. */
+int sluice_source_hand_over(struct sluice_transit *transit)
+{
+	struct sluice_object *object = transit->object;
+	int ret;
+
+	transit->given_up_at = sluice_now();
+	ret = transit->node->error ? -EHOSTDOWN :
+				     sluice_map_reserve(object->base, object->size, true);
+	if (ret)
+		return sluice_source_fail_step(transit, ret);
+	sluice_object_enter(object, SLUICE_OBJECT_HANDED_OVER);
+	sluice_transit_send(transit, SLUICE_MSG_HANDOVER, 0, NULL, 0);
+	sluice_faults_wake(transit, 0, object->pages);
+	transit->answer_by = sluice_deadline(transit->arena->group->timeout_ms * 1000ULL);
+	return 0;
+}
+
+static int sluice_source_stage(struct sluice_transit *transit, const struct sluice_message *pull)
+{
+	struct sluice_slot *slot = sluice_transit_slot(transit, pull->transit.value, pull);
+	size_t page_size = transit->arena->page_size;
+
+	if (!slot)
+		return -EPROTO;
+	for (__u32 i = 0; i < slot->count; i++)
+		memcpy(sluice_slot_page(slot, i),
+		       transit->shadow + sluice_page_at(slot->pages, i) * page_size, page_size);
+	transit->object->status.pages_pulled += slot->count;
+	sluice_transit_send(transit, SLUICE_MSG_STAGED, pull->transit.value, NULL, 0);
+	return 0;
+}
+
+/* Before OWNED, this is the destination's word that it has never been the owner. */
+static int sluice_source_hear_end(struct sluice_transit *transit, int error)
+{
+	if (transit->object->state == SLUICE_OBJECT_SERVING)
+		sluice_source_let_go(transit, error);
+	else if (error)
+		sluice_source_restore(transit, error);
+	else
+		return -EPROTO;
+	return 0;
+}
+
+int sluice_source_receive(struct sluice_transit *transit, const struct sluice_message *message)
+{
+	struct sluice_object *object = transit->object;
+	__u64 value = message->transit.value;
+	struct sluice_slot *slot;
+
+	switch (message->type) {
+	case SLUICE_MSG_ACCEPT:
+		if (transit->accepted || !value || value > transit->slot_pages)
+			return -EPROTO;
+		transit->accepted = true;
+		transit->slot_pages = value;
+		memcpy(&transit->remote, message->data, sizeof(transit->remote));
+		return 0;
+	case SLUICE_MSG_EMPTIED:
+		slot = sluice_transit_slot(transit, value, NULL);
+		if (!slot || slot->state != SLOT_WAITING)
+			return -EPROTO;
+		slot->state = SLOT_FREE;
+		object->status.pages_copied += slot->count;
+		return 0;
+	case SLUICE_MSG_PREPARED:
+		if (object->state != SLUICE_OBJECT_READ_ONLY)
+			return -EPROTO;
+		transit->frozen = true;
+		transit->arena->group->news = true;
+		return 0;
+	case SLUICE_MSG_OWNED:
+		if (object->state != SLUICE_OBJECT_HANDED_OVER &&
+		    object->state != SLUICE_OBJECT_IN_DOUBT)
+			return -EPROTO;
+		object->status.handover_usecs = sluice_now() - transit->given_up_at;
+		sluice_object_enter(object, SLUICE_OBJECT_SERVING);
+		return 0;
+	case SLUICE_MSG_PULL:
+		if (object->state != SLUICE_OBJECT_SERVING)
+			return -EPROTO;
+		return sluice_source_stage(transit, message);
+	default:
+		return sluice_source_hear_end(transit, sluice_error_decode(value));
+	}
+}
+
+static void sluice_source_copy_more(struct sluice_transit *transit)
+{
+	struct sluice_object *object = transit->object;
+	int ret = 0;
+
+	for (int i = 0; !ret && i < NR_SLOTS && transit->cursor < object->pages; i++) {
+		if (transit->slots[i].state == SLOT_FREE)
+			ret = sluice_source_copy(transit, &transit->slots[i]);
+	}
+	if (ret) {
+		sluice_source_restore(transit, ret);
+	} else if (!transit->copied && sluice_source_is_ready(object)) {
+		transit->copied = true;
+		transit->arena->group->news = true;
+	}
+}
+
+void sluice_source_advance(struct sluice_transit *transit)
+{
+	struct sluice_object *object = transit->object;
+	bool lost = transit->node->error;
+
+	if (object->state == SLUICE_OBJECT_HANDED_OVER) {
+		if (lost || sluice_loop_is_due(transit->arena->group, transit->answer_by))
+			sluice_object_enter(object, SLUICE_OBJECT_IN_DOUBT);
+	} else if (object->state == SLUICE_OBJECT_SERVING) {
+		if (lost)
+			sluice_source_let_go(transit, -EHOSTDOWN);
+	} else if (lost && object->state != SLUICE_OBJECT_IN_DOUBT) {
+		sluice_source_restore(transit, -EHOSTDOWN);
+	} else if (object->state == SLUICE_OBJECT_COPYING && transit->accepted) {
+		sluice_source_copy_more(transit);
+	}
+}

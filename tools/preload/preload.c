@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Makes the TCP sockets of a program Sluice's. All else is the kernel's, so this keeps
+ * nothing about a socket, and fork, exec and passed descriptors need no care.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <netinet/in.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "destinations.h"
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static int (*next_socket)(int domain, int type, int protocol);
+static struct destinations destinations;
+static bool strict, misconfigured;
+
+static void read_environment(void)
+{
+	const char *to = getenv(VARIABLE_TO), *wanted = getenv(VARIABLE_STRICT), *why, *bad;
+	int len;
+
+	next_socket = dlsym(RTLD_NEXT, "socket");
+	strict = wanted && *wanted && strcmp(wanted, "0");
+	why = to ? destinations_parse(&destinations, to, &bad, &len) : NULL;
+	if (why)
+		dprintf(STDERR_FILENO, "sluice: " VARIABLE_TO ": '%.*s' %s\n", len, bad, why);
+	misconfigured = why;
+}
+
+/* Early, since servers overwrite their environment. Another library may be earlier still. */
+static void __attribute__((constructor)) start(void)
+{
+	pthread_once(&once, read_environment);
+}
+
+static bool is_tcp(int domain, int type, int protocol)
+{
+	return (domain == AF_INET || domain == AF_INET6) &&
+	       (type & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)) == SOCK_STREAM &&
+	       (!protocol || protocol == IPPROTO_TCP);
+}
+
+static int set_options(int fd)
+{
+	static const int on = 1;
+
+	if ((strict || destinations.count) &&
+	    setsockopt(fd, SOL_SLUICE, SLUICE_SO_DESTINATIONS, destinations.at,
+		       destinations.count * sizeof(destinations.at[0])))
+		return -1;
+	return strict ? 0 : setsockopt(fd, SOL_SLUICE, SLUICE_SO_TCP, &on, sizeof(on));
+}
+
+static void complain_once(int error)
+{
+	static atomic_flag said = ATOMIC_FLAG_INIT;
+
+	if (!atomic_flag_test_and_set(&said))
+		dprintf(STDERR_FILENO, "sluice: %s cannot use Sluice (%s), and %s\n",
+			program_invocation_short_name,
+			error == EPROTONOSUPPORT ? "the module is not loaded" : strerror(error),
+			strict ? "may not use TCP" : "uses TCP");
+}
+
+__attribute__((visibility("default"))) int socket(int domain, int type, int protocol)
+{
+	int fd, error;
+
+	start();
+	if (!is_tcp(domain, type, protocol))
+		return next_socket(domain, type, protocol);
+	if (misconfigured) {
+		errno = EINVAL;
+		return -1;
+	}
+	fd = next_socket(domain, type, IPPROTO_SLUICE);
+	if (fd >= 0 && !set_options(fd))
+		return fd;
+	error = errno;
+	if (fd >= 0)
+		close(fd);
+
+	/* If TCP fails too, as for lack of descriptors, that is the program's own trouble. */
+	fd = next_socket(domain, type, protocol);
+	if (fd < 0)
+		return fd;
+	complain_once(error);
+	if (!strict)
+		return fd;
+	close(fd);
+	errno = error;
+	return -1;
+}
