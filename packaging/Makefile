@@ -10,10 +10,12 @@ LIBDIR ?= $(PREFIX)/lib
 CONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),$(PREFIX)/lib,/etc)
 
 share = $(STAGE)$(PREFIX)/share
+manual = $(share)/doc/sluice
 record = $(PREFIX)/lib/sluice/installed
 deb_source := build/deb/sluice-$(release)
 
-.PHONY: check-prefix stage-module stage-boot stage-source stage-tools install uninstall deb
+.PHONY: check-prefix stage-module stage-boot stage-source stage-tools stage-manual
+.PHONY: install uninstall deb
 
 check-prefix:
 	@case '$(PREFIX)' in /*[\ :]* | [!/]* | '') \
@@ -49,13 +51,21 @@ stage-tools:
 	install -D -m 644 -t $(share)/man/man3 packaging/man/libsluice.3
 	install -D -m 644 -t $(share)/man/man7 packaging/man/sluice.7
 	install -D -m 644 packaging/completion.bash $(share)/bash-completion/completions/sluice
-	install -D -m 644 -t $(share)/doc/sluice README.md
-	install -D -m 644 -t $(share)/doc/sluice/Documentation Documentation/*
-	install -D -m 644 -t $(share)/doc/sluice/examples tools/examples/*.c tools/examples/*.py
+
+# The manual's links follow the examples and headers. Those to other sources become plain text.
+stage-manual:
+	install -D -m 644 -t $(manual) README.md COPYING
+	install -D -m 644 -t $(manual)/LICENSES LICENSES/*
+	install -D -m 644 -t $(manual)/Documentation Documentation/*
+	install -D -m 644 -t $(manual)/examples tools/examples/*.c tools/examples/*.py
+	sed -i -E -e 's,(\]\((\.\./)?)tools/examples,\1examples,g' \
+		-e 's,\]\(\.\./(include/uapi|tools/lib)/([a-z_/]+\.h),](../../../../include/\2,g' \
+		-e 's,\[([^]]*)\]\(\.\./tools/[^)]*\),\1,g' \
+		$(manual)/README.md $(manual)/Documentation/*.md
 
 install: check-prefix all
 	@umask 022 && stage=$$(mktemp -d) && trap 'rm -rf $$stage' EXIT && \
-	$(MAKE) -s STAGE=$$stage stage-module stage-boot stage-tools && \
+	$(MAKE) -s STAGE=$$stage stage-module stage-boot stage-tools stage-manual && \
 	packaging/place add '$(DESTDIR)' '$(record)' $$stage
 
 uninstall: check-prefix
@@ -65,7 +75,8 @@ deb:
 	@tools/vm/packages deb
 	rm -rf build/deb
 	mkdir -p $(deb_source)
-	cp -R Documentation Kbuild Makefile README.md include packaging src tests tools $(deb_source)
+	cp -R COPYING Documentation Kbuild LICENSES Makefile README.md include packaging src tests \
+		tools $(deb_source)
 	cp -R packaging/debian $(deb_source)
 	$(call fill_in) packaging/debian/changelog.in | sed "s/@DATE@/$$(date -R \
 		-d @$${SOURCE_DATE_EPOCH:-$$(date +%s)})/" > $(deb_source)/debian/changelog
