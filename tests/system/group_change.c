@@ -15,6 +15,11 @@ static void check_membership(int epoch, const char *ids)
 	EQUAL(ids[info.rank], own);
 	for (__u32 rank = 0; rank < info.members; rank++)
 		EQUAL(member_at(rank).id, ids[rank] - '0');
+	for (int id = 0; id < 10; id++) {
+		const char *at = strchr(ids, '0' + id);
+
+		EQUAL(sluice_group_rank_of(group, id), at ? at - ids : -ENOENT);
+	}
 	DONE(sluice_group_allgather(group, &own, 1, all));
 	CHECK(!strcmp(all, ids));
 	count_verified(1);

@@ -116,6 +116,8 @@ void sluice_group_close(struct sluice_group *group);
 int sluice_group_get_info(struct sluice_group *group, struct sluice_group_info *info, size_t size);
 int sluice_group_get_member(struct sluice_group *group, __u32 rank, struct sluice_member *member,
 			    size_t size);
+/* Returns the rank of the member with that id in this epoch, or -ENOENT. */
+int sluice_group_rank_of(struct sluice_group *group, __u32 id);
 /* Says in words who is lost, and how. Returns @why. */
 char *sluice_group_explain(struct sluice_group *group, char *why, size_t why_size);
 /* A connectionless message socket for the program's own use. It stays the group's to close. */

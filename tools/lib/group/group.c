@@ -191,6 +191,19 @@ int sluice_group_get_member(struct sluice_group *group, __u32 rank, struct sluic
 	return 0;
 }
 
+int sluice_group_rank_of(struct sluice_group *group, __u32 id)
+{
+	int ret = -ENOENT;
+
+	pthread_mutex_lock(&group->lock);
+	for (__u32 rank = 0; ret < 0 && rank < group->members; rank++) {
+		if (group->nodes[rank]->record.id == id)
+			ret = rank;
+	}
+	pthread_mutex_unlock(&group->lock);
+	return ret;
+}
+
 char *sluice_group_explain(struct sluice_group *group, char *text, size_t size)
 {
 	struct sluice_why why = { text, size };
