@@ -37,6 +37,7 @@ void sluice_flow_suspend(struct sluice_flow *flow)
 	flow->bare_returned = 0;
 	flow->bare_seen = 0;
 	flow->bare_told = 0;
+	flow->unsure_bare = 0;
 	flow->credits = SLUICE_CREDITS;
 	flow->trailers = 0;
 	flow->answer = false;
@@ -77,6 +78,8 @@ enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct slui
 	flow->limit = limit;
 	flow->bare_returned = returned;
 	flow->trailers = header->trailers;
+	if (sluice_before(flow->unsure_top, ack) || (s16)(returned - flow->unsure_bare) > 0)
+		flow->unsure = false;
 	if (bare) {
 		flow->bare_seen++;
 		flow->answer |= header->flags & SLUICE_HEADER_ANSWER;

@@ -26,6 +26,9 @@
  * @trailers: packets that may follow the first in a send, by the peer's last header
  * @answer: the peer should get a header soon, whatever is in it
  * @ask: our next header asks for an answer
+ * @unsure: the peer has not shown that it has had a header with @done
+ * @unsure_top: @top when @done last rose, so that any later packet will do
+ * @unsure_bare: @bare_sent then, likewise
  */
 struct sluice_flow {
 	u32 next;
@@ -43,6 +46,9 @@ struct sluice_flow {
 	u8 trailers;
 	bool answer;
 	bool ask;
+	bool unsure;
+	u32 unsure_top;
+	u16 unsure_bare;
 };
 
 static inline bool sluice_flow_has_credit(const struct sluice_flow *flow)
@@ -59,6 +65,9 @@ static inline bool sluice_flow_owes_ack(const struct sluice_flow *flow)
 static inline void sluice_flow_finish(struct sluice_flow *flow, const struct sluice_header *header)
 {
 	flow->done++;
+	flow->unsure = true;
+	flow->unsure_top = flow->top;
+	flow->unsure_bare = flow->bare_sent;
 	flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
 }
 

@@ -65,11 +65,13 @@ static bool sluice_link_is_idle(struct sluice_link *link, unsigned long timeout)
 	if (sluice_host_is_wanted(link->host))
 		idle = sluice_setting_jiffies(link->host, SLUICE_SET_LINK_IDLE);
 	/* The peer may lack our last acknowledgment, and will come back for it. */
-	if (idle && (link->state != SLUICE_LINK_S_UP || link->probed_at))
+	if (idle && (link->state != SLUICE_LINK_S_UP || link->probed_at || link->flow.unsure))
 		idle = max(idle, timeout);
 	/* A packet that is being dealt with may be about to add a member. */
-	return !link->members && link->flow.done == link->flow.expected &&
-	       sluice_link_is_acked(link, link->tx.precious) &&
+	if (link->members || link->flow.done != link->flow.expected)
+		return false;
+	/* One that is being filled may have the last words of a member that has just left. */
+	return !link->tx.running && sluice_link_is_acked(link, link->tx.precious) &&
 	       !sluice_flow_owes_ack(&link->flow) &&
 	       time_after_eq(jiffies, link->empty_since + idle);
 }

@@ -354,17 +354,38 @@ static void stream_link_forgets_failures_when_unused(struct kunit *test)
 static const struct sluice_link_ops *real_ops;
 static struct sluice_link *watched;
 
-/* Does what the link's work item may do on another CPU, before the frame has had its effect. */
+/* Holds off the link's work item, so that @ops can do what it may do on another CPU. */
+static void spy_start(struct rig *rig, const struct sluice_link_ops *ops)
+{
+	watched = rig->link;
+	real_ops = sluice_link_ops;
+	mutex_lock(&watched->setup);
+	smp_store_release(&sluice_link_ops, ops); /* other links read it without a lock */
+}
+
+static enum sluice_link_phase spy_stop(void)
+{
+	enum sluice_link_phase state = watched->state;
+
+	WRITE_ONCE(sluice_link_ops, real_ops);
+	mutex_unlock(&watched->setup);
+	return state;
+}
+
+static void watch_as_long_empty(struct sluice_link *link)
+{
+	bool doubt;
+
+	link->empty_since = jiffies - MAX_JIFFY_OFFSET / 2;
+	sluice_link_watch(link, &doubt);
+}
+
 static enum sluice_fault watch_before_frame(struct sluice_link *link,
 					    const struct sluice_frame *frame,
 					    struct sluice_buffer *buf)
 {
-	bool doubt;
-
-	if (link == watched) {
-		link->empty_since = jiffies - MAX_JIFFY_OFFSET / 2;
-		sluice_link_watch(link, &doubt);
-	}
+	if (link == watched)
+		watch_as_long_empty(link);
 	return real_ops->frame(link, frame, buf);
 }
 
@@ -374,17 +395,67 @@ static void stream_link_is_not_idle_during_an_open(struct kunit *test)
 	struct rig *rig = rig_create(test);
 	static struct sluice_link_ops ops;
 
-	watched = rig->link;
-	real_ops = sluice_link_ops;
-	ops = *real_ops;
+	ops = *sluice_link_ops;
 	ops.frame = watch_before_frame;
-	mutex_lock(&rig->link->setup);
-	smp_store_release(&sluice_link_ops, &ops); /* other links read it without a lock */
+	spy_start(rig, &ops);
 	rig_send_open(rig, 1, RIG_PORT, SZ_4K);
-	WRITE_ONCE(sluice_link_ops, real_ops);
-	KUNIT_EXPECT_EQ(test, rig->link->state, SLUICE_LINK_S_UP);
-	mutex_unlock(&rig->link->setup);
+	KUNIT_EXPECT_EQ(test, spy_stop(), SLUICE_LINK_S_UP);
 	KUNIT_EXPECT_EQ(test, sluice_test_accept(test, rig->listener)->sk->sk_err, 0);
+}
+
+static void watch_after_fill(struct sluice_member *member, struct sluice_writer *writer)
+{
+	real_ops->fill(member, writer);
+	if (!watched->members)
+		watch_as_long_empty(watched);
+}
+
+/* Or a closed stream's end would be sent once, and never again if the path lost it. */
+static void stream_link_is_not_idle_during_a_last_turn(struct kunit *test)
+{
+	struct rig *rig = rig_create(test);
+	struct socket *sock = rig_open(test, rig, 1, SZ_4K);
+	static struct sluice_link_ops ops;
+
+	rig_frame(rig, &(struct sluice_frame) { SLUICE_FRAME_FIN, 0, 1, SZ_4K });
+	send_all(test, sock, "tail", 4);
+	rig_ack(rig);
+	ops = *sluice_link_ops;
+	ops.fill = watch_after_fill;
+	spy_start(rig, &ops);
+	sluice_test_close(test, sock);
+	KUNIT_EXPECT_EQ(test, rig->link->members, 0);
+	KUNIT_EXPECT_EQ(test, spy_stop(), SLUICE_LINK_S_UP);
+}
+
+/* The peer's channel waits for that, and would be reset if it came back to find no link. */
+static void stream_link_is_not_idle_before_its_ack_arrives(struct kunit *test)
+{
+	unsigned int *idle = &sluice_host(&init_net)->settings.value[SLUICE_SET_LINK_IDLE];
+	struct rig *rig = rig_create(test);
+	struct sluice_link *link = rig->link;
+	unsigned int saved = *idle;
+	bool doubt;
+
+	rig_open(test, rig, 1, SZ_4K);
+	mutex_lock(&link->setup);
+	rig_frame(rig, &(struct sluice_frame) { .type = SLUICE_FRAME_RESET, .channel = 1 });
+	spin_lock_bh(&link->lock);
+	link->flow.answer = true;
+	sluice_sender_run(link);
+	link->empty_since = jiffies - HZ;
+	spin_unlock_bh(&link->lock);
+
+	WRITE_ONCE(*idle, 100);
+	sluice_link_watch(link, &doubt);
+	KUNIT_EXPECT_EQ(test, link->state, SLUICE_LINK_S_UP);
+	/* The answer counts although a later header has crossed it. */
+	link->flow.bare_sent++;
+	rig_ack(rig);
+	sluice_link_watch(link, &doubt);
+	KUNIT_EXPECT_EQ(test, link->state, SLUICE_LINK_S_BROKEN);
+	WRITE_ONCE(*idle, saved);
+	mutex_unlock(&link->setup);
 }
 
 static void stream_link_learns_late_of_bad_input(struct kunit *test)
@@ -445,6 +516,8 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(stream_link_old_silence_spares_a_new_channel),
 	KUNIT_CASE(stream_link_forgets_failures_when_unused),
 	KUNIT_CASE(stream_link_is_not_idle_during_an_open),
+	KUNIT_CASE(stream_link_is_not_idle_during_a_last_turn),
+	KUNIT_CASE(stream_link_is_not_idle_before_its_ack_arrives),
 	KUNIT_CASE(stream_link_learns_late_of_bad_input),
 	KUNIT_CASE(stream_link_window_grows_only_with_use),
 	KUNIT_CASE(speed_link_uses_sent_pages_again),
