@@ -95,7 +95,9 @@ static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attemp
 	int err = attempt->error;
 
 	trace_sluice_attempt(link, attempt);
-	if (attempt->generation == resume->highest) {
+	/* A connection that has come since keeps the time that it was given. */
+	if (attempt->generation == resume->highest &&
+	    (!link->conn || time_before_eq(resume->joined_at, attempt->since))) {
 		resume->attempt_at = attempt->since + sluice_attempts_backoff(resume);
 		/* That path works, and the next may be the dead one. */
 		resume->insist = err == -EBUSY && same && !attempt->again;

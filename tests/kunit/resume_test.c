@@ -123,6 +123,30 @@ static void fault_resume_outlasts_the_next_attempt(struct kunit *test)
 	KUNIT_EXPECT_PTR_EQ(test, rig->link->conn, &spares[0].conn);
 }
 
+/* The same for the dialer, whose later attempt is the one that was refused. */
+static void fault_resume_keeps_its_grace_past_a_refusal(struct kunit *test)
+{
+	struct spare *spares = spares_create(test, 2);
+	struct sluice_link *link = spares->rig->link;
+	struct sluice_resume *resume = &link->resume;
+	unsigned long attempt_at;
+
+	rig_open(test, spares->rig, 1, SZ_4K);
+	spare_resume(test, &spares[0]);
+	mutex_lock(&link->setup);
+	attempt_at = resume->attempt_at;
+	resume->attempts[0] = (struct sluice_attempt) {
+		.conn = &spares[1].conn,
+		.generation = ++resume->highest,
+		.since = resume->joined_at - HZ / 2,
+		.error = -EBUSY,
+	};
+	sluice_attempts_settle(link);
+	KUNIT_EXPECT_NULL(test, resume->attempts[0].conn);
+	KUNIT_EXPECT_EQ(test, resume->attempt_at, attempt_at);
+	mutex_unlock(&link->setup);
+}
+
 static void fault_resume_on_a_device_with_fewer_fragments(struct kunit *test)
 {
 	struct spare *spare = spares_create(test, 1);
@@ -178,6 +202,7 @@ static void fault_resume_home_is_not_put_off_by_other_dials(struct kunit *test)
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE(fault_resume_outlasts_the_next_attempt),
+	KUNIT_CASE(fault_resume_keeps_its_grace_past_a_refusal),
 	KUNIT_CASE(fault_resume_on_a_device_with_fewer_fragments),
 	KUNIT_CASE(fault_resume_home_is_not_put_off_by_other_dials),
 	{}
