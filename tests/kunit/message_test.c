@@ -6,6 +6,7 @@
 #include "channel/message.h"
 #include "channel/parcel.h"
 #include "rig.h"
+#include "socket/message/internal.h"
 
 #define MESSAGE_PORT	(RIG_PORT + 2)
 #define HEADER_SIZE	sizeof(struct sluice_message_header)
@@ -44,13 +45,13 @@ static void message_framer_splits_anywhere(struct kunit *test)
 	}
 }
 
-static void send_open(struct rig *rig, u32 channel, u8 type, u32 window)
+static void send_open_from(struct rig *rig, u16 port, u32 channel, u8 type, u32 window)
 {
 	struct {
 		struct sluice_open open;
 		struct sluice_open_instance instance;
 	} payload = {
-		{ cpu_to_le16(1000 + channel), cpu_to_le16(MESSAGE_PORT), type },
+		{ cpu_to_le16(port), cpu_to_le16(MESSAGE_PORT), type },
 		{ cpu_to_le64(77) },
 	};
 	struct sluice_frame frame = {
@@ -58,6 +59,11 @@ static void send_open(struct rig *rig, u32 channel, u8 type, u32 window)
 	};
 
 	rig_frame(rig, &frame);
+}
+
+static void send_open(struct rig *rig, u32 channel, u8 type, u32 window)
+{
+	send_open_from(rig, 1000 + channel, channel, type, window);
 }
 
 static void send_receipt(struct rig *rig, u8 flags, u32 received, u32 read, u32 spent)
@@ -249,6 +255,35 @@ static void message_link_forgets_a_withdrawn_open(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig->link->members, 1);
 }
 
+/* The sender's last OPEN and its close both come after the mailbox has looked for OPENs. */
+static void message_link_peer_stays_for_its_last_channel(struct kunit *test)
+{
+	struct rig *rig = rig_create(test);
+	struct socket *sock = sluice_test_bind_as(test, SOCK_RDM, MESSAGE_PORT);
+	struct sluice_mailbox *box = sluice_mailbox(sock->sk);
+	struct sluice_contact *contact;
+	struct sluice_line *line;
+	u8 byte;
+
+	send_open(rig, 1, SLUICE_OPEN_HIDDEN, SZ_4K);
+	KUNIT_EXPECT_EQ(test, sluice_test_recv(sock, &byte, 1, MSG_DONTWAIT), -EAGAIN);
+	KUNIT_ASSERT_EQ(test, box->nr_lines, 1);
+	rig_complete(rig);
+
+	lock_sock(sock->sk);
+	line = list_first_entry(&box->lines, struct sluice_line, node);
+	send_open_from(rig, 1001, 2, SLUICE_OPEN_HIDDEN, SZ_4K);
+	send_receipt(rig, SLUICE_RECEIPT_FINAL, 0, 0, 0);
+	rig_frame(rig, &(struct sluice_frame) { SLUICE_FRAME_CLOSE, 0, 1 });
+	sluice_line_review(box, line);
+
+	line = list_first_entry_or_null(&box->lines, struct sluice_line, node);
+	contact = line ? line->contact : NULL;
+	KUNIT_EXPECT_TRUE(test, line && line->ch->id == (SLUICE_CHANNEL_YOURS | 2));
+	KUNIT_EXPECT_TRUE(test, contact && contact->present);
+	release_sock(sock->sk);
+}
+
 /* The channel fails after a send has looked for news. A ring may have told of the first loss. */
 static void message_link_takes_nothing_after_a_loss(struct kunit *test)
 {
@@ -359,6 +394,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(message_link_gives_a_window_back),
 	KUNIT_CASE_PARAM(message_link_ends_on_bad_input, bad_input_gen_params),
 	KUNIT_CASE(message_link_forgets_a_withdrawn_open),
+	KUNIT_CASE(message_link_peer_stays_for_its_last_channel),
 	KUNIT_CASE(message_link_takes_nothing_after_a_loss),
 	KUNIT_CASE(message_link_declares_a_listener),
 	KUNIT_CASE(message_link_unused_socket_does_not_idle),

@@ -125,6 +125,7 @@ static int sluice_endpoint_welcome(struct sock *sk, struct sluice_channel *ch)
 	struct sluice_channel_config config;
 	struct sluice_contact *contact;
 	struct sluice_line *line = NULL;
+	struct sluice_tally tally;
 
 	if (sluice_endpoint_is_full(box))
 		return -EBUSY;
@@ -146,7 +147,8 @@ static int sluice_endpoint_welcome(struct sock *sk, struct sluice_channel *ch)
 	sluice_peer_attach(box, line, ch);
 	sluice_channel_adopt(ch, sk, &config);
 	/* The peer joins before its first message can be read. */
-	sluice_peer_review(box, line);
+	sluice_channel_tally(ch, &tally);
+	sluice_peer_review(box, line, &tally);
 	return 0;
 }
 

@@ -337,7 +337,8 @@ void sluice_endpoint_idle(struct sluice_mailbox *box);
 void sluice_peer_attach(struct sluice_mailbox *box, struct sluice_line *line,
 			struct sluice_channel *ch);
 void sluice_peer_catch_up(struct sluice_mailbox *box, struct sluice_contact *contact);
-void sluice_peer_review(struct sluice_mailbox *box, struct sluice_line *line);
+void sluice_peer_review(struct sluice_mailbox *box, struct sluice_line *line,
+			const struct sluice_tally *tally);
 int sluice_peer_reach(struct sluice_mailbox *box, struct sluice_contact *contact);
 int sluice_peer_add(struct sluice_mailbox *box, struct sluice_contact *contact);
 void sluice_peer_remove(struct sluice_mailbox *box, struct sluice_contact *contact);

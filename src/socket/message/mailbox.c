@@ -171,9 +171,16 @@ void sluice_line_free(struct sluice_mailbox *box, struct sluice_line *line)
 /* Acts on the state of a line's channel. That may free the line. */
 void sluice_line_review(struct sluice_mailbox *box, struct sluice_line *line)
 {
+	struct sluice_tally tally;
+
 	sluice_budget_review(box, line);
-	if (line->contact)
-		sluice_peer_review(box, line);
+	if (!line->contact)
+		return;
+	sluice_channel_tally(line->ch, &tally);
+	/* A peer must not leave while a channel that it opened before this end is still to come. */
+	if (tally.ended && !list_empty(&box->knocks))
+		sluice_endpoint_admit(box);
+	sluice_peer_review(box, line, &tally);
 }
 
 static struct sluice_line *sluice_mailbox_next_changed(struct sluice_mailbox *box)
@@ -233,7 +240,6 @@ void sluice_mailbox_catch_up(struct sluice_mailbox *box)
 	struct sluice_line *line;
 	unsigned int left;
 
-	/* First, so that a peer does not leave while one of its channels is still to come. */
 	if (!list_empty(&box->knocks))
 		sluice_endpoint_admit(box);
 	left = box->nr_lines;

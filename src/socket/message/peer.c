@@ -178,23 +178,22 @@ void sluice_peer_want_room(struct sluice_mailbox *box, struct sluice_contact *co
 		sluice_event_raise(box, contact, SLUICE_EVENT_ROOM);
 }
 
-void sluice_peer_review(struct sluice_mailbox *box, struct sluice_line *line)
+void sluice_peer_review(struct sluice_mailbox *box, struct sluice_line *line,
+			const struct sluice_tally *tally)
 {
 	struct sluice_contact *contact = line->contact;
-	struct sluice_tally tally;
 
-	sluice_channel_tally(line->ch, &tally);
-	if (tally.peer_instance && !line->met)
-		sluice_peer_meet(box, line, tally.peer_instance);
+	if (tally->peer_instance && !line->met)
+		sluice_peer_meet(box, line, tally->peer_instance);
 
-	if (line == contact->out && tally.refusal)
-		sluice_peer_lose_out(box, contact, tally.refusal);
+	if (line == contact->out && tally->refusal)
+		sluice_peer_lose_out(box, contact, tally->refusal);
 	else if (line == contact->out && contact->wants_room)
 		sluice_peer_want_room(box, contact);
-	line->retired |= tally.refusal;
+	line->retired |= tally->refusal;
 
-	if (tally.ended && !tally.readable)
-		sluice_peer_end_line(box, line, &tally);
+	if (tally->ended && !tally->readable)
+		sluice_peer_end_line(box, line, tally);
 	sluice_contact_tidy(box, contact);
 }
 
