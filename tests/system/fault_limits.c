@@ -176,6 +176,43 @@ TEST(fault_limits_pool_memory, ANY_FABRIC)
 	OK(try_ring(2 * MIB));
 }
 
+/* Neither a WRITE's notice nor a rendezvous' announcement can pile up for a stopped reader. */
+TEST(fault_limits_messages_past_the_send_buffer, ANY_FABRIC)
+{
+	int limit = set_limit("user_memory_mb", 64);
+	struct ring *ring = ring_new();
+	struct end end = ring_pair(ring, CONNECTED, 0);
+	struct sluice_span own = ring_pages(ring, PAGE), large = ring_pages(ring, RENDEZVOUS_MIN);
+	struct sluice_token token;
+	uint64_t noticed;
+
+	narrow(end.fd);
+	set_int(end.fd, SOL_SOCKET, SO_SNDBUF, 4 * KIB);
+	token = ring_share(ring, &end, own, ALL_RIGHTS);
+	if (server) {
+		meet();
+		ring_unjam(ring, &end);
+		RECEIVED(ring, ring_recv(ring, &end, 0, 0), &end, 9, 0);
+		span_verify(ring, span_part(own, 0, 100), 9, 0);
+		meet();
+		return;
+	}
+
+	ring_jam(ring, &end);
+	noticed = ring_write_notify(ring, &end, ring_payload(ring, 9, 100), token, 0, 9);
+	/* A fence starts when the notice has been queued. */
+	FINDS(ring, ring_add(ring, &end, token, PAGE - 8, 1, SLUICE_SQE_FENCE), 0);
+	CHECK(!ring_done(ring, noticed));
+
+	OK(try_ring(8 * MIB));
+	OK(dprintf(limit, "1"));
+	GIVES(ring, ring_send_span(ring, &end, 10, large, 0), -ENOBUFS);
+	OK(dprintf(limit, "64"));
+	meet();
+	GIVES(ring, noticed, 100);
+	meet();
+}
+
 TEST(fault_limits_pinned_memory, ANY_FABRIC)
 {
 	pid_t neighbour = two_users();

@@ -202,7 +202,7 @@ struct sluice_ring_grant;
  * @len: of its pieces together; in a receive from the pool, of a buffer
  * @got: bytes that a stream's receive has so far
  * @cqe: its completion
- * @loan: of a send, or a stream's flush
+ * @loan: of a send, a WRITE's notice, or a stream's flush
  * @flush: of a message socket
  * @rendezvous: of a send
  * @nr_pieces: how many of @pieces are in use

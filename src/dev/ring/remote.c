@@ -103,13 +103,27 @@ void sluice_remote_start(struct sluice_attachment *att, struct sluice_job *job)
 		list_add_tail(&job->node, &att->opening);
 }
 
+static void sluice_notice_end(struct sluice_job *job, int err)
+{
+	/* Any other errno would say that nothing has been written. */
+	sluice_job_finish(job, err ? -ECOMM : (s64)job->len);
+}
+
+static void sluice_notice_repaid(struct sluice_loan *loan)
+{
+	sluice_notice_end(container_of(loan, struct sluice_job, loan), loan->error);
+}
+
+/* As with a send, the job stays while its message is past the send buffer. That bounds them. */
 static void sluice_remote_notify(struct sluice_attachment *att, struct sluice_job *job)
 {
-	struct sluice_parcel parcel = { .tag = job->cqe.tag };
+	struct sluice_parcel parcel = { .tag = job->cqe.tag, .loan = &job->loan };
+	int err;
 
-	/* Any other errno would say that nothing has been written. */
-	sluice_job_finish(job, sluice_tap_send(att->tap.sk, job->cqe.peer, &parcel) ?
-			  -ECOMM : (s64)job->len);
+	job->loan.done = sluice_notice_repaid;
+	err = sluice_tap_send(att->tap.sk, job->cqe.peer, &parcel);
+	if (err || !parcel.loan)
+		sluice_notice_end(job, err);
 }
 
 static void sluice_remote_take(struct sluice_attachment *att, struct list_head *from,

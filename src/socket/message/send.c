@@ -285,6 +285,10 @@ int sluice_message_send_parcel(struct sock *sk, u64 peer, struct sluice_parcel *
 		return PTR_ERR(line);
 	if (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)
 		return -EPIPE;
+	/* An announcement outlives a job that is cancelled, so jobs do not bound them. */
+	if (parcel->rendezvous && !sluice_send_room(sk, line->ch) &&
+	    !sluice_user_may_reserve(line->ch->payer.user))
+		return -ENOBUFS;
 	sluice_tap_choose_copy(sk, line->ch, parcel);
 	return sluice_line_send(sk, line, parcel, false);
 }
