@@ -48,7 +48,17 @@ static int sluice_memlock_charge(unsigned long pages, struct sluice_region_args 
 	return 0;
 }
 
-/* Pins up to @count pages of one mapping. Kernels before 6.5 leave both rules to us. */
+/* Its file system would not see our writes. Kernels before 6.5 pin it all the same. */
+static bool sluice_page_is_of_file(struct page *page)
+{
+	struct folio *folio = page_folio(page);
+
+	return READ_ONCE(folio->mapping) && !folio_test_anon(folio) &&
+	       !folio_test_swapbacked(folio) && !folio_test_hugetlb(folio) &&
+	       !folio_is_zone_device(folio);
+}
+
+/* Pins up to @count pages of one mapping. */
 static int sluice_pin_batch(unsigned long address, int count, bool write, struct page **pages)
 {
 	struct vm_area_struct *vma;
@@ -56,21 +66,14 @@ static int sluice_pin_batch(unsigned long address, int count, bool write, struct
 	if (mmap_read_lock_killable(current->mm))
 		return -EINTR;
 	vma = vma_lookup(current->mm, address);
-	if (!vma) {
-		count = 0;
-	} else if (vma->vm_flags & VM_SHARED) {
-		/* The file system would not see our writes. */
-		if (write && vma->vm_ops && vma->vm_ops->page_mkwrite)
-			count = 0;
-	} else {
+	if (vma) {
 		/* Or the program's next write would go to a copy of the pinned page. */
-		write |= vma->vm_flags & VM_WRITE;
-	}
-	if (count)
+		write |= (vma->vm_flags & (VM_SHARED | VM_WRITE)) == VM_WRITE;
 		count = min_t(unsigned long, count, (vma->vm_end - address) >> PAGE_SHIFT);
+	}
 	mmap_read_unlock(current->mm);
 
-	if (!count)
+	if (!vma)
 		return -EFAULT;
 	return pin_user_pages_fast(address, count, FOLL_LONGTERM | (write ? FOLL_WRITE : 0), pages);
 }
@@ -79,10 +82,9 @@ static int sluice_region_pin_pages(struct sluice_region *region, unsigned long a
 				   unsigned long pages)
 {
 	struct page *batch[SLUICE_PIN_BATCH];
-	bool unmapped = false;
-	int count, i;
+	int count, i, err = 0;
 
-	while (region->nr_pages < pages && !unmapped) {
+	while (region->nr_pages < pages && !err) {
 		count = min_t(unsigned long, pages - region->nr_pages, SLUICE_PIN_BATCH);
 		count = sluice_pin_batch(address + region->nr_pages * PAGE_SIZE, count,
 					 region->writable, batch);
@@ -91,11 +93,15 @@ static int sluice_region_pin_pages(struct sluice_region *region, unsigned long a
 		for (i = 0; i < count; i++) {
 			sluice_region_add_page(region, batch[i]);
 			/* Copies use the kernel's own mapping. */
-			unmapped |= PageHighMem(batch[i]);
+			if (PageHighMem(batch[i]))
+				err = -EOPNOTSUPP;
+			/* The page is asked, since its mapping may have been replaced meanwhile. */
+			if (region->writable && sluice_page_is_of_file(batch[i]))
+				err = -EFAULT;
 		}
 		cond_resched();
 	}
-	return unmapped ? -EOPNOTSUPP : 0;
+	return err;
 }
 
 /**
@@ -139,6 +145,8 @@ struct sluice_region *sluice_region_pin(struct sluice_region_args *args)
 	return region;
 
 destroy:
+	/* Nothing has been written. */
+	region->writable = false;
 	sluice_region_destroy(region);
 uncharge:
 	if (limited)

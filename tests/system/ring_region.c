@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Regions: what memory they take, what they cost, and what may happen to their mapping. */
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 
 #include "rings.h"
@@ -124,6 +126,27 @@ TEST(ring_region_kinds_of_memory, SLUICE_ONLY)
 	send_file(ring, &end, file, MAP_SHARED, LEN);
 	/* A guest's new files are in tmpfs, and this one is not. */
 	send_file(ring, &end, OK(open("/proc/self/exe", O_RDONLY)), MAP_PRIVATE, LEN);
+}
+
+/* Of the guests' file systems only ramfs is writable, and wants to hear of writes. */
+TEST(ring_region_of_a_writable_file, ANY_FABRIC)
+{
+	struct ring *ring = ring_new();
+	char *shared, *private;
+	int file;
+
+	OK(unshare(CLONE_NEWNS));
+	OK(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+	OK(mount("ramfs", "/var/tmp", "ramfs", 0, NULL));
+	file = OK(open("/var/tmp/file", O_RDWR | O_CREAT, 0600));
+	OK(ftruncate(file, PAGE));
+	shared = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+	private = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
+	CHECK(shared != MAP_FAILED && private != MAP_FAILED);
+
+	FAILS(ring_try_register(ring, shared, PAGE, WRITE), EFAULT);
+	OK(ring_try_register(ring, shared, PAGE, 0));
+	OK(ring_try_register(ring, private, PAGE, WRITE));
 }
 
 TEST(ring_region_of_huge_pages, DEBIAN_KERNEL)
