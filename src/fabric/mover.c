@@ -82,7 +82,9 @@ static int sluice_mr_prepare(struct ib_reg_wr *wr, struct ib_mr *mr, struct scat
 {
 	if (ib_map_mr_sg(mr, sg, mapped, NULL, PAGE_SIZE) != mapped)
 		return -EIO;
-	mr->iova = SLUICE_KEY_ADDRESS | offset_in_page(mr->iova);
+	/* ocrdma finds the first byte by subtracting its page's DMA address from this. */
+	if (mr->device->ops.driver_id != RDMA_DRIVER_OCRDMA)
+		mr->iova = SLUICE_KEY_ADDRESS | offset_in_page(mr->iova);
 	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
 	*wr = (struct ib_reg_wr) {
 		.wr.opcode = IB_WR_REG_MR,
@@ -273,6 +275,27 @@ static int sluice_mover_run(struct sluice_qp *qp, struct ib_send_wr *wr)
 	return err;
 }
 
+/*
+ * Nobody knows when a peer uses a key, so its memory cannot be synced. Behind an IOMMU
+ * dma_need_sync() may say yes without looking, and is not asked.
+ */
+static int sluice_key_check_coherence(struct ib_device *ibdev, struct sg_table *table)
+{
+	struct scatterlist *sg;
+	int i;
+
+	if (ib_uses_virt_dma(ibdev) || device_iommu_mapped(ibdev->dma_device))
+		return 0;
+	for_each_sgtable_dma_sg(table, sg, i) {
+		if (dma_need_sync(ibdev->dma_device, sg_dma_address(sg))) {
+			pr_warn_once("%s: DMA is bounced or not coherent, so peers get no keys\n",
+				     dev_name(&ibdev->dev));
+			return -EOPNOTSUPP;
+		}
+	}
+	return 0;
+}
+
 struct sluice_key *sluice_mover_expose(struct sluice_conn *conn, const struct sluice_move *range)
 {
 	int access = range->read ? IB_ACCESS_REMOTE_READ : 0, err = -ENOMEM;
@@ -291,6 +314,9 @@ struct sluice_key *sluice_mover_expose(struct sluice_conn *conn, const struct sl
 	err = ib_dma_map_sgtable_attrs(qp->qp->device, &key->table, key->direction, 0);
 	if (err)
 		goto free_table;
+	err = sluice_key_check_coherence(qp->qp->device, &key->table);
+	if (err)
+		goto unmap;
 	key->mr = ib_alloc_mr(qp->mover->pd, IB_MR_TYPE_MEM_REG, pages);
 	err = PTR_ERR_OR_ZERO(key->mr);
 	if (err)
