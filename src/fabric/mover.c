@@ -6,6 +6,7 @@
  * So each such queue pair has a domain of its own.
  */
 #include <linux/module.h>
+#include <xen/xen.h>
 
 #include "internal.h"
 
@@ -277,14 +278,14 @@ static int sluice_mover_run(struct sluice_qp *qp, struct ib_send_wr *wr)
 
 /*
  * Nobody knows when a peer uses a key, so its memory cannot be synced. Behind an IOMMU
- * dma_need_sync() may say yes without looking, and is not asked.
+ * or under Xen, dma_need_sync() may say yes without looking, and is not asked.
  */
 static int sluice_key_check_coherence(struct ib_device *ibdev, struct sg_table *table)
 {
 	struct scatterlist *sg;
 	int i;
 
-	if (ib_uses_virt_dma(ibdev) || device_iommu_mapped(ibdev->dma_device))
+	if (ib_uses_virt_dma(ibdev) || device_iommu_mapped(ibdev->dma_device) || xen_domain())
 		return 0;
 	for_each_sgtable_dma_sg(table, sg, i) {
 		if (dma_need_sync(ibdev->dma_device, sg_dma_address(sg))) {

@@ -97,7 +97,7 @@ static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attemp
 	trace_sluice_attempt(link, attempt);
 	/* A connection that has come since keeps the time that it was given. */
 	if (attempt->generation == resume->highest &&
-	    (!link->conn || time_before_eq(resume->joined_at, attempt->since))) {
+	    (!link->conn || time_before(resume->joined_at, attempt->since))) {
 		resume->attempt_at = attempt->since + sluice_attempts_backoff(resume);
 		/* That path works, and the next may be the dead one. */
 		resume->insist = err == -EBUSY && same && !attempt->again;

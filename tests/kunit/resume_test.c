@@ -138,7 +138,7 @@ static void fault_resume_keeps_its_grace_past_a_refusal(struct kunit *test)
 	resume->attempts[0] = (struct sluice_attempt) {
 		.conn = &spares[1].conn,
 		.generation = ++resume->highest,
-		.since = resume->joined_at - HZ / 2,
+		.since = resume->joined_at,
 		.error = -EBUSY,
 	};
 	sluice_attempts_settle(link);
