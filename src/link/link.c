@@ -16,8 +16,8 @@
 #define SLUICE_ACCEPT_HURRY	(5 * HZ)
 #define SLUICE_PREFIX_GRACE	(2 * SLUICE_TICK)
 #define SLUICE_BACKOFF_STEPS	5U
-/* Links in a row that may fail, for no lasting reason, before members hear of it. */
-#define SLUICE_MAX_FAILURES	5
+/* Links in a row that may fail, for no lasting reason, before members hear of it: 20 s. */
+#define SLUICE_MAX_FAILURES	16
 
 static_assert(SLUICE_COUNT_BAD_OVERSIZED - SLUICE_COUNT_BAD_EARLY ==
 	      SLUICE_NR_FAULTS - 1 - SLUICE_FAULT_EARLY);
@@ -79,6 +79,7 @@ static void sluice_link_note_failure(struct sluice_link *link, int err, const ch
 void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, const char *reason)
 {
 	bool established = sluice_link_is_established(link);
+	bool waiting = err == -ETIMEDOUT || err == -EBUSY;
 
 	if (!(sluice_link_moves[link->state] & TO(BROKEN)))
 		return;
@@ -93,9 +94,9 @@ void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, con
 	link->farewell = link->state == SLUICE_LINK_S_UP && err != -ETIMEDOUT &&
 			 err != -ECONNRESET && !sluice_link_is_loopback(link);
 	/* Running out of time is for each member to decide. */
-	link->retry = retry && (err == -ETIMEDOUT || err == -EBUSY ||
-				link->failures < SLUICE_MAX_FAILURES);
-	link->failures++;
+	link->retry = retry && (waiting || link->failures < SLUICE_MAX_FAILURES);
+	if (!waiting || link->failures <= SLUICE_BACKOFF_STEPS)
+		link->failures++;
 	sluice_link_set_state(link, SLUICE_LINK_S_BROKEN);
 	sluice_link_kick(link);
 }

@@ -161,6 +161,19 @@ TEST(fault_storm_of_queue_pair_failures, DEBUG_KERNEL | ANY_FABRIC)
 	EQUAL(counter("protocol_errors"), 0);
 }
 
+/* A long storm now and then does this by chance. */
+TEST(fault_storm_connect_outlasts_failed_dials, DEBUG_KERNEL | ANY_FABRIC)
+{
+	enum { DIALS = 6 };
+
+	load_afresh();
+	if (client)
+		break_pair("greet", "hello", DIALS, 0);
+	round_trip(pair());
+	if (client)
+		EQUAL(read_field(BREAK_FILE, "hello"), DIALS);
+}
+
 /* kvcache-ai/Mooncake#3299. Without a pause, even a debug guest makes dozens of attempts. */
 TEST(fault_storm_retries_back_off, DEBUG_KERNEL | ANY_FABRIC)
 {
