@@ -61,14 +61,15 @@ KBUILD_EXTRA_SYMBOLS += $(OFED_DIR)/Module.symvers
 endif
 
 # Distributions backport freely, so ask the compiler and not the version number.
-probes := ACCEPT_ARG IPV6_PINFO_OFFSET SPLICE_EOF SYSCTL_CONST SYSCTL_SIZE
+probes := $(shell sed -n 's/^.ifdef PROBE_//p' $(src)/src/compat/probe.c)
+probe_cc = $(CC) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) \
+	-include $(srctree)/include/linux/compiler_types.h -DMODULE -DKBUILD_MODNAME='"probe"' \
+	-Wno-error -fsyntax-only $<
 
+# It must compile without any probe, or a broken build would pass for an old kernel.
 quiet_cmd_probe = PROBE   $@
-      cmd_probe = for probe in $(probes); do \
-		if $(CC) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) \
-			-include $(srctree)/include/linux/compiler_types.h \
-			-DMODULE -DKBUILD_MODNAME='"probe"' -DPROBE_$$probe \
-			-Wno-error -fsyntax-only $< 2> /dev/null; \
+      cmd_probe = $(probe_cc); for probe in $(probes); do \
+		if $(probe_cc) -DPROBE_$$probe 2> /dev/null; \
 		then echo "\#define SLUICE_HAVE_$$probe"; fi; \
 	done > $@
 

@@ -54,14 +54,14 @@ stage-tools:
 
 # The manual's links follow the examples and headers. Those to other sources become plain text.
 stage-manual:
-	install -D -m 644 -t $(manual) README.md COPYING
+	install -D -m 644 -t $(manual) README.md CHANGELOG.md COPYING
 	install -D -m 644 -t $(manual)/LICENSES LICENSES/*
 	install -D -m 644 -t $(manual)/Documentation Documentation/*
 	install -D -m 644 -t $(manual)/examples tools/examples/*.c tools/examples/*.py
 	sed -i -E -e 's,(\]\((\.\./)?)tools/examples,\1examples,g' \
 		-e 's,\]\(\.\./(include/uapi|tools/lib)/([a-z_/]+\.h),](../../../../include/\2,g' \
 		-e 's,\[([^]]*)\]\(\.\./tools/[^)]*\),\1,g' \
-		$(manual)/README.md $(manual)/Documentation/*.md
+		$(manual)/*.md $(manual)/Documentation/*.md
 
 install: check-prefix all
 	@umask 022 && stage=$$(mktemp -d) && trap 'rm -rf $$stage' EXIT && \
@@ -75,8 +75,8 @@ deb:
 	@tools/vm/packages deb
 	rm -rf build/deb
 	mkdir -p $(deb_source)
-	cp -R COPYING Documentation Kbuild LICENSES Makefile README.md include packaging src tests \
-		tools $(deb_source)
+	cp -R CHANGELOG.md COPYING Documentation Kbuild LICENSES Makefile README.md include \
+		packaging src tests tools $(deb_source)
 	cp -R packaging/debian $(deb_source)
 	$(call fill_in) packaging/debian/changelog.in | sed "s/@DATE@/$$(date -R \
 		-d @$${SOURCE_DATE_EPOCH:-$$(date +%s)})/" > $(deb_source)/debian/changelog

@@ -291,6 +291,7 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 		return ERR_PTR(-ENOMEM);
 	}
 	ch->link = link;
+	ch->link_breaks = READ_ONCE(link->breaks);
 	ch->ends = *ends;
 	ch->state = SLUICE_CHANNEL_OPENING;
 	sluice_channel_configure(ch, config);

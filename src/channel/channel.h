@@ -75,6 +75,7 @@ struct sluice_messages;
  * @rcu: the link and the timer reach a channel without a reference
  * @link: constant, and referenced
  * @member: the link's
+ * @link_breaks: how often the link had broken when connect joined it; constant
  * @ends: constant
  * @msgs: constant; NULL for a stream
  * @payer: its listener's and then its socket's; changes under @lock
@@ -121,6 +122,7 @@ struct sluice_channel {
 	struct rcu_head rcu;
 	struct sluice_link *link;
 	struct sluice_member member;
+	u32 link_breaks;
 	struct sluice_endpoints ends;
 	struct sluice_messages *msgs;
 	struct sluice_payer payer;

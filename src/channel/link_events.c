@@ -59,9 +59,18 @@ static bool sluice_channel_cut_or_reopen(struct sluice_channel *ch, long err)
 	return true;
 }
 
+/* A connect that began after the break gets a dial of its own, and not the old one's error. */
+static bool sluice_channel_cut_if_older(struct sluice_channel *ch, long err)
+{
+	if (ch->link_breaks == READ_ONCE(ch->link->breaks))
+		return sluice_channel_cut_or_reopen(ch, err);
+	return sluice_channel_cut(ch, err);
+}
+
 static void sluice_channels_broken(struct sluice_link *link, int err, bool retry)
 {
-	sluice_channels_visit(link, retry ? sluice_channel_cut_or_reopen : sluice_channel_cut, err);
+	sluice_channels_visit(link, retry ? sluice_channel_cut_or_reopen :
+					    sluice_channel_cut_if_older, err);
 }
 
 static bool sluice_channel_endure(struct sluice_channel *ch, long silence)

@@ -30,7 +30,7 @@ struct page *sluice_chunk_locate(const struct sluice_chunk *chunk, u32 *offset, 
 	*offset = offset_in_page(chunk->start);
 	/* Within one folio, so that one reference holds them and they are mapped alike. */
 	while (pages * PAGE_SIZE < *offset + *len &&
-	       first[pages].bv_page == nth_page(first->bv_page, pages) &&
+	       page_to_pfn(first[pages].bv_page) == page_to_pfn(first->bv_page) + pages &&
 	       page_folio(first[pages].bv_page) == page_folio(first->bv_page))
 		pages++;
 	*len = min_t(u32, *len, pages * PAGE_SIZE - *offset);

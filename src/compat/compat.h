@@ -9,6 +9,19 @@
 
 #include "probed.h"
 
+#ifndef SLUICE_HAVE_SOCKADDR_UNSIZED
+#define sockaddr_unsized	sockaddr
+#endif
+
+#ifndef SLUICE_HAVE_SYSTEM_DFL_WQ
+#define system_dfl_wq		system_unbound_wq
+#endif
+
+/* Older kernels make a workqueue per-CPU unless it says otherwise. */
+#ifndef SLUICE_HAVE_WQ_PERCPU
+#define WQ_PERCPU		0
+#endif
+
 /* Defines accept_op(), for struct proto_ops, from accept(sock, newsock, flags, kern). */
 #ifdef SLUICE_HAVE_ACCEPT_ARG
 #define SLUICE_DEFINE_ACCEPT_OP(accept)						\

@@ -10,6 +10,10 @@ static_assert(sizeof(struct proto_accept_arg));
 static_assert(sizeof_field(struct proto, ipv6_pinfo_offset));
 #endif
 
+#ifdef PROBE_SOCKADDR_UNSIZED
+static_assert(__same_type(kernel_bind, int (struct socket *, struct sockaddr_unsized *, int)));
+#endif
+
 #ifdef PROBE_SPLICE_EOF
 static_assert(sizeof_field(const struct proto_ops, splice_eof));
 #endif
@@ -21,4 +25,12 @@ static_assert(__same_type(proc_dostring,
 
 #ifdef PROBE_SYSCTL_SIZE
 static typeof(register_net_sysctl_sz) *probe __maybe_unused;
+#endif
+
+#ifdef PROBE_SYSTEM_DFL_WQ
+static_assert(sizeof(system_dfl_wq));
+#endif
+
+#ifdef PROBE_WQ_PERCPU
+static_assert(WQ_PERCPU);
 #endif

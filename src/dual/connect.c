@@ -36,8 +36,8 @@ int sluice_dual_await(struct socket *sock, long timeout)
 }
 
 /* Returns the errno of a bad address, or else whether it is among the destinations. */
-static int sluice_dual_find_path(struct sluice_dual *dual, const struct sockaddr *addr, int len,
-				 struct sluice_path *path)
+static int sluice_dual_find_path(struct sluice_dual *dual, const struct sockaddr_unsized *addr,
+				 int len, struct sluice_path *path)
 {
 	struct sluice_endpoints ends;
 	bool routed;
@@ -54,7 +54,7 @@ static int sluice_dual_find_path(struct sluice_dual *dual, const struct sockaddr
 }
 
 /* Returns -EINPROGRESS if Sluice is being tried, zero if TCP has been chosen, or an errno. */
-static int sluice_dual_start(struct sluice_dual *dual, struct sockaddr *addr, int len)
+static int sluice_dual_start(struct sluice_dual *dual, struct sockaddr_unsized *addr, int len)
 {
 	int ret = sluice_dual_find_path(dual, addr, len, &dual->path);
 
@@ -72,7 +72,7 @@ static int sluice_dual_start(struct sluice_dual *dual, struct sockaddr *addr, in
 }
 
 /* Returns zero if the state is now final. For the rest, a connect has begun or had before. */
-static int sluice_dual_begin(struct socket *sock, struct sockaddr *addr, int len)
+static int sluice_dual_begin(struct socket *sock, struct sockaddr_unsized *addr, int len)
 {
 	struct sluice_dual *dual = sluice_dual_of(sock);
 
@@ -85,7 +85,7 @@ static int sluice_dual_begin(struct socket *sock, struct sockaddr *addr, int len
 }
 
 /* For a socket that cannot take TCP, or no longer. Sluice's own connect reports a bad address. */
-static bool sluice_dual_forbids(struct socket *sock, const struct sockaddr *addr, int len)
+static bool sluice_dual_forbids(struct socket *sock, const struct sockaddr_unsized *addr, int len)
 {
 	struct sluice_dual *dual = sluice_dual_of(sock);
 	struct sluice_path path;
@@ -98,7 +98,8 @@ static bool sluice_dual_forbids(struct socket *sock, const struct sockaddr *addr
 	return true;
 }
 
-static int sluice_dual_disconnect(struct socket *sock, struct sockaddr *addr, int len, int flags)
+static int sluice_dual_disconnect(struct socket *sock, struct sockaddr_unsized *addr, int len,
+				  int flags)
 {
 	struct sluice_dual *dual = sluice_dual_lock_both(sock);
 	int err;
@@ -119,7 +120,7 @@ void sluice_dual_give_up(struct sluice_dual *dual)
 		sluice_dual_stop_listening(dual);
 }
 
-int sluice_dual_connect(struct socket *sock, struct sockaddr *addr, int len, int flags)
+int sluice_dual_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags)
 {
 	int pending = 0, err;
 	long timeout;

@@ -64,8 +64,8 @@ static int sluice_dual_outcome(struct sluice_dual *dual)
 /* On the locked TCP half. The program learns of any failure as it would of a late one. */
 static void sluice_dual_start_tcp(struct sluice_dual *dual)
 {
-	int err = __inet_stream_connect(dual->sock, (struct sockaddr *)&dual->to, dual->to_len,
-					O_NONBLOCK, 0);
+	int err = __inet_stream_connect(dual->sock, (struct sockaddr_unsized *)&dual->to,
+					dual->to_len, O_NONBLOCK, 0);
 
 	dual->sock->state = SS_CONNECTING;
 	if (err && err != -EINPROGRESS) {
@@ -132,7 +132,7 @@ void sluice_dual_work(struct work_struct *work)
 	if (connected || sluice_dual_state(dual) == SLUICE_DUAL_SLUICE)
 		dual->state_change(dual->own);
 	else if (sluice_dual_state(dual) == SLUICE_DUAL_TRYING)
-		queue_delayed_work(system_unbound_wq, &dual->work, delay);
+		queue_delayed_work(system_dfl_wq, &dual->work, delay);
 }
 
 /*
@@ -147,7 +147,7 @@ static bool sluice_dual_may_wake(struct sluice_dual *dual)
 		return state == SLUICE_DUAL_SLUICE;
 	if (sluice_sk_state(dual->own) != TCP_CLOSE)
 		return true;
-	mod_delayed_work(system_unbound_wq, &dual->work, 0);
+	mod_delayed_work(system_dfl_wq, &dual->work, 0);
 	return false;
 }
 
@@ -173,7 +173,7 @@ void sluice_dual_state_change(struct sock *own)
 }
 
 /* Returns -EINPROGRESS, zero if TCP has been chosen at once, or an errno. */
-int sluice_dual_try(struct sluice_dual *dual, struct sockaddr *addr, int len)
+int sluice_dual_try(struct sluice_dual *dual, struct sockaddr_unsized *addr, int len)
 {
 	int err;
 
@@ -183,7 +183,7 @@ int sluice_dual_try(struct sluice_dual *dual, struct sockaddr *addr, int len)
 	sluice_dual_set_state(dual, SLUICE_DUAL_TRYING);
 	err = sluice_sock_connect(dual->spare, addr, len, O_NONBLOCK);
 	if (err == -EINPROGRESS) {
-		queue_delayed_work(system_unbound_wq, &dual->work,
+		queue_delayed_work(system_dfl_wq, &dual->work,
 				   max(sluice_dual_time_left(dual), 0L));
 	} else if (err == -EADDRNOTAVAIL) {
 		/* By TCP, the server would get a second connection with the same addresses. */

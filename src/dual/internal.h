@@ -113,7 +113,7 @@ int sluice_dual_configure(struct socket *sock, int name, sockptr_t value, unsign
 int sluice_dual_release(struct socket *sock);
 
 /* fallback.c */
-int sluice_dual_try(struct sluice_dual *dual, struct sockaddr *addr, int len);
+int sluice_dual_try(struct sluice_dual *dual, struct sockaddr_unsized *addr, int len);
 void sluice_dual_settle(struct sluice_dual *dual);
 void sluice_dual_work(struct work_struct *work);
 void sluice_dual_error_report(struct sock *own);
@@ -122,10 +122,10 @@ void sluice_dual_state_change(struct sock *own);
 /* connect.c */
 void sluice_dual_give_up(struct sluice_dual *dual);
 int sluice_dual_await(struct socket *sock, long timeout);
-int sluice_dual_connect(struct socket *sock, struct sockaddr *addr, int len, int flags);
+int sluice_dual_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags);
 
 /* listen.c */
-int sluice_dual_bind(struct socket *sock, struct sockaddr *addr, int len);
+int sluice_dual_bind(struct socket *sock, struct sockaddr_unsized *addr, int len);
 int sluice_dual_listen(struct socket *sock, int backlog);
 void sluice_dual_stop_listening(struct sluice_dual *dual);
 void sluice_dual_leave_to_tcp(struct sluice_dual *dual);

@@ -79,7 +79,7 @@ static int sluice_dual_share_port(struct sluice_dual *dual, bool any)
 	return err;
 }
 
-int sluice_dual_bind(struct socket *sock, struct sockaddr *addr, int len)
+int sluice_dual_bind(struct socket *sock, struct sockaddr_unsized *addr, int len)
 {
 	struct sluice_dual *dual = sluice_dual_lock_both(sock);
 	int err = -EINVAL;

@@ -284,7 +284,6 @@ struct sluice_conn *sluice_cm_adopt(struct rdma_cm_id *id)
 	if (!qp)
 		return NULL;
 	qp->conn.kind = &sluice_cm_kind;
-	qp->conn.may_take_trains = id->device && sluice_device_is_rxe(id->device);
 	qp->id = id;
 	INIT_LIST_HEAD(&qp->slow_node);
 	init_completion(&qp->dial_over);

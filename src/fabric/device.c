@@ -13,8 +13,6 @@
 #define SLUICE_CQ_SIZE		8191
 #define SLUICE_SRQ_MIN		4U
 #define SLUICE_SRQ_MAX		4096U
-/* For trains a queue has a quarter of the receives, if that leaves this many. */
-#define SLUICE_SRQ_TRAINS_MIN	32U
 
 static bool use_srq = true;
 module_param(use_srq, bool, 0444);
@@ -47,19 +45,11 @@ static void sluice_lane_srq_event(struct ib_event *event, void *context)
 	/* Nothing to do: on an error the queue pairs that use the SRQ fail too. */
 }
 
-/*
- * rxe pays for each send with an acknowledgment and a wake-up at both ends, so it takes
- * trains. On an adapter they would only make each receive larger to fetch.
- */
 static int sluice_lane_create_srq(struct sluice_lane *lane, u32 size)
 {
-	struct ib_device *ibdev = lane->dev->ibdev;
-	bool trains = sluice_device_is_rxe(ibdev) && ibdev->attrs.max_srq_sge >= SLUICE_MAX_CARS &&
-		      size / 4 >= SLUICE_SRQ_TRAINS_MIN;
-	u32 receives = trains ? size / 4 : size, cars = trains ? SLUICE_MAX_CARS : 1;
 	struct ib_srq_init_attr attr = {
 		.event_handler = sluice_lane_srq_event,
-		.attr = { .max_wr = receives, .max_sge = cars },
+		.attr = { .max_wr = size, .max_sge = 1 },
 		.srq_type = IB_SRQT_BASIC,
 	};
 	struct ib_srq *srq;
@@ -67,7 +57,7 @@ static int sluice_lane_create_srq(struct sluice_lane *lane, u32 size)
 	srq = ib_create_srq(lane->dev->pd, &attr);
 	if (IS_ERR(srq))
 		return PTR_ERR(srq);
-	lane->pool = sluice_pool_create(lane->dev->pd, srq, NULL, receives, cars);
+	lane->pool = sluice_pool_create(lane->dev->pd, srq, NULL, size);
 	if (!lane->pool) {
 		ib_destroy_srq(srq);
 		return -ENOMEM;
@@ -99,7 +89,7 @@ static struct sluice_lane *sluice_lane_create(struct sluice_device *dev, u32 vec
 		return ERR_PTR(-ENOMEM);
 	lane->dev = dev;
 	lane->vector = vector;
-	lane->cq = ib_alloc_cq(dev->ibdev, lane, cq_size, vector, IB_POLL_SOFTIRQ);
+	lane->cq = ib_alloc_cq(dev->ibdev, NULL, cq_size, vector, IB_POLL_SOFTIRQ);
 	if (IS_ERR(lane->cq)) {
 		err = PTR_ERR(lane->cq);
 		kfree(lane);
@@ -124,12 +114,8 @@ static struct sluice_lane *sluice_lane_create(struct sluice_device *dev, u32 vec
 
 static bool sluice_lane_has_room(const struct sluice_lane *lane)
 {
-	const struct sluice_pool *pool = lane->pool;
-
-	if (lane->users >= lane->max_users)
-		return false;
-	/* One for trains has few receives and costs more to replace, so it is worn further. */
-	return !pool || lane->casualties < pool->size / 4 * (pool->cars > 1 ? 3 : 1);
+	return lane->users < lane->max_users &&
+	       (!lane->pool || lane->casualties < lane->pool->size / 4);
 }
 
 static struct sluice_lane *sluice_lane_find(struct ib_device *ibdev, u32 spread)
@@ -150,6 +136,14 @@ static struct sluice_lane *sluice_lane_find(struct ib_device *ibdev, u32 spread)
 	return ERR_PTR(-ENODEV);
 }
 
+/* Each user may be cut off while it fills a buffer, and each casualty may have lost one. */
+static void sluice_lane_set_batch(struct sluice_lane *lane)
+{
+	lockdep_assert_held(&sluice_devices_lock);
+	if (lane->pool)
+		sluice_pool_set_batch(lane->pool, lane->users + lane->casualties);
+}
+
 /* Until it leaves again, @qp keeps its device from being removed. */
 int sluice_lane_join(struct sluice_qp *qp)
 {
@@ -159,10 +153,10 @@ int sluice_lane_join(struct sluice_qp *qp)
 	lane = sluice_lane_find(qp->id->device, qp->spread);
 	if (!IS_ERR(lane)) {
 		lane->users++;
+		sluice_lane_set_batch(lane);
 		list_add(&qp->node, &lane->dev->qps);
 		qp->lane = lane;
 		qp->conn.poller = lane->poller;
-		qp->conn.trailers = lane->pool ? lane->pool->cars - 1 : 0;
 	}
 	mutex_unlock(&sluice_devices_lock);
 	return PTR_ERR_OR_ZERO(lane);
@@ -175,7 +169,9 @@ void sluice_lane_leave(struct sluice_qp *qp)
 	mutex_lock(&sluice_devices_lock);
 	/* rxe drops the buffer that a queue pair was filling when it died. */
 	lane->casualties += qp->live && ib_uses_virt_dma(lane->dev->ibdev);
-	if (!--lane->users)
+	if (--lane->users)
+		sluice_lane_set_batch(lane);
+	else
 		sluice_lane_destroy(lane);
 	list_del(&qp->node);
 	mutex_unlock(&sluice_devices_lock);

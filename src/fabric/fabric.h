@@ -25,7 +25,6 @@
 
 /**
  * struct sluice_packet - what fills one receive buffer; it must not change until it has completed
- * @next: follows it in the same send, which is then a train; only while that is posted
  * @head: its first bytes, in kmalloc() memory
  * @head_len: how many
  * @len: the size of head and fragments together
@@ -33,7 +32,6 @@
  * @frags: the rest, each physically contiguous
  */
 struct sluice_packet {
-	const struct sluice_packet *next;
 	void *head;
 	u32 head_len;
 	u32 len;
@@ -148,9 +146,6 @@ struct sluice_conn_kind {
  * @owner: from struct sluice_conn_params
  * @error: why it failed; set once
  * @max_frags: fragments that a packet may have; known once connected or accepted
- * @max_pieces: heads and fragments that a train may have, likewise; zero for no trains
- * @trailers: packets that may follow the first in one send to this end, likewise
- * @may_take_trains: it may get some; known of a request too, before that is accepted
  * @key_pages: pages that one key may have, likewise
  * @poller: for sluice_fabric_poll(), likewise; zero if there is nothing to poll
  * @device: the RDMA device's name, likewise
@@ -161,9 +156,6 @@ struct sluice_conn {
 	void *owner;
 	int error;
 	u32 max_frags;
-	u32 max_pieces;
-	u32 trailers;
-	bool may_take_trains;
 	u32 key_pages;
 	u32 poller;
 	char device[SLUICE_NAME_SIZE];
@@ -199,7 +191,6 @@ int sluice_fabric_init(const struct sluice_fabric_ops *ops);
 void sluice_fabric_exit(void);
 u16 sluice_fabric_port(void);
 bool sluice_fabric_poll(u32 poller);
-long sluice_fabric_wait(u32 poller, struct wait_queue_entry *wait, long timeout);
 
 struct sluice_conn *sluice_conn_create(struct net *net, const struct sluice_path *path);
 int sluice_conn_dial(struct sluice_conn *conn, const struct sluice_path *path,
@@ -210,8 +201,7 @@ void sluice_conn_close(struct sluice_conn *conn);
 
 /*
  * One caller at a time, with bottom halves off. Without @signal the send's
- * completion may be reported only with that of a later one. A train counts as one
- * send. All its packets but the last fill a buffer of the peer.
+ * completion may be reported only with that of a later one.
  */
 static inline int sluice_conn_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 				   bool signal)

@@ -3,7 +3,6 @@
 #ifndef SLUICE_FABRIC_INTERNAL_H
 #define SLUICE_FABRIC_INTERNAL_H
 
-#include <linux/irq_work.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
@@ -31,31 +30,20 @@ void sluice_loop_exit(void);
 struct sluice_pool;
 struct sluice_qp;
 
-/* Most buffers in one receive. */
-#define SLUICE_MAX_CARS	8
-
-struct sluice_pool_buffer {
-	struct sluice_buffer buf;
-	struct sluice_receive *receive;
-	struct ib_sge *sge;
-};
-
 /**
- * struct sluice_receive - one work request, with a buffer for each packet of a train
+ * struct sluice_receive - a receive buffer and its work request
+ * @buf: what the link layer borrows
  * @pool: where it belongs
  * @cqe: its completion
- * @wr: is posted again when the last of its buffers is back
- * @lent: those that are not; under the pool's lock, once they have been handed out
- * @sges: their mappings
- * @buffers: as many as @wr has entries
+ * @wr: posts it
+ * @sge: the mapping of its page
  */
 struct sluice_receive {
+	struct sluice_buffer buf;
 	struct sluice_pool *pool;
 	struct ib_cqe cqe;
 	struct ib_recv_wr wr;
-	u32 lent;
-	struct ib_sge sges[SLUICE_MAX_CARS];
-	struct sluice_pool_buffer buffers[SLUICE_MAX_CARS];
+	struct ib_sge sge;
 };
 
 /**
@@ -63,12 +51,11 @@ struct sluice_receive {
  * @ibdev: what they are mapped for
  * @srq: where they are posted, or NULL
  * @qp: where they are posted if there is no @srq
- * @lock: covers @idle, @nr_idle and @spares
+ * @lock: covers @idle, @nr_idle, @batch and @spares
  * @idle: a chain of receives that wait to be posted
  * @nr_idle: its length
  * @batch: the length at which it is posted
  * @size: the number of @receives
- * @cars: the buffers in each
  * @spares: pages that were handed over to readers
  * @receives: all of them, wherever they are: a device may never return some
  */
@@ -81,18 +68,18 @@ struct sluice_pool {
 	u32 nr_idle;
 	u32 batch;
 	u32 size;
-	u32 cars;
 	struct sluice_spares spares;
 	struct sluice_receive receives[];
 };
 
 struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, struct sluice_qp *qp,
-				       u32 size, u32 cars);
+				       u32 size);
 void sluice_pool_destroy(struct sluice_pool *pool);
 int sluice_pool_post(struct sluice_pool *pool);
-u32 sluice_pool_lend(struct sluice_receive *receive, u32 len);
-int sluice_pool_recycle(struct sluice_pool_buffer *pbuf);
-struct page *sluice_pool_take_page(struct sluice_pool_buffer *pbuf);
+void sluice_pool_set_batch(struct sluice_pool *pool, u32 held);
+void sluice_pool_lend(struct sluice_receive *receive, u32 len);
+int sluice_pool_recycle(struct sluice_receive *receive);
+struct page *sluice_pool_take_page(struct sluice_receive *receive);
 
 /* device.c */
 
@@ -113,9 +100,6 @@ struct sluice_device {
  * @cq: for sends and receives alike
  * @pool: the SRQ and its buffers, or NULL
  * @poller: its number, or zero until it has one
- * @sleeper: a task that will poll if it is woken, or NULL
- * @handed_over: one has been woken, and nobody has polled since
- * @tick: polls then
  * @vector: the completion vector
  * @users: queue pairs on it
  * @max_users: how many the completion queue has room for
@@ -127,9 +111,6 @@ struct sluice_lane {
 	struct ib_cq *cq;
 	struct sluice_pool *pool;
 	u32 poller;
-	struct task_struct *sleeper;
-	bool handed_over;
-	struct irq_work tick;
 	u32 vector;
 	u32 users;
 	u32 max_users;
@@ -166,7 +147,6 @@ struct sluice_send_slot;
  * @qp: the queue pair
  * @pool: its own receive buffers, where the lane has none
  * @slots: its uncompleted sends
- * @sges: their mappings, with the connection's max_pieces for each
  * @mover: what it has instead if it is @one_sided
  * @mover_next: the slot there for the next move; the poster's
  * @mover_oldest: and that of the first uncompleted one; as @completed
@@ -203,7 +183,6 @@ struct sluice_qp {
 	struct ib_qp *qp;
 	struct sluice_pool *pool;
 	struct sluice_send_slot *slots;
-	struct ib_sge *sges;
 	struct sluice_mover *mover;
 	u32 mover_next;
 	u32 mover_oldest;

@@ -6,6 +6,7 @@
  * buffer and delivers it, so a sender never recurses into a receiver. A move
  * is copied at once, and only its completion is left to the work item.
  */
+#include "compat/compat.h"
 #include "internal.h"
 
 #define SLUICE_LOOP_SLOTS	64
@@ -303,7 +304,7 @@ struct sluice_conn *sluice_loop_create(struct net *net)
 
 int sluice_loop_init(void)
 {
-	sluice_loop_wq = alloc_workqueue("sluice_loop", WQ_CPU_INTENSIVE, 0);
+	sluice_loop_wq = alloc_workqueue("sluice_loop", WQ_PERCPU | WQ_CPU_INTENSIVE, 0);
 	return sluice_loop_wq ? 0 : -ENOMEM;
 }
 

@@ -19,11 +19,11 @@ static int sluice_pool_map(struct sluice_pool *pool, bool may_sleep, struct page
 	return 0;
 }
 
-static struct page *sluice_pool_unmap(struct sluice_pool_buffer *pbuf)
+static struct page *sluice_pool_unmap(struct sluice_receive *receive)
 {
-	ib_dma_unmap_page(pbuf->receive->pool->ibdev, pbuf->sge->addr, SLUICE_BUFFER_SIZE,
+	ib_dma_unmap_page(receive->pool->ibdev, receive->sge.addr, SLUICE_BUFFER_SIZE,
 			  DMA_FROM_DEVICE);
-	return pbuf->buf.page;
+	return receive->buf.page;
 }
 
 static void sluice_pool_park(struct sluice_pool *pool, struct ib_recv_wr *wr)
@@ -36,29 +36,22 @@ static void sluice_pool_park(struct sluice_pool *pool, struct ib_recv_wr *wr)
 static int sluice_receive_init(struct sluice_receive *receive, struct sluice_pool *pool,
 			       struct ib_pd *pd)
 {
-	struct ib_recv_wr *wr = &receive->wr;
-
+	if (sluice_pool_map(pool, true, &receive->buf.page, &receive->sge.addr))
+		return -ENOMEM;
 	receive->pool = pool;
 	receive->cqe.done = sluice_qp_received;
-	wr->wr_cqe = &receive->cqe;
-	wr->sg_list = receive->sges;
-	for (; wr->num_sge < pool->cars; wr->num_sge++) {
-		struct sluice_pool_buffer *pbuf = &receive->buffers[wr->num_sge];
-
-		pbuf->receive = receive;
-		pbuf->sge = &receive->sges[wr->num_sge];
-		pbuf->sge->length = SLUICE_BUFFER_SIZE;
-		pbuf->sge->lkey = pd->local_dma_lkey;
-		if (sluice_pool_map(pool, true, &pbuf->buf.page, &pbuf->sge->addr))
-			return -ENOMEM;
-	}
-	sluice_pool_park(pool, wr);
+	receive->sge.length = SLUICE_BUFFER_SIZE;
+	receive->sge.lkey = pd->local_dma_lkey;
+	receive->wr.wr_cqe = &receive->cqe;
+	receive->wr.sg_list = &receive->sge;
+	receive->wr.num_sge = 1;
+	sluice_pool_park(pool, &receive->wr);
 	return 0;
 }
 
-/* Makes @size receives of @cars buffers for @srq or else @qp. They wait for sluice_pool_post(). */
+/* Makes @size receives for @srq or else @qp. They wait for sluice_pool_post(). */
 struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, struct sluice_qp *qp,
-				       u32 size, u32 cars)
+				       u32 size)
 {
 	struct sluice_pool *pool;
 
@@ -70,16 +63,11 @@ struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, str
 	pool->srq = srq;
 	pool->qp = qp;
 	spin_lock_init(&pool->lock);
-	/*
-	 * On a plain queue a credit promises a posted buffer, so none may wait. One for trains
-	 * may lose so many of its few receives that a batch would never fill.
-	 */
-	pool->batch = srq && cars == 1 ? clamp(size / 4, 1U, SLUICE_POOL_BATCH) : 1;
-	pool->size = size;
-	pool->cars = cars;
+	/* On a plain queue a credit promises a posted buffer, so none may wait. */
+	pool->batch = 1;
 
-	for (u32 i = 0; i < size; i++) {
-		if (sluice_receive_init(&pool->receives[i], pool, pd)) {
+	for (; pool->size < size; pool->size++) {
+		if (sluice_receive_init(&pool->receives[pool->size], pool, pd)) {
 			sluice_pool_destroy(pool);
 			return NULL;
 		}
@@ -90,12 +78,8 @@ struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, str
 /* The queue that the buffers were posted to is gone. */
 void sluice_pool_destroy(struct sluice_pool *pool)
 {
-	struct sluice_receive *receive;
-
-	for (receive = pool->receives; receive < pool->receives + pool->size; receive++) {
-		while (receive->wr.num_sge)
-			put_page(sluice_pool_unmap(&receive->buffers[--receive->wr.num_sge]));
-	}
+	for (u32 i = 0; i < pool->size; i++)
+		put_page(sluice_pool_unmap(&pool->receives[i]));
 	sluice_spares_drop(&pool->spares);
 	kvfree(pool);
 }
@@ -128,35 +112,39 @@ int sluice_pool_post(struct sluice_pool *pool)
 	return err;
 }
 
-/* Hands the buffers with the first @len bytes to the CPU. Returns how many, at least one. */
-u32 sluice_pool_lend(struct sluice_receive *receive, u32 len)
+/*
+ * Sizes an SRQ's batch, given that @held of its buffers may never complete. A batch
+ * that needed any of those would never fill, and the queue would stay empty.
+ */
+void sluice_pool_set_batch(struct sluice_pool *pool, u32 held)
 {
-	struct sluice_pool_buffer *pbuf = receive->buffers;
+	spin_lock_bh(&pool->lock);
+	pool->batch = clamp((pool->size - min(held, pool->size)) / 4, 1U, SLUICE_POOL_BATCH);
+	if (pool->nr_idle >= pool->batch)
+		sluice_pool_post_locked(pool);
+	spin_unlock_bh(&pool->lock);
+}
 
-	for (; len; len -= pbuf++->buf.len) {
-		pbuf->buf.len = min_t(u32, len, SLUICE_BUFFER_SIZE);
-		ib_dma_sync_single_for_cpu(receive->pool->ibdev, pbuf->sge->addr, pbuf->buf.len,
-					   DMA_FROM_DEVICE);
-	}
-	receive->lent = pbuf - receive->buffers ?: 1;
-	return receive->lent;
+/* Hands the buffer's first @len bytes to the CPU. */
+void sluice_pool_lend(struct sluice_receive *receive, u32 len)
+{
+	receive->buf.len = len;
+	ib_dma_sync_single_for_cpu(receive->pool->ibdev, receive->sge.addr, len, DMA_FROM_DEVICE);
 }
 
 /* With bottom halves off. */
-int sluice_pool_recycle(struct sluice_pool_buffer *pbuf)
+int sluice_pool_recycle(struct sluice_receive *receive)
 {
-	struct sluice_receive *receive = pbuf->receive;
 	struct sluice_pool *pool = receive->pool;
 	int err = 0;
 
-	if (pbuf->buf.len)
-		ib_dma_sync_single_for_device(pool->ibdev, pbuf->sge->addr, pbuf->buf.len,
+	if (receive->buf.len)
+		ib_dma_sync_single_for_device(pool->ibdev, receive->sge.addr, receive->buf.len,
 					      DMA_FROM_DEVICE);
-	pbuf->buf.len = 0;
+	receive->buf.len = 0;
 
 	spin_lock(&pool->lock);
-	if (!--receive->lent)
-		sluice_pool_park(pool, &receive->wr);
+	sluice_pool_park(pool, &receive->wr);
 	if (pool->nr_idle >= pool->batch)
 		err = sluice_pool_post_locked(pool);
 	spin_unlock(&pool->lock);
@@ -164,22 +152,22 @@ int sluice_pool_recycle(struct sluice_pool_buffer *pbuf)
 }
 
 /* With bottom halves off. */
-struct page *sluice_pool_take_page(struct sluice_pool_buffer *pbuf)
+struct page *sluice_pool_take_page(struct sluice_receive *receive)
 {
-	struct sluice_pool *pool = pbuf->receive->pool;
+	struct sluice_pool *pool = receive->pool;
 	struct page *spare, *page;
 	u64 dma;
 
 	spin_lock(&pool->lock);
 	spare = sluice_spares_take(&pool->spares);
-	sluice_spares_add(&pool->spares, pbuf->buf.page);
+	sluice_spares_add(&pool->spares, receive->buf.page);
 	spin_unlock(&pool->lock);
 
 	if (sluice_pool_map(pool, false, &spare, &dma))
 		return NULL;
-	page = sluice_pool_unmap(pbuf);
-	pbuf->buf.page = spare;
-	pbuf->buf.len = 0;
-	pbuf->sge->addr = dma;
+	page = sluice_pool_unmap(receive);
+	receive->buf.page = spare;
+	receive->buf.len = 0;
+	receive->sge.addr = dma;
 	return page;
 }

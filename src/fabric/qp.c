@@ -15,22 +15,20 @@
 #include "internal.h"
 
 #define SLUICE_SEND_SLOTS	64
-/* An adapter gets no more than a packet needs, to keep its send queue small. */
-#define SLUICE_TRAIN_PIECES	32
 /* Some software devices never report the last WQE, and a broken one flushes nothing. */
 #define SLUICE_LAST_WQE_WAIT	HZ
 #define SLUICE_DRAIN_WAIT	(10 * HZ)
 #define SLUICE_SEAL_SHIFT	20
 
 static_assert(SLUICE_SEND_SLOTS >= SLUICE_CONN_DEPTH);
-static_assert(SLUICE_MAX_CARS * SLUICE_BUFFER_SIZE < 1 << SLUICE_SEAL_SHIFT);
+static_assert(SLUICE_BUFFER_SIZE < 1 << SLUICE_SEAL_SHIFT);
 
 struct sluice_send_slot {
 	struct ib_cqe cqe;
 	struct sluice_qp *qp;
 	u32 number;
 	u32 nr_mapped;
-	struct ib_sge *sge;
+	struct ib_sge sge[1 + SLUICE_PACKET_FRAGS];
 };
 
 static void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc)
@@ -76,15 +74,13 @@ static int sluice_qp_map(struct sluice_qp *qp, struct sluice_send_slot *slot,
 {
 	struct ib_device *ibdev = qp->qp->device;
 	const struct bio_vec *frag;
-	int err = 0;
+	int err;
 
-	for (; packet && !err; packet = packet->next) {
-		err = sluice_qp_map_piece(ibdev, slot, virt_to_page(packet->head),
-					  offset_in_page(packet->head), packet->head_len);
-		for (frag = packet->frags; frag < packet->frags + packet->nr_frags && !err; frag++)
-			err = sluice_qp_map_piece(ibdev, slot, frag->bv_page, frag->bv_offset,
-						  frag->bv_len);
-	}
+	err = sluice_qp_map_piece(ibdev, slot, virt_to_page(packet->head),
+				  offset_in_page(packet->head), packet->head_len);
+	for (frag = packet->frags; frag < packet->frags + packet->nr_frags && !err; frag++)
+		err = sluice_qp_map_piece(ibdev, slot, frag->bv_page, frag->bv_offset,
+					  frag->bv_len);
 	return err;
 }
 
@@ -133,15 +129,6 @@ static __be32 sluice_qp_seal(u32 number, u32 len)
 	return cpu_to_be32(number << SLUICE_SEAL_SHIFT | len);
 }
 
-static u32 sluice_train_len(const struct sluice_packet *packet)
-{
-	u32 len = 0;
-
-	for (; packet; packet = packet->next)
-		len += packet->len;
-	return len;
-}
-
 static bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc)
 {
 	if (wc->opcode != IB_WC_RECV)
@@ -174,7 +161,7 @@ int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 	slot->number = qp->posted;
 	if (qp->seals) {
 		wr.opcode = IB_WR_SEND_WITH_IMM;
-		wr.ex.imm_data = sluice_qp_seal(qp->posted, sluice_train_len(packet));
+		wr.ex.imm_data = sluice_qp_seal(qp->posted, packet->len);
 	}
 	if (!packet->nr_frags && packet->head_len <= qp->max_inline) {
 		/* The driver copies an inline send, so it takes a CPU address. */
@@ -218,7 +205,7 @@ void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc)
 	struct sluice_receive *receive = container_of(wc->wr_cqe, struct sluice_receive, cqe);
 	struct sluice_qp *qp = receive->pool->qp ?: wc->qp->qp_context;
 	const struct sluice_conn_ops *ops;
-	u32 i, count = 0;
+	bool lent = false;
 
 	trace_sluice_completion(&qp->conn, true, wc->status, wc->status ? 0 : wc->byte_len);
 	rcu_read_lock();
@@ -231,31 +218,29 @@ void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc)
 		/* A write with immediate data takes a buffer and leaves it unwritten. */
 		sluice_conn_blame_peer(&qp->conn, -EBADMSG);
 	} else if (likely(ops)) {
-		count = sluice_pool_lend(receive, wc->byte_len);
-		for (i = 0; i < count; i++)
-			ops->received(&qp->conn, &receive->buffers[i].buf);
+		sluice_pool_lend(receive, wc->byte_len);
+		lent = true;
+		ops->received(&qp->conn, &receive->buf);
 	}
 	rcu_read_unlock();
 
 	/* A plain queue is finished by now, and would only flush the buffer again. */
-	if (!count && receive->pool->srq) {
-		sluice_pool_lend(receive, 0);
-		sluice_pool_recycle(receive->buffers);
-	}
+	if (!lent && receive->pool->srq)
+		sluice_pool_recycle(receive);
 }
 
 struct page *sluice_qp_take_page(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
-	return sluice_pool_take_page(container_of(buf, struct sluice_pool_buffer, buf));
+	return sluice_pool_take_page(container_of(buf, struct sluice_receive, buf));
 }
 
 int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
-	struct sluice_pool_buffer *pbuf = container_of(buf, struct sluice_pool_buffer, buf);
-	int err = sluice_pool_recycle(pbuf);
+	struct sluice_receive *receive = container_of(buf, struct sluice_receive, buf);
+	int err = sluice_pool_recycle(receive);
 
 	/* An SRQ tries again with its next buffer, and senders retry meanwhile. */
-	return pbuf->receive->pool->srq ? 0 : err;
+	return receive->pool->srq ? 0 : err;
 }
 
 /* May run in a hard interrupt. A queue pair with nothing posted has no other way to fail. */
@@ -292,7 +277,7 @@ static int sluice_qp_create(struct sluice_qp *qp)
 		.cap = {
 			.max_send_wr = SLUICE_QUEUE_DEPTH,
 			.max_recv_wr = lane->pool ? 0 : SLUICE_QUEUE_DEPTH,
-			.max_send_sge = qp->conn.max_pieces,
+			.max_send_sge = 1 + qp->conn.max_frags,
 			.max_recv_sge = lane->pool ? 0 : 1,
 		},
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
@@ -321,15 +306,10 @@ static int sluice_qp_create(struct sluice_qp *qp)
 int sluice_qp_setup(struct sluice_qp *qp)
 {
 	struct ib_device *ibdev = qp->id->device;
-	bool rxe = sluice_device_is_rxe(ibdev);
-	int pieces = rxe ? SLUICE_TRAIN_PIECES : 1 + SLUICE_PACKET_FRAGS;
 	int i, err;
 
-	pieces = min(pieces, ibdev->attrs.max_send_sge);
-	qp->seals = rxe;
-	qp->conn.may_take_trains = rxe;
-	qp->conn.max_pieces = pieces;
-	qp->conn.max_frags = min(pieces - 1, SLUICE_PACKET_FRAGS);
+	qp->seals = sluice_device_is_rxe(ibdev);
+	qp->conn.max_frags = min(ibdev->attrs.max_send_sge - 1, SLUICE_PACKET_FRAGS);
 	strscpy(qp->conn.device, dev_name(&ibdev->dev), sizeof(qp->conn.device));
 	qp->drain_cqe.done = sluice_qp_drained;
 	init_completion(&qp->last_wqe);
@@ -340,17 +320,16 @@ int sluice_qp_setup(struct sluice_qp *qp)
 
 	qp->slots = kcalloc_node(SLUICE_SEND_SLOTS, sizeof(*qp->slots), GFP_KERNEL,
 				 ibdev_to_node(ibdev));
-	qp->sges = kcalloc_node(SLUICE_SEND_SLOTS * pieces, sizeof(*qp->sges), GFP_KERNEL,
-				ibdev_to_node(ibdev));
-	if (!qp->slots || !qp->sges)
+	if (!qp->slots)
 		return -ENOMEM;
 	for (i = 0; i < SLUICE_SEND_SLOTS; i++) {
-		qp->slots[i].cqe.done = sluice_qp_sent;
-		qp->slots[i].qp = qp;
-		qp->slots[i].sge = qp->sges + i * pieces;
+		struct sluice_send_slot *slot = &qp->slots[i];
+
+		slot->cqe.done = sluice_qp_sent;
+		slot->qp = qp;
+		for (int j = 0; j < ARRAY_SIZE(slot->sge); j++)
+			slot->sge[j].lkey = qp->qp->pd->local_dma_lkey;
 	}
-	for (i = 0; i < SLUICE_SEND_SLOTS * pieces; i++)
-		qp->sges[i].lkey = qp->qp->pd->local_dma_lkey;
 	return 0;
 }
 
@@ -360,7 +339,7 @@ int sluice_qp_start(struct sluice_qp *qp)
 	qp->live = true;
 	if (qp->lane->pool || qp->no_data)
 		return 0;
-	qp->pool = sluice_pool_create(qp->qp->pd, NULL, qp, SLUICE_CONN_DEPTH, 1);
+	qp->pool = sluice_pool_create(qp->qp->pd, NULL, qp, SLUICE_CONN_DEPTH);
 	return qp->pool ? sluice_pool_post(qp->pool) : -ENOMEM;
 }
 
@@ -455,7 +434,6 @@ void sluice_qp_teardown(struct sluice_qp *qp)
 		sluice_pool_destroy(qp->pool);
 	sluice_mover_destroy(qp);
 	kfree(qp->slots);
-	kfree(qp->sges);
 	if (qp->lane)
 		sluice_lane_leave(qp);
 }

@@ -22,7 +22,6 @@ void sluice_flow_start(struct sluice_flow *flow, u32 first_seq, u32 peer_first_s
 		.expected = peer_first_seq,
 		.done = peer_first_seq,
 		.told = peer_first_seq,
-		.credits = SLUICE_CREDITS,
 	};
 }
 
@@ -38,8 +37,6 @@ void sluice_flow_suspend(struct sluice_flow *flow)
 	flow->bare_seen = 0;
 	flow->bare_told = 0;
 	flow->unsure_bare = 0;
-	flow->credits = SLUICE_CREDITS;
-	flow->trailers = 0;
 	flow->answer = false;
 	flow->ask = false;
 }
@@ -67,7 +64,7 @@ enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct slui
 	if (le32_to_cpu(header->seq) != flow->expected)
 		return SLUICE_FAULT_SEQUENCE;
 	if (bare ? (u16)(flow->bare_seen - flow->bare_told) >= SLUICE_BARE_RESERVE :
-		   flow->expected - flow->told >= flow->credits)
+		   flow->expected - flow->told >= SLUICE_CREDITS)
 		return SLUICE_FAULT_CREDIT;
 	if (ack - flow->acked > flow->next - flow->acked ||
 	    (u16)(returned - flow->bare_returned) > (u16)(flow->bare_sent - flow->bare_returned) ||
@@ -77,7 +74,6 @@ enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct slui
 	WRITE_ONCE(flow->acked, ack);
 	flow->limit = limit;
 	flow->bare_returned = returned;
-	flow->trailers = header->trailers;
 	if (sluice_before(flow->unsure_top, ack) || (s16)(returned - flow->unsure_bare) > 0)
 		flow->unsure = false;
 	if (bare) {
@@ -89,14 +85,15 @@ enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct slui
 	return SLUICE_OK;
 }
 
-/* Fills in the header of a packet that is about to be sent, but for its trailers. */
+/* Fills in the header of a packet that is about to be sent. */
 void sluice_flow_stamp(struct sluice_flow *flow, struct sluice_header *header, bool bare)
 {
 	header->seq = cpu_to_le32(flow->next);
 	header->ack = cpu_to_le32(flow->done);
-	header->limit = cpu_to_le32(flow->done + flow->credits);
+	header->limit = cpu_to_le32(flow->done + SLUICE_CREDITS);
 	header->bare_seen = cpu_to_le16(flow->bare_seen);
 	header->flags = flow->ask ? SLUICE_HEADER_ANSWER : 0;
+	header->reserved = 0;
 
 	if (bare)
 		flow->bare_sent++;

@@ -4,10 +4,10 @@
 
 #include "wire.h"
 
-/* Numbered packets that we let a peer have in flight. */
+/* Numbered packets that we let a peer have in flight, and the most that we keep of ours. */
 #define SLUICE_CREDITS		32
-/* Between ends that take trains, for which those would be only four sends. */
-#define SLUICE_TRAIN_CREDITS	64
+/* Packets that are worth an acknowledgment of their own. */
+#define SLUICE_ACK_BATCH	(SLUICE_CREDITS * 3 / 8)
 
 /**
  * struct sluice_flow - the numbers that the headers of a link carry
@@ -22,8 +22,6 @@
  * @bare_returned: those that the peer has seen
  * @bare_seen: the peer's bare packets
  * @bare_told: @bare_seen, as our last header gave it
- * @credits: how far past @done our headers put the limit; never falls on a connection
- * @trailers: packets that may follow the first in a send, by the peer's last header
  * @answer: the peer should get a header soon, whatever is in it
  * @ask: our next header asks for an answer
  * @unsure: the peer has not shown that it has had a header with @done
@@ -42,8 +40,6 @@ struct sluice_flow {
 	u16 bare_returned;
 	u16 bare_seen;
 	u16 bare_told;
-	u8 credits;
-	u8 trailers;
 	bool answer;
 	bool ask;
 	bool unsure;
@@ -71,20 +67,6 @@ static inline void sluice_flow_finish(struct sluice_flow *flow, const struct slu
 	flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
 }
 
-/* Whether the peer gives more credits than usual. It may then acknowledge less often too. */
-static inline bool sluice_flow_is_deep(const struct sluice_flow *flow)
-{
-	return flow->limit - flow->acked > SLUICE_CREDITS;
-}
-
-/* Packets that are worth an acknowledgment. A peer that takes trains pays dearly for each. */
-static inline u32 sluice_flow_ack_batch(const struct sluice_flow *flow)
-{
-	if (!flow->trailers)
-		return SLUICE_CREDITS * 3 / 8;
-	return (sluice_flow_is_deep(flow) ? flow->credits : SLUICE_CREDITS) * 3 / 4;
-}
-
 /* Whether a bare packet is both needed and allowed. */
 static inline bool sluice_flow_wants_bare(const struct sluice_flow *flow)
 {
@@ -93,7 +75,7 @@ static inline bool sluice_flow_wants_bare(const struct sluice_flow *flow)
 	if ((u16)(flow->bare_seen - flow->bare_told) >= SLUICE_BARE_BATCH)
 		return left > 0;
 	return left > 1 && (flow->answer || flow->ask ||
-			    flow->done - flow->told >= sluice_flow_ack_batch(flow));
+			    flow->done - flow->told >= SLUICE_ACK_BATCH);
 }
 
 void sluice_flow_start(struct sluice_flow *flow, u32 first_seq, u32 peer_first_seq, u16 credits);

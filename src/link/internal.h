@@ -155,7 +155,7 @@ void sluice_sender_cut_loans(struct sluice_link *link);
 
 static inline struct sluice_send *sluice_sender_slot(struct sluice_sender *tx, u32 seq)
 {
-	return &tx->ring[seq & (tx->slots - 1)];
+	return &tx->ring[seq % SLUICE_CREDITS];
 }
 
 static inline bool sluice_send_is_complete(const struct sluice_sender *tx,

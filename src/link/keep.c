@@ -7,10 +7,8 @@
  */
 #include "internal.h"
 
-static u32 sluice_sender_size(const struct sluice_sender *tx)
-{
-	return tx->slots + SLUICE_BARE_RESERVE + 1;
-}
+/* The numbered packets, the bare ones, and BYE. */
+#define SLUICE_SENDER_SIZE	(SLUICE_CREDITS + SLUICE_BARE_RESERVE + 1)
 
 static void sluice_send_drop_frags(struct sluice_send *send)
 {
@@ -20,7 +18,7 @@ static void sluice_send_drop_frags(struct sluice_send *send)
 
 static bool sluice_sender_keeps(const struct sluice_sender *tx, u32 mark)
 {
-	return mark - 1 - tx->oldest < SLUICE_TRAIN_CREDITS;
+	return mark - 1 - tx->oldest < SLUICE_CREDITS;
 }
 
 static void sluice_sender_end_loans(struct sluice_sender *tx, int err)
@@ -201,8 +199,8 @@ static void sluice_sender_reset(struct sluice_sender *tx)
 	tx->posted = 0;
 	tx->completed = 0;
 	tx->unsignalled = 0;
-	tx->pace = (struct sluice_pace) { .offset = tx->offset, .cars = SLUICE_PACE_FIRST_CARS };
-	for (i = 0; i < sluice_sender_size(tx); i++)
+	tx->pace = (struct sluice_pace) { .offset = tx->offset };
+	for (i = 0; i < SLUICE_SENDER_SIZE; i++)
 		tx->ring[i].post = -1;
 }
 
@@ -234,18 +232,18 @@ int sluice_sender_start(struct sluice_link *link, u32 max_packet)
 	tx->flying = link->flow.next;
 	tx->precious = link->flow.next;
 	tx->max_packet = max_packet;
-	tx->slots = link->conn->may_take_trains ? SLUICE_TRAIN_CREDITS : SLUICE_CREDITS;
 	tx->shared_until = jiffies;
 
-	tx->ring = kcalloc(sluice_sender_size(tx), sizeof(*tx->ring), GFP_KERNEL);
+	tx->ring = kcalloc(SLUICE_SENDER_SIZE, sizeof(*tx->ring), GFP_KERNEL);
 	if (!tx->ring)
 		return -ENOMEM;
-	tx->bare = tx->ring + tx->slots;
+	tx->bare = tx->ring + SLUICE_CREDITS;
 	sluice_sender_reset(tx);
-	for (i = 0; i < sluice_sender_size(tx); i++) {
+	for (i = 0; i < SLUICE_SENDER_SIZE; i++) {
 		struct sluice_packet *packet = &tx->ring[i].packet;
 
-		packet->head_len = i < tx->slots ? SLUICE_HEAD_SIZE : sizeof(struct sluice_header);
+		packet->head_len = i < SLUICE_CREDITS ? SLUICE_HEAD_SIZE :
+							sizeof(struct sluice_header);
 		packet->len = packet->head_len;
 		packet->head = kmalloc(packet->head_len, GFP_KERNEL);
 		if (!packet->head)
@@ -260,7 +258,7 @@ void sluice_sender_stop(struct sluice_link *link)
 	struct sluice_sender *tx = &link->tx;
 	int i;
 
-	for (i = 0; tx->ring && i < sluice_sender_size(tx); i++) {
+	for (i = 0; tx->ring && i < SLUICE_SENDER_SIZE; i++) {
 		sluice_send_drop_frags(&tx->ring[i]);
 		kfree(tx->ring[i].packet.head);
 	}

@@ -90,6 +90,7 @@ void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, con
 	if (established && link->members)
 		sluice_count(link->host, SLUICE_COUNT_LINKS_FAILED, 1);
 	link->error = err;
+	WRITE_ONCE(link->breaks, link->breaks + 1);
 	/* Not to a peer that has gone, or has ended the link itself. */
 	link->farewell = link->state == SLUICE_LINK_S_UP && err != -ETIMEDOUT &&
 			 err != -ECONNRESET && !sluice_link_is_loopback(link);
@@ -150,7 +151,7 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *pe
 	link->acceptor = peer->kind == SLUICE_HELLO;
 	link->probed_at = 0;
 	link->progress_at = jiffies;
-	link->allowed_at = jiffies;
+	link->forbidden_at = 0;
 	link->scans = READ_ONCE(link->host->scans) - 1;
 	link->rx.offset = sizeof(struct sluice_header);
 	sluice_resume_start(link);
@@ -255,11 +256,13 @@ static void sluice_link_check_prefixes(struct sluice_link *link)
 	bool own = sluice_prefixes_allow(prefixes, &link->key.path.remote);
 
 	if (own && sluice_prefixes_allow(prefixes, &link->via.remote)) {
-		link->allowed_at = jiffies;
+		link->forbidden_at = 0;
 		return;
 	}
+	if (!link->forbidden_at)
+		link->forbidden_at = jiffies ?: -1UL;
 	if (sluice_link_is_established(link) &&
-	    time_before(jiffies, link->allowed_at + SLUICE_PREFIX_GRACE))
+	    time_before(jiffies, link->forbidden_at + SLUICE_PREFIX_GRACE))
 		return;
 
 	spin_lock_bh(&link->lock);

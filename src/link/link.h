@@ -75,7 +75,6 @@ struct sluice_send {
  * @waiting: the sum of their bytes
  * @running: somebody is sending, and owns the packet being built
  * @ring: numbered packets, from @oldest to the flow's top
- * @slots: its size, a power of two
  * @bare: bare packets, and then one for BYE
  * @oldest: the first packet that is still kept
  * @flying: the first that is neither completed nor acknowledged
@@ -98,7 +97,6 @@ struct sluice_sender {
 	unsigned long waiting;
 	bool running;
 	struct sluice_send *ring;
-	u32 slots;
 	struct sluice_send *bare;
 	u32 oldest;
 	u32 flying;
@@ -234,7 +232,7 @@ struct sluice_bridge;
  * @progress_at: when it last took something, or there was nothing to take
  * @silence: how long it had owed an answer at that look; may be read without a lock
  * @ailed_at: when it was last late with one; likewise
- * @allowed_at: when its address was last among the allowed prefixes
+ * @forbidden_at: when it was found outside the allowed prefixes, or zero
  * @scans: the host's, when @ours was last made
  * @resume: see above
  * @lock: covers the rest, with bottom halves off
@@ -245,6 +243,7 @@ struct sluice_bridge;
  * @moved: they are not its own; may be read without the lock
  * @poller: that of @conn when it was last up; likewise
  * @error: why it last broke
+ * @breaks: how often it has; may be read without the lock
  * @farewell: the peer should be told of that
  * @failure: the last failure, even if it was survived
  * @retry: whether channels that are still opening should wait for another dial
@@ -289,7 +288,7 @@ struct sluice_link {
 	unsigned long progress_at;
 	unsigned long silence;
 	unsigned long ailed_at;
-	unsigned long allowed_at;
+	unsigned long forbidden_at;
 	u32 scans;
 	struct sluice_resume resume;
 
@@ -301,6 +300,7 @@ struct sluice_link {
 	bool moved;
 	u32 poller;
 	int error;
+	u32 breaks;
 	bool farewell;
 	struct {
 		int error;
@@ -447,19 +447,18 @@ static inline bool sluice_link_is_ailing(const struct sluice_link *link)
 
 /*
  * Whether the peer has the packet that had this writer's @mark, or never will.
- * Needs no lock: only the last SLUICE_TRAIN_CREDITS packets can be unacknowledged.
+ * Needs no lock: only the last SLUICE_CREDITS packets can be unacknowledged.
  */
 static inline bool sluice_link_is_acked(const struct sluice_link *link, u32 mark)
 {
-	return mark - 1 - READ_ONCE(link->flow.acked) >= SLUICE_TRAIN_CREDITS;
+	return mark - 1 - READ_ONCE(link->flow.acked) >= SLUICE_CREDITS;
 }
 
 /* Whether one more packet will make the link send something anyway. */
 static inline bool sluice_link_ack_is_near(const struct sluice_link *link)
 {
 	/* A wrong answer costs one frame at most. */
-	return data_race(link->flow.done + 1 - link->flow.told >=
-			 sluice_flow_ack_batch(&link->flow));
+	return data_race(link->flow.done + 1 - link->flow.told >= SLUICE_ACK_BATCH);
 }
 
 static inline void sluice_link_get(struct sluice_link *link)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * How much a shared link may have posted, and any link in one send, as plain arithmetic.
+ * How much a shared link may have posted, as plain arithmetic.
  *
  * Posted sends cannot be overtaken, so it posts little more than its path holds. The
  * limit is half as much again as that, so that a link which it holds back speeds up.
@@ -18,9 +18,6 @@
 /* For a completion's way to the sender, when the CPU is busy. */
 #define SLUICE_PACE_SLACK_US	100
 #define SLUICE_PACE_PERIOD_US	4000
-/* The peer hears nothing of a train until it is whole, and must not take that for silence. */
-#define SLUICE_PACE_TRAIN_US	100000
-#define SLUICE_PACE_FIRST_CARS	2
 
 /**
  * struct sluice_pace - see above; times are microseconds
@@ -28,8 +25,6 @@
  * @timing: a send is being timed
  * @timed_post: its place among all sends
  * @timed_at: when it was posted
- * @timed_bytes: what had to be sent for it to complete
- * @cars: the most full packets that the path carries in the time for a train
  * @since: when the period began in which bytes are being counted
  * @offset: the link's count of them at that time
  * @limit: from the period before
@@ -39,31 +34,25 @@ struct sluice_pace {
 	bool timing;
 	u32 timed_post;
 	s64 timed_at;
-	u32 timed_bytes;
-	u32 cars;
 	s64 since;
 	u32 offset;
 	u32 limit;
 };
 
-static inline void sluice_pace_time(struct sluice_pace *pace, u32 post, u32 bytes, s64 now)
+static inline void sluice_pace_time(struct sluice_pace *pace, u32 post, s64 now)
 {
 	pace->timing = true;
 	pace->timed_post = post;
 	pace->timed_at = now;
-	pace->timed_bytes = bytes;
 }
 
 /* The timed send has completed. */
 static inline void sluice_pace_timed(struct sluice_pace *pace, s64 now)
 {
 	u32 took = clamp_t(s64, now - pace->timed_at, 1, U32_MAX);
-	u32 packets = pace->timed_bytes / SLUICE_BUFFER_SIZE;
 
 	pace->timing = false;
 	pace->fastest = min_t(u32, took, pace->fastest ?: USEC_PER_SEC);
-	if (packets)
-		pace->cars = packets * SLUICE_PACE_TRAIN_US / took;
 }
 
 /* @offset is how many bytes the link has posted so far, modulo 2^32. */

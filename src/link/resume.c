@@ -261,6 +261,11 @@ enum sluice_verdict sluice_resume_request(struct sluice_host *host, struct sluic
 	}
 
 	spin_lock_bh(&link->lock);
+	/* The dialer has our WELCOME and takes the link for up, though no packet has come. */
+	if (link->state == SLUICE_LINK_S_ACCEPTING) {
+		sluice_link_set_state(link, SLUICE_LINK_S_UP);
+		sluice_link_interrupt(link, -ETIMEDOUT, "the first packet was late");
+	}
 	if (link->resume.knock.conn) {
 		verdict = SLUICE_VERDICT_BUSY;
 	} else {

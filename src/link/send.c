@@ -6,7 +6,6 @@
  * can take no more; the others only queue their member. So an idle link sends
  * from the caller's context. Once a few packets are in flight, less than half a
  * packet waits for a completion, and what gathers meanwhile shares one send.
- * Where the peer takes trains, a full packet takes those behind it along.
  *
  * Every send in the device's queue owns a struct sluice_send until it has
  * completed, whatever credits have come back, so the queue cannot overflow.
@@ -38,36 +37,20 @@ static bool sluice_sender_is_shared(const struct sluice_sender *tx)
 }
 
 /* There is at least one packet in flight. */
-static u32 sluice_sender_in_flight(struct sluice_sender *tx)
-{
-	return tx->offset - sluice_sender_slot(tx, tx->flying)->offset;
-}
-
 static bool sluice_sender_is_crowded(struct sluice_sender *tx)
 {
-	u32 posted = sluice_sender_in_flight(tx);
+	u32 posted = tx->offset - sluice_sender_slot(tx, tx->flying)->offset;
 
 	if (posted < SLUICE_PACE_MIN || !sluice_sender_is_shared(tx))
 		return false;
 	return posted >= sluice_pace_limit(&tx->pace, tx->offset, ktime_to_us(ktime_get()));
 }
 
-/* Sends of both kinds from that of this packet on, which has been posted. */
-static u32 sluice_sender_posts_from(struct sluice_sender *tx, u32 seq)
+/* A peer may give more credits than the ring has slots. */
+static bool sluice_sender_has_room(const struct sluice_link *link)
 {
-	return tx->posted - sluice_sender_slot(tx, seq)->post;
-}
-
-/* Further credits are for trains. Each send takes a place in our queue, and in the peer's. */
-static bool sluice_sender_has_room(struct sluice_link *link)
-{
-	struct sluice_sender *tx = &link->tx;
-	u32 kept = link->flow.next - tx->oldest;
-
-	if (!sluice_flow_has_credit(&link->flow))
-		return false;
-	return kept < SLUICE_CREDITS ||
-	       (kept < tx->slots && sluice_sender_posts_from(tx, tx->oldest) < SLUICE_CREDITS);
+	return sluice_flow_has_credit(&link->flow) &&
+	       link->flow.next - link->tx.oldest < SLUICE_CREDITS;
 }
 
 static bool sluice_sender_may_fill(struct sluice_link *link)
@@ -131,89 +114,19 @@ static bool sluice_sender_fill(struct sluice_link *link, struct sluice_packet *p
 	return packet->len > sizeof(struct sluice_header);
 }
 
-/* Makes the next numbered packet. Returns NULL if nobody had anything to say. */
-static struct sluice_send *sluice_sender_compose(struct sluice_link *link)
-{
-	struct sluice_sender *tx = &link->tx;
-	struct sluice_send *send = sluice_sender_slot(tx, link->flow.next);
-
-	if (!sluice_sender_fill(link, &send->packet))
-		return NULL;
-	send->offset = tx->offset;
-	tx->offset += send->packet.len;
-	return send;
-}
-
-/* Makes a packet the end of the latest send. Returns whether its completion is needed. */
-static bool sluice_sender_stamp(struct sluice_link *link, struct sluice_send *send, bool bare)
-{
-	struct sluice_packet *packet = &send->packet;
-	struct sluice_header *header = packet->head;
-	bool signal = bare || packet->nr_frags || link->flow.ask;
-
-	sluice_flow_stamp(&link->flow, header, bare);
-	header->trailers = link->conn->trailers;
-	packet->next = NULL;
-	send->post = link->tx.posted - 1;
-	link->stats.sends++;
-	link->stats.bytes_sent += packet->len;
-	sluice_count(link->host, bare ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
-	return signal;
-}
-
-/* The most packets that the next send may have. */
-static u32 sluice_sender_cars(const struct sluice_link *link)
-{
-	return clamp_t(u32, link->tx.pace.cars, 1, 1 + link->flow.trailers);
-}
-
-static bool sluice_sender_fits_another(const struct sluice_link *link, u32 pieces)
-{
-	return pieces + 1 + link->conn->max_frags <= link->conn->max_pieces;
-}
-
-/* Adds new packets behind @last, for as long as they are full. Returns as the above. */
-static bool sluice_sender_couple(struct sluice_link *link, struct sluice_packet *last)
-{
-	u32 trailers = sluice_sender_cars(link) - 1, pieces = 0;
-	struct sluice_send *send;
-	bool signal = false;
-
-	for (; trailers && last->len == link->tx.max_packet; trailers--, last = &send->packet) {
-		pieces += 1 + last->nr_frags;
-		if (!sluice_sender_fits_another(link, pieces) || link->state != SLUICE_LINK_S_UP ||
-		    link->flow.next != link->flow.top || !sluice_sender_may_fill(link))
-			break;
-		send = sluice_sender_compose(link);
-		if (!send)
-			break;
-		signal |= sluice_sender_stamp(link, send, false);
-		last->next = &send->packet;
-	}
-	return signal;
-}
-
 static void sluice_sender_post(struct sluice_link *link, struct sluice_send *send, bool bare)
 	__must_hold(&link->lock)
 {
 	struct sluice_packet *packet = &send->packet;
 	struct sluice_sender *tx = &link->tx;
-	bool signal;
-	bool replay = link->flow.next != link->flow.top;
+	bool signal = bare || packet->nr_frags || link->flow.ask;
 	int err;
 
-	tx->posted++;
-	if (link->conn->trailers)
-		link->flow.credits = tx->slots;
-	/*
-	 * A deep peer would wait for more packets than so many short sends can
-	 * bring. Just after a resume it may be deep without having said so yet.
-	 */
-	link->flow.ask |= (link->conn->trailers || sluice_flow_is_deep(&link->flow)) &&
-			  link->flow.next != link->flow.acked &&
-			  sluice_sender_posts_from(tx, link->flow.acked) == SLUICE_CREDITS * 3 / 4;
-	signal = sluice_sender_stamp(link, send, bare);
-	signal |= sluice_sender_couple(link, packet);
+	sluice_flow_stamp(&link->flow, packet->head, bare);
+	send->post = tx->posted++;
+	link->stats.sends++;
+	link->stats.bytes_sent += packet->len;
+	sluice_count(link->host, bare ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
 
 	/* Ask for a completion if pages, loans or packets held back will wait for it. */
 	signal = signal || ++tx->unsignalled == SLUICE_SIGNAL_EVERY ||
@@ -221,28 +134,13 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 	if (signal)
 		tx->unsignalled = 0;
 	if (signal && !tx->pace.timing)
-		sluice_pace_time(&tx->pace, send->post,
-				 replay || link->flow.next == tx->flying ? 0 :
-				 sluice_sender_in_flight(tx), ktime_to_us(ktime_get()));
+		sluice_pace_time(&tx->pace, send->post, ktime_to_us(ktime_get()));
 
 	spin_unlock(&link->lock);
 	err = sluice_conn_send(link->conn, packet, signal);
 	spin_lock(&link->lock);
 	if (unlikely(err))
 		sluice_link_interrupt(link, -ECONNABORTED, "a send could not be posted");
-}
-
-/* With a whole train in flight, the next can wait until it is whole too. */
-static bool sluice_sender_gathers(struct sluice_link *link)
-{
-	u32 next = link->flow.next, cars = sluice_sender_cars(link);
-	struct sluice_sender *tx = &link->tx;
-
-	if (cars == 1 || next - tx->flying < max_t(u32, cars, SLUICE_BUSY) ||
-	    !sluice_sender_fits_another(link, 1 + link->conn->max_frags))
-		return false;
-	return tx->waiting < cars * SLUICE_BUFFER_SIZE || link->flow.limit - next < cars ||
-	       tx->slots - (next - tx->oldest) < cars;
 }
 
 /* Returns false when there is nothing to do. */
@@ -259,10 +157,12 @@ static bool sluice_sender_step(struct sluice_link *link)
 			sluice_sender_post(link, send, false);
 			return true;
 		}
-	} else if (sluice_sender_may_fill(link) && !sluice_sender_gathers(link)) {
-		send = sluice_sender_compose(link);
-		if (send)
+	} else if (sluice_sender_may_fill(link)) {
+		if (sluice_sender_fill(link, &send->packet)) {
+			send->offset = tx->offset;
+			tx->offset += send->packet.len;
 			sluice_sender_post(link, send, false);
+		}
 		return true;
 	}
 

@@ -55,7 +55,9 @@ struct sluice_link *sluice_host_find_token(struct sluice_host *host,
 	hash_for_each_possible(host->tokens, link, token_node, nonce) {
 		if (link->nonce == nonce && link->acceptor == acceptor &&
 		    link->peer_instance == le64_to_cpu(greeting->instance) &&
-		    sluice_link_is_established(link))
+		    (sluice_link_is_established(link) ||
+		     (greeting->kind == SLUICE_RESUME &&
+		      READ_ONCE(link->state) == SLUICE_LINK_S_ACCEPTING)))
 			return link;
 	}
 	return NULL;

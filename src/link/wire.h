@@ -85,7 +85,7 @@ struct sluice_header {
 	__le32 limit;
 	__le16 bare_seen;
 	u8 flags;
-	u8 trailers;
+	u8 reserved;
 } __packed;
 
 enum sluice_frame_type {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Regions: pinning a program's memory, and counting it against its user's limit. */
+#include <linux/cred.h>
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
@@ -141,7 +142,8 @@ struct sluice_region *sluice_region_pin(struct sluice_region_args *args)
 	atomic64_add(region->nr_pages, &region->mm->pinned_vm);
 	if (err)
 		goto destroy;
-	region->user = limited ? get_uid(current_user()) : NULL;
+	/* The credentials hold the user, since early releases of 6.1 do not export free_uid(). */
+	region->cred = limited ? get_current_cred() : NULL;
 	return region;
 
 destroy:
@@ -182,9 +184,9 @@ void sluice_region_destroy(struct sluice_region *region)
 		atomic64_sub(region->nr_pages, &region->mm->pinned_vm);
 		mmdrop(region->mm);
 	}
-	if (region->user) {
-		atomic_long_sub(region->nr_pages, &region->user->locked_vm);
-		free_uid(region->user);
+	if (region->cred) {
+		atomic_long_sub(region->nr_pages, &region->cred->user->locked_vm);
+		put_cred(region->cred);
 	}
 	kvfree(region->pages);
 	kfree(region);

@@ -15,7 +15,7 @@
  * @writable: Sluice may write to it
  * @users: pieces of it that are in use
  * @mm: of the program whose memory was pinned, or NULL for a pool
- * @user: whose RLIMIT_MEMLOCK that counts against, or NULL
+ * @cred: of the user whose RLIMIT_MEMLOCK that counts against, or NULL
  */
 struct sluice_region {
 	struct bio_vec *pages;
@@ -25,7 +25,7 @@ struct sluice_region {
 	bool writable;
 	atomic_t users;
 	struct mm_struct *mm;
-	struct user_struct *user;
+	const struct cred *cred;
 };
 
 struct sluice_region *sluice_region_pin(struct sluice_region_args *args);

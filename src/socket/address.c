@@ -192,7 +192,7 @@ static int sluice_parse_ipv6(struct sock *sk, const struct sockaddr_in6 *sin6, i
 }
 
 /* Fills @ends from a locked socket, and the destination that its program gave. */
-int sluice_sock_parse(struct sock *sk, const struct sockaddr *addr, int len,
+int sluice_sock_parse(struct sock *sk, const struct sockaddr_unsized *addr, int len,
 		      struct sluice_endpoints *ends)
 {
 	sluice_sock_get_ends(sk, ends);

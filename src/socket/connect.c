@@ -2,7 +2,7 @@
 /* connect(), and waiting for one that is under way. */
 #include "message/message.h"
 
-static int sluice_sock_find_ends(struct sock *sk, const struct sockaddr *addr, int len,
+static int sluice_sock_find_ends(struct sock *sk, const struct sockaddr_unsized *addr, int len,
 				 struct sluice_endpoints *ends)
 {
 	LIST_HEAD(closed);
@@ -22,7 +22,7 @@ static int sluice_sock_find_ends(struct sock *sk, const struct sockaddr *addr, i
 	return sluice_port_connect(sk, ends);
 }
 
-static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr *addr, int len)
+static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr_unsized *addr, int len)
 {
 	struct sluice_channel *ch = ERR_PTR(-ENOMEM);
 	struct sluice_channel_config config;
@@ -94,7 +94,7 @@ static int sluice_sock_finish_connect(struct socket *sock, long timeout, int pen
 	return err;
 }
 
-static int sluice_sock_connect_locked(struct socket *sock, struct sockaddr *addr, int len,
+static int sluice_sock_connect_locked(struct socket *sock, struct sockaddr_unsized *addr, int len,
 				      long timeout)
 {
 	struct sock *sk = sock->sk;
@@ -118,7 +118,7 @@ static int sluice_sock_connect_locked(struct socket *sock, struct sockaddr *addr
 	return timeout ? sluice_sock_finish_connect(sock, timeout, -EINPROGRESS) : -EINPROGRESS;
 }
 
-int sluice_sock_connect(struct socket *sock, struct sockaddr *addr, int len, int flags)
+int sluice_sock_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags)
 {
 	struct sock *sk = sock->sk;
 	int err;

@@ -169,7 +169,7 @@ void sluice_sock_get_ends(const struct sock *sk, struct sluice_endpoints *ends);
 void sluice_sock_set_local(struct sock *sk, const struct in6_addr *addr);
 void sluice_sock_set_remote(struct sock *sk, const struct in6_addr *addr, u16 port);
 void sluice_sock_name(const struct sock *sk, const struct sluice_endpoints *ends, void *name);
-int sluice_sock_parse(struct sock *sk, const struct sockaddr *addr, int len,
+int sluice_sock_parse(struct sock *sk, const struct sockaddr_unsized *addr, int len,
 		      struct sluice_endpoints *ends);
 int sluice_sock_route(struct sock *sk, struct sluice_endpoints *ends);
 
@@ -190,7 +190,7 @@ struct sock *sluice_port_find_listener(struct net *net, int type,
 				       const struct sluice_endpoints *ends, int ifindex);
 
 /* connect.c */
-int sluice_sock_connect(struct socket *sock, struct sockaddr *addr, int len, int flags);
+int sluice_sock_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags);
 int sluice_sock_await_connect(struct sock *sk, long *timeout);
 
 /* listen.c */

@@ -45,11 +45,29 @@ static bool sluice_port_is_held_by(const struct sock *sk, const struct net *net,
 	return sk->sk_num == port && sk->sk_type == type && net_eq(sock_net(sk), net);
 }
 
+/* Whether @sk, which is bound to @bound, takes @addr: as its own, or by a wildcard. */
+static bool sluice_port_covers(const struct sock *sk, const struct in6_addr *bound,
+			       const struct in6_addr *addr)
+{
+	if (ipv6_addr_equal(bound, addr))
+		return true;
+	if (ipv6_addr_v4mapped(addr))
+		return sluice_addr_is_any(bound) && !sk->sk_ipv6only;
+	return ipv6_addr_any(bound);
+}
+
 static bool sluice_port_overlaps(const struct sock *sk, const struct sock *other)
 {
-	int ours = READ_ONCE(sk->sk_bound_dev_if), theirs = READ_ONCE(other->sk_bound_dev_if);
+	int other_device = READ_ONCE(other->sk_bound_dev_if);
+	int device = READ_ONCE(sk->sk_bound_dev_if);
+	struct sluice_endpoints ours, theirs;
 
-	return (!ours || !theirs || ours == theirs) && inet_rcv_saddr_equal(sk, other, true);
+	if (device && other_device && device != other_device)
+		return false;
+	sluice_sock_get_ends(sk, &ours);
+	sluice_sock_get_ends(other, &theirs);
+	return sluice_port_covers(sk, &ours.path.local, &theirs.path.local) ||
+	       sluice_port_covers(other, &theirs.path.local, &ours.path.local);
 }
 
 static bool sluice_port_may_share(const struct sock *sk, const struct sock *other)
@@ -242,15 +260,9 @@ static unsigned int sluice_listener_score(const struct sock *sk, const struct in
 	bool exact;
 
 	sluice_sock_get_ends(sk, &bound);
+	if (!sluice_port_covers(sk, &bound.path.local, addr) || (device && device != ifindex))
+		return 0;
 	exact = ipv6_addr_equal(&bound.path.local, addr);
-	if (!exact && ipv6_addr_v4mapped(addr)) {
-		if (!sluice_addr_is_any(&bound.path.local) || sk->sk_ipv6only)
-			return 0;
-	} else if (!exact && !ipv6_addr_any(&bound.path.local)) {
-		return 0;
-	}
-	if (device && device != ifindex)
-		return 0;
 	return 8 | exact << 2 | !!device << 1 | (sk->sk_family == AF_INET);
 }
 

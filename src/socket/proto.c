@@ -39,7 +39,7 @@ static struct proto sluice_proto = {
 
 SLUICE_DEFINE_ACCEPT_OP(sluice_sock_accept)
 
-static int sluice_message_bind(struct socket *sock, struct sockaddr *addr, int len)
+static int sluice_message_bind(struct socket *sock, struct sockaddr_unsized *addr, int len)
 {
 	struct sock *sk = sock->sk;
 	int err;

@@ -4,8 +4,17 @@
 
 #include "internal.h"
 
-static int sluice_sock_sleep(struct sock *sk, u32 poller, long *timeout,
-			     bool (*ready)(struct sock *sk, u32 arg), u32 arg)
+/**
+ * sluice_sock_wait() - sleep once, without the socket lock
+ * @sk: a locked socket
+ * @timeout: the time left
+ * @ready: the sleep is skipped if this is true
+ * @arg: for @ready
+ *
+ * Return: zero if the caller should look again, or else its errno.
+ */
+int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
+		     u32 arg)
 {
 	unsigned int disconnects = sluice_sk(sk)->disconnects;
 	DEFINE_WAIT_FUNC(wait, woken_wake_function);
@@ -20,26 +29,11 @@ static int sluice_sock_sleep(struct sock *sk, u32 poller, long *timeout,
 	smp_mb();
 	if (!ready(sk, arg)) {
 		release_sock(sk);
-		*timeout = sluice_fabric_wait(poller, &wait, *timeout);
+		*timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, *timeout);
 		lock_sock(sk);
 	}
 	remove_wait_queue(sk_sleep(sk), &wait);
 	return disconnects == sluice_sk(sk)->disconnects ? 0 : -EPIPE;
-}
-
-/**
- * sluice_sock_wait() - sleep once, without the socket lock
- * @sk: a locked socket
- * @timeout: the time left
- * @ready: the sleep is skipped if this is true
- * @arg: for @ready
- *
- * Return: zero if the caller should look again, or else its errno.
- */
-int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
-		     u32 arg)
-{
-	return sluice_sock_sleep(sk, 0, timeout, ready, arg);
 }
 
 /* Where the locked socket's data completes, or last did. */
@@ -96,7 +90,7 @@ int sluice_sock_wait_data(struct sock *sk, long *timeout, bool (*ready)(struct s
 	if (err != -EAGAIN)
 		return err;
 	sk_set_bit(SOCKWQ_ASYNC_WAITDATA, sk);
-	err = sluice_sock_sleep(sk, sluice_sock_poller(sk), timeout, ready, arg);
+	err = sluice_sock_wait(sk, timeout, ready, arg);
 	sk_clear_bit(SOCKWQ_ASYNC_WAITDATA, sk);
 	return err;
 }

@@ -48,6 +48,6 @@ fuzz-coverage:
 		FUZZ_CFLAGS='$(FUZZ_CFLAGS) -fprofile-instr-generate -fcoverage-mapping'
 	@for target in $(notdir $(fuzz_targets)); do FUZZ_DIR=$(dir) \
 		LLVM_PROFILE_FILE=$(dir)/$$target.profraw tests/fuzz/run $$target || exit; done
-	@llvm-profdata-14 merge -o $(dir)/profile $(dir)/*.profraw
-	@llvm-cov-14 report -instr-profile $(dir)/profile $(dir)/fuzz_pair $(fuzz_module) | \
+	@llvm-profdata merge -o $(dir)/profile $(dir)/*.profraw
+	@llvm-cov report -instr-profile $(dir)/profile $(dir)/fuzz_pair $(fuzz_module) | \
 		awk '/%/ { printf "%-20s %5d lines %8s\n", $$1, $$8, $$10 }'

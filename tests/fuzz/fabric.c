@@ -16,14 +16,12 @@
 #define ARP_PATIENCE	(3 * HZ)
 #define CM_RETRY_TIME	(4 * HZ)
 #define CM_PATIENCE	(16 * HZ)
-#define PIECES		32
 
 enum word { REQUEST = 1, ACCEPT = 2, REJECT = 4, DISCONNECT = 8, FAILURE = 16, CLOSED = 32 };
 
 struct send {
-	const struct sluice_packet *packets[PIECES];
-	struct sluice_buffer *copies[PIECES];
-	u32 cars;
+	const struct sluice_packet *packet;
+	struct sluice_buffer *copy;
 	unsigned long due;
 	bool signal;
 };
@@ -164,10 +162,7 @@ static struct end *end_create(int host)
 	CHECK(end);
 	end->conn.kind = &end_kind;
 	end->conn.max_frags = fabric.max_frags;
-	end->conn.max_pieces = PIECES;
 	end->id = nr_ends++;
-	end->conn.may_take_trains = fabric.trains;
-	end->conn.trailers = fabric.trains ? (7 + 3 * end->id) % 8 : 0;
 	end->host = host;
 	INIT_LIST_HEAD(&end->inbox);
 	INIT_WORK(&end->wire, end_run_wire);
@@ -292,22 +287,18 @@ static bool end_carry_packets(struct end *end)
 
 	if (end->arrived != end->posted) {
 		struct send *send = &end->sends[end->arrived % SLUICE_CONN_DEPTH];
-		u32 credits = peer->conn.trailers ? SLUICE_TRAIN_CREDITS : SLUICE_CREDITS;
 
 		if (time_before(jiffies, send->due)) {
 			work_queue(NULL, &end->wire, send->due - jiffies);
 			return true;
 		}
-		if (peer->buffers + send->cars > SLUICE_BARE_RESERVE + credits || peer->no_data) {
+		if (peer->buffers >= SLUICE_BARE_RESERVE + SLUICE_CREDITS || peer->no_data) {
 			CHECK(fabric.stranger);
 			return false;
 		}
-		CHECK(send->cars <= 1 + peer->conn.trailers || fabric.stranger);
-		for (u32 car = 0; car < send->cars; car++) {
-			packet_copy(send->packets[car], page_address(send->copies[car]->page), true);
-			list_add_tail(&send->copies[car]->node, &peer->inbox);
-		}
-		peer->buffers += send->cars;
+		packet_copy(send->packet, page_address(send->copy->page), true);
+		list_add_tail(&send->copy->node, &peer->inbox);
+		peer->buffers++;
 		end->arrived++;
 		work_queue(NULL, &peer->queue, 0);
 		work_queue(NULL, &end->wire, 0);
@@ -407,7 +398,6 @@ static int end_send(struct sluice_conn *conn, const struct sluice_packet *packet
 {
 	struct end *end = end_of(conn);
 	struct send *send = &end->sends[end->posted % SLUICE_CONN_DEPTH];
-	u32 pieces = 0;
 
 	CHECK(softirqs_are_off() && end->posted - end->completed < SLUICE_CONN_DEPTH);
 	/* An acceptor may not send before it has received. */
@@ -415,17 +405,14 @@ static int end_send(struct sluice_conn *conn, const struct sluice_packet *packet
 	if (end_call_fails(end))
 		return -ENOMEM;
 
-	*send = (struct send) { .due = jiffies + end_port(end)->delay, .signal = signal };
-	for (; packet; packet = packet->next, send->cars++) {
-		pieces += 1 + packet->nr_frags;
-		CHECK(packet->nr_frags <= conn->max_frags && pieces <= conn->max_pieces);
-		CHECK(!packet->next || packet->len == SLUICE_BUFFER_SIZE || fabric.stranger);
-		send->packets[send->cars] = packet;
-		send->copies[send->cars] = buffer_create(packet);
-		note_packet(end, "posts", send->copies[send->cars]);
-	}
-	if (send->cars > 1)
-		goal_reach("train");
+	CHECK(packet->nr_frags <= conn->max_frags);
+	*send = (struct send) {
+		.packet = packet,
+		.copy = buffer_create(packet),
+		.due = jiffies + end_port(end)->delay,
+		.signal = signal,
+	};
+	note_packet(end, "posts", send->copy);
 	end->posted++;
 	work_queue(NULL, &end->wire, 0);
 	return 0;
@@ -455,12 +442,9 @@ static void end_close(struct sluice_conn *conn)
 	for (u32 i = end->arrived; i != end->posted; i++) {
 		struct send *send = &end->sends[i % SLUICE_CONN_DEPTH];
 
-		for (u32 car = 0; car < send->cars; car++) {
-			if (!end->broken)
-				packet_copy(send->packets[car],
-					    page_address(send->copies[car]->page), true);
-			buffer_free(send->copies[car]);
-		}
+		if (!end->broken)
+			packet_copy(send->packet, page_address(send->copy->page), true);
+		buffer_free(send->copy);
 	}
 	list_for_each_entry_safe(buf, next, &end->inbox, node) {
 		buffer_free(buf);
@@ -572,7 +556,6 @@ void fabric_start(u8 options)
 		.patient = options & 4,
 		.quick_to_give_up = options & 8,
 		.slow_cm = options & 16,
-		.trains = !(options & 32),
 	};
 }
 

@@ -100,7 +100,6 @@ void network_heal(void);
 
 struct fabric {
 	u32 max_frags;
-	bool trains;			/* most ends take them, each of a length of its own */
 	bool routed;			/* interfaces of different numbers reach each other */
 	bool patient;			/* sends never time out, as on iWARP */
 	bool quick_to_give_up;		/* an unanswered dial ends as if ARP had failed */

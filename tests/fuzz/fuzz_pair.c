@@ -156,7 +156,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	static const char * const goals[] = {
 		"resume", "replay", "failover", "simultaneous resume", "resume within a packet",
-		"unknown token", "forged token", "BYE", "ADDRESSES", "timeout", "train",
+		"unknown token", "forged token", "BYE", "ADDRESSES", "timeout",
 	};
 
 	for (int i = 0; i < ARRAY_SIZE(goals); i++)

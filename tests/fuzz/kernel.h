@@ -284,8 +284,6 @@ typedef struct { bool held, in_softirq, with_softirqs_on; } spinlock_t;
 struct mutex { struct task *held; };
 struct completion { unsigned int done; };
 struct rcu_head { struct rcu_head *next; void *object; };
-struct irq_work { char unused; };
-struct wait_queue_entry;
 typedef struct { char unused; } wait_queue_head_t;
 
 void spin_lock(spinlock_t *lock);
@@ -368,7 +366,7 @@ size_t iter_copy(struct iov_iter *iter, void *data, size_t len, bool to_iter);
 #define page_address(page)		((page)->address)
 #define page_size(page)			((page)->size)
 #define page_folio(page)		(page)
-#define nth_page(page, n)		((page) + (n))
+#define page_to_pfn(ptr)		((uintptr_t)(ptr) / sizeof(struct page))
 #define offset_in_page(offset)		((offset) % PAGE_SIZE)
 #define totalram_pages()		BIT(20)
 #define iov_iter_kvec(i, way, v, n, len) (*(i) = (struct iov_iter) { NULL, (v)->iov_base, 0, len })

@@ -5,15 +5,16 @@
  *
  * repeat	it comes twice
  * empty	one without its bytes comes first
- * stretch	some of its bytes come twice
- * overrun	likewise, and then it is too long for any receive
+ * stretch	some of its bytes come twice, and it still fits its receive
+ * overrun	so many come twice that it is too long for any receive
  */
 #include <linux/debugfs.h>
 
 #include "fabric/internal.h"
 #include "inject.h"
 
-#define SLUICE_MAX_PIECES	32
+/* What a queue pair on rxe takes in one send. */
+#define SLUICE_MAX_PIECES	(1 + SLUICE_PACKET_FRAGS)
 
 enum sluice_garbling { SLUICE_WHOLE, SLUICE_REPEAT, SLUICE_EMPTY, SLUICE_STRETCH, SLUICE_OVERRUN };
 
@@ -28,16 +29,22 @@ static u32 sluice_garbler_copies(const struct ib_send_wr *wr, enum sluice_garbli
 {
 	if (how != SLUICE_OVERRUN)
 		return 1;
-	return DIV_ROUND_UP(SLUICE_MAX_CARS * SLUICE_BUFFER_SIZE,
-			    wr->sg_list[wr->num_sge - 1].length);
+	return DIV_ROUND_UP(SLUICE_BUFFER_SIZE, wr->sg_list[wr->num_sge - 1].length);
 }
 
 static bool sluice_garbler_suits(const struct ib_send_wr *wr, enum sluice_garbling how)
 {
+	u32 len = 0;
+
 	if (!how || (wr->opcode != IB_WR_SEND && wr->opcode != IB_WR_SEND_WITH_IMM))
 		return false;
 	if (how < SLUICE_STRETCH)
 		return true;
+	for (int i = 0; i < wr->num_sge; i++)
+		len += wr->sg_list[i].length;
+	/* Stretching adds about a third at most. */
+	if (how == SLUICE_STRETCH && len > SLUICE_BUFFER_SIZE / 4 * 3)
+		return false;
 	return wr->num_sge > 1 && wr->num_sge + sluice_garbler_copies(wr, how) <= SLUICE_MAX_PIECES;
 }
 

@@ -212,10 +212,10 @@ static u32 pace_settles_at(u32 delay_us, u32 bytes_per_us)
 	u32 offset = 0, limit = 0;
 	s64 now;
 
-	sluice_pace_time(&pace, 0, 0, 0);
+	sluice_pace_time(&pace, 0, 0);
 	sluice_pace_timed(&pace, delay_us);
 	/* One that has waited in a queue says nothing of the path. */
-	sluice_pace_time(&pace, 1, 0, 0);
+	sluice_pace_time(&pace, 1, 0);
 	sluice_pace_timed(&pace, 10 * delay_us);
 	for (now = 0; now < USEC_PER_SEC / 4; now += delay_us) {
 		limit = sluice_pace_limit(&pace, offset, now);
@@ -231,27 +231,7 @@ static void speed_pace_follows_the_path(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, pace_settles_at(10, 5000), 115 * 5000);
 }
 
-static u32 pace_cars_after(struct sluice_pace *pace, u32 bytes, s64 took_us)
-{
-	sluice_pace_time(pace, 0, bytes, 0);
-	sluice_pace_timed(pace, took_us);
-	return pace->cars;
-}
-
-static void speed_trains_are_short_on_a_slow_path(struct kunit *test)
-{
-	struct sluice_pace pace = {};
-
-	KUNIT_EXPECT_EQ(test, pace_cars_after(&pace, 100, 1), 0);
-	KUNIT_EXPECT_EQ(test, pace_cars_after(&pace, SZ_1M, 32000), 100);
-	/* A small send says nothing of the rate. */
-	KUNIT_EXPECT_EQ(test, pace_cars_after(&pace, 100, 1000), 100);
-	KUNIT_EXPECT_EQ(test, pace_cars_after(&pace, SZ_1M, USEC_PER_SEC), 3);
-	KUNIT_EXPECT_EQ(test, pace_cars_after(&pace, SZ_1M, 10000LL * USEC_PER_SEC), 0);
-}
-
 static struct kunit_case cases[] = {
-	KUNIT_CASE(speed_trains_are_short_on_a_slow_path),
 	KUNIT_CASE(speed_pace_follows_the_path),
 	KUNIT_CASE(stream_flow_never_overruns_or_stalls),
 	KUNIT_CASE(stream_flow_refuses_lies),

@@ -46,7 +46,7 @@ struct socket *sluice_test_bind_as(struct kunit *test, int type, u16 port)
 	struct sockaddr_in addr = { .sin_family = AF_INET, .sin_port = htons(port) };
 	struct socket *sock = sluice_test_socket_as(test, type);
 
-	KUNIT_ASSERT_EQ(test, kernel_bind(sock, (struct sockaddr *)&addr, sizeof(addr)), 0);
+	KUNIT_ASSERT_EQ(test, kernel_bind(sock, (struct sockaddr_unsized *)&addr, sizeof(addr)), 0);
 	return sock;
 }
 

@@ -5,6 +5,8 @@
 #include <kunit/test.h>
 #include <linux/net.h>
 
+#include "compat/compat.h"
+
 /* Sockets are closed, and memory freed, when the test ends. */
 u8 *sluice_test_bytes(struct kunit *test, size_t len);
 struct socket *sluice_test_socket(struct kunit *test);

@@ -4,6 +4,7 @@
 #include <net/sock.h>
 #include <net/tcp_states.h>
 
+#include "compat/compat.h"
 #include "fabric/internal.h"
 #include "rig.h"
 
@@ -49,42 +50,26 @@ static void stream_link_waits_for_credits(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig->bytes, 2 * SLUICE_CREDITS);
 }
 
-/* Each would take a whole receive of the peer's, however small it is. */
-static void stream_link_keeps_further_credits_for_trains(struct kunit *test)
+/* Release 1.0.0 on rxe gives 64 credits, and has 7 in the header's reserved byte. */
+static void stream_link_ignores_further_credits(struct kunit *test)
 {
 	struct rig *rig = rig_create(test);
 	struct socket *sock = rig_open(test, rig, 1, SZ_1M);
 	u32 before = rig->numbered;
 	int i;
 
-	rig->flow.credits = SLUICE_TRAIN_CREDITS;
+	rig->extra_credits = SLUICE_CREDITS;
+	rig->reserved = 7;
 	rig_complete(rig);
 	rig_ack(rig);
-	for (i = 0; i < SLUICE_TRAIN_CREDITS; i++) {
+	KUNIT_ASSERT_EQ(test, rig->link->flow.limit - rig->link->flow.next, 2 * SLUICE_CREDITS);
+	for (i = 0; i < 2 * SLUICE_CREDITS; i++) {
 		send_all(test, sock, "x", 1);
 		rig_complete(rig);
 	}
 	KUNIT_EXPECT_EQ(test, rig->numbered - before, SLUICE_CREDITS);
-	KUNIT_EXPECT_TRUE(test, rig->flow.answer);
 	rig_ack(rig);
-	KUNIT_EXPECT_EQ(test, rig->bytes, SLUICE_TRAIN_CREDITS);
-}
-
-/* The answer to a resume gives the usual credits, even if the next header gives more. */
-static void stream_link_asks_before_peer_shows_its_depth(struct kunit *test)
-{
-	struct rig *rig = rig_create(test);
-	struct socket *sock = rig_open(test, rig, 1, SZ_1M);
-	int i;
-
-	rig->conn.trailers = 1;
-	rig_complete(rig);
-	rig_ack(rig);
-	for (i = 0; i <= SLUICE_CREDITS * 3 / 4; i++) {
-		send_all(test, sock, "x", 1);
-		rig_complete(rig);
-	}
-	KUNIT_EXPECT_TRUE(test, rig->flow.answer);
+	KUNIT_EXPECT_EQ(test, rig->bytes, 2 * SLUICE_CREDITS);
 }
 
 static void stream_link_packs_only_when_busy(struct kunit *test)
@@ -282,7 +267,7 @@ static void speed_window_rides_on_an_acknowledgment(struct kunit *test)
 	struct rig *rig = rig_create(test);
 	struct socket *sock = rig_open(test, rig, 1, SZ_4K);
 	u8 *bytes = sluice_test_bytes(test, data.len);
-	u32 batch = sluice_flow_ack_batch(&rig->link->flow);
+	u32 batch = SLUICE_ACK_BATCH;
 
 	/* Or its timer could acknowledge them first. */
 	mod_timer(&rig->link->rx.ack_timer, jiffies + 10 * HZ);
@@ -489,7 +474,7 @@ static void link_scan_is_awaited_while_others_ask(struct kunit *test)
 	u32 before, early = 0;
 
 	INIT_WORK_ONSTACK(&other, keep_rescanning);
-	queue_work(system_unbound_wq, &other);
+	queue_work(system_dfl_wq, &other);
 	do {
 		before = READ_ONCE(host->scans);
 		sluice_service_rescan(host);
@@ -505,8 +490,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(link_scan_is_awaited_while_others_ask),
 	KUNIT_CASE(stream_link_credits_before_completions),
 	KUNIT_CASE(stream_link_waits_for_credits),
-	KUNIT_CASE(stream_link_keeps_further_credits_for_trains),
-	KUNIT_CASE(stream_link_asks_before_peer_shows_its_depth),
+	KUNIT_CASE(stream_link_ignores_further_credits),
 	KUNIT_CASE(stream_link_packs_only_when_busy),
 	KUNIT_CASE(stream_link_channels_take_turns),
 	KUNIT_CASE(stream_link_keeps_room_for_a_quiet_channel),

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Links through a real RDMA device, to this host's own address on it. */
-#include <linux/delay.h>
-
 #include "fabric/internal.h"
 #include "helpers.h"
 #include "socket/internal.h"
@@ -45,7 +43,7 @@ static int connect_to(struct socket *sock, const struct sluice_address_entry *ad
 	struct sockaddr_in to = { .sin_family = AF_INET, .sin_port = htons(port) };
 
 	memcpy(&to.sin_addr, &address->address.bytes[12], sizeof(to.sin_addr));
-	return kernel_connect(sock, (struct sockaddr *)&to, sizeof(to), 0);
+	return kernel_connect(sock, (struct sockaddr_unsized *)&to, sizeof(to), 0);
 }
 
 static void stream_rdma_carries_data(struct kunit *test)
@@ -90,54 +88,145 @@ static void stream_rdma_refuses_a_closed_port(struct kunit *test)
 			-ECONNREFUSED);
 }
 
-static struct sluice_lane *lane_of(struct socket *sock)
-{
-	struct sluice_lane *lane;
+/**
+ * struct watch - a stream, and what is posted to the SRQ that it arrives on
+ * @out: its sending end
+ * @in: its receiving end
+ * @qp: the queue pair of @in
+ * @post: the device's own function, which the test stands in front of
+ * @receives: how many were posted; like the rest, under the pool's lock
+ * @misshapen: those that were not one whole buffer
+ * @shortest: the fewest in one call
+ * @longest: the most in one call
+ */
+static struct watch {
+	struct socket *out, *in;
+	struct sluice_qp *qp;
+	int (*post)(struct ib_srq *srq, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad);
+	u32 receives, misshapen, shortest, longest;
+} watch;
 
-	lock_sock(sock->sk);
-	lane = sluice_qp_of(sluice_sk_channel(sock->sk)->link->conn)->lane;
-	release_sock(sock->sk);
-	return lane;
+static int watch_post(struct ib_srq *srq, const struct ib_recv_wr *wr,
+		      const struct ib_recv_wr **bad)
+{
+	u32 count = 0;
+
+	if (srq == watch.qp->qp->srq) {
+		for (const struct ib_recv_wr *one = wr; one; one = one->next, count++)
+			watch.misshapen += one->num_sge != 1 ||
+					   one->sg_list->length != SLUICE_BUFFER_SIZE;
+		watch.receives += count;
+		watch.shortest = min(watch.shortest, count);
+		watch.longest = max(watch.longest, count);
+	}
+	return watch.post(srq, wr, bad);
 }
 
-/* The test stands for a receiver that is woken to poll, and gets no CPU. */
-static void speed_sleeper_that_never_polls_stalls_nobody(struct kunit *test)
+static void watch_stop(void *context)
 {
-	struct socket *listener = sluice_test_listen(test, PORT), *in;
-	struct socket *out = sluice_test_socket(test);
+	struct ib_device *ibdev = context;
+
+	WRITE_ONCE(ibdev->ops.post_srq_recv, watch.post);
+	/* Pools post with bottom halves off. */
+	synchronize_rcu();
+}
+
+/* Connects the stream, and returns the lane that it arrives on. */
+static struct sluice_lane *watch_connect(struct kunit *test)
+{
+	struct socket *listener = sluice_test_listen(test, PORT);
 	struct sluice_address_entry address;
-	struct sluice_lane *lane;
-	u8 sent, got;
-	int ret;
 
+	watch = (struct watch) { .out = sluice_test_socket(test), .shortest = U32_MAX };
 	find_address(test, &address);
-	KUNIT_ASSERT_EQ(test, connect_to(out, &address, PORT), 0);
-	in = sluice_test_accept(test, listener);
-	lane = lane_of(in);
+	KUNIT_ASSERT_EQ(test, connect_to(watch.out, &address, PORT), 0);
+	watch.in = sluice_test_accept(test, listener);
+	lock_sock(watch.in->sk);
+	watch.qp = sluice_qp_of(sluice_sk_channel(watch.in->sk)->link->conn);
+	release_sock(watch.in->sk);
+	KUNIT_ASSERT_NOT_NULL(test, watch.qp->qp->srq);
+	return watch.qp->lane;
+}
 
-	for (sent = 0; sent < 20; sent++) {
-		unsigned long end = jiffies + 2 * HZ;
+/* Sends at least @packets, checks their bytes, and expects refills of @batch meanwhile. */
+static void watch_refills(struct kunit *test, u32 packets, u32 batch)
+{
+	u8 *out = sluice_test_bytes(test, SZ_64K + packets), *in = sluice_test_bytes(test, SZ_64K);
+	struct ib_device *ibdev = watch.qp->qp->device;
 
-		xchg(&lane->sleeper, current);
-		/* A poll that is already due would find the byte, and nobody would be woken. */
-		while (test_bit(IRQ_POLL_F_SCHED, &lane->cq->iop.state) &&
-		       time_before(jiffies, end))
-			usleep_range(500, 1000);
-		KUNIT_EXPECT_EQ(test, sluice_test_send(out, &sent, 1, 0), 1);
-		do {
-			msleep(20);
-			ret = sluice_test_recv(in, &got, 1, MSG_DONTWAIT);
-		} while (ret == -EAGAIN && time_before(jiffies, end));
-		KUNIT_ASSERT_NULL(test, xchg(&lane->sleeper, NULL));
-		KUNIT_ASSERT_EQ(test, ret, 1);
-		KUNIT_ASSERT_EQ(test, got, sent);
+	watch.post = ibdev->ops.post_srq_recv;
+	/* Another CPU may post at once, and then needs the watch. */
+	smp_store_release(&ibdev->ops.post_srq_recv, watch_post);
+	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, watch_stop, ibdev), 0);
+	for (u32 i = 0; i < packets; i++) {
+		/* A small packet is copied out of its buffer, and a full one takes the page. */
+		int len = i % 23 ? 1 + i * 37 % 2000 : SZ_64K;
+
+		KUNIT_ASSERT_EQ(test, sluice_test_send(watch.out, out + i, len, 0), len);
+		KUNIT_ASSERT_EQ(test, sluice_test_recv(watch.in, in, len, MSG_WAITALL), len);
+		KUNIT_ASSERT_EQ(test, memcmp(in, out + i, len), 0);
+	}
+	kunit_release_action(test, watch_stop, ibdev);
+
+	KUNIT_EXPECT_GE(test, watch.receives, packets - batch);
+	KUNIT_EXPECT_EQ(test, watch.misshapen, 0);
+	KUNIT_EXPECT_EQ(test, watch.shortest, batch);
+	KUNIT_EXPECT_EQ(test, watch.longest, batch);
+}
+
+static void stream_rdma_refills_the_srq_by_16(struct kunit *test)
+{
+	watch_refills(test, 3 * watch_connect(test)->pool->size + 16, 16);
+}
+
+static void stream_rdma_completes_in_the_cores_handler(struct kunit *test)
+{
+	struct sluice_lane *lane = watch_connect(test);
+	struct ib_cq *plain = ib_alloc_cq(lane->dev->ibdev, NULL, 1, 0, IB_POLL_SOFTIRQ);
+
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, plain);
+	KUNIT_EXPECT_PTR_EQ(test, watch.qp->qp->recv_cq, lane->cq);
+	KUNIT_EXPECT_PTR_EQ(test, lane->cq->comp_handler, plain->comp_handler);
+	KUNIT_EXPECT_PTR_EQ(test, lane->cq->iop.poll, plain->iop.poll);
+	ib_free_cq(plain);
+}
+
+/* Stand-ins for @count queue pairs join @lane, and then all die. */
+static void kill_queue_pairs(struct kunit *test, struct sluice_lane *lane, u32 count)
+{
+	struct sluice_qp *qps = kunit_kcalloc(test, count, sizeof(*qps), GFP_KERNEL), *qp;
+
+	KUNIT_ASSERT_NOT_NULL(test, qps);
+	for (qp = qps; qp < qps + count; qp++) {
+		qp->id = watch.qp->id;
+		qp->spread = watch.qp->spread;
+		qp->live = true;
+		KUNIT_EXPECT_EQ(test, sluice_lane_join(qp), 0);
+		KUNIT_EXPECT_PTR_EQ(test, qp->lane, lane);
+	}
+	for (qp = qps; qp < qps + count; qp++) {
+		if (qp->lane)
+			sluice_lane_leave(qp);
 	}
 }
 
+/* The worst case: as many die as still leaves the lane open, and then a whole lane's worth. */
+static void fault_rdma_worn_lane_refills_at_once(struct kunit *test)
+{
+	struct sluice_lane *lane = watch_connect(test);
+
+	kill_queue_pairs(test, lane, lane->pool->size / 4 - 1 - lane->casualties);
+	kill_queue_pairs(test, lane, lane->max_users - lane->users);
+	watch_refills(test, 32, 1);
+}
+
 static struct kunit_case cases[] = {
-	KUNIT_CASE(speed_sleeper_that_never_polls_stalls_nobody),
 	KUNIT_CASE(stream_rdma_carries_data),
 	KUNIT_CASE(stream_rdma_refuses_a_closed_port),
+	KUNIT_CASE_SLOW(stream_rdma_refills_the_srq_by_16),
+	KUNIT_CASE(stream_rdma_completes_in_the_cores_handler),
+	/* Last, since its link stays on the worn lane. */
+	KUNIT_CASE(fault_rdma_worn_lane_refills_at_once),
 	{}
 };
 

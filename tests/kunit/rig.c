@@ -31,6 +31,7 @@ static int rig_conn_send(struct sluice_conn *conn, const struct sluice_packet *p
 	}
 	spin_lock(&rig->lock);
 	rig->most_pending = max(rig->most_pending, ++rig->posted - rig->completed);
+	WARN_ON(((struct sluice_header *)packet->head)->reserved);
 	WARN_ON(sluice_flow_arrive(&rig->flow, packet->head, bare));
 	if (!bare) {
 		sluice_flow_finish(&rig->flow, packet->head);
@@ -89,7 +90,8 @@ static void *rig_stamp(struct rig *rig, bool bare)
 	spin_lock_bh(&rig->lock);
 	sluice_flow_stamp(&rig->flow, header, bare);
 	spin_unlock_bh(&rig->lock);
-	header->trailers = 0;
+	le32_add_cpu(&header->limit, rig->extra_credits);
+	header->reserved = rig->reserved;
 	return header + 1;
 }
 
@@ -195,7 +197,6 @@ struct rig *rig_create(struct kunit *test)
 	spin_lock_init(&rig->lock);
 	rig->conn.kind = &rig_kind;
 	rig->conn.max_frags = SLUICE_PACKET_FRAGS;
-	rig->conn.may_take_trains = true;
 	rig->listener = sluice_test_listen(test, RIG_PORT);
 	rig->buf.page = alloc_pages(GFP_KERNEL | __GFP_COMP, get_order(SLUICE_BUFFER_SIZE));
 	KUNIT_ASSERT_NOT_NULL(test, rig->buf.page);

@@ -14,6 +14,8 @@
  * @link: the link
  * @listener: on RIG_PORT
  * @buf: for packets to the link
+ * @extra_credits: what the peer's headers give beyond SLUICE_CREDITS
+ * @reserved: what they have in their reserved byte
  * @lock: covers the rest
  * @flow: the peer's numbers
  * @posted: the link's sends
@@ -30,6 +32,8 @@ struct rig {
 	struct sluice_link *link;
 	struct socket *listener;
 	struct sluice_buffer buf;
+	u32 extra_credits;
+	u8 reserved;
 	spinlock_t lock; /* see above */
 	struct sluice_flow flow;
 	u32 posted, completed, most_pending, numbered;

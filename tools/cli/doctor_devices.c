@@ -5,11 +5,13 @@
  * Adapters often have a port that nobody uses. So a port that is down or has no address is a
  * problem only if no other works.
  */
+#include <arpa/inet.h>
 #include <errno.h>
 #include <glob.h>
 #include <ifaddrs.h>
 #include <limits.h>
 #include <net/if.h>
+#include <netinet/ether.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,6 +58,9 @@ static struct port read_port(const char *path)
 	if (!*read_line(port.interface, "%s/gid_attrs/ndevs/0", path) &&
 	    !*read_line(port.interface, DEVICES "/%s/parent", port.device))
 		find_ipoib(&port);
+	/* A container also sees the host's devices, which name the host's interfaces. */
+	if (!if_nametoindex(port.interface))
+		*port.interface = '\0';
 	return port;
 }
 
@@ -149,6 +154,48 @@ static void check_port(struct doctor *doctor, struct port *port, enum verdict ve
 	}
 }
 
+/* A container's eth0 is not the host's, so compare the Ethernet address in the first GID too. */
+static bool rxe_is_on(const char *device, const char *parent, const char *interface)
+{
+	char line[LINE_SIZE];
+	struct ether_addr mac;
+	struct in6_addr gid;
+
+	if (strcmp(interface, parent))
+		return false;
+	if (!ether_aton_r(read_line(line, "/sys/class/net/%s/address", interface), &mac) ||
+	    !inet_pton(AF_INET6, read_line(line, DEVICES "/%s/ports/1/gids/0", device), &gid))
+		return true;
+	return !memcmp(&gid.s6_addr[13], &mac.ether_addr_octet[3], 3);
+}
+
+/*
+ * rdma_cm also gives an rxe device the addresses of interfaces above its own, such as a
+ * macvlan. Their packets never reach that device, unless the interface is a VLAN.
+ */
+static bool check_rxe_receives(struct doctor *doctor, const struct sluice_address_entry *entry,
+			       const char *address)
+{
+	char interface[IF_NAMESIZE], parent[LINE_SIZE], type[LINE_SIZE];
+
+	if (entry->transport != SLUICE_TRANSPORT_ROCE ||
+	    !*read_line(parent, DEVICES "/%s/parent", entry->device) ||
+	    !if_indextoname(entry->ifindex, interface) ||
+	    rxe_is_on(entry->device, parent, interface) ||
+	    !*read_line(type, "/sys/class/net/%s/uevent", interface) ||
+	    !strcmp(type, "DEVTYPE=vlan"))
+		return true;
+	report(doctor, VERDICT_PROBLEM, "%s is bound to %s, which gets no packets from %s. That "
+	       "needs an rxe device of its own, older than %s. Up to Linux 6.12 at least, rxe "
+	       "works only in the initial namespace", address, entry->device, interface,
+	       entry->device);
+	mend(doctor, "sudo rdma link add rxe_%1$s type rxe netdev %1$s   # unless it has one",
+	     interface);
+	mend(doctor, "sudo rdma link del %1$s && sudo rdma link add %1$s type rxe netdev %2$s   "
+	     "# on the host; it ends the connections of %1$s", entry->device, parent);
+	return false;
+}
+
 static void check_addresses(struct doctor *doctor)
 {
 	char address[ADDRESS_TEXT_SIZE];
@@ -158,7 +205,7 @@ static void check_addresses(struct doctor *doctor)
 		const struct sluice_address_entry *entry = &doctor->addresses[i];
 
 		format_ip(address, &entry->address);
-		if (address_is_usable(entry))
+		if (address_is_usable(entry) && check_rxe_receives(doctor, entry, address))
 			report(doctor, VERDICT_OK, "Sluice listens on %s, by %s", address,
 			       entry->device);
 		if (!entry->error)

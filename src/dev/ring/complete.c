@@ -299,18 +299,6 @@ static int sluice_ring_wait_timed(struct sluice_ring *ring, const struct sluice_
 						  left);
 }
 
-static int sluice_ring_sleep(struct sluice_ring *ring, u32 wanted)
-{
-	DEFINE_WAIT_FUNC(wait, woken_wake_function);
-	bool enough;
-
-	add_wait_queue(&ring->wait, &wait);
-	while (!(enough = sluice_ring_has_enough(ring, wanted)) && !signal_pending(current))
-		sluice_fabric_wait(READ_ONCE(ring->poller), &wait, MAX_SCHEDULE_TIMEOUT);
-	remove_wait_queue(&ring->wait, &wait);
-	return enough ? 0 : -EINTR;
-}
-
 int sluice_ring_wait(struct sluice_ring *ring, const struct sluice_enter_args *args)
 {
 	int err;
@@ -318,7 +306,8 @@ int sluice_ring_wait(struct sluice_ring *ring, const struct sluice_enter_args *a
 	if (args->spin_usecs || args->timeout_usecs != SLUICE_WAIT_FOREVER)
 		err = sluice_ring_wait_timed(ring, args);
 	else
-		err = sluice_ring_sleep(ring, args->wait_for);
+		err = wait_event_interruptible(ring->wait,
+					       sluice_ring_has_enough(ring, args->wait_for));
 	/* A restart would begin the timeout again. */
 	return err == -ERESTARTSYS ? -EINTR : err;
 }

@@ -124,7 +124,8 @@ struct sluice_contact *sluice_contact_get(struct sluice_mailbox *box,
 
 /* The same for an address that the program gave. Without @create, it may be -ENOENT. */
 struct sluice_contact *sluice_contact_by_address(struct sluice_mailbox *box,
-						 const struct sockaddr *addr, int len, bool create)
+						 const struct sockaddr_unsized *addr, int len,
+						 bool create)
 {
 	struct sluice_contact *contact;
 	struct sluice_endpoints ends;

@@ -321,7 +321,8 @@ struct sluice_contact *sluice_contact_by_id(struct sluice_mailbox *box, u64 id);
 struct sluice_contact *sluice_contact_get(struct sluice_mailbox *box,
 					  const struct sluice_endpoints *ends);
 struct sluice_contact *sluice_contact_by_address(struct sluice_mailbox *box,
-						 const struct sockaddr *addr, int len, bool create);
+						 const struct sockaddr_unsized *addr, int len,
+						 bool create);
 void sluice_contact_unlist(struct sluice_mailbox *box, struct sluice_contact *contact);
 void sluice_contact_tidy(struct sluice_mailbox *box, struct sluice_contact *contact);
 void sluice_contacts_clear(struct sluice_mailbox *box);

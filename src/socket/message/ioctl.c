@@ -27,7 +27,7 @@ static int sluice_ioctl_endpoint(struct sluice_mailbox *box, unsigned int key,
 	if (err)
 		return err;
 	contact = peer->id ? sluice_contact_by_id(box, peer->id) :
-			     sluice_contact_by_address(box, (struct sockaddr *)&peer->address,
+			     sluice_contact_by_address(box, (void *)&peer->address,
 						       sizeof(peer->address), add);
 	err = PTR_ERR_OR_ZERO(contact);
 	if (!err && add)
