@@ -3,15 +3,19 @@
 # make [KDIR=...]   sluice.ko for the running kernel or another, the command, the library and the examples
 # make install      those, under DESTDIR and PREFIX; make uninstall removes them
 # make deb          Debian packages, in build/deb
-# make demo         send a file between two guests
-# make test         all tests, scaled down; ONLY=word picks those with it in their name
-# make test-full    the tests at full size, and installing in clean guests
+# make demo         send a file between two guests; KERNEL=name picks their kernel
+# make check        the core tests in one boot; ONLY=word picks those with it in their name
+# make test         the tests on every kernel and device, scaled down; PASS=name picks a pass
+# make test-full    all tests at full size, and installing in clean guests; resumes where it stopped
 # make bench        measure Sluice beside its peers in two guests; ONLY=pattern picks rows
 # make fuzz         the libFuzzer targets, in build/fuzz
 # make lint         the linters
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 CFLAGS ?= -O2 -g
+# Only the command line sets these, since environments use their names for other things.
+KERNEL :=
+PASS :=
 JOBS := -j$(shell nproc)
 
 release := $(shell sed -n 's/^.define SLUICE_RELEASE.*"\(.*\)"/\1/p' src/release.h)
@@ -31,7 +35,7 @@ fill_in = sed 's|@PREFIX@|$1|; s|@LIBDIR@|$2|; s|@VERSION@|$(release)|'
 # Type information is optional, and headers that were only unpacked do not bring its tool.
 no_btf = $(if $(shell command -v pahole),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
-.PHONY: all module tools library test-tools demo test test-full bench lint clean
+.PHONY: all module tools library test-tools demo check test test-full bench lint clean
 
 all: module tools
 
@@ -112,29 +116,32 @@ build/user/%.o: %.c $(uapi) src/release.h \
 	@mkdir -p $(@D)
 	$(CC) $(user_cflags) $(CPPFLAGS) -c -o $@ $<
 
-# guest-6.1, guest-6.12 and guest-debug build the module in build/KERNEL, from links
-# to the sources, so that one checkout serves all the guests.
-guest-%: tools
-	@mkdir -p build/$*/tests
-	@find build/$* -xtype l -delete
-	@cp -rsf $(addprefix $(CURDIR)/, Kbuild include src) build/$*/
-	@cp -rsf $(addprefix $(CURDIR)/tests/, inject kunit) build/$*/tests/
-	@kernel=$$(tools/vm/kernel $*) && MAKEFLAGS= make -s $(JOBS) -C $$kernel/build \
-		M=$(CURDIR)/build/$* CONFIG_DEBUG_INFO_BTF_MODULES= \
-		$(if $(filter debug,$*),SLUICE_KUNIT=y SLUICE_INJECT=y) $(KBUILD_ARGS) modules
+# What a guest on one of tools/vm/kernel's kernels needs.
+guest-%: module-% tools
+	@:
+
+module-%:
+	@tools/vm/kbuild $* $(KBUILD_ARGS) modules
 
 include packaging/Makefile
 include tests/fuzz/Makefile
 include tests/unit/Makefile
 
 demo:
-	@tools/vm/packages demo
-	@tools/vm/run --time-limit 240 --logs build/logs/demo tools/vm/demo
+	@tools/vm/packages demo $(KERNEL)
+	@tools/vm/run $(KERNEL:%=--kernel %) --time-limit 240 --logs build/logs/demo tools/vm/demo
+
+choice = $(if $(ONLY),--only '$(ONLY)') $(if $(PASS),--pass '$(PASS)') $(KERNEL:%=--kernel %)
+
+check:
+	@tools/vm/packages check $(KERNEL)
+	@$(MAKE) -s $(JOBS) module-$(or $(KERNEL),6.12) tools test-tools
+	@tests/run --check $(choice)
 
 test test-full:
 	@tools/vm/packages test $(if $(filter test-full,$@),install)
 	@$(MAKE) -s $(JOBS) tools test-tools fuzz unit
-	@tests/run $(if $(filter test-full,$@),--full) $(if $(ONLY),--only '$(ONLY)')
+	@tests/run $(if $(filter test-full,$@),--full) $(choice)
 
 bench:
 	@tools/vm/packages bench

@@ -46,7 +46,7 @@ static void check_atomics(struct ring *ring, struct end *out, struct end *in)
 	CHECK(!words[0] && words[1] == ~WIDE && words[2] == stored + 1 && !words[3]);
 }
 
-TEST(access_atomics, ANY_FABRIC)
+TEST(access_atomics, ANY_FABRIC | CORE)
 {
 	on_all_paths(check_atomics);
 }
@@ -123,7 +123,7 @@ TEST(access_atomics_give_the_exact_sum, ANY_FABRIC)
 }
 
 /* One socket gives up, and another keeps the link. */
-TEST(access_atomic_to_a_silent_peer, ANY_FABRIC | LENGTHY)
+TEST(access_atomic_to_a_silent_peer, ANY_FABRIC)
 {
 	struct sluice_token token, hasty_token;
 	struct sluice_span word;

@@ -63,7 +63,7 @@ static void check_data(struct ring *ring, struct end *out, struct end *in)
 	BETWEEN(counter("bytes_sent") + counter("bytes_received") - framed, 0, 2 * KIB);
 }
 
-TEST(access_read_and_write, SLUICE_ONLY)
+TEST(access_read_and_write, CORE)
 {
 	on_all_paths(check_data);
 }

@@ -115,7 +115,7 @@ static void take_each_way(struct ring *ring, const struct end *end)
 	NO_MESSAGE(end->fd);
 }
 
-TEST(access_rendezvous_is_taken_in_any_way, SLUICE_ONLY)
+TEST(access_rendezvous_is_taken_in_any_way, CORE)
 {
 	struct ring *ring = roomy_ring();
 	struct end end = ring_pair(ring, CONNECTIONLESS, SLUICE_WATCH_UNCLAIMED);

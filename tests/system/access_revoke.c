@@ -67,7 +67,7 @@ static void check_revoke(struct ring *ring, struct end *out, struct end *in)
 	CHECK(!memcmp(span_memory(ring, own), payload(1, 0), PAGE));
 }
 
-TEST(access_revoke_and_detach, ANY_FABRIC)
+TEST(access_revoke_and_detach, ANY_FABRIC | CORE)
 {
 	on_all_paths(check_revoke);
 }
@@ -263,7 +263,7 @@ TEST(access_close_revokes, ANY_FABRIC)
 }
 
 /* The sockets are willing to wait, so only the revoke runs out of time. */
-TEST(access_revoke_from_a_silent_peer, ANY_FABRIC | LENGTHY)
+TEST(access_revoke_from_a_silent_peer, ANY_FABRIC)
 {
 	const long seconds_worth = scaled(8, 64, 64) * MIB;
 	struct sluice_token granted, token, kept;

@@ -2,6 +2,7 @@
 /* Connects that may fall back to TCP. */
 #include "dual.h"
 #include "rings.h"
+#include "timing.h"
 
 #define PATIENT_MS	20000
 
@@ -38,7 +39,7 @@ static int with_destination(const char *ip, int bits)
 	return fd;
 }
 
-TEST(dual_connect_chooses_by_destination, SLUICE_ONLY)
+TEST(dual_connect_chooses_by_destination, CORE)
 {
 	int listener = dual_socket("::", 0), port, fd;
 
@@ -183,7 +184,7 @@ TEST(dual_connect_to_a_host_without_the_module, SLUICE_ONLY)
 	fall_back_and_remember("fallback_rejected", 0, PATIENT_MS / 2);
 }
 
-TEST(dual_connect_to_a_silent_host, DEBIAN_KERNEL | LENGTHY | LOCALHOST)
+TEST(dual_connect_to_a_silent_host, DEBIAN_KERNEL | LOCALHOST)
 {
 	reload_afterwards();
 	reload_module("");
@@ -191,7 +192,7 @@ TEST(dual_connect_to_a_silent_host, DEBIAN_KERNEL | LENGTHY | LOCALHOST)
 		undo("rdma link add rxe0 type rxe netdev eth0");
 		RUN("rdma link del rxe0");
 	}
-	fall_back_and_remember("fallback_silent", 990, 2500);
+	fall_back_and_remember("fallback_silent", 990, allow_stall(2500));
 }
 
 static void give_up_connects(int port)

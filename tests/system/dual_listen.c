@@ -19,7 +19,7 @@ static int dual_listener(const char *ip, int *port)
 	return fd;
 }
 
-TEST(dual_listener_takes_both, ANY_FABRIC)
+TEST(dual_listener_takes_both, ANY_FABRIC | CORE)
 {
 	static const char *const ips[] = { SERVER_IP, "fd01::1" };
 	int port, listener = dual_listener("::", &port);
@@ -88,7 +88,7 @@ TEST(dual_listener_polls_and_takes_turns, ANY_FABRIC)
 	}
 }
 
-TEST(dual_tcp_client_needs_no_module, ANY_FABRIC | LENGTHY)
+TEST(dual_tcp_client_needs_no_module, ANY_FABRIC)
 {
 	int port, listener = dual_listener(SERVER_IP, &port);
 	int fd = server ? OK(accept(listener, NULL, NULL)) : dial_by(IPPROTO_TCP, SERVER_IP, port);

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "outages.h"
+#include "timing.h"
 
 #define TIMEOUT_MS	1000
 #define PATIENT_MS	60000
@@ -45,7 +46,7 @@ static void mend(int paths)
 
 static void check_not_late(const char *what, long ended, long timeout)
 {
-	if (ended - cut_done > timeout + GRACE_MS)
+	if (ended - cut_done > allow_stall(timeout + GRACE_MS))
 		FAIL("%s ended after %ld ms, with a timeout of %ld", what, ended - cut_done,
 		     timeout);
 }
@@ -177,7 +178,7 @@ static void join_calls(struct call *calls, int count)
 }
 
 /* valkey-io/valkey#916. The longer timeout is the namespace's, and the others are their own. */
-TEST(fault_dead_idle_peer, ANY_FABRIC | LENGTHY)
+TEST(fault_dead_idle_peer, ANY_FABRIC)
 {
 	const long longer = TIMEOUT_MS + 500;
 	struct call calls[] = {
@@ -215,7 +216,7 @@ TEST(fault_dead_idle_peer, ANY_FABRIC | LENGTHY)
 }
 
 /* The connection was queued before the listener had its timeout. */
-TEST(fault_dead_to_a_socket_with_its_listeners_timeout, ANY_FABRIC | LENGTHY)
+TEST(fault_dead_to_a_socket_with_its_listeners_timeout, ANY_FABRIC)
 {
 	int port, listener = serve(SERVER_IP, 1, &port);
 	struct call call = CALL(receive, STREAM, TIMEOUT_MS);
@@ -441,23 +442,23 @@ static void die_while_busy(bool own_timeouts, bool keep_link)
 	NOTHING(ring);
 }
 
-TEST(fault_dead_busy_peer, ANY_FABRIC | LENGTHY)
+TEST(fault_dead_busy_peer, ANY_FABRIC)
 {
 	die_while_busy(false, false);
 }
 
-TEST(fault_dead_to_sockets_with_their_own_timeout, LENGTHY)
+TEST(fault_dead_to_sockets_with_their_own_timeout, SLUICE_ONLY)
 {
 	die_while_busy(true, true);
 }
 
-TEST(fault_dead_to_all_but_a_patient_socket, ANY_FABRIC | LENGTHY)
+TEST(fault_dead_to_all_but_a_patient_socket, ANY_FABRIC)
 {
 	die_while_busy(false, true);
 }
 
 /* The key was made, and the channel has ended, before the revoke learns of the timeout. */
-TEST(fault_dead_to_sockets_that_have_ended, ANY_FABRIC | LENGTHY)
+TEST(fault_dead_to_sockets_that_have_ended, ANY_FABRIC)
 {
 	struct ring *ring = ring_new();
 	struct batch failed = {}, closed = {};
@@ -483,7 +484,7 @@ TEST(fault_dead_to_sockets_that_have_ended, ANY_FABRIC | LENGTHY)
 }
 
 /* Sockets share the queue pair for READs, so a close during a silence must not end it. */
-TEST(fault_dead_not_to_the_neighbour_of_a_closed_socket, ANY_FABRIC | LENGTHY)
+TEST(fault_dead_not_to_the_neighbour_of_a_closed_socket, ANY_FABRIC)
 {
 	struct ring *ring = ring_new();
 	struct batch closed = {}, open = {};
@@ -507,7 +508,7 @@ TEST(fault_dead_not_to_the_neighbour_of_a_closed_socket, ANY_FABRIC | LENGTHY)
  * ceph/ceph#18053. More links die in the middle of a packet than the server's pool has
  * buffers. Its link to itself shares that pool, and must go on.
  */
-TEST(fault_dead_senders_return_buffers, LOCALHOST | ANY_FABRIC | LENGTHY)
+TEST(fault_dead_senders_return_buffers, LOCALHOST | ANY_FABRIC)
 {
 	enum { SENDERS = 8 };
 	int fds[SENDERS], listener, own[2], pairs;
@@ -551,7 +552,7 @@ TEST(fault_dead_senders_return_buffers, LOCALHOST | ANY_FABRIC | LENGTHY)
 		EVENTUALLY(kernel_memory() - memory < 2 * MIB);
 }
 
-TEST(fault_dead_not_if_silent_for_less, ANY_FABRIC | LENGTHY)
+TEST(fault_dead_not_if_silent_for_less, ANY_FABRIC)
 {
 	const long timeout = on_debug_kernel() ? 8000 : 2500;
 	long timeouts = counter("timeouts");
@@ -588,7 +589,7 @@ static _Noreturn void stop_and_then_read(const struct end *end, int fd)
 	_exit(0);
 }
 
-TEST(fault_dead_not_if_only_stopped, ANY_FABRIC | LENGTHY)
+TEST(fault_dead_not_if_only_stopped, ANY_FABRIC)
 {
 	struct ring *ring = ring_new();
 	struct end end = ring_pair(ring, CONNECTED, 0);

@@ -4,12 +4,13 @@
 #include <sched.h>
 
 #include "outages.h"
+#include "timing.h"
 
 #define SHARED_PORT	5300
 
 static long promptly_ms(void)
 {
-	return on_debug_kernel() ? 10000 : 2000;
+	return allow_stall(on_debug_kernel() ? 10000 : 2000);
 }
 
 static void read_grant(struct ring *ring, const struct end *end, struct sluice_token token)
@@ -113,12 +114,12 @@ static void go_and_return(bool failover)
 }
 
 /* spdk/spdk#2786 */
-TEST(fault_device_goes_and_returns_with_failover, LOCALHOST | LENGTHY)
+TEST(fault_device_goes_and_returns_with_failover, LOCALHOST)
 {
 	go_and_return(true);
 }
 
-TEST(fault_device_goes_and_returns_without_failover, LOCALHOST | LENGTHY)
+TEST(fault_device_goes_and_returns_without_failover, LOCALHOST)
 {
 	go_and_return(false);
 }
@@ -139,7 +140,7 @@ static void strand_links(void)
 }
 
 /* What the closed ring and socket leave behind needs the link, and holds pages. */
-TEST(fault_device_module_unloads_while_resuming, LOCALHOST | LENGTHY)
+TEST(fault_device_module_unloads_while_resuming, LOCALHOST)
 {
 	long pinned = pinned_pages(), start;
 	struct ring *ring = ring_new();
@@ -234,7 +235,7 @@ static void leave_a_link_dialing(void)
 	close(end.fd);
 }
 
-TEST(fault_device_namespace_goes_while_resuming, LOCALHOST | ANY_FABRIC | LENGTHY)
+TEST(fault_device_namespace_goes_while_resuming, LOCALHOST | ANY_FABRIC)
 {
 	int home = OK(open("/proc/self/ns/net", O_RDONLY)), fd = pair();
 	int outer = endpoint("0.0.0.0", SHARED_PORT);

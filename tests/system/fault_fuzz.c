@@ -426,7 +426,7 @@ static void hold_timestamps(void)
 	meet();
 }
 
-TEST(fault_fuzz_calls, LENGTHY)
+TEST(fault_fuzz_calls, SLUICE_ONLY)
 {
 	const struct rlimit memlock = { MEMLOCK, MEMLOCK };
 	long seed = test_seed(), errors = counter("protocol_errors");

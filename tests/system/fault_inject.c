@@ -422,7 +422,7 @@ static void report(void)
 }
 
 /* Its data is not counted, since most of it is in processes that may be killed. */
-TEST(fault_inject_every_call, DEBUG_KERNEL | LOCALHOST | LENGTHY)
+TEST(fault_inject_every_call, DEBUG_KERNEL | LOCALHOST)
 {
 	bool all = scaled(false, false, true);
 	int count = 0, picks[2];

@@ -68,7 +68,7 @@ static void overrun_window(struct link *link, struct packet *packet)
 
 static void exceed_buffer(struct link *link, struct packet *packet)
 {
-	packet->len = (1 + link->trailers) * link->peer.max_packet - sizeof(struct header) + 1;
+	packet->len = link->peer.max_packet - sizeof(struct header) + 1;
 }
 
 static void after_fin(struct link *link, struct packet *packet)
@@ -304,7 +304,7 @@ static void bystander_receives(int fd, int round)
 	recv_pattern(fd, round * BYSTANDER_BYTES, BYSTANDER_BYTES);
 }
 
-TEST(fault_input_closes_only_its_link, BOTH_QUEUES | LENGTHY)
+TEST(fault_input_closes_only_its_link, BOTH_QUEUES | CORE)
 {
 	int listener = -1, bystander, done = 0, counts[COUNT(reasons)] = {};
 	const char *text;
@@ -462,7 +462,7 @@ static void read_to_the_end(int listener, size_t good)
 	close(fd);
 }
 
-TEST(fault_input_mutations, ANY_FABRIC | LENGTHY)
+TEST(fault_input_mutations, ANY_FABRIC)
 {
 	int rounds = scaled(12, 60, 250);
 	int streams = -1, messages = -1, bystander, closed = 0;

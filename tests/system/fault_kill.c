@@ -307,6 +307,14 @@ static void kill_often(const struct play plays[2])
 	long pinned = pinned_pages(), memory = 0, under_way = 0;
 	unsigned int seed = test_seed();
 
+	/* virtio-net's receive buffers grow with the packets, by 2.5 MiB in all, so do that first. */
+	if (!on_debug_kernel()) {
+		int fd = pair();
+
+		transfer_both_ways(fd, 8 * MIB, 64 * KIB);
+		meet();
+		close(fd);
+	}
 	/* So few that traffic would stop if each death cost a receive buffer. */
 	reload_module("srq_size=4");
 	set_sysctl("links_per_peer", 1);
@@ -332,7 +340,7 @@ static void kill_often(const struct play plays[2])
 	transfer_both_ways(pair(), 256 * KIB, 64 * KIB);
 }
 
-TEST(fault_kill_senders_and_receivers, ANY_FABRIC | LENGTHY)
+TEST(fault_kill_senders_and_receivers, ANY_FABRIC)
 {
 	kill_often((struct play[]){
 		{ .victim = send_plainly, .survivor = receive_by_ring, .gives = true },
@@ -340,7 +348,7 @@ TEST(fault_kill_senders_and_receivers, ANY_FABRIC | LENGTHY)
 	});
 }
 
-TEST(fault_kill_ring_owners, ANY_FABRIC | LENGTHY)
+TEST(fault_kill_ring_owners, ANY_FABRIC)
 {
 	kill_often((struct play[]){
 		{ .victim = send_by_ring, .survivor = receive_by_ring, .ring = true, .gives = true },
@@ -348,7 +356,7 @@ TEST(fault_kill_ring_owners, ANY_FABRIC | LENGTHY)
 	});
 }
 
-TEST(fault_kill_grant_owners_and_users, LENGTHY)
+TEST(fault_kill_grant_owners_and_users, SLUICE_ONLY)
 {
 	kill_often((struct play[]){
 		{ .victim = own_grant, .survivor = use_grant, .ring = true },

@@ -92,7 +92,7 @@ static int try_ring(long pool)
 	return -1;
 }
 
-TEST(fault_limits_defaults, ANY_FABRIC)
+TEST(fault_limits_defaults, ANY_FABRIC | CORE)
 {
 	struct sluice_info info = device_info();
 

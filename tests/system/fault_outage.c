@@ -2,6 +2,7 @@
 /* A network that loses packets, a port that flaps, and a path that drops everything. */
 #include "fault_storm.h"
 #include "outages.h"
+#include "timing.h"
 
 #define FAILOVER_MS	2000
 
@@ -24,7 +25,7 @@ static long packets_dropped(void)
 }
 
 /* Each names the chance of reordering, which netem would otherwise keep from the one before. */
-TEST(fault_outage_loss_reordering_and_duplication, ANY_FABRIC | LENGTHY)
+TEST(fault_outage_loss_reordering_and_duplication, ANY_FABRIC)
 {
 	static const char * const treatments[] = {
 		"loss 1% duplicate 2% delay 1ms reorder 2%",
@@ -51,7 +52,7 @@ TEST(fault_outage_loss_reordering_and_duplication, ANY_FABRIC | LENGTHY)
 }
 
 /* rxe does this by itself under loss, but seldom. */
-TEST(fault_outage_device_garbles_sends, DEBUG_KERNEL | ANY_FABRIC | LENGTHY)
+TEST(fault_outage_device_garbles_sends, DEBUG_KERNEL | ANY_FABRIC)
 {
 	static const char * const ways[] = { "repeat", "empty", "stretch", "overrun" };
 
@@ -105,12 +106,12 @@ static void flap(bool failover)
 	EQUAL(failovers + exchange(failovers) > 0, failover);
 }
 
-TEST(fault_outage_port_flaps_with_failover, LENGTHY)
+TEST(fault_outage_port_flaps_with_failover, SLUICE_ONLY)
 {
 	flap(true);
 }
 
-TEST(fault_outage_port_flaps_without_failover, ANY_FABRIC | LENGTHY)
+TEST(fault_outage_port_flaps_without_failover, ANY_FABRIC)
 {
 	flap(false);
 }
@@ -131,7 +132,7 @@ static void check_pause(const char *when)
 
 	note("%s: paused for %ld ms at most", when, pause);
 	if (!on_debug_kernel())
-		BETWEEN(pause, 0, FAILOVER_MS);
+		BETWEEN(pause, 0, allow_stall(FAILOVER_MS));
 }
 
 /* A slot that is free would need a new link, on the dead path. */
@@ -145,7 +146,7 @@ static void connect_while_away(void)
 	close(fd);
 }
 
-TEST(fault_outage_path_drops_everything, LENGTHY | MEASURES)
+TEST(fault_outage_path_drops_everything, SLUICE_ONLY)
 {
 	struct ring *ring = ring_new();
 	struct sluice_token token;
@@ -184,7 +185,7 @@ TEST(fault_outage_path_drops_everything, LENGTHY | MEASURES)
 }
 
 /* Its key comes after the failover, when the side connection is still on the dead path. */
-TEST(fault_outage_first_write_waits_for_the_failover, ANY_FABRIC | LENGTHY)
+TEST(fault_outage_first_write_waits_for_the_failover, ANY_FABRIC)
 {
 	struct ring *ring = ring_new();
 	struct sluice_token used, unused;

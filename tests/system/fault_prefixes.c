@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The list of allowed prefixes. The server has one, with only the second network in it. */
 #include "outages.h"
+#include "timing.h"
 
 #define PREFIXES	"/proc/sys/net/sluice/allowed_prefixes"
 #define ALLOWED_IP	"10.2.0.1"
@@ -23,7 +24,7 @@ static void refused(const char *ip, int port, int error)
 	close(fd);
 }
 
-TEST(fault_prefixes_keep_strangers_out, ANY_FABRIC)
+TEST(fault_prefixes_keep_strangers_out, ANY_FABRIC | CORE)
 {
 	int port, fd;
 
@@ -47,27 +48,39 @@ TEST(fault_prefixes_keep_strangers_out, ANY_FABRIC)
 	EQUAL(counter("links_failed"), 0);
 }
 
-TEST(fault_prefixes_end_links_but_not_between_lines, ANY_FABRIC | LENGTHY)
+/* The server leaves the first network out for @gap_ms, between two lines of one list. */
+static void allow_line_by_line(long gap_ms)
 {
-	int kept = pair_at(ALLOWED_IP), ended = pair(), file;
-	long start;
-	char byte;
-
-	reload_afterwards();
 	if (server) {
-		write_afterwards(PREFIXES, "\n");
-		file = OK(open(PREFIXES, O_WRONLY));
+		int file = OK(open(PREFIXES, O_WRONLY));
+
 		OK(dprintf(file, "10.2.0.0/24\n"));
-		sleep_ms(GAP_MS - LOOK_MS - 300);
+		sleep_ms(gap_ms);
 		OK(dprintf(file, "10.1.0.0/24\n"));
 		close(file);
 	}
 	meet();
-	round_trip(ended);
+}
 
+TEST(fault_prefixes_end_links_but_not_between_lines, ANY_FABRIC)
+{
+	int kept = pair_at(ALLOWED_IP), ended = pair(), spared;
+	long start = tick_ms();
+	char byte;
+
+	reload_afterwards();
+	if (server)
+		write_afterwards(PREFIXES, "\n");
 	allow("10.2.0.0/24\n");
-	start = now_ms();
 	FAILS(recv(ended, &byte, 1, 0), server ? EPERM : ECONNRESET);
-	BETWEEN(now_ms() - start, 0, GAP_MS + LOOK_MS + GRACE_MS);
+	/* A stall can only lengthen the time, so the lower bound proves the grace at any load. */
+	BETWEEN(now_ms() - start, server ? GAP_MS - 10 : 0,
+		allow_stall(GAP_MS + 2 * LOOK_MS + GRACE_MS));
 	transfer_both_ways(kept, 40 * KIB, 16 * KIB);
+
+	allow("\n");
+	spared = pair();
+	allow_line_by_line(scaled(0, 0, LOOK_MS + 100));
+	round_trip(spared);
+	round_trip(kept);
 }

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Handshakes and resumes, as a scripted peer sees them. */
+#include <sched.h>
 #include <sys/klog.h>
 
 #include "impostor.h"
 #include "rings.h"
+#include "timing.h"
 
 #define PORT		(UNUSED_PORT + 1)
 #define CHANNEL		1
@@ -11,7 +13,7 @@
 /* Several packets, and less than their credit. */
 #define BURST		(20 * KIB)
 /* Far below the sockets' timeout. */
-#define AT_ONCE_MS	scaled(3000, 1000, 3000)
+#define AT_ONCE_MS	3000
 #define SYSLOG_READ_ALL	3
 
 /* One stream: the server has its socket, and the client the rest. */
@@ -99,7 +101,7 @@ static void talk_fails(struct talk *talk, int error)
 
 	if (server) {
 		FAILS(recv(talk->fd, &byte, 1, 0), error);
-		BETWEEN(now_ms() - since, 0, AT_ONCE_MS);
+		BETWEEN(now_ms() - since, 0, allow_stall(AT_ONCE_MS));
 		close(talk->fd);
 	} else {
 		link_forget(talk->link);
@@ -170,6 +172,47 @@ static void check_versions(void)
 	meet();
 }
 
+/* The priority lets the second connect in while the link still fails its members. */
+TEST(fault_remote_refusal_misses_the_next_connect, ANY_FABRIC)
+{
+	start();
+	if (client) {
+		request_refuse(impostor_request(NULL), verdict_of(FORBIDDEN));
+		request_refuse(impostor_request(NULL), verdict_of(LIMIT));
+	} else {
+		int first = new_socket(CLIENT_IP, 0), second = new_socket(CLIENT_IP, 0);
+
+		set_sysctl("links_per_peer", 1);
+		OK(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param) { 1 }));
+		FAILS(connect_to(first, CLIENT_IP, PORT), EACCES);
+		FAILS(connect_to(second, CLIENT_IP, PORT), EUSERS);
+	}
+	meet();
+}
+
+/* On a busy host the dialer may doubt its connection before the first packet has arrived. */
+TEST(fault_remote_resume_before_the_first_packet, BOTH_QUEUES)
+{
+	struct talk talk = { .channel = CHANNEL };
+
+	start();
+	if (client) {
+		struct greeting resume;
+
+		talk.link = link_dial_mutely();
+		resume = link_resume_greeting(talk.link);
+		resume.flags |= GREETING_DOUBT;
+		link_resume(talk.link, resume, talk.link->expected);
+		talk.link->hoards = false;
+		link_open(talk.link, CHANNEL, OPEN_STREAM, PORT);
+	} else {
+		talk.fd = OK(accept(listener, NULL, NULL));
+		EQUAL(counter("links_resumed"), 1);
+		EQUAL(counter("resumes_refused"), 0);
+	}
+	talk_end(&talk);
+}
+
 static void refuse_strangers(struct link *link)
 {
 	struct greeting sound = link_resume_greeting(link), greeting = greeting_of(HELLO);
@@ -196,7 +239,7 @@ static void refuse_strangers(struct link *link)
 	CHECK(!link->ended);
 }
 
-TEST(fault_remote_refusals_disturb_nothing, BOTH_QUEUES | LENGTHY)
+TEST(fault_remote_refusals_disturb_nothing, BOTH_QUEUES)
 {
 	struct talk talk;
 
@@ -473,14 +516,14 @@ static void check_backoff(struct talk talk)
 	since = now_ms();
 	if (server) {
 		FAILS(recv(talk.fd, &byte, 1, 0), ETIMEDOUT);
-		BETWEEN(now_ms() - since, timeout - 500, timeout + 2000);
+		BETWEEN(now_ms() - since, timeout - 500, allow_stall(timeout + 2000));
 	} else {
 		tease(talk.link, since + timeout);
 	}
 	meet();
 }
 
-TEST(fault_remote_resume, BOTH_QUEUES | LENGTHY)
+TEST(fault_remote_resume, BOTH_QUEUES | CORE)
 {
 	start();
 	check_replay(talk_dialed_by_impostor(), true);

@@ -4,6 +4,7 @@
  * is busy, and the one on path 1 is idle.
  */
 #include "outages.h"
+#include "timing.h"
 
 #define IDLE_IP		"10.2.0.1"
 #define STREAM_PORT	5400
@@ -66,7 +67,7 @@ static void see_it_go(struct old *old)
 	meet();
 	start = now_ms();
 	FAILS(recv(old->hasty, buffer, 1, 0), ETIMEDOUT);
-	BETWEEN(now_ms() - start, TIMEOUT_MS / 2, TIMEOUT_MS + at_once_ms());
+	BETWEEN(now_ms() - start, TIMEOUT_MS / 2, allow_stall(TIMEOUT_MS + at_once_ms()));
 	close(old->hasty);
 }
 
@@ -105,7 +106,7 @@ static void connect_anew(int listener)
 	round_trip(fd);
 	close(fd);
 	note("two new connections took %ld ms", now_ms() - start);
-	BETWEEN(now_ms() - start, 0, at_once_ms());
+	BETWEEN(now_ms() - start, 0, allow_stall(at_once_ms()));
 }
 
 static void outlive_client(int listener, int hub, const struct address *other)
@@ -130,7 +131,7 @@ static void outlive_client(int listener, int hub, const struct address *other)
 	see_old_sockets_fail(&old);
 	NOTICE(hub, ECONNRESET, 2, 1);
 	note("the old sockets had failed after %ld ms", now_ms() - start);
-	BETWEEN(now_ms() - start, 0, 2 * at_once_ms());
+	BETWEEN(now_ms() - start, 0, allow_stall(2 * at_once_ms()));
 	meet();
 }
 

@@ -71,7 +71,7 @@ static void cast_large(int id)
 	CHECK(on_wire >= (long)status.sent);
 }
 
-TEST(group_cast_to_many, GROUP_FLAGS)
+TEST(group_cast_to_many, DEBIAN_KERNEL)
 {
 	static const int counts[] = { 2, 3, 5, 8 };
 
@@ -102,7 +102,7 @@ static void cast_in_all_ways(int id)
 	}
 }
 
-TEST(group_cast_sizes_roots_and_schedules, GROUP_FLAGS)
+TEST(group_cast_sizes_roots_and_schedules, DEBIAN_KERNEL | CORE)
 {
 	run_members(5, cast_in_all_ways);
 }
@@ -122,7 +122,7 @@ static void cast_past_the_limit(int id)
 	}
 }
 
-TEST(group_cast_under_memlock_limits, GROUP_FLAGS)
+TEST(group_cast_under_memlock_limits, DEBIAN_KERNEL)
 {
 	run_members(2, cast_past_the_limit);
 }
@@ -174,7 +174,7 @@ static void cast_from_event_loop(int id)
 	}
 }
 
-TEST(group_cast_in_event_loop, GROUP_FLAGS)
+TEST(group_cast_in_event_loop, DEBIAN_KERNEL)
 {
 	run_members(3, cast_from_event_loop);
 }
@@ -223,7 +223,7 @@ static void outlive_casts(int id)
 	cast_from(1, 200 * KIB, SLUICE_SCHEDULE_PIPELINE, 32 * KIB);
 }
 
-TEST(group_cast_member_killed_midway, GROUP_FLAGS)
+TEST(group_cast_member_killed_midway, DEBIAN_KERNEL)
 {
 	run_members(6, outlive_casts);
 }
@@ -264,7 +264,7 @@ static void give_up_casts(int id)
 	cast_from(0, 256 * KIB, SLUICE_SCHEDULE_PIPELINE, 0);
 }
 
-TEST(group_cast_declined_or_cancelled, GROUP_FLAGS)
+TEST(group_cast_declined_or_cancelled, DEBIAN_KERNEL)
 {
 	run_members(3, give_up_casts);
 }
@@ -281,7 +281,7 @@ static void cast_on_one_host(int id)
 	EQUAL(cast_from(2, MIB, SLUICE_SCHEDULE_PIPELINE, 256 * KIB).copied, 0);
 }
 
-TEST(group_cast_on_localhost, GROUP_FLAGS | LOCALHOST)
+TEST(group_cast_on_localhost, DEBIAN_KERNEL | LOCALHOST)
 {
 	group_params.rendezvous = "localhost";
 	run_members_placed(3, cast_on_one_host, is_any);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Members that die, leave, are removed and join. */
 #include "groups.h"
+#include "timing.h"
 
 static unsigned int seed;
 
@@ -66,7 +67,7 @@ static void outlive_two(int id)
 	check_membership(3, "124");
 }
 
-TEST(group_survivors_go_on, GROUP_FLAGS)
+TEST(group_survivors_go_on, DEBIAN_KERNEL | CORE)
 {
 	run_members(5, outlive_two);
 }
@@ -92,7 +93,7 @@ static void outlive_leader(int id)
 	check_membership(2, "1234");
 }
 
-TEST(group_leader_dies_while_reforming, GROUP_FLAGS)
+TEST(group_leader_dies_while_reforming, DEBIAN_KERNEL)
 {
 	run_members(5, outlive_leader);
 }
@@ -126,7 +127,7 @@ static void reform_without_end(int id)
 	check_membership(info.epoch, "67");
 }
 
-TEST(group_leaders_die_at_random, GROUP_FLAGS)
+TEST(group_leaders_die_at_random, DEBIAN_KERNEL)
 {
 	seed = test_seed();
 	for (int round = 0; round < scaled(1, 1, 30); round++, seed += MEMBERS_AT_FIRST) {
@@ -190,7 +191,7 @@ static void join_as_new(int unused)
 	sluice_group_close(group);
 }
 
-TEST(group_members_come_and_go, GROUP_FLAGS)
+TEST(group_members_come_and_go, DEBIAN_KERNEL)
 {
 	static const char hosts[] = MEETING "\n" CLIENT_IP "\n" SERVER_IP ":4002\n";
 	pid_t second, again;
@@ -215,7 +216,7 @@ TEST(group_members_come_and_go, GROUP_FLAGS)
 #define SILENT_TIMEOUT_MS	4000
 
 /* Each half takes the other for dead, in the middle of a multicast, and goes on by itself. */
-TEST(group_silent_host_is_named_in_time, GROUP_FLAGS)
+TEST(group_silent_host_is_named_in_time, DEBIAN_KERNEL)
 {
 	char *data = patterned(0, 4 * MIB);
 	struct sluice_cast_status status;
@@ -236,7 +237,7 @@ TEST(group_silent_host_is_named_in_time, GROUP_FLAGS)
 	EQUAL(sluice_group_barrier(group), -EHOSTDOWN);
 	EQUAL(sluice_cast_wait(cast, FOREVER), -EHOSTDOWN);
 	note("failed after %ld ms", now_ms() - start);
-	BETWEEN(now_ms() - start, 0, SILENT_TIMEOUT_MS + 1000);
+	BETWEEN(now_ms() - start, 0, allow_stall(SILENT_TIMEOUT_MS + 1000));
 	DONE(sluice_cast_get_status(cast, &status, sizeof(status)));
 	EQUAL(status.failed_id, server ? 1 : 0);
 	check_lost(server ? 1 : 0, "is lost");

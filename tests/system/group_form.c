@@ -126,7 +126,7 @@ static void use_whole_group(int unused)
 	EQUAL(open_descriptors(), descriptors);
 }
 
-TEST(group_forms_at_rendezvous, GROUP_FLAGS)
+TEST(group_forms_at_rendezvous, DEBIAN_KERNEL | CORE)
 {
 	pid_t members[3];
 	int count = server ? 2 : 3;
@@ -156,7 +156,7 @@ static void wait_in_barrier(int id)
 	check_allgather(16 * KIB);
 }
 
-TEST(group_barrier_waits_for_all, GROUP_FLAGS)
+TEST(group_barrier_waits_for_all, DEBIAN_KERNEL)
 {
 	RUN("mkdir -m 777 /run/group-mark");
 	undo("rm -r /run/group-mark");
@@ -183,7 +183,7 @@ static void find_own_line(int unused)
 	sluice_group_close(group);
 }
 
-TEST(group_forms_from_host_file_and_names, GROUP_FLAGS)
+TEST(group_forms_from_host_file_and_names, DEBIAN_KERNEL)
 {
 	static const char hosts[] = "\xef\xbb\xbf# the job\r\nalpha\r\n\r\n  " CLIENT_IP
 				    " # two here\r\n"
@@ -218,7 +218,7 @@ static void refused(int id, int error, const char *words)
 		FAIL("member %d got %d: %s", id, ret, group_why);
 }
 
-TEST(group_names_missing_member, GROUP_FLAGS)
+TEST(group_names_missing_member, DEBIAN_KERNEL)
 {
 	static const char hosts[] = SERVER_IP "\n" CLIENT_IP "\n" CLIENT_IP "\n" SERVER_IP ":9\n";
 	long start = now_ms();
@@ -275,7 +275,7 @@ static void call_as_stranger(const char *bytes, size_t len, bool answered)
 	close(fd);
 }
 
-TEST(group_refuses_strangers, GROUP_FLAGS)
+TEST(group_refuses_strangers, DEBIAN_KERNEL)
 {
 	if (client) {
 		check_bad_parameters();

@@ -200,7 +200,7 @@ static void move_many(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_many_at_once, GROUP_FLAGS)
+TEST(group_migrate_many_at_once, DEBIAN_KERNEL | CORE)
 {
 	run_members(3, move_many);
 }
@@ -254,7 +254,7 @@ static void reuse_addresses(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_addresses_are_reused, GROUP_FLAGS)
+TEST(group_migrate_addresses_are_reused, DEBIAN_KERNEL)
 {
 	run_members(2, reuse_addresses);
 }

@@ -174,7 +174,7 @@ static void abort_or_receive(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_abort_leaves_owner, GROUP_FLAGS)
+TEST(group_migrate_abort_leaves_owner, DEBIAN_KERNEL)
 {
 	run_members(2, abort_or_receive);
 }
@@ -243,7 +243,7 @@ static void outlive_destination(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_destination_dies, GROUP_FLAGS)
+TEST(group_migrate_destination_dies, DEBIAN_KERNEL)
 {
 	pid_t child = server ? start_member(outlive_destination, 0) :
 			       start_member(die_when_stopped, 1);
@@ -290,7 +290,7 @@ static void reclaim_from_sleeper(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_unanswered_handover, GROUP_FLAGS)
+TEST(group_migrate_unanswered_handover, DEBIAN_KERNEL)
 {
 	pid_t child;
 
@@ -382,7 +382,7 @@ static void touch_out_of_turn(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_touched_pages_come_first, GROUP_FLAGS)
+TEST(group_migrate_touched_pages_come_first, DEBIAN_KERNEL)
 {
 	pid_t child = start_member(touch_out_of_turn, server ? 0 : 1);
 
@@ -414,7 +414,7 @@ static void crash_while_copying(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_real_segfault_crashes, GROUP_FLAGS)
+TEST(group_migrate_real_segfault_crashes, DEBIAN_KERNEL)
 {
 	if (server)
 		await_signal(start_member(crash_while_copying, 0), SIGSEGV);

@@ -67,7 +67,7 @@ static void make_source(size_t size)
 	free(data);
 }
 
-TEST(group_cast_tool_copies_files, GROUP_FLAGS)
+TEST(group_cast_tool_copies_files, DEBIAN_KERNEL)
 {
 	size_t size = scaled(1, 3, 150) * MIB + 17;
 	struct stat status;
@@ -106,7 +106,7 @@ static void check_only_old_file(void)
 	CHECK(!strcmp(shell_output(NULL, "ls -A out"), "file\n"));
 }
 
-TEST(group_cast_tool_leaves_no_partial_file, GROUP_FLAGS)
+TEST(group_cast_tool_leaves_no_partial_file, DEBIAN_KERNEL)
 {
 	FILE *output;
 	int pid;
@@ -175,7 +175,7 @@ static const char *launch(const char *programs, int status, const char *words)
 	return output;
 }
 
-TEST(group_starts_under_mpiexec, GROUP_FLAGS)
+TEST(group_starts_under_mpiexec, DEBIAN_KERNEL)
 {
 	const char *output;
 
@@ -204,7 +204,7 @@ static void run_example(const char *name, const char *server_says, const char *c
 	meet();
 }
 
-TEST(group_examples, GROUP_FLAGS)
+TEST(group_examples, DEBIAN_KERNEL)
 {
 	enter_directory();
 	run_example("group_cast", "received 0: the sum is 8999955000050000",
@@ -213,7 +213,7 @@ TEST(group_examples, GROUP_FLAGS)
 	count_verified(client ? 2400000 : 0);
 }
 
-TEST(group_bench_tool, GROUP_FLAGS)
+TEST(group_bench_tool, DEBIAN_KERNEL)
 {
 	const char *output;
 

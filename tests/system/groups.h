@@ -11,8 +11,8 @@
 
 #include "harness.h"
 
-/* It is all in user space, so one kernel is enough. */
-#define GROUP_FLAGS	(DEBIAN_KERNEL | LENGTHY)
+/* Groups are all in user space, so their tests do without the debug kernel. */
+
 #define MEETING_PORT	4000
 #define MEETING		SERVER_IP ":4000"
 #define FOREVER		SLUICE_WAIT_FOREVER

@@ -3,17 +3,14 @@
  * Usage, in the guests: sluice-test [OPTION]... debug|normal|full [WORD,...]
  * Runs the tests whose names contain a WORD at that size, and prints "ok" or "not ok" for each.
  *
- *   --list    only names them, for the kernel in $KERNEL
- *   --tcp     adds the runs on TCP
- *   --dual    runs those tests also on sockets that have both protocols
- *   --fabric  leaves out the ANY_FABRIC tests
- *   --brief   leaves out the LENGTHY tests
- *   --debian  takes only the DEBIAN_KERNEL and MEASURES tests, and any runs on TCP
- *   --queue   takes only the BOTH_QUEUES tests
- *   --faults  takes only the tests named fault_*
- *   --sweep   takes only the one that fails each call
- *   --reset   takes only the RESETS test, which is otherwise left out
+ *   --tcp        adds the runs on TCP
+ *   --dual       runs those tests also on sockets that have both protocols
+ *   --reset      takes only the RESETS test, which is otherwise left out
+ *   --plan FILE  takes only the runs that are lines of FILE, such as "stream_splice [tcp]"
+ *
+ * sluice-test --list prints all runs for the kernel in $KERNEL, with the flags that choose passes.
  */
+#include <getopt.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -33,6 +30,11 @@ int protocol;
 bool with_tcp;
 
 static enum { SIZE_DEBUG, SIZE_NORMAL, SIZE_FULL } size;
+static struct {
+	int list, tcp, dual, reset;
+	const char *words;
+	char *plan;
+} options;
 static struct test *tests, **last_test = &tests;
 static int control = -1;
 static const char *running = "harness";
@@ -305,15 +307,12 @@ static bool await_test(const struct test *test, pid_t child)
 	return !status;
 }
 
-static bool run_test(const struct test *test, int test_protocol, bool list)
+static bool run_test(const struct test *test, int test_protocol)
 {
 	const char *label = label_of(test_protocol);
 	long start = now_ms(), before;
 	pid_t child;
 	bool ok;
-
-	if (list)
-		return printf("%s [%s]\n", test->name, label);
 
 	open_control();
 	protocol = test_protocol;
@@ -355,33 +354,75 @@ static bool is_chosen(const char *name, const char *words)
 	}
 }
 
+static bool suits_kernel(const struct test *test)
+{
+	bool latest = !strcmp(getenv("KERNEL") ?: "", "latest");
+
+	return !(test->flags & (on_debug_kernel() ? DEBIAN_KERNEL : DEBUG_KERNEL)) &&
+	       (latest || !(test->flags & LATEST_KERNEL));
+}
+
+static bool is_wanted(const struct test *test, int test_protocol)
+{
+	char line[128];
+
+	if (options.list)
+		return true;
+	snprintf(line, sizeof(line), "\n%s [%s]\n", test->name, label_of(test_protocol));
+	if (options.plan)
+		return strstr(options.plan, line);
+	if ((test_protocol == IPPROTO_TCP && !options.tcp) || (with_tcp && !options.dual))
+		return false;
+	return is_chosen(test->name, options.words) && !(test->flags & RESETS) == !options.reset &&
+	       (size == SIZE_FULL || !(test->flags & FULL_ONLY));
+}
+
+#define FLAG_NAME(test, flag)	((test)->flags & (flag) ? " " #flag : "")
+
+static bool run_if_wanted(const struct test *test, int test_protocol, bool dual)
+{
+	with_tcp = dual;
+	if (!is_wanted(test, test_protocol))
+		return true;
+	if (!options.list)
+		return run_test(test, test_protocol);
+	printf("%s [%s]:%s%s%s%s%s\n", test->name, label_of(test_protocol),
+	       FLAG_NAME(test, ANY_FABRIC), FLAG_NAME(test, BOTH_QUEUES), FLAG_NAME(test, CORE),
+	       FLAG_NAME(test, FULL_ONLY), FLAG_NAME(test, RESETS));
+	return true;
+}
+
+static void parse_arguments(int argc, char **argv)
+{
+	static const struct option known[] = {
+		{ "list", no_argument, &options.list, 1 },
+		{ "tcp", no_argument, &options.tcp, 1 },
+		{ "dual", no_argument, &options.dual, 1 },
+		{ "reset", no_argument, &options.reset, 1 },
+		{ "plan", required_argument, NULL, 'p' },
+		{},
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, "", known, NULL)) != -1 && option != '?') {
+		if (option == 'p')
+			OK(asprintf(&options.plan, "\n%s", read_text(optarg)));
+	}
+	if (option == '?' || (!options.list && (optind == argc || !getenv("GUEST"))))
+		FAIL("usage, in a guest: sluice-test [OPTION]... SIZE [WORD,...]");
+	if (optind == argc)
+		return;
+	size = !strcmp(argv[optind], "debug") ? SIZE_DEBUG :
+	       !strcmp(argv[optind], "full") ? SIZE_FULL : SIZE_NORMAL;
+	options.words = argv[optind + 1] ?: "";
+}
+
 int main(int argc, char **argv)
 {
-	const char *guest = getenv("GUEST"), *area = "", *word;
-	bool list = false, tcp = false, dual = false, debian = false, ok = true;
-	unsigned int unfit = 0, needed = 0;
+	bool ok = true;
 
-	for (; argc > 1 && argv[1][0] == '-'; argc--, argv++) {
-		list |= !strcmp(argv[1], "--list");
-		tcp |= !strcmp(argv[1], "--tcp");
-		dual |= !strcmp(argv[1], "--dual");
-		debian |= !strcmp(argv[1], "--debian");
-		unfit |= strcmp(argv[1], "--fabric") ? 0 : ANY_FABRIC;
-		unfit |= strcmp(argv[1], "--brief") ? 0 : LENGTHY;
-		needed |= strcmp(argv[1], "--queue") ? 0 : BOTH_QUEUES;
-		needed |= strcmp(argv[1], "--reset") ? 0 : RESETS;
-		area = strcmp(argv[1], "--faults") ? area : "fault_";
-		area = strcmp(argv[1], "--sweep") ? area : "fault_inject_every_call";
-	}
-	if (argc < 2 || (!list && !guest))
-		FAIL("usage: sluice-test [OPTION]... SIZE [WORD]");
-	size = !strcmp(argv[1], "debug") ? SIZE_DEBUG :
-	       !strcmp(argv[1], "full") ? SIZE_FULL : SIZE_NORMAL;
-	unfit |= on_debug_kernel() ? DEBIAN_KERNEL : DEBUG_KERNEL;
-	unfit |= size == SIZE_FULL ? 0 : FULL_ONLY;
-	unfit |= RESETS & ~needed;
-	word = argc > 2 ? argv[2] : "";
-	server = guest && !strcmp(guest, "1");
+	parse_arguments(argc, argv);
+	server = !strcmp(getenv("GUEST") ?: "", "1");
 	client = !server;
 
 	setlinebuf(stdout);
@@ -390,21 +431,17 @@ int main(int argc, char **argv)
 		      -1, 0);
 	CHECK(shared != MAP_FAILED);
 	pattern(0);
-	if (!list)
+	if (!options.list)
 		install_netem();
 
 	for (const struct test *test = tests; test; test = test->next) {
-		if (strncmp(test->name, area, strlen(area)) || (test->flags & unfit) ||
-		    (needed & ~test->flags) || !is_chosen(test->name, word))
+		if (!suits_kernel(test))
 			continue;
-		if (tcp && (test->flags & TCP_TOO))
-			ok &= run_test(test, IPPROTO_TCP, list);
-		with_tcp = dual && (test->flags & TCP_TOO);
-		if (with_tcp)
-			ok &= run_test(test, IPPROTO_SLUICE, list);
-		with_tcp = false;
-		if (!debian || (test->flags & (DEBIAN_KERNEL | MEASURES)))
-			ok &= run_test(test, IPPROTO_SLUICE, list);
+		if (test->flags & TCP_TOO) {
+			ok &= run_if_wanted(test, IPPROTO_TCP, false);
+			ok &= run_if_wanted(test, IPPROTO_SLUICE, true);
+		}
+		ok &= run_if_wanted(test, IPPROTO_SLUICE, false);
 	}
 	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -46,9 +46,9 @@ enum test_flags {
 	ANY_FABRIC = 16,	/* the kind of device and receive queue cannot matter */
 	BOTH_QUEUES = 32,	/* runs with plain receive queues on rxe, and not only on siw */
 	RESETS = 64,		/* resets the client, and so has a pass of its own */
-	LENGTHY = 128,		/* `make test` has time for it in only one pass */
-	MEASURES = 256,		/* has a figure that counts on Debian's kernel */
-	FULL_ONLY = 512,	/* `make test` has no time for it */
+	CORE = 128,		/* runs in `make check`, and in every pass that can run it */
+	FULL_ONLY = 256,	/* runs a large program, for which `make test` has no time */
+	LATEST_KERNEL = 512,	/* needs what only the newest kernel has */
 };
 
 struct test {

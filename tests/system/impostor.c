@@ -153,7 +153,7 @@ void link_transmit(struct link *link, const struct packet *packet)
 	post_send(link->connection, (struct header){
 		link->next + skew->seq, link->done + skew->ack,
 		link->done + link->own.credits + skew->limit, link->bare_told + skew->bare_seen,
-		skew->flags, skew->trailers }, packet);
+		skew->flags, skew->reserved }, packet);
 	if (packet->len)
 		link->next++;
 	else
@@ -208,7 +208,7 @@ static void receive(struct link *link, const char *bytes, size_t len)
 	BETWEEN(header.ack - link->acked, 0, link->next - link->acked);
 	link->acked = header.ack;
 	link->limit = header.limit;
-	link->trailers = header.trailers;
+	EQUAL(header.reserved, 0);
 	link->bare_returned = header.bare_seen;
 	link->owes |= header.flags & HEADER_ANSWER;
 	link->may_send = true;

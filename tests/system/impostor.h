@@ -44,7 +44,7 @@ struct greeting {
 struct header {
 	uint32_t seq, ack, limit;
 	uint16_t bare_seen;
-	uint8_t flags, trailers;
+	uint8_t flags, reserved;
 };
 
 struct frame {
@@ -112,7 +112,6 @@ struct link {
 	_Atomic bool ended;		/* its queue pair has failed, or BYE has come */
 	_Atomic uint32_t next, acked, limit, expected, done;
 	_Atomic uint16_t bare_sent, bare_returned, bare_seen, bare_told;
-	_Atomic uint8_t trailers;	/* that the module takes */
 
 	/* Not for scripts. */
 	struct connection *connection;
@@ -146,6 +145,8 @@ struct greeting verdict_of(int verdict);
 struct link *link_dial(void);
 /* With one credit, and withholding from the start. */
 struct link *link_dial_stingily(int slot);
+/* Hoarding from the start, so that the module gets no first packet. */
+struct link *link_dial_mutely(void);
 struct link *link_accept(struct request hello, struct greeting welcome);
 /* Destroys the queue pair without a word, and keeps the link. */
 void link_drop(struct link *link);
@@ -154,7 +155,7 @@ void link_forget(struct link *link);
 
 /* A sound RESUME of the next generation that is the impostor's to use. */
 struct greeting link_resume_greeting(const struct link *link);
-/* Both resume a link that was dropped, and ask for the module's packets from @from on. */
+/* Both resume a link, the second only after a drop, and ask for the module's packets from @from on. */
 struct greeting link_resume(struct link *link, struct greeting resume, uint32_t from);
 void link_accept_resume(struct link *link, struct request resume, uint32_t from);
 

@@ -139,7 +139,7 @@ static void link_answer(struct link *link, struct connection *conn, struct greet
 	WAIT(link->may_send || link->ended);
 }
 
-static struct link *dial_link(int slot, bool stingy)
+static struct link *dial_link(int slot, bool stingy, bool mute)
 {
 	LOCKED();
 	struct greeting hello = greeting_of(HELLO);
@@ -151,6 +151,7 @@ static struct link *dial_link(int slot, bool stingy)
 	hello.credits = stingy ? 1 : CREDITS;
 	link = link_new(hello, hello.nonce);
 	link->withholds = stingy;
+	link->hoards = mute;
 	conn = connection_dial(&hello);
 	link->peer = conn->heard;
 	EQUAL(link->peer.verdict, 0);
@@ -161,12 +162,17 @@ static struct link *dial_link(int slot, bool stingy)
 
 struct link *link_dial(void)
 {
-	return dial_link(0, false);
+	return dial_link(0, false, false);
+}
+
+struct link *link_dial_mutely(void)
+{
+	return dial_link(0, false, true);
 }
 
 struct link *link_dial_stingily(int slot)
 {
-	return dial_link(slot, true);
+	return dial_link(slot, true, false);
 }
 
 struct link *link_accept(struct request hello, struct greeting welcome)
@@ -239,6 +245,8 @@ struct greeting link_resume(struct link *link, struct greeting resume, uint32_t 
 	link->resumed = resume.serial;
 	link->next = conn->heard.first_seq;
 	link->acked = link->next;
+	if (link->connection)
+		connection_close(link->connection);
 	link_attach(link, conn, from, true);
 	return conn->heard;
 }

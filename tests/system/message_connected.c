@@ -67,7 +67,7 @@ TEST(message_connected_has_one_peer, ANY_FABRIC)
 	NO_EVENT(fd);
 }
 
-TEST(message_connected_half_close, SLUICE_ONLY)
+TEST(message_connected_half_close, CORE)
 {
 	int fd = message_pair();
 

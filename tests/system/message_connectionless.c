@@ -159,7 +159,7 @@ TEST(message_senders_take_turns, ANY_FABRIC)
 	}
 }
 
-TEST(message_send_and_exit, SLUICE_ONLY)
+TEST(message_send_and_exit, CORE)
 {
 	int hub = endpoint(OWN_IP, 0);
 	struct address other = other_end(hub);

@@ -36,7 +36,7 @@ static void echo_edge_cases(int fd, const struct address *to)
 	NO_MESSAGE(fd);
 }
 
-TEST(message_boundaries_and_tags, SLUICE_ONLY)
+TEST(message_boundaries_and_tags, CORE)
 {
 	on_both_kinds(echo_edge_cases);
 }
@@ -67,7 +67,7 @@ static void both_ways_at_once(int fd, const struct address *to)
 	EVENTUALLY((long)PEER(fd, to).read == count);
 }
 
-TEST(message_random_sizes_both_ways, BOTH_QUEUES)
+TEST(message_random_sizes_both_ways, BOTH_QUEUES | CORE)
 {
 	on_both_kinds(both_ways_at_once);
 }

@@ -394,7 +394,7 @@ static long time_bursts(const char *label)
 }
 
 /* The cliff would be a long RNR timer, such as the usual 655 ms. */
-TEST(message_no_latency_cliff, DEBIAN_KERNEL | LENGTHY)
+TEST(message_no_latency_cliff, DEBIAN_KERNEL)
 {
 	long roomy, starved;
 

@@ -49,7 +49,7 @@ TEST(message_notice_of_missing_device, ANY_FABRIC)
 	NOTICE(fd, ENODEV, 1, 0);
 }
 
-TEST(message_notice_of_close, SLUICE_ONLY)
+TEST(message_notice_of_close, CORE)
 {
 	int fd = endpoint(OWN_IP, server ? CLOSING_PORT : 0);
 	struct address other = other_end(fd);
@@ -204,7 +204,7 @@ static int reach_for_absent_host(void)
 	return fd;
 }
 
-TEST(message_notices_of_silent_hosts, ANY_FABRIC | LENGTHY)
+TEST(message_notices_of_silent_hosts, ANY_FABRIC)
 {
 	int fd = endpoint(OWN_IP, 0), patient, absent;
 	struct address other = other_end(fd);

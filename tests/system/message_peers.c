@@ -361,7 +361,7 @@ static void send_to_restarted_idle_peer(void)
 	exchange(arrived);
 }
 
-TEST(message_idle_channels, ANY_FABRIC | LENGTHY)
+TEST(message_idle_channels, ANY_FABRIC)
 {
 	set_sysctl("channel_idle_ms", 100);
 	idle_unless_needed();

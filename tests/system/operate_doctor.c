@@ -5,7 +5,6 @@
 
 #include "harness.h"
 
-#define FLAGS	(DEBIAN_KERNEL | LENGTHY)
 #define PEER_IP	(server ? CLIENT_IP : SERVER_IP)
 
 static char said[8192];
@@ -31,7 +30,7 @@ static void take_advice(void)
 	CHECK(commands);
 }
 
-TEST(operate_doctor_finds_nothing, ANY_FABRIC)
+TEST(operate_doctor_finds_nothing, ANY_FABRIC | CORE)
 {
 	char command[64];
 
@@ -45,7 +44,7 @@ TEST(operate_doctor_finds_nothing, ANY_FABRIC)
 	    "[\"address\", \"memlock\", \"module\", \"permissions\", \"port\"]' > /dev/null");
 }
 
-TEST(operate_doctor_mends_module, FLAGS)
+TEST(operate_doctor_mends_module, DEBIAN_KERNEL)
 {
 	reload_module(NULL);
 	examine("sluice doctor " SERVER_IP, 3, "problem *module *it is installed, but not loaded");
@@ -62,7 +61,7 @@ TEST(operate_doctor_mends_module, FLAGS)
 	examine("sluice doctor", 0, "ok *module");
 }
 
-TEST(operate_doctor_mends_permissions, FLAGS)
+TEST(operate_doctor_mends_permissions, DEBIAN_KERNEL)
 {
 	const char *doctor = "setpriv --reuid nobody sluice doctor";
 
@@ -80,7 +79,7 @@ TEST(operate_doctor_mends_permissions, FLAGS)
 	examine(doctor, 0, "ok *permissions");
 }
 
-TEST(operate_doctor_warns_of_memlock, FLAGS)
+TEST(operate_doctor_warns_of_memlock, DEBIAN_KERNEL)
 {
 	OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 64 * KIB, 8 * MIB }));
 	examine("sluice doctor", 0, "warning *memlock *regions may pin 64.0 KiB");
@@ -89,7 +88,7 @@ TEST(operate_doctor_warns_of_memlock, FLAGS)
 	examine("ulimit -l 64; sluice doctor", 0, " *$ echo 'root - memlock unlimited'");
 }
 
-TEST(operate_doctor_mends_ports, FLAGS)
+TEST(operate_doctor_mends_ports, DEBIAN_KERNEL)
 {
 	RUN("ip link add spare type veth peer other && ip link set other up");
 	undo("ip link del spare");
@@ -107,7 +106,7 @@ TEST(operate_doctor_mends_ports, FLAGS)
 	examine("sluice doctor", 0, "warning *port *rxe9/1 has no link");
 }
 
-TEST(operate_doctor_gives_rxe, FLAGS | LOCALHOST)
+TEST(operate_doctor_gives_rxe, DEBIAN_KERNEL | LOCALHOST)
 {
 	reload_afterwards();
 	undo("rdma link del rxe_eth0; rdma link add rxe0 type rxe netdev eth0 && "
@@ -122,7 +121,7 @@ TEST(operate_doctor_gives_rxe, FLAGS | LOCALHOST)
 	meet();
 }
 
-TEST(operate_doctor_explains_paths, FLAGS)
+TEST(operate_doctor_explains_paths, DEBIAN_KERNEL)
 {
 	const char *prefixes = "/proc/sys/net/sluice/allowed_prefixes";
 

@@ -4,7 +4,7 @@
 
 #include "harness.h"
 
-TEST(operate_status, ANY_FABRIC)
+TEST(operate_status, ANY_FABRIC | CORE)
 {
 	int fd = pair();
 
@@ -37,7 +37,7 @@ TEST(operate_status_shows_only_own_processes, DEBIAN_KERNEL)
 	recv_pattern(fd, 0, 123 + client);
 }
 
-TEST(operate_status_watches_rates, DEBIAN_KERNEL | LENGTHY)
+TEST(operate_status_watches_rates, DEBIAN_KERNEL)
 {
 	int fd = pair();
 	pid_t mover = OK(fork());

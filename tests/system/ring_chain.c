@@ -41,7 +41,7 @@ static void check_steps(struct ring *ring, struct end *out, struct end *in)
 	}
 }
 
-TEST(ring_chain_runs_in_steps, ANY_FABRIC)
+TEST(ring_chain_runs_in_steps, ANY_FABRIC | CORE)
 {
 	on_all_paths(check_steps);
 }

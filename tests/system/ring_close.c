@@ -57,7 +57,7 @@ static void check_close(struct ring *ring, struct end *out, struct end *in)
 	leave_unfinished(ring, out, false);
 }
 
-TEST(ring_close_ends_each_operation_once, ANY_FABRIC)
+TEST(ring_close_ends_each_operation_once, ANY_FABRIC | CORE)
 {
 	struct ring *ring = ring_new();
 	struct end end = ring_pair(ring, STREAM, 0);

@@ -30,7 +30,7 @@ static void deliver(struct ring *ring, const struct end *end, size_t offset, siz
 	ring_settle(ring, end);
 }
 
-TEST(ring_receive_stream, ANY_FABRIC)
+TEST(ring_receive_stream, ANY_FABRIC | CORE)
 {
 	struct ring *ring = ring_new();
 	struct end end = ring_pair(ring, STREAM, 0);

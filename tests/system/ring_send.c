@@ -35,7 +35,7 @@ static void check_sizes(struct ring *ring, struct end *out, struct end *in)
 	}
 }
 
-TEST(ring_send_sizes, SLUICE_ONLY)
+TEST(ring_send_sizes, CORE)
 {
 	on_all_paths(check_sizes);
 }

@@ -117,7 +117,7 @@ static bool idles(const struct ring *ring)
 	return busy * 10 <= after - before;
 }
 
-TEST(ring_wait_uses_no_cpu, ANY_FABRIC | DEBIAN_KERNEL | LENGTHY)
+TEST(ring_wait_uses_no_cpu, ANY_FABRIC | DEBIAN_KERNEL)
 {
 	struct ring *ring = ring_new();
 

@@ -36,7 +36,7 @@ static void run_app(const char *name, long connections, long bytes, bool tcp_cli
 	EQUAL(tcp_accepts > 0, tcp_clients);
 }
 
-TEST(run_app_socat, DEBIAN_KERNEL | LENGTHY)
+TEST(run_app_socat, DEBIAN_KERNEL)
 {
 	run_app("socat", 1, 2 * MIB, false);
 }
@@ -46,7 +46,7 @@ TEST(run_app_io_uring, DEBIAN_KERNEL)
 	run_app("io_uring", 4, 2 * MIB, true);
 }
 
-TEST(run_app_redis, DEBIAN_KERNEL | LENGTHY)
+TEST(run_app_redis, DEBIAN_KERNEL)
 {
 	run_app("redis", 50, MIB, true);
 }

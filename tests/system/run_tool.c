@@ -21,7 +21,7 @@ static void write_script(const char *path, const char *text)
 	close(fd);
 }
 
-TEST(run_says_when_it_cannot_work, DEBIAN_KERNEL | LENGTHY | LOCALHOST)
+TEST(run_says_when_it_cannot_work, DEBIAN_KERNEL | LOCALHOST)
 {
 	OK(chdir(getenv("TOP") ?: "."));
 	SAYS(0, "--strict", "sluice run --help");
@@ -49,7 +49,7 @@ TEST(run_says_when_it_cannot_work, DEBIAN_KERNEL | LENGTHY | LOCALHOST)
 }
 
 /* The server has only TCP, and then only Sluice. A shell's child connects, and passes it on. */
-TEST(run_converts_children, DEBIAN_KERNEL)
+TEST(run_converts_children, DEBIAN_KERNEL | CORE)
 {
 	static const char connects[] = "bash -c 'exec 3<> /dev/tcp/" SERVER_IP "/%d && exec cat <&3'";
 	static const int kinds[] = { IPPROTO_TCP, IPPROTO_SLUICE };

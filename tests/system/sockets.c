@@ -270,6 +270,31 @@ size_t recv_rest(int fd, size_t offset)
 	return recv_up_to(fd, offset, SIZE_MAX);
 }
 
+/* The C library's struct tcp_info may end before tcpi_snd_wnd. */
+static bool tcp_window_is_open(int fd)
+{
+	struct {
+		char earlier_fields[228];
+		uint32_t snd_wnd;
+	} info;
+	socklen_t len = sizeof(info);
+
+	OK(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &len));
+	EQUAL(len, sizeof(info));
+	return info.snd_wnd;
+}
+
+/*
+ * Whether the send queue may yet shrink with nobody reading, however long it has been quiet.
+ * TCP leaves the last of a window to its probe timer, which grows with the round trip.
+ */
+static bool may_drain(int fd)
+{
+	if (protocol == IPPROTO_TCP)
+		return tcp_window_is_open(fd);
+	return ioctl_int(fd, SIOCOUTQ) > ioctl_int(fd, SIOCOUTQNSD);
+}
+
 size_t fill(int fd, size_t offset)
 {
 	long progress = now_ms(), tried;
@@ -277,13 +302,15 @@ size_t fill(int fd, size_t offset)
 	ssize_t part;
 
 	for (;; sleep_ms(FILL_STEP_MS)) {
+		bool settled = !may_drain(fd);
+
 		tried = now_ms();
 		while ((part = send(fd, pattern(offset + done), 16 * KIB, MSG_DONTWAIT)) > 0) {
 			done += part;
 			progress = now_ms();
 		}
 		FAILS(part, EAGAIN);
-		if (tried - progress >= FILL_QUIET_MS)
+		if (settled && tried - progress >= FILL_QUIET_MS)
 			return done;
 	}
 }

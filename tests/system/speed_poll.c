@@ -5,7 +5,7 @@
 #define SPIN_USECS	10000000
 #define SHORT_MS	50
 
-TEST(speed_busy_poll_keeps_order, BOTH_QUEUES)
+TEST(speed_busy_poll_keeps_order, BOTH_QUEUES | CORE)
 {
 	int port, listener = serve(SERVER_IP, 1, &port), fd;
 	long polls = counter("busy_polls");

@@ -32,7 +32,14 @@ TEST(stream_bind_conflicts, TCP_TOO | ANY_FABRIC)
 		{ "::", "127.0.0.1", IPV6_V6ONLY, 0, true },
 		{ "::", "::1", IPV6_V6ONLY, 0, false },
 		{ "::1", "0.0.0.0", 0, 0, true },
+		{ "::1", "::", 0, IPV6_V6ONLY, false },
+		{ "::1", "::1", 0, 0, false },
+		{ "::", "::", IPV6_V6ONLY, IPV6_V6ONLY, false },
 		{ "::ffff:127.0.0.1", "127.0.0.1", 0, 0, false },
+		{ "::ffff:127.0.0.1", "127.0.0.2", 0, 0, true },
+		{ "::ffff:127.0.0.1", "0.0.0.0", 0, 0, false },
+		{ "::ffff:127.0.0.1", "::", 0, 0, false },
+		{ "::ffff:127.0.0.1", "::", 0, IPV6_V6ONLY, true },
 		{ "0.0.0.0", "0.0.0.0", SO_REUSEADDR, SO_REUSEADDR, true },
 		{ "0.0.0.0", "0.0.0.0", SO_REUSEADDR, 0, false },
 		{ "0.0.0.0", "0.0.0.0", 0, SO_REUSEADDR, false },
@@ -202,7 +209,7 @@ TEST(stream_most_specific_listener, TCP_TOO | ANY_FABRIC)
 	}
 }
 
-TEST(stream_dual_stack, TCP_TOO)
+TEST(stream_dual_stack, TCP_TOO | CORE)
 {
 	static const char * const cases[][3] = {
 		{ SERVER_IP, "::ffff:" SERVER_IP, "::ffff:" CLIENT_IP },

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "harness.h"
+#include "timing.h"
 
 #define ALL_ENDED	(POLLIN | POLLOUT | POLLHUP | POLLRDHUP)
 
@@ -26,7 +27,7 @@ static void recv_until_reset(int fd, long sent)
 	BETWEEN(done, 0, sent - 1);
 }
 
-TEST(stream_half_close, TCP_TOO)
+TEST(stream_half_close, TCP_TOO | CORE)
 {
 	int fd = pair();
 
@@ -161,7 +162,7 @@ TEST(stream_linger_zero_resets, TCP_TOO)
 		recv_until_reset(fd, sent);
 }
 
-TEST(stream_linger_waits, TCP_TOO | ANY_FABRIC | LENGTHY)
+TEST(stream_linger_waits, TCP_TOO | ANY_FABRIC)
 {
 	for (int patient = 0; patient < 2; patient++) {
 		int fd = pair();
@@ -172,7 +173,7 @@ TEST(stream_linger_waits, TCP_TOO | ANY_FABRIC | LENGTHY)
 		if (client) {
 			set_linger(fd, patient ? 60 : 1);
 			OK(close(fd));
-			BETWEEN(now_ms() - start, 900, patient ? 30000 : 3000);
+			BETWEEN(now_ms() - start, 900, patient ? 30000 : allow_stall(3000));
 		} else if (patient) {
 			sleep_ms(1200);
 		}
@@ -184,7 +185,7 @@ TEST(stream_linger_waits, TCP_TOO | ANY_FABRIC | LENGTHY)
 	}
 }
 
-TEST(stream_write_and_exit, TCP_TOO)
+TEST(stream_write_and_exit, TCP_TOO | CORE)
 {
 	int port, listener = serve(SERVER_IP, 1, &port), fd;
 	long *sent = mmap(NULL, sizeof(*sent), PROT_READ | PROT_WRITE,
@@ -223,7 +224,7 @@ TEST(stream_orphan_gives_up, ANY_FABRIC)
 		recv_until_reset(fd, sent);
 }
 
-TEST(stream_orphan_serves_slow_reader, ANY_FABRIC | LENGTHY)
+TEST(stream_orphan_serves_slow_reader, ANY_FABRIC)
 {
 	int fd = pair();
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* listen(), accept() and connect(), and every way in which they fail. */
 #include "harness.h"
+#include "timing.h"
 
 #define CLOSED_PORT	9
 
@@ -82,7 +83,7 @@ TEST(stream_connect_nonblocking, TCP_TOO)
 	round_trip(fd);
 }
 
-TEST(stream_connect_refused, TCP_TOO)
+TEST(stream_connect_refused, TCP_TOO | CORE)
 {
 	int port, listener = serve(SERVER_IP, 1, &port), fd;
 
@@ -124,7 +125,7 @@ TEST(stream_connect_no_device, SLUICE_ONLY)
 
 	FAILS(connect_to(new_socket("10.0.0.1", 0), "10.0.0.1", 1), ENODEV);
 	FAILS(connect_to(new_socket("fd00::2", 0), "fd00::2", 1), ENODEV);
-	BETWEEN(now_ms() - start, 0, 3000);
+	BETWEEN(now_ms() - start, 0, allow_stall(3000));
 }
 
 TEST(stream_connect_no_module, SLUICE_ONLY)
@@ -141,7 +142,7 @@ TEST(stream_connect_no_module, SLUICE_ONLY)
 	start = now_ms();
 	if (client)
 		FAILS(connect_to(new_socket(SERVER_IP, 0), SERVER_IP, 1), EPROTONOSUPPORT);
-	BETWEEN(now_ms() - start, 0, 4000);
+	BETWEEN(now_ms() - start, 0, allow_stall(4000));
 }
 
 /* Connecting to a dead host must not hold up anything else. */
@@ -165,7 +166,7 @@ TEST(stream_connect_dead_host, TCP_TOO)
 
 	await_events(fd, POLLOUT);
 	EQUAL(get_int(fd, SOL_SOCKET, SO_ERROR), ETIMEDOUT);
-	BETWEEN(now_ms() - start, 2900, 5000);
+	BETWEEN(now_ms() - start, 2900, allow_stall(5000));
 }
 
 /* On iWARP a dial outlives its socket, and holds a worker and a queue pair. */
@@ -322,7 +323,7 @@ TEST(stream_accept_timeout_and_shutdown, TCP_TOO | ANY_FABRIC)
 
 	set_timeout(listener, SO_RCVTIMEO, 200);
 	FAILS(accept(listener, NULL, NULL), EAGAIN);
-	BETWEEN(now_ms() - start, 190, 2000);
+	BETWEEN(now_ms() - start, 190, allow_stall(2000));
 	set_timeout(listener, SO_RCVTIMEO, 0);
 
 	child = OK(fork());
@@ -393,7 +394,7 @@ TEST(stream_localhost_source_is_true, ANY_FABRIC)
 	FAILS(connect_to(fd, server ? "fd01::2" : "fd01::1", 1), ENETUNREACH);
 }
 
-TEST(stream_localhost, TCP_TOO | LOCALHOST | ANY_FABRIC)
+TEST(stream_localhost, TCP_TOO | LOCALHOST | ANY_FABRIC | CORE)
 {
 	const char *own = server ? SERVER_IP : CLIENT_IP;
 	const struct {

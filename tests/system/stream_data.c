@@ -5,12 +5,13 @@
 #include <sys/uio.h>
 
 #include "harness.h"
+#include "timing.h"
 
 #define CORK_MS	200
 
 static char buffer[PATTERN_MAX];
 
-TEST(stream_bulk_both_ways, TCP_TOO | BOTH_QUEUES)
+TEST(stream_bulk_both_ways, TCP_TOO | BOTH_QUEUES | CORE)
 {
 	long len = scaled(4, 32, 256) * MIB, start;
 	int fd = pair();
@@ -113,7 +114,7 @@ TEST(stream_timeouts, TCP_TOO | ANY_FABRIC)
 	set_timeout(fd, SO_SNDTIMEO, 300);
 	start = tick_ms();
 	FAILS(recv(fd, buffer, 1, 0), EAGAIN);
-	BETWEEN(now_ms() - start, 290, 2000);
+	BETWEEN(now_ms() - start, 290, allow_stall(2000));
 	meet();
 
 	if (server) {
@@ -126,7 +127,7 @@ TEST(stream_timeouts, TCP_TOO | ANY_FABRIC)
 	fill(fd, 0);
 	start = tick_ms();
 	FAILS(send(fd, buffer, 100 * KIB, 0), EAGAIN);
-	BETWEEN(now_ms() - start, 290, 2000);
+	BETWEEN(now_ms() - start, 290, allow_stall(2000));
 }
 
 static void check_held(int fd, long since)
@@ -164,7 +165,7 @@ TEST(stream_more_and_cork, TCP_TOO)
 	EQUAL(send(fd, pattern(30), 10, MSG_MORE), 10);
 }
 
-TEST(stream_cork_has_its_own_time, ANY_FABRIC | LENGTHY)
+TEST(stream_cork_has_its_own_time, ANY_FABRIC)
 {
 	int fd = pair();
 	long start;

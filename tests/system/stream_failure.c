@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A peer that goes away, and memory that runs out. */
 #include "harness.h"
+#include "timing.h"
 
 #define FAILSLAB	"/sys/kernel/debug/failslab/"
 #define CACHE_FAILS	"/sys/kernel/slab/kmalloc-cg-256/failslab"
@@ -34,7 +35,7 @@ TEST(stream_silent_peer_times_out, BOTH_QUEUES)
 			;
 		FAILS(send(busy, buffer, 1, MSG_NOSIGNAL), ETIMEDOUT);
 		FAILS(recv(idle, buffer, 1, 0), ETIMEDOUT);
-		BETWEEN(now_ms() - start, 1000, 1500 + 2000);
+		BETWEEN(now_ms() - start, 1000, allow_stall(1500 + 2000));
 		await_events(fresh, POLLOUT);
 		EQUAL(get_int(fresh, SOL_SOCKET, SO_ERROR), ETIMEDOUT);
 	}
@@ -48,7 +49,7 @@ TEST(stream_silent_peer_times_out, BOTH_QUEUES)
 	round_trip(patient);
 }
 
-TEST(stream_peer_unloads, BOTH_QUEUES)
+TEST(stream_peer_unloads, BOTH_QUEUES | CORE)
 {
 	int fd = pair();
 	long sent = 0;

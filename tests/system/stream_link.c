@@ -137,7 +137,7 @@ TEST(stream_link_both_dial_at_once, SLUICE_ONLY)
 	EQUAL(counter("links_failed"), 0);
 }
 
-TEST(stream_link_closes_when_idle, LENGTHY)
+TEST(stream_link_closes_when_idle, SLUICE_ONLY)
 {
 	int fd;
 
@@ -242,33 +242,30 @@ TEST(stream_link_packs_small_writes, SLUICE_ONLY)
 	BETWEEN(sends, 1, writes * 3 / 4);
 }
 
-/* A plain queue would fail the link for a train. */
-TEST(stream_link_sends_trains_to_a_shared_queue, BOTH_QUEUES | MEASURES)
+/* The data goes round a shared queue three times, and the device counts what it receives. */
+TEST(stream_link_takes_a_receive_for_each_packet, BOTH_QUEUES)
 {
-	const int size = 2 * MIB;
-	int fd = pair();
-	long packets, sends;
+	const long buffers = 80, size = 3 * buffers * 32 * KIB;
+	long receives, packets;
+	int fd;
 
-	set_int(fd, SOL_SOCKET, server ? SO_RCVBUFFORCE : SO_SNDBUFFORCE, size);
-	round_trip(fd);
-	packets = link_of(fd).receives;
-	sends = uses_siw() ? 0 : rxe_counter("rxe0", "rdma_recvs");
+	start_cold("srq_size=80");
+	receives = uses_siw() ? 0 : rxe_counter("rxe0", "rdma_recvs");
 	meet();
-	if (!server)
-		send_pattern(fd, 0, size / 2);
+	fd = pair();
+	if (server) {
+		recv_pattern(fd, 0, size);
+		packets = link_of(fd).receives;
+		CHECK(packets >= 3 * buffers);
+		CHECK(uses_siw() || rxe_counter("rxe0", "rdma_recvs") - receives >= packets);
+		EQUAL(counter("bad_oversized"), 0);
+	} else {
+		send_pattern(fd, 0, size);
+	}
 	meet();
-	if (!server)
-		return;
-
-	recv_pattern(fd, 0, size / 2);
-	packets = link_of(fd).receives - packets;
-	/* The debug kernel may be too slow for them. */
-	if (queue_is_shared() && !on_debug_kernel())
-		BETWEEN(rxe_counter("rxe0", "rdma_recvs") - sends, 1, packets - 4);
-	EQUAL(counter("bad_oversized"), 0);
 }
 
-TEST(stream_link_takes_fair_turns, LENGTHY)
+TEST(stream_link_takes_fair_turns, SLUICE_ONLY)
 {
 	enum { STREAMS = 4 };
 	const long each = scaled(2, 8, 32) * MIB;

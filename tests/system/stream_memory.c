@@ -51,7 +51,7 @@ static void warm_up(int listener, int port)
 	meet();
 }
 
-TEST(stream_many_connections, LENGTHY | MEASURES)
+TEST(stream_many_connections, SLUICE_ONLY)
 {
 	const long count = scaled(100, 1500, 10000);
 	int port, listener, *fds = calloc(count, sizeof(*fds));
@@ -97,7 +97,7 @@ static void churn(int listener, int port, long cycles)
 	meet();
 }
 
-TEST(stream_churn_leaves_memory_flat, ANY_FABRIC | LENGTHY | MEASURES)
+TEST(stream_churn_leaves_memory_flat, ANY_FABRIC)
 {
 	const long cycles = scaled(100, 1500, 10000);
 	int port, listener;

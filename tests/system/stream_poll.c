@@ -63,7 +63,7 @@ TEST(stream_epoll_level, TCP_TOO | ANY_FABRIC)
 	EQUAL(next_events(epoll, fd), EPOLLIN | EPOLLRDHUP | EPOLLHUP);
 }
 
-TEST(stream_epoll_edge, TCP_TOO | ANY_FABRIC)
+TEST(stream_epoll_edge, TCP_TOO | ANY_FABRIC | CORE)
 {
 	int fd = pair(), epoll = watch(-1, fd, EPOLLIN | EPOLLRDHUP | EPOLLET);
 

@@ -221,7 +221,7 @@ static long cpu_ticks(long *idle)
 }
 
 /* The whole guest is measured, so that the kernel's threads and timers count too. */
-TEST(stream_idle_uses_no_cpu, TCP_TOO | DEBIAN_KERNEL | LENGTHY)
+TEST(stream_idle_uses_no_cpu, TCP_TOO | DEBIAN_KERNEL)
 {
 	long busy, idle, idle_before;
 	int fd = pair();

@@ -146,7 +146,7 @@ static int run_both(const char *in_server, const char *in_client)
 	return WEXITSTATUS(status);
 }
 
-TEST(stream_cat_both_ways, ANY_FABRIC | DEBIAN_KERNEL)
+TEST(stream_cat_both_ways, ANY_FABRIC | DEBIAN_KERNEL | CORE)
 {
 	write_file("/run/in", server, MIB - server);
 	EQUAL(run_both("sluice cat -l " PORT " < /run/in > /run/out 2> /run/error",
