@@ -3,23 +3,23 @@
 obj-m := sluice.o
 
 # trace.o is last, since it redefines the tracepoints' macros.
-parts := $(addprefix src/, main.o counters.o prefixes.o settings.o \
+parts := $(addprefix src/, main.o counters.o interfaces.o prefixes.o settings.o sysctl.o \
 	$(addprefix dev/, device.o) \
 	$(addprefix dev/ring/, attach.o complete.o file.o grant.o job.o receive.o \
 		regions.o remote.o report.o ring.o run.o serve.o streak.o submit.o) \
-	$(addprefix dual/, absent.o connect.o destinations.o dual.o fallback.o listen.o \
-		ops.o) \
-	$(addprefix socket/, address.o buffers.o connect.o listen.o options.o \
-		port.o proto.o sock.o stream.o tap.o wait.o) \
+	$(addprefix dual/, absent.o connect.o convert.o dual.o fallback.o listen.o ops.o) \
+	$(addprefix socket/, address.o buffers.o connect.o destinations.o listen.o \
+		options.o policy.o port.o proto.o sock.o stream.o tap.o wait.o) \
 	$(addprefix socket/message/, budget.o contact.o endpoint.o events.o fetch.o \
 		flush.o ioctl.o mailbox.o peer.o receive.o reserve.o send.o tap.o) \
+	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix memory/, access.o binding.o bridge.o call.o grant.o initiator.o \
-		permit.o region.o) \
+		memlock.o permit.o region.o) \
 	$(addprefix channel/, channel.o data.o framer.o grant.o input.o link_events.o \
 		message.o output.o parcel.o payer.o queue.o receipt.o share.o) \
-	$(addprefix link/, accept.o attempt.o dial.o flow.o host.o keep.o link.o \
-		paths.o receive.o report.o resume.o send.o service.o side.o table.o \
-		watch.o wire.o) \
+	$(addprefix link/, accept.o address.o attempt.o dial.o flow.o host.o keep.o link.o \
+		paths.o proof.o receive.o report.o resume.o send.o service.o side.o \
+		table.o watch.o wire.o) \
 	$(addprefix fabric/, cm.o conn.o device.o listener.o loop.o mover.o poll.o \
 		pool.o qp.o slow.o) \
 	trace.o)

@@ -53,11 +53,11 @@ test-tools: build/bin/sluice-test build/bin/uring-echo build/examples/ring_raw32
 
 build/bin/sluice: $(cli_sources:%.c=build/user/%.o) build/lib/libsluice.a
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -pthread -o $@ $^ $(shell pkg-config --libs json-c) -ldl
+	$(CC) $(LDFLAGS) -pthread -o $@ $^ $(shell pkg-config --libs json-c libsodium) -ldl
 
 build/bin/sluice-test: $(test_sources:%.c=build/user/%.o) build/lib/libsluice.a
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -pthread -o $@ $^ -lrdmacm -libverbs -ldl
+	$(CC) $(LDFLAGS) -pthread -o $@ $^ -lrdmacm -libverbs -lsodium -ldl
 
 build/bin/uring-echo: build/user/tests/apps/uring_echo.o
 	@mkdir -p $(@D)
@@ -83,7 +83,7 @@ build/lib/libsluice.a: $(lib_objects)
 
 build/lib/libsluice.so: $(lib_objects) tools/lib/libsluice.map
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -shared -pthread -o $@.$(release) $(lib_objects) -ldl \
+	$(CC) $(LDFLAGS) -shared -pthread -o $@.$(release) $(lib_objects) -lsodium -ldl \
 		-Wl,-soname,$(soname),--version-script,tools/lib/libsluice.map,-z,defs
 	ln -sf $(@F).$(release) $(@D)/$(soname)
 	ln -sf $(soname) $@

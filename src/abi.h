@@ -41,6 +41,7 @@ static_assert(sizeof(struct sluice_link_entry) == 256);
 static_assert(sizeof(struct sluice_socket_entry) == 96);
 static_assert(sizeof(struct sluice_counter_entry) == 72);
 static_assert(sizeof(struct sluice_destination) == 24);
+static_assert(sizeof(struct sluice_peer_uid) == 16);
 
 /* The size in a command tells the caller's release, so it is no part of the match. */
 #define SLUICE_IOC_KEY(cmd)	((cmd) & ~IOCSIZE_MASK)

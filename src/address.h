@@ -18,6 +18,18 @@ struct sluice_path {
 	int scope;
 };
 
+/**
+ * struct sluice_endpoints - the addresses of a connection
+ * @path: the IP addresses
+ * @local_port: in host order
+ * @remote_port: in host order
+ */
+struct sluice_endpoints {
+	struct sluice_path path;
+	u16 local_port;
+	u16 remote_port;
+};
+
 static inline bool sluice_addr_is_loopback(const struct in6_addr *addr)
 {
 	return ipv6_addr_loopback(addr) || ipv6_addr_v4mapped_loopback(addr);
@@ -49,6 +61,16 @@ static inline void sluice_path_set_scope(struct sluice_path *path, int ifindex)
 	bool scoped = sluice_addr_is_scoped(&path->local) || sluice_addr_is_scoped(&path->remote);
 
 	path->scope = scoped ? ifindex : 0;
+}
+
+/* As the other end sees them. */
+static inline struct sluice_endpoints sluice_endpoints_reverse(const struct sluice_endpoints *ends)
+{
+	return (struct sluice_endpoints) {
+		.path = { ends->path.remote, ends->path.local, ends->path.scope },
+		.local_port = ends->remote_port,
+		.remote_port = ends->local_port,
+	};
 }
 
 #endif /* SLUICE_ADDRESS_H */

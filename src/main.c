@@ -25,13 +25,14 @@ static int __init sluice_init(void)
 	err = sluice_channels_init(&sluice_socket_channel_ops);
 	if (err)
 		goto exit_bridges;
-	err = sluice_proto_init(&sluice_dual_ops, &sluice_dual_ops6);
+	err = sluice_proto_init(sluice_dual_replace);
 	if (err)
 		goto exit_channels;
 	/* Nothing may fail after this: an open file or a socket cannot be taken back. */
 	err = sluice_dev_init();
 	if (err)
 		goto exit_proto;
+	sluice_dual_init();
 	sluice_proto_offer(true);
 	return 0;
 
@@ -51,9 +52,9 @@ exit_ports:
 static void __exit sluice_exit(void)
 {
 	sluice_proto_offer(false);
+	sluice_dual_exit();
 	sluice_dev_exit();
 	sluice_proto_exit();
-	sluice_absentees_exit();
 	sluice_channels_exit();
 	sluice_bridges_exit();
 	sluice_rings_exit();

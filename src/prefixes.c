@@ -268,6 +268,25 @@ int sluice_prefixes_init(struct sluice_prefixes *prefixes, struct net *net)
 	return prefixes->header || !IS_ENABLED(CONFIG_SYSCTL) ? 0 : -ENOMEM;
 }
 
+int sluice_prefixes_copy(struct sluice_prefixes *prefixes, struct sluice_prefixes *from)
+{
+	struct sluice_prefix_list *list, *copy = NULL;
+
+	mutex_lock(&from->lock);
+	list = rcu_dereference_protected(from->list, lockdep_is_held(&from->lock));
+	if (list)
+		copy = kmemdup(list, sizeof(*list), GFP_KERNEL_ACCOUNT);
+	mutex_unlock(&from->lock);
+	if (list && !copy)
+		return -ENOMEM;
+
+	mutex_lock(&prefixes->lock);
+	sluice_prefixes_end_text(prefixes);
+	sluice_prefix_list_free(sluice_prefixes_swap(prefixes, copy));
+	mutex_unlock(&prefixes->lock);
+	return 0;
+}
+
 void sluice_prefixes_exit(struct sluice_prefixes *prefixes)
 {
 	unregister_net_sysctl_table(prefixes->header);

@@ -42,6 +42,7 @@ struct sluice_prefixes {
 };
 
 int sluice_prefixes_init(struct sluice_prefixes *prefixes, struct net *net);
+int sluice_prefixes_copy(struct sluice_prefixes *prefixes, struct sluice_prefixes *from);
 void sluice_prefixes_exit(struct sluice_prefixes *prefixes);
 bool sluice_prefixes_allow(const struct sluice_prefixes *prefixes, const struct in6_addr *addr);
 

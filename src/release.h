@@ -3,6 +3,6 @@
 #ifndef SLUICE_RELEASE_H
 #define SLUICE_RELEASE_H
 
-#define SLUICE_RELEASE	"1.0.0"
+#define SLUICE_RELEASE	"2.0.0"
 
 #endif /* SLUICE_RELEASE_H */

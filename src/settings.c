@@ -55,6 +55,14 @@ int sluice_settings_init(struct sluice_settings *settings, struct net *net)
 	return settings->header || !IS_ENABLED(CONFIG_SYSCTL) ? 0 : -ENOMEM;
 }
 
+void sluice_settings_copy(struct sluice_settings *settings, const struct sluice_settings *from)
+{
+	int i;
+
+	for (i = 0; i < SLUICE_NR_SETTINGS; i++)
+		WRITE_ONCE(settings->value[i], READ_ONCE(from->value[i]));
+}
+
 void sluice_settings_exit(struct sluice_settings *settings)
 {
 	unregister_net_sysctl_table(settings->header);

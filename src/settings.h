@@ -41,6 +41,10 @@ struct sluice_settings {
 struct net;
 
 int sluice_settings_init(struct sluice_settings *settings, struct net *net);
+void sluice_settings_copy(struct sluice_settings *settings, const struct sluice_settings *from);
 void sluice_settings_exit(struct sluice_settings *settings);
+
+/* sysctl.c */
+int sluice_sysctl_apply(void);
 
 #endif /* SLUICE_SETTINGS_H */

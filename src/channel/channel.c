@@ -50,6 +50,8 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 		/* A close may go on waiting, when the host is no longer there to ask. */
 		WRITE_ONCE(ch->timeout, sluice_channel_timeout(ch));
 		xa_erase(&link->channels, ch->id);
+		if (ch->anchored)
+			sluice_link_unanchor(link, ch->marked, ch->mark);
 		sluice_link_leave(link, &ch->member);
 		ch->events |= SLUICE_CH_LEFT;
 	}
@@ -255,6 +257,7 @@ static void sluice_channel_configure(struct sluice_channel *ch,
 	sluice_channel_set_payer(ch, config->payer);
 	ch->window.size = min_t(u32, config->window, SLUICE_FIRST_WINDOW);
 	ch->timeout = config->timeout;
+	ch->uid = config->uid;
 	if (ch->msgs) {
 		ch->msgs->instance = config->instance;
 		ch->msgs->hidden = config->type == SLUICE_OPEN_HIDDEN;
@@ -285,7 +288,7 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 		return ERR_PTR(-ENOMEM);
 	/* On one link, the OPEN of a socket cannot overtake the close of the port's last. */
 	link = sluice_link_join(host, &ends->path,
-				ch->msgs ? ends->local_port + ends->remote_port : 0);
+				ch->msgs ? ends->local_port + ends->remote_port : 0, config->fixed);
 	if (!link) {
 		kfree(ch);
 		return ERR_PTR(-ENOMEM);
@@ -293,6 +296,7 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 	ch->link = link;
 	ch->link_breaks = READ_ONCE(link->breaks);
 	ch->ends = *ends;
+	ch->converted = config->converted;
 	ch->state = SLUICE_CHANNEL_OPENING;
 	sluice_channel_configure(ch, config);
 	ch->deadline = jiffies + sluice_channel_timeout(ch);
@@ -331,20 +335,45 @@ bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel
 	return waits;
 }
 
-/* Turns the OPEN down, with an errno of the incoming callback, or -EUSERS for a limit. */
+/* From the incoming callback: keeps the channel on its interface, unless it has come by another. */
+bool sluice_channel_anchor(struct sluice_channel *ch)
+{
+	bool anchored;
+
+	sluice_channel_lock(ch);
+	anchored = ch->state == SLUICE_CHANNEL_NEW && sluice_link_anchor(ch->link);
+	ch->anchored = anchored;
+	sluice_channel_unlock_quietly(ch);
+	return anchored;
+}
+
+static const struct {
+	int err;
+	enum sluice_counter counter;
+	u8 flags;
+} sluice_refusals[] = {
+	{ -EBUSY, SLUICE_COUNT_BACKLOG_FULL, SLUICE_RESET_BUSY },
+	{ -EUSERS, SLUICE_COUNT_OPENS_LIMITED, SLUICE_RESET_LIMIT },
+	{ -EPERM, SLUICE_COUNT_OPENS_DENIED, SLUICE_RESET_DENIED },
+	{ -EREMOTE, SLUICE_COUNT_OPENS_DIVERTED, SLUICE_RESET_DIVERTED },
+	{ -EADDRINUSE, SLUICE_COUNT_OPENS_LEFT_TO_TCP, SLUICE_RESET_DIVERTED },
+	{ -EADDRNOTAVAIL, SLUICE_COUNT_OPENS_NO_ADDRESS, 0 },
+};
+
+/* Turns the OPEN down, with one of the errnos above or -ECONNREFUSED. */
 void sluice_channel_refuse(struct sluice_channel *ch, int err)
 {
 	enum sluice_counter counter = SLUICE_COUNT_REFUSALS;
 	u8 flags = 0;
+	int i;
 
-	if (err == -EBUSY) {
-		counter = SLUICE_COUNT_BACKLOG_FULL;
-		flags = SLUICE_RESET_BUSY;
-	} else if (err == -EUSERS) {
-		counter = SLUICE_COUNT_OPENS_LIMITED;
-		flags = SLUICE_RESET_LIMIT;
-	} else if (ch->msgs && !ch->ends.local_port) {
+	if (ch->msgs && !ch->ends.local_port)
 		counter = SLUICE_COUNT_PINGS;
+	for (i = 0; i < ARRAY_SIZE(sluice_refusals); i++) {
+		if (sluice_refusals[i].err == err) {
+			counter = sluice_refusals[i].counter;
+			flags = sluice_refusals[i].flags;
+		}
 	}
 
 	sluice_channel_lock(ch);

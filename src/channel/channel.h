@@ -37,23 +37,14 @@ enum sluice_hold {
 };
 
 /**
- * struct sluice_endpoints - the addresses of a channel
- * @path: the IP addresses
- * @local_port: in host order
- * @remote_port: in host order
- */
-struct sluice_endpoints {
-	struct sluice_path path;
-	u16 local_port;
-	u16 remote_port;
-};
-
-/**
  * struct sluice_channel_config - what a channel takes from its socket or listener
  * @payer: whom to charge
  * @window: the most it may offer
  * @timeout: jiffies of silence that fail it, or zero for the host's setting
  * @type: an enum sluice_open_type
+ * @uid: the socket's owner, in the initial user namespace
+ * @converted: the socket is a TCP socket to its program
+ * @fixed: it is bound to an interface
  * @instance: of the socket, for messages; not zero
  * @user: for the callbacks, likewise
  */
@@ -62,6 +53,9 @@ struct sluice_channel_config {
 	u32 window;
 	unsigned long timeout;
 	u8 type;
+	u32 uid;
+	bool converted;
+	bool fixed;
 	u64 instance;
 	void *user;
 };
@@ -77,6 +71,9 @@ struct sluice_messages;
  * @member: the link's
  * @link_breaks: how often the link had broken when connect joined it; constant
  * @ends: constant
+ * @converted: its opener is a TCP socket to its program; constant
+ * @uid: of the socket that opened or admitted it here
+ * @peer_uid: the same at the other end, from its OPEN or ACCEPT
  * @msgs: constant; NULL for a stream
  * @payer: its listener's and then its socket's; changes under @lock
  * @accept_node: the user's
@@ -98,7 +95,8 @@ struct sluice_messages;
  * @held: less than a packet waits for more
  * @orphan: the user has closed it
  * @want_room: the user waits for the send queue to fall to @room_level
- * @reset_flags: why it was refused, for its RESET
+ * @anchored: it keeps its link from moving
+ * @reset_flags: why it was refused, at either end
  * @retries: of an OPEN that met a full backlog
  * @room_level: see @want_room
  * @mark: of the last packet with its data or its end, see sluice_link_is_acked()
@@ -124,6 +122,9 @@ struct sluice_channel {
 	struct sluice_member member;
 	u32 link_breaks;
 	struct sluice_endpoints ends;
+	bool converted;
+	u32 uid;
+	u32 peer_uid;
 	struct sluice_messages *msgs;
 	struct sluice_payer payer;
 	struct list_head accept_node;
@@ -137,7 +138,7 @@ struct sluice_channel {
 	bool connected, greet, known;
 	bool eof, starved, prepaid, rx_shut;
 	bool tx_shut, fin_sent, held, orphan;
-	bool want_room, marked;
+	bool want_room, marked, anchored;
 	u8 reset_flags;
 	u8 retries;
 	u32 room_level;
@@ -164,8 +165,8 @@ struct sluice_run;
 /**
  * struct sluice_channel_ops - the socket layer, called with bottom halves off
  * @incoming: a peer opens @ch. Returns zero after sluice_channel_admit(),
- *	-EBUSY to have the peer ask again, or -ECONNREFUSED. It may also return
- *	zero with a reference, and admit or refuse later.
+ *	or an errno for sluice_channel_refuse(). It may also return zero with a
+ *	reference, and admit or refuse later.
  * @mirror: copies the state of @ch to @sk, and returns the events to wake for.
  *	It runs under the channel's lock, so that changes land in order: it only
  *	stores, and queues work.
@@ -190,6 +191,7 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 					      const struct sluice_endpoints *ends,
 					      const struct sluice_channel_config *config);
 bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config);
+bool sluice_channel_anchor(struct sluice_channel *ch);
 void sluice_channel_refuse(struct sluice_channel *ch, int err);
 void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 			  const struct sluice_channel_config *config);

@@ -67,6 +67,8 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 	ch->link = link;
 	ch->id = frame->channel ^ SLUICE_CHANNEL_YOURS;
 	ch->ends = ends;
+	ch->converted = frame->flags & SLUICE_OPEN_CONVERTED;
+	ch->peer_uid = le32_to_cpu(open->uid);
 	ch->known = true;
 	ch->window.limit = frame->window;
 	if (ch->msgs) {
@@ -82,6 +84,8 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 
 	if ((!ch->msgs && open->type != SLUICE_OPEN_STREAM) || !ends.remote_port)
 		err = -ECONNREFUSED;
+	else if (ends.local_port && READ_ONCE(link->address.lost))
+		err = -EADDRNOTAVAIL;
 	else if (ends.local_port && !sluice_link_may_admit(link))
 		err = -EUSERS;
 	else
@@ -91,26 +95,37 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 	return SLUICE_OK;
 }
 
+static int sluice_refusal_errno(u8 flags)
+{
+	if (flags & (SLUICE_RESET_DENIED | SLUICE_RESET_DIVERTED))
+		return -EACCES;
+	return flags & SLUICE_RESET_LIMIT ? -EUSERS : -ECONNREFUSED;
+}
+
 static enum sluice_fault sluice_channel_on_answer(struct sluice_channel *ch,
 						  const struct sluice_frame *frame)
 {
+	const struct sluice_accept *accept = frame->payload;
+
 	if (!ch->known)
 		return SLUICE_FAULT_STATE;
 
 	if (frame->type == SLUICE_FRAME_ACCEPT) {
-		if (frame->len != (ch->msgs ? sizeof(struct sluice_open_instance) : 0))
+		if (frame->len != sluice_accept_size(ch->msgs))
 			return SLUICE_FAULT_FRAME_SIZE;
 		if (!sluice_window_raise(&ch->window, frame->window))
 			return SLUICE_FAULT_WINDOW;
+		ch->peer_uid = le32_to_cpu(accept->uid);
 		if (ch->msgs)
-			ch->msgs->peer_instance = sluice_instance_parse(frame->payload);
+			ch->msgs->peer_instance = sluice_instance_parse((const void *)(accept + 1));
 		sluice_channel_opened(ch);
 	} else if (frame->type != SLUICE_FRAME_RESET) {
 		return SLUICE_FAULT_STATE;
 	} else if (frame->flags & SLUICE_RESET_BUSY) {
 		sluice_channel_retry_open(ch);
 	} else {
-		sluice_channel_abort(ch, frame->flags ? -EUSERS : -ECONNREFUSED, false);
+		ch->reset_flags = frame->flags;
+		sluice_channel_abort(ch, sluice_refusal_errno(frame->flags), false);
 	}
 	return SLUICE_OK;
 }

@@ -97,8 +97,11 @@ static void sluice_channel_put_instance(struct sluice_channel *ch, struct sluice
 
 static void sluice_channel_put_accept(struct sluice_channel *ch, struct sluice_writer *writer)
 {
-	sluice_channel_put_frame(ch, writer, SLUICE_FRAME_ACCEPT, 0,
-				 ch->msgs ? sizeof(struct sluice_open_instance) : 0);
+	struct sluice_accept *accept;
+
+	sluice_channel_put_frame(ch, writer, SLUICE_FRAME_ACCEPT, 0, sluice_accept_size(ch->msgs));
+	accept = sluice_writer_put(writer, sizeof(*accept));
+	accept->uid = cpu_to_le32(ch->uid);
 	if (ch->msgs)
 		sluice_channel_put_instance(ch, writer);
 	ch->greet = false;
@@ -124,13 +127,15 @@ static void sluice_channel_put_open(struct sluice_channel *ch, struct sluice_wri
 
 	if (ch->msgs)
 		type = ch->msgs->hidden ? SLUICE_OPEN_HIDDEN : SLUICE_OPEN_MESSAGES;
-	sluice_channel_put_frame(ch, writer, SLUICE_FRAME_OPEN, 0,
+	sluice_channel_put_frame(ch, writer, SLUICE_FRAME_OPEN,
+				 ch->converted ? SLUICE_OPEN_CONVERTED : 0,
 				 sluice_open_size(type, loopback));
 	open = sluice_writer_put(writer, sizeof(*open));
 	*open = (struct sluice_open) {
 		.src_port = cpu_to_le16(ch->ends.local_port),
 		.dst_port = cpu_to_le16(ch->ends.remote_port),
 		.type = type,
+		.uid = cpu_to_le32(ch->uid),
 	};
 	if (ch->msgs)
 		sluice_channel_put_instance(ch, writer);

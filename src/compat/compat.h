@@ -3,6 +3,7 @@
 #ifndef SLUICE_COMPAT_H
 #define SLUICE_COMPAT_H
 
+#include <linux/bpf-cgroup.h>
 #include <linux/tcp.h>
 #include <linux/timer.h>
 #include <net/sock.h>
@@ -62,14 +63,40 @@ static inline void sluice_call_splice_eof(const struct proto_ops *ops, struct so
 #endif
 }
 
-static inline bool sluice_tcp_option_signs(int name)
+/* Whether a TCP socket has keys for TCP-MD5 or TCP-AO. */
+static inline bool sluice_tcp_has_keys(const struct sock *sk)
 {
-#ifdef TCP_AO_ADD_KEY
-	if (name == TCP_AO_ADD_KEY)
+#ifdef CONFIG_TCP_AO
+	if (rcu_access_pointer(tcp_sk(sk)->ao_info))
 		return true;
 #endif
-	return name == TCP_MD5SIG || name == TCP_MD5SIG_EXT;
+#ifdef CONFIG_TCP_MD5SIG
+	if (rcu_access_pointer(tcp_sk(sk)->md5sig_info))
+		return true;
+#endif
+	return false;
 }
+
+/* Calls one of the functions that look for a listener of TCP's. */
+#ifdef SLUICE_HAVE_LOOKUP_HASHINFO
+#define sluice_tcp_lookup(function, where, ...) ({				\
+	struct net *__net = (where);						\
+	function(__net, __net->ipv4.tcp_death_row.hashinfo, __VA_ARGS__); })
+#else
+#define sluice_tcp_lookup(function, ...)	function(__VA_ARGS__)
+#endif
+
+#ifdef CONFIG_CGROUP_BPF
+static inline int sluice_cgroup_run_sock_addr(struct sock *sk, void *addr, int len,
+					      enum cgroup_bpf_attach_type type, u32 *flags)
+{
+#ifdef SLUICE_HAVE_CGROUP_ADDR_LEN
+	return __cgroup_bpf_run_filter_sock_addr(sk, addr, &len, type, NULL, flags);
+#else
+	return __cgroup_bpf_run_filter_sock_addr(sk, addr, type, NULL, flags);
+#endif
+}
+#endif
 
 /* Older kernels look for ipv6_pinfo at the very end of the socket. */
 static inline void sluice_proto_set_pinfo(struct proto *proto, unsigned int offset)

@@ -1,9 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Each part compiles only on kernels that have the feature. See Kbuild. */
+#include <linux/bpf-cgroup.h>
+#include <net/inet_hashtables.h>
 #include <net/sock.h>
 
 #ifdef PROBE_ACCEPT_ARG
 static_assert(sizeof(struct proto_accept_arg));
+#endif
+
+#ifdef PROBE_CGROUP_ADDR_LEN
+static_assert(sizeof(__cgroup_bpf_run_filter_sock_addr(NULL, NULL, NULL, 0, NULL, NULL)));
+#endif
+
+#ifdef PROBE_LOOKUP_HASHINFO
+static_assert(sizeof(__inet_lookup_listener(NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, 0)));
 #endif
 
 #ifdef PROBE_IPV6_PINFO_OFFSET

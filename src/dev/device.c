@@ -5,6 +5,7 @@
 #include <linux/module.h>
 #include <linux/net.h>
 #include <linux/nsproxy.h>
+#include <linux/seccomp.h>
 
 #include "abi.h"
 #include "device.h"
@@ -47,6 +48,9 @@ static int sluice_dev_socket(void __user *arg, size_t size)
 	struct file *file;
 	int fd, err;
 
+	/* The filter may have a rule on socket(), and a module cannot run it. */
+	if (seccomp_mode(&current->seccomp) != SECCOMP_MODE_DISABLED)
+		return -EPERM;
 	err = sluice_copy_in(&args, sizeof(args), arg, size, SLUICE_SOCKET_ARGS_MIN);
 	if (err)
 		return err;

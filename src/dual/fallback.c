@@ -16,6 +16,8 @@ static enum sluice_counter sluice_fallback_reason(int err)
 	switch (err) {
 	case -ECONNREFUSED:
 		return SLUICE_COUNT_FALLBACK_REFUSED;
+	case -EREMOTE:
+		return SLUICE_COUNT_FALLBACK_RULE;
 	case -EPROTONOSUPPORT:
 	case -EPROTO:
 	case -EACCES:
@@ -34,7 +36,7 @@ static enum sluice_counter sluice_fallback_reason(int err)
 static struct sluice_channel *sluice_dual_channel(struct sluice_dual *dual)
 {
 	return rcu_dereference_protected(sluice_sk(dual->own)->channel,
-					 inode_is_locked(SOCK_INODE(dual->sock)));
+					 lockdep_is_held(&dual->lock));
 }
 
 static long sluice_dual_time_left(const struct sluice_dual *dual)
@@ -51,11 +53,19 @@ static bool sluice_dual_is_answered(struct sluice_dual *dual)
 	return READ_ONCE(link->state) == SLUICE_LINK_S_UP && !sluice_link_is_ailing(link);
 }
 
-/* Returns zero if Sluice has connected, -EINPROGRESS, or why it has not. */
+/* Returns zero if Sluice has the last word, -EINPROGRESS, or why TCP is to be tried. */
 static int sluice_dual_outcome(struct sluice_dual *dual)
 {
-	if (sluice_sk_state(dual->own) != TCP_SYN_SENT)
-		return sluice_channel_connect_result(sluice_dual_channel(dual));
+	const struct sluice_channel *ch = sluice_dual_channel(dual);
+
+	if (sluice_sk_state(dual->own) != TCP_SYN_SENT) {
+		/* The same rule would refuse TCP, and perhaps only after minutes. */
+		if (ch->reset_flags & SLUICE_RESET_DENIED)
+			return 0;
+		if (ch->reset_flags & SLUICE_RESET_DIVERTED)
+			return -EREMOTE;
+		return sluice_channel_connect_result(ch);
+	}
 	if (sluice_dual_time_left(dual) > 0 || sluice_dual_is_answered(dual))
 		return -EINPROGRESS;
 	return -ETIMEDOUT;
@@ -85,7 +95,8 @@ static void sluice_dual_fall_back(struct sluice_dual *dual, int err)
 	if (!sluice_trylock_sock(dual->tcp, &busy))
 		return;
 	sluice_channel_fail(sluice_dual_channel(dual), -ECONNRESET);
-	sluice_dual_start_tcp(dual);
+	if (!sock_flag(dual->tcp, SOCK_DEAD))
+		sluice_dual_start_tcp(dual);
 	release_sock(dual->tcp);
 	if (sluice_trylock_sock(dual->own, &busy)) {
 		sluice_sock_disconnect(dual->own, 0);
@@ -99,7 +110,7 @@ static void sluice_dual_fall_back(struct sluice_dual *dual, int err)
 	sluice_dual_choose_tcp(dual, reason);
 }
 
-/* Falls back if it is time. Returns whether Sluice has connected. */
+/* Falls back if it is time. Returns whether Sluice has connected, or has been denied. */
 static bool sluice_dual_review(struct sluice_dual *dual)
 {
 	int err = dual->state == SLUICE_DUAL_TRYING ? sluice_dual_outcome(dual) : -EINPROGRESS;
@@ -112,21 +123,20 @@ static bool sluice_dual_review(struct sluice_dual *dual)
 void sluice_dual_settle(struct sluice_dual *dual)
 {
 	if (sluice_dual_review(dual))
-		sluice_dual_choose_sluice(dual->sock);
+		sluice_dual_choose_sluice(dual);
 }
 
 void sluice_dual_work(struct work_struct *work)
 {
 	struct sluice_dual *dual = container_of(to_delayed_work(work), struct sluice_dual, work);
-	struct inode *inode = SOCK_INODE(dual->sock);
 	long delay = SLUICE_LOOK_AGAIN;
 	bool connected = false;
 
-	if (inode_trylock(inode)) {
+	if (mutex_trylock(&dual->lock)) {
 		connected = sluice_dual_review(dual);
 		if (sluice_sk_state(dual->own) == TCP_SYN_SENT)
 			delay = max(delay, sluice_dual_time_left(dual));
-		inode_unlock(inode);
+		mutex_unlock(&dual->lock);
 	}
 	/* It may have been reset before it could wake anybody. */
 	if (connected || sluice_dual_state(dual) == SLUICE_DUAL_SLUICE)
@@ -144,7 +154,7 @@ static bool sluice_dual_may_wake(struct sluice_dual *dual)
 	enum sluice_dual_state state = sluice_dual_state(dual);
 
 	if (state != SLUICE_DUAL_TRYING)
-		return state == SLUICE_DUAL_SLUICE;
+		return sluice_dual_is_sluice(state);
 	if (sluice_sk_state(dual->own) != TCP_CLOSE)
 		return true;
 	mod_delayed_work(system_dfl_wq, &dual->work, 0);
@@ -180,13 +190,15 @@ int sluice_dual_try(struct sluice_dual *dual, struct sockaddr_unsized *addr, int
 	memcpy(&dual->to, addr, len);
 	dual->to_len = len;
 	dual->since = jiffies;
+	WRITE_ONCE(sluice_sk(dual->own)->tentative, true);
 	sluice_dual_set_state(dual, SLUICE_DUAL_TRYING);
-	err = sluice_sock_connect(dual->spare, addr, len, O_NONBLOCK);
+	err = sluice_sock_connect(dual->inner, addr, len, O_NONBLOCK);
 	if (err == -EINPROGRESS) {
 		queue_delayed_work(system_dfl_wq, &dual->work,
 				   max(sluice_dual_time_left(dual), 0L));
-	} else if (err == -EADDRNOTAVAIL) {
-		/* By TCP, the server would get a second connection with the same addresses. */
+	} else if (err == -EADDRNOTAVAIL || sluice_route_is_denied(err)) {
+		/* TCP would give the server a second connection with these addresses, or hang. */
+		WRITE_ONCE(sluice_sk(dual->own)->tentative, false);
 		sluice_dual_set_state(dual, SLUICE_DUAL_FRESH);
 	} else {
 		sluice_dual_choose_tcp(dual, sluice_fallback_reason(err));

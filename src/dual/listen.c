@@ -18,8 +18,8 @@ static int sluice_dual_copy_name(struct sluice_dual *dual)
 	int err = 0;
 
 	sluice_sock_get_ends(dual->tcp, &ends);
+	sluice_dual_copy_options(dual);
 	lock_sock(own);
-	sluice_dual_copy_options(own, dual->tcp);
 	if (!own->sk_num) {
 		own->sk_userlocks &= ~SLUICE_BIND_LOCKS;
 		sluice_sock_set_local(own, &ends.path.local);
@@ -81,25 +81,29 @@ static int sluice_dual_share_port(struct sluice_dual *dual, bool any)
 
 int sluice_dual_bind(struct socket *sock, struct sockaddr_unsized *addr, int len)
 {
-	struct sluice_dual *dual = sluice_dual_lock_both(sock);
+	struct sluice_dual *dual = sluice_dual_of(sock->sk);
+	enum sluice_dual_state state = sluice_dual_lock(dual);
 	int err = -EINVAL;
 
-	if (!dual || dual->state != SLUICE_DUAL_TRYING)
-		err = sluice_dual_front(sock)->bind(sock, addr, len);
-	if (dual && !err) {
+	if (sluice_dual_is_sluice(state)) {
+		sluice_dual_copy_options(dual);
+		err = dual->inner->ops->bind(dual->inner, addr, len);
+	} else if (state != SLUICE_DUAL_TRYING) {
+		err = dual->tcp_ops->bind(sock, addr, len);
+	}
+	if (!err && sluice_dual_is_both(state)) {
 		err = sluice_dual_share_port(dual, !(dual->tcp->sk_userlocks & SOCK_BINDPORT_LOCK));
 		if (err)
 			sluice_tcp_unbind(dual->tcp);
 	}
-	sluice_dual_unlock(sock, true);
+	mutex_unlock(&dual->lock);
 	return err;
 }
 
-/* Under the inode's lock. */
 void sluice_dual_stop_listening(struct sluice_dual *dual)
 {
 	if (sluice_sk_state(dual->own) == TCP_LISTEN)
-		sluice_sock_shutdown(dual->spare, SHUT_RD);
+		sluice_sock_shutdown(dual->inner, SHUT_RD);
 }
 
 /* Sluice comes first, or a client that it has just refused could get in by TCP. */
@@ -110,8 +114,8 @@ static int sluice_dual_listen_both(struct sluice_dual *dual, int backlog)
 
 	err = unbound ? sluice_tcp_pick_port(dual->tcp) : 0;
 	err = err ?: sluice_dual_share_port(dual, unbound);
-	err = err ?: sluice_sock_listen(dual->spare, backlog);
-	err = err ?: dual->spare->ops->listen(dual->sock, backlog);
+	err = err ?: sluice_sock_listen(dual->inner, backlog);
+	err = err ?: dual->tcp_ops->listen(dual->sock, backlog);
 	if (!err)
 		sluice_dual_set_state(dual, SLUICE_DUAL_LISTENING);
 	else if (sluice_sk_state(dual->tcp) != TCP_LISTEN)
@@ -121,25 +125,30 @@ static int sluice_dual_listen_both(struct sluice_dual *dual, int backlog)
 
 int sluice_dual_listen(struct socket *sock, int backlog)
 {
-	struct sluice_dual *dual = sluice_dual_lock_both(sock);
+	struct sluice_dual *dual = sluice_dual_of(sock->sk);
+	enum sluice_dual_state state = sluice_dual_lock(dual);
 	int err;
 
-	if (dual && dual->state == SLUICE_DUAL_TRYING) {
+	if (state == SLUICE_DUAL_TRYING) {
 		err = -EINVAL;
-	} else if (dual && !sluice_dual_needs_tcp(dual)) {
+	} else if (sluice_dual_is_sluice(state)) {
+		if (state == SLUICE_DUAL_STRICT)
+			sluice_dual_choose_sluice(dual);
+		sluice_dual_copy_options(dual);
+		err = sluice_sock_listen(dual->inner, backlog);
+		sluice_dual_show(dual, false);
+	} else if (state != SLUICE_DUAL_TCP && !sluice_dual_needs_tcp(dual)) {
 		err = sluice_dual_listen_both(dual, backlog);
 	} else {
-		if (dual)
+		if (state != SLUICE_DUAL_TCP)
 			sluice_dual_leave_to_tcp(dual);
-		else if (!sluice_dual_is_final(sock))
-			sluice_dual_choose_sluice(sock);
-		err = sluice_dual_front(sock)->listen(sock, backlog);
+		err = dual->tcp_ops->listen(sock, backlog);
 	}
-	sluice_dual_unlock(sock, true);
+	mutex_unlock(&dual->lock);
 	return err;
 }
 
-/* The program has set an option that Sluice's clients would bypass. Under the inode's lock. */
+/* The program has set an option that Sluice's clients would bypass. */
 void sluice_dual_leave_to_tcp(struct sluice_dual *dual)
 {
 	sluice_dual_stop_listening(dual);
@@ -149,7 +158,7 @@ void sluice_dual_leave_to_tcp(struct sluice_dual *dual)
 /* The new socket is TCP's alone, and so holds TCP's module in place of ours. */
 static int sluice_dual_accept_tcp(struct sluice_dual *dual, struct socket *newsock)
 {
-	const struct proto_ops *ops = dual->spare->ops;
+	const struct proto_ops *ops = dual->tcp_ops;
 	int err = sluice_call_accept(ops, dual->sock, newsock, O_NONBLOCK);
 
 	if (err)
@@ -166,11 +175,8 @@ static int sluice_dual_accept_own(struct sluice_dual *dual, struct socket *newso
 {
 	if (!READ_ONCE(dual->own->sk_ack_backlog))
 		return -EAGAIN;
-	lock_sock(dual->own);
-	sluice_dual_copy_options(dual->own, dual->tcp);
-	release_sock(dual->own);
 	WRITE_ONCE(dual->tcp_turn, true);
-	return sluice_sock_accept(dual->spare, newsock, O_NONBLOCK, false);
+	return sluice_sock_accept(dual->inner, newsock, O_NONBLOCK, false);
 }
 
 /* The two take turns, so that neither can starve the other. */
@@ -202,18 +208,20 @@ static int sluice_dual_accept_either(struct sluice_dual *dual, struct socket *ne
 
 int sluice_dual_accept(struct socket *sock, struct socket *newsock, int flags, bool kern)
 {
-	struct sluice_dual *dual;
+	struct sluice_dual *dual = sluice_dual_of(sock->sk);
+	enum sluice_dual_state state = sluice_dual_state(dual);
 
-	if (!sluice_dual_is_final(sock))
+	if (state < SLUICE_DUAL_LISTENING)
 		return -EINVAL;
-	dual = sluice_dual_of(sock);
-	/* kernel_accept() would put our operations back on a TCP socket. */
-	if (kern && sluice_dual_is_tcp(dual))
+	/* Older kernels read the operations twice, and may have taken TCP's module for it. */
+	if (!kern && newsock->ops != READ_ONCE(sock->ops))
+		return -EINVAL;
+	/* kernel_accept() would put our operations on the new socket. */
+	if (kern)
 		return -EOPNOTSUPP;
-	if (!kern)
-		newsock->ops = sluice_stream_ops_of(sock->sk);
-	if (!sluice_dual_is_tcp(dual))
-		return sluice_sock_accept(sock, newsock, flags, kern);
+	newsock->ops = dual->inner->ops;
+	if (state == SLUICE_DUAL_SLUICE)
+		return sluice_sock_accept(dual->inner, newsock, flags, false);
 	return sluice_dual_accept_either(dual, newsock,
 					 sock_rcvtimeo(dual->tcp, flags & O_NONBLOCK));
 }

@@ -5,62 +5,49 @@
 
 #include "internal.h"
 
-/* Whom to ask about the connection: while Sluice is being tried, TCP knows of none. */
-static struct socket *sluice_dual_informant(struct socket *sock)
+/* Whether to ask Sluice about the connection: while that is being tried, TCP knows of none. */
+static bool sluice_dual_has_connection(struct sluice_dual *dual)
 {
-	struct sluice_dual *dual = sluice_dual_of(sock);
+	enum sluice_dual_state state = sluice_dual_look(dual);
 
-	return dual && dual->state == SLUICE_DUAL_TRYING ? dual->spare : sock;
+	return sluice_dual_is_sluice(state) || state == SLUICE_DUAL_TRYING;
 }
 
-/* The two protocols have the same one. accept() also calls this for its new socket. */
 static int sluice_dual_getname(struct socket *sock, struct sockaddr *addr, int peer)
 {
-	bool locked = sluice_dual_lock(sock);
-	int ret = sluice_stream_ops_of(sock->sk)->getname(sluice_dual_informant(sock), addr, peer);
+	struct sluice_dual *dual;
 
-	sluice_dual_unlock(sock, locked);
-	return ret;
+	/* accept() calls the listener's for its new socket, which is not dual. */
+	if (sock->ops->getname != sluice_dual_getname)
+		return sock->ops->getname(sock, addr, peer);
+	dual = sluice_dual_of(sock->sk);
+	if (sluice_dual_has_connection(dual))
+		return dual->inner->ops->getname(dual->inner, addr, peer);
+	return dual->tcp_ops->getname(sock, addr, peer);
 }
 
-/* Sleeps only while the state is not final. */
 __poll_t sluice_dual_poll(struct file *file, struct socket *sock, poll_table *wait)
 {
-	struct sluice_dual *dual;
-	__poll_t mask = 0;
-	bool locked;
+	struct sluice_dual *dual = sluice_dual_of(sock->sk);
+	enum sluice_dual_state state;
 
 	sock_poll_wait(file, sock, wait);
-	locked = sluice_dual_lock(sock);
-	dual = sluice_dual_of(sock);
-	if (!dual || dual->state != SLUICE_DUAL_TRYING)
-		mask = sluice_dual_front(sock)->poll(file, sock, NULL);
-	if (sluice_dual_is_tcp(dual) && READ_ONCE(dual->own->sk_ack_backlog))
-		mask |= EPOLLIN | EPOLLRDNORM;
-	sluice_dual_unlock(sock, locked);
-	return mask;
+	state = sluice_dual_look(dual);
+	if (sluice_dual_is_sluice(state))
+		return sluice_stream_poll(file, dual->inner, NULL);
+	if (state == SLUICE_DUAL_TRYING)
+		return 0;
+	return dual->tcp_ops->poll(file, sock, NULL) |
+	       (READ_ONCE(dual->own->sk_ack_backlog) ? EPOLLIN | EPOLLRDNORM : 0);
 }
 
 static int sluice_dual_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 {
-	bool locked = sluice_dual_lock(sock);
-	int err = sluice_dual_front(sock)->ioctl(sock, cmd, arg);
+	struct sluice_dual *dual = sluice_dual_of(sock->sk);
 
-	sluice_dual_unlock(sock, locked);
-	return err;
-}
-
-static int sluice_dual_shutdown(struct socket *sock, int how)
-{
-	struct sluice_dual *dual = sluice_dual_lock_both(sock);
-	int err;
-
-	if (dual && (how == SHUT_RD || how == SHUT_RDWR ||
-		     (how == SHUT_WR && dual->state == SLUICE_DUAL_TRYING)))
-		sluice_dual_give_up(dual);
-	err = sluice_dual_front(sock)->shutdown(sock, how);
-	sluice_dual_unlock(sock, true);
-	return err;
+	if (sluice_dual_is_sluice(sluice_dual_look(dual)))
+		return sluice_stream_ioctl(dual->inner, cmd, arg);
+	return dual->tcp_ops->ioctl(sock, cmd, arg);
 }
 
 /* The first two would replace our operations, and the third puts a connect off until a send. */
@@ -71,104 +58,137 @@ static bool sluice_tcp_option_is_barred(int level, int name)
 	return level == SOL_TCP && (name == TCP_ULP || name == TCP_FASTOPEN_CONNECT);
 }
 
-/* TCP judges an option, and Sluice takes what it can. Those of IP are copied when needed. */
-static void sluice_dual_share_option(struct sluice_dual *dual, int name, sockptr_t value,
-				     unsigned int len)
+/* Those of IP that the Sluice half needs if it binds alone. */
+static bool sluice_ip_option_is_for_bind(int level, int name)
 {
-	sluice_setsockopt(dual->spare, SOL_TCP, name, value, len);
-	dual->signs |= sluice_tcp_option_signs(name);
-	if (dual->signs && dual->state == SLUICE_DUAL_LISTENING)
+	if (level == SOL_IPV6)
+		return name == IPV6_FREEBIND || name == IPV6_TRANSPARENT;
+	return level == SOL_IP &&
+	       (name == IP_FREEBIND || name == IP_TRANSPARENT || name == IP_BIND_ADDRESS_NO_PORT);
+}
+
+static int sluice_dual_set_option(struct sluice_dual *dual, int level, int name, sockptr_t value,
+				  unsigned int len)
+{
+	int err;
+
+	if (level == SOL_SLUICE && dual->state > SLUICE_DUAL_FRESH &&
+	    name == SLUICE_SO_DESTINATIONS)
+		return -EINVAL;
+	/* TCP would take it, if only the Sluice half is bound. */
+	if (level == SOL_IPV6 && name == IPV6_V6ONLY && dual->own->sk_num)
+		return -EINVAL;
+	if (level == SOL_SLUICE || (level == SOL_TCP && sluice_dual_is_sluice(dual->state)))
+		return sluice_setsockopt(dual->inner, level, name, value, len);
+
+	/* TCP judges an option, and Sluice takes what it can. */
+	err = dual->tcp_ops->setsockopt(dual->sock, level, name, value, len);
+	if (err || dual->state == SLUICE_DUAL_TCP)
+		return err;
+	if (level == SOL_TCP || sluice_ip_option_is_for_bind(level, name))
+		sluice_setsockopt(dual->inner, level, name, value, len);
+	if (dual->state == SLUICE_DUAL_LISTENING && sluice_tcp_has_keys(dual->tcp))
 		sluice_dual_leave_to_tcp(dual);
+	return 0;
 }
 
 static int sluice_dual_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 				  unsigned int len)
 {
-	struct sluice_dual *dual;
-	int err = -ENOPROTOOPT;
+	struct sluice_dual *dual = sluice_dual_of(sock->sk);
+	int err;
 
-	if (sluice_option_is_dual(level, name))
-		return sluice_dual_configure(sock, name, value, len);
-
-	dual = sluice_dual_lock_both(sock);
-	if (!sluice_dual_is_tcp(sluice_dual_of(sock)) || !sluice_tcp_option_is_barred(level, name))
-		err = sluice_dual_front(sock)->setsockopt(sock, level, name, value, len);
-	if (dual && !err && level == SOL_TCP)
-		sluice_dual_share_option(dual, name, value, len);
-	sluice_dual_unlock(sock, true);
+	if (sluice_tcp_option_is_barred(level, name))
+		return -ENOPROTOOPT;
+	if (level == SOL_SLUICE && name == SLUICE_SO_TCP)
+		return sluice_option_check_tcp(dual->own, value, len) ?:
+		       sluice_dual_allow_tcp(dual);
+	sluice_dual_lock(dual);
+	err = sluice_dual_set_option(dual, level, name, value, len);
+	mutex_unlock(&dual->lock);
 	return err;
 }
 
 static int sluice_dual_getsockopt(struct socket *sock, int level, int name, char __user *value,
 				  int __user *len)
 {
-	bool locked = sluice_dual_lock(sock);
-	struct socket *informant = sluice_dual_informant(sock);
-	int err;
+	struct sluice_dual *dual = sluice_dual_of(sock->sk);
+	bool own = level == SOL_SLUICE;
 
-	if (informant != sock && level == SOL_TCP && name == TCP_INFO)
-		err = sluice_getsockopt(informant, level, name, value, len);
-	else
-		err = sluice_dual_front(sock)->getsockopt(sock, level, name, value, len);
-	sluice_dual_unlock(sock, locked);
-	return err;
+	if (level == SOL_TCP)
+		own = name == TCP_INFO ? sluice_dual_has_connection(dual) :
+					 sluice_dual_is_sluice(sluice_dual_look(dual));
+	return own ? sluice_getsockopt(dual->inner, level, name, value, len) :
+		     dual->tcp_ops->getsockopt(sock, level, name, value, len);
 }
 
-/* Under the lock, the half in front is not connected, and so neither of these two waits. */
+/* A send with MSG_FASTOPEN is a connect, which only TCP can make. */
+static int sluice_dual_prepare_fastopen(struct sluice_dual *dual)
+{
+	enum sluice_dual_state state = sluice_dual_lock(dual);
+
+	if (state == SLUICE_DUAL_FRESH)
+		sluice_dual_leave_to_tcp(dual);
+	mutex_unlock(&dual->lock);
+	return state == SLUICE_DUAL_TRYING ? -EALREADY : 0;
+}
+
 static int sluice_dual_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 {
-	struct sluice_dual *dual;
-	bool locked;
-	int ret = 0;
+	struct sluice_dual *dual = sluice_dual_of(sock->sk);
+	enum sluice_dual_state state;
+	int err;
 
-	if (!sluice_dual_is_final(sock))
-		ret = sluice_dual_await(sock, sock_sndtimeo(READ_ONCE(sock->sk),
-							    msg->msg_flags & MSG_DONTWAIT));
-	if (ret)
-		return ret;
-
-	locked = sluice_dual_lock(sock);
-	dual = sluice_dual_of(sock);
-	if (locked && sluice_dual_is_tcp(dual) && (msg->msg_flags & MSG_FASTOPEN)) {
-		ret = dual->state == SLUICE_DUAL_FRESH ? 0 : -EALREADY;
-		if (!ret)
-			sluice_dual_leave_to_tcp(dual);
-		sluice_dual_unlock(sock, true);
-		locked = false;
-	}
-	ret = ret ?: sluice_dual_front(sock)->sendmsg(sock, msg, len);
-	sluice_dual_unlock(sock, locked);
-	return ret;
+	err = sluice_dual_await(dual, sock_sndtimeo(sock->sk, msg->msg_flags & MSG_DONTWAIT));
+	if (!err && unlikely(msg->msg_flags & MSG_FASTOPEN))
+		err = sluice_dual_prepare_fastopen(dual);
+	if (err)
+		return err;
+	state = sluice_dual_state(dual);
+	if (sluice_dual_is_sluice(state))
+		return sluice_stream_sendmsg(dual->inner, msg, len);
+	/* Another thread has only just let it use TCP. */
+	if (unlikely(msg->msg_flags & MSG_FASTOPEN) && state < SLUICE_DUAL_LISTENING)
+		return -EOPNOTSUPP;
+	return dual->tcp_ops->sendmsg(sock, msg, len);
 }
 
 static int sluice_dual_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 {
-	bool locked;
-	int ret = 0;
+	struct sluice_dual *dual = sluice_dual_of(sock->sk);
+	bool at_once = flags & (MSG_DONTWAIT | MSG_ERRQUEUE);
+	int err;
 
-	if (!sluice_dual_is_final(sock))
-		ret = sluice_dual_await(sock, sock_rcvtimeo(READ_ONCE(sock->sk),
-							    flags & (MSG_DONTWAIT | MSG_ERRQUEUE)));
-	if (ret)
-		return ret;
-
-	locked = sluice_dual_lock(sock);
-	ret = sluice_dual_front(sock)->recvmsg(sock, msg, len, flags);
-	sluice_dual_unlock(sock, locked);
-	return ret;
+	err = sluice_dual_await(dual, sock_rcvtimeo(sock->sk, at_once));
+	if (err)
+		return err;
+	if (sluice_dual_is_sluice(sluice_dual_state(dual)))
+		return sluice_stream_recvmsg(dual->inner, msg, len, flags);
+	return dual->tcp_ops->recvmsg(sock, msg, len, flags);
 }
 
 static void __maybe_unused sluice_dual_splice_eof(struct socket *sock)
 {
-	if (sluice_dual_is_final(sock))
-		sluice_call_splice_eof(sluice_dual_front(sock), sock);
+	struct sluice_dual *dual = sluice_dual_of(sock->sk);
+
+	if (sluice_dual_is_sluice(sluice_dual_state(dual)))
+		sluice_stream_splice_eof(dual->inner);
+	else
+		sluice_call_splice_eof(dual->tcp_ops, sock);
 }
 
-/* @sk is locked, and may be either half. */
-static int sluice_dual_set_rcvlowat(struct sock *sk, int bytes)
+/* @tcp is locked. */
+static int sluice_dual_set_rcvlowat(struct sock *tcp, int bytes)
 {
-	return sk->sk_protocol == IPPROTO_TCP ? inet_stream_ops.set_rcvlowat(sk, bytes) :
-						sluice_set_rcvlowat(sk, bytes);
+	struct sluice_dual *dual = sluice_dual_of(tcp);
+	int err;
+
+	if (!sluice_dual_is_sluice(sluice_dual_state(dual)))
+		return dual->tcp_ops->set_rcvlowat(tcp, bytes);
+	lock_sock_nested(dual->own, SINGLE_DEPTH_NESTING);
+	err = sluice_set_rcvlowat(dual->own, bytes);
+	release_sock(dual->own);
+	return err;
 }
 
 SLUICE_DEFINE_ACCEPT_OP(sluice_dual_accept)

@@ -27,6 +27,11 @@ static const struct kernel_param_ops sluice_port_ops = {
 module_param_cb(port, &sluice_port_ops, &port, 0444);
 MODULE_PARM_DESC(port, "rdma_cm port for links, below 1024, the same on all hosts (default: 1005)");
 
+/* siw can be crashed by whoever closes a TCP connection to its listener early enough. */
+static bool siw_mended;
+module_param(siw_mended, bool, 0444);
+MODULE_PARM_DESC(siw_mended, "This kernel's siw has no remote crash, so listen on it (default: N)");
+
 struct sluice_listener {
 	struct rdma_cm_id *id;
 	struct net *net;
@@ -92,6 +97,19 @@ static int sluice_listener_event(struct rdma_cm_id *id, struct rdma_cm_event *ev
 	}
 }
 
+/* Whether to listen on the device that rdma_cm has bound the address to. */
+static int sluice_listener_check(const struct sluice_listener *listener)
+{
+	const struct rdma_cm_id *id = listener->id;
+
+	/* Another interface has the address too, perhaps in another VRF. */
+	if (id->route.addr.dev_addr.bound_dev_if != listener->ifindex)
+		return -EADDRNOTAVAIL;
+	if (id->device->ops.driver_id == RDMA_DRIVER_SIW && !siw_mended)
+		return -EOPNOTSUPP;
+	return 0;
+}
+
 /**
  * sluice_listener_open() - take requests on one address
  * @net: its namespace, which the listener keeps alive
@@ -100,7 +118,8 @@ static int sluice_listener_event(struct rdma_cm_id *id, struct rdma_cm_event *ev
  *
  * Call it from a work item: the port needs the current task's capabilities.
  *
- * Return: the listener or an ERR_PTR(), -ENODEV if no RDMA device has @addr.
+ * Return: the listener or an ERR_PTR(): -ENODEV if no RDMA device has @addr, and
+ * -EOPNOTSUPP if it is not safe to listen on the one that has.
  */
 struct sluice_listener *sluice_listener_open(struct net *net, const struct in6_addr *addr,
 					     int ifindex)
@@ -124,7 +143,7 @@ struct sluice_listener *sluice_listener_open(struct net *net, const struct in6_a
 
 	sluice_cm_sockaddr(&local, addr, ifindex, port);
 	err = rdma_bind_addr(listener->id, (struct sockaddr *)&local) ?:
-	      rdma_listen(listener->id, SLUICE_LISTEN_BACKLOG);
+	      sluice_listener_check(listener) ?: rdma_listen(listener->id, SLUICE_LISTEN_BACKLOG);
 	if (err)
 		goto destroy_id;
 	return listener;

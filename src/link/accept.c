@@ -6,7 +6,7 @@
  *	HELLO (nonce)		->	a "knock": the source is only a claim
  *				<-	QUERY (nonce), to that address's listener
  *	VERDICT (confirmed)	->
- *				<-	WELCOME
+ *				<-	WELCOME (secret)
  *	the first packet	->
  *
  * rdma_cm lets any local user claim any source address, but only the kernel can
@@ -20,7 +20,7 @@
 #define SLUICE_QUERY_WAIT	(8 * HZ)
 /* Dialers past these are told to come again. */
 #define SLUICE_MAX_KNOCKS	128
-#define SLUICE_MAX_PEER_KNOCKS	(2 * SLUICE_WIRE_SLOTS)
+#define SLUICE_MAX_PEER_KNOCKS	(2 * SLUICE_MAX_LINKS)
 
 struct sluice_knock {
 	struct list_head node;		/* under the host's lock */
@@ -170,7 +170,7 @@ static enum sluice_verdict sluice_link_arbitrate(struct sluice_link *link,
 	return keep ? SLUICE_VERDICT_COLLISION : SLUICE_VERDICT_NONE;
 }
 
-static void sluice_link_accept(struct sluice_link *link, struct sluice_knock *knock)
+static enum sluice_verdict sluice_link_accept(struct sluice_link *link, struct sluice_knock *knock)
 {
 	struct sluice_conn_params params;
 	struct sluice_greeting welcome;
@@ -178,7 +178,8 @@ static void sluice_link_accept(struct sluice_link *link, struct sluice_knock *kn
 
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_BROKEN)
 		sluice_link_clear(link);
-	link->ifindex = knock->ifindex;
+	if (!sluice_link_set_interface(link, knock->ifindex))
+		return SLUICE_VERDICT_BUSY;
 
 	spin_lock_bh(&link->lock);
 	link->conn = knock->conn;
@@ -187,9 +188,11 @@ static void sluice_link_accept(struct sluice_link *link, struct sluice_knock *kn
 	spin_unlock_bh(&link->lock);
 
 	sluice_link_greet(link, SLUICE_WELCOME, &welcome, &params);
+	sluice_link_make_secret(link, &welcome);
 	err = sluice_link_start(link, &knock->hello) ?: sluice_conn_accept(knock->conn, &params);
 	if (err)
 		sluice_link_break(link, -ECONNABORTED, true, "a connection could not be accepted");
+	return SLUICE_VERDICT_NONE;
 }
 
 /* Gives the knock's connection to its link, unless it returns a refusal. */
@@ -207,9 +210,8 @@ static enum sluice_verdict sluice_knock_admit(struct sluice_knock *knock)
 				  READ_ONCE(link->remote->links)))
 		verdict = SLUICE_VERDICT_LIMIT;
 	else
-		verdict = sluice_link_arbitrate(link, &knock->hello);
-	if (!verdict)
-		sluice_link_accept(link, knock);
+		verdict = sluice_link_arbitrate(link, &knock->hello) ?:
+			  sluice_link_accept(link, knock);
 	mutex_unlock(&link->setup);
 	sluice_host_unpin(link);
 	return verdict;
@@ -328,7 +330,7 @@ void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request
 	}
 
 	if (!verdict && greeting.kind == SLUICE_SIDE)
-		verdict = sluice_side_request(host, conn, &greeting);
+		verdict = sluice_side_request(host, conn, path, &greeting);
 	else if (!verdict && greeting.kind == SLUICE_RESUME)
 		verdict = sluice_resume_request(host, conn, path, &greeting);
 	else if (!verdict && greeting.kind == SLUICE_HELLO)

@@ -27,7 +27,7 @@ void sluice_attempts_pause(struct sluice_link *link, unsigned long least)
 	struct sluice_resume *resume = &link->resume;
 	int i;
 
-	for (i = 0; i < SLUICE_ATTEMPTS; i++) {
+	for (i = 0; i < SLUICE_HURRIED; i++) {
 		if (resume->attempts[i].conn &&
 		    time_before(jiffies, resume->attempts[i].since + SLUICE_ATTEMPT_OLD))
 			least = max_t(unsigned long, least, SLUICE_STAGGER);
@@ -53,7 +53,8 @@ void sluice_attempts_event(struct sluice_link *link, struct sluice_conn *conn, i
 		err = sluice_link_read_reply(link, &reply, SLUICE_RESUMED, data, len);
 	else if (data)
 		err = sluice_link_read_refusal(link, &reply, data, len);
-	if (!err && (le64_to_cpu(reply.instance) != link->peer_instance ||
+	/* Nothing has confirmed the address, and whoever is believed gets the link's data. */
+	if (!err && (!sluice_link_verify(link, &reply, &attempt->path) ||
 		     le32_to_cpu(reply.serial) != attempt->generation))
 		err = -EPROTO;
 	if (!attempt->greeting.kind)
@@ -88,6 +89,14 @@ static bool sluice_link_is_expendable(struct sluice_link *link)
 	       sluice_link_is_acked(link, link->tx.precious) && !sluice_link_ops->silent(link, 0);
 }
 
+/* Whether @path is the link's own, and the link works on one to another address. */
+static bool sluice_link_is_away(const struct sluice_link *link, const struct sluice_path *path)
+{
+	return READ_ONCE(link->state) == SLUICE_LINK_S_UP &&
+	       sluice_path_equal(path, &link->key.path) &&
+	       !ipv6_addr_equal(&path->remote, &link->via.remote);
+}
+
 static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attempt *attempt)
 {
 	bool same = le64_to_cpu(attempt->greeting.instance) == link->peer_instance;
@@ -97,14 +106,18 @@ static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attemp
 	trace_sluice_attempt(link, attempt);
 	/* A connection that has come since keeps the time that it was given. */
 	if (attempt->generation == resume->highest &&
+	    attempt != &resume->attempts[SLUICE_HURRIED] &&
 	    (!link->conn || time_before(resume->joined_at, attempt->since))) {
 		resume->attempt_at = attempt->since + sluice_attempts_backoff(resume);
 		/* That path works, and the next may be the dead one. */
 		resume->insist = err == -EBUSY && same && !attempt->again;
 	}
 
+	/* Another host has the peer's address, while the peer is still there on another path. */
+	if (err == -ESTALE && !same && sluice_link_is_away(link, &attempt->path))
+		sluice_link_lose_peer_address(link);
 	/* On our side of the network, one of the peer's other addresses may be a stranger's. */
-	if (err == -ESTALE && (same || sluice_link_has_used(link, &attempt->path)))
+	else if (err == -ESTALE && (same || sluice_link_has_used(link, &attempt->path)))
 		sluice_link_break(link, -ECONNRESET, true, same ? "forgotten by the peer" :
 								  "the peer has restarted");
 	else if (!sluice_error_is_passing(err) && err != -ENOMEM &&
@@ -140,19 +153,19 @@ void sluice_attempts_settle(struct sluice_link *link)
 	}
 }
 
-/* An unused one, or else an old one. The oldest is spared, in case the peer is only very slow. */
+/* An unused one, or else an old one. The oldest is spared, in case the peer is only slow. */
 static struct sluice_attempt *sluice_attempts_find_room(struct sluice_link *link)
 {
 	struct sluice_attempt *attempts = link->resume.attempts, *oldest = attempts, *next = NULL;
 	struct sluice_attempt *attempt;
 
-	for (attempt = attempts; attempt < attempts + SLUICE_ATTEMPTS; attempt++) {
+	for (attempt = attempts; attempt < attempts + SLUICE_HURRIED; attempt++) {
 		if (!attempt->conn)
 			return attempt;
 		if (sluice_before(attempt->generation, oldest->generation))
 			oldest = attempt;
 	}
-	for (attempt = attempts; attempt < attempts + SLUICE_ATTEMPTS; attempt++) {
+	for (attempt = attempts; attempt < attempts + SLUICE_HURRIED; attempt++) {
 		if (attempt != oldest &&
 		    (!next || sluice_before(attempt->generation, next->generation)))
 			next = attempt;
@@ -173,7 +186,6 @@ static void sluice_attempt_dial(struct sluice_link *link, struct sluice_attempt 
 	int err = PTR_ERR_OR_ZERO(conn);
 
 	resume->highest += (resume->highest & 1) == link->acceptor ? 2 : 1;
-	resume->failures++;
 	spin_lock_bh(&link->lock);
 	*attempt = (struct sluice_attempt) {
 		.conn = err ? NULL : conn,
@@ -185,24 +197,31 @@ static void sluice_attempt_dial(struct sluice_link *link, struct sluice_attempt 
 	};
 	trace_sluice_attempt(link, attempt);
 	spin_unlock_bh(&link->lock);
-	resume->last = *path;
-	resume->insist = false;
 	sluice_count(link->host, SLUICE_COUNT_RESUME_ATTEMPTS, 1);
-	sluice_attempts_pause(link, 0);
 	if (err)
 		return;
 
 	sluice_link_greet(link, SLUICE_RESUME, &greeting, &params);
-	greeting.nonce = cpu_to_le64(link->nonce);
 	greeting.serial = cpu_to_le32(attempt->generation);
-	greeting.flags = (link->acceptor ? SLUICE_GREETING_ACCEPTOR : 0) |
-			 (doubt ? SLUICE_GREETING_DOUBT : 0);
+	greeting.flags = doubt ? SLUICE_GREETING_DOUBT : 0;
+	sluice_link_prove(link, &greeting, path);
 	err = sluice_conn_dial(conn, path, &params);
 	if (err) {
 		spin_lock_bh(&link->lock);
 		sluice_attempts_event(link, conn, err, NULL, 0);
 		spin_unlock_bh(&link->lock);
 	}
+}
+
+/* Dials in turn, and so puts the next attempt off. */
+static void sluice_attempt_start(struct sluice_link *link, struct sluice_attempt *attempt,
+				 const struct sluice_path *path, bool doubt)
+{
+	sluice_attempt_dial(link, attempt, path, doubt);
+	link->resume.failures++;
+	link->resume.last = *path;
+	link->resume.insist = false;
+	sluice_attempts_pause(link, 0);
 }
 
 /* A link that nobody here needs is kept only in case the peer does. */
@@ -212,7 +231,7 @@ static bool sluice_link_wants_attempt(struct sluice_link *link, bool doubt)
 
 	spin_lock_bh(&link->lock);
 	wants = (link->state == SLUICE_LINK_S_SUSPENDED ||
-		 (doubt && sluice_link_is_connected(link))) &&
+		 (doubt && sluice_link_is_connected(link))) && !link->address.fenced &&
 		(link->members || !sluice_link_is_acked(link, link->tx.precious) ||
 		 !list_empty(&link->agent.turn));
 	spin_unlock_bh(&link->lock);
@@ -235,12 +254,39 @@ static void sluice_attempts_rest(struct sluice_link *link)
 
 	/* If this connection falls silent, its own path is the last to try. */
 	resume->cursor = 1;
-	if (link->acceptor || !link->moved || time_before(jiffies, resume->home_at))
+	if (!link->moved || !sluice_link_has_home(link) || time_before(jiffies, resume->home_at))
 		return;
 	attempt = sluice_attempts_find_room(link);
 	if (!attempt)
 		return;
 	resume->home_at = jiffies + SLUICE_HOME_DELAY;
+	sluice_attempt_start(link, attempt, &link->key.path, false);
+}
+
+/*
+ * Another host may have the peer's address by now, and TCP would reach that at once. So a
+ * new member does not wait for the attempts that were dialed to the old one to grow old.
+ * These dials leave the others their turns, and slow down in case the peer is only slow.
+ */
+static void sluice_attempts_hurry(struct sluice_link *link)
+{
+	struct sluice_resume *resume = &link->resume;
+	struct sluice_attempt *attempt = &resume->attempts[SLUICE_HURRIED];
+	unsigned long pause = (SLUICE_STAGGER / 2) << min(resume->hurries, 4U);
+	bool due;
+
+	if ((resume->hurries && time_before(jiffies, attempt->since + pause)) ||
+	    !sluice_link_has_home(link))
+		return;
+	spin_lock_bh(&link->lock);
+	due = link->newcomer && link->state == SLUICE_LINK_S_SUSPENDED;
+	link->newcomer = false;
+	spin_unlock_bh(&link->lock);
+	if (!due)
+		return;
+
+	resume->hurries++;
+	sluice_attempt_close(link, attempt);
 	sluice_attempt_dial(link, attempt, &link->key.path, false);
 }
 
@@ -257,14 +303,13 @@ unsigned long sluice_attempts_step(struct sluice_link *link, bool doubt)
 		sluice_attempts_rest(link);
 		return SLUICE_BACKOFF_MAX;
 	}
-	if (wait > 0)
-		return wait;
-
-	attempt = sluice_attempts_find_room(link);
-	if (attempt) {
+	attempt = wait > 0 ? NULL : sluice_attempts_find_room(link);
+	if (!attempt) {
+		sluice_attempts_hurry(link);
+	} else {
 		if (!link->resume.insist)
 			sluice_paths_next(link, &link->resume.last);
-		sluice_attempt_dial(link, attempt, &link->resume.last, doubt);
+		sluice_attempt_start(link, attempt, &link->resume.last, doubt);
 	}
-	return SLUICE_STAGGER;
+	return wait > 0 ? wait : SLUICE_STAGGER;
 }

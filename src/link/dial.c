@@ -136,12 +136,16 @@ static int sluice_link_call(struct sluice_link *link)
 	if (!sluice_link_is_loopback(link) &&
 	    !sluice_prefixes_allow(&link->host->prefixes, &path->remote))
 		return -EPERM;
+	/* Another link has its key by now, or may get it. */
+	if (READ_ONCE(link->address.retired))
+		return -ECONNRESET;
 	/* The peer will call our listener back, so there must be one. */
 	ifindex = sluice_link_is_loopback(link) ? LOOPBACK_IFINDEX :
 						  sluice_service_lookup(link->host, path);
 	if (ifindex < 0)
 		return ifindex;
-	link->ifindex = ifindex;
+	if (!sluice_link_set_interface(link, ifindex))
+		return -EADDRNOTAVAIL;
 
 	conn = sluice_conn_create(link->host->net, path);
 	if (IS_ERR(conn))
@@ -185,6 +189,7 @@ void sluice_link_finish_dial(struct sluice_link *link)
 	if (!welcomed)
 		return;
 
+	sluice_link_take_secret(link, &link->welcome);
 	err = sluice_link_start(link, &link->welcome);
 	spin_lock_bh(&link->lock);
 	if (err) {

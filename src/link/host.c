@@ -16,7 +16,8 @@ struct workqueue_struct *sluice_link_wq __read_mostly;
 
 bool sluice_host_is_wanted(struct sluice_host *host)
 {
-	return !READ_ONCE(host->stopping) &&
+	/* Pairs with the release in sluice_host_configure(). */
+	return smp_load_acquire(&host->configured) && !READ_ONCE(host->stopping) &&
 	       (net_eq(host->net, &init_net) || atomic_read(&host->users));
 }
 
@@ -103,6 +104,27 @@ static struct pernet_operations sluice_host_ops = {
 	.size = sizeof(struct sluice_host),
 };
 
+static int __net_init sluice_host_configure(struct net *net)
+{
+	struct sluice_host *host = sluice_host(net), *first = sluice_host(&init_net);
+	int err;
+
+	if (host != first) {
+		sluice_settings_copy(&host->settings, &first->settings);
+		err = sluice_prefixes_copy(&host->prefixes, &first->prefixes);
+		if (err)
+			return err;
+	}
+	/* Whoever opens a listener must see the settings. */
+	smp_store_release(&host->configured, true);
+	return 0;
+}
+
+/* Apart from the above, since sysctl must run between the two for the namespaces that exist. */
+static struct pernet_operations sluice_configure_ops = {
+	.init = sluice_host_configure,
+};
+
 static const struct sluice_fabric_ops sluice_link_fabric_ops = {
 	.request = sluice_accept_request,
 	.changed = sluice_service_rescan_all,
@@ -128,14 +150,19 @@ int sluice_links_init(const struct sluice_link_ops *ops)
 	err = register_pernet_subsys(&sluice_host_ops);
 	if (err)
 		goto exit_fabric;
-	err = sluice_service_watch();
+	err = sluice_sysctl_apply() ?: register_pernet_subsys(&sluice_configure_ops);
 	if (err)
 		goto unregister_pernet;
+	err = sluice_service_watch();
+	if (err)
+		goto unregister_configure;
 
 	/* Peers can connect as soon as modprobe returns. */
 	sluice_service_settle(sluice_host(&init_net));
 	return 0;
 
+unregister_configure:
+	unregister_pernet_subsys(&sluice_configure_ops);
 unregister_pernet:
 	unregister_pernet_subsys(&sluice_host_ops);
 exit_fabric:
@@ -153,6 +180,7 @@ destroy_wq:
 void sluice_links_exit(void)
 {
 	sluice_service_unwatch();
+	unregister_pernet_subsys(&sluice_configure_ops);
 	unregister_pernet_subsys(&sluice_host_ops);
 	sluice_fabric_exit();
 	sluice_service_exit();

@@ -20,6 +20,7 @@
  * @prefixes: the remote addresses that it deals with
  * @counters: its counters
  * @users: sockets, and channels on links; not counted in the initial namespace
+ * @configured: its settings are in force, so it may listen
  * @serial: orders the greetings that it sends
  * @lock: covers the fields down to @stopping; comes before a link's
  * @links: hashed by address pair
@@ -43,6 +44,7 @@ struct sluice_host {
 	struct sluice_prefixes prefixes;
 	struct sluice_counters __percpu *counters;
 	atomic_t users;
+	bool configured;
 	atomic_t serial;
 
 	spinlock_t lock; /* see above */

@@ -3,12 +3,14 @@
 #ifndef SLUICE_LINK_INTERNAL_H
 #define SLUICE_LINK_INTERNAL_H
 
+#include "interfaces.h"
 #include "link.h"
 #include "trace.h"
 
 static_assert(SLUICE_CREDITS + SLUICE_BARE_RESERVE <= SLUICE_CONN_DEPTH);
 static_assert(sizeof(struct sluice_greeting) <= SLUICE_GREETING_MAX);
-static_assert(SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);
+static_assert(SLUICE_MAX_LINKS <= SLUICE_WIRE_FIXED_SLOT);
+static_assert(SLUICE_WIRE_FIXED_SLOT + SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);
 
 /* The first pause before dialing again, for a link and for a resume. It doubles from there. */
 #define SLUICE_BACKOFF_MIN	(HZ / 20)
@@ -34,7 +36,7 @@ bool sluice_host_is_wanted(struct sluice_host *host);
 struct sluice_link *sluice_host_find(struct sluice_host *host, const struct sluice_link_key *key);
 void sluice_host_add_token(struct sluice_link *link);
 void sluice_host_drop_token(struct sluice_link *link);
-struct sluice_link *sluice_host_find_token(struct sluice_host *host,
+struct sluice_link *sluice_host_find_token(struct sluice_host *host, const struct sluice_path *path,
 					   const struct sluice_greeting *greeting);
 struct sluice_link *sluice_host_pin(struct sluice_host *host, const struct sluice_link_key *key);
 void sluice_host_unpin(struct sluice_link *link);
@@ -55,6 +57,27 @@ void sluice_link_interrupt(struct sluice_link *link, int err, const char *reason
 void sluice_link_fault(struct sluice_link *link, enum sluice_fault fault);
 void sluice_link_clear(struct sluice_link *link);
 int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *peer);
+
+/* address.c */
+
+void sluice_host_lose_address(struct sluice_host *host, const struct in6_addr *addr, int ifindex,
+			      bool fence);
+bool sluice_link_set_interface(struct sluice_link *link, int ifindex);
+void sluice_link_lose_peer_address(struct sluice_link *link);
+void sluice_link_review_address(struct sluice_link *link);
+bool sluice_link_may_take(const struct sluice_link *link, const struct sluice_path *path);
+
+/* proof.c */
+
+void sluice_link_make_secret(struct sluice_link *link, struct sluice_greeting *welcome);
+void sluice_link_take_secret(struct sluice_link *link, const struct sluice_greeting *welcome);
+__le64 sluice_link_first_proof(const struct sluice_link *link, bool ours);
+__le64 sluice_link_proof(const struct sluice_link *link, const struct sluice_greeting *greeting,
+			 const struct in6_addr *sender, const struct in6_addr *receiver);
+void sluice_link_prove(const struct sluice_link *link, struct sluice_greeting *greeting,
+		       const struct sluice_path *path);
+bool sluice_link_verify(const struct sluice_link *link, const struct sluice_greeting *greeting,
+			const struct sluice_path *path);
 
 /* watch.c */
 
@@ -128,9 +151,16 @@ static inline bool sluice_link_has_used(const struct sluice_link *link,
 	return sluice_path_equal(path, &link->key.path) || sluice_path_equal(path, &link->via);
 }
 
+/* Whether both ends still have the link's own addresses. */
+static inline bool sluice_link_has_home(const struct sluice_link *link)
+{
+	return !READ_ONCE(link->address.lost) && !READ_ONCE(link->address.peer_lost);
+}
+
 /* side.c */
 
 enum sluice_verdict sluice_side_request(struct sluice_host *host, struct sluice_conn *conn,
+					const struct sluice_path *path,
 					const struct sluice_greeting *greeting);
 
 /* send.c */
@@ -177,9 +207,8 @@ void sluice_service_stop(struct sluice_host *host);
 void sluice_service_rescan(struct sluice_host *host);
 void sluice_service_rescan_all(void);
 int sluice_service_lookup(struct sluice_host *host, const struct sluice_path *path);
-void sluice_service_others(struct sluice_host *host, const struct in6_addr *own, int ifindex,
-			   struct sluice_address_list *others);
-bool sluice_service_source(struct sluice_host *host, struct sluice_path *path, int avoid);
+void sluice_service_others(const struct sluice_link *link, struct sluice_address_list *others);
+bool sluice_service_source(const struct sluice_link *link, struct sluice_path *path);
 int sluice_service_init(void);
 void sluice_service_exit(void);
 int sluice_service_watch(void);

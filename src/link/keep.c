@@ -199,6 +199,7 @@ static void sluice_sender_reset(struct sluice_sender *tx)
 	tx->posted = 0;
 	tx->completed = 0;
 	tx->unsignalled = 0;
+	tx->owes_proof = false;
 	tx->pace = (struct sluice_pace) { .offset = tx->offset };
 	for (i = 0; i < SLUICE_SENDER_SIZE; i++)
 		tx->ring[i].post = -1;
@@ -245,7 +246,8 @@ int sluice_sender_start(struct sluice_link *link, u32 max_packet)
 		packet->head_len = i < SLUICE_CREDITS ? SLUICE_HEAD_SIZE :
 							sizeof(struct sluice_header);
 		packet->len = packet->head_len;
-		packet->head = kmalloc(packet->head_len, GFP_KERNEL);
+		packet->head = kmalloc(max_t(size_t, packet->head_len,
+					     sizeof(struct sluice_first_packet)), GFP_KERNEL);
 		if (!packet->head)
 			return -ENOMEM;
 	}

@@ -148,6 +148,8 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *pe
 	lockdep_assert_held(&link->setup);
 	link->peer_instance = le64_to_cpu(peer->instance);
 	link->peer_serial = le32_to_cpu(peer->serial);
+	link->peer_features = le32_to_cpu(peer->features);
+	link->side_serial = 0;
 	link->acceptor = peer->kind == SLUICE_HELLO;
 	link->probed_at = 0;
 	link->progress_at = jiffies;
@@ -191,6 +193,9 @@ void sluice_link_clear(struct sluice_link *link)
 	link->conn = NULL;
 	link->via = link->key.path;
 	WRITE_ONCE(link->moved, false);
+	link->address.told = false;
+	WRITE_ONCE(link->address.peer_lost, false);
+	link->anchor_left = false;
 	link->ours.count = 0;
 	link->theirs.count = 0;
 	sluice_sender_forget(link, &link->agent);
@@ -283,6 +288,7 @@ static void sluice_link_work(struct work_struct *work)
 		sluice_link_break(link, -ECONNABORTED, false, NULL);
 	else if (!sluice_link_is_loopback(link))
 		sluice_link_check_prefixes(link);
+	sluice_link_review_address(link);
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_BROKEN)
 		sluice_link_clear(link);
 
@@ -348,8 +354,9 @@ void sluice_link_join_this(struct sluice_link *link)
 	spin_lock_bh(&link->lock);
 	WRITE_ONCE(link->members, link->members + 1);
 	if (link->state == SLUICE_LINK_S_IDLE ||
-	    (link->state == SLUICE_LINK_S_SUSPENDED && link->members == 1))
+	    (link->state == SLUICE_LINK_S_SUSPENDED && (link->members == 1 || !link->newcomer)))
 		sluice_link_kick(link);
+	link->newcomer = link->state == SLUICE_LINK_S_SUSPENDED;
 	spin_unlock_bh(&link->lock);
 }
 

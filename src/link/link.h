@@ -6,6 +6,7 @@
 #ifndef SLUICE_LINK_H
 #define SLUICE_LINK_H
 
+#include <linux/siphash.h>
 #include <linux/xarray.h>
 
 #include "fabric/fabric.h"
@@ -74,6 +75,8 @@ struct sluice_send {
  * @loans: those that wait for packets, in their order
  * @waiting: the sum of their bytes
  * @running: somebody is sending, and owns the packet being built
+ * @proof: owed in the first packet, on a connection that we have dialed to resume
+ * @owes_proof: that packet has not been sent
  * @ring: numbered packets, from @oldest to the flow's top
  * @bare: bare packets, and then one for BYE
  * @oldest: the first packet that is still kept
@@ -96,6 +99,8 @@ struct sluice_sender {
 	struct list_head loans;
 	unsigned long waiting;
 	bool running;
+	bool owes_proof;
+	__le64 proof;
 	struct sluice_send *ring;
 	struct sluice_send *bare;
 	u32 oldest;
@@ -144,7 +149,9 @@ struct sluice_link_key {
 	bool mirror;
 };
 
-#define SLUICE_ATTEMPTS		4
+/* The last is for new members; see sluice_attempts_hurry(). */
+#define SLUICE_ATTEMPTS		5
+#define SLUICE_HURRIED		(SLUICE_ATTEMPTS - 1)
 
 /**
  * struct sluice_attempt - a connection that may become a link's; see resume.c
@@ -172,6 +179,7 @@ struct sluice_attempt {
  * @knock: the peer's, which comes under that lock too
  * @generation: of the link's last connection
  * @highest: that either end is known to have used
+ * @heard: the highest that the peer has proved, taken or not; under the link's lock
  * @joined_at: when the link got that connection
  * @lost_at: when the peer last answered, or zero once a connection has proved itself
  * @acked: the flow's, when the link was last suspended
@@ -182,12 +190,14 @@ struct sluice_attempt {
  * @insist: the peer was busy there, so it is tried once more
  * @attempt_at: no attempt before this time
  * @home_at: when a link that has moved tries its own addresses again
+ * @hurries: how often it has tried them out of turn, since it was suspended
  */
 struct sluice_resume {
 	struct sluice_attempt attempts[SLUICE_ATTEMPTS];
 	struct sluice_attempt knock;
 	u32 generation;
 	u32 highest;
+	u32 heard;
 	unsigned long joined_at;
 	unsigned long lost_at;
 	u32 acked;
@@ -198,11 +208,38 @@ struct sluice_resume {
 	bool insist;
 	unsigned long attempt_at;
 	unsigned long home_at;
+	unsigned int hurries;
 };
 
 struct sluice_address_list {
 	unsigned int count;
 	struct in6_addr addrs[SLUICE_WIRE_ADDRESSES];
+};
+
+/**
+ * struct sluice_link_address - changed under the link's lock, and read with or without it
+ * @lost: this host no longer has the local address
+ * @fenced: it was deleted from an interface that worked
+ * @told: the peer has been told that it is lost
+ * @peer_lost: the peer has said the same of its address
+ * @retired: one of the last two has been true, so new members get another link
+ */
+struct sluice_link_address {
+	bool lost;
+	bool fenced;
+	bool told;
+	bool peer_lost;
+	bool retired;
+};
+
+/**
+ * struct sluice_side - what the proofs of a side connection are bound to
+ * @serial: counts the dials of its end
+ * @path: its addresses
+ */
+struct sluice_side {
+	u32 serial;
+	struct sluice_path path;
 };
 
 struct sluice_bridge;
@@ -214,6 +251,7 @@ struct sluice_bridge;
  * @host: the link holds its namespace until it is dead
  * @node: in the host's table
  * @token_node: in its table of tokens, while the link has a peer
+ * @side_serial: the highest that the peer has proved; under the host's lock
  * @remote: constant, and referenced
  * @key: constant
  * @id: constant, for listings
@@ -223,8 +261,11 @@ struct sluice_bridge;
  * @setup: held to make or close a connection; covers the fields down to @lock
  * @work: does that, and keeps time
  * @ifindex: the interface of the local address
+ * @vrf: the VRF of that interface, or zero
+ * @secret: from the WELCOME; constant while the link is in the table of tokens
  * @peer_instance: of the last greeting accepted
- * @peer_serial: likewise
+ * @peer_serial: of that greeting
+ * @peer_features: the optional parts of the protocol that it named
  * @acceptor: that was a HELLO
  * @redial_at: no dial before this time
  * @probed_at: when the peer was first asked for an answer that has not come
@@ -242,13 +283,18 @@ struct sluice_bridge;
  * @via: the addresses of that; likewise
  * @moved: they are not its own; may be read without the lock
  * @poller: that of @conn when it was last up; likewise
+ * @address: what has become of its own addresses; see address.c
+ * @anchors: members that are bound to the interface, and so keep it from moving
+ * @anchor_mark: of the last packet with the data of one that has left
+ * @anchor_left: @anchor_mark is set
+ * @newcomer: a member has joined while it was suspended
  * @error: why it last broke
  * @breaks: how often it has; may be read without the lock
  * @farewell: the peer should be told of that
  * @failure: the last failure, even if it was survived
  * @retry: whether channels that are still opening should wait for another dial
  * @failures: connections in a row that did not last, since it had no member
- * @nonce: of the HELLO, whichever end sent it; from then on the link's secret token
+ * @nonce: of the HELLO, whichever end sent it; from then on the link's token
  * @welcome: the answer to it, once its kind is set
  * @members: channels on it
  * @pins: requests that are about to give it a connection
@@ -269,6 +315,7 @@ struct sluice_link {
 	struct sluice_host *host;
 	struct hlist_node node;
 	struct hlist_node token_node;
+	u32 side_serial;
 	struct sluice_remote *remote;
 	struct sluice_link_key key;
 	u64 id;
@@ -279,8 +326,11 @@ struct sluice_link {
 	struct mutex setup; /* see above */
 	struct delayed_work work;
 	int ifindex;
+	int vrf;
+	siphash_key_t secret;
 	u64 peer_instance;
 	u32 peer_serial;
+	u32 peer_features;
 	bool acceptor;
 	unsigned long redial_at;
 	unsigned long probed_at;
@@ -299,6 +349,11 @@ struct sluice_link {
 	struct sluice_path via;
 	bool moved;
 	u32 poller;
+	struct sluice_link_address address;
+	unsigned int anchors;
+	u32 anchor_mark;
+	bool anchor_left;
+	bool newcomer;
 	int error;
 	u32 breaks;
 	bool farewell;
@@ -404,17 +459,17 @@ struct sluice_link_ops {
  * struct sluice_bridge_ops - the memory layer, likewise
  * @fill: the turn of the link's agent
  * @frame: a CALL or an ANSWER; as for a channel's frame
- * @knock: the peer dials its side connection with this number. Unless it returns
- *	a refusal, the callee owns @conn. Bottom halves are off.
- * @resumed: the link has a new connection. Bottom halves are off.
+ * @knock: the peer dials its side connection. Unless it returns a refusal, the
+ *	callee owns @conn. Bottom halves are off.
+ * @changed: the link has a new connection, or has been fenced. Bottom halves are off.
  * @broken: the link's channels have failed. May sleep.
  */
 struct sluice_bridge_ops {
 	void (*fill)(struct sluice_link *link, struct sluice_writer *writer);
 	enum sluice_fault (*frame)(struct sluice_link *link, const struct sluice_frame *frame);
 	enum sluice_verdict (*knock)(struct sluice_link *link, struct sluice_conn *conn,
-				     u32 serial);
-	void (*resumed)(struct sluice_link *link);
+				     const struct sluice_side *side);
+	void (*changed)(struct sluice_link *link);
 	void (*broken)(struct sluice_link *link);
 };
 
@@ -479,8 +534,10 @@ int sluice_links_init(const struct sluice_link_ops *ops);
 void sluice_links_exit(void);
 
 struct sluice_link *sluice_link_join(struct sluice_host *host, const struct sluice_path *path,
-				     u32 hash);
+				     u32 hash, bool fixed);
 void sluice_link_join_this(struct sluice_link *link);
+bool sluice_link_anchor(struct sluice_link *link);
+void sluice_link_unanchor(struct sluice_link *link, bool marked, u32 mark);
 void sluice_link_leave(struct sluice_link *link, struct sluice_member *member);
 void sluice_link_put(struct sluice_link *link);
 
@@ -492,10 +549,12 @@ void sluice_link_forsake_loans(struct sluice_link *link, u32 channel, int err);
 void sluice_link_push(struct sluice_link *link);
 
 struct sluice_path sluice_link_via(struct sluice_link *link);
-int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn, u32 serial,
-			  struct sluice_conn_params *params);
+int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn,
+			  const struct sluice_side *side, struct sluice_conn_params *params);
+bool sluice_link_is_side_reply(struct sluice_link *link, const struct sluice_side *side,
+			       const void *data, size_t len);
 int sluice_link_accept_side(struct sluice_link *link, struct sluice_conn *conn,
-			    struct sluice_conn_params *params);
+			    const struct sluice_side *side, struct sluice_conn_params *params);
 
 /* Whether a frame ends its packet, and is so large that keeping the page wastes little. */
 static inline bool sluice_frame_fills(const struct sluice_frame *frame,

@@ -15,28 +15,36 @@ static size_t sluice_address_list_size(const struct sluice_address_list *list)
 	return list->count * sizeof(list->addrs[0]);
 }
 
-/* Tells the peer of our other addresses, if they have changed. */
-void sluice_paths_announce(struct sluice_link *link)
+/* Returns whether our other addresses have changed. */
+static bool sluice_paths_review(struct sluice_link *link)
 {
 	struct sluice_address_list ours = {};
 	u32 scans = READ_ONCE(link->host->scans);
 	bool changed;
 
-	if (link->scans == scans || !link->ifindex ||
+	if (link->scans == scans || !link->ifindex || link->key.slot >= SLUICE_WIRE_FIXED_SLOT ||
 	    !sluice_setting(link->host, SLUICE_SET_FAILOVER))
-		return;
+		return false;
 	link->scans = scans;
-	sluice_service_others(link->host, &link->key.path.local, link->ifindex, &ours);
+	sluice_service_others(link, &ours);
 
 	spin_lock_bh(&link->lock);
 	changed = ours.count != link->ours.count ||
 		  memcmp(ours.addrs, link->ours.addrs, sluice_address_list_size(&ours));
 	link->ours = ours;
-	spin_unlock(&link->lock);
-	if (changed) {
-		sluice_link_schedule(link, &link->herald, sizeof(struct sluice_frame_header));
-		sluice_link_push(link);
-	}
+	spin_unlock_bh(&link->lock);
+	return changed;
+}
+
+/* Tells the peer of our addresses, if they have changed. */
+void sluice_paths_announce(struct sluice_link *link)
+{
+	if (!sluice_paths_review(link) &&
+	    READ_ONCE(link->address.lost) == READ_ONCE(link->address.told))
+		return;
+	local_bh_disable();
+	sluice_link_schedule(link, &link->herald, sizeof(struct sluice_frame_header));
+	sluice_link_push(link);
 	local_bh_enable();
 }
 
@@ -45,6 +53,12 @@ void sluice_paths_fill(struct sluice_link *link, struct sluice_writer *writer)
 	struct sluice_frame frame = { .type = SLUICE_FRAME_ADDRESSES };
 
 	spin_lock(&link->lock);
+	/* Not earlier: an end that dialed the key anew by itself would end the peer's link. */
+	WRITE_ONCE(link->address.told, link->address.lost);
+	if (link->address.lost) {
+		WRITE_ONCE(link->address.retired, true);
+		frame.flags = SLUICE_ADDRESSES_LOST;
+	}
 	frame.len = sluice_address_list_size(&link->ours);
 	frame.payload = link->ours.addrs;
 	sluice_writer_put_frame(link, writer, &frame);
@@ -69,6 +83,9 @@ enum sluice_fault sluice_paths_frame(struct sluice_link *link, const struct slui
 
 	spin_lock(&link->lock);
 	link->theirs = theirs;
+	WRITE_ONCE(link->address.peer_lost, frame->flags & SLUICE_ADDRESSES_LOST);
+	if (link->address.peer_lost)
+		WRITE_ONCE(link->address.retired, true);
 	spin_unlock(&link->lock);
 	return SLUICE_OK;
 }
@@ -77,28 +94,28 @@ enum sluice_fault sluice_paths_frame(struct sluice_link *link, const struct slui
 static bool sluice_paths_make(struct sluice_link *link, unsigned int index,
 			      struct sluice_path *path)
 {
-	bool named;
+	bool named, usable;
 
 	*path = (struct sluice_path) { .remote = link->key.path.remote };
 	spin_lock_bh(&link->lock);
 	named = index < link->theirs.count;
 	if (named)
 		path->remote = link->theirs.addrs[index];
+	usable = (named || (index == SLUICE_WIRE_ADDRESSES && !link->address.peer_lost)) &&
+		 sluice_link_may_take(link, path);
 	spin_unlock_bh(&link->lock);
 
-	return (named || index == SLUICE_WIRE_ADDRESSES) &&
-	       sluice_setting(link->host, SLUICE_SET_FAILOVER) &&
+	return usable && sluice_setting(link->host, SLUICE_SET_FAILOVER) &&
 	       sluice_prefixes_allow(&link->host->prefixes, &path->remote) &&
-	       sluice_service_source(link->host, path, link->ifindex) &&
-	       !sluice_link_has_used(link, path);
+	       sluice_service_source(link, path) && !sluice_link_has_used(link, path);
 }
 
 /* Goes round the paths: the last one used, the link's own, and then the others. */
 void sluice_paths_next(struct sluice_link *link, struct sluice_path *path)
 {
-	unsigned int index;
+	unsigned int index, tries;
 
-	for (;;) {
+	for (tries = 0; tries < SLUICE_WIRE_ADDRESSES + 3; tries++) {
 		index = link->resume.cursor++ % (SLUICE_WIRE_ADDRESSES + 3);
 		if (index >= 2 && sluice_paths_make(link, index - 2, path))
 			return;
@@ -106,7 +123,8 @@ void sluice_paths_next(struct sluice_link *link, struct sluice_path *path)
 		if (!index && (!link->moved ||
 			       sluice_prefixes_allow(&link->host->prefixes, &path->remote)))
 			return;
-		if (index == 1 && link->moved)
+		if (index == 1 && link->moved && !READ_ONCE(link->address.peer_lost))
 			return;
 	}
+	*path = link->key.path;
 }

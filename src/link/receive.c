@@ -144,13 +144,31 @@ static enum sluice_fault sluice_receiver_check(struct sluice_link *link, struct 
 	return SLUICE_OK;
 }
 
+/* Leaves a bare packet, if the dialer of a resume has proved that it has our RESUMED. */
+static bool sluice_receiver_take_proof(struct sluice_link *link, struct sluice_buffer *buf)
+{
+	const struct sluice_first_packet *first = page_address(buf->page);
+
+	if (buf->len != sizeof(*first) || first->proof != sluice_link_first_proof(link, false)) {
+		sluice_count(link->host, SLUICE_COUNT_RESUMES_REFUSED, 1);
+		sluice_link_interrupt(link, -ECONNABORTED, "a resume was not the peer's");
+		return false;
+	}
+	buf->len = sizeof(first->header);
+	return true;
+}
+
 /* Takes in a packet's header. Returns whether it has frames to deal with. */
 static bool sluice_receiver_admit(struct sluice_link *link, struct sluice_buffer *buf)
 {
 	const struct sluice_header *header = page_address(buf->page);
-	bool bare = buf->len == sizeof(*header);
 	enum sluice_fault fault;
+	bool bare;
 
+	if (unlikely(link->state == SLUICE_LINK_S_RESUMING) &&
+	    !sluice_receiver_take_proof(link, buf))
+		return false;
+	bare = buf->len == sizeof(*header);
 	/* Also if the news of the disconnection has overtaken it. */
 	if (unlikely(bare && header->flags == SLUICE_HEADER_BYE))
 		sluice_link_break_locked(link, -ECONNRESET, true,

@@ -40,6 +40,8 @@ const char *sluice_link_explain(int err)
 		return "the peer is outside allowed_prefixes";
 	case -EUSERS:
 		return "the peer has too many links with this address";
+	case -EOPNOTSUPP:
+		return "the device is siw, and siw_mended is not set";
 	case -EADDRINUSE:
 		return "something else has Sluice's port";
 	case -ENOMEM:

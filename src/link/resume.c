@@ -3,9 +3,9 @@
  * Replacing a link's connection.
  *
  *	dialer				acceptor
- *	RESUME (token, generation)  ->	retires its connection
+ *	RESUME (generation, proof)  ->	retires its connection
  *	retires its connection	    <-	RESUMED (the packet that it expects)
- *	a header (likewise)	    ->
+ *	a header (likewise), proof  ->
  *
  * Either end may dial, at any time; attempt.c decides when. An end names the packet
  * that it expects only after it has retired its last connection, so the number is
@@ -87,6 +87,7 @@ static void sluice_resume_suspend(struct sluice_link *link)
 	spin_unlock_bh(&link->lock);
 
 	resume->cursor = 0;
+	resume->hurries = 0;
 	sluice_attempts_pause(link, link->acceptor ? SLUICE_COURTESY : 0);
 }
 
@@ -94,17 +95,28 @@ static void sluice_resume_suspend(struct sluice_link *link)
 static bool sluice_resume_prepare(struct sluice_link *link, const struct sluice_path *path,
 				  const char *reason)
 {
+	bool allowed;
+
 	spin_lock_bh(&link->lock);
-	sluice_link_interrupt(link, -ETIMEDOUT, reason);
+	allowed = sluice_link_may_take(link, path);
+	if (allowed)
+		sluice_link_interrupt(link, -ETIMEDOUT, reason);
 	spin_unlock_bh(&link->lock);
 	sluice_resume_suspend(link);
 
-	if (READ_ONCE(link->state) != SLUICE_LINK_S_SUSPENDED)
+	if (!allowed || READ_ONCE(link->state) != SLUICE_LINK_S_SUSPENDED)
 		return false;
 	/* Another device may take fewer fragments. On the same path, a failed post tells of it. */
 	if (sluice_path_equal(path, &link->via) && READ_ONCE(link->failure.error) != -ECONNABORTED)
 		return true;
 	return !sluice_sender_flatten(link, 1);
+}
+
+/* The link may have been broken, fenced or anchored while it was being prepared. */
+static bool sluice_resume_is_prepared(struct sluice_link *link,
+				      const struct sluice_attempt *attempt)
+{
+	return link->state == SLUICE_LINK_S_SUSPENDED && sluice_link_may_take(link, &attempt->path);
 }
 
 static void sluice_resume_install(struct sluice_link *link, struct sluice_attempt *attempt,
@@ -133,8 +145,11 @@ static void sluice_resume_finish(struct sluice_link *link)
 {
 	sluice_attempts_pause(link, SLUICE_GRACE);
 	link->resume.home_at = jiffies + SLUICE_HOME_DELAY;
+	/* The two ends try in turn, and not at once. */
+	if (link->acceptor)
+		link->resume.home_at += SLUICE_HOME_DELAY / 2;
 	rcu_read_lock_bh();
-	sluice_bridge_ops->resumed(link);
+	sluice_bridge_ops->changed(link);
 	rcu_read_unlock_bh();
 }
 
@@ -149,11 +164,13 @@ void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attemp
 		return;
 
 	spin_lock_bh(&link->lock);
-	if (link->state == SLUICE_LINK_S_SUSPENDED && !attempt->error) {
+	if (sluice_resume_is_prepared(link, attempt) && !attempt->error) {
 		if (sluice_sender_rewind(link, expected, limit)) {
 			sluice_resume_install(link, attempt, SLUICE_LINK_S_UP);
 			/* The peer may not send before we have. */
 			link->flow.ask = true;
+			link->tx.proof = sluice_link_first_proof(link, true);
+			link->tx.owes_proof = true;
 			sluice_sender_run(link);
 		} else {
 			pr_warn_ratelimited("got a resume at %u, against %u-%u\n", expected,
@@ -195,9 +212,10 @@ static enum sluice_verdict sluice_resume_accept(struct sluice_link *link,
 	sluice_link_greet(link, SLUICE_RESUMED, &reply, &params);
 	reply.serial = knock->greeting.serial;
 	reply.first_seq = cpu_to_le32(link->flow.done);
+	sluice_link_prove(link, &reply, &knock->path);
 
 	spin_lock_bh(&link->lock);
-	if (link->state == SLUICE_LINK_S_SUSPENDED)
+	if (sluice_resume_is_prepared(link, knock))
 		sluice_resume_install(link, knock, SLUICE_LINK_S_RESUMING);
 	spin_unlock_bh(&link->lock);
 	if (knock->conn)
@@ -242,42 +260,51 @@ void sluice_resume_settle(struct sluice_link *link)
 		sluice_accept_refuse(link->host, knock.conn, &knock.path, SLUICE_RESUME, verdict);
 }
 
-/*
- * Hands a peer's RESUME to its link, unless it returns a refusal. The token, which only
- * the two kernels know, stands in for confirming the source.
- */
-enum sluice_verdict sluice_resume_request(struct sluice_host *host, struct sluice_conn *conn,
-					  const struct sluice_path *path,
-					  const struct sluice_greeting *greeting)
+/* Under the link's lock. */
+static enum sluice_verdict sluice_resume_queue(struct sluice_link *link,
+					       const struct sluice_attempt *knock)
 {
-	enum sluice_verdict verdict = SLUICE_VERDICT_NONE;
-	struct sluice_link *link;
+	/* One that was refused may have been overheard too. */
+	if (!sluice_before(link->resume.heard, knock->generation))
+		return SLUICE_VERDICT_COLLISION;
+	link->resume.heard = knock->generation;
 
-	spin_lock(&host->lock);
-	link = sluice_host_find_token(host, greeting);
-	if (!link) {
-		spin_unlock(&host->lock);
-		return SLUICE_VERDICT_UNKNOWN;
-	}
-
-	spin_lock_bh(&link->lock);
 	/* The dialer has our WELCOME and takes the link for up, though no packet has come. */
 	if (link->state == SLUICE_LINK_S_ACCEPTING) {
 		sluice_link_set_state(link, SLUICE_LINK_S_UP);
 		sluice_link_interrupt(link, -ETIMEDOUT, "the first packet was late");
 	}
-	if (link->resume.knock.conn) {
-		verdict = SLUICE_VERDICT_BUSY;
-	} else {
-		link->resume.knock = (struct sluice_attempt) {
-			.conn = conn,
-			.path = *path,
-			.generation = le32_to_cpu(greeting->serial),
-			.greeting = *greeting,
-		};
-		sluice_link_kick(link);
+	if (link->resume.knock.conn)
+		return SLUICE_VERDICT_BUSY;
+	link->resume.knock = *knock;
+	sluice_link_kick(link);
+	return SLUICE_VERDICT_NONE;
+}
+
+/*
+ * Hands a peer's RESUME to its link, unless it returns a refusal. Its proof stands in for
+ * confirming the source.
+ */
+enum sluice_verdict sluice_resume_request(struct sluice_host *host, struct sluice_conn *conn,
+					  const struct sluice_path *path,
+					  const struct sluice_greeting *greeting)
+{
+	enum sluice_verdict verdict = SLUICE_VERDICT_UNKNOWN;
+	struct sluice_attempt knock = {
+		.conn = conn,
+		.path = *path,
+		.generation = le32_to_cpu(greeting->serial),
+		.greeting = *greeting,
+	};
+	struct sluice_link *link;
+
+	spin_lock(&host->lock);
+	link = sluice_host_find_token(host, path, greeting);
+	if (link) {
+		spin_lock_bh(&link->lock);
+		verdict = sluice_resume_queue(link, &knock);
+		spin_unlock_bh(&link->lock);
 	}
-	spin_unlock_bh(&link->lock);
 	spin_unlock(&host->lock);
 	return verdict;
 }

@@ -143,12 +143,33 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 		sluice_link_interrupt(link, -ECONNABORTED, "a send could not be posted");
 }
 
+static bool sluice_sender_post_bare(struct sluice_link *link)
+{
+	struct sluice_sender *tx = &link->tx;
+	struct sluice_send *send = &tx->bare[link->flow.bare_sent % SLUICE_BARE_RESERVE];
+	struct sluice_first_packet *first = send->packet.head;
+
+	if (!sluice_send_is_complete(tx, send))
+		return false;
+	send->packet.len = sizeof(first->header);
+	if (unlikely(tx->owes_proof)) {
+		tx->owes_proof = false;
+		first->proof = tx->proof;
+		send->packet.len = sizeof(*first);
+	}
+	send->packet.head_len = send->packet.len;
+	sluice_sender_post(link, send, true);
+	return true;
+}
+
 /* Returns false when there is nothing to do. */
 static bool sluice_sender_step(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
 	struct sluice_send *send = sluice_sender_slot(tx, link->flow.next);
 
+	if (unlikely(tx->owes_proof))
+		return sluice_sender_post_bare(link);
 	if (unlikely(link->flow.next != link->flow.top)) {
 		if (sluice_sender_has_room(link)) {
 			/* Loans may wait for the answer that the first copies asked for. */
@@ -166,13 +187,7 @@ static bool sluice_sender_step(struct sluice_link *link)
 		return true;
 	}
 
-	if (!sluice_flow_wants_bare(&link->flow))
-		return false;
-	send = &tx->bare[link->flow.bare_sent % SLUICE_BARE_RESERVE];
-	if (!sluice_send_is_complete(tx, send))
-		return false;
-	sluice_sender_post(link, send, true);
-	return true;
+	return sluice_flow_wants_bare(&link->flow) && sluice_sender_post_bare(link);
 }
 
 /* Sends what can be sent. Drops the link's lock meanwhile; bottom halves stay off. */

@@ -247,19 +247,20 @@ int sluice_service_lookup(struct sluice_host *host, const struct sluice_path *pa
 	return sluice_service_try_lookup(host, path);
 }
 
-/* Whether a link that has the address @like could move to this one. */
+/* Whether @link could move to this address. */
 static bool sluice_address_can_serve(const struct sluice_address *address,
-				     const struct in6_addr *like)
+				     const struct sluice_link *link, const struct in6_addr *like)
 {
 	return address->listener && !sluice_listener_is_lost(address->listener) &&
 	       !sluice_addr_is_scoped(&address->addr) &&
-	       ipv6_addr_v4mapped(&address->addr) == ipv6_addr_v4mapped(like);
+	       ipv6_addr_v4mapped(&address->addr) == ipv6_addr_v4mapped(like) &&
+	       sluice_interface_vrf(link->host->net, address->ifindex) == link->vrf;
 }
 
-/* Adds an address like @own from each interface but @ifindex, while they fit. */
-void sluice_service_others(struct sluice_host *host, const struct in6_addr *own, int ifindex,
-			   struct sluice_address_list *others)
+/* Adds an address from each interface but the link's own, while they fit. */
+void sluice_service_others(const struct sluice_link *link, struct sluice_address_list *others)
 {
+	struct sluice_host *host = link->host;
 	int taken[SLUICE_WIRE_ADDRESSES];
 	struct sluice_address *address;
 	unsigned int i;
@@ -268,8 +269,9 @@ void sluice_service_others(struct sluice_host *host, const struct in6_addr *own,
 	list_for_each_entry(address, &host->addresses, node) {
 		for (i = 0; i < others->count && taken[i] != address->ifindex; i++)
 			;
-		if (i < others->count || i == ARRAY_SIZE(taken) || address->ifindex == ifindex ||
-		    !sluice_address_can_serve(address, own))
+		if (i < others->count || i == ARRAY_SIZE(taken) ||
+		    address->ifindex == link->ifindex ||
+		    !sluice_address_can_serve(address, link, &link->key.path.local))
 			continue;
 		taken[i] = address->ifindex;
 		others->addrs[others->count++] = address->addr;
@@ -279,10 +281,11 @@ void sluice_service_others(struct sluice_host *host, const struct in6_addr *own,
 
 /*
  * Sets the local address of @path, if there is any: one on the remote address's subnet,
- * and of those one that is not on the interface @avoid. Routes would not avoid it.
+ * and of those one that is not on the link's own interface. Routes would not avoid it.
  */
-bool sluice_service_source(struct sluice_host *host, struct sluice_path *path, int avoid)
+bool sluice_service_source(const struct sluice_link *link, struct sluice_path *path)
 {
+	struct sluice_host *host = link->host;
 	struct sluice_address *address;
 	int score, best = -1;
 
@@ -291,8 +294,8 @@ bool sluice_service_source(struct sluice_host *host, struct sluice_path *path, i
 	mutex_lock(&host->service_lock);
 	list_for_each_entry(address, &host->addresses, node) {
 		score = 2 * ipv6_prefix_equal(&address->addr, &path->remote, address->prefix_len) +
-			(address->ifindex != avoid);
-		if (score > best && sluice_address_can_serve(address, &path->remote)) {
+			(address->ifindex != link->ifindex);
+		if (score > best && sluice_address_can_serve(address, link, &path->remote)) {
 			best = score;
 			path->local = address->addr;
 		}
@@ -368,14 +371,30 @@ static int sluice_netdev_event(struct notifier_block *block, unsigned long event
 	return sluice_service_event(netdev_notifier_info_to_dev(ptr));
 }
 
+static int sluice_address_event(struct net_device *dev, const struct in6_addr *addr,
+				unsigned long event)
+{
+	/* Network managers also delete the addresses of a port that has lost its carrier. */
+	if (event == NETDEV_DOWN && !sluice_addr_is_loopback(addr))
+		sluice_host_lose_address(sluice_host(dev_net(dev)), addr, dev->ifindex,
+					 sluice_interface_works(dev));
+	return sluice_service_event(dev);
+}
+
 static int sluice_inet_event(struct notifier_block *block, unsigned long event, void *ptr)
 {
-	return sluice_service_event(((struct in_ifaddr *)ptr)->ifa_dev->dev);
+	struct in_ifaddr *ifa = ptr;
+	struct in6_addr addr;
+
+	ipv6_addr_set_v4mapped(ifa->ifa_local, &addr);
+	return sluice_address_event(ifa->ifa_dev->dev, &addr, event);
 }
 
 static int sluice_inet6_event(struct notifier_block *block, unsigned long event, void *ptr)
 {
-	return sluice_service_event(((struct inet6_ifaddr *)ptr)->idev->dev);
+	struct inet6_ifaddr *ifa = ptr;
+
+	return sluice_address_event(ifa->idev->dev, &ifa->addr, event);
 }
 
 static struct notifier_block sluice_netdev_notifier = { .notifier_call = sluice_netdev_event };

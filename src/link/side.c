@@ -3,16 +3,21 @@
  * Making a link's side connections, which carry READs and WRITEs.
  *
  * Each end dials its own, and only the dialer posts on it. So two dials never
- * collide, and the dialer is the first to send, as iWARP demands. The link's token
- * shows whose side it is.
+ * collide, and the dialer is the first to send, as iWARP demands. Each end proves
+ * that it knows the link's secret.
  */
 #include "internal.h"
 
 const struct sluice_bridge_ops *sluice_bridge_ops __read_mostly;
 
-static void sluice_side_params(struct sluice_link *link, struct sluice_conn_params *params,
-			       const struct sluice_greeting *greeting)
+static void sluice_side_greet(struct sluice_link *link, const struct sluice_side *side,
+			      enum sluice_greeting_kind kind, struct sluice_greeting *greeting,
+			      struct sluice_conn_params *params)
 {
+	sluice_greeting_init(greeting, kind);
+	greeting->serial = cpu_to_le32(side->serial);
+	sluice_link_prove(link, greeting, &side->path);
+
 	params->spread = sluice_key_spread(&link->key);
 	params->greeting = greeting;
 	params->greeting_len = sizeof(*greeting);
@@ -32,53 +37,66 @@ struct sluice_path sluice_link_via(struct sluice_link *link)
 }
 
 /*
- * Dials the link's side number @serial, on that path. @params has the owner.
+ * Dials one of the link's side connections. @params has the owner.
  * The caller closes *@conn if it is set, even after an error. May sleep.
  */
-int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn, u32 serial,
-			  struct sluice_conn_params *params)
+int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn,
+			  const struct sluice_side *side, struct sluice_conn_params *params)
 {
-	struct sluice_path path = sluice_link_via(link);
 	struct sluice_greeting greeting;
 	struct sluice_conn *fresh;
 
-	fresh = sluice_conn_create(link->host->net, &path);
+	fresh = sluice_conn_create(link->host->net, &side->path);
 	if (IS_ERR(fresh))
 		return PTR_ERR(fresh);
 	WRITE_ONCE(*conn, fresh);
 
-	sluice_greeting_init(&greeting, SLUICE_SIDE);
-	greeting.instance = cpu_to_le64(link->host->instance);
-	greeting.nonce = cpu_to_le64(link->nonce);
-	greeting.serial = cpu_to_le32(serial);
-	greeting.flags = link->acceptor ? SLUICE_GREETING_ACCEPTOR : 0;
-	sluice_side_params(link, params, &greeting);
-	return sluice_conn_dial(fresh, &path, params);
+	sluice_side_greet(link, side, SLUICE_SIDE, &greeting, params);
+	return sluice_conn_dial(fresh, &side->path, params);
 }
 
-/* Likewise, for one that the knock callback took. */
+/* Whether it is the peer that has accepted that dial. */
+bool sluice_link_is_side_reply(struct sluice_link *link, const struct sluice_side *side,
+			       const void *data, size_t len)
+{
+	struct sluice_greeting reply;
+
+	return !sluice_link_read_reply(link, &reply, SLUICE_VERDICT, data, len) &&
+	       le32_to_cpu(reply.serial) == side->serial &&
+	       sluice_link_verify(link, &reply, &side->path);
+}
+
+/* Accepts a connection that the knock callback took. @params has the owner. May sleep. */
 int sluice_link_accept_side(struct sluice_link *link, struct sluice_conn *conn,
-			    struct sluice_conn_params *params)
+			    const struct sluice_side *side, struct sluice_conn_params *params)
 {
 	struct sluice_greeting greeting;
 
-	sluice_greeting_init(&greeting, SLUICE_VERDICT);
-	sluice_side_params(link, params, &greeting);
+	sluice_side_greet(link, side, SLUICE_VERDICT, &greeting, params);
 	return sluice_conn_accept(conn, params);
 }
 
 /* Hands a peer's side connection to its link, unless it returns a refusal. */
 enum sluice_verdict sluice_side_request(struct sluice_host *host, struct sluice_conn *conn,
+					const struct sluice_path *path,
 					const struct sluice_greeting *greeting)
 {
-	enum sluice_verdict verdict = SLUICE_VERDICT_UNKNOWN;
+	struct sluice_side side = { le32_to_cpu(greeting->serial), *path };
+	enum sluice_verdict verdict;
 	struct sluice_link *link;
 
 	spin_lock(&host->lock);
 	rcu_read_lock_bh();
-	link = sluice_host_find_token(host, greeting);
-	if (link)
-		verdict = sluice_bridge_ops->knock(link, conn, le32_to_cpu(greeting->serial));
+	link = sluice_host_find_token(host, path, greeting);
+	if (!link) {
+		verdict = SLUICE_VERDICT_UNKNOWN;
+	} else if (!sluice_before(link->side_serial, side.serial)) {
+		verdict = SLUICE_VERDICT_COLLISION;
+	} else {
+		link->side_serial = side.serial;
+		verdict = READ_ONCE(link->address.fenced) ? SLUICE_VERDICT_BUSY :
+			  sluice_bridge_ops->knock(link, conn, &side);
+	}
 	rcu_read_unlock_bh();
 	spin_unlock(&host->lock);
 	return verdict;

@@ -22,7 +22,7 @@ struct sluice_link *sluice_host_find(struct sluice_host *host, const struct slui
 
 	lockdep_assert_held(&host->lock);
 	hash_for_each_possible(host->links, link, node, sluice_path_hash(&key->path)) {
-		if (sluice_key_equal(&link->key, key))
+		if (sluice_key_equal(&link->key, key) && !READ_ONCE(link->address.retired))
 			return link;
 	}
 	return NULL;
@@ -43,18 +43,15 @@ void sluice_host_drop_token(struct sluice_link *link)
 	spin_unlock(&link->host->lock);
 }
 
-/* The link that a SIDE or a RESUME is for. Both ends of one may be in this host. */
-struct sluice_link *sluice_host_find_token(struct sluice_host *host,
+/* The link that a SIDE or a RESUME on @path is for, if its proof holds. */
+struct sluice_link *sluice_host_find_token(struct sluice_host *host, const struct sluice_path *path,
 					   const struct sluice_greeting *greeting)
 {
-	bool acceptor = !(greeting->flags & SLUICE_GREETING_ACCEPTOR);
-	u64 nonce = le64_to_cpu(greeting->nonce);
 	struct sluice_link *link;
 
 	lockdep_assert_held(&host->lock);
-	hash_for_each_possible(host->tokens, link, token_node, nonce) {
-		if (link->nonce == nonce && link->acceptor == acceptor &&
-		    link->peer_instance == le64_to_cpu(greeting->instance) &&
+	hash_for_each_possible(host->tokens, link, token_node, le64_to_cpu(greeting->nonce)) {
+		if (sluice_link_verify(link, greeting, path) &&
 		    (sluice_link_is_established(link) ||
 		     (greeting->kind == SLUICE_RESUME &&
 		      READ_ONCE(link->state) == SLUICE_LINK_S_ACCEPTING)))
@@ -166,26 +163,29 @@ static struct sluice_link *sluice_host_hold_link(struct sluice_host *host,
  * The slot with the fewest channels, and of those the first. If links have moved to other
  * addresses it is one of theirs, since a new link would try only the path that they left.
  */
-static u8 sluice_host_choose_slot(struct sluice_host *host, const struct sluice_path *path)
+static u8 sluice_host_choose_slot(struct sluice_host *host, const struct sluice_path *path,
+				  unsigned int first)
 {
 	unsigned int slots = sluice_setting(host, SLUICE_SET_LINKS_PER_PEER);
-	unsigned int load[SLUICE_WIRE_SLOTS] = {}, slot, best;
+	unsigned int load[SLUICE_MAX_LINKS] = {}, slot, best;
 	struct sluice_link *link;
 	unsigned long moved = 0;
 
 	spin_lock(&host->lock);
 	hash_for_each_possible(host->links, link, node, sluice_path_hash(path)) {
-		if (link->key.mirror || !sluice_path_equal(&link->key.path, path))
+		slot = link->key.slot - first;
+		if (slot >= SLUICE_MAX_LINKS || link->key.mirror ||
+		    READ_ONCE(link->address.retired) || !sluice_path_equal(&link->key.path, path))
 			continue;
-		load[link->key.slot] = READ_ONCE(link->members);
+		load[slot] = READ_ONCE(link->members);
 		if (READ_ONCE(link->moved))
-			moved |= BIT(link->key.slot);
+			moved |= BIT(slot);
 	}
 	spin_unlock(&host->lock);
 
 	moved = moved ?: BIT(slots) - 1;
 	best = __ffs(moved);
-	for (slot = best + 1; slot < SLUICE_WIRE_SLOTS; slot++) {
+	for (slot = best + 1; slot < SLUICE_MAX_LINKS; slot++) {
 		if ((moved & BIT(slot)) && load[slot] < load[best])
 			best = slot;
 	}
@@ -197,18 +197,20 @@ static u8 sluice_host_choose_slot(struct sluice_host *host, const struct sluice_
  * @host: whose namespace the caller holds
  * @path: the member's addresses
  * @hash: members with the same one share a link; with zero, the least used is taken
+ * @fixed: the member is bound to its interface, and needs a link that never moves
  *
  * Return: the link, with a reference, or NULL if there is no memory.
  */
 struct sluice_link *sluice_link_join(struct sluice_host *host, const struct sluice_path *path,
-				     u32 hash)
+				     u32 hash, bool fixed)
 {
+	unsigned int first = fixed && !sluice_path_is_loopback(path) ? SLUICE_WIRE_FIXED_SLOT : 0;
 	struct sluice_link_key key = { .path = *path };
 
 	if (sluice_path_is_loopback(path))
 		key.path = (struct sluice_path) { IN6ADDR_LOOPBACK_INIT, IN6ADDR_LOOPBACK_INIT };
-	key.slot = hash ? hash % sluice_setting(host, SLUICE_SET_LINKS_PER_PEER) :
-			  sluice_host_choose_slot(host, &key.path);
+	key.slot = first + (hash ? hash % sluice_setting(host, SLUICE_SET_LINKS_PER_PEER) :
+				   sluice_host_choose_slot(host, &key.path, first));
 	return sluice_host_hold_link(host, &key, sluice_link_join_this);
 }
 

@@ -30,15 +30,18 @@ static const struct {
 	u8 flags;
 	u32 min_len, max_len;
 } sluice_frame_forms[] = {
-	[SLUICE_FRAME_OPEN] = { 0, sizeof(struct sluice_open),
+	[SLUICE_FRAME_OPEN] = { SLUICE_OPEN_CONVERTED, sizeof(struct sluice_open),
 				sizeof(struct sluice_open) + sizeof(struct sluice_open_instance) +
 				sizeof(struct sluice_open_addresses) },
-	[SLUICE_FRAME_ACCEPT] = { 0, 0, sizeof(struct sluice_open_instance) },
+	[SLUICE_FRAME_ACCEPT] = { 0, sizeof(struct sluice_accept),
+				  sizeof(struct sluice_accept) +
+				  sizeof(struct sluice_open_instance) },
 	[SLUICE_FRAME_DATA] = { SLUICE_DATA_STARVED, 1, SLUICE_WINDOW_MAX },
 	[SLUICE_FRAME_WINDOW] = { 0, 0, 0 },
 	[SLUICE_FRAME_FIN] = { 0, 0, 0 },
 	[SLUICE_FRAME_CLOSE] = { 0, 0, 0 },
-	[SLUICE_FRAME_RESET] = { SLUICE_RESET_BUSY | SLUICE_RESET_LIMIT, 0, 0 },
+	[SLUICE_FRAME_RESET] = { SLUICE_RESET_BUSY | SLUICE_RESET_LIMIT | SLUICE_RESET_DENIED |
+				 SLUICE_RESET_DIVERTED, 0, 0 },
 	[SLUICE_FRAME_RECEIPT] = { SLUICE_RECEIPT_ASK | SLUICE_RECEIPT_FINAL |
 				   SLUICE_RECEIPT_RECALL | SLUICE_RECEIPT_CONNECTED,
 				   sizeof(struct sluice_receipt), sizeof(struct sluice_receipt) },
@@ -46,7 +49,7 @@ static const struct {
 				sizeof(struct sluice_wire_call) },
 	[SLUICE_FRAME_ANSWER] = { 0, sizeof(struct sluice_wire_answer),
 				  sizeof(struct sluice_wire_answer) },
-	[SLUICE_FRAME_ADDRESSES] = { 0, 0, 16 * SLUICE_WIRE_ADDRESSES },
+	[SLUICE_FRAME_ADDRESSES] = { SLUICE_ADDRESSES_LOST, 0, 16 * SLUICE_WIRE_ADDRESSES },
 };
 
 const char *sluice_fault_name(enum sluice_fault fault)

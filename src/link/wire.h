@@ -7,12 +7,14 @@
 #include <linux/types.h>
 
 #define SLUICE_WIRE_MAGIC	0x45434c53	/* "SLCE" */
-#define SLUICE_WIRE_VERSION	1
-#define SLUICE_WIRE_MIN_VERSION	1
+#define SLUICE_WIRE_VERSION	2
+#define SLUICE_WIRE_MIN_VERSION	2
 /* Optional parts of the protocol that this module has. */
 #define SLUICE_WIRE_FEATURES	0
 
-#define SLUICE_WIRE_SLOTS	16
+#define SLUICE_WIRE_SLOTS	32
+/* Links from this slot on never leave their own addresses. */
+#define SLUICE_WIRE_FIXED_SLOT	16
 /* Calls that each end of a link may have unanswered. */
 #define SLUICE_WIRE_CALLS	64
 /* Other addresses that an end may name, for resuming a link. */
@@ -49,12 +51,15 @@ enum sluice_verdict {
 	SLUICE_VERDICT_LIMIT,
 };
 
-/* SIDE and RESUME: the sender is the end that accepted the link's HELLO. */
+/* With a proof: the sender is the end that accepted the link's HELLO. */
 #define SLUICE_GREETING_ACCEPTOR	0x01
 /* RESUME: the sender's connection has not failed, and is only silent. */
 #define SLUICE_GREETING_DOUBT		0x02
 
-/* rdma_cm private data. The first eight bytes mean the same in every version. */
+/*
+ * rdma_cm private data. The first eight bytes mean the same in every version.
+ * A WELCOME has the link's secret in place of the nonce and the proof.
+ */
 struct sluice_greeting {
 	__le32 magic;
 	u8 version;
@@ -71,6 +76,7 @@ struct sluice_greeting {
 	u8 slot;
 	u8 flags;
 	u8 reserved[4];
+	__le64 proof;
 } __packed;
 
 /* Acknowledge at once. */
@@ -86,6 +92,12 @@ struct sluice_header {
 	__le16 bare_seen;
 	u8 flags;
 	u8 reserved;
+} __packed;
+
+/* The dialer's first packet after a RESUMED. It counts as a bare one. */
+struct sluice_first_packet {
+	struct sluice_header header;
+	__le64 proof;
 } __packed;
 
 enum sluice_frame_type {
@@ -109,6 +121,14 @@ enum sluice_frame_type {
 #define SLUICE_RESET_BUSY	0x01
 /* Likewise: the opener's address has all that it may have. */
 #define SLUICE_RESET_LIMIT	0x02
+/* Likewise: a rule of the host refuses the connection. */
+#define SLUICE_RESET_DENIED	0x04
+/* Likewise: only TCP can take it where it is meant to go. */
+#define SLUICE_RESET_DIVERTED	0x08
+/* OPEN: the opener is a TCP socket, so it is meant for whoever has TCP's port. */
+#define SLUICE_OPEN_CONVERTED	0x01
+/* ADDRESSES: the sender no longer has its own address of the link. */
+#define SLUICE_ADDRESSES_LOST	0x01
 /* RECEIPT: send one back at once. */
 #define SLUICE_RECEIPT_ASK	0x01
 /* RECEIPT: the socket is closed, so these counts are the last. */
@@ -141,9 +161,15 @@ struct sluice_open {
 	__le16 dst_port;
 	u8 type;
 	u8 reserved[3];
+	__le32 uid;
 } __packed;
 
-/* Follows it for messages, and is then the payload of ACCEPT too. */
+/* The payload of ACCEPT. */
+struct sluice_accept {
+	__le32 uid;
+} __packed;
+
+/* Follows either for messages. */
 struct sluice_open_instance {
 	__le64 instance;
 } __packed;
@@ -224,10 +250,10 @@ struct sluice_wire_answer {
 	__le32 probe_key;
 } __packed;
 
-static_assert(sizeof(struct sluice_greeting) == 48);
+static_assert(sizeof(struct sluice_greeting) == 56);
 static_assert(sizeof(struct sluice_header) == 16);
 static_assert(sizeof(struct sluice_frame_header) == 16);
-static_assert(sizeof(struct sluice_open) == 8);
+static_assert(sizeof(struct sluice_open) == 12);
 static_assert(sizeof(struct sluice_receipt) == 12);
 static_assert(sizeof(struct sluice_message_header) == 16);
 static_assert(sizeof(struct sluice_wire_rendezvous) == 24);
@@ -291,6 +317,11 @@ static inline u32 sluice_open_size(u8 type, bool loopback)
 	return sizeof(struct sluice_open) +
 	       (sluice_open_is_for_messages(type) ? sizeof(struct sluice_open_instance) : 0) +
 	       (loopback ? sizeof(struct sluice_open_addresses) : 0);
+}
+
+static inline u32 sluice_accept_size(bool messages)
+{
+	return sizeof(struct sluice_accept) + (messages ? sizeof(struct sluice_open_instance) : 0);
 }
 
 static inline bool sluice_call_is_atomic(const struct sluice_wire_call *call)

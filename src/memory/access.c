@@ -94,7 +94,7 @@ static int sluice_initiator_resolve(struct sluice_bridge *bridge, struct sluice_
 	sluice_access_word(access, call,
 			   access->op == SLUICE_OP_READ ? SLUICE_CALL_READ : SLUICE_CALL_WRITE);
 	call->wire.operand = cpu_to_le64(access->local.len - access->posted);
-	call->wire.side = cpu_to_le32(bridge->out.serial);
+	call->wire.side = cpu_to_le32(bridge->out.side.serial);
 	call->answered = sluice_initiator_resolved;
 	bridge->out.resolving = true;
 	sluice_call_start(bridge, call);

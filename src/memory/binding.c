@@ -250,19 +250,19 @@ static const struct sluice_conn_ops sluice_owner_conn_ops = {
 	.is_silent = sluice_owner_is_silent,
 };
 
-/* Replaces the side connection, if it has failed or the peer has dialed another. */
+/* Replaces the side connection, if it has failed or is fenced, or the peer has dialed another. */
 static void sluice_owner_renew(struct sluice_bridge *bridge)
 {
 	struct sluice_conn_params params = { .ops = &sluice_owner_conn_ops, .owner = bridge };
 	struct sluice_owner *in = &bridge->in;
 	struct sluice_conn *knock = NULL;
+	struct sluice_side side;
 	bool failed;
-	u32 serial;
 
 	spin_lock_bh(&bridge->lock);
 	swap(knock, in->knock);
-	serial = in->knock_serial;
-	failed = in->failed;
+	side = in->knock_side;
+	failed = in->failed || READ_ONCE(bridge->link->address.fenced);
 	spin_unlock_bh(&bridge->lock);
 
 	if (failed || knock)
@@ -270,9 +270,10 @@ static void sluice_owner_renew(struct sluice_bridge *bridge)
 	if (!knock)
 		return;
 	in->conn = knock;
-	in->serial = serial;
+	in->serial = side.serial;
 	in->generation = READ_ONCE(bridge->link->resume.generation);
-	if (sluice_link_accept_side(bridge->link, knock, &params))
+	if (sluice_link_accept_side(bridge->link, knock, &side, &params) ||
+	    READ_ONCE(bridge->link->address.fenced))
 		sluice_owner_close(bridge);
 }
 

@@ -90,7 +90,7 @@ struct sluice_bridge *sluice_bridge_get(struct sluice_link *link)
 }
 
 static enum sluice_verdict sluice_bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
-					       u32 serial)
+					       const struct sluice_side *side)
 {
 	struct sluice_bridge *bridge = sluice_bridge_get(link);
 	bool free;
@@ -101,14 +101,14 @@ static enum sluice_verdict sluice_bridge_knock(struct sluice_link *link, struct 
 	free = !bridge->dead && !bridge->in.knock;
 	if (free) {
 		bridge->in.knock = conn;
-		bridge->in.knock_serial = serial;
+		bridge->in.knock_side = *side;
 		sluice_bridge_kick(bridge);
 	}
 	spin_unlock(&bridge->lock);
 	return free ? SLUICE_VERDICT_NONE : SLUICE_VERDICT_BUSY;
 }
 
-static void sluice_bridge_resumed(struct sluice_link *link)
+static void sluice_bridge_changed(struct sluice_link *link)
 {
 	struct sluice_bridge *bridge = rcu_dereference_bh(link->bridge);
 
@@ -146,7 +146,7 @@ static const struct sluice_bridge_ops sluice_link_bridge_ops = {
 	.fill = sluice_calls_fill,
 	.frame = sluice_calls_frame,
 	.knock = sluice_bridge_knock,
-	.resumed = sluice_bridge_resumed,
+	.changed = sluice_bridge_changed,
 	.broken = sluice_bridge_broken,
 };
 

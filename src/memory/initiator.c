@@ -35,7 +35,7 @@ bool sluice_initiator_is_left_behind(struct sluice_bridge *bridge)
 	if (!sluice_initiator_is_suspect(bridge))
 		return false;
 	via = sluice_link_via(bridge->link);
-	return !sluice_path_equal(&via, &bridge->out.via);
+	return !sluice_path_equal(&via, &bridge->out.side.path);
 }
 
 /* Before an access is queued. */
@@ -58,6 +58,8 @@ static void sluice_initiator_connected(struct sluice_conn *conn, const void *gre
 	struct sluice_bridge *bridge = conn->owner;
 
 	spin_lock_bh(&bridge->lock);
+	if (!sluice_link_is_side_reply(bridge->link, &bridge->out.side, greeting, len))
+		sluice_initiator_fail(bridge, -EPROTO);
 	bridge->out.up = !bridge->out.error;
 	sluice_initiator_pump(bridge);
 	sluice_bridge_unlock(bridge);
@@ -104,16 +106,16 @@ static void sluice_initiator_dial(struct sluice_bridge *bridge)
 	      (out->failures < SLUICE_QUICK_DIALS ||
 	       time_after_eq(jiffies, out->dialed_at + SLUICE_DIAL_PAUSE));
 	if (due) {
-		out->serial++;
+		out->side.serial++;
 		out->failures++;
 		out->generation = READ_ONCE(bridge->link->resume.generation);
-		out->via = sluice_link_via(bridge->link);
+		out->side.path = sluice_link_via(bridge->link);
 		out->dialed_at = jiffies;
 		out->waits_since = jiffies;
 	}
 	spin_unlock_bh(&bridge->lock);
 
-	err = due ? sluice_link_dial_side(bridge->link, &out->conn, out->serial, &params) : 0;
+	err = due ? sluice_link_dial_side(bridge->link, &out->conn, &out->side, &params) : 0;
 	if (err) {
 		spin_lock_bh(&bridge->lock);
 		sluice_initiator_fail(bridge, err);
@@ -147,6 +149,8 @@ bool sluice_initiator_work(struct sluice_bridge *bridge)
 	late = sluice_initiator_is_busy(out) && sluice_bridge_is_ignored(bridge, out->advanced_at);
 	if (late || sluice_initiator_is_stalled(bridge))
 		sluice_initiator_fail(bridge, -ETIMEDOUT);
+	if (out->conn && READ_ONCE(bridge->link->address.fenced))
+		sluice_initiator_fail(bridge, -EADDRNOTAVAIL);
 	err = out->error;
 	sluice_bridge_unlock(bridge);
 

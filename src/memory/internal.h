@@ -38,9 +38,8 @@ struct sluice_asked {
 /**
  * struct sluice_initiator - the end of a bridge that reads and writes
  * @conn: our side connection; changed by the work item
- * @serial: its number
+ * @side: its number and its path
  * @generation: that of the link's connection when it was dialed
- * @via: its path, likewise
  * @up: it is connected, and has not failed
  * @error: why it has failed, or zero
  * @failures: side connections since a move last completed
@@ -59,9 +58,8 @@ struct sluice_asked {
  */
 struct sluice_initiator {
 	struct sluice_conn *conn;
-	u32 serial;
+	struct sluice_side side;
 	u32 generation;
-	struct sluice_path via;
 	bool up;
 	int error;
 	unsigned int failures;
@@ -90,7 +88,7 @@ struct sluice_initiator {
  * @bindings: by grant; likewise
  * @failed: @conn is useless
  * @knock: a new one, to take its place
- * @knock_serial: its number
+ * @knock_side: its number and its path
  * @resolves: a bit for each of the peer's calls that waits for a key
  * @revoking: bindings that wait for the peer's answer, the oldest first
  * @released: and those that have it
@@ -102,7 +100,7 @@ struct sluice_owner {
 	struct xarray bindings;
 	bool failed;
 	struct sluice_conn *knock;
-	u32 knock_serial;
+	struct sluice_side knock_side;
 	u64 resolves;
 	struct list_head revoking;
 	struct list_head released;

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Regions: pinning a program's memory, and counting it against its user's limit. */
+/* Regions: pinning a program's memory. */
 #include <linux/cred.h>
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
-#include <linux/sched/user.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
+#include "memlock.h"
 #include "region.h"
 
 #define SLUICE_PIN_BATCH	64
@@ -30,23 +30,6 @@ static struct sluice_region *sluice_region_alloc(unsigned long pages)
 static void sluice_region_add_page(struct sluice_region *region, struct page *page)
 {
 	region->pages[region->nr_pages++] = (struct bio_vec) { page, PAGE_SIZE, 0 };
-}
-
-/* Per user, as io_uring does it: a limit for each process could be multiplied by fork. */
-static int sluice_memlock_charge(unsigned long pages, struct sluice_region_args *args)
-{
-	unsigned long limit = rlimit(RLIMIT_MEMLOCK);
-	atomic_long_t *locked = &current_user()->locked_vm;
-	long before = atomic_long_read(locked);
-
-	do {
-		if (before + pages > limit >> PAGE_SHIFT) {
-			args->limit = limit;
-			args->pinned = (u64)before << PAGE_SHIFT;
-			return -EDQUOT;
-		}
-	} while (!atomic_long_try_cmpxchg(locked, &before, before + pages));
-	return 0;
 }
 
 /* Its file system would not see our writes. Kernels before 6.5 pin it all the same. */
@@ -79,6 +62,19 @@ static int sluice_pin_batch(unsigned long address, int count, bool write, struct
 	return pin_user_pages_fast(address, count, FOLL_LONGTERM | (write ? FOLL_WRITE : 0), pages);
 }
 
+/* Only a pinned page shows whether it is part of a huge one. */
+static int sluice_region_charge(struct sluice_region *region)
+{
+	int err;
+
+	for (; region->cred && region->charged < region->nr_pages; region->charged++) {
+		err = sluice_memlock_charge(region->cred->user, region->pages, region->charged);
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
 static int sluice_region_pin_pages(struct sluice_region *region, unsigned long address,
 				   unsigned long pages)
 {
@@ -100,9 +96,17 @@ static int sluice_region_pin_pages(struct sluice_region *region, unsigned long a
 			if (region->writable && sluice_page_is_of_file(batch[i]))
 				err = -EFAULT;
 		}
+		err = err ?: sluice_region_charge(region);
 		cond_resched();
 	}
 	return err;
+}
+
+static struct sluice_region *sluice_region_over_limit(struct sluice_region_args *args)
+{
+	args->limit = rlimit(RLIMIT_MEMLOCK);
+	args->pinned = (u64)atomic_long_read(&current_user()->locked_vm) << PAGE_SHIFT;
+	return ERR_PTR(-EDQUOT);
 }
 
 /**
@@ -125,35 +129,28 @@ struct sluice_region *sluice_region_pin(struct sluice_region_args *args)
 	    !access_ok(u64_to_user_ptr(args->address), args->len))
 		return ERR_PTR(-EFAULT);
 	pages = DIV_ROUND_UP((unsigned long)(start + args->len), PAGE_SIZE);
-	err = limited ? sluice_memlock_charge(pages, args) : 0;
-	if (err)
-		return ERR_PTR(err);
+	if (limited && pages > rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT)
+		return sluice_region_over_limit(args);
 
-	err = -ENOMEM;
 	region = pages <= SLUICE_MAX_PAGES ? sluice_region_alloc(pages) : NULL;
 	if (!region)
-		goto uncharge;
+		return ERR_PTR(-ENOMEM);
 	region->start = start;
 	region->len = args->len;
 	region->writable = args->access & SLUICE_ACCESS_WRITE;
 	region->mm = current->mm;
 	mmgrab(region->mm);
-	err = sluice_region_pin_pages(region, untagged_addr(args->address) - start, pages);
-	atomic64_add(region->nr_pages, &region->mm->pinned_vm);
-	if (err)
-		goto destroy;
 	/* The credentials hold the user, since early releases of 6.1 do not export free_uid(). */
 	region->cred = limited ? get_current_cred() : NULL;
-	return region;
+	err = sluice_region_pin_pages(region, untagged_addr(args->address) - start, pages);
+	atomic64_add(region->nr_pages, &region->mm->pinned_vm);
+	if (!err)
+		return region;
 
-destroy:
 	/* Nothing has been written. */
 	region->writable = false;
 	sluice_region_destroy(region);
-uncharge:
-	if (limited)
-		atomic_long_sub(pages, &current_user()->locked_vm);
-	return ERR_PTR(err);
+	return err == -EDQUOT ? sluice_region_over_limit(args) : ERR_PTR(err);
 }
 
 /* Makes a region of our own memory, which starts a page and must outlive it. NULL on failure. */
@@ -176,6 +173,10 @@ void sluice_region_destroy(struct sluice_region *region)
 {
 	unsigned long i;
 
+	if (region->cred) {
+		sluice_memlock_uncharge(region->cred->user, region->pages, region->charged);
+		put_cred(region->cred);
+	}
 	if (region->mm) {
 		for (i = 0; i < region->nr_pages; i++) {
 			unpin_user_pages_dirty_lock(&region->pages[i].bv_page, 1, region->writable);
@@ -183,10 +184,6 @@ void sluice_region_destroy(struct sluice_region *region)
 		}
 		atomic64_sub(region->nr_pages, &region->mm->pinned_vm);
 		mmdrop(region->mm);
-	}
-	if (region->cred) {
-		atomic_long_sub(region->nr_pages, &region->cred->user->locked_vm);
-		put_cred(region->cred);
 	}
 	kvfree(region->pages);
 	kfree(region);

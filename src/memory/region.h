@@ -16,6 +16,7 @@
  * @users: pieces of it that are in use
  * @mm: of the program whose memory was pinned, or NULL for a pool
  * @cred: of the user whose RLIMIT_MEMLOCK that counts against, or NULL
+ * @charged: how many of @pages have been charged to that user
  */
 struct sluice_region {
 	struct bio_vec *pages;
@@ -26,6 +27,7 @@ struct sluice_region {
 	atomic_t users;
 	struct mm_struct *mm;
 	const struct cred *cred;
+	unsigned long charged;
 };
 
 struct sluice_region *sluice_region_pin(struct sluice_region_args *args);

@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A socket's addresses: where the inet code keeps them, and finding them for a peer. */
-#include <linux/inetdevice.h>
-#include <linux/security.h>
-#include <net/addrconf.h>
-#include <net/route.h>
 #include <net/transp_v6.h>
 
 #include "internal.h"
@@ -74,81 +70,6 @@ void sluice_sock_name(const struct sock *sk, const struct sluice_endpoints *ends
 		};
 }
 
-static bool sluice_net_has(struct net *net, const struct in6_addr *addr)
-{
-	if (ipv6_addr_v4mapped(addr))
-		return inet_addr_type(net, addr->s6_addr32[3]) == RTN_LOCAL;
-	return IS_ENABLED(CONFIG_IPV6) && ipv6_chk_addr(net, addr, NULL, false);
-}
-
-static bool sluice_device_has(struct net *net, int ifindex, const struct in6_addr *addr)
-{
-	struct net_device *dev;
-	bool has;
-
-	rcu_read_lock();
-	dev = dev_get_by_index_rcu(net, ifindex);
-	if (ipv6_addr_v4mapped(addr))
-		has = dev && dev == __ip_dev_find(net, addr->s6_addr32[3], false);
-	else
-		has = IS_ENABLED(CONFIG_IPV6) && dev && ipv6_chk_addr(net, addr, dev, true);
-	rcu_read_unlock();
-	return has;
-}
-
-static int sluice_route_ipv4(struct sock *sk, struct sluice_endpoints *ends)
-{
-	struct sluice_path *path = &ends->path;
-	struct rtable *route;
-	struct flowi4 flow;
-	bool unicast;
-
-	if (!ipv6_addr_v4mapped(&path->local) && !ipv6_addr_any(&path->local))
-		return -ENETUNREACH;
-	route = ip_route_connect(&flow, path->remote.s6_addr32[3], path->local.s6_addr32[3],
-				 sk->sk_bound_dev_if, IPPROTO_SLUICE, htons(ends->local_port),
-				 htons(ends->remote_port), sk);
-	if (IS_ERR(route))
-		return PTR_ERR(route);
-	unicast = !(route->rt_flags & (RTCF_MULTICAST | RTCF_BROADCAST));
-	ip_rt_put(route);
-
-	ipv6_addr_set_v4mapped(flow.saddr, &path->local);
-	ipv6_addr_set_v4mapped(flow.daddr, &path->remote);
-	path->scope = 0;
-	return unicast ? 0 : -ENETUNREACH;
-}
-
-static int sluice_route_ipv6(struct sock *sk, struct sluice_endpoints *ends)
-{
-#if IS_ENABLED(CONFIG_IPV6)
-	struct sluice_path *path = &ends->path;
-	struct flowi6 flow = {
-		.flowi6_proto = IPPROTO_SLUICE,
-		.flowi6_oif = path->scope ?: sk->sk_bound_dev_if,
-		.flowi6_mark = READ_ONCE(sk->sk_mark),
-		.flowi6_uid = sk->sk_uid,
-		.saddr = path->local,
-		.daddr = path->remote,
-		.fl6_sport = htons(ends->local_port),
-		.fl6_dport = htons(ends->remote_port),
-	};
-	int ifindex = flow.flowi6_oif;
-	struct dst_entry *dst;
-
-	if (ipv6_addr_v4mapped(&path->local))
-		return -EAFNOSUPPORT;
-	security_sk_classify_flow(sk, flowi6_to_flowi_common(&flow));
-	dst = ip6_dst_lookup_flow(sock_net(sk), sk, &flow, NULL);
-	if (IS_ERR(dst))
-		return PTR_ERR(dst);
-	path->local = flow.saddr;
-	sluice_path_set_scope(path, ifindex ?: dst->dev->ifindex);
-	dst_release(dst);
-#endif
-	return 0;
-}
-
 static int sluice_parse_ipv4(const struct sockaddr_in *sin, int len, struct sluice_endpoints *ends)
 {
 	if (len < sizeof(*sin))
@@ -202,6 +123,26 @@ int sluice_sock_parse(struct sock *sk, const struct sockaddr_unsized *addr, int 
 	return sluice_parse_ipv6(sk, (const struct sockaddr_in6 *)addr, len, ends);
 }
 
+/* Whether a link on @path would stay where @dst and the socket's interface say. */
+static bool sluice_route_suits(struct net *net, struct dst_entry *dst,
+			       const struct sluice_path *path, int oif)
+{
+	int vrf = sluice_interface_vrf(net, oif);
+
+	/*
+	 * Routing lets some others through, which TCP's handshake would then stop.
+	 * The localhost link is in no VRF.
+	 */
+	if (sluice_path_is_loopback(path))
+		return !vrf && sluice_net_has(net, 0, &path->local) &&
+		       sluice_net_has(net, 0, &path->remote);
+	if (oif && oif != vrf && !sluice_interface_has(net, oif, &path->local))
+		return false;
+	/* IPsec's routes are left to sluice_rules_connect(), which names the cause. */
+	return sluice_route_leaves_by_source(net, dst, path) || !sluice_route_is_clear(dst) ||
+	       sluice_route_is_local(net, path, oif);
+}
+
 /**
  * sluice_sock_route() - find the local address for a destination
  * @sk: a locked socket
@@ -213,21 +154,16 @@ int sluice_sock_parse(struct sock *sk, const struct sockaddr_unsized *addr, int 
  */
 int sluice_sock_route(struct sock *sk, struct sluice_endpoints *ends)
 {
-	int ifindex = ends->path.scope ?: sk->sk_bound_dev_if, err;
-	struct sluice_path *path = &ends->path;
+	int oif = ends->path.scope ?: sk->sk_bound_dev_if, err = 0;
+	struct dst_entry *dst;
 
-	err = ipv6_addr_v4mapped(&path->remote) ? sluice_route_ipv4(sk, ends) :
-						  sluice_route_ipv6(sk, ends);
-	if (err)
-		return err;
-
-	if (sluice_path_is_loopback(path)) {
-		/* Routing lets some others through, which TCP's handshake would then stop. */
-		if (!sluice_net_has(sock_net(sk), &path->local) ||
-		    !sluice_net_has(sock_net(sk), &path->remote))
-			return -ENETUNREACH;
-	} else if (ifindex && !sluice_device_has(sock_net(sk), ifindex, &path->local)) {
-		return -ENETUNREACH;
-	}
-	return sluice_addr_is_any(&path->local) ? -EADDRNOTAVAIL : 0;
+	dst = sluice_route_lookup(sluice_sk_front(sk), ends, oif);
+	if (IS_ERR(dst))
+		return PTR_ERR(dst);
+	if (sluice_addr_is_any(&ends->path.local))
+		err = -EADDRNOTAVAIL;
+	else if (!sluice_route_suits(sock_net(sk), dst, &ends->path, oif))
+		err = -ENETUNREACH;
+	dst_release(dst);
+	return err;
 }

@@ -47,7 +47,7 @@ static bool sluice_window_pay(struct sock *sk, u32 size)
 /* As near to @size as SO_RCVBUF and the payer allow. */
 static void sluice_window_set(struct sock *sk, struct sluice_channel *ch, u32 size)
 {
-	size = min(size, sluice_buffer_limit(READ_ONCE(sk->sk_rcvbuf)));
+	size = min(size, sluice_buffer_limit(sluice_sk_rcvbuf(sk)));
 	if (!sluice_channel_may_grow(ch, size) || !sluice_window_pay(sk, size))
 		size = ch->window.size;
 	sluice_channel_resize(ch, size, sluice_sk(sk)->prepaid);
@@ -72,7 +72,7 @@ void sluice_window_relieve(struct sock *sk, struct sluice_channel *ch)
 /* After a read. A window is too small if the sender waited and the reader then ran dry. */
 void sluice_window_tune(struct sock *sk, struct sluice_channel *ch)
 {
-	if (unlikely(ch->window.size > READ_ONCE(sk->sk_rcvbuf)))
+	if (unlikely(ch->window.size > sluice_sk_rcvbuf(sk)))
 		sluice_window_set(sk, ch, ch->window.size);
 	else if (!sluice_channel_unread(ch))
 		sluice_window_relieve(sk, ch);
@@ -80,8 +80,8 @@ void sluice_window_tune(struct sock *sk, struct sluice_channel *ch)
 
 int sluice_set_rcvlowat(struct sock *sk, int bytes)
 {
-	bytes = min_t(u32, bytes, sluice_buffer_limit(sk->sk_rcvbuf) / 2) ?: 1;
-	WRITE_ONCE(sk->sk_rcvlowat, bytes);
+	bytes = min_t(u32, bytes, sluice_buffer_limit(sluice_sk_rcvbuf(sk)) / 2) ?: 1;
+	WRITE_ONCE(sluice_sk_front(sk)->sk_rcvlowat, bytes);
 	sluice_window_fit(sk, bytes);
 	if (sluice_sk_channel(sk) && sluice_channel_unread(sluice_sk_channel(sk)) >= bytes)
 		sk->sk_data_ready(sk);

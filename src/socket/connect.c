@@ -13,13 +13,19 @@ static int sluice_sock_find_ends(struct sock *sk, const struct sockaddr_unsized 
 		return err;
 	if (ends->path.scope)
 		WRITE_ONCE(sk->sk_bound_dev_if, ends->path.scope);
-	err = sluice_sock_route(sk, ends);
+	err = sluice_policy_route(sk, ends, false);
 	if (err)
 		return err;
 
 	sluice_endpoint_stop(sk, -ECONNRESET, &closed);
 	sluice_sock_put_channels(&closed, 0);
-	return sluice_port_connect(sk, ends);
+	err = sluice_port_connect(sk, ends);
+	if (err)
+		return err;
+	err = sluice_policy_connect(sk, ends);
+	if (err)
+		sluice_port_disconnect(sk);
+	return err;
 }
 
 static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr_unsized *addr, int len)
@@ -33,7 +39,7 @@ static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr_unsi
 	if (err)
 		return err;
 
-	WRITE_ONCE(sk->sk_err, 0);
+	WRITE_ONCE(sluice_sk_front(sk)->sk_err, 0);
 	sluice_sock_config(sk, &config);
 	if (!sluice_mailbox_prepare(sk, &config))
 		ch = sluice_channel_connect(sluice_sk_host(sk), sk, &ends, &config);
@@ -45,7 +51,7 @@ static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr_unsi
 	rcu_assign_pointer(sluice_sk(sk)->channel, ch);
 	sluice_sk(sk)->connects++;
 	sluice_mailbox_connect(sk, ch);
-	sluice_window_fit(sk, sk->sk_rcvlowat);
+	sluice_window_fit(sk, READ_ONCE(sluice_sk_front(sk)->sk_rcvlowat));
 
 	/* A poll that was woken before the channel was there must look again. */
 	smp_mb();
@@ -80,7 +86,7 @@ static int sluice_sock_finish_connect(struct socket *sock, long timeout, int pen
 		return pending;
 	/* Another thread has shut the socket down. */
 	if (err == -EPIPE)
-		return sock_error(sk) ?: -ECONNABORTED;
+		return sock_error(sluice_sk_front(sk)) ?: -ECONNABORTED;
 	if (err)
 		return err;
 
@@ -88,7 +94,7 @@ static int sluice_sock_finish_connect(struct socket *sock, long timeout, int pen
 		sock->state = SS_CONNECTED;
 		return 0;
 	}
-	err = sock_error(sk) ?: -ECONNABORTED;
+	err = sock_error(sluice_sk_front(sk)) ?: -ECONNABORTED;
 	sluice_sock_disconnect(sk, 0);
 	sock->state = SS_UNCONNECTED;
 	return err;
@@ -118,15 +124,31 @@ static int sluice_sock_connect_locked(struct socket *sock, struct sockaddr_unsiz
 	return timeout ? sluice_sock_finish_connect(sock, timeout, -EINPROGRESS) : -EINPROGRESS;
 }
 
+/* Whether this would start a connect outside the destinations. A bad address fails later. */
+static bool sluice_sock_is_forbidden(struct socket *sock, struct sockaddr_unsized *addr, int len)
+{
+	struct sluice_sock *ssk = sluice_sk(sock->sk);
+	struct sluice_path path;
+
+	return READ_ONCE(ssk->destinations) && !READ_ONCE(ssk->tentative) &&
+	       READ_ONCE(sock->state) == SS_UNCONNECTED && sluice_sk_state(sock->sk) == TCP_CLOSE &&
+	       !sluice_destinations_cover(sock->sk, addr, len, &path);
+}
+
 int sluice_sock_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags)
 {
+	long timeout = sock_sndtimeo(sluice_sk_front(sock->sk), flags & O_NONBLOCK);
 	struct sock *sk = sock->sk;
 	int err;
 
 	if (len < sizeof(addr->sa_family))
 		return -EINVAL;
+	if (sluice_sock_is_forbidden(sock, addr, len)) {
+		sluice_count(sluice_sk_host(sk), SLUICE_COUNT_CONNECTS_FORBIDDEN, 1);
+		return -ENETUNREACH;
+	}
 	lock_sock(sk);
-	err = sluice_sock_connect_locked(sock, addr, len, sock_sndtimeo(sk, flags & O_NONBLOCK));
+	err = sluice_sock_connect_locked(sock, addr, len, timeout);
 	sluice_endpoint_resume(sk);
 	release_sock(sk);
 	return err;

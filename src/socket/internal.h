@@ -7,6 +7,8 @@
 #include <net/tcp_states.h>
 
 #include "compat/compat.h"
+#include "interfaces.h"
+#include "rules/rules.h"
 #include "socket.h"
 #include "tap.h"
 
@@ -30,15 +32,22 @@ enum sluice_option {
 	SLUICE_OPT_RECV_PEER,
 	SLUICE_OPT_BATCH_BYTES,
 	SLUICE_OPT_BATCH_USECS,
+	SLUICE_OPT_ADDED_ONLY,
 	SLUICE_NR_OPTIONS
 };
 
+struct sluice_destinations;
 struct sluice_mailbox;
 
 /**
  * struct sluice_sock - a socket
  * @inet: comes first. While there is a channel, sk_state and sk_shutdown are
  *	written under its lock; for a listener, under @accept_lock.
+ * @front: what the generic socket code sees, and so has the pending error and the options
+ *	of SOL_SOCKET: this socket, or a referenced TCP socket that was converted. Constant.
+ * @successor: the converted socket that has taken over this one's file, or NULL
+ * @tentative: TCP will be tried if the connect fails, so the program must not hear of that
+ * @destinations: where a stream may connect, or NULL for anywhere
  * @channel: from connect or accept until disconnect or close
  * @disconnects: tells a sleeper that its connection has gone
  * @mailbox: a message socket's; constant until it is destroyed
@@ -61,6 +70,10 @@ struct sluice_mailbox;
  */
 struct sluice_sock {
 	struct inet_sock inet;
+	struct sock *front;
+	struct socket *successor;
+	bool tentative;
+	struct sluice_destinations *destinations;
 	struct sluice_channel __rcu *channel;
 	unsigned int disconnects;
 	struct sluice_mailbox *mailbox;
@@ -88,6 +101,26 @@ struct sluice_sock6 {
 static inline struct sluice_sock *sluice_sk(const struct sock *sk)
 {
 	return (struct sluice_sock *)sk;
+}
+
+static inline struct sock *sluice_sk_front(const struct sock *sk)
+{
+	return sluice_sk(sk)->front;
+}
+
+/* A TCP socket's own default does not suit Sluice, so it counts only if the program has set it. */
+static inline int sluice_sk_rcvbuf(const struct sock *sk)
+{
+	const struct sock *front = sluice_sk_front(sk);
+
+	return READ_ONCE((front->sk_userlocks & SOCK_RCVBUF_LOCK ? front : sk)->sk_rcvbuf);
+}
+
+static inline int sluice_sk_sndbuf(const struct sock *sk)
+{
+	const struct sock *front = sluice_sk_front(sk);
+
+	return READ_ONCE((front->sk_userlocks & SOCK_SNDBUF_LOCK ? front : sk)->sk_sndbuf);
 }
 
 static inline struct sluice_channel *sluice_sk_channel(const struct sock *sk)
@@ -138,7 +171,9 @@ static inline void sluice_sock_allow_send_zc(struct sock *sk)
 }
 
 /* proto.c */
+extern int (*sluice_add_tcp)(struct socket *sock);
 const struct proto_ops *sluice_stream_ops_of(const struct sock *sk);
+struct proto *sluice_proto_of(const struct sock *sk);
 
 /* tap.c */
 void sluice_tap_resume(struct sock *sk);
@@ -146,8 +181,10 @@ void sluice_tap_choose_copy(struct sock *sk, struct sluice_channel *ch,
 			    struct sluice_parcel *parcel);
 
 /* sock.c */
-void sluice_sock_setup(struct sock *sk);
 int sluice_sock_init(struct sock *sk);
+struct sock *sluice_sock_alloc(const struct sock *parent, bool kern);
+struct socket *sluice_sock_create_behind(struct sock *front);
+void sluice_sock_commit(struct sock *sk);
 void sluice_sock_close(struct sock *sk, long timeout);
 void sluice_sock_unlocking(struct sock *sk);
 void sluice_sock_destroy(struct sock *sk);
@@ -178,6 +215,33 @@ static inline int sluice_sock_name_size(const struct sock *sk)
 	return sk->sk_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
 }
 
+/* destinations.c */
+int sluice_destinations_set(struct sock *sk, sockptr_t value, unsigned int len);
+int sluice_destinations_require(struct sock *sk);
+int sluice_destinations_cover(struct sock *sk, const struct sockaddr_unsized *addr, int len,
+			      struct sluice_path *path);
+
+/* policy.c */
+int sluice_policy_route(struct sock *sk, struct sluice_endpoints *ends, bool routed);
+int sluice_policy_connect(struct sock *sk, const struct sluice_endpoints *ends);
+int sluice_policy_accept(struct sock *listener, struct sluice_channel *ch);
+int sluice_policy_count(struct sock *sk, int err);
+
+/* Whether the socket is bound to an interface, and not only to a VRF. */
+static inline bool sluice_sock_is_fixed(const struct sock *sk)
+{
+	int ifindex = READ_ONCE(sluice_sk_front(sk)->sk_bound_dev_if) ?:
+		      READ_ONCE(sk->sk_bound_dev_if);
+
+	return ifindex && !netif_index_is_l3_master(sock_net(sk), ifindex);
+}
+
+/* Whether a stream has neither connected nor listened. It is locked. */
+static inline bool sluice_sock_is_fresh(const struct sock *sk)
+{
+	return sk->sk_state == TCP_CLOSE && !sluice_sk(sk)->connects && !sluice_sk_channel(sk);
+}
+
 /* port.c */
 int sluice_port_bind(struct sock *sk, unsigned short port);
 int sluice_port_connect(struct sock *sk, struct sluice_endpoints *ends);
@@ -187,7 +251,7 @@ void sluice_port_unlisten(struct sock *sk);
 void sluice_port_disconnect(struct sock *sk);
 void sluice_port_release(struct sock *sk);
 struct sock *sluice_port_find_listener(struct net *net, int type,
-				       const struct sluice_endpoints *ends, int ifindex);
+				       const struct sluice_endpoints *ends, int ifindex, int vrf);
 
 /* connect.c */
 int sluice_sock_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags);
@@ -210,7 +274,7 @@ static inline u32 sluice_buffer_limit(int size)
 /* The limit for writes that need no new memory. */
 static inline u32 sluice_send_most(const struct sock *sk)
 {
-	return sluice_buffer_limit(READ_ONCE(sk->sk_sndbuf));
+	return sluice_buffer_limit(sluice_sk_sndbuf(sk));
 }
 
 static inline bool sluice_parcel_append(const struct sock *sk, struct sluice_channel *ch,
@@ -243,12 +307,7 @@ int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg
 /* options.c */
 #define SLUICE_BIND_LOCKS	(SOCK_BINDADDR_LOCK | SOCK_BINDPORT_LOCK)
 
-/* Those that a stream takes only before it connects or listens. */
-static inline bool sluice_option_is_dual(int level, int name)
-{
-	return level == SOL_SLUICE && (name == SLUICE_SO_TCP || name == SLUICE_SO_DESTINATIONS);
-}
-
+int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len);
 void sluice_options_init(struct sock *sk);
 void sluice_options_copy(struct sock *sk, const struct sock *from);
 void sluice_options_inherit(struct sock *sk, const struct sock *listener);

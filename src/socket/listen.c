@@ -6,7 +6,6 @@
  * accept queue. Until accept() it is only a channel, so softirq makes no socket.
  */
 #include <linux/sched/signal.h>
-#include <linux/security.h>
 
 #include "message/message.h"
 
@@ -119,14 +118,23 @@ int sluice_listener_offer(struct sock *sk, struct sluice_channel *ch)
 
 int sluice_sock_incoming(struct sluice_channel *ch)
 {
+	const struct sluice_link *link = ch->link;
 	struct sock *sk;
 	int err;
 
-	sk = sluice_port_find_listener(ch->link->host->net, ch->msgs ? SOCK_RDM : SOCK_STREAM,
-				       &ch->ends, ch->link->ifindex);
-	if (!sk)
+	/* It is a ping. */
+	if (!ch->ends.local_port)
 		return -ECONNREFUSED;
-	err = sluice_listener_offer(sk, ch);
+	/* On a link that has moved, it has not come by the interface of its address. */
+	sk = sluice_port_find_listener(link->host->net, ch->msgs ? SOCK_RDM : SOCK_STREAM,
+				       &ch->ends, READ_ONCE(link->moved) ? 0 : link->ifindex,
+				       link->vrf);
+	err = sluice_policy_accept(sk, ch);
+	if (!sk)
+		return err ?: -ECONNREFUSED;
+	if (!err && sluice_sock_is_fixed(sk) && !sluice_channel_anchor(ch))
+		err = -ECONNREFUSED;
+	err = err ?: sluice_listener_offer(sk, ch);
 	sock_put(sk);
 	return err;
 }
@@ -164,29 +172,12 @@ static int sluice_listener_wait(struct sock *sk, long timeout)
 static struct sock *sluice_listener_spawn(struct sock *listener, struct socket *newsock, bool kern,
 					  struct sluice_channel_config *config)
 {
-	struct sluice_payer payer;
-	struct sock *sk;
-
 	/* Whoever accepts pays: the listener may be a service manager's. */
-	if (sluice_payer_init(&payer))
+	struct sock *sk = sluice_sock_alloc(sluice_sk_front(listener), kern);
+
+	if (!sk)
 		return NULL;
-	sk = sk_alloc(sock_net(listener), listener->sk_family, GFP_KERNEL, listener->sk_prot, kern);
-	if (!sk) {
-		sluice_payer_release(&payer);
-		return NULL;
-	}
-	sock_init_data(NULL, sk);
-	sk->sk_type = listener->sk_type;
-	sk->sk_destruct = listener->sk_destruct;
-	sk->sk_protocol = listener->sk_protocol;
-#if IS_ENABLED(CONFIG_IPV6)
-	if (sk->sk_family == AF_INET6)
-		inet_sk(sk)->pinet6 = &((struct sluice_sock6 *)sk)->inet6;
-#endif
-	sluice_sock_setup(sk);
-	sluice_sk(sk)->payer = payer;
 	sluice_options_inherit(sk, listener);
-	security_sk_clone(listener, sk);
 	sock_graft(sk, newsock);
 	sluice_sock_allow_send_zc(sk);
 	sluice_sock_config(sk, config);
@@ -201,7 +192,8 @@ int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, b
 	int err;
 
 	lock_sock(listener);
-	err = sluice_listener_wait(listener, sock_rcvtimeo(listener, flags & O_NONBLOCK));
+	err = sluice_listener_wait(listener,
+				   sock_rcvtimeo(sluice_sk_front(listener), flags & O_NONBLOCK));
 	if (!err)
 		sk = sluice_listener_spawn(listener, newsock, kern, &config);
 	if (sk) {
@@ -216,8 +208,7 @@ int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, b
 		return err;
 
 	lock_sock(sk);
-	if (ch->ends.path.scope)
-		sk->sk_bound_dev_if = ch->ends.path.scope;
+	sk->sk_bound_dev_if = ch->ends.path.scope ?: sk->sk_bound_dev_if ?: ch->link->vrf;
 	rcu_assign_pointer(sluice_sk(sk)->channel, ch);
 	sluice_channel_adopt(ch, sk, &config);
 	sluice_mailbox_connect(sk, ch);

@@ -35,6 +35,7 @@ static const struct sluice_option_rule sluice_option_rules[SLUICE_NR_OPTIONS] = 
 	[SLUICE_OPT_RECV_PEER] = { SLUICE_SO_RECV_PEER, .boolean = true },
 	[SLUICE_OPT_BATCH_BYTES] = { SLUICE_SO_BATCH_BYTES, 0, 0, INT_MAX },
 	[SLUICE_OPT_BATCH_USECS] = { SLUICE_SO_BATCH_USECS, 200000, 1, INT_MAX },
+	[SLUICE_OPT_ADDED_ONLY] = { SLUICE_SO_ADDED_ONLY, .boolean = true },
 };
 
 /* What TCP_MAXSEG reads as until it is set: the most that one send carries. */
@@ -54,6 +55,7 @@ void sluice_options_init(struct sock *sk)
 /* Those of the socket and IP levels. Either may be a TCP socket. */
 void sluice_options_copy(struct sock *sk, const struct sock *from)
 {
+	struct sluice_endpoints ends;
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(sluice_inherited_flags); i++)
@@ -70,9 +72,12 @@ void sluice_options_copy(struct sock *sk, const struct sock *from)
 	sk->sk_sndtimeo = from->sk_sndtimeo;
 	sk->sk_reuse = from->sk_reuse;
 	sk->sk_reuseport = from->sk_reuseport;
-	sk->sk_ipv6only = from->sk_ipv6only;
-	/* A connect to a link-local address may have set it. */
-	if (from->sk_bound_dev_if || !sk->sk_dport)
+	/* A bound socket would get addresses that its port has not been checked for. */
+	if (!sk->sk_num)
+		sk->sk_ipv6only = from->sk_ipv6only;
+	/* A bind or a connect to a link-local address may have set it. */
+	sluice_sock_get_ends(sk, &ends);
+	if (from->sk_bound_dev_if || !ends.path.scope)
 		WRITE_ONCE(sk->sk_bound_dev_if, from->sk_bound_dev_if);
 	sk->sk_mark = from->sk_mark;
 	sk->sk_priority = from->sk_priority;
@@ -96,7 +101,8 @@ void sluice_options_inherit(struct sock *sk, const struct sock *listener)
 	sk->sk_rcvbuf = listener->sk_rcvbuf;
 	sk->sk_sndbuf = listener->sk_sndbuf;
 	sk->sk_userlocks = listener->sk_userlocks & SOCK_BINDADDR_LOCK;
-	sluice_options_copy(sk, listener);
+	sluice_options_copy(sk, sluice_sk_front(listener));
+	sk->sk_bound_dev_if = sk->sk_bound_dev_if ?: listener->sk_bound_dev_if;
 }
 
 static int sluice_option_find(const struct sock *sk, int level, int name)
@@ -186,12 +192,70 @@ static int sluice_option_get(struct sock *sk, int level, int name, char __user *
 	return put_user(size, to_len) || copy_to_user(to, from, size) ? -EFAULT : 0;
 }
 
+/* Checks a request for SLUICE_SO_TCP. */
+int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len)
+{
+	int wanted;
+
+	if (len < sizeof(wanted))
+		return -EINVAL;
+	if (copy_from_sockptr(&wanted, value, sizeof(wanted)))
+		return -EFAULT;
+	if (wanted != 1)
+		return -EINVAL;
+	return sluice_setting(sluice_sk_host(sk), SLUICE_SET_TCP) ? 0 : -EPERM;
+}
+
+/* Returns the user at the other end of a locked socket, as the wire has it, or an errno. */
+static s64 sluice_option_peer_uid(struct sock *sk, u64 peer)
+{
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+
+	if (!ch && peer && sk->sk_type == SOCK_RDM)
+		return sluice_endpoint_peer_uid(sk, peer);
+	if (peer)
+		return -ENOENT;
+	/* Pairs with the release in sluice_channel_set_state(). */
+	if (!ch || smp_load_acquire(&ch->state) == SLUICE_CHANNEL_OPENING ||
+	    !READ_ONCE(ch->connected))
+		return -ENOTCONN;
+	return ch->peer_uid;
+}
+
+static int sluice_option_get_peer_uid(struct sock *sk, char __user *to, int __user *to_len)
+{
+	struct sluice_peer_uid args = {};
+	s64 uid;
+	int len;
+
+	if (get_user(len, to_len))
+		return -EFAULT;
+	if (len < (int)sizeof(args.uid))
+		return -EINVAL;
+	len = len < sizeof(args) ? sizeof(args.uid) : sizeof(args);
+	if (copy_from_user(&args, to, len))
+		return -EFAULT;
+	if (args.reserved)
+		return -EINVAL;
+
+	lock_sock(sk);
+	uid = sluice_option_peer_uid(sk, args.peer);
+	release_sock(sk);
+	if (uid < 0)
+		return uid;
+	/* Not munged: the overflow id is some user's too. */
+	args.uid = from_kuid(current_user_ns(), make_kuid(&init_user_ns, uid));
+	return put_user(len, to_len) || copy_to_user(to, &args, len) ? -EFAULT : 0;
+}
+
 int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len)
 {
 	struct sock *sk = sock->sk;
 
-	if (sk->sk_type == SOCK_STREAM && sluice_option_is_dual(level, name))
-		return -EINVAL;
+	if (sk->sk_type == SOCK_STREAM && level == SOL_SLUICE && name == SLUICE_SO_TCP)
+		return sluice_option_check_tcp(sk, value, len) ?: sluice_add_tcp(sock);
+	if (sk->sk_type == SOCK_STREAM && level == SOL_SLUICE && name == SLUICE_SO_DESTINATIONS)
+		return sluice_destinations_set(sk, value, len);
 	if (level == SOL_TCP || level == SOL_SLUICE)
 		return sluice_option_set(sk, level, name, value, len);
 	if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)
@@ -204,6 +268,8 @@ int sluice_getsockopt(struct socket *sock, int level, int name, char __user *val
 {
 	struct sock *sk = sock->sk;
 
+	if (level == SOL_SLUICE && name == SLUICE_SO_PEER_UID)
+		return sluice_option_get_peer_uid(sk, value, len);
 	if (level == SOL_TCP || level == SOL_SLUICE)
 		return sluice_option_get(sk, level, name, value, len);
 	if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)

@@ -253,14 +253,16 @@ void sluice_port_disconnect(struct sock *sk)
 
 /* How closely a listener matches, or zero if it does not. */
 static unsigned int sluice_listener_score(const struct sock *sk, const struct in6_addr *addr,
-					  int ifindex)
+					  int ifindex, int vrf)
 {
-	int device = READ_ONCE(sk->sk_bound_dev_if);
+	int device = READ_ONCE(sluice_sk_front(sk)->sk_bound_dev_if) ?:
+		     READ_ONCE(sk->sk_bound_dev_if);
 	struct sluice_endpoints bound;
 	bool exact;
 
 	sluice_sock_get_ends(sk, &bound);
-	if (!sluice_port_covers(sk, &bound.path.local, addr) || (device && device != ifindex))
+	if (!sluice_port_covers(sk, &bound.path.local, addr) ||
+	    !inet_sk_bound_dev_eq(sock_net(sk), device, ifindex, vrf))
 		return 0;
 	exact = ipv6_addr_equal(&bound.path.local, addr);
 	return 8 | exact << 2 | !!device << 1 | (sk->sk_family == AF_INET);
@@ -268,7 +270,7 @@ static unsigned int sluice_listener_score(const struct sock *sk, const struct in
 
 /* The listener for a peer's OPEN, with a reference. Equals share by the peer's address. */
 struct sock *sluice_port_find_listener(struct net *net, int type,
-				       const struct sluice_endpoints *ends, int ifindex)
+				       const struct sluice_endpoints *ends, int ifindex, int vrf)
 {
 	struct sluice_bucket *bucket = sluice_bucket_lock(net, ends->local_port);
 	u32 peer = ipv6_addr_hash(&ends->path.remote);
@@ -281,7 +283,7 @@ struct sock *sluice_port_find_listener(struct net *net, int type,
 
 		if (!sluice_port_is_held_by(sk, net, type, ends->local_port))
 			continue;
-		rank = sluice_listener_score(sk, &ends->path.local, ifindex);
+		rank = sluice_listener_score(sk, &ends->path.local, ifindex, vrf);
 		if (rank)
 			rank = rank << 32 | jhash_2words(peer, ends->remote_port, sk->sk_hash);
 		if (rank > best_rank) {

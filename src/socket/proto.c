@@ -12,6 +12,8 @@ static atomic_long_t sluice_memory_allocated;
 static DEFINE_PER_CPU(int, sluice_memory_reserve);
 static int sluice_no_minimum;
 
+int (*sluice_add_tcp)(struct socket *sock) __read_mostly;
+
 static void sluice_sock_unhash(struct sock *sk)
 {
 	/* Closing has given up the port already. */
@@ -39,16 +41,19 @@ static struct proto sluice_proto = {
 
 SLUICE_DEFINE_ACCEPT_OP(sluice_sock_accept)
 
-static int sluice_message_bind(struct socket *sock, struct sockaddr_unsized *addr, int len)
+static int sluice_sock_bind(struct socket *sock, struct sockaddr_unsized *addr, int len)
 {
 	struct sock *sk = sock->sk;
 	int err;
 
+	err = sluice_cgroup_bind(sluice_sk_front(sk), addr, len);
+	if (err)
+		return err;
 	if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)
 		err = inet6_bind(sock, addr, len);
 	else
 		err = inet_bind(sock, addr, len);
-	if (err)
+	if (err || sk->sk_type == SOCK_STREAM)
 		return err;
 
 	lock_sock(sk);
@@ -59,6 +64,7 @@ static int sluice_message_bind(struct socket *sock, struct sockaddr_unsized *add
 
 #define SLUICE_COMMON_OPS				\
 	.owner = THIS_MODULE,				\
+	.bind = sluice_sock_bind,			\
 	.connect = sluice_sock_connect,			\
 	.socketpair = sock_no_socketpair,		\
 	.accept = sluice_sock_accept_op,		\
@@ -85,7 +91,6 @@ static int sluice_message_bind(struct socket *sock, struct sockaddr_unsized *add
 #endif
 
 #define SLUICE_MESSAGE_OPS				\
-	.bind = sluice_message_bind,			\
 	.poll = sluice_message_poll,			\
 	.ioctl = sluice_message_ioctl,			\
 	.sendmsg = sluice_message_sendmsg,		\
@@ -99,7 +104,6 @@ static int sluice_message_bind(struct socket *sock, struct sockaddr_unsized *add
 static const struct proto_ops sluice_stream_ops = {
 	.family = PF_INET,
 	.release = inet_release,
-	.bind = inet_bind,
 	.getname = inet_getname,
 	SLUICE_STREAM_OPS
 };
@@ -112,7 +116,7 @@ static const struct proto_ops sluice_message_ops = {
 };
 
 static struct inet_protosw sluice_protosw[] = {
-	SLUICE_PROTOSW(SOCK_STREAM, &sluice_proto, NULL),
+	SLUICE_PROTOSW(SOCK_STREAM, &sluice_proto, &sluice_stream_ops),
 	SLUICE_PROTOSW(SOCK_RDM, &sluice_proto, &sluice_message_ops),
 };
 
@@ -133,7 +137,6 @@ static struct proto sluice_proto6;
 static const struct proto_ops sluice_stream_ops6 = {
 	.family = PF_INET6,
 	.release = inet6_release,
-	.bind = inet6_bind,
 	.getname = inet6_getname,
 	SLUICE_STREAM_OPS
 };
@@ -146,16 +149,15 @@ static const struct proto_ops sluice_message_ops6 = {
 };
 
 static struct inet_protosw sluice_protosw6[ARRAY_SIZE(sluice_protosw)] = {
-	SLUICE_PROTOSW(SOCK_STREAM, &sluice_proto6, NULL),
+	SLUICE_PROTOSW(SOCK_STREAM, &sluice_proto6, &sluice_stream_ops6),
 	SLUICE_PROTOSW(SOCK_RDM, &sluice_proto6, &sluice_message_ops6),
 };
 
-static int __init sluice_proto6_init(const struct proto_ops *first_ops)
+static int __init sluice_proto6_init(void)
 {
 	if (!sluice_proto_has_ipv6())
 		return 0;
 
-	sluice_protosw6[0].ops = first_ops;
 	sluice_proto6 = sluice_proto;
 	strscpy(sluice_proto6.name, "SLUICEv6", sizeof(sluice_proto6.name));
 	sluice_proto6.obj_size = sizeof(struct sluice_sock6);
@@ -182,7 +184,7 @@ static void sluice_proto6_offer(int i, bool offer)
 		inet6_unregister_protosw(&sluice_protosw6[i]);
 }
 #else
-static int __init sluice_proto6_init(const struct proto_ops *first_ops)
+static int __init sluice_proto6_init(void)
 {
 	return 0;
 }
@@ -206,14 +208,25 @@ const struct proto_ops *sluice_stream_ops_of(const struct sock *sk)
 	return &sluice_stream_ops;
 }
 
-/* A new stream has the given operations, until they give way to sluice_stream_ops_of(). */
-int __init sluice_proto_init(const struct proto_ops *first_ops, const struct proto_ops *first_ops6)
+/* Sluice's protocol for that family. */
+struct proto *sluice_proto_of(const struct sock *sk)
 {
-	int i, err;
+#if IS_ENABLED(CONFIG_IPV6)
+	if (sk->sk_family == AF_INET6)
+		return &sluice_proto6;
+#endif
+	return &sluice_proto;
+}
 
-	sluice_protosw[0].ops = first_ops;
-	for (i = 0; i < ARRAY_SIZE(sluice_memory_limits); i++)
-		sluice_memory_limits[i] = totalram_pages() / 2;
+int __init sluice_proto_init(int (*add_tcp)(struct socket *sock))
+{
+	int err;
+
+	sluice_add_tcp = add_tcp;
+	sluice_memory_limits[0] = totalram_pages() / 2;
+	/* The pressure mark has one other use: older kernels let SO_RESERVE_MEM take up to it. */
+	sluice_memory_limits[1] = LONG_MIN;
+	sluice_memory_limits[2] = sluice_memory_limits[0];
 
 	err = sluice_mailboxes_init();
 	if (err)
@@ -221,7 +234,7 @@ int __init sluice_proto_init(const struct proto_ops *first_ops, const struct pro
 	err = proto_register(&sluice_proto, true);
 	if (err)
 		goto exit_mailboxes;
-	err = sluice_proto6_init(first_ops6);
+	err = sluice_proto6_init();
 	if (err)
 		goto unregister;
 	return 0;

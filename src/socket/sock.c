@@ -6,7 +6,10 @@
  * sk_err with the values that TCP would have there, for the generic socket code
  * and for readers that hold no lock.
  */
+#include <linux/module.h>
+#include <linux/security.h>
 #include <net/inet_common.h>
+#include <net/transp_v6.h>
 
 #include "message/message.h"
 
@@ -38,8 +41,8 @@ static unsigned int sluice_sock_mirror(struct sock *sk, const struct sluice_chan
 	if (ch->error || ch->tx_shut)
 		shutdown |= SEND_SHUTDOWN;
 
-	if (events & SLUICE_CH_ERROR)
-		WRITE_ONCE(sk->sk_err, -ch->error);
+	if ((events & SLUICE_CH_ERROR) && !READ_ONCE(sluice_sk(sk)->tentative))
+		WRITE_ONCE(sluice_sk_front(sk)->sk_err, -ch->error);
 	/* Or a reader could take a reset, or unread data, for the end of the stream. */
 	smp_store_release(&sk->sk_shutdown, shutdown);
 	/* Likewise; pairs with sluice_sk_state(). */
@@ -90,28 +93,113 @@ static void sluice_sock_write_space(struct sock *sk)
 	rcu_read_unlock();
 }
 
-/* What both new and accepted sockets need. sluice_sock_destroy() undoes it. */
-void sluice_sock_setup(struct sock *sk)
+/* What every socket needs. sluice_sock_destroy() undoes it. */
+static void sluice_sock_setup(struct sock *sk)
 {
+	struct sluice_host *host = sluice_sk_host(sk);
 	struct sluice_sock *ssk = sluice_sk(sk);
 
+	ssk->front = sk;
 	spin_lock_init(&ssk->accept_lock);
 	INIT_LIST_HEAD(&ssk->accept_queue);
 	sk->sk_write_space = sluice_sock_write_space;
-	sluice_host_use(sluice_sk_host(sk));
+	sk->sk_rcvbuf = sluice_setting(host, SLUICE_SET_RCVBUF);
+	sk->sk_sndbuf = sluice_setting(host, SLUICE_SET_SNDBUF);
+	sluice_options_init(sk);
+	sluice_host_use(host);
 	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, 1);
 }
 
 int sluice_sock_init(struct sock *sk)
 {
-	struct sluice_host *host = sluice_sk_host(sk);
-
 	sluice_sock_setup(sk);
-	sluice_options_init(sk);
 	sluice_sock_allow_send_zc(sk);
-	sk->sk_rcvbuf = sluice_setting(host, SLUICE_SET_RCVBUF);
-	sk->sk_sndbuf = sluice_setting(host, SLUICE_SET_SNDBUF);
 	return sluice_payer_init(&sluice_sk(sk)->payer) ?: sluice_mailbox_create(sk);
+}
+
+static void sluice_sock_destruct(struct sock *sk)
+{
+	if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)
+		inet6_sock_destruct(sk);
+	else
+		inet_sock_destruct(sk);
+	if (sluice_sk_front(sk) != sk)
+		sock_put(sluice_sk_front(sk));
+}
+
+/* Makes a socket of the family and type of @parent, which the caller pays for. NULL on failure. */
+struct sock *sluice_sock_alloc(const struct sock *parent, bool kern)
+{
+	struct sluice_payer payer;
+	struct sock *sk;
+
+	if (sluice_payer_init(&payer))
+		return NULL;
+	sk = sk_alloc(sock_net(parent), parent->sk_family, GFP_KERNEL, sluice_proto_of(parent),
+		      kern);
+	if (!sk) {
+		sluice_payer_release(&payer);
+		return NULL;
+	}
+	sock_init_data(NULL, sk);
+	sk->sk_type = parent->sk_type;
+	sk->sk_protocol = IPPROTO_SLUICE;
+	sk->sk_destruct = sluice_sock_destruct;
+#if IS_ENABLED(CONFIG_IPV6)
+	if (sk->sk_family == AF_INET6)
+		inet_sk(sk)->pinet6 = &((struct sluice_sock6 *)sk)->inet6;
+#endif
+	sluice_sock_setup(sk);
+	sluice_sk(sk)->payer = payer;
+	security_sk_clone(parent, sk);
+	return sk;
+}
+
+/*
+ * Makes the stream that carries a TCP socket's connections, and wakes its waiters.
+ * Not by sock_create(): a security module would judge a call that the program has not made.
+ *
+ * Return: the socket, for sock_release() before that of @front, or NULL.
+ */
+struct socket *sluice_sock_create_behind(struct sock *front)
+{
+	struct socket *sock = sock_alloc();
+	struct sock *sk;
+
+	if (!sock)
+		return NULL;
+	sk = sluice_sock_alloc(front, false);
+	if (!sk) {
+		sock_release(sock);
+		return NULL;
+	}
+	__module_get(THIS_MODULE);
+	sock->ops = sluice_stream_ops_of(sk);
+	sock->type = SOCK_STREAM;
+	sock->sk = sk;
+	sk_set_socket(sk, sock);
+	RCU_INIT_POINTER(sk->sk_wq, &front->sk_socket->wq);
+	/* O_ASYNC may come later. Without it, the wait queue has nobody to signal. */
+	sock_set_flag(sk, SOCK_FASYNC);
+	sock_hold(front);
+	sluice_sk(sk)->front = front;
+	return sock;
+}
+
+/* A locked socket's connect is no longer tentative, so its program learns how that has gone. */
+void sluice_sock_commit(struct sock *sk)
+{
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+
+	WRITE_ONCE(sluice_sk(sk)->tentative, false);
+	if (!ch)
+		return;
+	/* The lock orders this with sluice_sock_mirror(). */
+	spin_lock_bh(&ch->lock);
+	if (ch->error)
+		WRITE_ONCE(sluice_sk_front(sk)->sk_err, -ch->error);
+	spin_unlock_bh(&ch->lock);
+	sluice_window_fit(sk, READ_ONCE(sluice_sk_front(sk)->sk_rcvlowat));
 }
 
 /* Resumes the work that found the socket locked. */
@@ -126,6 +214,7 @@ void sluice_sock_unlocking(struct sock *sk)
 void sluice_sock_destroy(struct sock *sk)
 {
 	sluice_mailbox_destroy(sk);
+	kfree(sluice_sk(sk)->destinations);
 	sluice_payer_release(&sluice_sk(sk)->payer);
 	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
 	sluice_host_unuse(sluice_sk_host(sk));
@@ -133,11 +222,16 @@ void sluice_sock_destroy(struct sock *sk)
 
 void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *config)
 {
+	const struct sock *front = sluice_sk_front(sk);
+
 	*config = (struct sluice_channel_config) {
 		.payer = &sluice_sk(sk)->payer,
-		.window = READ_ONCE(sk->sk_rcvbuf),
+		.window = sluice_sk_rcvbuf(sk),
 		.timeout = msecs_to_jiffies(sluice_sk_option(sk, SLUICE_OPT_USER_TIMEOUT)),
 		.type = SLUICE_OPEN_STREAM,
+		.uid = from_kuid(&init_user_ns, READ_ONCE(front->sk_uid)),
+		.converted = front != sk,
+		.fixed = sluice_sock_is_fixed(sk),
 	};
 	if (sk->sk_type == SOCK_RDM) {
 		config->type = SLUICE_OPEN_MESSAGES;
@@ -177,12 +271,25 @@ void sluice_sock_put_channels(struct list_head *closed, long linger)
 	}
 }
 
+/* The file's last reference has gone, and its release reaches only the socket of its inode. */
+static void sluice_sock_release_successor(struct sock *sk)
+{
+	struct socket *successor = sluice_sk(sk)->successor;
+
+	/* O_ASYNC may have been set here while the file was being handed over. */
+	fasync_helper(-1, successor->file, 0, &sk->sk_socket->wq.fasync_list);
+	WRITE_ONCE(successor->file, NULL);
+	sock_release(successor);
+}
+
 void sluice_sock_close(struct sock *sk, long timeout)
 {
 	bool reset = sock_flag(sk, SOCK_LINGER) && !sk->sk_lingertime;
 	struct sluice_tap *tap;
 	LIST_HEAD(closed);
 
+	if (sluice_sk(sk)->successor)
+		sluice_sock_release_successor(sk);
 	lock_sock(sk);
 	tap = rcu_dereference_protected(sluice_sk(sk)->tap, lockdep_sock_is_held(sk));
 	if (tap)
@@ -206,8 +313,8 @@ int sluice_sock_disconnect(struct sock *sk, int flags)
 	sluice_port_disconnect(sk);
 	WRITE_ONCE(sk->sk_shutdown, 0);
 	sluice_sk(sk)->disconnects++;
-	if (live)
-		WRITE_ONCE(sk->sk_err, ECONNRESET);
+	if (live && !sluice_sk(sk)->tentative)
+		WRITE_ONCE(sluice_sk_front(sk)->sk_err, ECONNRESET);
 	sk_error_report(sk);
 	sk->sk_state_change(sk);
 	sluice_sk_alert(sk);
@@ -267,7 +374,7 @@ __poll_t sluice_sock_poll(struct file *file, struct socket *sock, poll_table *wa
 		mask |= EPOLLIN | EPOLLRDNORM | EPOLLRDHUP;
 	if (state == TCP_CLOSE || (shutdown & SEND_SHUTDOWN))
 		mask |= EPOLLOUT | EPOLLWRNORM;
-	if (READ_ONCE(sk->sk_err))
+	if (READ_ONCE(sluice_sk_front(sk)->sk_err))
 		mask |= EPOLLERR;
 
 	rcu_read_lock();

@@ -5,13 +5,16 @@
 
 #include "channel/channel.h"
 
+struct socket;
+
 extern const struct sluice_channel_ops sluice_socket_channel_ops;
 
 int sluice_ports_init(void);
 void sluice_ports_exit(void);
 void sluice_ports_list(struct net *net, struct sluice_listing *listing);
 
-int sluice_proto_init(const struct proto_ops *first_ops, const struct proto_ops *first_ops6);
+/* @add_tcp does SLUICE_SO_TCP for a stream. */
+int sluice_proto_init(int (*add_tcp)(struct socket *sock));
 void sluice_proto_offer(bool offer);
 void sluice_proto_exit(void);
 bool sluice_proto_has_ipv6(void);

@@ -92,13 +92,13 @@ int sluice_stream_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 		return total;
 
 	lock_sock(sk);
-	timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
+	timeout = sock_sndtimeo(sluice_sk_front(sk), msg->msg_flags & MSG_DONTWAIT);
 	sk_clear_bit(SOCKWQ_ASYNC_NOSPACE, sk);
 	ret = sluice_sock_await_connect(sk, &timeout) ?: sluice_stream_send(sk, msg, timeout);
 	if (msg_data_left(msg) < total)
 		ret = total - msg_data_left(msg);
 	else if (ret)
-		ret = sk_stream_error(sk, msg->msg_flags, ret);
+		ret = sk_stream_error(sluice_sk_front(sk), msg->msg_flags, ret);
 	else if (!sluice_stream_is_corked(sk, msg))
 		sluice_channel_flush(sluice_sk_channel(sk));
 	ch = sluice_sk_channel(sk);
@@ -128,8 +128,9 @@ static bool sluice_stream_has_more(struct sock *sk, u32 seen)
 static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, int flags)
 {
 	struct iov_iter *to = flags & MSG_TRUNC ? NULL : &msg->msg_iter;
-	u32 target = sock_rcvlowat(sk, flags & MSG_WAITALL, len), done = 0;
-	long timeout = sock_rcvtimeo(sk, flags & MSG_DONTWAIT);
+	struct sock *front = sluice_sk_front(sk);
+	u32 target = sock_rcvlowat(front, flags & MSG_WAITALL, len), done = 0;
+	long timeout = sock_rcvtimeo(front, flags & MSG_DONTWAIT);
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 	bool peek = flags & MSG_PEEK, ended;
 	int ret;
@@ -152,7 +153,7 @@ static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, i
 		if (done >= target)
 			break;
 		if (ended) {
-			ret = done || READ_ONCE(ch->eof) ? 0 : sock_error(sk);
+			ret = done || READ_ONCE(ch->eof) ? 0 : sock_error(front);
 			break;
 		}
 
@@ -179,7 +180,8 @@ int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, i
 	else if (sluice_sk_channel(sk))
 		ret = sluice_stream_receive(sk, msg, min_t(size_t, len, INT_MAX), flags);
 	else
-		ret = sock_error(sk) ?: (sk->sk_shutdown & RCV_SHUTDOWN ? 0 : -ENOTCONN);
+		ret = sock_error(sluice_sk_front(sk)) ?:
+		      (sk->sk_shutdown & RCV_SHUTDOWN ? 0 : -ENOTCONN);
 	release_sock(sk);
 	msg->msg_namelen = 0;
 	return ret;
@@ -188,7 +190,8 @@ int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, i
 static bool sluice_stream_is_readable(struct sock *sk, struct sluice_channel *ch)
 {
 	/* If the window could not grow to hold the low-water mark, half of it must do. */
-	u32 target = min_t(u32, READ_ONCE(sk->sk_rcvlowat), READ_ONCE(ch->window.size) / 2);
+	u32 target = min_t(u32, READ_ONCE(sluice_sk_front(sk)->sk_rcvlowat),
+			   READ_ONCE(ch->window.size) / 2);
 
 	return sluice_channel_unread(ch) >= target;
 }
@@ -221,7 +224,7 @@ int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg
 	ch = sluice_sk_channel(sk);
 	if (ch && cmd == SIOCINQ) {
 		value = sluice_channel_unread(ch);
-		if (sk->sk_userlocks & SOCK_RCVBUF_LOCK)
+		if (sluice_sk_front(sk)->sk_userlocks & SOCK_RCVBUF_LOCK)
 			sluice_window_relieve(sk, ch);
 	} else if (ch && cmd == SIOCOUTQ) {
 		value = sluice_channel_undelivered(ch);

@@ -47,7 +47,7 @@ u32 sluice_sock_poller(struct sock *sk)
 static u32 sluice_sock_spin_usecs(const struct sock *sk)
 {
 #ifdef CONFIG_NET_RX_BUSY_POLL
-	return READ_ONCE(sk->sk_ll_usec);
+	return READ_ONCE(sluice_sk_front(sk)->sk_ll_usec);
 #else
 	return 0;
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A RESUME for a live link that is right in all but one bit of its token. */
+/* A RESUME for a live link that is right in all but one bit. */
 #include "fuzz.h"
 
 static struct {
@@ -10,7 +10,7 @@ static struct {
 
 static void forger_connected(struct sluice_conn *conn, const void *data, size_t len)
 {
-	die("a RESUME with a wrong token has been accepted");
+	die("a RESUME with a wrong token or proof has been accepted");
 }
 
 static void forger_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
@@ -33,13 +33,13 @@ static const struct sluice_conn_ops forger_ops = {
 static void forger_greet(struct sluice_link *link, struct sluice_greeting *greeting)
 {
 	sluice_greeting_init(greeting, SLUICE_RESUME);
-	greeting->instance = link->host->instance;
-	greeting->nonce = link->nonce;
 	greeting->serial = link->resume.highest + 2;
 	greeting->max_packet = SLUICE_BUFFER_SIZE;
 	greeting->credits = SLUICE_CREDITS;
-	greeting->flags = link->acceptor ? SLUICE_GREETING_ACCEPTOR : 0;
-	if (forgery.bit < 128)
+	sluice_link_prove(link, greeting, &link->via);
+	if (forgery.bit < 64)
+		greeting->proof ^= 1ULL << forgery.bit;
+	else if (forgery.bit < 128)
 		greeting->nonce ^= 1ULL << forgery.bit % 64;
 	else if (forgery.bit < 224)
 		greeting->instance ^= 1ULL << forgery.bit % 64;

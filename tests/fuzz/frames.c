@@ -104,14 +104,14 @@ void frames_make(struct sluice_frame *frame, void *payload, u32 room, const stru
 		frame->len = sluice_open_size(type, false);
 		break;
 	case SLUICE_FRAME_ACCEPT:
-		frame->len = ch->messages ? sizeof(struct sluice_open_instance) : 0;
+		frame->len = sluice_accept_size(ch->messages);
 		break;
 	case SLUICE_FRAME_DATA:
 		frame->len = make_data(ch, payload, room, event);
 		frame->flags = event->by & SLUICE_DATA_STARVED;
 		break;
 	case SLUICE_FRAME_RESET:
-		frame->flags = event->c % 4;
+		frame->flags = event->c % 16;
 		break;
 	case SLUICE_FRAME_RECEIPT:
 		ch->sent = event->d & 1 ? ch->limit : ch->sent;
@@ -128,6 +128,7 @@ void frames_make(struct sluice_frame *frame, void *payload, u32 room, const stru
 					   sizeof(struct sluice_wire_call);
 		return;
 	case SLUICE_FRAME_ADDRESSES:
+		frame->flags = event->where % 16 == 7 ? SLUICE_ADDRESSES_LOST : 0;
 		frame->len = make_addresses(payload, event);
 		return;
 	}

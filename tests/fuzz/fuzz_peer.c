@@ -13,9 +13,11 @@
 /* A connection. The peer plays one link, on whichever came up last. */
 struct line {
 	struct sluice_conn *conn;
+	struct sluice_path path;
 	struct sluice_greeting said;
 	struct sluice_packet packets[SLUICE_CONN_DEPTH];
 	u32 posted, completed;
+	bool awaits_proof;
 };
 
 static struct {
@@ -23,6 +25,7 @@ static struct {
 	struct sluice_flow flow;
 	u32 serial, generation;
 	u64 instance, nonce;
+	struct sluice_link secret;	/* only that field is used */
 	bool acceptor, quiet, stopping;
 	struct event answer;		/* for the next request */
 	u32 len;			/* of the packet */
@@ -69,9 +72,13 @@ static void peer_acknowledge(void)
 static void line_received(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
 	const struct sluice_header *header = page_address(buf->page);
-	bool bare = buf->len == sizeof(*header);
+	struct line *line = conn->owner;
 	struct sluice_frame frame;
+	bool bare;
 
+	if (xchg(&line->awaits_proof, false) && buf->len == sizeof(struct sluice_first_packet))
+		buf->len = sizeof(*header);
+	bare = buf->len == sizeof(*header);
 	for (u32 at = sizeof(*header); at != buf->len;) {
 		CHECK(!sluice_frame_parse(&frame, (const u8 *)header + at, buf->len - at));
 		frames_learn(&frame);
@@ -93,6 +100,7 @@ static void line_start(struct line *line, const struct sluice_greeting *heard)
 	if (heard->kind == SLUICE_HELLO || heard->kind == SLUICE_WELCOME) {
 		peer.acceptor = heard->kind == SLUICE_HELLO;
 		peer.nonce = peer.acceptor ? heard->nonce : line->said.nonce;
+		sluice_link_take_secret(&peer.secret, peer.acceptor ? &line->said : heard);
 		peer.generation = 0;
 		sluice_flow_start(flow, line->said.first_seq, heard->first_seq, heard->credits);
 	} else if (heard->kind == SLUICE_RESUME || heard->kind == SLUICE_RESUMED) {
@@ -106,12 +114,26 @@ static void line_start(struct line *line, const struct sluice_greeting *heard)
 	peer.line = line;
 }
 
+static void line_prove(struct line *line, u32 generation)
+{
+	struct sluice_greeting text = { .serial = generation };
+	struct sluice_first_packet first = {
+		.proof = sluice_link_proof(&peer.secret, &text, &line->path.local,
+					   &line->path.remote),
+	};
+
+	sluice_flow_stamp(&peer.flow, &first.header, true);
+	line_post(line, &first, spoil(&first, sizeof(first), &event));
+}
+
 static void line_connected(struct sluice_conn *conn, const void *data, size_t len)
 {
 	struct sluice_greeting heard;
 
 	CHECK(!sluice_greeting_parse(&heard, data, len));
 	line_start(conn->owner, &heard);
+	if (heard.kind == SLUICE_RESUMED)
+		line_prove(conn->owner, heard.serial);
 	peer.flow.answer = true;
 	peer_acknowledge();
 }
@@ -171,9 +193,12 @@ static struct sluice_conn_params line_greet(struct line *line, u8 kind, u32 seri
 	said->credits = how->d & 2 ? how->d * how->d : SLUICE_CREDITS;
 	if (how->where >= 248)
 		said->min_version = ++said->version;
-	if (kind == SLUICE_RESUME || kind == SLUICE_SIDE)
+	if (kind >= SLUICE_SIDE) {
 		said->flags = (peer.acceptor ? SLUICE_GREETING_ACCEPTOR : 0) |
 			      (how->d & 4 ? SLUICE_GREETING_DOUBT : 0);
+		said->proof = sluice_link_proof(&peer.secret, said, &line->path.local,
+						&line->path.remote);
+	}
 	return (struct sluice_conn_params) {
 		.ops = &line_ops,
 		.owner = line,
@@ -203,6 +228,8 @@ static void peer_answer(struct sluice_conn *conn, const struct sluice_request *r
 	/* Or else the request gets no answer. */
 	if (!line || how.a % 8 == 2)
 		return;
+	line->path = request->path;
+	line->awaits_proof = heard.kind == SLUICE_RESUME;
 	if (heard.kind == SLUICE_RESUME)
 		params = line_greet(line, SLUICE_RESUMED, heard.serial, &how);
 	else
@@ -229,6 +256,7 @@ static void peer_dial(void)
 		return;
 	if (kind == SLUICE_RESUME)
 		serial = ((peer.generation + 2) & ~1) + peer.acceptor;
+	line->path = path;
 	peer.instance += event.c >= 240;
 	params = line_greet(line, kind, serial, &event);
 	sluice_conn_dial(line->conn, &path, &params);

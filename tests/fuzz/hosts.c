@@ -15,7 +15,7 @@ static enum sluice_fault bridge_frame(struct sluice_link *link, const struct slu
 }
 
 static enum sluice_verdict bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
-					u32 serial)
+					const struct sluice_side *side)
 {
 	return SLUICE_VERDICT_BUSY;
 }
@@ -28,7 +28,7 @@ static const struct sluice_bridge_ops bridge_ops = {
 	.fill = bridge_fill,
 	.frame = bridge_frame,
 	.knock = bridge_knock,
-	.resumed = bridge_event,
+	.changed = bridge_event,
 	.broken = bridge_event,
 };
 

@@ -19,7 +19,8 @@ static int atomic_left;
 static long nr_objects;
 static u64 random_state;
 static unsigned long started;
-static struct pernet_operations *pernet;
+/* The first has the state, and the second only an init. */
+static struct pernet_operations *pernet, *pernet_after;
 static int nr_nets;
 
 /* Few inputs free more than this, and a small quarantine is faster. */
@@ -247,6 +248,7 @@ void net_start(struct net *net)
 {
 	net->generic = calloc(1, pernet->size);
 	CHECK(!pernet->init(net));
+	CHECK(!pernet_after || !pernet_after->init(net));
 }
 
 void net_stop(struct net *net)
@@ -259,15 +261,20 @@ void net_stop(struct net *net)
 
 int register_pernet_subsys(struct pernet_operations *ops)
 {
-	pernet = ops;
-	for (int i = 0; i < nr_nets; i++)
-		net_start(&nets[i]);
+	*(ops->size ? &pernet : &pernet_after) = ops;
+	for (int i = 0; i < nr_nets; i++) {
+		if (ops->size)
+			net_start(&nets[i]);
+		else
+			CHECK(!ops->init(&nets[i]));
+	}
 	return 0;
 }
 
 void unregister_pernet_subsys(struct pernet_operations *ops)
 {
-	for (int i = 0; i < nr_nets; i++)
+	pernet_after = NULL;
+	for (int i = 0; ops->size && i < nr_nets; i++)
 		net_stop(&nets[i]);
 }
 
@@ -296,4 +303,14 @@ void kernel_check_clean(void)
 	CHECK(!nets[0].refs && !nets[1].refs);
 	if (nr_objects)
 		die("%ld objects have leaked", nr_objects);
+}
+
+/* Not the real one, but every bit of the text and the key counts. */
+u64 siphash(const void *data, size_t len, const siphash_key_t *key)
+{
+	u64 hash = key->key[0];
+
+	for (size_t i = 0; i < len; i++)
+		hash = (hash ^ ((const u8 *)data)[i]) * 0x100000001b3;
+	return hash ^ key->key[1];
 }

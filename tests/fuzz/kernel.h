@@ -109,6 +109,10 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 void *memchr_inv(const void *start, int byte, size_t len);
 u64 get_random_u64(void);
 
+#define SIPHASH_ALIGNMENT	8
+typedef struct { u64 key[2]; } siphash_key_t;
+u64 siphash(const void *data, size_t len, const siphash_key_t *key);
+
 /* Tasks change only at locks and sleeps, so plain operations are atomic. */
 
 #define READ_ONCE(x)		(x)
@@ -237,6 +241,7 @@ extern unsigned long jiffies;
 #define time_after(a, b)	time_before(b, a)
 #define time_after_eq(a, b)	(!time_before(a, b))
 #define time_before_eq(a, b)	(!time_before(b, a))
+#define time_in_range_open(a, b, c) (time_after_eq(a, b) && time_before(a, c))
 
 struct workqueue_struct;
 struct work_struct {
@@ -422,7 +427,7 @@ typedef unsigned int kuid_t;
 
 struct in_ifaddr { __be32 ifa_local; u8 ifa_prefixlen; struct in_device *ifa_dev; };
 struct in_device { struct net_device *dev; struct in_ifaddr address; };
-struct inet6_ifaddr { struct in_device *idev; };
+struct inet6_ifaddr { struct in6_addr addr; struct in_device *idev; };
 struct net_device { struct net *net; int ifindex, flags; struct in_device ip; };
 struct net { int refs; void *generic; struct net_device devices[2]; };
 struct pernet_operations {
@@ -446,6 +451,7 @@ void unregister_pernet_subsys(struct pernet_operations *ops);
 #define put_net(net)			CHECK((net)->refs-- > 0)
 #define dev_net(dev)			((dev)->net)
 #define netif_running(dev)		true
+#define netif_carrier_ok(dev)		true
 #define for_each_netdev_rcu(net, dev)	for (dev = (net)->devices; dev < (net)->devices + 2; dev++)
 #define __in_dev_get_rcu(dev)		(&(dev)->ip)
 #define in_dev_for_each_ifa_rcu(a, ip)	for (a = &(ip)->address; a; a = NULL)

@@ -89,6 +89,27 @@ void sluice_listener_describe(const struct sluice_listener *listener,
 {
 }
 
+/* Interfaces keep their addresses, and are in no VRF. */
+bool sluice_net_has(struct net *net, int ifindex, const struct in6_addr *addr)
+{
+	return port_number(net - nets, addr) >= 0;
+}
+
+bool sluice_interface_has(struct net *net, int ifindex, const struct in6_addr *addr)
+{
+	return sluice_net_has(net, ifindex, addr);
+}
+
+int sluice_interface_vrf(struct net *net, int ifindex)
+{
+	return 0;
+}
+
+int sluice_sysctl_apply(void)
+{
+	return 0;
+}
+
 /* The list and its parser are left to KUnit. */
 bool sluice_prefixes_allow(const struct sluice_prefixes *prefixes, const struct in6_addr *addr)
 {
@@ -98,6 +119,11 @@ bool sluice_prefixes_allow(const struct sluice_prefixes *prefixes, const struct 
 }
 
 int sluice_prefixes_init(struct sluice_prefixes *prefixes, struct net *net)
+{
+	return 0;
+}
+
+int sluice_prefixes_copy(struct sluice_prefixes *prefixes, struct sluice_prefixes *from)
 {
 	return 0;
 }

@@ -14,11 +14,16 @@
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/percpu_counter.h>
+#include <linux/umh.h>
 #include <linux/vmalloc.h>
 #include <net/addrconf.h>
+#include <net/inet6_hashtables.h>
 #include <net/ip.h>
+#include <net/ip6_route.h>
 #include <net/route.h>
 #include <net/sock.h>
+#include <net/tcp.h>
+#include <net/xfrm.h>
 #include <rdma/ib_cm.h>
 
 #include "inject.h"
@@ -135,6 +140,8 @@ static inline bool sluice_xa_lacks(struct xarray *array, unsigned long index)
 /* The kernel's objects */
 
 #define alloc_workqueue(...)		SLUICE_OR_NULL(alloc_workqueue, __VA_ARGS__)
+#define alloc_skb(...)			SLUICE_OR_NULL(alloc_skb, __VA_ARGS__)
+#define call_usermodehelper_setup(...)	SLUICE_OR_NULL(call_usermodehelper_setup, __VA_ARGS__)
 #define get_unused_fd_flags(...)	SLUICE_OR_ERRNO(get_unused_fd_flags, __VA_ARGS__)
 #define ip6_dst_lookup_flow(...)	SLUICE_OR_ERR_PTR(ip6_dst_lookup_flow, __VA_ARGS__)
 #define ip_route_connect(...)		SLUICE_OR_ERR_PTR(ip_route_connect, __VA_ARGS__)
@@ -144,6 +151,8 @@ static inline bool sluice_xa_lacks(struct xarray *array, unsigned long index)
 #define register_netdevice_notifier(...) SLUICE_OR_ERRNO(register_netdevice_notifier, __VA_ARGS__)
 #define register_pernet_subsys(...)	SLUICE_OR_ERRNO(register_pernet_subsys, __VA_ARGS__)
 #define sk_alloc(...)			SLUICE_OR_NULL(sk_alloc, __VA_ARGS__)
+#define sock_alloc()			SLUICE_OR(sock_alloc, NULL, sock_alloc())
+#define sock_create_kern(...)		SLUICE_OR_ERRNO(sock_create_kern, __VA_ARGS__)
 #define sock_create(...)		SLUICE_OR_ERRNO(sock_create, __VA_ARGS__)
 #define sock_alloc_file(sock, ...) ({							\
 	struct socket *__sock = (sock);							\

@@ -50,7 +50,7 @@ static void stream_link_waits_for_credits(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig->bytes, 2 * SLUICE_CREDITS);
 }
 
-/* Release 1.0.0 on rxe gives 64 credits, and has 7 in the header's reserved byte. */
+/* A peer may give more credits than we use, and set the header's reserved byte. */
 static void stream_link_ignores_further_credits(struct kunit *test)
 {
 	struct rig *rig = rig_create(test);
@@ -280,7 +280,7 @@ static void speed_window_rides_on_an_acknowledgment(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig->frames[0].type, SLUICE_FRAME_WINDOW);
 }
 
-#define OPEN_BYTES	"\1\0\1\0\1\0\0"
+#define OPEN_BYTES	"\1\0\1\0\1\0\0\0\0\0\0"
 
 /* Each case gets a link of its own, with channel 1 open. */
 static const struct bad_input {
@@ -292,10 +292,10 @@ static const struct bad_input {
 	{ "shrunk window", { { SLUICE_FRAME_WINDOW, 0, 1, SZ_2K } } },
 	{ "data after FIN", { { SLUICE_FRAME_FIN, 0, 1, SZ_4K },
 			      { SLUICE_FRAME_DATA, 0, 1, SZ_4K, 1 } } },
-	{ "ACCEPT of its own OPEN", { { SLUICE_FRAME_ACCEPT, 0, 1, SZ_4K } } },
-	{ "number in use", { { SLUICE_FRAME_OPEN, 0, 1, SZ_4K, 8, OPEN_BYTES } } },
-	{ "our number", { { SLUICE_FRAME_OPEN, 0, SLUICE_CHANNEL_YOURS, 0, 8, OPEN_BYTES } } },
-	{ "addresses off localhost", { { SLUICE_FRAME_OPEN, 0, 2, SZ_4K, 40 } } },
+	{ "ACCEPT of its own OPEN", { { SLUICE_FRAME_ACCEPT, 0, 1, SZ_4K, 4 } } },
+	{ "number in use", { { SLUICE_FRAME_OPEN, 0, 1, SZ_4K, 12, OPEN_BYTES } } },
+	{ "our number", { { SLUICE_FRAME_OPEN, 0, SLUICE_CHANNEL_YOURS, 0, 12, OPEN_BYTES } } },
+	{ "addresses off localhost", { { SLUICE_FRAME_OPEN, 0, 2, SZ_4K, 44 } } },
 	{ "unknown frame", { { 99 } } },
 	{ "short packet" },
 };

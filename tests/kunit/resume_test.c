@@ -36,6 +36,7 @@ static enum sluice_verdict spare_dial(struct spare *spare)
 	resume.instance = cpu_to_le64(link->peer_instance);
 	resume.nonce = cpu_to_le64(link->nonce);
 	resume.serial = cpu_to_le32(spare->generation);
+	resume.proof = sluice_link_proof(link, &resume, &spare->path.remote, &spare->path.local);
 	return sluice_resume_request(link->host, &spare->conn, &spare->path, &resume);
 }
 
@@ -152,7 +153,8 @@ static void fault_resume_on_a_device_with_fewer_fragments(struct kunit *test)
 	struct spare *spare = spares_create(test, 1);
 	struct rig *rig = spare->rig;
 	struct socket *sock = rig_open(test, rig, 1, SZ_1M);
-	struct sluice_header *header = page_address(rig->buf.page);
+	struct sluice_first_packet *first = page_address(rig->buf.page);
+	struct sluice_header *header = &first->header;
 	u8 *bytes = sluice_test_bytes(test, SZ_4K);
 	struct sluice_link *link = rig->link;
 	u32 seq, frags = 0, len = 0;
@@ -175,7 +177,8 @@ static void fault_resume_on_a_device_with_fewer_fragments(struct kunit *test)
 		.ack = cpu_to_le32(link->flow.acked),
 		.limit = cpu_to_le32(link->flow.acked + SLUICE_CREDITS),
 	};
-	rig->buf.len = sizeof(*header);
+	first->proof = sluice_link_first_proof(link, false);
+	rig->buf.len = sizeof(*first);
 	rcu_read_lock_bh();
 	sluice_receiver_packet(&spare->conn, &rig->buf);
 	rcu_read_unlock_bh();

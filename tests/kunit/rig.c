@@ -201,9 +201,9 @@ struct rig *rig_create(struct kunit *test)
 	rig->buf.page = alloc_pages(GFP_KERNEL | __GFP_COMP, get_order(SLUICE_BUFFER_SIZE));
 	KUNIT_ASSERT_NOT_NULL(test, rig->buf.page);
 
-	/* From 192.0.2.0/24, which is nobody's. The link is pinned, so it never dials. */
-	ipv6_addr_set_v4mapped(htonl(0xc0000200), &key.path.local);
-	ipv6_addr_set_v4mapped(htonl(0xc0000200 + ++serial), &key.path.remote);
+	/* The guest's 10.0.0.1 and an absent neighbour. The link is pinned, so it never dials. */
+	ipv6_addr_set_v4mapped(htonl(0x0a000001), &key.path.local);
+	ipv6_addr_set_v4mapped(htonl(0x0a000010 + serial++ % 200), &key.path.remote);
 	rig->link = sluice_host_pin(sluice_host(&init_net), &key);
 	KUNIT_ASSERT_NOT_NULL(test, rig->link);
 

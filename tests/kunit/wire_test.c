@@ -60,7 +60,7 @@ static void stream_wire_bad_frames(struct kunit *test)
 static void stream_wire_greetings(struct kunit *test)
 {
 	static const u8 hello[56] = {
-		'S', 'L', 'C', 'E', 1, 1, SLUICE_HELLO, [37] = 0x10, [40] = 1, [42] = 15,
+		'S', 'L', 'C', 'E', 2, 2, SLUICE_HELLO, [37] = 0x10, [40] = 1, [42] = 31,
 	};
 	static const struct {
 		u8 offset, value;
@@ -73,8 +73,8 @@ static void stream_wire_greetings(struct kunit *test)
 		{ 24, 0xff, SLUICE_VERDICT_NONE },	/* features that we lack */
 		{ 37, 0x0f, SLUICE_VERDICT_INVALID },
 		{ 40, 0, SLUICE_VERDICT_INVALID },
-		{ 42, 16, SLUICE_VERDICT_INVALID },
-		{ 55, 1, SLUICE_VERDICT_NONE },		/* padding */
+		{ 42, 32, SLUICE_VERDICT_INVALID },
+		{ 47, 1, SLUICE_VERDICT_NONE },		/* reserved */
 	};
 	struct sluice_greeting greeting;
 	u8 bytes[sizeof(hello)];
@@ -91,9 +91,9 @@ static void stream_wire_greetings(struct kunit *test)
 				SLUICE_VERDICT_INVALID);
 
 	/* Eight bytes are enough to tell that the versions do not meet. */
-	memcpy(bytes, "SLCE\x03\x02\x00", 8);
+	memcpy(bytes, "SLCE\x04\x03\x00", 8);
 	KUNIT_EXPECT_EQ(test, sluice_greeting_parse(&greeting, bytes, 8), SLUICE_VERDICT_VERSION);
-	KUNIT_EXPECT_EQ(test, greeting.min_version, 2);
+	KUNIT_EXPECT_EQ(test, greeting.min_version, 3);
 }
 
 static struct kunit_case cases[] = {

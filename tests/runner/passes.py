@@ -77,7 +77,8 @@ def check_pass(kernel: str, narrowed: bool) -> Pass:
 
 KUNIT = Pass("kunit", "debug", "kunit", minutes=5, cpus=2)
 PLAIN = Pass("rxe-plain", "debug", "debug", of_queues, module_args="use_srq=0")
-SIW = Pass("siw", "debug", "debug", of_fabrics, minutes=25, device="siw")
+SIW = Pass("siw", "debug", "debug", of_fabrics, minutes=25, device="siw",
+           module_args="siw_mended=1")
 
 # Neighbours on one kernel share a boot. The pass that resets a guest comes first in it, so
 # that the scan for leaks misses nothing else. siw comes last, since its dials outlive a pass.
@@ -103,9 +104,9 @@ FULL = [
     Pass("rxe", "debug", "debug", lambda test: on_sluice(test) and not is_fault(test),
          minutes=30, cpus=2),
     Pass("faults-siw", "debug", "debug", lambda test: is_fault(test) and of_fabrics(test),
-         minutes=20, cpus=2, device="siw"),
+         minutes=20, cpus=2, device="siw", module_args=SIW.module_args),
     Pass("full", "6.12", "full", minutes=60, per_boot=100, cpus=2),
     Pass("sweep-siw", "debug", "full", lambda test: "fault_inject_every_call" in test.name,
-         minutes=40, cpus=2, device="siw"),
+         minutes=40, cpus=2, device="siw", module_args=SIW.module_args),
     Pass("faults", "debug", "full", is_fault, minutes=70, per_boot=10, cpus=2),
 ]

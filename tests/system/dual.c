@@ -10,6 +10,16 @@ int dual_socket(const char *ip, int type_flags)
 	return fd;
 }
 
+int converted_socket(const char *ip, bool keeps_tcp)
+{
+	int fd = OK(socket(address(ip, 0).any.sa_family, SOCK_STREAM, 0));
+
+	OK(setsockopt(fd, IPPROTO_TCP, TCP_ULP, SLUICE_ULP_NAME, strlen(SLUICE_ULP_NAME)));
+	if (keeps_tcp)
+		set_int(fd, SOL_SLUICE, SLUICE_SO_TCP, 1);
+	return fd;
+}
+
 int set_destination(int fd, const char *ip, int bits)
 {
 	struct sluice_destination to = { .address.bytes = { [10] = 0xff, 0xff },

@@ -9,6 +9,8 @@
 #define PLAIN_IP	"10.0.0.1"
 
 int dual_socket(const char *ip, int type_flags);
+/* A TCP socket that is converted in place, as `sluice run` does it. */
+int converted_socket(const char *ip, bool keeps_tcp);
 /* @bits counts in the address's own family. */
 int set_destination(int fd, const char *ip, int bits);
 /* As serve() and dial(), on plain TCP or Sluice. */

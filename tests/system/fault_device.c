@@ -207,7 +207,8 @@ static void check_apart(void)
 	EQUAL(count_of(SLUICE_LIST_LINKS), 0);
 	EQUAL(count_of(SLUICE_LIST_SOCKETS), 0);
 	EQUAL(counter("resume_attempts") + counter("connects"), 0);
-	EQUAL(read_number("/proc/sys/net/sluice/failover"), 1);
+	/* It starts with the host's settings. */
+	EQUAL(read_number("/proc/sys/net/sluice/failover"), 0);
 	fd = endpoint("0.0.0.0", SHARED_PORT);
 	SEND(fd, &own, 1, 100);
 	RECV(fd, 1, 100);

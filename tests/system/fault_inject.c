@@ -11,6 +11,7 @@
 #include <sys/pidfd.h>
 
 #include "fault_inject.h"
+#include "rules.h"
 
 #define LINE_IP		"10.0.0.1"
 #define SYSCTLS		"/proc/sys/net/sluice/"
@@ -409,6 +410,11 @@ static void begin(void)
 	line_listener = serve(LINE_IP, 1, &line_port);
 	protocol = IPPROTO_SLUICE;
 	listeners = count_listeners();
+	/* For the workload that has rules. */
+	enter_new_cgroup();
+	attach_verdict(BPF_CGROUP_INET4_CONNECT, true);
+	attach_verdict(BPF_CGROUP_INET_EGRESS, true);
+	be_in_cgroup(false);
 	reload_afterwards();
 	reload("", "");
 }

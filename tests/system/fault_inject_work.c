@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Workloads in which any call may give an error, and none may give wrong data. */
 #include <sched.h>
+#include <sys/resource.h>
 
-#include "dual.h"
 #include "fault_inject.h"
+#include "rules.h"
 
 #define PREFIXES	"/proc/sys/net/sluice/allowed_prefixes"
 #define ACCESS_SIZE	(20 * KIB)
@@ -114,6 +115,12 @@ static void greeting(void)
 	struct path path = connected(SOCK_STREAM);
 
 	pass_bytes(&path, 0, 200);
+}
+
+static void rules(void)
+{
+	be_in_cgroup(true);
+	greeting();
 }
 
 /* Enough for the window to grow, and for receive buffers to be handed over. */
@@ -296,6 +303,19 @@ static void rendezvous(void)
 	}
 }
 
+/* Root is charged for no pinned page. */
+static void huge_region(void)
+{
+	struct path path = connected(SOCK_RDM);
+	char *page = aligned_alloc(2 * MIB, 2 * MIB);
+	struct end out, in;
+
+	OK(madvise(page, 2 * MIB, MADV_HUGEPAGE));
+	OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 8 * MIB, 8 * MIB }));
+	become(40000 + getpid() % 20000);
+	TRY(ring_try_register(try_ring(&path, &out, &in), page, PAGE, SLUICE_ACCESS_WRITE));
+}
+
 static void device_file(void)
 {
 	struct sluice_socket_args wanted = { .family = AF_INET, .type = SOCK_STREAM };
@@ -319,6 +339,8 @@ static void namespace(void)
 	static const char list[] = "10.0.0.0/8\n";
 	char text[64] = "";
 
+	/* A list to inherit, which keeps nobody out. */
+	TRY(dprintf(OK(open(PREFIXES, O_WRONLY)), "0.0.0.0/0 ::/0\n"));
 	TRY(unshare(CLONE_NEWNET));
 	TRY(write(OK(open(PREFIXES, O_WRONLY)), list, strlen(list)));
 	TRY(read(OK(open(PREFIXES, O_RDONLY)), text, sizeof(text) - 1));
@@ -400,6 +422,7 @@ const struct workload workloads[] = {
 	{ "device file", device_file, NULL, true },
 	{ "namespace", namespace, NULL, true },
 	{ "stream", stream, NULL, false },
+	{ "rules", rules, NULL, false },
 	{ "messages", messages, NULL, false },
 	{ "connectionless", connectionless, NULL, false },
 	{ "ring", ring_sends, NULL, false },
@@ -407,6 +430,7 @@ const struct workload workloads[] = {
 	{ "rendezvous", rendezvous, NULL, false },
 	{ "local stream", stream, NULL, true },
 	{ "local one-sided", one_sided, NULL, true },
+	{ "huge region", huge_region, NULL, true },
 	{ "local link", greeting, "", true },
 	{ "link", greeting, "", false },
 	{ "side", one_sided, "", false },

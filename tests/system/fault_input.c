@@ -131,7 +131,7 @@ static const struct offence {
 	{ "channel", "the other end's number", FRAME(OPEN, .channel = SPARE | YOURS),
 	  WITH(open, .type = OPEN_MESSAGES) },
 	{ "state", "DATA after FIN", .prepare = after_fin, FRAME(DATA, .channel = SPARE, .len = 1) },
-	{ "state", "ACCEPT from the opener", FRAME(ACCEPT, .channel = BYTES) },
+	{ "state", "ACCEPT from the opener", FRAME(ACCEPT, .channel = BYTES, .len = 4) },
 	{ "state", "a receipt on a stream", FRAME(RECEIPT, .channel = BYTES), WITH(receipt) },
 	{ "window", "a byte too many", .prepare = overrun_window },
 	{ "window", "a limit that falls",

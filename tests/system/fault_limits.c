@@ -217,7 +217,7 @@ TEST(fault_limits_pinned_memory, ANY_FABRIC)
 {
 	pid_t neighbour = two_users();
 	struct ring *first = ring_open(small), *second = ring_open(small);
-	char *memory = map_pages(MEMLOCK, MAP_PRIVATE);
+	char *memory = map_small_pages(MEMLOCK);
 
 	/* An earlier test's regions may still be on their way out. */
 	EVENTUALLY(ring_try_register(first, memory, MEMLOCK, 0) >= 0);

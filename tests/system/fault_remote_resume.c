@@ -58,7 +58,7 @@ static struct talk talk_dialed_by_module(void)
 	}
 	talk.link = link_accept(impostor_request(NULL), greeting_of(WELCOME));
 	talk.channel = EXPECT(talk.link, OPEN, ANY_CHANNEL).frame.channel | YOURS;
-	ADD(&packet, NULL, ACCEPT, .channel = talk.channel, .window = OFFER);
+	ADD(&packet, NULL, ACCEPT, .channel = talk.channel, .window = OFFER, .len = sizeof(uint32_t));
 	link_send(talk.link, &packet);
 	return talk;
 }
@@ -148,25 +148,24 @@ static void check_versions(void)
 	int fd;
 
 	if (client) {
-		reply = impostor_refused(of_versions(greeting_of(HELLO), 5, 6));
+		reply = impostor_refused(of_versions(greeting_of(HELLO), 1, 1));
 		EQUAL(reply.verdict, VERSION);
-		EQUAL(reply.min_version, 1);
-		EQUAL(reply.version, 1);
+		EQUAL(reply.min_version, 2);
+		EQUAL(reply.version, 2);
 		meet();
-		request_refuse(impostor_request(NULL), of_versions(verdict_of(VERSION), 7, 8));
+		request_refuse(impostor_request(NULL), of_versions(verdict_of(VERSION), 1, 1));
 		/* A peer that should have refused. */
-		link = link_accept(impostor_request(NULL), of_versions(greeting_of(WELCOME), 2, 3));
+		link = link_accept(impostor_request(NULL), of_versions(greeting_of(WELCOME), 3, 4));
 		CHECK(link->ended);
 		link_forget(link);
 	} else {
 		meet();
-		check_log(CLIENT_IP " speaks protocol versions 5 to 6, and this host 1 to 1");
+		check_log(CLIENT_IP " speaks protocol versions 1 to 1, and this host 2 to 2");
 		fd = new_socket(CLIENT_IP, 0);
 		FAILS(connect_to(fd, CLIENT_IP, PORT), EPROTO);
-		check_log(CLIENT_IP " speaks protocol versions 7 to 8, and this host 1 to 1");
 		fd = new_socket(CLIENT_IP, 0);
 		FAILS(connect_to(fd, CLIENT_IP, PORT), EPROTO);
-		check_log(CLIENT_IP " speaks protocol versions 2 to 3, and this host 1 to 1");
+		check_log(CLIENT_IP " speaks protocol versions 3 to 4, and this host 2 to 2");
 		CHECK(STATUS_SHOWS("failed .*no protocol version in common"));
 	}
 	meet();
@@ -233,7 +232,7 @@ static void refuse_strangers(struct link *link)
 	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
 	greeting = sound;
 	greeting.serial = 2;
-	greeting = impostor_refused(greeting);
+	greeting = impostor_refused(PROVED(link, greeting));
 	EQUAL(greeting.verdict, COLLISION);
 	EQUAL(greeting.instance, link->peer.instance);
 	CHECK(!link->ended);
@@ -269,6 +268,130 @@ TEST(fault_remote_refusals_disturb_nothing, BOTH_QUEUES)
 		EQUAL(counter("links_resumed"), 1);
 		EQUAL(counter("protocol_errors"), 0);
 	}
+	talk_end(&talk);
+}
+
+/* What somebody could make of the greetings that have crossed the fabric, without the secret. */
+static void forge_and_replay(struct link *link, struct greeting used)
+{
+	struct greeting next = link_resume_greeting(link), greeting = used;
+
+	EQUAL(impostor_refused(used).verdict, COLLISION);
+	greeting.serial = next.serial;
+	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
+	greeting = next;
+	greeting.proof ^= 1;
+	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
+	/* Sound, but for other addresses. */
+	greeting = link_prove(link, next, "10.2.0.2", BYSTANDER_IP);
+	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
+	greeting = link_prove(link, next, SERVER_IP, CLIENT_IP);
+	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
+	greeting = next;
+	greeting.kind = SIDE;
+	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
+	CHECK(!link->ended);
+}
+
+/* A side connection's serial must rise too. */
+static void replay_side(struct link *link)
+{
+	struct greeting side = link_resume_greeting(link), reply;
+
+	side.kind = SIDE;
+	side.serial = 1;
+	side = PROVED(link, side);
+	/* A VERDICT of zero accepts it. */
+	reply = impostor_refused(side);
+	EQUAL(reply.verdict, 0);
+	EQUAL(reply.proof, link_prove(link, reply, SERVER_IP, CLIENT_IP).proof);
+	EQUAL(impostor_refused(side).verdict, COLLISION);
+}
+
+TEST(fault_remote_forged_and_replayed_resumes, BOTH_QUEUES)
+{
+	struct talk talk;
+
+	start();
+	talk = talk_dialed_by_impostor();
+	talk_goes_on(&talk);
+	if (client) {
+		struct greeting used = link_resume_greeting(talk.link);
+
+		/* Only the WELCOME has had the secret. */
+		CHECK(!memmem(&used, sizeof(used), talk.link->secret, 8));
+		link_drop(talk.link);
+		used.serial = resume_ahead(talk.link, talk.link->expected).serial;
+		forge_and_replay(talk.link, PROVED(talk.link, used));
+		replay_side(talk.link);
+	}
+	talk_goes_on(&talk);
+	if (server)
+		EQUAL(counter("links_resumed"), 1);
+	talk_end(&talk);
+}
+
+/* Somebody has got a RESUME that never reached the module, and presents it as its own. */
+TEST(fault_remote_intercepted_resume_gets_nothing, BOTH_QUEUES)
+{
+	struct talk talk;
+
+	start();
+	talk = talk_dialed_by_impostor();
+	talk_goes_on(&talk);
+	if (client) {
+		struct link *link = talk.link;
+		uint32_t expected = link->expected;
+
+		link_drop(link);
+		meet();
+		meet();
+		link->bluffs = true;
+		resume_ahead(link, expected);
+		link_await_end(link);
+		EQUAL(link->expected, expected);
+		link->bluffs = false;
+		link_drop(link);
+		resume_ahead(link, expected);
+		take_data(&talk);
+	} else {
+		meet();
+		send_pattern(talk.fd, talk.down++, 1);
+		meet();
+	}
+	talk_goes_on(&talk);
+	if (server)
+		EQUAL(counter("links_resumed"), 1);
+	talk_end(&talk);
+}
+
+/* Whoever has an address that the module tries gets neither the secret nor any data. */
+TEST(fault_remote_forged_answer_gets_nothing, BOTH_QUEUES)
+{
+	struct talk talk;
+
+	start();
+	talk = talk_dialed_by_impostor();
+	talk_goes_on(&talk);
+	if (client) {
+		struct link *link = talk.link;
+		struct greeting resumed;
+		struct request request;
+
+		link_drop(link);
+		request = impostor_request(link);
+		CHECK(!memmem(&request.greeting, sizeof(request.greeting), link->secret, 8));
+		CHECK(!memmem(&request.greeting, sizeof(request.greeting), link->secret + 8, 8));
+		resumed = link_resumed_greeting(link, request, link->expected);
+		resumed.proof = request.greeting.proof;
+		link_accept_resume_with(link, request, resumed);
+		CHECK(link->ended && !link->may_send);
+		link_drop(link);
+		link_accept_resume(link, impostor_request(link), link->expected);
+	}
+	talk_goes_on(&talk);
+	if (server)
+		EQUAL(counter("links_resumed"), 1);
 	talk_end(&talk);
 }
 

@@ -217,12 +217,12 @@ TEST(group_bench_tool, DEBIAN_KERNEL)
 {
 	const char *output;
 
+	become(NOBODY);
 	if (server)
 		CHECK(fgetc(start("exec sluice bench --listen")) == 'S');
 	meet();
 	if (server)
 		return;
-	become(NOBODY);
 	output = shell_output(NULL, "sluice bench --verify --json -t 0.01 -s 128K " SERVER_IP
 			      " cast-tree migrate");
 	EQUAL(count_lines(output, "\"root_copies\":3.00"), 1);

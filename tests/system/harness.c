@@ -356,10 +356,11 @@ static bool is_chosen(const char *name, const char *words)
 
 static bool suits_kernel(const struct test *test)
 {
-	bool latest = !strcmp(getenv("KERNEL") ?: "", "latest");
+	const char *kernel = getenv("KERNEL") ?: "";
 
 	return !(test->flags & (on_debug_kernel() ? DEBIAN_KERNEL : DEBUG_KERNEL)) &&
-	       (latest || !(test->flags & LATEST_KERNEL));
+	       (!strcmp(kernel, "latest") || !(test->flags & LATEST_KERNEL)) &&
+	       (strcmp(kernel, "6.1") || !(test->flags & NEWER_KERNEL));
 }
 
 static bool is_wanted(const struct test *test, int test_protocol)

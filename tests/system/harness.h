@@ -49,6 +49,7 @@ enum test_flags {
 	CORE = 128,		/* runs in `make check`, and in every pass that can run it */
 	FULL_ONLY = 256,	/* runs a large program, for which `make test` has no time */
 	LATEST_KERNEL = 512,	/* needs what only the newest kernel has */
+	NEWER_KERNEL = 1024,	/* needs what 6.1 lacks */
 };
 
 struct test {

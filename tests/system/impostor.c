@@ -154,7 +154,7 @@ void link_transmit(struct link *link, const struct packet *packet)
 		link->next + skew->seq, link->done + skew->ack,
 		link->done + link->own.credits + skew->limit, link->bare_told + skew->bare_seen,
 		skew->flags, skew->reserved }, packet);
-	if (packet->len)
+	if (packet->len && !packet->bare)
 		link->next++;
 	else
 		link->bare_sent++;
@@ -203,6 +203,12 @@ static void receive(struct link *link, const char *bytes, size_t len)
 	if (header.flags & HEADER_BYE) {
 		link->ended = true;
 		return;
+	}
+	if (link->awaits_proof) {
+		EQUAL(len, sizeof(header) + sizeof(link->proof));
+		CHECK(!memcmp(bytes + sizeof(header), &link->proof, sizeof(link->proof)));
+		link->awaits_proof = false;
+		len = sizeof(header);
 	}
 	EQUAL(header.seq, link->expected);
 	BETWEEN(header.ack - link->acked, 0, link->next - link->acked);
@@ -279,6 +285,7 @@ static void on_request(struct connection *conn)
 		EQUAL(greeting->kind, RESUME);
 		EQUAL(greeting->instance, link->peer.instance);
 		EQUAL(greeting->flags & GREETING_ACCEPTOR, !link->acceptor);
+		EQUAL(greeting->proof, link_prove(link, *greeting, SERVER_IP, CLIENT_IP).proof);
 		EQUAL(greeting->serial % 2, !link->acceptor);
 		if (greeting->serial > link->generation)
 			link->generation = greeting->serial;

@@ -39,6 +39,7 @@ struct greeting {
 	uint32_t features, serial, first_seq, max_packet;
 	uint16_t credits;
 	uint8_t slot, flags, reserved[4];
+	uint64_t proof;
 };
 
 struct header {
@@ -56,8 +57,9 @@ struct frame {
 struct open {
 	uint16_t from, to;
 	uint8_t type, reserved[3];
+	uint32_t uid;
 	uint64_t instance;		/* only for messages */
-};
+} __attribute__((packed));
 
 struct message_header {
 	uint32_t len, flags;
@@ -88,6 +90,7 @@ struct packet {
 	struct header skew;		/* added to the fields of the right header */
 	char frames[PACKET_MAX - sizeof(struct header)];
 	int len;			/* of the frames: below zero cuts the header short */
+	bool bare;			/* it has a proof in place of frames */
 };
 
 /* A frame from the module. */
@@ -101,12 +104,14 @@ struct arrival {
 struct link {
 	struct greeting own, peer;	/* the HELLO and WELCOME */
 	uint64_t token;
+	unsigned char secret[16];
 	bool acceptor;
 	_Atomic uint32_t generation;	/* the highest that either end has named */
 	uint32_t resumed;		/* that of the impostor's last RESUME to be accepted */
 
 	_Atomic bool withholds;		/* acknowledges nothing more */
 	_Atomic bool hoards;		/* returns no bare packets, and sends none by itself */
+	_Atomic bool bluffs;		/* resumes with a wrong proof in its first packet */
 	_Atomic bool reckless;		/* sends without credit */
 
 	_Atomic bool ended;		/* its queue pair has failed, or BYE has come */
@@ -118,7 +123,8 @@ struct link {
 	struct queued *arrivals;
 	struct link *older;
 	uint32_t told;
-	bool owes, may_send;
+	bool owes, may_send, awaits_proof;
+	uint64_t proof;			/* that the module's first packet must have */
 };
 
 /* A request of the module's that waits for an answer. */
@@ -153,10 +159,16 @@ void link_drop(struct link *link);
 /* Says BYE if it still can, and frees the link. */
 void link_forget(struct link *link);
 
+/* Gives a greeting the proof of a sender at @from, for a receiver at @to. */
+struct greeting link_prove(const struct link *link, struct greeting greeting, const char *from,
+			   const char *to);
+#define PROVED(link, greeting)	link_prove(link, greeting, CLIENT_IP, SERVER_IP)
 /* A sound RESUME of the next generation that is the impostor's to use. */
 struct greeting link_resume_greeting(const struct link *link);
 /* Both resume a link, the second only after a drop, and ask for the module's packets from @from on. */
 struct greeting link_resume(struct link *link, struct greeting resume, uint32_t from);
+struct greeting link_resumed_greeting(const struct link *link, struct request resume, uint32_t from);
+void link_accept_resume_with(struct link *link, struct request resume, struct greeting resumed);
 void link_accept_resume(struct link *link, struct request resume, uint32_t from);
 
 /* Packets */

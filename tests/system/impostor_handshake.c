@@ -1,15 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* How the scripted peer makes, resumes and ends links. */
+#include <sodium.h>
+
 #include "impostor_internal.h"
 
 #define INSTANCE	0x1234567890abcdefULL
+/* The module must ignore it. */
+#define UNKNOWN_FEATURE	0x80000000U
 
 static uint32_t serial;
 
 struct greeting greeting_of(int kind)
 {
 	/* The numbers of its packets soon wrap. */
-	return (struct greeting){ { 'S', 'L', 'C', 'E' }, .version = 1, .min_version = 1,
+	return (struct greeting){ { 'S', 'L', 'C', 'E' }, .version = 2, .min_version = 2,
+				  .features = UNKNOWN_FEATURE,
 				  .kind = kind, .instance = INSTANCE, .first_seq = -3,
 				  .serial = kind <= WELCOME ? ++serial : 0,
 				  .max_packet = PACKET_MAX, .credits = CREDITS };
@@ -78,6 +83,27 @@ void request_refuse(struct request request, struct greeting verdict)
 	connection_refuse(request.connection, verdict);
 }
 
+static void link_take_secret(struct link *link, const struct greeting *welcome)
+{
+	memcpy(link->secret, &welcome->nonce, 8);
+	memcpy(link->secret + 8, &welcome->proof, 8);
+}
+
+struct greeting link_prove(const struct link *link, struct greeting greeting, const char *from,
+			   const char *to)
+{
+	struct {
+		struct greeting greeting;
+		unsigned char ends[2][16];
+	} text = { greeting, { { [10] = 0xff, 0xff }, { [10] = 0xff, 0xff } } };
+
+	CHECK(inet_pton(AF_INET, from, text.ends[0] + 12) && inet_pton(AF_INET, to, text.ends[1] + 12));
+	text.greeting.proof = 0;
+	crypto_shorthash_siphash24((unsigned char *)&greeting.proof, (unsigned char *)&text,
+				   sizeof(text), link->secret);
+	return greeting;
+}
+
 static struct link *link_new(struct greeting own, uint64_t token)
 {
 	struct link *link = calloc(1, sizeof(*link));
@@ -106,6 +132,21 @@ void link_discard_from(struct link *link, uint32_t from)
 	}
 }
 
+static uint64_t first_proof(const struct link *link, uint32_t generation, const char *from,
+			    const char *to)
+{
+	return link_prove(link, (struct greeting){ .serial = generation }, from, to).proof;
+}
+
+static void link_send_proof(struct link *link, uint32_t generation)
+{
+	uint64_t proof = first_proof(link, generation, CLIENT_IP, SERVER_IP) + link->bluffs;
+	struct packet packet = { .len = sizeof(proof), .bare = true };
+
+	memcpy(packet.frames, &proof, sizeof(proof));
+	link_transmit(link, &packet);
+}
+
 /* The dialer sends first. */
 static void link_attach(struct link *link, struct connection *conn, uint32_t from, bool dialed)
 {
@@ -123,8 +164,12 @@ static void link_attach(struct link *link, struct connection *conn, uint32_t fro
 	link->ended = conn->state == OVER;
 	link->may_send = dialed;
 	link->owes = dialed;
+	link->awaits_proof = conn->heard.kind == RESUME;
+	link->proof = first_proof(link, conn->heard.serial, SERVER_IP, CLIENT_IP);
 	if (dialed)
 		link->limit = link->next + conn->heard.credits;
+	if (conn->heard.kind == RESUMED && !link->ended)
+		link_send_proof(link, conn->heard.serial);
 	link_respond(link);
 }
 
@@ -156,6 +201,7 @@ static struct link *dial_link(int slot, bool stingy, bool mute)
 	link->peer = conn->heard;
 	EQUAL(link->peer.verdict, 0);
 	EQUAL(link->peer.kind, WELCOME);
+	link_take_secret(link, &link->peer);
 	link_attach(link, conn, link->peer.first_seq, true);
 	return link;
 }
@@ -181,7 +227,10 @@ struct link *link_accept(struct request hello, struct greeting welcome)
 	struct link *link;
 
 	welcome.slot = hello.greeting.slot;
+	welcome.nonce = INSTANCE * welcome.serial;
+	welcome.proof = ~welcome.nonce;
 	link = link_new(welcome, hello.greeting.nonce);
+	link_take_secret(link, &welcome);
 	link->peer = hello.greeting;
 	link_answer(link, hello.connection, welcome, link->peer.first_seq);
 	return link;
@@ -223,23 +272,28 @@ struct greeting link_resume_greeting(const struct link *link)
 	resume.flags = link->acceptor ? GREETING_ACCEPTOR : 0;
 	resume.serial = link->generation + 1;
 	resume.serial += resume.serial % 2 != link->acceptor;
-	return resume;
+	return PROVED(link, resume);
 }
 
 struct greeting link_resume(struct link *link, struct greeting resume, uint32_t from)
 {
 	LOCKED();
-	struct connection *conn = connection_dial(&resume);
+	struct connection *conn;
 
+	resume = PROVED(link, resume);
+	conn = connection_dial(&resume);
 	/* So says a module that has only just answered the last one. */
 	if (conn->heard.verdict == BUSY) {
 		connection_close(conn);
+		resume.serial += 2;
+		resume = PROVED(link, resume);
 		conn = connection_dial(&resume);
 	}
 	EQUAL(conn->heard.verdict, 0);
 	EQUAL(conn->heard.kind, RESUMED);
 	EQUAL(conn->heard.serial, resume.serial);
 	EQUAL(conn->heard.instance, link->peer.instance);
+	EQUAL(conn->heard.proof, link_prove(link, conn->heard, SERVER_IP, CLIENT_IP).proof);
 	BETWEEN(conn->heard.first_seq - link->acked, 0, link->next - link->acked);
 	link->generation = resume.serial;
 	link->resumed = resume.serial;
@@ -251,14 +305,27 @@ struct greeting link_resume(struct link *link, struct greeting resume, uint32_t 
 	return conn->heard;
 }
 
-void link_accept_resume(struct link *link, struct request resume, uint32_t from)
+struct greeting link_resumed_greeting(const struct link *link, struct request resume, uint32_t from)
 {
-	LOCKED();
 	struct greeting resumed = greeting_of(RESUMED);
 
 	resumed.serial = resume.greeting.serial;
 	resumed.slot = link->own.slot;
 	resumed.first_seq = from;
 	resumed.credits = link->own.credits;
-	link_answer(link, resume.connection, resumed, from);
+	resumed.nonce = link->token;
+	resumed.flags = link->acceptor ? GREETING_ACCEPTOR : 0;
+	return PROVED(link, resumed);
+}
+
+void link_accept_resume_with(struct link *link, struct request resume, struct greeting resumed)
+{
+	LOCKED();
+
+	link_answer(link, resume.connection, resumed, resumed.first_seq);
+}
+
+void link_accept_resume(struct link *link, struct request resume, uint32_t from)
+{
+	link_accept_resume_with(link, resume, link_resumed_greeting(link, resume, from));
 }

@@ -72,7 +72,7 @@ struct sluice_socket_entry socket_entry(int fd)
 			found = sockets[i];
 	}
 	free(sockets);
-	EQUAL(found.type, SOCK_RDM);
+	EQUAL(found.type, get_int(fd, SOL_SOCKET, SO_TYPE));
 	return found;
 }
 

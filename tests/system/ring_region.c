@@ -188,7 +188,7 @@ TEST(ring_region_memlock_limit, ANY_FABRIC)
 	const struct sluice_ring_args small = { .sq_entries = 1 };
 	struct rlimit limit = { 0, MEMLOCK };
 	const long rest = MEMLOCK - ARENA_SIZE;
-	char *memory = map_pages(MEMLOCK + PAGE, MAP_PRIVATE);
+	char *memory = map_small_pages(MEMLOCK + PAGE);
 	struct ring *ring = ring_open(small), *second;
 	struct sluice_span span;
 	struct end end;

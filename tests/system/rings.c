@@ -183,6 +183,14 @@ char *map_pages(size_t len, int flags)
 	return start;
 }
 
+char *map_small_pages(size_t len)
+{
+	char *start = map_pages(len, MAP_PRIVATE);
+
+	OK(madvise(start, len, MADV_NOHUGEPAGE));
+	return start;
+}
+
 static size_t one_pattern(size_t len)
 {
 	return len < PATTERN_MAX ? len : PATTERN_MAX;

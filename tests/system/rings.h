@@ -83,6 +83,8 @@ void on_all_paths(path_check *check);
 /* Memory */
 
 char *map_pages(size_t len, int flags);
+/* For exact sums against the memlock limit, where a huge page would count whole. */
+char *map_small_pages(size_t len);
 void write_payload(char *to, uint64_t tag, size_t len);
 struct sluice_span span_part(struct sluice_span span, size_t offset, size_t len);
 struct sluice_span ring_register(struct ring *ring, void *start, size_t len, uint32_t access);

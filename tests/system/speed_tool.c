@@ -44,6 +44,7 @@ TEST(speed_bench_tool, DEBIAN_KERNEL)
 {
 	const char *output;
 
+	become(NOBODY);
 	if (server) {
 		FILE *says = popen("exec sluice bench --listen 2> /dev/null", "r");
 
@@ -56,7 +57,6 @@ TEST(speed_bench_tool, DEBIAN_KERNEL)
 	check_stray_client();
 	output = bench(0, "--idle 5 --spin 50 --size 3001 fd01::1 datagram-latency ring-rate");
 	EQUAL(count_lines(output, "^  \\(datagram-latency\\|ring-rate\\)  *2.9 KiB"), 2);
-	become(NOBODY);
 
 	output = bench(0, "--json " SERVER_IP);
 	EQUAL(count_lines(output, "\"test\":"), TESTS);

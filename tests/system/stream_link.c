@@ -77,11 +77,13 @@ TEST(stream_link_adapter_choice, SLUICE_ONLY)
 	undo("ip route del 10.2.0.1 dev eth2");
 	RUN("ip route add 10.2.0.1 dev eth2");
 	FAILS(connect_to(new_socket("0.0.0.0", 0), "10.2.0.1", port), ENODEV);
-	for (int by_device = 0; by_device < 2; by_device++) {
+	/* TCP would leave by that interface from any address. */
+	OK(bind_to(fd = new_socket("0.0.0.0", 0), "10.2.0.2", 0));
+	FAILS(connect_to(fd, "10.2.0.1", port), ENETUNREACH);
+	for (int by_address = 0; by_address < 2; by_address++) {
 		fd = new_socket("0.0.0.0", 0);
-		if (by_device)
-			OK(setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, "eth1", 4));
-		else
+		OK(setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, "eth1", 4));
+		if (by_address)
 			OK(bind_to(fd, "10.2.0.2", 0));
 		OK(connect_to(fd, "10.2.0.1", port));
 		EQUAL(adapter_of(fd), 1);

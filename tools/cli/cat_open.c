@@ -71,7 +71,7 @@ static void open_socket(struct cat *cat)
 
 	found = resolve(options->host, options->port, choose_family(device, options));
 	for (struct addrinfo *addr = found; addr; addr = addr->ai_next) {
-		cat->fd = device_socket(device, addr->ai_family, cat->mode->type);
+		cat->fd = open_sluice_socket(addr->ai_family, cat->mode->type);
 		if (cat->fd >= 0 && !attach(cat, addr))
 			break;
 		/* What a host said tells more than that another address has no route. */

@@ -23,7 +23,7 @@ int status_main(int argc, char **argv);
 
 /* util.c. Whatever returns no error exits with a message instead. */
 int device_open(void);
-int device_socket(int device, int family, int type);
+int open_sluice_socket(int family, int type);
 void *device_list(int device, enum sluice_list_kind kind, size_t entry_size, size_t *count);
 const char *explain_errno(int error);
 void format_bytes(char *text, size_t size, double bytes);
@@ -50,7 +50,6 @@ const char *format_address(char text[ADDRESS_TEXT_SIZE], const void *address);
 
 /* probe.c */
 struct probe {
-	int device;
 	const struct addrinfo *addr;
 	const char *source;	/* or NULL */
 	int timeout_ms;
@@ -58,6 +57,7 @@ struct probe {
 };
 
 int probe_wait(const struct probe *probe, int fd, double deadline);
+int probe_connect(const struct probe *probe, int type, double *ms);
 int probe_run(const struct probe *probe, double *ms);
 
 #endif /* SLUICE_CLI_H */

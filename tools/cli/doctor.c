@@ -11,9 +11,10 @@
 #include "doctor.h"
 
 static const char help[] =
-	"Usage: sluice doctor [OPTION]... [HOST]\n"
+	"Usage: sluice doctor [OPTION]... [HOST [PORT]]\n"
 	"Check the module, permissions, RDMA devices with their ports and addresses, locked\n"
-	"memory, and the path to HOST. Each problem comes with the command that mends it.\n"
+	"memory, and the path to HOST. With PORT it also opens one connection there, to see\n"
+	"whether a rule stops it. Each problem comes with the command that mends it.\n"
 	"Run it as the user who will use Sluice. It changes nothing.\n"
 	"\n"
 	"  -t, --timeout SECONDS  wait this long for HOST; 5 by default\n"
@@ -98,7 +99,7 @@ int doctor_main(int argc, char **argv)
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	int option, family = AF_UNSPEC, timeout_ms = 5000;
+	int option, family = AF_UNSPEC, timeout_ms = 5000, port = 0;
 	struct doctor doctor = { .device = -1 };
 
 	while ((option = getopt_long(argc, argv, ":t:46jh", long_options, NULL)) != -1) {
@@ -115,8 +116,10 @@ int doctor_main(int argc, char **argv)
 		else
 			option_error("doctor", option, argv);
 	}
-	if (argc - optind > 1)
-		usage_error("doctor", "unexpected argument '%s'", argv[optind + 1]);
+	if (argc - optind > 2)
+		usage_error("doctor", "unexpected argument '%s'", argv[optind + 2]);
+	if (argc - optind == 2)
+		port = parse_number("doctor", "port", argv[optind + 1], 1, UINT16_MAX);
 
 	setlinebuf(stdout);
 	doctor.findings = json_object_new_array();
@@ -124,8 +127,9 @@ int doctor_main(int argc, char **argv)
 	check_permissions(&doctor);
 	check_devices(&doctor);
 	check_memlock(&doctor);
+	check_rules(&doctor);
 	if (optind < argc)
-		check_path(&doctor, parse_host(argv[optind]), family, timeout_ms);
+		check_path(&doctor, parse_host(argv[optind]), port, family, timeout_ms);
 
 	if (doctor.json)
 		puts(json_object_to_json_string_ext(doctor.findings, JSON_C_TO_STRING_PRETTY |

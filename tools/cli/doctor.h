@@ -41,7 +41,13 @@ void check_memlock(struct doctor *doctor);
 void check_devices(struct doctor *doctor);
 void mend_with_rxe(struct doctor *doctor, const char *interface);
 
+/* doctor_rules.c */
+void check_rules(struct doctor *doctor);
+void check_port_rules(struct doctor *doctor, struct probe probe, int port);
+bool report_local_rule(struct doctor *doctor, const char *place, uint64_t verdicts_before);
+uint64_t count_local_verdicts(const struct doctor *doctor);
+
 /* doctor_path.c */
-void check_path(struct doctor *doctor, const char *host, int family, int timeout_ms);
+void check_path(struct doctor *doctor, const char *host, int port, int family, int timeout_ms);
 
 #endif /* SLUICE_CLI_DOCTOR_H */

@@ -196,6 +196,15 @@ static bool check_rxe_receives(struct doctor *doctor, const struct sluice_addres
 	return false;
 }
 
+static void report_siw(struct doctor *doctor, const char *address)
+{
+	report(doctor, device_has_address(doctor, NULL) ? VERDICT_WARNING : VERDICT_PROBLEM,
+	       "Sluice does not listen on %s, since its device is siw. Whoever reaches a listener "
+	       "of siw can crash a kernel that has not been mended", address);
+	mend(doctor, "sudo modprobe -r sluice && sudo modprobe sluice siw_mended=1   # only if this "
+	     "kernel's siw is mended; otherwise use rxe");
+}
+
 static void check_addresses(struct doctor *doctor)
 {
 	char address[ADDRESS_TEXT_SIZE];
@@ -210,6 +219,10 @@ static void check_addresses(struct doctor *doctor)
 			       entry->device);
 		if (!entry->error)
 			continue;
+		if (entry->error == EOPNOTSUPP) {
+			report_siw(doctor, address);
+			continue;
+		}
 		report(doctor, VERDICT_PROBLEM, "cannot listen on %s port %u: %s", address,
 		       doctor->info.service_port, strerror(entry->error));
 		if (entry->error == EADDRINUSE)

@@ -99,7 +99,7 @@ void check_permissions(struct doctor *doctor)
 		return;
 	}
 	if (device >= 0 && !ioctl(device, SLUICE_IOC_INFO, &doctor->info))
-		fd = device_socket(device, AF_INET, SOCK_STREAM);
+		fd = open_sluice_socket(AF_INET, SOCK_STREAM);
 	if (fd < 0) {
 		report(doctor, VERDICT_PROBLEM, "cannot %s: %s. A security policy may forbid it.",
 		       device < 0 ? "open " SLUICE_DEVICE_PATH : "make a socket", strerror(errno));

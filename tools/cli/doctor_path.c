@@ -95,10 +95,11 @@ static void explain(struct doctor *doctor, const struct path *path, int error)
 }
 
 /* Programs try a name's addresses in turn, so one that answers is enough. */
-void check_path(struct doctor *doctor, const char *host, int family, int timeout_ms)
+void check_path(struct doctor *doctor, const char *host, int port, int family, int timeout_ms)
 {
 	struct addrinfo hints = { .ai_family = family, .ai_socktype = SOCK_STREAM }, *found;
-	struct probe probe = { .device = doctor->device, .timeout_ms = timeout_ms, .stop = -1 };
+	struct probe probe = { .timeout_ms = timeout_ms, .stop = -1 };
+	uint64_t verdicts = count_local_verdicts(doctor);
 	const struct addrinfo *best = NULL;
 	int error, verdict = 0;
 	struct path path;
@@ -128,10 +129,13 @@ void check_path(struct doctor *doctor, const char *host, int family, int timeout
 		report(doctor, VERDICT_WARNING, "%s was not tried, for the problems above", host);
 		mend(doctor, "sluice doctor %s   # once they are mended", path.remote);
 	} else if (verdict) {
-		explain(doctor, &path, verdict);
+		if (!report_local_rule(doctor, path.remote, verdicts))
+			explain(doctor, &path, verdict);
 	} else {
 		report(doctor, VERDICT_OK, "%s answers in %.3f ms, from %s on %s", path.remote, ms,
 		       path.local, path.interface);
+		if (port)
+			check_port_rules(doctor, probe, port);
 	}
 	freeaddrinfo(found);
 }

@@ -175,7 +175,7 @@ int ping_main(int argc, char **argv)
 		usage_error("ping", "expected HOST");
 	ping.host = parse_host(argv[optind]);
 
-	ping.probe.device = device_open();
+	close(device_open());
 	found = resolve(ping.host, "0", source_family(ping.probe.source, ping.family));
 	ping.probe.addr = found;
 	ping.probe.stop = catch_signals();

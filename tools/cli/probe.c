@@ -25,10 +25,10 @@ int probe_wait(const struct probe *probe, int fd, double deadline)
 	return ready[0].revents ? EINTR : ready[1].revents ? 0 : ETIMEDOUT;
 }
 
-/* Returns zero or an errno. */
-int probe_run(const struct probe *probe, double *ms)
+/* Connects a socket of that type, and closes it. Returns zero or an errno. */
+int probe_connect(const struct probe *probe, int type, double *ms)
 {
-	int fd = device_socket(probe->device, probe->addr->ai_family, SOCK_RDM), error;
+	int fd = open_sluice_socket(probe->addr->ai_family, type), error;
 	double start;
 
 	if (fd < 0)
@@ -44,5 +44,13 @@ int probe_run(const struct probe *probe, double *ms)
 		error = probe_wait(probe, fd, start + probe->timeout_ms / 1e3) ?: take_error(fd);
 	*ms = (now() - start) * 1000;
 	close(fd);
+	return error;
+}
+
+/* The address has port 0. Returns zero or an errno. */
+int probe_run(const struct probe *probe, double *ms)
+{
+	int error = probe_connect(probe, SOCK_RDM, ms);
+
 	return error == ECONNREFUSED ? 0 : error;
 }

@@ -6,6 +6,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,16 +71,16 @@ static void add_destinations(const char *text)
 static void check_module(bool strict)
 {
 	static const int on = 1;
-	int device = device_open(), fd = device_socket(device, AF_INET, SOCK_STREAM);
+	int device = device_open(), fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	size_t count;
 
-	if (fd < 0)
-		err(EXIT_FAILURE, "cannot make a socket");
-	if (!strict && setsockopt(fd, SOL_SLUICE, SLUICE_SO_TCP, &on, sizeof(on)))
+	/* If a sandbox forbids TCP sockets, the program is to find that out as it would anyway. */
+	if (fd >= 0 &&
+	    setsockopt(fd, IPPROTO_TCP, TCP_ULP, SLUICE_ULP_NAME, strlen(SLUICE_ULP_NAME)))
+		err(EXIT_FAILURE, "cannot convert a socket (see 'sluice doctor')");
+	if (fd >= 0 && !strict && setsockopt(fd, SOL_SLUICE, SLUICE_SO_TCP, &on, sizeof(on)))
 		errx(EXIT_FAILURE, "cannot use TCP beside Sluice: %s",
 		     errno == EPERM ? "net.sluice.tcp is 0, which leaves --strict" : strerror(errno));
-	/* In a new namespace, this waits until the addresses have been looked for. */
-	listen(fd, 0);
 	free(device_list(device, SLUICE_LIST_ADDRESSES, sizeof(struct sluice_address_entry), &count));
 	if (!count && !getenv(VARIABLE_TO))
 		warnx("no interface has an RDMA device: until one has, connections %s",

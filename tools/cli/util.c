@@ -26,16 +26,10 @@ int device_open(void)
 	return device;
 }
 
-/* Returns -1, with errno set, on failure. */
-int device_socket(int device, int family, int type)
+/* Returns -1, with errno set, on failure. Not by the device, which refuses under seccomp. */
+int open_sluice_socket(int family, int type)
 {
-	struct sluice_socket_args args = {
-		.family = family,
-		.type = type,
-		.flags = SLUICE_SOCKET_CLOEXEC,
-	};
-
-	return ioctl(device, SLUICE_IOC_SOCKET, &args);
+	return socket(family, type | SOCK_CLOEXEC, IPPROTO_SLUICE);
 }
 
 /* The caller frees the array. */
@@ -64,14 +58,15 @@ const char *explain_errno(int error)
 		return "no RDMA device serves the route to that address (see 'sluice doctor')";
 	case EPROTONOSUPPORT:
 		return "that host has RDMA, but Sluice is not loaded there";
-	case ESOCKTNOSUPPORT:
-		return "the loaded module is too old to have messages";
+	case EOPNOTSUPP:
+		return "the RDMA device is siw, which Sluice leaves alone (see 'sluice doctor')";
 	case EPROTO:
 		return "that host's Sluice speaks another protocol (see the kernel's log)";
 	case EACCES:
-		return "that host does not allow this host's address, or could not confirm it";
+		return "that host does not allow it, by a firewall rule or by this host's address "
+		       "(see 'sluice doctor HOST PORT')";
 	case EPERM:
-		return "not permitted (see net.sluice.allowed_prefixes)";
+		return "not permitted by a rule of this host, or by net.sluice.allowed_prefixes";
 	case EUSERS:
 		return "this host has reached one of that host's net.sluice.remote_* limits";
 	case ECONNREFUSED:

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * Makes the TCP sockets of a program Sluice's. All else is the kernel's, so this keeps
+ * Converts the TCP sockets of a program to use Sluice. All else is the kernel's, so this keeps
  * nothing about a socket, and fork, exec and passed descriptors need no care.
  */
 #include <dlfcn.h>
 #include <errno.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -48,10 +49,25 @@ static bool is_tcp(int domain, int type, int protocol)
 	       (!protocol || protocol == IPPROTO_TCP);
 }
 
-static int set_options(int fd)
+static int set_ulp(int fd)
+{
+	return setsockopt(fd, IPPROTO_TCP, TCP_ULP, SLUICE_ULP_NAME, strlen(SLUICE_ULP_NAME));
+}
+
+/* TCP_ULP loads a module only for an administrator, and socket() does so for anybody. */
+static int load_module(int domain)
+{
+	int fd = next_socket(domain, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_SLUICE);
+
+	return fd < 0 ? fd : close(fd);
+}
+
+static int convert(int fd, int domain)
 {
 	static const int on = 1;
 
+	if (set_ulp(fd) && (errno != ENOENT || load_module(domain) || set_ulp(fd)))
+		return -1;
 	if ((strict || destinations.count) &&
 	    setsockopt(fd, SOL_SLUICE, SLUICE_SO_DESTINATIONS, destinations.at,
 		       destinations.count * sizeof(destinations.at[0])))
@@ -81,21 +97,15 @@ __attribute__((visibility("default"))) int socket(int domain, int type, int prot
 		errno = EINVAL;
 		return -1;
 	}
-	fd = next_socket(domain, type, IPPROTO_SLUICE);
-	if (fd >= 0 && !set_options(fd))
+	/* A failure here, as by a sandbox, is the one that the program would have had anyway. */
+	fd = next_socket(domain, type, protocol);
+	if (fd < 0 || !convert(fd, domain))
 		return fd;
 	error = errno;
-	if (fd >= 0)
-		close(fd);
-
-	/* If TCP fails too, as for lack of descriptors, that is the program's own trouble. */
-	fd = next_socket(domain, type, protocol);
-	if (fd < 0)
-		return fd;
+	close(fd);
 	complain_once(error);
 	if (!strict)
-		return fd;
-	close(fd);
+		return next_socket(domain, type, protocol);
 	errno = error;
 	return -1;
 }

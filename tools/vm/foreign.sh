@@ -12,12 +12,14 @@ package_names()
 	binutils  binutils          binutils            binutils         binutils
 	pkgconf   pkgconf           pkgconf-pkg-config  pkgconf          pkgconf-pkg-config
 	json-c    libjson-c-dev     json-c-devel        json-c           libjson-c-devel
+	sodium    libsodium-dev     libsodium-devel     libsodium        libsodium-devel
 	xxhash    libxxhash-dev     xxhash-devel        xxhash           xxhash-devel
 	qemu      qemu-system-x86   qemu-system-x86     qemu-system-x86  qemu-x86
 	busybox   busybox-static    busybox             busybox          busybox-static
 	cpio      cpio              cpio                cpio             cpio
 	iproute   iproute2          iproute             iproute2         iproute2
 	kmod      kmod              kmod                kmod             kmod
+	procps    procps            procps-ng           procps-ng        procps
 	python    python3           python3             python           python3
 	flock     util-linux        util-linux          util-linux       util-linux
 	find      findutils         findutils           findutils        findutils
@@ -64,6 +66,8 @@ foreign_lacks()
 	done
 	needs cc "a C compiler" has_header stdio.h
 	needs json-c "json-c's development files" has_header json-c/json.h
+	needs sodium "libsodium's development files" has_header sodium.h
+	needs procps sysctl test -x /sbin/sysctl
 	needs xxhash "xxHash's development files" has_header xxhash.h
 	needs qemu "QEMU for x86-64, 7.2 or later" has_recent_qemu
 	needs busybox "a statically linked busybox" has_static_busybox

@@ -23,7 +23,7 @@
 #define SOL_SLUICE		253
 
 /* Grows when the interface does; nothing is ever taken away. */
-#define SLUICE_API_VERSION	1
+#define SLUICE_API_VERSION	2
 
 /* What a kernel may lack. All else in this header is always there. */
 #define SLUICE_FEATURE_IPV6	(1ULL << 0)
@@ -230,6 +230,9 @@ struct sluice_counter_entry {
 	__aligned_u64 value;
 };
 
+/* The value of TCP_ULP that makes an unused TCP socket a stream of Sluice's. */
+#define SLUICE_ULP_NAME		"sluice"
+
 /* Options of a stream that has neither connected nor listened. They cannot be read back. */
 #define SLUICE_SO_TCP		1	/* an int, 1: it also uses TCP; before bind() */
 #define SLUICE_SO_DESTINATIONS	2	/* an array of struct sluice_destination */
@@ -248,6 +251,21 @@ struct sluice_destination {
 	__u32 reserved;
 };
 
+/* Can only be read: a __u32, or a struct sluice_peer_uid for a connectionless socket. */
+#define SLUICE_SO_PEER_UID	7
+
+/**
+ * struct sluice_peer_uid - who owns the socket at the other end, as its kernel says
+ * @uid: returns the user id; (__u32)-1 if the caller's user namespace lacks it
+ * @reserved: zero
+ * @peer: the peer's id, or zero on a connected socket
+ */
+struct sluice_peer_uid {
+	__u32 uid;
+	__u32 reserved;
+	__aligned_u64 peer;
+};
+
 /* What follows is for SOCK_RDM. */
 
 /* No release takes less; struct sluice_info has the module's own limit. */
@@ -264,6 +282,7 @@ struct sluice_destination {
 #define SLUICE_SO_RECV_PEER	4	/* give SLUICE_CMSG_PEER with each message */
 #define SLUICE_SO_BATCH_BYTES	5	/* hold messages until this much has gathered */
 #define SLUICE_SO_BATCH_USECS	6	/* but no longer than this */
+#define SLUICE_SO_ADDED_ONLY	8	/* a sender waits until it is an added peer */
 
 /* A peer's id is never zero. Its index is small, and is reused for later peers with new ids. */
 #define SLUICE_PEER_INDEX(id)	((__u32)(id))

@@ -145,6 +145,7 @@ int sluice_ring_attach(struct sluice_ring *ring, const struct sluice_attach_args
 {
 	struct sluice_attachment *att;
 	struct socket *sock;
+	struct sock *sk;
 	int ret;
 
 	if (args->watch & ~SLUICE_WATCH_ALL)
@@ -153,16 +154,17 @@ int sluice_ring_attach(struct sluice_ring *ring, const struct sluice_attach_args
 	if (!sock)
 		return ret;
 	ret = -EPROTONOSUPPORT;
-	if (!sluice_dual_claim(sock))
+	sk = sluice_dual_claim(sock);
+	if (!sk)
 		goto put_socket;
 	ret = -ENOMEM;
-	att = sluice_att_alloc(ring, sock->sk, args);
+	att = sluice_att_alloc(ring, sk, args);
 	if (!att)
 		goto put_socket;
 
-	lock_sock(sock->sk);
+	lock_sock(sk);
 	ret = sluice_att_start(att);
-	release_sock(sock->sk);
+	release_sock(sk);
 	if (ret < 0)
 		sluice_att_put(att);
 put_socket:

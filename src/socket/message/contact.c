@@ -144,7 +144,7 @@ struct sluice_contact *sluice_contact_by_address(struct sluice_mailbox *box,
 	err = sluice_sock_route(box->sk, &ends);
 	if (!create)
 		return sluice_contact_find(box, &ends) ?: ERR_PTR(-ENOENT);
-	return err ? ERR_PTR(err) : sluice_contact_get(box, &ends);
+	return err ? ERR_PTR(sluice_policy_count(box->sk, err)) : sluice_contact_get(box, &ends);
 }
 
 /* After any change: puts a contact where it belongs, or frees it. */

@@ -61,6 +61,20 @@ bool sluice_endpoint_is_used(struct sock *sk)
 	return sluice_mailbox(sk) && sluice_mailbox(sk)->used;
 }
 
+/* Returns the owner of a peer's socket, or an errno. */
+s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer)
+{
+	struct sluice_contact *contact;
+
+	sluice_mailbox_settle(sluice_mailbox(sk));
+	contact = sluice_contact_by_id(sluice_mailbox(sk), peer);
+	if (IS_ERR(contact))
+		return PTR_ERR(contact);
+	if (!contact->instance)
+		return -ENOTCONN;
+	return contact->uid;
+}
+
 /* From the incoming callback, under the accept lock. */
 int sluice_endpoint_knock(struct sock *sk, struct sluice_channel *ch)
 {
@@ -133,7 +147,9 @@ static int sluice_endpoint_welcome(struct sock *sk, struct sluice_channel *ch)
 	if (IS_ERR(contact))
 		return -EBUSY;
 	sluice_peer_catch_up(box, contact);
-	if (sluice_endpoint_may_admit(contact, ch->msgs->peer_instance))
+	/* A peer that is about to be added gets in when it asks again. */
+	if ((contact->added || !sluice_sk_option(sk, SLUICE_OPT_ADDED_ONLY)) &&
+	    sluice_endpoint_may_admit(contact, ch->msgs->peer_instance))
 		line = sluice_line_alloc(box, contact);
 
 	sluice_endpoint_config(box, &config);

@@ -118,6 +118,7 @@ void sluice_events_peek(struct sluice_mailbox *box, struct sluice_event *event)
 {
 	struct sluice_contact *contact;
 
+	memset(event, 0, sizeof(*event));
 	if (box->line) {
 		sluice_connection_describe(box, &event->peer);
 		event->type = SLUICE_EVENT_NOTICE;

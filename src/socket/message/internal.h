@@ -107,6 +107,7 @@ struct sluice_report {
  * @ends: its address and port; the local address is the one it knows, if any
  * @id: its index, and a generation
  * @instance: of its socket, when last heard from
+ * @uid: the owner of that socket
  * @sent: messages since its last notice was read
  * @out: the one line that is used for sending, which keeps them in order
  * @lines: see struct sluice_line
@@ -129,6 +130,7 @@ struct sluice_contact {
 	struct sluice_endpoints ends;
 	u64 id;
 	u64 instance;
+	u32 uid;
 	u64 sent;
 	struct sluice_line *out;
 	struct list_head lines;

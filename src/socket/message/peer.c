@@ -73,6 +73,7 @@ static void sluice_peer_meet(struct sluice_mailbox *box, struct sluice_line *lin
 		sluice_event_raise(box, contact, SLUICE_EVENT_JOIN);
 
 	contact->instance = instance;
+	contact->uid = line->ch->peer_uid;
 	contact->present = true;
 	contact->told = false;
 	contact->error = 0;
@@ -210,21 +211,22 @@ static int sluice_peer_open(struct sluice_mailbox *box, struct sluice_contact *c
 {
 	struct sluice_endpoints ends = contact->ends, bound;
 	struct sluice_channel_config config;
+	bool routed = ends.local_port;
 	struct sock *sk = box->sk;
 	struct sluice_channel *ch;
 	int err;
 
 	/* A peer that knows us by one of several addresses must hear from that one. */
-	if (!ends.local_port) {
+	if (!routed) {
 		sluice_sock_get_ends(sk, &bound);
 		ends.path.local = bound.path.local;
 		ends.local_port = bound.local_port;
 		if (!sluice_addr_is_scoped(&ends.path.remote))
 			ends.path.scope = 0;
-		err = sluice_sock_route(sk, &ends);
-		if (err)
-			return err;
 	}
+	err = sluice_policy_route(sk, &ends, routed) ?: sluice_policy_connect(sk, &ends);
+	if (err)
+		return err;
 
 	sluice_endpoint_config(box, &config);
 	config.user = sluice_line_alloc(box, contact);

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * What ties a link to its own address and interface.
+ *
+ * A link whose local address has gone takes no new channel. If the address went with its
+ * port or device, the link may move, and its open channels go on. It then tells the peer,
+ * and both ends retire it, so that new channels dial whoever has the address now.
+ *
+ * An address that is deleted from a working interface is how a cluster fences a host. Such
+ * a link gives up its connection, and takes no other until the address is back.
+ */
+#include "internal.h"
+
+static bool sluice_link_is_anchored(const struct sluice_link *link)
+{
+	return link->key.slot >= SLUICE_WIRE_FIXED_SLOT || link->anchors ||
+	       (link->anchor_left && !sluice_link_is_acked(link, link->anchor_mark));
+}
+
+static bool sluice_link_has_address(const struct sluice_link *link)
+{
+	const struct sluice_path *path = &link->key.path;
+
+	if (sluice_link_is_anchored(link) && sluice_link_is_established(link))
+		return sluice_interface_has(link->host->net, link->ifindex, &path->local);
+	return sluice_net_has(link->host->net, path->scope ?: link->vrf, &path->local);
+}
+
+static void sluice_link_lose_address(struct sluice_link *link, bool fence)
+{
+	spin_lock_bh(&link->lock);
+	/* Only one copy has gone, as when the prefix is changed. */
+	if (fence && link->ifindex && sluice_link_has_address(link)) {
+		spin_unlock_bh(&link->lock);
+		return;
+	}
+	WRITE_ONCE(link->address.lost, true);
+	if (fence) {
+		WRITE_ONCE(link->address.fenced, true);
+		sluice_link_interrupt(link, -EADDRNOTAVAIL, "the local address was deleted");
+	}
+	sluice_link_kick(link);
+	spin_unlock_bh(&link->lock);
+
+	rcu_read_lock_bh();
+	sluice_bridge_ops->changed(link);
+	rcu_read_unlock_bh();
+}
+
+/* From the notifier, so that nothing more is sent or taken when the deletion returns. */
+void sluice_host_lose_address(struct sluice_host *host, const struct in6_addr *addr, int ifindex,
+			      bool fence)
+{
+	struct sluice_link *link;
+	int bucket;
+
+	spin_lock(&host->lock);
+	hash_for_each(host->links, bucket, link, node) {
+		if (ipv6_addr_equal(&link->key.path.local, addr) &&
+		    (!sluice_addr_is_scoped(addr) || link->key.path.scope == ifindex))
+			sluice_link_lose_address(link, fence);
+	}
+	spin_unlock(&host->lock);
+}
+
+/* Under the link's lock, so that the next deletion comes either before this look or after. */
+static void sluice_link_find_address(struct sluice_link *link)
+{
+	if (!sluice_link_has_address(link))
+		return;
+	WRITE_ONCE(link->address.lost, false);
+	WRITE_ONCE(link->address.fenced, false);
+}
+
+/* As if the peer had said that it has lost its address. */
+void sluice_link_lose_peer_address(struct sluice_link *link)
+{
+	spin_lock_bh(&link->lock);
+	WRITE_ONCE(link->address.peer_lost, true);
+	WRITE_ONCE(link->address.retired, true);
+	spin_unlock_bh(&link->lock);
+}
+
+/* Notices that a lost address is back. */
+void sluice_link_review_address(struct sluice_link *link)
+{
+	if (!READ_ONCE(link->address.lost))
+		return;
+	spin_lock_bh(&link->lock);
+	sluice_link_find_address(link);
+	spin_unlock_bh(&link->lock);
+}
+
+/*
+ * Before a link's handshake. Returns whether the address is still there, since it may have
+ * been deleted before the link was in the table.
+ */
+bool sluice_link_set_interface(struct sluice_link *link, int ifindex)
+{
+	lockdep_assert_held(&link->setup);
+	link->ifindex = ifindex;
+	link->vrf = sluice_interface_vrf(link->host->net, ifindex);
+	if (sluice_link_is_loopback(link))
+		return true;
+
+	spin_lock_bh(&link->lock);
+	WRITE_ONCE(link->address.lost, true);
+	sluice_link_find_address(link);
+	spin_unlock_bh(&link->lock);
+	return !READ_ONCE(link->address.lost);
+}
+
+/* Whether the link may resume on @path. Under its lock. */
+bool sluice_link_may_take(const struct sluice_link *link, const struct sluice_path *path)
+{
+	return !link->address.fenced &&
+	       (!sluice_link_is_anchored(link) || sluice_path_equal(path, &link->key.path));
+}
+
+/* Keeps a link on its interface, for a member. Returns false if it has moved already. */
+bool sluice_link_anchor(struct sluice_link *link)
+{
+	bool home;
+
+	spin_lock_bh(&link->lock);
+	home = !link->moved;
+	link->anchors += home;
+	spin_unlock_bh(&link->lock);
+	return home;
+}
+
+/* That member leaves. Its packets, up to @mark if it is @marked, must not move either. */
+void sluice_link_unanchor(struct sluice_link *link, bool marked, u32 mark)
+{
+	spin_lock_bh(&link->lock);
+	link->anchors--;
+	if (marked && !sluice_link_is_acked(link, mark) &&
+	    (!link->anchor_left || sluice_link_is_acked(link, link->anchor_mark) ||
+	     sluice_before(link->anchor_mark, mark))) {
+		link->anchor_mark = mark;
+		link->anchor_left = true;
+	}
+	spin_unlock_bh(&link->lock);
+}

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A link's secret, and the proofs that a greeting's sender knows it.
+ *
+ * The secret travels once, in the WELCOME to a dialer whose address has been confirmed.
+ * A proof covers the whole greeting and the two addresses. So it is of no use on another
+ * path, and the rising serial in the greeting keeps it from being used twice on its own.
+ */
+#include "internal.h"
+
+void sluice_link_take_secret(struct sluice_link *link, const struct sluice_greeting *welcome)
+{
+	link->secret.key[0] = le64_to_cpu(welcome->nonce);
+	link->secret.key[1] = le64_to_cpu(welcome->proof);
+}
+
+void sluice_link_make_secret(struct sluice_link *link, struct sluice_greeting *welcome)
+{
+	welcome->nonce = cpu_to_le64(get_random_u64());
+	welcome->proof = cpu_to_le64(get_random_u64());
+	sluice_link_take_secret(link, welcome);
+}
+
+__le64 sluice_link_proof(const struct sluice_link *link, const struct sluice_greeting *greeting,
+			 const struct in6_addr *sender, const struct in6_addr *receiver)
+{
+	struct {
+		struct sluice_greeting greeting;
+		struct in6_addr sender, receiver;
+	} __aligned(SIPHASH_ALIGNMENT) text = { *greeting, *sender, *receiver };
+
+	text.greeting.proof = 0;
+	return cpu_to_le64(siphash(&text, sizeof(text), &link->secret));
+}
+
+/* Names the link in a greeting that is otherwise complete, and adds the proof for @path. */
+void sluice_link_prove(const struct sluice_link *link, struct sluice_greeting *greeting,
+		       const struct sluice_path *path)
+{
+	greeting->instance = cpu_to_le64(link->host->instance);
+	greeting->nonce = cpu_to_le64(link->nonce);
+	greeting->flags |= link->acceptor ? SLUICE_GREETING_ACCEPTOR : 0;
+	greeting->proof = sluice_link_proof(link, greeting, &path->local, &path->remote);
+}
+
+/* Whether a greeting that has come on @path is from the other end of this link. */
+bool sluice_link_verify(const struct sluice_link *link, const struct sluice_greeting *greeting,
+			const struct sluice_path *path)
+{
+	/* The flag tells the ends apart if both are in this host. */
+	return le64_to_cpu(greeting->nonce) == link->nonce &&
+	       le64_to_cpu(greeting->instance) == link->peer_instance &&
+	       !(greeting->flags & SLUICE_GREETING_ACCEPTOR) == link->acceptor &&
+	       greeting->proof == sluice_link_proof(link, greeting, &path->remote, &path->local);
+}
+
+/*
+ * For the first packet on a link's new connection, which its dialer sends only after a sound
+ * RESUMED. So a RESUME that has never reached the peer is of no use to whoever got it.
+ */
+__le64 sluice_link_first_proof(const struct sluice_link *link, bool ours)
+{
+	struct sluice_greeting text = { .serial = cpu_to_le32(link->resume.generation) };
+	const struct sluice_path *path = &link->via;
+
+	return ours ? sluice_link_proof(link, &text, &path->local, &path->remote) :
+		      sluice_link_proof(link, &text, &path->remote, &path->local);
+}

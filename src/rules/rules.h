@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The host's rules for TCP, applied to a connection that is about to open.
+ *
+ * Each end builds the SYN and the SYN-ACK that TCP would exchange, and takes them through
+ * routing, netfilter, cgroup programs, IPsec policy and the socket's filter. Neither packet
+ * is sent. Besides zero and ordinary errors, there are two verdicts:
+ *
+ *	-EPERM		a rule refuses the connection
+ *	-EREMOTE	a rule translates, encrypts or diverts it, which only TCP can follow
+ *
+ * A socket here is the one that its program sees, so it may be TCP's.
+ */
+#ifndef SLUICE_RULES_H
+#define SLUICE_RULES_H
+
+#include "address.h"
+#include "compat/compat.h"
+
+/* route.c */
+struct dst_entry *sluice_route_lookup(struct sock *sk, struct sluice_endpoints *ends, int oif);
+bool sluice_route_is_local(struct net *net, const struct sluice_path *path, int oif);
+bool sluice_route_is_clear(const struct dst_entry *dst);
+bool sluice_route_leaves_by_source(struct net *net, struct dst_entry *dst,
+				   const struct sluice_path *path);
+bool sluice_route_has_policy(const struct net *net, const struct sluice_path *path);
+bool sluice_route_is_dialed(struct net *net, struct dst_entry *dst, const struct sluice_path *path);
+
+/* Whether a failed lookup has met a blackhole, a prohibition or a blocking IPsec policy. */
+static inline bool sluice_route_is_denied(int err)
+{
+	return err == -EINVAL || err == -EACCES || err == -EPERM;
+}
+
+/* cgroup.c; both may sleep */
+int sluice_cgroup_bind(struct sock *sk, const struct sockaddr_unsized *addr, int len);
+int sluice_cgroup_connect(struct sock *sk, const struct sockaddr_unsized *addr, int len);
+
+/* rules.c */
+bool sluice_sock_has_own_rules(const struct sock *sk);
+bool sluice_rules_exist(struct net *net, struct sock *sk, const struct sluice_path *path);
+bool sluice_rules_reach_listeners(const struct net *net);
+int sluice_rules_connect(struct sock *sk, const struct sluice_endpoints *ends,
+			 struct sock *listener);
+int sluice_rules_accept(struct net *net, struct sock *listener, const struct sluice_endpoints *ends,
+			int vrf, bool local);
+bool sluice_tcp_port_is_anothers(struct sock *listener, const struct sluice_endpoints *ends,
+				 int ifindex, int vrf);
+
+#endif /* SLUICE_RULES_H */
