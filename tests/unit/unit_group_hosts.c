@@ -16,7 +16,8 @@ static int read_hosts(const char *path)
 {
 	char text[SLUICE_ADDRESS_TEXT], *end = result;
 	struct sluice_hosts hosts;
-	int ret = sluice_hosts_read(&hosts, path, (struct sluice_why){ result, SLUICE_WHY_SIZE });
+	int ret = sluice_hosts_read(&hosts, path, SLUICE_GROUP_PORT,
+				    (struct sluice_why){ result, SLUICE_WHY_SIZE });
 
 	if (ret)
 		return ret;

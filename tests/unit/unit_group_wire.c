@@ -96,7 +96,7 @@ static void check_every_shape(void)
 		CHECK(decode(&message, bytes, sizeof(bytes)) == -EPROTO);
 	}
 	/* All but VIEW, which random records do not make. */
-	CHECK(types == 27);
+	CHECK(types == 29);
 }
 
 int main(void)

@@ -126,6 +126,8 @@ void memory_client(struct bench *bench);
 void memory_server(struct bench *bench);
 
 /* groups.c */
+extern const char *bench_secret_file;
+void bench_admit(const struct bench *bench, bool serving, __u64 key);
 void cast_client(struct bench *bench);
 void cast_server(struct bench *bench);
 void migrate_client(struct bench *bench);

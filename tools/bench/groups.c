@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * The tests of multicast and migration. The client is the root or the source, and the
- * server's host has all the other members.
+ * server's host has all the other members. A group also decides whom the server serves.
  */
 #include <errno.h>
 #include <poll.h>
@@ -25,6 +25,9 @@
 #define MIN_MIGRATIONS	3
 #define MAX_MIGRATIONS	1000
 #define FOREVER		SLUICE_WAIT_FOREVER
+#define ADMIT_USECS	10000000
+
+const char *bench_secret_file;
 
 static struct sluice_group *group;
 
@@ -37,22 +40,36 @@ static void must(int ret, const char *what)
 			   sluice_group_explain(group, why, sizeof(why)) : strerror(-ret));
 }
 
-static void join(const struct bench *bench, __u32 id, __u32 members)
+static void meet_at(const struct bench *bench, int port, struct sluice_group_params params)
 {
 	char host[NI_MAXHOST], meeting[NI_MAXHOST + 16], why[SLUICE_WHY_SIZE];
-	struct sluice_group_params params = {
-		.rendezvous = meeting,
-		.members = members,
-		.id = id,
-		.flags = SLUICE_GROUP_HAS_ID,
-	};
 
+	params.rendezvous = meeting;
+	params.flags = SLUICE_GROUP_HAS_ID;
+	params.secret_file = bench_secret_file;
 	if (getnameinfo(&bench->server.any, address_size(&bench->server), host, sizeof(host), NULL,
 			0, NI_NUMERICHOST))
 		bench_fail("the server's address has no text");
-	snprintf(meeting, sizeof(meeting), "[%s]:%d", host, MEETING_PORT);
+	snprintf(meeting, sizeof(meeting), "[%s]:%d", host, port);
 	if (sluice_group_open(&group, &params, sizeof(params), why, sizeof(why)))
 		bench_fail("%s", why);
+}
+
+static void join(const struct bench *bench, __u32 id, __u32 members)
+{
+	meet_at(bench, MEETING_PORT, (struct sluice_group_params){ .id = id, .members = members });
+}
+
+/*
+ * Returns only if the two ends can form a group, on Sluice's port of the control connection's
+ * number. The @key, which the server has sent on that connection, ties the two together.
+ */
+void bench_admit(const struct bench *bench, bool serving, __u64 key)
+{
+	meet_at(bench, ntohs(bench->server.v4.sin_port), (struct sluice_group_params){
+		.key = key, .id = !serving, .members = 2, .timeout_usecs = ADMIT_USECS });
+	must(sluice_group_barrier(group), "admission");
+	sluice_group_close(group);
 }
 
 /* The client says whether there is another round. */

@@ -16,11 +16,12 @@ static const char help[] =
 	"Usage: sluice bench --listen [OPTION]... [ADDRESS]\n"
 	"       sluice bench [OPTION]... HOST [TEST]...\n"
 	"Measure latency, rates, bandwidth and memory between two hosts. The client runs the\n"
-	"tests that are named, or else all that its transport can. The server serves anybody\n"
-	"who reaches its TCP port, until interrupted. HOST is an RDMA interface's address.\n"
+	"tests that are named, or else all that its transport can. The server serves its own\n"
+	"user, until interrupted. HOST is an RDMA interface's address.\n"
 	"\n"
 	"  -l, --listen            be the server\n"
 	"  -p, --port PORT         its TCP port; " DEFAULT_PORT " by default\n"
+	"      --secret FILE       at both ends: serve whoever has it, in place of this user\n"
 	"  -4, -6                  use only IPv4, or only IPv6\n"
 	"  -T, --transport NAME    sluice, or to compare: tcp, smc or rsockets\n"
 	"  -t, --time SECONDS      for each test, after a warm-up of a quarter of it; 2 by default\n"
@@ -129,7 +130,7 @@ static int run_tests(const struct bench *settings, const struct test **tests,
 	return *tests ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-enum { OPTION_SPIN = 256, OPTION_VERIFY };
+enum { OPTION_SPIN = 256, OPTION_VERIFY, OPTION_SECRET };
 
 /* Returns false if @option is not one of the client's settings. */
 static bool parse_setting(struct bench *settings, int option)
@@ -168,6 +169,7 @@ int bench_main(int argc, char **argv)
 	static const struct option long_options[] = {
 		{ "listen", no_argument, NULL, 'l' },
 		{ "port", required_argument, NULL, 'p' },
+		{ "secret", required_argument, NULL, OPTION_SECRET },
 		{ "transport", required_argument, NULL, 'T' },
 		{ "time", required_argument, NULL, 't' },
 		{ "size", required_argument, NULL, 's' },
@@ -194,6 +196,8 @@ int bench_main(int argc, char **argv)
 		} else if (option == 'p') {
 			parse_number("bench", "port", optarg, 1, UINT16_MAX);
 			port = optarg;
+		} else if (option == OPTION_SECRET) {
+			bench_secret_file = optarg;
 		} else if (option == '4' || option == '6') {
 			family = option == '4' ? AF_INET : AF_INET6;
 		} else if (option == 'j') {
@@ -208,14 +212,15 @@ int bench_main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	if (listens && (has_settings || json || argc - optind > 1))
 		usage_error("bench", "the client chooses the tests, their settings and the output");
-	if (listens)
+	if (listens) {
+		close(device_open());
 		session_serve(optind < argc ? parse_host(argv[optind]) : NULL, port, family);
+	}
 	if (optind == argc)
 		usage_error("bench", "expected HOST, or --listen");
 
 	tests = choose_tests(&settings, argv + optind + 1, argc - optind - 1);
-	if (transport_is_sluice(settings.transport))
-		close(device_open());
+	close(device_open());
 	server = resolve(parse_host(argv[optind]), port, family);
 	status = run_tests(&settings, tests, server, json);
 	freeaddrinfo(server);

@@ -2,8 +2,8 @@
 /*
  * Running one test between client and server.
  *
- * They talk over TCP, in lines of JSON: the client's settings, then the server's port,
- * and in the end the server's figures. Either of the last two may be an error instead.
+ * They talk over TCP, in lines of JSON: the client's settings, the key for its admission,
+ * the server's port, and in the end the server's figures. The server may send an error instead.
  * Each end runs a test in a process of its own, whose exit releases all that it opened.
  */
 #include <err.h>
@@ -16,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -145,6 +146,7 @@ static void unmap(union address *address)
 
 	if (address->any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
 		return;
+	v4.sin_port = address->v6.sin6_port;
 	v4.sin_addr.s_addr = address->v6.sin6_addr.s6_addr32[3];
 	address->v4 = v4;
 }
@@ -153,10 +155,14 @@ static _Noreturn void serve_test(void)
 {
 	struct bench bench = { .figures = json_object_new_object() };
 	socklen_t len = sizeof(bench.server);
+	int64_t key;
 
 	read_request(&bench);
 	bench_check(getsockname(control, &bench.server.any, &len), "getsockname");
 	unmap(&bench.server);
+	bench_check(getrandom(&key, sizeof(key), 0), "getrandom");
+	line_write(control, object_of("key", json_object_new_int64(key)));
+	bench_admit(&bench, true, key);
 	transport_load(bench.transport);
 	pattern_make(&bench);
 	bench_listen(&bench);
@@ -302,6 +308,7 @@ static void run_test(struct bench *bench, const struct addrinfo *server)
 	bench->figures = describe(bench);
 	dial_control(bench, server);
 	line_write(control, describe(bench));
+	bench_admit(bench, false, json_object_get_int64(json_object_object_get(read_reply(), "key")));
 	bench->server.v4.sin_port =
 		htons(json_object_get_int(json_object_object_get(read_reply(), "port")));
 	idle_open(bench);

@@ -26,6 +26,8 @@ static const char help[] =
 	"  -n, --members COUNT     with the root\n"
 	"  -i, --id ID             this member's, from 0, in place of the first that is free\n"
 	"  -a, --address HOST[:PORT]  this member's own, in place of an automatic choice\n"
+	"      --secret FILE       admit whoever has the same secret, in place of this user\n"
+	"      --ports FIRST-LAST  listen only on these, two for each member of a host\n"
 	"      --root ID           the member that has SOURCE; 0 by default\n"
 	"  -s, --schedule NAME     pipeline, by default; or chain, tree or sequential\n"
 	"  -b, --block SIZE        such as 256K; 1M by default\n"
@@ -34,7 +36,7 @@ static const char help[] =
 	"  -q, --quiet             show neither that nor the XXH128 checksum\n"
 	"  -h, --help              show this text\n";
 
-enum { OPTION_ROOT = 256 };
+enum { OPTION_ROOT = 256, OPTION_SECRET, OPTION_PORTS };
 
 static __u32 parse_schedule(const char *name)
 {
@@ -57,6 +59,12 @@ static bool parse_group_option(struct sluice_group_params *params, int option)
 		return true;
 	case 'a':
 		params->address = optarg;
+		return true;
+	case OPTION_SECRET:
+		params->secret_file = optarg;
+		return true;
+	case OPTION_PORTS:
+		params->ports = optarg;
 		return true;
 	case 'n':
 		params->members =
@@ -100,6 +108,8 @@ int cast_main(int argc, char **argv)
 		{ "members", required_argument, NULL, 'n' },
 		{ "id", required_argument, NULL, 'i' },
 		{ "address", required_argument, NULL, 'a' },
+		{ "secret", required_argument, NULL, OPTION_SECRET },
+		{ "ports", required_argument, NULL, OPTION_PORTS },
 		{ "root", required_argument, NULL, OPTION_ROOT },
 		{ "schedule", required_argument, NULL, 's' },
 		{ "block", required_argument, NULL, 'b' },

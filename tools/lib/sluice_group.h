@@ -43,6 +43,9 @@ struct sluice_group;
  * @flags: SLUICE_GROUP_HAS_ID and SLUICE_GROUP_JOIN
  * @reserved: zero
  * @timeout_usecs: for forming, and for noticing a death; 30 s by default, 24 days at most
+ * @secret_file: the path of a secret that members must share, in place of their user id;
+ *	$SLUICE_SECRET_FILE by default
+ * @ports: FIRST-LAST, for every port that is not given; $SLUICE_PORTS by default
  */
 struct sluice_group_params {
 	const char *host_file;
@@ -54,6 +57,8 @@ struct sluice_group_params {
 	__u32 flags;
 	__u32 reserved;
 	__u64 timeout_usecs;
+	const char *secret_file;
+	const char *ports;
 };
 
 /**

@@ -182,6 +182,21 @@ int sluice_address_parse(union sluice_address *address, const char *text, bool *
 	return ret;
 }
 
+/* FIRST-LAST. A member needs two ports. */
+int sluice_ports_parse(struct sluice_ports *ports, const char *text, struct sluice_why why)
+{
+	unsigned int first = 0, last = 0;
+	int end = 0;
+
+	if (sscanf(text, "%5u -%5u %n", &first, &last, &end) != 2 || text[end] || !first ||
+	    first >= last || last > UINT16_MAX)
+		return sluice_why(why, -EINVAL,
+				  "'%.80s' is not a range of two or more ports, such as 18254-18299",
+				  text);
+	*ports = (struct sluice_ports){ first, last };
+	return 0;
+}
+
 /* The source address of the route to @other. Nothing is sent. */
 int sluice_address_towards(union sluice_address *own, const union sluice_address *other)
 {

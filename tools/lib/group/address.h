@@ -29,6 +29,19 @@ struct sluice_hosts {
 	__u32 count;
 };
 
+/* Both ends are zero if any port will do. */
+struct sluice_ports {
+	__u16 first, last;
+};
+
+#define SLUICE_SECRET_SIZE	32
+
+/* What a group's proofs are keyed with. */
+struct sluice_secret {
+	bool known;
+	unsigned char key[SLUICE_SECRET_SIZE];
+};
+
 /* address.c */
 int sluice_why(struct sluice_why why, int error, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
@@ -43,15 +56,20 @@ const char *sluice_address_format(const union sluice_address *address,
 				  char text[SLUICE_ADDRESS_TEXT]);
 int sluice_address_parse(union sluice_address *address, const char *text, bool *named,
 			 struct sluice_why why);
+int sluice_ports_parse(struct sluice_ports *ports, const char *text, struct sluice_why why);
 int sluice_address_towards(union sluice_address *own, const union sluice_address *other);
 int sluice_address_of_device(union sluice_address *own);
 int sluice_address_leave_loopback(union sluice_address *address);
 
 /* hosts.c */
-int sluice_hosts_read(struct sluice_hosts *hosts, const char *path, struct sluice_why why);
+int sluice_hosts_read(struct sluice_hosts *hosts, const char *path, __u16 first_port,
+		      struct sluice_why why);
+
+/* secret.c */
+int sluice_secret_read(struct sluice_secret *secret, const char *path, struct sluice_why why);
 
 /* pmi.c */
 int sluice_pmi_exchange(struct sluice_hosts *hosts, __u32 *rank, const union sluice_address *own,
-			__u32 timeout_ms, struct sluice_why why);
+			struct sluice_secret *secret, __u32 timeout_ms, struct sluice_why why);
 
 #endif /* SLUICE_GROUP_ADDRESS_H */

@@ -96,9 +96,29 @@ static bool sluice_conn_put(struct sluice_conn *conn, struct iovec *parts, size_
 	return true;
 }
 
+static bool sluice_conn_is_admitted(const struct sluice_conn *conn)
+{
+	return conn->admission.stage == SLUICE_ADMITTED;
+}
+
+static bool sluice_conn_is_dialing(const struct sluice_conn *conn)
+{
+	return conn->admission.dialed && conn->admission.stage == SLUICE_UNCHECKED;
+}
+
 static __u32 sluice_conn_events(const struct sluice_conn *conn)
 {
-	return EPOLLIN | (TAILQ_EMPTY(&conn->outbox) ? 0 : EPOLLOUT);
+	bool sends = sluice_conn_is_admitted(conn) && !TAILQ_EMPTY(&conn->outbox);
+
+	return EPOLLIN | (sends || sluice_conn_is_dialing(conn) ? EPOLLOUT : 0);
+}
+
+/* A socket that has sent nothing else has room for those of the admission. */
+static bool sluice_conn_may_put(const struct sluice_conn *conn, __u16 type)
+{
+	if (sluice_conn_is_admitted(conn))
+		return TAILQ_EMPTY(&conn->outbox);
+	return type == SLUICE_MSG_CHALLENGE || type == SLUICE_MSG_PROOF || type == SLUICE_MSG_REFUSE;
 }
 
 void sluice_conn_send(struct sluice_group *group, struct sluice_conn *conn,
@@ -109,8 +129,8 @@ void sluice_conn_send(struct sluice_group *group, struct sluice_conn *conn,
 
 	message.epoch = group->epoch;
 	parts[0].iov_len = sluice_message_encode(&message, head);
-	if (conn->spoiled ||
-	    (conn->watch.events && TAILQ_EMPTY(&conn->outbox) && sluice_conn_put(conn, parts, 2)))
+	if (conn->spoiled || (conn->watch.events && sluice_conn_may_put(conn, message.type) &&
+			      sluice_conn_put(conn, parts, 2)))
 		return;
 	if (sluice_parcel_keep(&conn->outbox, &message))
 		sluice_conn_spoil(conn);
@@ -118,17 +138,17 @@ void sluice_conn_send(struct sluice_group *group, struct sluice_conn *conn,
 		sluice_watch_set(group, &conn->watch, sluice_conn_events(conn));
 }
 
-static void sluice_conn_flush(struct sluice_group *group, struct sluice_conn *conn)
+void sluice_conn_flush(struct sluice_group *group, struct sluice_conn *conn)
 {
 	struct sluice_parcel *parcel;
 
 	for_each_safe(parcel, &conn->outbox) {
 		if (!sluice_conn_put(conn, &(struct iovec){ parcel->bytes, parcel->len }, 1))
-			return;
+			break;
 		sluice_parcel_drop(&conn->outbox, parcel);
 	}
-	sluice_watch_set(group, &conn->watch, EPOLLIN);
-	group->news = true;
+	sluice_watch_set(group, &conn->watch, sluice_conn_events(conn));
+	group->news |= TAILQ_EMPTY(&conn->outbox);
 }
 
 static int sluice_conn_receive(struct sluice_group *group, struct sluice_conn *conn)
@@ -136,6 +156,7 @@ static int sluice_conn_receive(struct sluice_group *group, struct sluice_conn *c
 	ssize_t len = recv(conn->watch.fd, group->buffer, sizeof(group->buffer),
 			   MSG_DONTWAIT | MSG_TRUNC);
 	struct sluice_message message;
+	int ret;
 
 	if (len < 0 && errno == EAGAIN)
 		return -EAGAIN;
@@ -147,8 +168,20 @@ static int sluice_conn_receive(struct sluice_group *group, struct sluice_conn *c
 	}
 	if ((size_t)len > sizeof(group->buffer))
 		return -EPROTO;
-	return sluice_message_decode(&message, group->buffer, len) ?:
-	       conn->received(group, conn, &message);
+	ret = sluice_message_decode(&message, group->buffer, len);
+	if (ret)
+		return ret;
+	return sluice_conn_is_admitted(conn) ? conn->received(group, conn, &message) :
+					       sluice_admit_receive(group, conn, &message);
+}
+
+static int sluice_conn_dialed(struct sluice_group *group, struct sluice_conn *conn)
+{
+	int ret = sluice_admit_dialed(group, conn);
+
+	sluice_watch_set(group, &conn->watch, sluice_conn_events(conn));
+	/* The next receive says why the connection has failed. */
+	return ret == -ENOTCONN ? 0 : ret;
 }
 
 static void sluice_conn_ready(struct sluice_group *group, struct sluice_watch *watch, __u32 events)
@@ -157,9 +190,11 @@ static void sluice_conn_ready(struct sluice_group *group, struct sluice_watch *w
 	unsigned int unwatched = group->unwatched;
 	int ret = 0;
 
-	if (events & EPOLLOUT)
+	if (sluice_conn_is_dialing(conn))
+		ret = sluice_conn_dialed(group, conn);
+	if ((events & EPOLLOUT) && sluice_conn_is_admitted(conn))
 		sluice_conn_flush(group, conn);
-	if (!(events & ~EPOLLOUT))
+	if (!ret && !(events & ~EPOLLOUT))
 		return;
 	/* A handler that succeeds may have freed the connection. */
 	for (int i = 0; !ret && i < RECEIVE_BUDGET && unwatched == group->unwatched; i++)
@@ -193,17 +228,39 @@ int sluice_conn_adopt(struct sluice_group *group, struct sluice_conn *conn, int 
 	return sluice_watch_set(group, &conn->watch, sluice_conn_events(conn));
 }
 
-int sluice_conn_dial(struct sluice_group *group, struct sluice_conn *conn,
-		     const union sluice_address *address, __u32 timeout_ms)
+static int sluice_conn_dial_from(struct sluice_group *group, struct sluice_conn *conn,
+				 const union sluice_address *own,
+				 const union sluice_address *address, __u32 timeout_ms)
 {
 	int fd = sluice_message_socket(address->any.sa_family, SOCK_NONBLOCK), ret;
 
 	if (fd < 0)
 		return fd;
 	ret = sluice_conn_adopt(group, conn, fd, timeout_ms);
+	if (!ret && own && bind(fd, &own->any, sluice_address_len(own)))
+		ret = -errno;
 	if (!ret && connect(fd, &address->any, sluice_address_len(address)) && errno != EINPROGRESS)
 		ret = -errno;
 	return ret;
+}
+
+int sluice_conn_dial(struct sluice_group *group, struct sluice_conn *conn,
+		     const union sluice_address *address, __u32 timeout_ms)
+{
+	union sluice_address own = group->address;
+	int ret;
+
+	conn->admission.dialed = true;
+	/* The route might choose an address that the others' host file lacks. */
+	if (own.any.sa_family == address->any.sa_family) {
+		sluice_address_set_port(&own, 0);
+		ret = sluice_conn_dial_from(group, conn, &own, address, timeout_ms);
+		if (ret != -ENETUNREACH)
+			return ret;
+		/* The other member is on another of this host's networks. */
+		sluice_watch_close(group, &conn->watch);
+	}
+	return sluice_conn_dial_from(group, conn, NULL, address, timeout_ms);
 }
 
 /* Stops sending and receiving. The socket stays, for one-sided operations to end on. */
@@ -220,4 +277,5 @@ void sluice_conn_close(struct sluice_group *group, struct sluice_conn *conn)
 	sluice_watch_close(group, &conn->watch);
 	conn->spoiled = false;
 	conn->error = 0;
+	conn->admission = (struct sluice_admission){ 0 };
 }

@@ -80,9 +80,11 @@ static int sluice_caller_apply(struct sluice_group *group, struct sluice_caller 
 
 	if (ret || (!group->epoch && !group->entry.founder))
 		return ret ?: -ECONNREFUSED;
-	if (join->join.key != group->key)
-		ret = -EACCES;
-	else if (!group->epoch)
+	if (join->join.key != group->key) {
+		sluice_caller_refuse(group, caller, -EACCES, 0, SLUICE_DENIED_KEY);
+		return 0;
+	}
+	if (!group->epoch)
 		ret = sluice_caller_check(group, caller, join->join.members);
 	if (ret) {
 		sluice_caller_refuse(group, caller, ret, caller->record.id, group->entry.members);
@@ -120,6 +122,9 @@ static void sluice_caller_ended(struct sluice_group *group, struct sluice_conn *
 	/* Any answer shows it our version. */
 	if (error == -EPROTONOSUPPORT)
 		sluice_caller_refuse(group, sluice_caller_of(conn), -EPROTO, 0, 0);
+	else if (conn->admission.denial)
+		sluice_caller_refuse(group, sluice_caller_of(conn), -EACCES, 0,
+				     conn->admission.denial);
 	else
 		sluice_caller_free(group, sluice_caller_of(conn));
 }
@@ -145,13 +150,38 @@ static void sluice_door_accept(struct sluice_group *group, struct sluice_watch *
 		sluice_caller_free(group, caller);
 }
 
-/* Returns the socket, and fills in the port of @address. */
-static int sluice_door_bind(union sluice_address *address, int flags)
+/* As bind(). It goes down the range, since the lines of a host file take theirs from the start. */
+static int sluice_door_take_port(const struct sluice_group *group, int fd,
+				 union sluice_address address)
 {
+	socklen_t len = sluice_address_len(&address);
+
+	if (sluice_address_port(&address) || !group->ports.first)
+		return bind(fd, &address.any, len);
+	for (int port = group->ports.last; port >= group->ports.first; port--) {
+		sluice_address_set_port(&address, port);
+		if (!bind(fd, &address.any, len))
+			return 0;
+		if (errno != EADDRINUSE)
+			return -1;
+	}
+	/* Not EADDRINUSE, which says that another member has this place. */
+	errno = ENOSPC;
+	return -1;
+}
+
+/* Returns the socket, and fills in the port of @address. */
+static int sluice_door_bind(const struct sluice_group *group, union sluice_address *address,
+			    int flags)
+{
+	static const int on = 1;
 	int fd = sluice_message_socket(address->any.sa_family, flags), ret;
 	socklen_t len = sluice_address_len(address);
 
-	if (fd < 0 || (!bind(fd, &address->any, len) && !getsockname(fd, &address->any, &len)))
+	/* Only members are added, so no stranger's message reaches the program. */
+	if (fd < 0 || (!setsockopt(fd, SOL_SLUICE, SLUICE_SO_ADDED_ONLY, &on, sizeof(on)) &&
+		       !sluice_door_take_port(group, fd, *address) &&
+		       !getsockname(fd, &address->any, &len)))
 		return fd;
 	ret = -errno;
 	close(fd);
@@ -162,12 +192,12 @@ static int sluice_door_bind(union sluice_address *address, int flags)
 int sluice_door_open(struct sluice_group *group, const union sluice_address *address)
 {
 	union sluice_address own = *address, program = *address;
-	int fd = sluice_door_bind(&own, SOCK_NONBLOCK), ret;
+	int fd = sluice_door_bind(group, &own, SOCK_NONBLOCK), ret;
 
 	if (fd < 0)
 		return fd;
 	sluice_address_set_port(&program, 0);
-	ret = listen(fd, SLUICE_GROUP_MAX_MEMBERS) ? -errno : sluice_door_bind(&program, 0);
+	ret = listen(fd, SLUICE_GROUP_MAX_MEMBERS) ? -errno : sluice_door_bind(group, &program, 0);
 	if (ret < 0) {
 		close(fd);
 		return ret;

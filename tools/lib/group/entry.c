@@ -91,6 +91,20 @@ static const char *sluice_entry_contact(const struct sluice_entry *entry,
 	return sluice_address_format(&entry->hosts.addresses[entry->contact], text);
 }
 
+static void sluice_entry_denied(struct sluice_group *group, __u64 denial, const char *contact)
+{
+	static const char *const reasons[] = {
+		[0] = "cannot be called: a firewall rule or allowed_prefixes there forbids it",
+		[SLUICE_DENIED_KEY] = "has another key",
+		[SLUICE_DENIED_USER] = "is another user's, and members of two users need a secret",
+		[SLUICE_DENIED_SECRET] = "has another secret, or only one of the two has any",
+		[SLUICE_DENIED_ADDRESS] = "has a host file without the address that this member calls from",
+	};
+
+	ENTRY_FAIL(group, -EACCES, "the group at %s %s", contact,
+		   denial <= SLUICE_DENIED_ADDRESS ? reasons[denial] : "refuses this member");
+}
+
 static void sluice_entry_refused(struct sluice_group *group, const struct sluice_message *message)
 {
 	int error = sluice_error_decode(message->refuse.error) ?: -EPROTO;
@@ -106,7 +120,7 @@ static void sluice_entry_refused(struct sluice_group *group, const struct sluice
 		ENTRY_FAIL(group, error, "the group at %s has %llu members, with ids from 0", text,
 			   message->refuse.count);
 	else if (error == -EACCES)
-		ENTRY_FAIL(group, error, "the group at %s has another key", text);
+		sluice_entry_denied(group, message->refuse.count ?: UINT64_MAX, text);
 	else
 		ENTRY_FAIL(group, error, "the group at %s refuses: %m", text);
 }
@@ -128,6 +142,7 @@ static int sluice_entry_received(struct sluice_group *group, struct sluice_conn 
 
 static void sluice_entry_ended(struct sluice_group *group, struct sluice_conn *conn, int error)
 {
+	enum sluice_denial denial = conn->admission.denial;
 	struct sluice_entry *entry = &group->entry;
 	char text[SLUICE_ADDRESS_TEXT];
 
@@ -135,6 +150,8 @@ static void sluice_entry_ended(struct sluice_group *group, struct sluice_conn *c
 	sluice_entry_contact(entry, text);
 	if (error == -EPROTO)
 		ENTRY_FAIL(group, error, "what listens at %s is not a group of this release", text);
+	else if (error == -EACCES)
+		sluice_entry_denied(group, denial, text);
 	else if (error == -ENODEV)
 		ENTRY_FAIL(group, error, "no RDMA device serves the route to %s", text);
 	else if (error == -ENOMEM || error == -EMFILE || error == -EPERM)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Opening and closing a group, and asking about it. */
+#include <sodium.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -45,6 +46,7 @@ static void sluice_group_free(struct sluice_group *group)
 	free(group->entry.hosts.addresses);
 	free(group->nodes);
 	free(group->view);
+	sodium_memzero(&group->secret, sizeof(group->secret));
 	free(group);
 }
 
@@ -68,6 +70,20 @@ static int sluice_group_enter(struct sluice_group *group, struct sluice_why why)
 	return ret;
 }
 
+/* The environment serves programs that do not pass these on. An empty value is none. */
+static int sluice_group_restrict(struct sluice_group *group,
+				 const struct sluice_group_params *params, struct sluice_why why)
+{
+	const char *secret = params->secret_file ?: secure_getenv("SLUICE_SECRET_FILE") ?: "";
+	const char *ports = params->ports ?: secure_getenv("SLUICE_PORTS") ?: "";
+	int ret;
+
+	if (sodium_init() < 0)
+		return sluice_why(why, -ELIBBAD, "cannot start libsodium");
+	ret = *secret ? sluice_secret_read(&group->secret, secret, why) : 0;
+	return !ret && *ports ? sluice_ports_parse(&group->ports, ports, why) : ret;
+}
+
 static int sluice_group_set_up(struct sluice_group *group, const struct sluice_group_params *params,
 			       struct sluice_why why)
 {
@@ -80,7 +96,8 @@ static int sluice_group_set_up(struct sluice_group *group, const struct sluice_g
 	if (ret)
 		return sluice_why(why, ret, ret == -ENOENT ? "the sluice module is not loaded" :
 							     "cannot open a ring: %m");
-	return sluice_place_find(group, params, why) ?: sluice_group_enter(group, why);
+	return sluice_group_restrict(group, params, why) ?:
+	       sluice_place_find(group, params, why) ?: sluice_group_enter(group, why);
 }
 
 int sluice_group_open(struct sluice_group **result, const struct sluice_group_params *given,

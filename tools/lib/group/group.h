@@ -57,7 +57,23 @@ struct sluice_parcel {
 
 TAILQ_HEAD(sluice_parcels, sluice_parcel);
 
+/* How far the two ends of a connection have got in trusting each other; see admit.c. */
+struct sluice_admission {
+	enum {
+		SLUICE_UNCHECKED,
+		SLUICE_AWAITING_CHALLENGE,
+		SLUICE_AWAITING_PROOF,
+		SLUICE_ADMITTED,
+	} stage;
+	bool dialed;
+	enum sluice_denial denial;	/* why this end has refused the other, or zero */
+	/* The dialer's, and then the listener's. */
+	union sluice_address ends[2];
+	unsigned char nonces[2][SLUICE_WIRE_NONCE];
+};
+
 struct sluice_conn {
+	struct sluice_admission admission;
 	struct sluice_watch watch;
 	struct sluice_parcels outbox;	/* what the socket had no room for */
 	bool spoiled;			/* a message could not be kept, so no other may follow */
@@ -139,6 +155,9 @@ struct sluice_window {
 struct sluice_group {
 	/* Constant once it is open. */
 	__u64 key;
+	struct sluice_secret secret;
+	bool listed_only;		/* callers must come from the host file's addresses */
+	struct sluice_ports ports;
 	__u32 timeout_ms;
 	union sluice_address address;
 	int program_socket;
@@ -222,8 +241,14 @@ int sluice_conn_dial(struct sluice_group *group, struct sluice_conn *conn,
 		     const union sluice_address *address, __u32 timeout_ms);
 void sluice_conn_send(struct sluice_group *group, struct sluice_conn *conn,
 		      struct sluice_message message);
+void sluice_conn_flush(struct sluice_group *group, struct sluice_conn *conn);
 void sluice_conn_stop(struct sluice_group *group, struct sluice_conn *conn);
 void sluice_conn_close(struct sluice_group *group, struct sluice_conn *conn);
+
+/* admit.c */
+int sluice_admit_dialed(struct sluice_group *group, struct sluice_conn *conn);
+int sluice_admit_receive(struct sluice_group *group, struct sluice_conn *conn,
+			 const struct sluice_message *message);
 
 /* door.c */
 int sluice_door_open(struct sluice_group *group, const union sluice_address *address);

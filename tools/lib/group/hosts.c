@@ -113,13 +113,13 @@ static const struct entry *sluice_listing_find_twin(const struct listing *listin
 	return NULL;
 }
 
-/* A line without a port gets the first from the default that its host has free. */
-static int sluice_listing_give_ports(struct listing *listing, const char *path,
+/* A line without a port gets the first from @first_port that its host has free. */
+static int sluice_listing_give_ports(struct listing *listing, const char *path, __u16 first_port,
 				     struct sluice_why why)
 {
 	for (__u32 i = 0; i < listing->count; i++) {
 		struct entry *entry = &listing->entries[i];
-		__u16 port = SLUICE_GROUP_PORT;
+		__u16 port = first_port;
 		const struct entry *twin;
 
 		if (!sluice_address_port(&entry->address)) {
@@ -137,7 +137,8 @@ static int sluice_listing_give_ports(struct listing *listing, const char *path,
 }
 
 /* On success the caller frees the addresses. */
-int sluice_hosts_read(struct sluice_hosts *hosts, const char *path, struct sluice_why why)
+int sluice_hosts_read(struct sluice_hosts *hosts, const char *path, __u16 first_port,
+		      struct sluice_why why)
 {
 	struct listing *listing = calloc(1, sizeof(*listing));
 	int ret;
@@ -146,7 +147,7 @@ int sluice_hosts_read(struct sluice_hosts *hosts, const char *path, struct sluic
 		return sluice_why(why, -ENOMEM, "%s: %m", path);
 	ret = sluice_listing_read(listing, path, why) ?:
 	      sluice_listing_leave_loopback(listing, path, why) ?:
-	      sluice_listing_give_ports(listing, path, why);
+	      sluice_listing_give_ports(listing, path, first_port, why);
 	if (ret)
 		goto free_listing;
 	hosts->addresses = calloc(listing->count, sizeof(*hosts->addresses));

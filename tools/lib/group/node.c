@@ -245,6 +245,7 @@ void sluice_node_connect(struct sluice_group *group, struct sluice_node *node, i
 	if (fd < 0) {
 		ret = sluice_conn_dial(group, &node->conn, &address, group->timeout_ms);
 	} else {
+		node->conn.admission.stage = SLUICE_ADMITTED;
 		ret = sluice_conn_adopt(group, &node->conn, fd, group->timeout_ms);
 		node->greet_by = 0;
 	}

@@ -22,10 +22,18 @@ static int sluice_place_listen(struct sluice_group *group, const union sluice_ad
 	int ret = sluice_door_open(group, address);
 	char text[SLUICE_ADDRESS_TEXT];
 
-	if (ret)
+	if (ret == -ENOSPC)
+		sluice_why(why, ret, "ports %u to %u are all taken: each member of a host needs two",
+			   group->ports.first, group->ports.last);
+	else if (ret)
 		sluice_why(why, ret, "cannot listen on %s: %m",
 			   sluice_address_format(address, text));
 	return ret;
+}
+
+static __u16 sluice_place_default_port(const struct sluice_group *group)
+{
+	return group->ports.first ?: SLUICE_GROUP_PORT;
 }
 
 static bool sluice_place_is_anothers(int error)
@@ -38,12 +46,13 @@ static int sluice_place_by_file(struct sluice_group *group,
 				const struct sluice_group_params *params, struct sluice_why why)
 {
 	struct sluice_hosts *hosts = &group->entry.hosts;
-	int ret = sluice_hosts_read(hosts, params->host_file, why);
+	int ret = sluice_hosts_read(hosts, params->host_file, sluice_place_default_port(group), why);
 	bool taken = false;
 
 	if (ret)
 		return ret;
 	group->entry.members = hosts->count;
+	group->listed_only = true;
 	if (group->own.id != SLUICE_NO_MEMBER) {
 		if (group->own.id >= hosts->count)
 			return sluice_why(why, -EINVAL, "%s has no member %u: its %u count from 0",
@@ -85,7 +94,8 @@ static int sluice_place_by_rendezvous(struct sluice_group *group,
 	ret = sluice_place_parse(meeting, params->rendezvous, why);
 	if (ret)
 		return ret;
-	sluice_address_set_port(meeting, sluice_address_port(meeting) ?: SLUICE_GROUP_PORT);
+	if (!sluice_address_port(meeting))
+		sluice_address_set_port(meeting, sluice_place_default_port(group));
 
 	if (!entry->late && (!id || id == SLUICE_NO_MEMBER)) {
 		ret = sluice_place_listen(group, meeting, why);
@@ -118,7 +128,7 @@ static int sluice_place_by_launcher(struct sluice_group *group,
 			       sluice_why(why, ret, "cannot find an RDMA device's address: %m");
 	ret = sluice_place_listen(group, &own, why) ?:
 	      sluice_pmi_exchange(&group->entry.hosts, &group->own.id, &group->address,
-				  group->timeout_ms, why);
+				  &group->secret, group->timeout_ms, why);
 	group->entry.members = group->entry.hosts.count;
 	return ret;
 }

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /*
- * Learning ranks and addresses from the launcher, through PMI-2.
+ * Learning ranks, addresses and a secret from the launcher, through PMI-2.
  *
  * libpmi2 is loaded when it is needed, so that nothing else depends on it. Its calls
  * have no timeout and cannot be interrupted, so they run in a thread that can be left
  * behind. A process has one session with its launcher, which all its groups share.
  */
 #include <dlfcn.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -15,6 +16,8 @@
 #define PMI_LIBRARY	"libpmi2.so.0"
 #define PMI_KEY_SIZE	64
 #define PMI_VALUE_SIZE	1024
+/* The secret's key is made like those of the addresses, with a rank that no member has. */
+#define SECRET_RANK	SLUICE_GROUP_MAX_MEMBERS
 
 /* The thread has all of it to itself, but for @awaited. */
 static struct {
@@ -34,6 +37,7 @@ static struct {
 
 	union sluice_address own;
 	struct sluice_hosts hosts;
+	struct sluice_secret secret;
 	int awaited;		/* the rank that is being asked for, or -1 */
 	int result;
 	char why[SLUICE_WHY_SIZE];
@@ -97,6 +101,31 @@ static const char *sluice_pmi_key(char key[PMI_KEY_SIZE], int rank)
 	return key;
 }
 
+/* Only the job's processes can read what one of them has put. */
+static int sluice_pmi_put_secret(void)
+{
+	char key[PMI_KEY_SIZE], value[2 * SLUICE_SECRET_SIZE + 1];
+
+	randombytes_buf(pmi.secret.key, SLUICE_SECRET_SIZE);
+	sodium_bin2hex(value, sizeof(value), pmi.secret.key, SLUICE_SECRET_SIZE);
+	return pmi.KVS_Put(sluice_pmi_key(key, SECRET_RANK), value);
+}
+
+static int sluice_pmi_get_secret(const char *job)
+{
+	char key[PMI_KEY_SIZE], value[PMI_VALUE_SIZE];
+	size_t size = 0;
+	int len;
+
+	if (pmi.KVS_Get(job, 0, sluice_pmi_key(key, SECRET_RANK), value, sizeof(value), &len) ||
+	    sodium_hex2bin(pmi.secret.key, SLUICE_SECRET_SIZE, value, strlen(value), NULL, &size,
+			   NULL) ||
+	    size != SLUICE_SECRET_SIZE)
+		return PMI_FAIL(-EPROTO, "the launcher has no secret from member 0");
+	pmi.secret.known = true;
+	return 0;
+}
+
 static int sluice_pmi_gather(void)
 {
 	char job[PMI_VALUE_SIZE], key[PMI_KEY_SIZE], value[PMI_VALUE_SIZE];
@@ -109,8 +138,11 @@ static int sluice_pmi_gather(void)
 	pmi.groups++;
 	if (pmi.Job_GetId(job, sizeof(job)) ||
 	    pmi.KVS_Put(sluice_pmi_key(key, pmi.rank), sluice_address_format(&pmi.own, value)) ||
-	    pmi.KVS_Fence())
+	    (!pmi.rank && sluice_pmi_put_secret()) || pmi.KVS_Fence())
 		return PMI_FAIL(-EPROTO, "the launcher has not taken this member's address");
+	__atomic_store_n(&pmi.awaited, 0, __ATOMIC_RELAXED);
+	if (sluice_pmi_get_secret(job))
+		return -EPROTO;
 	pmi.hosts = (struct sluice_hosts){ calloc(pmi.size, sizeof(pmi.own)), pmi.size };
 	if (!pmi.hosts.addresses)
 		return PMI_FAIL(-ENOMEM, "%m");
@@ -132,9 +164,9 @@ static void *sluice_pmi_run(void *unused)
 	return unused;
 }
 
-/* On success the caller frees the addresses. */
+/* On success the caller frees the addresses. A @secret that is known already is kept. */
 int sluice_pmi_exchange(struct sluice_hosts *hosts, __u32 *rank, const union sluice_address *own,
-			__u32 timeout_ms, struct sluice_why why)
+			struct sluice_secret *secret, __u32 timeout_ms, struct sluice_why why)
 {
 	struct timespec deadline = sluice_timespec(sluice_deadline(timeout_ms * 1000ULL));
 	pthread_t thread;
@@ -158,7 +190,10 @@ int sluice_pmi_exchange(struct sluice_hosts *hosts, __u32 *rank, const union slu
 	} else {
 		*hosts = pmi.hosts;
 		*rank = pmi.rank;
+		if (!secret->known)
+			*secret = pmi.secret;
 	}
+	sodium_memzero(&pmi.secret, sizeof(pmi.secret));
 	__atomic_clear(&pmi_busy, __ATOMIC_RELEASE);
 	return ret;
 }

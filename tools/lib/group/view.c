@@ -110,8 +110,9 @@ static void sluice_view_add_peer(struct sluice_group *group, struct sluice_node 
 	memcpy(&peer.address, &address, sizeof(address));
 	if (!ioctl(group->program_socket, SLUICE_IOC_ADD_PEER, &peer))
 		node->peer = peer.id;
-	else
-		sluice_node_lose(group, errno == ENETUNREACH ? node : group->self, -errno);
+	/* The socket cannot reach another of this host's networks, though the other calls can. */
+	else if (errno != ENETUNREACH)
+		sluice_node_lose(group, group->self, -errno);
 }
 
 /* Lets go of the last view's members, but for those that the present one has too. */

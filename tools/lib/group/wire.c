@@ -25,6 +25,8 @@ static const struct shape {
 	[SLUICE_MSG_FAULT] = { 2, 1, 0, 0 },
 	[SLUICE_MSG_BYE] = { 1, 1, 0, 0 },
 	[SLUICE_MSG_PART] = { 3, 1, 0, ALL },
+	[SLUICE_MSG_CHALLENGE] = { 0, 1, SLUICE_WIRE_NONCE, SLUICE_WIRE_NONCE },
+	[SLUICE_MSG_PROOF] = { 0, 1, SLUICE_WIRE_PROOF, SLUICE_WIRE_PROOF },
 	[SLUICE_MSG_OFFER] = { 6, 1, 0, 0 },
 	[SLUICE_MSG_ASK] = { 4, TOKEN, 0, TOKEN },
 	[SLUICE_MSG_LANDED] = { 4, 1, 0, 0 },

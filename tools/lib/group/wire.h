@@ -20,6 +20,8 @@
 #define SLUICE_WIRE_DATA_MAX	65536
 #define SLUICE_WIRE_RECORD	32
 #define SLUICE_WIRE_PAGE	4
+#define SLUICE_WIRE_NONCE	16
+#define SLUICE_WIRE_PROOF	32
 
 enum sluice_message_type {
 	SLUICE_MSG_JOIN = 1,
@@ -30,6 +32,8 @@ enum sluice_message_type {
 	SLUICE_MSG_FAULT,
 	SLUICE_MSG_BYE,
 	SLUICE_MSG_PART,
+	SLUICE_MSG_CHALLENGE,
+	SLUICE_MSG_PROOF,
 
 	SLUICE_MSG_OFFER = 16,
 	SLUICE_MSG_ASK,
@@ -57,6 +61,14 @@ enum sluice_message_type {
 
 	SLUICE_MSG_RELEASE = 64,
 	SLUICE_MSG_TYPES,
+};
+
+/* The count in a REFUSE with EACCES. */
+enum sluice_denial {
+	SLUICE_DENIED_KEY = 1,
+	SLUICE_DENIED_USER,
+	SLUICE_DENIED_SECRET,
+	SLUICE_DENIED_ADDRESS,
 };
 
 struct sluice_message {

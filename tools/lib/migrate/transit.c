@@ -35,6 +35,8 @@ static int sluice_transit_stage(struct sluice_transit *transit)
 
 	if (staging == MAP_FAILED)
 		return -errno;
+	/* A huge page would count whole against the memlock limit, however small the slots. */
+	madvise(staging, size, MADV_NOHUGEPAGE);
 	transit->staging = staging;
 	transit->staging_size = size;
 	transit->window.closed = sluice_transit_unpinned;
