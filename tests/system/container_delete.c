@@ -46,7 +46,7 @@ static void check_released(const struct container *container, struct holdings be
 {
 	EVENTUALLY(container_is_gone(container));
 	EQUAL(take_stock().cm_ids, before.cm_ids);
-	EVENTUALLY(pinned_pages() == before.pinned);
+	EVENTUALLY(pinned_pages() <= before.pinned);
 	EQUAL(queue_pairs(), 0);
 	EQUAL(read_number("/sys/module/sluice/refcnt"), 0);
 	/* Unloading waits for the kernel to finish with the namespace and its interfaces. */

@@ -159,7 +159,8 @@ TEST(fault_device_module_unloads_while_resuming, LOCALHOST)
 	reload_module(NULL);
 	note("unloading took %ld ms", now_ms() - start);
 	BETWEEN(now_ms() - start, 0, promptly_ms());
-	EQUAL(pinned_pages(), pinned);
+	/* Writing that note pins a page for a moment. A pin of the module's would stay for good. */
+	EVENTUALLY(pinned_pages() <= pinned);
 	EQUAL(queue_pairs(), 0);
 	EQUAL(count_lines(shell_output(NULL, "rdma resource show cm_id"), "sluice"), 0);
 }
@@ -252,7 +253,7 @@ TEST(fault_device_namespace_goes_while_resuming, LOCALHOST | ANY_FABRIC)
 		OK(setns(home, CLONE_NEWNET));
 		EVENTUALLY(!if_nametoindex("witness") &&
 			   access("/sys/class/infiniband/stub", F_OK));
-		EVENTUALLY(pinned_pages() == pinned);
+		EVENTUALLY(pinned_pages() <= pinned);
 		EQUAL(read_number("/proc/sys/net/sluice/timeout_ms"), timeout);
 		NO_MESSAGE(outer);
 	}

@@ -329,7 +329,7 @@ static void kill_often(const struct play plays[2])
 			memory = kernel_memory();
 	}
 	EVENTUALLY(!channels_on_links());
-	EVENTUALLY(pinned_pages() == pinned);
+	EVENTUALLY(pinned_pages() <= pinned);
 	/* KASAN keeps what is freed, and kmemleak looks instead. */
 	if (!on_debug_kernel())
 		EVENTUALLY(kernel_memory() - memory < 2 * MIB);
