@@ -8,7 +8,7 @@
 
 #include "doctor.h"
 
-static uint64_t read_counter(const struct doctor *doctor, const char *name)
+static uint64_t sum_counters(const struct doctor *doctor, const char *one, const char *other)
 {
 	struct sluice_counter_entry *counters;
 	uint64_t value = 0;
@@ -18,8 +18,8 @@ static uint64_t read_counter(const struct doctor *doctor, const char *name)
 		return 0;
 	counters = device_list(doctor->device, SLUICE_LIST_COUNTERS, sizeof(*counters), &count);
 	for (size_t i = 0; i < count; i++) {
-		if (!strcmp(counters[i].name, name))
-			value = counters[i].value;
+		if (!strcmp(counters[i].name, one) || !strcmp(counters[i].name, other))
+			value += counters[i].value;
 	}
 	free(counters);
 	return value;
@@ -27,7 +27,7 @@ static uint64_t read_counter(const struct doctor *doctor, const char *name)
 
 uint64_t count_local_verdicts(const struct doctor *doctor)
 {
-	return read_counter(doctor, "connects_denied") + read_counter(doctor, "connects_diverted");
+	return sum_counters(doctor, "connects_denied", "connects_diverted");
 }
 
 static void mend_rules(struct doctor *doctor, const char *where)
@@ -84,7 +84,7 @@ void check_port_rules(struct doctor *doctor, struct probe probe, int port)
 /* A firewall is meant to refuse, so what it has done so far is only a warning. */
 void check_rules(struct doctor *doctor)
 {
-	uint64_t in = read_counter(doctor, "opens_denied") + read_counter(doctor, "opens_diverted");
+	uint64_t in = sum_counters(doctor, "opens_denied", "opens_diverted");
 	uint64_t out = count_local_verdicts(doctor);
 
 	doctor->check = "rules";
