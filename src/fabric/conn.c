@@ -48,7 +48,7 @@ void sluice_conn_fail(struct sluice_conn *conn, int err, const void *greeting, s
 		sluice_conn_report(conn, err, greeting, len);
 }
 
-/* For bad input. The device's event about it, which names no cause, may have come first. */
+/* For bad input. A device's event or the peer's disconnect may have been reported first. */
 void sluice_conn_blame_peer(struct sluice_conn *conn, int err)
 {
 	cmpxchg(&conn->error, 0, err);

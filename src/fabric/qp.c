@@ -184,20 +184,17 @@ int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 
 static void sluice_qp_fail_receive(struct sluice_qp *qp, const struct ib_wc *wc)
 {
-	/* These are how rxe says that the buffer was too small. */
-	bool invalid = wc->status == IB_WC_REM_INV_REQ_ERR;
-	bool malformed = wc->status == IB_WC_LOC_QP_OP_ERR &&
-			 ib_uses_virt_dma(qp->lane->dev->ibdev);
-	bool overlong = invalid || wc->status == IB_WC_LOC_LEN_ERR;
+	/* The last two are how rxe says that the buffer was too small. */
+	bool overlong = wc->status == IB_WC_LOC_LEN_ERR || wc->status == IB_WC_REM_INV_REQ_ERR ||
+			(wc->status == IB_WC_LOC_QP_OP_ERR &&
+			 ib_uses_virt_dma(qp->lane->dev->ibdev));
 
-	if (qp->peer_seals && (overlong || malformed))
-		sluice_conn_fail(&qp->conn, -EILSEQ, NULL, 0);
-	else if (overlong)
-		sluice_conn_blame_peer(&qp->conn, -EMSGSIZE);
-	else if (malformed)
-		sluice_conn_fail(&qp->conn, -EMSGSIZE, NULL, 0);
-	else
+	if (!overlong)
 		sluice_qp_fail(qp, wc);
+	else if (qp->peer_seals)
+		sluice_conn_fail(&qp->conn, -EILSEQ, NULL, 0);
+	else
+		sluice_conn_blame_peer(&qp->conn, -EMSGSIZE);
 }
 
 void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc)

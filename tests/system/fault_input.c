@@ -8,6 +8,7 @@
 #define TRACING		"/sys/kernel/tracing/"
 #define STREAM_PORT	(UNUSED_PORT + 1)
 #define MESSAGE_PORT	(UNUSED_PORT + 2)
+#define PATH_MTU	4096
 #define GOOD_BYTES	3000
 #define BYSTANDER_BYTES	(4 * KIB)
 
@@ -345,6 +346,51 @@ TEST(fault_input_closes_only_its_link, BOTH_QUEUES | CORE)
 	for (int kind = 0; kind < COUNT(reasons); kind++)
 		EQUAL(count_lines(text, "sluice_link_fault:.*%s", reasons[kind].reason), counts[kind]);
 	CHECK(STATUS_SHOWS("failed .*%s", reasons[COUNT(reasons) - 1].reason));
+}
+
+/* What arrives on eth0 is taken in bursts, and work items run before deferred softirqs. */
+static void favour_work_items(void)
+{
+	undo("chrt --other -p 0 $(pgrep -x ksoftirqd/0)");
+	RUN("chrt --idle -p 0 $(pgrep -x ksoftirqd/0)");
+	write_afterwards("/sys/class/net/eth0/napi_defer_hard_irqs", "0");
+	write_afterwards("/sys/class/net/eth0/gro_flush_timeout", "0");
+	write_text("/sys/class/net/eth0/napi_defer_hard_irqs", "100");
+	write_text("/sys/class/net/eth0/gro_flush_timeout", "30000000");
+}
+
+/* rdma_cm may report a disconnect before the completion that preceded it has been polled. */
+TEST(fault_input_counts_behind_a_disconnect, OLDEST_KERNEL)
+{
+	int rounds = scaled(2, 6, 40);
+
+	impostor_start();
+	if (server) {
+		listen_on(SERVER_IP, STREAM_PORT, rounds);
+		favour_work_items();
+	}
+	meet();
+	for (int round = 1; round <= rounds; round++) {
+		struct packet packet = {};
+		struct link *link;
+		long sent;
+
+		if (server) {
+			EVENTUALLY(counter("bad_oversized") == round);
+			meet();
+			continue;
+		}
+		link = link_dial();
+		link_open(link, BYTES, OPEN_STREAM, STREAM_PORT);
+		link_settle(link);
+		exceed_buffer(link, &packet);
+		sent = rxe_counter("rxe0", "sent_pkts") + link->peer.max_packet / PATH_MTU;
+		link_send(link, &packet);
+		EVENTUALLY(rxe_counter("rxe0", "sent_pkts") > sent);
+		link_drop(link);
+		meet();
+		link_forget(link);
+	}
 }
 
 /* Sound frames for a stream and a message channel that have just opened, in a random order. */

@@ -360,7 +360,7 @@ static bool suits_kernel(const struct test *test)
 
 	return !(test->flags & (on_debug_kernel() ? DEBIAN_KERNEL : DEBUG_KERNEL)) &&
 	       (!strcmp(kernel, "latest") || !(test->flags & LATEST_KERNEL)) &&
-	       (strcmp(kernel, "6.1") || !(test->flags & NEWER_KERNEL));
+	       !(test->flags & (strcmp(kernel, "6.1") ? OLDEST_KERNEL : NEWER_KERNEL));
 }
 
 static bool is_wanted(const struct test *test, int test_protocol)

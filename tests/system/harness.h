@@ -50,6 +50,7 @@ enum test_flags {
 	FULL_ONLY = 256,	/* runs a large program, for which `make test` has no time */
 	LATEST_KERNEL = 512,	/* needs what only the newest kernel has */
 	NEWER_KERNEL = 1024,	/* needs what 6.1 lacks */
+	OLDEST_KERNEL = 2048,	/* needs what only 6.1 does */
 };
 
 struct test {
