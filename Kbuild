@@ -16,7 +16,7 @@ parts := $(addprefix src/, main.o counters.o interfaces.o prefixes.o settings.o 
 	$(addprefix memory/, access.o binding.o bridge.o call.o grant.o initiator.o \
 		memlock.o permit.o region.o) \
 	$(addprefix channel/, channel.o data.o framer.o grant.o input.o link_events.o \
-		message.o output.o parcel.o payer.o queue.o receipt.o share.o) \
+		message.o output.o parcel.o payer.o queue.o receipt.o redirect.o share.o) \
 	$(addprefix link/, accept.o address.o attempt.o dial.o flow.o host.o keep.o link.o \
 		paths.o proof.o receive.o report.o resume.o send.o service.o side.o \
 		table.o watch.o wire.o) \

@@ -17,6 +17,7 @@ static const char * const sluice_counter_names[SLUICE_NR_COUNTERS] = {
 	[SLUICE_COUNT_OPENS_DIVERTED] = "opens_diverted",
 	[SLUICE_COUNT_OPENS_LEFT_TO_TCP] = "opens_left_to_tcp",
 	[SLUICE_COUNT_OPENS_NO_ADDRESS] = "opens_no_address",
+	[SLUICE_COUNT_OPENS_REDIRECTED] = "opens_redirected",
 	[SLUICE_COUNT_WINDOWS_LIMITED] = "windows_limited",
 	[SLUICE_COUNT_RESETS_SENT] = "resets_sent",
 	[SLUICE_COUNT_RESETS_RECEIVED] = "resets_received",

@@ -50,8 +50,6 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 		/* A close may go on waiting, when the host is no longer there to ask. */
 		WRITE_ONCE(ch->timeout, sluice_channel_timeout(ch));
 		xa_erase(&link->channels, ch->id);
-		if (ch->anchored)
-			sluice_link_unanchor(link, ch->marked, ch->mark);
 		sluice_link_leave(link, &ch->member);
 		ch->events |= SLUICE_CH_LEFT;
 	}
@@ -246,6 +244,8 @@ void sluice_channel_put(struct sluice_channel *ch)
 		return;
 	sluice_channel_set_payer(ch, NULL);
 	sluice_link_put(ch->link);
+	if (ch->first_link)
+		sluice_link_put(ch->first_link);
 	kfree_rcu(ch, rcu);
 }
 
@@ -286,9 +286,7 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 	ch = sluice_channel_alloc(config->type, GFP_KERNEL_ACCOUNT);
 	if (!ch)
 		return ERR_PTR(-ENOMEM);
-	/* On one link, the OPEN of a socket cannot overtake the close of the port's last. */
-	link = sluice_link_join(host, &ends->path,
-				ch->msgs ? ends->local_port + ends->remote_port : 0, config->fixed);
+	link = sluice_link_join(host, &ends->path, sluice_channel_hash(ch, ends), config->fixed);
 	if (!link) {
 		kfree(ch);
 		return ERR_PTR(-ENOMEM);
@@ -335,18 +333,6 @@ bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel
 	return waits;
 }
 
-/* From the incoming callback: keeps the channel on its interface, unless it has come by another. */
-bool sluice_channel_anchor(struct sluice_channel *ch)
-{
-	bool anchored;
-
-	sluice_channel_lock(ch);
-	anchored = ch->state == SLUICE_CHANNEL_NEW && sluice_link_anchor(ch->link);
-	ch->anchored = anchored;
-	sluice_channel_unlock_quietly(ch);
-	return anchored;
-}
-
 static const struct {
 	int err;
 	enum sluice_counter counter;
@@ -358,6 +344,7 @@ static const struct {
 	{ -EREMOTE, SLUICE_COUNT_OPENS_DIVERTED, SLUICE_RESET_DIVERTED },
 	{ -EADDRINUSE, SLUICE_COUNT_OPENS_LEFT_TO_TCP, SLUICE_RESET_DIVERTED },
 	{ -EADDRNOTAVAIL, SLUICE_COUNT_OPENS_NO_ADDRESS, 0 },
+	{ -EXDEV, SLUICE_COUNT_OPENS_REDIRECTED, SLUICE_RESET_FIXED },
 };
 
 /* Turns the OPEN down, with one of the errnos above or -ECONNREFUSED. */
@@ -502,6 +489,13 @@ static bool sluice_channel_is_delivered(struct sluice_channel *ch)
  */
 long sluice_channel_linger(struct sluice_channel *ch, long timeout)
 {
-	return wait_event_interruptible_timeout(ch->link->acked_wait,
-						sluice_channel_is_delivered(ch), timeout);
+	struct sluice_link *link;
+
+	do {
+		link = READ_ONCE(ch->link);
+		timeout = wait_event_interruptible_timeout(link->acked_wait,
+							   sluice_channel_is_delivered(ch) ||
+							   READ_ONCE(ch->link) != link, timeout);
+	} while (timeout > 0 && READ_ONCE(ch->link) != link);
+	return timeout;
 }

@@ -65,11 +65,12 @@ struct sluice_messages;
 /**
  * struct sluice_channel - see above
  * @ref: its user's, and its link's until it has ended
- * @id: its number on the link; has SLUICE_CHANNEL_YOURS if the peer opened it
+ * @id: its number on @link; has SLUICE_CHANNEL_YOURS if the peer opened it
  * @rcu: the link and the timer reach a channel without a reference
- * @link: constant, and referenced
+ * @link: referenced. A redirect changes it once, under @lock, before the channel is open.
+ * @first_link: the one before that, or NULL; stays referenced for readers with no lock
  * @member: the link's
- * @link_breaks: how often the link had broken when connect joined it; constant
+ * @link_breaks: how often the link had broken when the opener joined it
  * @ends: constant
  * @converted: its opener is a TCP socket to its program; constant
  * @uid: of the socket that opened or admitted it here
@@ -95,7 +96,6 @@ struct sluice_messages;
  * @held: less than a packet waits for more
  * @orphan: the user has closed it
  * @want_room: the user waits for the send queue to fall to @room_level
- * @anchored: it keeps its link from moving
  * @reset_flags: why it was refused, at either end
  * @retries: of an OPEN that met a full backlog
  * @room_level: see @want_room
@@ -119,6 +119,7 @@ struct sluice_channel {
 	u32 id;
 	struct rcu_head rcu;
 	struct sluice_link *link;
+	struct sluice_link *first_link;
 	struct sluice_member member;
 	u32 link_breaks;
 	struct sluice_endpoints ends;
@@ -138,7 +139,7 @@ struct sluice_channel {
 	bool connected, greet, known;
 	bool eof, starved, prepaid, rx_shut;
 	bool tx_shut, fin_sent, held, orphan;
-	bool want_room, marked, anchored;
+	bool want_room, marked;
 	u8 reset_flags;
 	u8 retries;
 	u32 room_level;
@@ -191,7 +192,6 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 					      const struct sluice_endpoints *ends,
 					      const struct sluice_channel_config *config);
 bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config);
-bool sluice_channel_anchor(struct sluice_channel *ch);
 void sluice_channel_refuse(struct sluice_channel *ch, int err);
 void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 			  const struct sluice_channel_config *config);

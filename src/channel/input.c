@@ -123,6 +123,8 @@ static enum sluice_fault sluice_channel_on_answer(struct sluice_channel *ch,
 		return SLUICE_FAULT_STATE;
 	} else if (frame->flags & SLUICE_RESET_BUSY) {
 		sluice_channel_retry_open(ch);
+	} else if (frame->flags & SLUICE_RESET_FIXED) {
+		return sluice_channel_redirect(ch);
 	} else {
 		ch->reset_flags = frame->flags;
 		sluice_channel_abort(ch, sluice_refusal_errno(frame->flags), false);
@@ -335,13 +337,15 @@ enum sluice_fault sluice_channel_frame(struct sluice_link *link, const struct sl
 	if (frame->type == SLUICE_FRAME_OPEN)
 		return sluice_channel_on_open(link, frame);
 
-	/* Frames for a channel that we have ended crossed our last word. */
+	/* Frames for a channel that has ended, or left this link, crossed our last word. */
 	ch = xa_load(&link->channels, frame->channel ^ SLUICE_CHANNEL_YOURS);
 	if (!ch)
 		return SLUICE_OK;
 
 	sluice_channel_lock(ch);
-	if (ch->state == SLUICE_CHANNEL_OPEN)
+	if (unlikely(ch->link != link))
+		fault = SLUICE_OK;
+	else if (ch->state == SLUICE_CHANNEL_OPEN)
 		fault = sluice_channel_on_frame(ch, frame, buf);
 	else if (ch->state == SLUICE_CHANNEL_OPENING)
 		fault = sluice_channel_on_answer(ch, frame);

@@ -53,6 +53,16 @@ static inline void sluice_channel_let_go(struct sluice_channel *ch)
 		ch->msgs->held = 0;
 }
 
+/* On one link, the OPEN of a message socket cannot overtake the close of the port's last. */
+static inline u32 sluice_channel_hash(const struct sluice_channel *ch,
+				      const struct sluice_endpoints *ends)
+{
+	return ch->msgs ? ends->local_port + ends->remote_port : 0;
+}
+
+/* redirect.c */
+enum sluice_fault sluice_channel_redirect(struct sluice_channel *ch);
+
 /* share.c */
 void sluice_channel_account(struct sluice_channel *ch);
 bool sluice_link_may_answer(struct sluice_link *link);

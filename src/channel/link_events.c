@@ -28,7 +28,7 @@ static bool sluice_channels_visit(struct sluice_link *link,
 
 	while ((ch = sluice_channel_next(link, &index))) {
 		sluice_channel_lock(ch);
-		if (ch->state != SLUICE_CHANNEL_ENDED)
+		if (ch->state != SLUICE_CHANNEL_ENDED && ch->link == link)
 			any |= visit(ch, arg);
 		sluice_channel_unlock(ch);
 		sluice_channel_put(ch);

@@ -253,7 +253,8 @@ void sluice_channel_fill(struct sluice_member *member, struct sluice_writer *wri
 	struct sluice_channel *ch = container_of(member, struct sluice_channel, member);
 
 	sluice_channel_lock(ch);
-	switch (ch->state) {
+	/* A redirected channel may still get the turn that it had on its first link. */
+	switch (likely(ch->link == writer->link) ? ch->state : SLUICE_CHANNEL_ENDED) {
 	case SLUICE_CHANNEL_OPENING:
 		if (ch->greet)
 			sluice_channel_put_open(ch, writer);

@@ -20,6 +20,7 @@ void sluice_channel_pass_loans(struct sluice_channel *ch, int err)
 			break;
 		list_del(&loan->node);
 		loan->error = err;
+		loan->channel = ch->id;
 		loan->timeout = ch->timeout;
 		if (!ch->marked || !sluice_link_hold_loan(ch->link, loan, ch->mark))
 			loan->done(loan);
@@ -31,7 +32,6 @@ void sluice_channel_pass_loans(struct sluice_channel *ch, int err)
 static void sluice_channel_add_loan(struct sluice_channel *ch, struct sluice_loan *loan, int err)
 {
 	loan->end = ch->tx_total + ch->tx.bytes;
-	loan->channel = ch->id;
 	list_add_tail(&loan->node, &ch->loans);
 	sluice_channel_let_go(ch);
 	sluice_channel_pass_loans(ch, err);

@@ -63,6 +63,14 @@ static inline void sluice_call_splice_eof(const struct proto_ops *ops, struct so
 #endif
 }
 
+/* Has setsockopt() pass SOL_SOCKET to the socket's operations, on kernels that can. */
+static inline void sluice_take_sol_socket(struct socket *sock)
+{
+#ifdef SLUICE_HAVE_CUSTOM_SOCKOPT
+	set_bit(SOCK_CUSTOM_SOCKOPT, &sock->flags);
+#endif
+}
+
 /* Whether a TCP socket has keys for TCP-MD5 or TCP-AO. */
 static inline bool sluice_tcp_has_keys(const struct sock *sk)
 {

@@ -12,6 +12,10 @@ static_assert(sizeof(struct proto_accept_arg));
 static_assert(sizeof(__cgroup_bpf_run_filter_sock_addr(NULL, NULL, NULL, 0, NULL, NULL)));
 #endif
 
+#ifdef PROBE_CUSTOM_SOCKOPT
+static_assert(SOCK_CUSTOM_SOCKOPT);
+#endif
+
 #ifdef PROBE_LOOKUP_HASHINFO
 static_assert(sizeof(__inet_lookup_listener(NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, 0)));
 #endif

@@ -66,7 +66,6 @@ static int sluice_dual_convert(struct sock *tcp)
 	dual->own->sk_error_report = sluice_dual_error_report;
 	dual->own->sk_state_change = sluice_dual_state_change;
 
-	sluice_sock_allow_send_zc(tcp);
 	rcu_assign_pointer(inet_csk(tcp)->icsk_ulp_data, dual);
 	/* A socket holds the owner of its operations, and this module holds TCP's. */
 	__module_get(THIS_MODULE);
@@ -74,6 +73,7 @@ static int sluice_dual_convert(struct sock *tcp)
 	/* Pairs with sluice_dual_of(). */
 	smp_store_release(&sock->ops,
 			  tcp->sk_family == AF_INET ? &sluice_dual_ops : &sluice_dual_ops6);
+	sluice_sock_set_flags(tcp);
 	return 0;
 }
 

@@ -98,6 +98,8 @@ static int sluice_dual_setsockopt(struct socket *sock, int level, int name, sock
 	struct sluice_dual *dual = sluice_dual_of(sock->sk);
 	int err;
 
+	if (level == SOL_SOCKET)
+		return sluice_option_set_generic(sock, dual->own, name, value, len);
 	if (sluice_tcp_option_is_barred(level, name))
 		return -ENOPROTOOPT;
 	if (level == SOL_SLUICE && name == SLUICE_SO_TCP)

@@ -11,17 +11,11 @@
  */
 #include "internal.h"
 
-static bool sluice_link_is_anchored(const struct sluice_link *link)
-{
-	return link->key.slot >= SLUICE_WIRE_FIXED_SLOT || link->anchors ||
-	       (link->anchor_left && !sluice_link_is_acked(link, link->anchor_mark));
-}
-
 static bool sluice_link_has_address(const struct sluice_link *link)
 {
 	const struct sluice_path *path = &link->key.path;
 
-	if (sluice_link_is_anchored(link) && sluice_link_is_established(link))
+	if (sluice_link_is_fixed(link) && sluice_link_is_established(link))
 		return sluice_interface_has(link->host->net, link->ifindex, &path->local);
 	return sluice_net_has(link->host->net, path->scope ?: link->vrf, &path->local);
 }
@@ -114,31 +108,5 @@ bool sluice_link_set_interface(struct sluice_link *link, int ifindex)
 bool sluice_link_may_take(const struct sluice_link *link, const struct sluice_path *path)
 {
 	return !link->address.fenced &&
-	       (!sluice_link_is_anchored(link) || sluice_path_equal(path, &link->key.path));
-}
-
-/* Keeps a link on its interface, for a member. Returns false if it has moved already. */
-bool sluice_link_anchor(struct sluice_link *link)
-{
-	bool home;
-
-	spin_lock_bh(&link->lock);
-	home = !link->moved;
-	link->anchors += home;
-	spin_unlock_bh(&link->lock);
-	return home;
-}
-
-/* That member leaves. Its packets, up to @mark if it is @marked, must not move either. */
-void sluice_link_unanchor(struct sluice_link *link, bool marked, u32 mark)
-{
-	spin_lock_bh(&link->lock);
-	link->anchors--;
-	if (marked && !sluice_link_is_acked(link, mark) &&
-	    (!link->anchor_left || sluice_link_is_acked(link, link->anchor_mark) ||
-	     sluice_before(link->anchor_mark, mark))) {
-		link->anchor_mark = mark;
-		link->anchor_left = true;
-	}
-	spin_unlock_bh(&link->lock);
+	       (!sluice_link_is_fixed(link) || sluice_path_equal(path, &link->key.path));
 }

@@ -195,7 +195,6 @@ void sluice_link_clear(struct sluice_link *link)
 	WRITE_ONCE(link->moved, false);
 	link->address.told = false;
 	WRITE_ONCE(link->address.peer_lost, false);
-	link->anchor_left = false;
 	link->ours.count = 0;
 	link->theirs.count = 0;
 	sluice_sender_forget(link, &link->agent);

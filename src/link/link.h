@@ -284,9 +284,6 @@ struct sluice_bridge;
  * @moved: they are not its own; may be read without the lock
  * @poller: that of @conn when it was last up; likewise
  * @address: what has become of its own addresses; see address.c
- * @anchors: members that are bound to the interface, and so keep it from moving
- * @anchor_mark: of the last packet with the data of one that has left
- * @anchor_left: @anchor_mark is set
  * @newcomer: a member has joined while it was suspended
  * @error: why it last broke
  * @breaks: how often it has; may be read without the lock
@@ -350,9 +347,6 @@ struct sluice_link {
 	bool moved;
 	u32 poller;
 	struct sluice_link_address address;
-	unsigned int anchors;
-	u32 anchor_mark;
-	bool anchor_left;
 	bool newcomer;
 	int error;
 	u32 breaks;
@@ -384,6 +378,7 @@ struct sluice_link {
 
 /**
  * struct sluice_writer - a packet that members are adding frames to
+ * @link: that sends the packet
  * @packet: the packet
  * @room: bytes it may still grow by
  * @head_room: of those, bytes that can be copied in
@@ -392,6 +387,7 @@ struct sluice_link {
  * @precious: set by a member whose frames a new connection would not repeat
  */
 struct sluice_writer {
+	const struct sluice_link *link;
 	struct sluice_packet *packet;
 	u32 room;
 	u32 head_room;
@@ -474,10 +470,18 @@ struct sluice_bridge_ops {
 };
 
 extern const struct sluice_bridge_ops *sluice_bridge_ops;
+/* For work that sleeps only briefly. Unloading drains it after the last link has gone. */
+extern struct workqueue_struct *sluice_link_wq;
 
 static inline bool sluice_link_is_loopback(const struct sluice_link *link)
 {
 	return ipv6_addr_loopback(&link->key.path.local);
+}
+
+/* Whether the link never leaves its own addresses, and so its interface. */
+static inline bool sluice_link_is_fixed(const struct sluice_link *link)
+{
+	return link->key.slot >= SLUICE_WIRE_FIXED_SLOT || sluice_link_is_loopback(link);
 }
 
 /* Whether it has been up, and has not ended. It need not have a connection. */
@@ -536,8 +540,6 @@ void sluice_links_exit(void);
 struct sluice_link *sluice_link_join(struct sluice_host *host, const struct sluice_path *path,
 				     u32 hash, bool fixed);
 void sluice_link_join_this(struct sluice_link *link);
-bool sluice_link_anchor(struct sluice_link *link);
-void sluice_link_unanchor(struct sluice_link *link, bool marked, u32 mark);
 void sluice_link_leave(struct sluice_link *link, struct sluice_member *member);
 void sluice_link_put(struct sluice_link *link);
 

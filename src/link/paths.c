@@ -22,7 +22,7 @@ static bool sluice_paths_review(struct sluice_link *link)
 	u32 scans = READ_ONCE(link->host->scans);
 	bool changed;
 
-	if (link->scans == scans || !link->ifindex || link->key.slot >= SLUICE_WIRE_FIXED_SLOT ||
+	if (link->scans == scans || !link->ifindex || sluice_link_is_fixed(link) ||
 	    !sluice_setting(link->host, SLUICE_SET_FAILOVER))
 		return false;
 	link->scans = scans;

@@ -112,7 +112,7 @@ static bool sluice_resume_prepare(struct sluice_link *link, const struct sluice_
 	return !sluice_sender_flatten(link, 1);
 }
 
-/* The link may have been broken, fenced or anchored while it was being prepared. */
+/* The link may have been broken or fenced while it was being prepared. */
 static bool sluice_resume_is_prepared(struct sluice_link *link,
 				      const struct sluice_attempt *attempt)
 {

@@ -79,6 +79,7 @@ static bool sluice_sender_fill(struct sluice_link *link, struct sluice_packet *p
 {
 	struct sluice_sender *tx = &link->tx;
 	struct sluice_writer writer = {
+		.link = link,
 		.packet = packet,
 		.room = min_t(u32, tx->max_packet, SLUICE_BUFFER_SIZE),
 		.head_room = SLUICE_HEAD_SIZE,

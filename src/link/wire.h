@@ -125,6 +125,8 @@ enum sluice_frame_type {
 #define SLUICE_RESET_DENIED	0x04
 /* Likewise: only TCP can take it where it is meant to go. */
 #define SLUICE_RESET_DIVERTED	0x08
+/* Likewise: the listener is bound to an interface, so ask again on a link that never moves. */
+#define SLUICE_RESET_FIXED	0x10
 /* OPEN: the opener is a TCP socket, so it is meant for whoever has TCP's port. */
 #define SLUICE_OPEN_CONVERTED	0x01
 /* ADDRESSES: the sender no longer has its own address of the link. */

@@ -164,10 +164,12 @@ static inline void sluice_sk_alert(struct sock *sk)
 	rcu_read_unlock();
 }
 
-/* A program that uses io_uring's zero-copy send on TCP keeps working: the data is copied. */
-static inline void sluice_sock_allow_send_zc(struct sock *sk)
+/* Tells the generic code what the operations of @sk's socket take. */
+static inline void sluice_sock_set_flags(struct sock *sk)
 {
+	/* A program that uses io_uring's zero-copy send on TCP keeps working: the data is copied. */
 	set_bit(SOCK_SUPPORT_ZC, &sk->sk_socket->flags);
+	sluice_take_sol_socket(sk->sk_socket);
 }
 
 /* proto.c */
@@ -311,6 +313,8 @@ int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len);
 void sluice_options_init(struct sock *sk);
 void sluice_options_copy(struct sock *sk, const struct sock *from);
 void sluice_options_inherit(struct sock *sk, const struct sock *listener);
+int sluice_option_set_generic(struct socket *front, struct sock *sk, int name, sockptr_t value,
+			      unsigned int len);
 int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);
 int sluice_getsockopt(struct socket *sock, int level, int name, char __user *value,
 		      int __user *len);

@@ -125,15 +125,14 @@ int sluice_sock_incoming(struct sluice_channel *ch)
 	/* It is a ping. */
 	if (!ch->ends.local_port)
 		return -ECONNREFUSED;
-	/* On a link that has moved, it has not come by the interface of its address. */
 	sk = sluice_port_find_listener(link->host->net, ch->msgs ? SOCK_RDM : SOCK_STREAM,
-				       &ch->ends, READ_ONCE(link->moved) ? 0 : link->ifindex,
-				       link->vrf);
-	err = sluice_policy_accept(sk, ch);
+				       &ch->ends, link->ifindex, link->vrf);
+	if (sk && sluice_sock_is_fixed(sk) && !sluice_link_is_fixed(link))
+		err = -EXDEV;
+	else
+		err = sluice_policy_accept(sk, ch);
 	if (!sk)
 		return err ?: -ECONNREFUSED;
-	if (!err && sluice_sock_is_fixed(sk) && !sluice_channel_anchor(ch))
-		err = -ECONNREFUSED;
 	err = err ?: sluice_listener_offer(sk, ch);
 	sock_put(sk);
 	return err;
@@ -179,7 +178,7 @@ static struct sock *sluice_listener_spawn(struct sock *listener, struct socket *
 		return NULL;
 	sluice_options_inherit(sk, listener);
 	sock_graft(sk, newsock);
-	sluice_sock_allow_send_zc(sk);
+	sluice_sock_set_flags(sk);
 	sluice_sock_config(sk, config);
 	return sluice_mailbox_create(sk) || sluice_mailbox_prepare(sk, config) ? NULL : sk;
 }
@@ -208,6 +207,9 @@ int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, b
 		return err;
 
 	lock_sock(sk);
+	/* The listener was bound to its interface after this connection had come. */
+	if (sluice_sock_is_fixed(sk) && !sluice_link_is_fixed(ch->link))
+		sk->sk_bound_dev_if = 0;
 	sk->sk_bound_dev_if = ch->ends.path.scope ?: sk->sk_bound_dev_if ?: ch->link->vrf;
 	rcu_assign_pointer(sluice_sk(sk)->channel, ch);
 	sluice_channel_adopt(ch, sk, &config);

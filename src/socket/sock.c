@@ -113,7 +113,7 @@ static void sluice_sock_setup(struct sock *sk)
 int sluice_sock_init(struct sock *sk)
 {
 	sluice_sock_setup(sk);
-	sluice_sock_allow_send_zc(sk);
+	sluice_sock_set_flags(sk);
 	return sluice_payer_init(&sluice_sk(sk)->payer) ?: sluice_mailbox_create(sk);
 }
 

@@ -201,6 +201,9 @@ void *xa_find(struct xarray *xa, unsigned long *index, unsigned long last, int f
 {
 	const struct xa_entry *entry = *xa_seek(xa, *index);
 
+	/* An entry with no value only reserves its index. */
+	while (entry && !entry->value)
+		entry = entry->next;
 	if (!entry || entry->index > last)
 		return NULL;
 	*index = entry->index;
@@ -232,12 +235,21 @@ int xa_alloc_cyclic_bh(struct xarray *xa, u32 *id, void *value, u32 last, u32 *n
 	return xa_insert(xa, *id, value, gfp);
 }
 
+/* Only for a reserved index. */
+void xa_store(struct xarray *xa, unsigned long index, void *value, gfp_t gfp)
+{
+	struct xa_entry *entry = *xa_seek(xa, index);
+
+	CHECK(entry && entry->index == index && !entry->value);
+	entry->value = value;
+}
+
 void *xa_erase(struct xarray *xa, unsigned long index)
 {
 	struct xa_entry **place = xa_seek(xa, index), *entry = *place;
 	void *value = xa_load(xa, index);
 
-	if (value) {
+	if (entry && entry->index == index) {
 		*place = entry->next;
 		kfree(entry);
 	}

@@ -388,6 +388,7 @@ void *xa_load(struct xarray *xa, unsigned long index);
 void *xa_find(struct xarray *xa, unsigned long *index, unsigned long last, int filter);
 int xa_insert(struct xarray *xa, unsigned long index, void *value, gfp_t gfp);
 int xa_alloc_cyclic_bh(struct xarray *xa, u32 *id, void *value, u32 last, u32 *next, gfp_t gfp);
+void xa_store(struct xarray *xa, unsigned long index, void *value, gfp_t gfp);
 void *xa_erase(struct xarray *xa, unsigned long index);
 
 #define xa_init_flags(xa, flags)	(*(xa) = (struct xarray) {})

@@ -281,28 +281,81 @@ TEST(safe_bound_socket_never_fails_over, SLUICE_ONLY)
 	round_trip(loose);
 }
 
+/* The server's is bound, and the connection beside it is not. */
 TEST(safe_bound_listener_never_fails_over, SLUICE_ONLY)
 {
 	int listener = server ? listen_on_device("eth0", RULE_PORT) : -1, fd, loose;
+	long redirected = counter("opens_redirected");
 
 	reload_afterwards();
 	set_sysctl("links_per_peer", 1);
-	meet();
+	loose = pair();
 	fd = server ? OK(accept(listener, NULL, NULL)) : dial(SERVER_IP, RULE_PORT);
 	round_trip(fd);
+	EQUAL(counter("opens_redirected") - redirected, server);
 	path_prepare(0);
 	path_cut(0);
 	meet();
 	check_stays_silent(fd);
-	meet();
-	path_mend(0);
+	round_trip(loose);
 
-	/* Nor does it take a connection that comes by a link which has moved. */
-	loose = pair();
-	round_trip(loose);
-	path_cut(0);
+	/* Nor does it take a connection that comes by the link which has moved. */
+	if (client) {
+		fd = new_socket(SERVER_IP, 0);
+		set_int(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 1000);
+		FAILS(connect_to(fd, SERVER_IP, RULE_PORT), ETIMEDOUT);
+	}
 	meet();
-	round_trip(loose);
+	if (server)
+		EQUAL(events_now(listener), 0);
+}
+
+/* The messages are queued, and their socket is closing, before the channel changes links. */
+TEST(safe_bound_endpoint_gets_early_messages, ANY_FABRIC | CORE)
+{
+	struct address to = address(SERVER_IP, RULE_PORT);
+	int fd = OK(socket(AF_INET, SOCK_RDM, IPPROTO_SLUICE));
+	char bytes[KIB];
+
+	if (server)
+		OK(bind_to(on_device(fd, "eth0"), "0.0.0.0", RULE_PORT));
+	meet();
+	for (int i = 0; i < 20; i++) {
+		if (client) {
+			EQUAL(sendto(fd, pattern(i), KIB, 0, &to.any, to.len), KIB);
+		} else {
+			EQUAL(recv(fd, bytes, KIB, 0), KIB);
+			verify(bytes, i, KIB);
+		}
+	}
+	set_linger(fd, 10);
+	close(fd);
+}
+
+static void check_bind_is_refused(int fd)
+{
+	FAILS(setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, "eth0", 4), EISCONN);
+	FAILS(setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &(int){ 1 }, sizeof(int)), EISCONN);
+	EQUAL(get_int(fd, SOL_SOCKET, SO_BINDTOIFINDEX), 0);
+	round_trip(fd);
+}
+
+TEST(safe_open_connection_cannot_be_bound, ANY_FABRIC | NEWER_KERNEL)
+{
+	int port, listener = serve(SERVER_IP, 2, &port), fd = -1;
+
+	check_bind_is_refused(pair());
+
+	/* A connection that waits in the queue stays unbound, as on TCP. */
 	if (client)
-		FAILS(connect_to(new_socket(SERVER_IP, 0), SERVER_IP, RULE_PORT), ECONNREFUSED);
+		OK(connect_to(fd = dual_socket(SERVER_IP, 0), SERVER_IP, port));
+	meet();
+	if (server)
+		fd = OK(accept(on_device(listener, "eth0"), NULL, NULL));
+	check_bind_is_refused(fd);
+
+	/* Naming the interface that it has changes nothing. */
+	meet();
+	fd = server ? on_device(OK(accept(listener, NULL, NULL)), "eth0") : dial(SERVER_IP, port);
+	round_trip(fd);
 }

@@ -61,6 +61,14 @@ bool sluice_endpoint_is_used(struct sock *sk)
 	return sluice_mailbox(sk) && sluice_mailbox(sk)->used;
 }
 
+bool sluice_endpoint_has_channels(struct sock *sk)
+{
+	if (!sluice_endpoint_is_open(sk))
+		return false;
+	sluice_mailbox_settle(sluice_mailbox(sk));
+	return sluice_mailbox(sk)->nr_lines;
+}
+
 /* Returns the owner of a peer's socket, or an errno. */
 s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer)
 {

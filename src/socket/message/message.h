@@ -30,6 +30,7 @@ int sluice_endpoint_resume(struct sock *sk);
 int sluice_endpoint_knock(struct sock *sk, struct sluice_channel *ch);
 bool sluice_endpoint_is_open(struct sock *sk);
 bool sluice_endpoint_is_used(struct sock *sk);
+bool sluice_endpoint_has_channels(struct sock *sk);
 s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer);
 void sluice_endpoint_stop(struct sock *sk, int err, struct list_head *closed);
 void sluice_endpoint_hand_over(struct sock *sk);

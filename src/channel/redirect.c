@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Repeating an OPEN on a link that never moves.
+ *
+ * A listener that is bound to an interface refuses channels on other links. The opener
+ * has sent nothing but the OPEN, so its channel can change links with all that is queued.
+ */
+#include "internal.h"
+
+/**
+ * struct sluice_redirect - a channel on its way to a fixed link
+ * @work: finds that link, which may sleep
+ * @ch: referenced
+ * @from: the link that refused the channel
+ * @member: of @from, which keeps the host alive even if the channel ends
+ */
+struct sluice_redirect {
+	struct work_struct work;
+	struct sluice_channel *ch;
+	struct sluice_link *from;
+	struct sluice_member member;
+};
+
+/* If the first link broke meanwhile, the OPEN has been repeated there and gets a new answer. */
+static bool sluice_redirect_is_due(const struct sluice_redirect *redirect)
+{
+	const struct sluice_channel *ch = redirect->ch;
+
+	return ch->link == redirect->from && ch->state == SLUICE_CHANNEL_OPENING && !ch->known &&
+	       !ch->greet;
+}
+
+/* Gives the channel the caller's membership of @link, where @id is reserved. */
+static void sluice_channel_move(struct sluice_channel *ch, struct sluice_link *link, u32 id)
+{
+	xa_erase(&ch->link->channels, ch->id);
+	sluice_link_leave(ch->link, &ch->member);
+	ch->first_link = ch->link;
+	WRITE_ONCE(ch->link, link);
+	ch->link_breaks = READ_ONCE(link->breaks);
+	ch->id = id;
+	xa_store(&link->channels, id, ch, GFP_ATOMIC);
+	sluice_channel_send_open(ch);
+	wake_up_all(&ch->first_link->acked_wait);
+}
+
+static void sluice_redirect_work(struct work_struct *work)
+{
+	struct sluice_redirect *redirect = container_of(work, struct sluice_redirect, work);
+	struct sluice_channel *ch = redirect->ch;
+	struct sluice_link *link;
+	bool reserved, due;
+	u32 id;
+
+	link = sluice_link_join(redirect->from->host, &ch->ends.path,
+				sluice_channel_hash(ch, &ch->ends), true);
+	reserved = link && xa_alloc_cyclic_bh(&link->channels, &id, NULL, xa_limit_31b,
+					      &link->next_channel, GFP_KERNEL) >= 0;
+
+	sluice_channel_lock(ch);
+	due = sluice_redirect_is_due(redirect);
+	if (due && reserved)
+		sluice_channel_move(ch, link, id);
+	else if (due)
+		sluice_channel_abort(ch, -ENOMEM, false);
+	else if (reserved)
+		xa_erase(&link->channels, id);
+	sluice_channel_unlock(ch);
+
+	if (link && !(due && reserved)) {
+		sluice_link_leave(link, &redirect->member);
+		sluice_link_put(link);
+	}
+	sluice_channel_put(ch);
+	sluice_link_leave(redirect->from, &redirect->member);
+	sluice_link_put(redirect->from);
+	kfree(redirect);
+}
+
+/* The peer has refused the OPEN with SLUICE_RESET_FIXED. */
+enum sluice_fault sluice_channel_redirect(struct sluice_channel *ch)
+{
+	struct sluice_redirect *redirect;
+
+	if (sluice_link_is_fixed(ch->link))
+		return SLUICE_FAULT_STATE;
+	redirect = kzalloc(sizeof(*redirect), GFP_ATOMIC | __GFP_NOWARN);
+	if (!redirect)
+		return SLUICE_FAULT_NO_MEMORY;
+	INIT_WORK(&redirect->work, sluice_redirect_work);
+	INIT_LIST_HEAD(&redirect->member.turn);
+	redirect->ch = ch;
+	sluice_channel_get(ch);
+	redirect->from = ch->link;
+	sluice_link_join_this(ch->link);
+	ch->known = false;
+	queue_work(sluice_link_wq, &redirect->work);
+	return SLUICE_OK;
+}
