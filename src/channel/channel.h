@@ -184,6 +184,9 @@ struct sluice_channel_ops {
 			const struct sluice_run *run);
 };
 
+/* Ordered, so that redirected OPENs keep their order. Drained after the last link has gone. */
+extern struct workqueue_struct *sluice_channel_wq;
+
 int sluice_channels_init(const struct sluice_channel_ops *ops);
 void sluice_channels_exit(void);
 

@@ -3,6 +3,7 @@
 #include "internal.h"
 
 const struct sluice_channel_ops *sluice_channel_ops __read_mostly;
+struct workqueue_struct *sluice_channel_wq __read_mostly;
 
 /* The link's next channel from *@index on, with a reference. */
 static struct sluice_channel *sluice_channel_next(struct sluice_link *link, unsigned long *index)
@@ -100,13 +101,22 @@ static const struct sluice_link_ops sluice_channel_link_ops = {
 
 int sluice_channels_init(const struct sluice_channel_ops *ops)
 {
+	int err;
+
 	sluice_channel_ops = ops;
-	return sluice_links_init(&sluice_channel_link_ops);
+	sluice_channel_wq = alloc_ordered_workqueue("sluice_channel", 0);
+	if (!sluice_channel_wq)
+		return -ENOMEM;
+	err = sluice_links_init(&sluice_channel_link_ops);
+	if (err)
+		destroy_workqueue(sluice_channel_wq);
+	return err;
 }
 
 void sluice_channels_exit(void)
 {
 	sluice_links_exit();
+	destroy_workqueue(sluice_channel_wq);
 	/* A channel's timer may still be on its way out. */
 	synchronize_rcu();
 }

@@ -35,7 +35,7 @@ static void sluice_channel_move(struct sluice_channel *ch, struct sluice_link *l
 {
 	xa_erase(&ch->link->channels, ch->id);
 	sluice_link_leave(ch->link, &ch->member);
-	ch->first_link = ch->link;
+	WRITE_ONCE(ch->first_link, ch->link);
 	WRITE_ONCE(ch->link, link);
 	ch->link_breaks = READ_ONCE(link->breaks);
 	ch->id = id;
@@ -94,6 +94,6 @@ enum sluice_fault sluice_channel_redirect(struct sluice_channel *ch)
 	redirect->from = ch->link;
 	sluice_link_join_this(ch->link);
 	ch->known = false;
-	queue_work(sluice_link_wq, &redirect->work);
+	queue_work(sluice_channel_wq, &redirect->work);
 	return SLUICE_OK;
 }

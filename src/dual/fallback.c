@@ -90,7 +90,10 @@ static void sluice_dual_fall_back(struct sluice_dual *dual, int err)
 	enum sluice_counter reason = sluice_fallback_reason(err);
 	bool busy;
 
-	if (reason == SLUICE_COUNT_FALLBACK_SILENT && sluice_dual_is_answered(dual))
+	/* A host that has redirected the connect has Sluice, whatever became of the second link. */
+	if ((reason == SLUICE_COUNT_FALLBACK_SILENT && sluice_dual_is_answered(dual)) ||
+	    (reason != SLUICE_COUNT_FALLBACK_REFUSED && reason != SLUICE_COUNT_FALLBACK_RULE &&
+	     READ_ONCE(sluice_dual_channel(dual)->first_link)))
 		reason = SLUICE_COUNT_FALLBACK_FAILED;
 	if (!sluice_trylock_sock(dual->tcp, &busy))
 		return;

@@ -27,6 +27,7 @@ static inline bool sluice_key_equal(const struct sluice_link_key *a,
 /* host.c */
 
 extern const struct sluice_link_ops *sluice_link_ops;
+extern struct workqueue_struct *sluice_link_wq;
 
 bool sluice_host_is_wanted(struct sluice_host *host);
 

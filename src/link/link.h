@@ -470,8 +470,6 @@ struct sluice_bridge_ops {
 };
 
 extern const struct sluice_bridge_ops *sluice_bridge_ops;
-/* For work that sleeps only briefly. Unloading drains it after the last link has gone. */
-extern struct workqueue_struct *sluice_link_wq;
 
 static inline bool sluice_link_is_loopback(const struct sluice_link *link)
 {

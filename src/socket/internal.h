@@ -306,6 +306,10 @@ void sluice_stream_splice_eof(struct socket *sock);
 __poll_t sluice_stream_poll(struct file *file, struct socket *sock, poll_table *wait);
 int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 
+/* generic.c */
+int sluice_option_set_generic(struct socket *sock, struct sock *sk, int name, sockptr_t value,
+			      unsigned int len);
+
 /* options.c */
 #define SLUICE_BIND_LOCKS	(SOCK_BINDADDR_LOCK | SOCK_BINDPORT_LOCK)
 
@@ -313,8 +317,6 @@ int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len);
 void sluice_options_init(struct sock *sk);
 void sluice_options_copy(struct sock *sk, const struct sock *from);
 void sluice_options_inherit(struct sock *sk, const struct sock *listener);
-int sluice_option_set_generic(struct socket *front, struct sock *sk, int name, sockptr_t value,
-			      unsigned int len);
 int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);
 int sluice_getsockopt(struct socket *sock, int level, int name, char __user *value,
 		      int __user *len);

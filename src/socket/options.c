@@ -248,45 +248,6 @@ static int sluice_option_get_peer_uid(struct sock *sk, char __user *to, int __us
 	return put_user(len, to_len) || copy_to_user(to, &args, len) ? -EFAULT : 0;
 }
 
-static bool sluice_sock_has_peers(struct sock *sk)
-{
-	if (sluice_sk_channel(sk))
-		return sluice_sk_state(sk) != TCP_CLOSE;
-	return sluice_endpoint_has_channels(sk);
-}
-
-/**
- * sluice_option_set_generic() - set an option of SOL_SOCKET
- * @front: the program's socket
- * @sk: the Sluice socket that carries its connections
- * @name: the option
- * @value: its value
- * @len: its size
- *
- * An open channel shares a link that may move, so it cannot be bound to an interface.
- *
- * Return: zero or an errno.
- */
-int sluice_option_set_generic(struct socket *front, struct sock *sk, int name, sockptr_t value,
-			      unsigned int len)
-{
-	int before = READ_ONCE(front->sk->sk_bound_dev_if), after, err;
-
-	err = sock_setsockopt(front, SOL_SOCKET, name, value, len);
-	if (err || (name != SO_BINDTODEVICE && name != SO_BINDTOIFINDEX))
-		return err;
-
-	/* Checked afterwards, so that a channel which comes meanwhile finds the socket bound. */
-	lock_sock(sk);
-	after = READ_ONCE(front->sk->sk_bound_dev_if);
-	if (after && after != before && sluice_sock_has_peers(sk)) {
-		WRITE_ONCE(front->sk->sk_bound_dev_if, before);
-		err = -EISCONN;
-	}
-	release_sock(sk);
-	return err;
-}
-
 int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len)
 {
 	struct sock *sk = sock->sk;

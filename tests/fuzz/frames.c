@@ -111,7 +111,7 @@ void frames_make(struct sluice_frame *frame, void *payload, u32 room, const stru
 		frame->flags = event->by & SLUICE_DATA_STARVED;
 		break;
 	case SLUICE_FRAME_RESET:
-		frame->flags = event->c % 16;
+		frame->flags = event->c % 32;
 		break;
 	case SLUICE_FRAME_RECEIPT:
 		ch->sent = event->d & 1 ? ch->limit : ch->sent;

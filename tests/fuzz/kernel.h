@@ -269,6 +269,7 @@ void timer_setup(struct timer_list *timer, void (*function)(struct timer_list *)
 #define INIT_DELAYED_WORK(d, f)		INIT_WORK(&(d)->work, f)
 #define to_delayed_work(w)		container_of(w, struct delayed_work, work)
 #define alloc_workqueue(...)		kmalloc(1, GFP_KERNEL)
+#define alloc_ordered_workqueue		alloc_workqueue
 #define work_pending(w)			(!!(w)->node.next)
 #define queue_work(q, w)		work_queue(q, w, 0)
 #define queue_delayed_work(q, d, delay)	work_queue(q, &(d)->work, delay)

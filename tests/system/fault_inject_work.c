@@ -15,7 +15,7 @@ struct path {
 	struct address to;
 };
 
-static bool local;
+static bool local, on_device;
 static int other_guest;
 
 static _Noreturn void deserted(void)
@@ -55,6 +55,8 @@ static int bound_socket(const char *ip, int type)
 {
 	int fd = TRY(socket(address(ip, 0).any.sa_family, type, IPPROTO_SLUICE));
 
+	if (on_device)
+		TRY(setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, "eth0", 4));
 	TRY(bind_to(fd, ip, 0));
 	return fd;
 }
@@ -115,6 +117,12 @@ static void greeting(void)
 	struct path path = connected(SOCK_STREAM);
 
 	pass_bytes(&path, 0, 200);
+}
+
+static void bound_listener(void)
+{
+	on_device = true;
+	greeting();
 }
 
 static void rules(void)
@@ -423,6 +431,7 @@ const struct workload workloads[] = {
 	{ "namespace", namespace, NULL, true },
 	{ "stream", stream, NULL, false },
 	{ "rules", rules, NULL, false },
+	{ "bound listener", bound_listener, NULL, false },
 	{ "messages", messages, NULL, false },
 	{ "connectionless", connectionless, NULL, false },
 	{ "ring", ring_sends, NULL, false },

@@ -149,6 +149,9 @@ static int sluice_endpoint_welcome(struct sock *sk, struct sluice_channel *ch)
 	struct sluice_line *line = NULL;
 	struct sluice_tally tally;
 
+	/* The socket may have been bound to an interface since the channel was looked up. */
+	if (sluice_sock_is_fixed(sk) && !sluice_link_is_fixed(ch->link))
+		return -EXDEV;
 	if (sluice_endpoint_is_full(box))
 		return -EBUSY;
 	contact = sluice_contact_get(box, &ch->ends);
