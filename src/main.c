@@ -19,9 +19,12 @@ static int __init sluice_init(void)
 	err = sluice_rings_init();
 	if (err)
 		goto exit_ports;
-	err = sluice_bridges_init();
+	err = sluice_mailboxes_init();
 	if (err)
 		goto exit_rings;
+	err = sluice_bridges_init();
+	if (err)
+		goto exit_mailboxes;
 	err = sluice_channels_init(&sluice_socket_channel_ops);
 	if (err)
 		goto exit_bridges;
@@ -42,6 +45,8 @@ exit_channels:
 	sluice_channels_exit();
 exit_bridges:
 	sluice_bridges_exit();
+exit_mailboxes:
+	sluice_mailboxes_exit();
 exit_rings:
 	sluice_rings_exit();
 exit_ports:
@@ -57,6 +62,8 @@ static void __exit sluice_exit(void)
 	sluice_proto_exit();
 	sluice_channels_exit();
 	sluice_bridges_exit();
+	/* After the links, whose end may complete the READ of a closed socket. */
+	sluice_mailboxes_exit();
 	sluice_rings_exit();
 	sluice_ports_exit();
 }

@@ -10,7 +10,7 @@ static struct sluice_setting_rule {
 	unsigned int initial, min, max;
 } sluice_setting_rules[SLUICE_NR_SETTINGS] __read_mostly = {
 	[SLUICE_SET_TIMEOUT] = { "timeout_ms", 30000, 100, SLUICE_DAY_MS },
-	[SLUICE_SET_LINGER] = { "linger_ms", 120000, 100, SLUICE_DAY_MS },
+	[SLUICE_SET_LINGER] = { "linger_ms", 900000, 100, SLUICE_DAY_MS },
 	[SLUICE_SET_LINK_IDLE] = { "link_idle_ms", 60000, 100, SLUICE_DAY_MS },
 	[SLUICE_SET_LINKS_PER_PEER] = { "links_per_peer", 4, 1, SLUICE_MAX_LINKS },
 	[SLUICE_SET_FAILOVER] = { "failover", 1, 0, 1 },

@@ -17,6 +17,8 @@
 
 #define SLUICE_RETRY_MIN	(HZ / 50)
 #define SLUICE_RETRY_STEPS	5
+/* Nobody waits for an orphan, and thousands may be asking one socket. */
+#define SLUICE_ORPHAN_RETRY_STEPS 8
 #define SLUICE_LAST_ACK_TICK	(HZ / 40)
 
 static const u8 sluice_channel_moves[] = {
@@ -46,6 +48,7 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 	if (state == SLUICE_CHANNEL_OPEN) {
 		WRITE_ONCE(ch->connected, true);
 		ch->opened_at = jiffies;
+		ch->deadline = jiffies;
 	} else if (state == SLUICE_CHANNEL_ENDED) {
 		/* A close may go on waiting, when the host is no longer there to ask. */
 		WRITE_ONCE(ch->timeout, sluice_channel_timeout(ch));
@@ -53,6 +56,21 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 		sluice_link_leave(link, &ch->member);
 		ch->events |= SLUICE_CH_LEFT;
 	}
+}
+
+/* Ends the socket's charge for receive buffers, but for @left bytes. */
+static void sluice_channel_uncharge(struct sluice_channel *ch, u32 left)
+{
+	sluice_channel_ops->charge(ch->sk, -(int)(ch->charged - left));
+	ch->charged = left;
+}
+
+/* Takes the channel from its socket, if it has one. */
+void sluice_channel_part(struct sluice_channel *ch)
+{
+	if (ch->charged)
+		sluice_channel_uncharge(ch, 0);
+	ch->sk = NULL;
 }
 
 void sluice_channel_unlock(struct sluice_channel *ch)
@@ -65,6 +83,8 @@ void sluice_channel_unlock(struct sluice_channel *ch)
 	bool lingering = ch->orphan && (events & SLUICE_CH_STATE);
 
 	ch->events = 0;
+	if (unlikely(ch->charged > ch->rx.foreign))
+		sluice_channel_uncharge(ch, ch->rx.foreign);
 	if (sk && (ch->msgs || (events & SLUICE_CH_STATE)))
 		wake = sluice_channel_ops->mirror(sk, ch, wake);
 	if (wake)
@@ -105,11 +125,25 @@ void sluice_channel_abort(struct sluice_channel *ch, int err, bool tell_peer)
 	}
 }
 
+/* Aborts a channel against its program's will, so the peer must learn of messages that are lost. */
+void sluice_channel_give_up(struct sluice_channel *ch, int err)
+{
+	if (ch->msgs && ch->tx.bytes) {
+		ch->reset_flags = SLUICE_RESET_CUT;
+		/* A peer that had no room for the channel has forgotten it. */
+		if (ch->orphan && ch->retries && !ch->known) {
+			ch->greet = true;
+			ch->known = true;
+		}
+	}
+	sluice_channel_abort(ch, err, true);
+}
+
 void sluice_channel_time_out(struct sluice_channel *ch)
 {
 	sluice_channel_count(ch, SLUICE_COUNT_TIMEOUTS, 1);
 	sluice_link_forsake_loans(ch->link, ch->id, -ETIMEDOUT);
-	sluice_channel_abort(ch, -ETIMEDOUT, true);
+	sluice_channel_give_up(ch, -ETIMEDOUT);
 }
 
 void sluice_channel_send_open(struct sluice_channel *ch)
@@ -124,31 +158,27 @@ void sluice_channel_send_open(struct sluice_channel *ch)
 /* The listener's backlog was full. */
 void sluice_channel_retry_open(struct sluice_channel *ch)
 {
+	unsigned long pause = sluice_jitter(SLUICE_RETRY_MIN << ch->retries);
+
 	ch->known = false;
-	timer_reduce(&ch->timer, jiffies + (SLUICE_RETRY_MIN << ch->retries));
-	ch->retries = min(ch->retries + 1, SLUICE_RETRY_STEPS);
-}
-
-/* An orphan lives for as long as it makes progress. */
-void sluice_channel_extend_linger(struct sluice_channel *ch)
-{
-	ch->deadline = jiffies + sluice_setting_jiffies(ch->link->host, SLUICE_SET_LINGER);
-}
-
-static void sluice_channel_start_linger(struct sluice_channel *ch)
-{
-	sluice_channel_extend_linger(ch);
-	mod_timer(&ch->timer, ch->deadline);
+	if (ch->orphan)
+		sluice_orphan_await_admission(ch, pause);
+	mod_timer(&ch->timer, time_before(jiffies + pause, ch->deadline) ? jiffies + pause :
+									   ch->deadline);
+	ch->retries = min(ch->retries + 1,
+			  ch->orphan ? SLUICE_ORPHAN_RETRY_STEPS : SLUICE_RETRY_STEPS);
 }
 
 /* The peer has accepted. A connectionless socket may have written, and closed, meanwhile. */
 void sluice_channel_opened(struct sluice_channel *ch)
 {
 	sluice_channel_set_state(ch, SLUICE_CHANNEL_OPEN);
-	if (ch->orphan)
-		sluice_channel_start_linger(ch);
-	else if (ch->msgs)
+	if (ch->orphan) {
+		sluice_orphan_advance(ch);
+		sluice_orphan_arm(ch);
+	} else if (ch->msgs) {
 		sluice_messages_arm(ch);
+	}
 	sluice_channel_schedule(ch);
 }
 
@@ -168,28 +198,40 @@ bool sluice_channel_try_finish(struct sluice_channel *ch)
 	return true;
 }
 
+static void sluice_channel_tick(struct sluice_channel *ch)
+{
+	if (ch->held && time_before(jiffies, ch->deadline))
+		timer_reduce(&ch->timer, ch->deadline);
+	else
+		ch->held = false;
+	if (ch->msgs)
+		sluice_messages_tick(ch);
+	sluice_channel_window_tick(ch);
+	sluice_channel_schedule(ch);
+	sluice_channel_try_finish(ch);
+}
+
+static void sluice_channel_opening_tick(struct sluice_channel *ch)
+{
+	if (time_after_eq(jiffies, ch->deadline))
+		sluice_channel_time_out(ch);
+	else if (!ch->known)
+		sluice_channel_send_open(ch);
+	else
+		mod_timer(&ch->timer, ch->deadline);
+}
+
 static void sluice_channel_timer(struct timer_list *timer)
 {
 	struct sluice_channel *ch = container_of(timer, struct sluice_channel, timer);
-	bool opening, open;
 
 	sluice_channel_lock(ch);
-	opening = ch->state == SLUICE_CHANNEL_OPENING;
-	open = ch->state == SLUICE_CHANNEL_OPEN;
-	if (open && !ch->orphan) {
-		ch->held = false;
-		if (ch->msgs)
-			sluice_messages_tick(ch);
-		sluice_channel_schedule(ch);
-		sluice_channel_try_finish(ch);
-	} else if (open || opening) {
-		if (time_after_eq(jiffies, ch->deadline))
-			sluice_channel_time_out(ch);
-		else if (opening && !ch->known)
-			sluice_channel_send_open(ch);
-		else
-			mod_timer(&ch->timer, ch->deadline);
-	}
+	if (ch->state == SLUICE_CHANNEL_OPENING)
+		sluice_channel_opening_tick(ch);
+	else if (ch->state == SLUICE_CHANNEL_OPEN && ch->orphan)
+		sluice_orphan_tick(ch);
+	else if (ch->state == SLUICE_CHANNEL_OPEN)
+		sluice_channel_tick(ch);
 	sluice_channel_unlock(ch);
 }
 
@@ -219,6 +261,7 @@ struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp)
 	sluice_queue_init(&ch->rx);
 	sluice_queue_init(&ch->tx);
 	INIT_LIST_HEAD(&ch->loans);
+	INIT_LIST_HEAD(&ch->user_node);
 	timer_setup(&ch->timer, sluice_channel_timer, 0);
 	return ch;
 }
@@ -226,15 +269,15 @@ struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp)
 /* Moves the channel's charges to @payer, or with NULL ends them. */
 static void sluice_channel_set_payer(struct sluice_channel *ch, const struct sluice_payer *payer)
 {
+	long cost = sluice_channel_size(ch->msgs) + sluice_queue_cost(&ch->rx);
 	struct sluice_payer old = ch->payer;
 
 	if (payer) {
 		sluice_payer_copy(&ch->payer, payer);
-		sluice_user_add_channel(payer->user, sluice_channel_size(ch->msgs));
-		sluice_queue_recharge(&ch->rx, payer->user);
+		sluice_payer_charge(payer, cost);
 	}
 	if (old.user)
-		sluice_user_drop_channel(old.user, sluice_channel_size(ch->msgs));
+		sluice_payer_charge(&old, -cost);
 	sluice_payer_release(&old);
 }
 
@@ -246,6 +289,7 @@ void sluice_channel_put(struct sluice_channel *ch)
 	sluice_link_put(ch->link);
 	if (ch->first_link)
 		sluice_link_put(ch->first_link);
+	kfree(ch->access_queue);
 	kfree_rcu(ch, rcu);
 }
 
@@ -255,7 +299,8 @@ static void sluice_channel_configure(struct sluice_channel *ch,
 {
 	sluice_channel_get(ch);
 	sluice_channel_set_payer(ch, config->payer);
-	ch->window.size = min_t(u32, config->window, SLUICE_FIRST_WINDOW);
+	ch->window.size = min(config->window, sluice_user_first_window(ch->payer.user));
+	ch->first_window = ch->window.size;
 	ch->timeout = config->timeout;
 	ch->uid = config->uid;
 	if (ch->msgs) {
@@ -281,8 +326,11 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 	struct sluice_link *link;
 	int err;
 
-	if (!sluice_user_may_open(config->payer->user))
-		return ERR_PTR(-ENOBUFS);
+	if (!sluice_payer_may_open(config->payer)) {
+		sluice_reclaim_orphans(config->payer->user);
+		if (!sluice_payer_may_open(config->payer))
+			return ERR_PTR(-ENOBUFS);
+	}
 	ch = sluice_channel_alloc(config->type, GFP_KERNEL_ACCOUNT);
 	if (!ch)
 		return ERR_PTR(-ENOMEM);
@@ -379,8 +427,10 @@ void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 	const struct sluice_payer *payer = config->payer;
 
 	sluice_channel_lock(ch);
-	if (ch->payer.user != payer->user || ch->payer.memcg != payer->memcg)
+	if (memcmp(&ch->payer, payer, sizeof(*payer))) {
+		sluice_channel_leave_user(ch);
 		sluice_channel_set_payer(ch, payer);
+	}
 	ch->sk = sk;
 	/* The listener's may have changed while it was queued. */
 	if (ch->state == SLUICE_CHANNEL_OPEN)
@@ -412,6 +462,7 @@ void sluice_channel_set_timeout(struct sluice_channel *ch, unsigned long timeout
 	} else if (timeout || ch->state != SLUICE_CHANNEL_ENDED) {
 		WRITE_ONCE(ch->timeout, timeout);
 	}
+	sluice_channel_account(ch);
 	sluice_channel_unlock(ch);
 }
 
@@ -449,8 +500,9 @@ void sluice_channel_fail(struct sluice_channel *ch, int err)
 void sluice_channel_close(struct sluice_channel *ch, int err)
 {
 	sluice_channel_lock(ch);
-	ch->sk = NULL;
+	sluice_channel_part(ch);
 	ch->orphan = true;
+	ch->active_at = jiffies;
 	if ((ch->rx.bytes && !ch->msgs) || (ch->state == SLUICE_CHANNEL_OPENING && !ch->tx.bytes))
 		err = err ?: -ECONNRESET;
 	sluice_queue_purge(&ch->rx);
@@ -465,7 +517,7 @@ void sluice_channel_close(struct sluice_channel *ch, int err)
 		ch->tx_shut = true;
 		sluice_channel_let_go(ch);
 		if (ch->state == SLUICE_CHANNEL_OPEN)
-			sluice_channel_start_linger(ch);
+			sluice_orphan_arm(ch);
 		sluice_channel_schedule(ch);
 	}
 	sluice_channel_unlock(ch);

@@ -60,6 +60,7 @@ struct sluice_channel_config {
 	void *user;
 };
 
+struct sluice_access_queue;
 struct sluice_messages;
 
 /**
@@ -78,7 +79,9 @@ struct sluice_messages;
  * @msgs: constant; NULL for a stream
  * @payer: its listener's and then its socket's; changes under @lock
  * @accept_node: the user's
+ * @user_node: in a list of its payer's user, under that one's lock
  * @accesses: one-sided operations that go through it, which keep it from idling
+ * @access_queue: where those wait, or NULL; the memory layer's, and freed with the channel
  * @lock: covers the rest, with bottom halves off
  * @state: changed by sluice_channel_set_state()
  * @events: what to do once @lock is dropped
@@ -89,7 +92,11 @@ struct sluice_messages;
  * @known: the peer has heard of it, or will
  * @eof: the peer has sent all that it will; may be read without the lock
  * @starved: the peer has run out of window; likewise
- * @prepaid: the socket pays for the whole window, and not chunk by chunk
+ * @unreported: a stream's user has read since the last WINDOW frame
+ * @owes_window: such a frame is due, however little it offers
+ * @recalls: the peer is to be asked for the window that it has not used
+ * @yields: the peer has asked the same of us
+ * @halved: the window has shrunk for lack of memory, and may still be offered
  * @rx_shut: the user has shut down reading
  * @tx_shut: the user has written all that it will
  * @fin_sent: and the peer has been told, or is gone
@@ -103,16 +110,20 @@ struct sluice_messages;
  * @marked: @mark is set
  * @in_flight: at least as many bytes as were unacknowledged when @mark was set
  * @used: bytes received since the window was last sized, up to its size
+ * @first_window: the size that the window had at first, and returns to
+ * @kept_window: see sluice_channel_keep_window()
+ * @charged: bytes of receive buffers in @rx that @sk has been charged for
  * @window: flow control
  * @rx: bytes for the user
  * @tx: bytes for the link
  * @tx_total: bytes that it has taken so far
  * @loans: those whose last byte it has not
- * @share: what it is counted as in its link's remote address
+ * @share: what it is counted as by its link, that one's remote address and its user
  * @timeout: see struct sluice_channel_config
  * @opened_at: when it opened, which showed that the peer was there
- * @deadline: when to give up opening, or lingering
- * @timer: for @deadline, @retries, @held, the last @mark and receipts
+ * @active_at: when data last came; for an orphan, when the peer last read
+ * @deadline: when to give up opening; once it is open, when to send what is @held
+ * @timer: for @deadline, @retries, the window, the last @mark, receipts and lingering
  */
 struct sluice_channel {
 	refcount_t ref;
@@ -129,7 +140,9 @@ struct sluice_channel {
 	struct sluice_messages *msgs;
 	struct sluice_payer payer;
 	struct list_head accept_node;
+	struct list_head user_node;
 	atomic_t accesses;
+	struct sluice_access_queue *access_queue;
 
 	spinlock_t lock; /* see above */
 	enum sluice_channel_state state;
@@ -137,7 +150,8 @@ struct sluice_channel {
 	int error;
 	struct sock *sk;
 	bool connected, greet, known;
-	bool eof, starved, prepaid, rx_shut;
+	bool eof, starved, rx_shut;
+	bool unreported, owes_window, recalls, yields, halved;
 	bool tx_shut, fin_sent, held, orphan;
 	bool want_room, marked;
 	u8 reset_flags;
@@ -146,6 +160,9 @@ struct sluice_channel {
 	u32 mark;
 	u32 in_flight;
 	u32 used;
+	u32 first_window;
+	u32 kept_window;
+	u32 charged;
 	struct sluice_window window;
 	struct sluice_queue rx;
 	struct sluice_queue tx;
@@ -153,10 +170,13 @@ struct sluice_channel {
 	struct list_head loans;
 	struct {
 		u32 promised;
-		bool half_open, refusal;
+		u32 timeout;
+		u32 growth;
+		bool half_open, refusal, live, orphan;
 	} share;
 	unsigned long timeout;
 	unsigned long opened_at;
+	unsigned long active_at;
 	unsigned long deadline;
 	struct timer_list timer;
 };
@@ -174,6 +194,9 @@ struct sluice_run;
  * @wake: follows it with no lock held
  * @deliver: offers a small message that nothing is queued before, also under the
  *	channel's lock. Returns whether the reader has taken it.
+ * @charge: charges the cgroup of @sk for whole pages, or with negative @bytes ends that;
+ *	under the channel's lock. Returns whether it could.
+ * @reads: counts the messages that the program has taken from @sk; under the channel's lock
  */
 struct sluice_channel_ops {
 	int (*incoming)(struct sluice_channel *ch);
@@ -182,6 +205,8 @@ struct sluice_channel_ops {
 	void (*wake)(struct sock *sk, unsigned int events);
 	bool (*deliver)(struct sock *sk, const struct sluice_channel *ch,
 			const struct sluice_run *run);
+	bool (*charge)(struct sock *sk, int bytes);
+	u32 (*reads)(struct sock *sk);
 };
 
 /* Ordered, so that redirected OPENs keep their order. Drained after the last link has gone. */
@@ -228,13 +253,17 @@ static inline int sluice_channel_connect_result(const struct sluice_channel *ch)
 	return READ_ONCE(ch->connected) ? 0 : READ_ONCE(ch->error);
 }
 
-/* share.c: the limits of a remote address */
+/* share.c: the limits of a remote address and of a user */
 bool sluice_channel_may_grow(struct sluice_channel *ch, u32 window);
+
+/* sizing.c: the receive window */
+void sluice_channel_resize(struct sluice_channel *ch, u32 window);
+void sluice_channel_keep_window(struct sluice_channel *ch, u32 window);
+void sluice_channel_recall(struct sluice_channel *ch);
 
 /* data.c: reading and writing */
 int sluice_channel_read(struct sluice_channel *ch, struct iov_iter *to, u32 len, u32 skip,
 			bool consume);
-void sluice_channel_resize(struct sluice_channel *ch, u32 window, bool prepaid);
 int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 len,
 			 enum sluice_hold hold, gfp_t gfp);
 bool sluice_channel_append(struct sluice_channel *ch, u64 tag, const void *data, u32 len,

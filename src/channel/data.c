@@ -42,29 +42,17 @@ int sluice_channel_read(struct sluice_channel *ch, struct iov_iter *to, u32 len,
 
 		if (consume) {
 			sluice_queue_consume(&ch->rx, copied);
+			ch->unreported = true;
 			if (sluice_window_is_due(&ch->window, ch->rx.bytes))
 				sluice_channel_schedule(ch);
 		}
 	}
-	if (unlikely(ch->state != SLUICE_CHANNEL_OPEN))
+	if (unlikely(ch->state != SLUICE_CHANNEL_OPEN || ch->share.promised > ch->window.size))
 		sluice_channel_account(ch);
+	if (sluice_channel_window_needs_watch(ch))
+		sluice_channel_watch_window(ch);
 	sluice_channel_unlock(ch);
 	return fault && !done ? -EFAULT : done;
-}
-
-/* Sets the size of the receive window. What has been offered already stands. */
-void sluice_channel_resize(struct sluice_channel *ch, u32 window, bool prepaid)
-{
-	sluice_channel_lock(ch);
-	WRITE_ONCE(ch->window.size, window);
-	sluice_channel_account(ch);
-	WRITE_ONCE(ch->starved, false);
-	ch->used = 0;
-	ch->prepaid = prepaid;
-	if (ch->msgs)
-		sluice_messages_check_wants(ch);
-	sluice_channel_schedule(ch);
-	sluice_channel_unlock(ch);
 }
 
 static void sluice_channel_wrote(struct sluice_channel *ch, enum sluice_hold hold)
@@ -75,8 +63,10 @@ static void sluice_channel_wrote(struct sluice_channel *ch, enum sluice_hold hol
 		sluice_queue_purge(&ch->tx);
 		return;
 	}
-	if (hold == SLUICE_HOLD_CORK && (!ch->held || !timer_pending(&ch->timer)))
-		mod_timer(&ch->timer, jiffies + SLUICE_CORK_TIME);
+	if (hold != SLUICE_HOLD_NONE && !ch->held)
+		ch->deadline = jiffies + SLUICE_CORK_TIME;
+	if (hold == SLUICE_HOLD_CORK)
+		timer_reduce(&ch->timer, ch->deadline);
 	ch->held = hold != SLUICE_HOLD_NONE;
 	sluice_channel_schedule(ch);
 }

@@ -118,16 +118,3 @@ u32 sluice_channel_committed(struct sluice_channel *ch)
 	spin_unlock_bh(&ch->lock);
 	return coming;
 }
-
-/* Asks the peer to give up what it has been offered. SLUICE_CH_WINDOW comes when it has. */
-void sluice_channel_recall(struct sluice_channel *ch)
-{
-	sluice_channel_lock(ch);
-	if (ch->state == SLUICE_CHANNEL_OPEN) {
-		ch->msgs->recalls = true;
-		ch->msgs->owes = true;
-		sluice_channel_count(ch, SLUICE_COUNT_WINDOWS_RECALLED, 1);
-		sluice_channel_schedule(ch);
-	}
-	sluice_channel_unlock(ch);
-}

@@ -74,6 +74,7 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 	if (ch->msgs) {
 		ch->msgs->peer_instance = sluice_instance_parse((const void *)(open + 1));
 		ch->msgs->peer_connected = open->type == SLUICE_OPEN_MESSAGES;
+		ch->msgs->cut = frame->flags & SLUICE_OPEN_CUT;
 	}
 	err = xa_insert(&link->channels, ch->id, ch, GFP_ATOMIC | __GFP_NOWARN);
 	if (err) {
@@ -119,12 +120,15 @@ static enum sluice_fault sluice_channel_on_answer(struct sluice_channel *ch,
 		if (ch->msgs)
 			ch->msgs->peer_instance = sluice_instance_parse((const void *)(accept + 1));
 		sluice_channel_opened(ch);
-	} else if (frame->type != SLUICE_FRAME_RESET) {
+		return SLUICE_OK;
+	}
+	if (frame->type != SLUICE_FRAME_RESET)
 		return SLUICE_FAULT_STATE;
-	} else if (frame->flags & SLUICE_RESET_BUSY) {
-		sluice_channel_retry_open(ch);
-	} else if (frame->flags & SLUICE_RESET_FIXED) {
+	if ((frame->flags & (SLUICE_RESET_BUSY | SLUICE_RESET_FIXED)) == SLUICE_RESET_FIXED)
 		return sluice_channel_redirect(ch);
+
+	if (frame->flags & SLUICE_RESET_BUSY) {
+		sluice_channel_retry_open(ch);
 	} else {
 		ch->reset_flags = frame->flags;
 		sluice_channel_abort(ch, sluice_refusal_errno(frame->flags), false);
@@ -132,33 +136,62 @@ static enum sluice_fault sluice_channel_on_answer(struct sluice_channel *ch,
 	return SLUICE_OK;
 }
 
-static bool sluice_channel_is_prepaid(const struct sluice_channel *ch)
+/* Whom to charge for what arrives now, or NULL if it has been paid for. */
+static const struct sluice_payer *sluice_channel_payer(const struct sluice_channel *ch)
 {
-	return ch->prepaid || (ch->msgs && ch->msgs->granted);
+	return ch->msgs && ch->msgs->granted ? NULL : &ch->payer;
+}
+
+/* A receive buffer belongs to no cgroup, so the socket is charged for one that it keeps. */
+static bool sluice_channel_charge_page(struct sluice_channel *ch, struct page *page)
+{
+	/* A narrow window is not worth pages that are larger than their data. */
+	if (!ch->sk || !ch->share.growth || !sluice_channel_ops->charge(ch->sk, page_size(page)))
+		return false;
+	ch->charged += page_size(page);
+	return true;
 }
 
 /* Queues a large payload without copying it, if it can. */
 static bool sluice_channel_take_page(struct sluice_channel *ch, const struct sluice_frame *frame,
 				     struct sluice_buffer *buf)
 {
-	u32 offset = frame->payload - page_address(buf->page);
+	const struct sluice_payer *payer = sluice_channel_payer(ch);
+	struct bio_vec bytes = { .bv_len = frame->len };
 	struct sluice_chunk *chunk;
-	struct page *page;
 
-	/* The page belongs to no cgroup, so only a prepaid window can hold it. */
-	if (!sluice_channel_is_prepaid(ch) || !sluice_frame_fills(frame, buf))
+	/* A charge that finds no page ends when the channel is unlocked. */
+	if (!sluice_frame_fills(frame, buf) ||
+	    (payer && !sluice_channel_charge_page(ch, buf->page)))
 		return false;
 	chunk = sluice_chunk_alloc_bare();
 	if (!chunk)
 		return false;
-	page = sluice_link_take_page(ch->link, buf);
-	if (!page) {
+	bytes.bv_offset = frame->payload - page_address(buf->page);
+	bytes.bv_page = sluice_link_take_page(ch->link, buf);
+	if (!bytes.bv_page) {
 		sluice_chunk_free(chunk);
 		return false;
 	}
-	sluice_queue_append_page(&ch->rx, chunk, page, offset, frame->len);
+	sluice_queue_append_page(&ch->rx, chunk, &bytes, payer);
 	sluice_channel_count(ch, SLUICE_COUNT_BYTES_HANDED_OVER, frame->len);
 	return true;
+}
+
+/*
+ * TCP drops what its cgroup refuses, and gets it again. Here the link would have to wait, with
+ * all its channels. So the data is charged all the same, and the window shrinks.
+ */
+static int sluice_channel_copy_in(struct sluice_channel *ch, const struct sluice_frame *frame)
+{
+	const struct sluice_payer *payer = sluice_channel_payer(ch);
+
+	if (payer && ch->window.size > ch->first_window) {
+		if (!sluice_queue_append(&ch->rx, frame->payload, frame->len, payer, GFP_NOWAIT))
+			return 0;
+		sluice_channel_halve_window(ch);
+	}
+	return sluice_queue_append(&ch->rx, frame->payload, frame->len, payer, GFP_ATOMIC);
 }
 
 static inline void sluice_channel_count_data(struct sluice_channel *ch,
@@ -172,6 +205,9 @@ static inline void sluice_channel_count_data(struct sluice_channel *ch,
 		WRITE_ONCE(ch->starved, true);
 		ch->events |= ch->msgs ? SLUICE_CH_WINDOW : 0;
 	}
+	ch->active_at = jiffies;
+	if (sluice_channel_window_needs_watch(ch))
+		sluice_channel_watch_window(ch);
 	sluice_channel_count(ch, SLUICE_COUNT_BYTES_RECEIVED, frame->len);
 }
 
@@ -179,9 +215,7 @@ static enum sluice_fault sluice_channel_store(struct sluice_channel *ch,
 					      const struct sluice_frame *frame,
 					      struct sluice_buffer *buf)
 {
-	if (!sluice_channel_take_page(ch, frame, buf) &&
-	    sluice_queue_append(&ch->rx, frame->payload, frame->len,
-				sluice_channel_is_prepaid(ch) ? NULL : &ch->payer))
+	if (!sluice_channel_take_page(ch, frame, buf) && sluice_channel_copy_in(ch, frame))
 		return SLUICE_FAULT_NO_MEMORY;
 	sluice_channel_count_data(ch, frame);
 	return SLUICE_OK;
@@ -244,6 +278,23 @@ static void sluice_channel_on_fin(struct sluice_channel *ch)
 	if (ch->msgs)
 		ch->msgs->owes |= ch->msgs->delaying;
 	ch->events |= SLUICE_CH_STATE;
+	sluice_channel_account(ch);
+}
+
+static enum sluice_fault sluice_channel_on_window(struct sluice_channel *ch,
+						  const struct sluice_frame *frame)
+{
+	const struct sluice_yield *yield = frame->payload;
+
+	/* Receipts do this for messages. */
+	if (ch->msgs && (frame->flags || frame->len))
+		return SLUICE_FAULT_STATE;
+	if (frame->len && frame->len != sizeof(*yield))
+		return SLUICE_FAULT_FRAME_SIZE;
+	ch->yields |= frame->flags & SLUICE_WINDOW_RECALL;
+	if (ch->orphan && !frame->flags)
+		sluice_orphan_advance(ch);
+	return frame->len ? sluice_channel_on_yield(ch, le32_to_cpu(yield->spent)) : SLUICE_OK;
 }
 
 static void sluice_channel_on_reset(struct sluice_channel *ch)
@@ -259,7 +310,7 @@ static void sluice_channel_on_close(struct sluice_channel *ch, u32 received)
 {
 	struct sluice_messages *msgs = ch->msgs;
 	bool lost = msgs ? msgs->peer_read != (u32)msgs->written :
-			   ch->tx.bytes || received != ch->window.sent;
+			   ch->tx.bytes || !sluice_window_has_arrived(&ch->window, received);
 
 	if (msgs)
 		msgs->closed = true;
@@ -301,6 +352,8 @@ static enum sluice_fault sluice_channel_on_frame(struct sluice_channel *ch,
 	switch (frame->type) {
 	case SLUICE_FRAME_RESET:
 		sluice_channel_count(ch, SLUICE_COUNT_RESETS_RECEIVED, 1);
+		if (ch->msgs)
+			ch->msgs->cut = frame->flags & SLUICE_RESET_CUT;
 		sluice_channel_on_reset(ch);
 		return SLUICE_OK;
 	case SLUICE_FRAME_CLOSE:
@@ -321,6 +374,8 @@ static enum sluice_fault sluice_channel_on_frame(struct sluice_channel *ch,
 		fault = sluice_messages_on_receipt(ch, frame);
 	else if (frame->type == SLUICE_FRAME_FIN)
 		sluice_channel_on_fin(ch);
+	else
+		fault = sluice_channel_on_window(ch, frame);
 
 	if (frame->type != SLUICE_FRAME_DATA)
 		sluice_channel_try_finish(ch);

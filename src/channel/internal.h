@@ -5,6 +5,7 @@
 
 #include "message.h"
 #include "trace.h"
+#include "user.h"
 
 #define SLUICE_CH_FOR_SOCKET	GENMASK(6, 0)
 #define SLUICE_CH_PUSH		BIT(7)	/* it has asked for a turn */
@@ -16,11 +17,12 @@ extern const struct sluice_channel_ops *sluice_channel_ops;
 struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp);
 void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_state state);
 void sluice_channel_abort(struct sluice_channel *ch, int err, bool tell_peer);
+void sluice_channel_give_up(struct sluice_channel *ch, int err);
 void sluice_channel_time_out(struct sluice_channel *ch);
 void sluice_channel_send_open(struct sluice_channel *ch);
 void sluice_channel_retry_open(struct sluice_channel *ch);
 bool sluice_channel_try_finish(struct sluice_channel *ch);
-void sluice_channel_extend_linger(struct sluice_channel *ch);
+void sluice_channel_part(struct sluice_channel *ch);
 void sluice_channel_opened(struct sluice_channel *ch);
 
 static inline void sluice_channel_lock(struct sluice_channel *ch)
@@ -60,11 +62,33 @@ static inline u32 sluice_channel_hash(const struct sluice_channel *ch,
 	return ch->msgs ? ends->local_port + ends->remote_port : 0;
 }
 
+/* orphan.c */
+void sluice_orphan_advance(struct sluice_channel *ch);
+bool sluice_orphan_make_way(struct sluice_channel *ch);
+void sluice_orphan_arm(struct sluice_channel *ch);
+void sluice_orphan_tick(struct sluice_channel *ch);
+void sluice_orphan_await_admission(struct sluice_channel *ch, unsigned long pause);
+
+/* sizing.c */
+void sluice_channel_watch_window(struct sluice_channel *ch);
+void sluice_channel_window_tick(struct sluice_channel *ch);
+void sluice_channel_narrow(struct sluice_channel *ch);
+void sluice_channel_halve_window(struct sluice_channel *ch);
+enum sluice_fault sluice_channel_on_yield(struct sluice_channel *ch, u32 spent);
+
+/* A quick test for the data path, before sluice_channel_watch_window(). */
+static inline bool sluice_channel_window_needs_watch(const struct sluice_channel *ch)
+{
+	return (ch->share.growth && !timer_pending(&ch->timer)) ||
+	       sluice_window_is_spent(&ch->window);
+}
+
 /* redirect.c */
 enum sluice_fault sluice_channel_redirect(struct sluice_channel *ch);
 
 /* share.c */
 void sluice_channel_account(struct sluice_channel *ch);
+void sluice_channel_leave_user(struct sluice_channel *ch);
 bool sluice_link_may_answer(struct sluice_link *link);
 bool sluice_link_may_admit(struct sluice_link *link);
 
@@ -90,6 +114,7 @@ enum sluice_fault sluice_channel_frame(struct sluice_link *link, const struct sl
 void sluice_messages_wrote(struct sluice_channel *ch, const struct sluice_parcel *parcel,
 			   bool dropped);
 void sluice_messages_arrived(struct sluice_channel *ch, const struct sluice_framer *framer);
+void sluice_messages_lose_peer(struct sluice_channel *ch);
 void sluice_messages_drop_half(struct sluice_channel *ch);
 
 /* grant.c */

@@ -45,6 +45,7 @@ static bool sluice_channel_cut(struct sluice_channel *ch, long err)
 	if (ch->msgs) {
 		ch->msgs->owes = false;
 		ch->msgs->delaying = false;
+		sluice_messages_lose_peer(ch);
 	}
 	if (ch->state != SLUICE_CHANNEL_OPEN || !sluice_channel_try_finish(ch))
 		sluice_channel_abort(ch, err, false);
@@ -83,6 +84,8 @@ static bool sluice_channel_endure(struct sluice_channel *ch, long silence)
 		return ch->state == SLUICE_CHANNEL_OPENING && ch->known;
 	if (min_t(unsigned long, silence, jiffies - ch->opened_at) < sluice_channel_timeout(ch))
 		return true;
+	if (ch->msgs)
+		sluice_messages_lose_peer(ch);
 	sluice_channel_time_out(ch);
 	return false;
 }

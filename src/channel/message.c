@@ -91,6 +91,8 @@ void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message 
 	ch->events |= SLUICE_CH_TAKEN;
 
 	if (ch->state == SLUICE_CHANNEL_OPEN) {
+		if (unlikely(ch->share.promised > ch->window.size))
+			sluice_channel_account(ch);
 		/* The sender of a rendezvous waits for this. */
 		msgs->owes |= message->remote;
 		sluice_messages_delay_receipt(ch);
@@ -105,13 +107,25 @@ void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message 
 	sluice_channel_unlock(ch);
 }
 
-/* The first message cannot be fetched. Those behind it go too, or they would follow a gap. */
-void sluice_channel_spoil(struct sluice_channel *ch)
+/* Has the channel's socket, if it still has one, look at it. */
+void sluice_channel_ask_review(struct sluice_channel *ch)
+{
+	sluice_channel_lock(ch);
+	ch->events |= SLUICE_CH_WINDOW;
+	sluice_channel_unlock(ch);
+}
+
+/*
+ * The first message cannot be fetched. Those behind it go too, or they would follow a gap.
+ * With @untold, the program has yet to hear of that.
+ */
+void sluice_channel_spoil(struct sluice_channel *ch, bool untold)
 {
 	sluice_channel_lock(ch);
 	sluice_channel_abort(ch, -ECONNRESET, true);
 	sluice_queue_purge(&ch->rx);
 	ch->msgs->spoiled = true;
+	ch->msgs->cut = untold;
 	ch->msgs->closed = false;
 	WRITE_ONCE(ch->msgs->granted, 0);
 	WRITE_ONCE(ch->eof, false);
@@ -133,6 +147,16 @@ void sluice_messages_arrived(struct sluice_channel *ch, const struct sluice_fram
 		sluice_messages_delay_receipt(ch);
 	}
 	sluice_messages_check_wants(ch);
+}
+
+/* The peer is out of reach. It had more to send if it was closing, or waiting for room. */
+void sluice_messages_lose_peer(struct sluice_channel *ch)
+{
+	struct sluice_messages *msgs = ch->msgs;
+
+	if (ch->state == SLUICE_CHANNEL_OPEN && !ch->eof)
+		msgs->cut = msgs->deaf || sluice_framer_is_midway(&msgs->framer) ||
+			    sluice_window_is_spent(&ch->window);
 }
 
 /* The channel is aborted, so a message that is half there can only take up room. */
@@ -165,6 +189,7 @@ void sluice_channel_tally(struct sluice_channel *ch, struct sluice_tally *tally)
 		.ended = ch->error || ch->state == SLUICE_CHANNEL_ENDED,
 		.closed = msgs->closed,
 		.deaf = msgs->deaf,
+		.cut = msgs->cut,
 		.readable = sluice_messages_readable(msgs),
 	};
 	tally->may_idle = ch->state == SLUICE_CHANNEL_OPEN && !msgs->peer_connected &&
@@ -177,7 +202,7 @@ void sluice_channel_tally(struct sluice_channel *ch, struct sluice_tally *tally)
 void sluice_channel_disown(struct sluice_channel *ch)
 {
 	sluice_channel_lock(ch);
-	ch->sk = NULL;
+	sluice_channel_part(ch);
 	sluice_channel_account(ch);
 	ch->msgs->user = NULL;
 	ch->msgs->hidden = false;

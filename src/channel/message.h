@@ -24,6 +24,7 @@
  * @written: messages that the user has sent
  * @delivered: how many of them the peer has said it has, modulo 2^32
  * @peer_read: and has said its user has taken
+ * @reads: the socket's count of messages taken, at the last receipt
  * @held: bytes at the end of the send queue that wait for a batch
  * @held_until: at the latest
  * @receipt_at: when to send a receipt, if @delaying
@@ -38,8 +39,9 @@
  * @owes: a receipt is due now
  * @asks: a receipt is wanted for all that has been written
  * @awaited: the user waits for a receipt
- * @yields: the peer wants the unused window back
- * @recalls: the next receipt asks the same of it
+ * @polls: the next receipt asks for one, to learn whether the peer's program reads
+ * @last_call: an orphan has asked so for a user that is full, and waits until its deadline
+ * @cut: the channel has failed with messages of the peer's undelivered, or likely so
  */
 struct sluice_messages {
 	void *user;
@@ -52,11 +54,12 @@ struct sluice_messages {
 	u64 written;
 	u32 delivered;
 	u32 peer_read;
+	u32 reads;
 	u32 held;
 	unsigned long held_until;
 	unsigned long receipt_at;
 	bool hidden, peer_connected, deaf, closed, lent, spoiled;
-	bool wants, delaying, owes, asks, awaited, yields, recalls;
+	bool wants, delaying, owes, asks, awaited, polls, last_call, cut;
 };
 
 /**
@@ -129,6 +132,7 @@ static inline void sluice_message_extend(struct sluice_message *message, u32 len
  * @ended: nothing more will arrive or leave
  * @closed: the peer closed it, after all its messages
  * @deaf: @undelivered and @unread are exact
+ * @cut: see struct sluice_messages
  * @readable: a whole message waits
  * @may_idle: both sockets are connectionless, and nothing is under way
  */
@@ -139,7 +143,7 @@ struct sluice_tally {
 	u32 unread;
 	int error;
 	int refusal;
-	bool ended, closed, deaf, readable, may_idle;
+	bool ended, closed, deaf, cut, readable, may_idle;
 };
 
 /* For the mirror callback, which has the lock. */
@@ -158,7 +162,8 @@ int sluice_channel_look(struct sluice_channel *ch, struct sluice_message *messag
 			struct iov_iter *to, u32 max);
 void sluice_channel_run(struct sluice_channel *ch, struct sluice_run *run);
 void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message *message);
-void sluice_channel_spoil(struct sluice_channel *ch);
+void sluice_channel_spoil(struct sluice_channel *ch, bool untold);
+void sluice_channel_ask_review(struct sluice_channel *ch);
 void sluice_channel_tally(struct sluice_channel *ch, struct sluice_tally *tally);
 void sluice_channel_disown(struct sluice_channel *ch);
 
@@ -173,7 +178,6 @@ u32 sluice_channel_announced(struct sluice_channel *ch);
 bool sluice_channel_grant(struct sluice_channel *ch, u32 size);
 u32 sluice_channel_lacks(struct sluice_channel *ch);
 u32 sluice_channel_committed(struct sluice_channel *ch);
-void sluice_channel_recall(struct sluice_channel *ch);
 
 static inline bool sluice_channel_has_grant(const struct sluice_channel *ch)
 {

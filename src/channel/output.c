@@ -35,6 +35,8 @@ static inline enum sluice_frame_type sluice_channel_due(const struct sluice_chan
 		return SLUICE_FRAME_CLOSE;
 	if (!ch->tx.bytes && ch->tx_shut && !ch->fin_sent)
 		return SLUICE_FRAME_FIN;
+	if (!msgs && (ch->owes_window || ch->recalls || ch->yields))
+		return SLUICE_FRAME_WINDOW;
 	if (sluice_channel_offer_is_due(ch))
 		return msgs ? SLUICE_FRAME_RECEIPT : SLUICE_FRAME_WINDOW;
 	return 0;
@@ -118,6 +120,24 @@ static void sluice_channel_put_receipt(struct sluice_channel *ch, struct sluice_
 	writer->precious = true;
 }
 
+static void sluice_channel_put_window(struct sluice_channel *ch, struct sluice_writer *writer)
+{
+	struct sluice_yield *yield;
+
+	sluice_channel_put_frame(ch, writer, SLUICE_FRAME_WINDOW,
+				 ch->recalls ? SLUICE_WINDOW_RECALL : 0,
+				 ch->yields ? sizeof(*yield) : 0);
+	if (ch->yields) {
+		sluice_window_yield(&ch->window);
+		yield = sluice_writer_put(writer, sizeof(*yield));
+		yield->spent = cpu_to_le32(ch->window.sent);
+	}
+	ch->unreported = false;
+	ch->owes_window = false;
+	ch->recalls = false;
+	ch->yields = false;
+}
+
 static void sluice_channel_put_open(struct sluice_channel *ch, struct sluice_writer *writer)
 {
 	bool loopback = sluice_link_is_loopback(ch->link);
@@ -128,7 +148,8 @@ static void sluice_channel_put_open(struct sluice_channel *ch, struct sluice_wri
 	if (ch->msgs)
 		type = ch->msgs->hidden ? SLUICE_OPEN_HIDDEN : SLUICE_OPEN_MESSAGES;
 	sluice_channel_put_frame(ch, writer, SLUICE_FRAME_OPEN,
-				 ch->converted ? SLUICE_OPEN_CONVERTED : 0,
+				 (ch->converted ? SLUICE_OPEN_CONVERTED : 0) |
+				 (ch->error ? SLUICE_OPEN_CUT : 0),
 				 sluice_open_size(type, loopback));
 	open = sluice_writer_put(writer, sizeof(*open));
 	*open = (struct sluice_open) {
@@ -203,7 +224,7 @@ static void sluice_channel_put_data(struct sluice_channel *ch, struct sluice_wri
 		sluice_channel_pass_loans(ch, 0);
 
 	if (ch->orphan)
-		sluice_channel_extend_linger(ch);
+		sluice_orphan_advance(ch);
 	if (ch->want_room && ch->tx.bytes <= ch->room_level) {
 		ch->want_room = false;
 		ch->events |= SLUICE_CH_ROOM;
@@ -241,7 +262,7 @@ static void sluice_channel_fill_open(struct sluice_channel *ch, struct sluice_wr
 	if (type == SLUICE_FRAME_RECEIPT)
 		sluice_channel_put_receipt(ch, writer);
 	else if (type == SLUICE_FRAME_WINDOW)
-		sluice_channel_put_frame(ch, writer, type, 0, 0);
+		sluice_channel_put_window(ch, writer);
 	else if (type)
 		sluice_channel_put_end(ch, writer, type);
 	if (ch->state == SLUICE_CHANNEL_OPEN && ch->eof)
@@ -267,6 +288,8 @@ void sluice_channel_fill(struct sluice_member *member, struct sluice_writer *wri
 		/* The peer's connect succeeds first, as it would have with more luck. */
 		if (ch->greet && ch->connected)
 			sluice_channel_put_accept(ch, writer);
+		else if (ch->greet && ch->reset_flags == SLUICE_RESET_CUT)
+			sluice_channel_put_open(ch, writer);
 		if (ch->msgs && ch->connected)
 			sluice_channel_put_receipt(ch, writer);
 		sluice_channel_put_frame(ch, writer, SLUICE_FRAME_RESET, ch->reset_flags, 0);

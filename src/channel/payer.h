@@ -5,11 +5,14 @@
 #include <linux/sizes.h>
 #include <linux/types.h>
 
-/* What a channel may always queue each way, whatever else its user holds. */
+/* A channel's first window, and the least that it gets when its user has very many. */
 #define SLUICE_FIRST_WINDOW	SZ_32K
+#define SLUICE_LEAST_WINDOW	SZ_4K
+/* What a channel may queue for sending however little room its user has, short of none. */
 #define SLUICE_SEND_FLOOR	SZ_16K
 
 struct mem_cgroup;
+struct sluice_usage;
 struct sluice_user;
 
 /* What a user may have only so many of. */
@@ -24,31 +27,35 @@ enum sluice_quota {
  * struct sluice_payer - who is charged for a channel, also after its socket is gone
  * @user: the ledger of a user, or NULL if this payer is unset
  * @memcg: a memory cgroup, or NULL
+ * @usage: what its socket holds, if that can have many channels; or NULL
  */
 struct sluice_payer {
 	struct sluice_user *user;
 	struct mem_cgroup *memcg;
+	struct sluice_usage *usage;
 };
 
 int sluice_payer_init(struct sluice_payer *payer);
+int sluice_payer_track(struct sluice_payer *payer);
 void sluice_payer_copy(struct sluice_payer *to, const struct sluice_payer *from);
 void sluice_payer_release(struct sluice_payer *payer);
+void sluice_payer_charge(const struct sluice_payer *payer, long bytes);
 void *sluice_payer_zalloc(const struct sluice_payer *payer, size_t size);
 void sluice_payer_free(const struct sluice_payer *payer, void *object, size_t size);
 u64 sluice_payer_cgroup(const struct sluice_payer *payer);
-bool sluice_payer_may_promise(const struct sluice_payer *payer, long bytes);
-
-void sluice_user_add_channel(struct sluice_user *user, long size);
-void sluice_user_drop_channel(struct sluice_user *user, long size);
 void sluice_user_charge(struct sluice_user *user, long bytes);
+
+/* allowance.c */
+u64 sluice_user_limit(void);
+u32 sluice_payer_cap(const struct sluice_payer *payer, u32 wanted);
+bool sluice_payer_may_hold(const struct sluice_payer *payer, u64 bytes);
+bool sluice_payer_may_promise(const struct sluice_payer *payer, u32 window);
+bool sluice_payer_may_open(const struct sluice_payer *payer);
+u32 sluice_user_first_window(struct sluice_user *user);
 bool sluice_user_try_grow(struct sluice_user *user, long bytes);
-bool sluice_user_may_grow(struct sluice_user *user, long bytes);
-bool sluice_user_may_send_large(struct sluice_user *user);
 bool sluice_user_may_reserve(struct sluice_user *user);
 bool sluice_user_overdraw(struct sluice_user *user);
 void sluice_user_repay(struct sluice_user *user);
-bool sluice_user_may_open(struct sluice_user *user);
-u64 sluice_user_limit(void);
 
 int sluice_quota_take(struct sluice_user *user, enum sluice_quota quota);
 void sluice_quota_return(struct sluice_user *user, enum sluice_quota quota);

@@ -66,8 +66,8 @@ static struct sluice_chunk *sluice_chunk_new_for(const struct sluice_payer *paye
 
 static void sluice_chunk_charge(struct sluice_chunk *chunk, const struct sluice_payer *payer)
 {
-	chunk->user = payer->user;
-	sluice_user_charge(chunk->user, sluice_chunk_cost(chunk));
+	chunk->payer = payer;
+	sluice_payer_charge(payer, sluice_chunk_cost(chunk));
 }
 
 static struct sluice_chunk *sluice_chunk_new_paged(u32 want, gfp_t gfp)
@@ -94,7 +94,7 @@ static struct sluice_chunk *sluice_chunk_new_paged(u32 want, gfp_t gfp)
 /**
  * sluice_chunk_alloc() - make an empty chunk
  * @want: the size that would suit; the chunk may be smaller or larger
- * @payer: whom to charge, or NULL if the memory is paid for already
+ * @payer: whom to charge, which outlives the chunk; or NULL if the memory is paid for already
  * @gfp: with GFP_ATOMIC a cgroup at its limit is charged all the same
  *
  * Return: the chunk, or NULL.
@@ -148,8 +148,8 @@ struct sluice_chunk *sluice_chunk_alloc_bare(void)
 void sluice_chunk_free(struct sluice_chunk *chunk)
 {
 	list_del(&chunk->node);
-	if (chunk->user)
-		sluice_user_charge(chunk->user, -sluice_chunk_cost(chunk));
+	if (chunk->payer)
+		sluice_payer_charge(chunk->payer, -sluice_chunk_cost(chunk));
 	if (chunk->page)
 		put_page(chunk->page);
 	kfree(chunk);
@@ -286,9 +286,9 @@ void sluice_draft_end(struct sluice_draft *draft, struct sluice_queue *queue, bo
 	}
 }
 
-/* Copies in all of @data, which is not empty, or none of it. Does not sleep. */
+/* Copies in all of @data, which is not empty, or none of it. @gfp must not sleep. */
 int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
-			const struct sluice_payer *payer)
+			const struct sluice_payer *payer, gfp_t gfp)
 {
 	struct sluice_draft draft;
 	void *place;
@@ -296,7 +296,7 @@ int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
 	int err;
 
 	sluice_draft_init(&draft, sluice_queue_open_tail(queue), len);
-	err = sluice_draft_alloc(&draft, min_t(u64, queue->bytes, PAGE_SIZE), payer, GFP_ATOMIC);
+	err = sluice_draft_alloc(&draft, min_t(u64, queue->bytes, PAGE_SIZE), payer, gfp);
 	for (; !err && len; data += part, len -= part) {
 		part = len;
 		place = sluice_draft_next(&draft, &part);
@@ -306,29 +306,31 @@ int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
 	return err;
 }
 
-/* Queues @len bytes at @offset in @page, and takes over the reference. */
+/* Queues @bytes of a receive buffer, and takes over the reference. @payer may be NULL. */
 void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *bare,
-			      struct page *page, u32 offset, u32 len)
+			      const struct bio_vec *bytes, const struct sluice_payer *payer)
 {
-	bare->page = page;
-	bare->size = page_size(page);
-	bare->start = offset;
-	bare->end = offset;
-	sluice_queue_commit(queue, bare, len);
+	bare->page = bytes->bv_page;
+	bare->size = page_size(bare->page);
+	bare->start = bytes->bv_offset;
+	bare->end = bytes->bv_offset;
+	if (payer) {
+		sluice_chunk_charge(bare, payer);
+		bare->foreign = true;
+		queue->foreign += bare->size;
+	}
+	sluice_queue_commit(queue, bare, bytes->bv_len);
 }
 
-/* Moves what was charged for the queue to another user. */
-void sluice_queue_recharge(struct sluice_queue *queue, struct sluice_user *user)
+/* What its payer has been charged for the queue. */
+long sluice_queue_cost(const struct sluice_queue *queue)
 {
 	struct sluice_chunk *chunk;
+	long cost = 0;
 
-	list_for_each_entry(chunk, &queue->chunks, node) {
-		if (!chunk->user)
-			continue;
-		sluice_user_charge(chunk->user, -sluice_chunk_cost(chunk));
-		sluice_user_charge(user, sluice_chunk_cost(chunk));
-		chunk->user = user;
-	}
+	list_for_each_entry(chunk, &queue->chunks, node)
+		cost += chunk->payer ? sluice_chunk_cost(chunk) : 0;
+	return cost;
 }
 
 /* Finds the bytes from @offset on. Returns how many of them lie together at *@data. */
@@ -375,6 +377,13 @@ int sluice_queue_copy_out(const struct sluice_queue *queue, u32 offset, struct i
 	return 0;
 }
 
+static void sluice_queue_drop(struct sluice_queue *queue, struct sluice_chunk *chunk)
+{
+	if (chunk->foreign)
+		queue->foreign -= chunk->size;
+	sluice_chunk_free(chunk);
+}
+
 /* Drops the first @len bytes, which exist. */
 void sluice_queue_consume(struct sluice_queue *queue, u64 len)
 {
@@ -386,7 +395,7 @@ void sluice_queue_consume(struct sluice_queue *queue, u64 len)
 		chunk->start += part;
 		len -= part;
 		if (chunk->start == chunk->end && !chunk->reserved)
-			sluice_chunk_free(chunk);
+			sluice_queue_drop(queue, chunk);
 	}
 }
 
@@ -403,6 +412,6 @@ void sluice_queue_retract(struct sluice_queue *queue, u32 len)
 		WRITE_ONCE(chunk->end, chunk->end - part);
 		len -= part;
 		if (chunk->start == chunk->end)
-			sluice_chunk_free(chunk);
+			sluice_queue_drop(queue, chunk);
 	}
 }

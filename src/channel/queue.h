@@ -13,36 +13,40 @@
  * @node: in the queue
  * @page: a compound page that holds the bytes, or NULL if they follow here
  * @borrowed: or else pages that are somebody else's, one entry for each
- * @user: who was charged for it, or NULL
+ * @payer: who was charged for it, or NULL
  * @start: of the bytes that are queued
  * @end: likewise; a writer may be copying in past it
  * @size: the room for bytes
  * @reserved: a writer is doing that, so the chunk stays even when it is empty
  * @in_place: it is borrowed, and too large to be copied into a packet
  * @to_spare: once it is sent, @page joins the spares of the link
+ * @foreign: @page was a receive buffer, and no cgroup was charged when it was made
  * @bytes: see @page
  */
 struct sluice_chunk {
 	struct list_head node;
 	struct page *page;
 	const struct bio_vec *borrowed;
-	struct sluice_user *user;
+	const struct sluice_payer *payer;
 	u32 start;
 	u32 end;
 	u32 size;
 	bool reserved;
 	bool in_place;
 	bool to_spare;
+	bool foreign;
 	u8 bytes[] __aligned(8);
 };
 
 /*
  * A queue of bytes. Its owner provides the lock, which one producer and one
  * consumer may each drop while they copy. @bytes may be read without it.
+ * @foreign is the size of the chunks that are so marked.
  */
 struct sluice_queue {
 	struct list_head chunks;
 	u64 bytes;
+	u32 foreign;
 };
 
 /**
@@ -84,15 +88,16 @@ static inline void sluice_queue_init(struct sluice_queue *queue)
 {
 	INIT_LIST_HEAD(&queue->chunks);
 	queue->bytes = 0;
+	queue->foreign = 0;
 }
 
 struct sluice_chunk *sluice_queue_reserve(struct sluice_queue *queue);
 void sluice_queue_commit(struct sluice_queue *queue, struct sluice_chunk *chunk, u32 len);
 int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
-			const struct sluice_payer *payer);
+			const struct sluice_payer *payer, gfp_t gfp);
 void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *bare,
-			      struct page *page, u32 offset, u32 len);
-void sluice_queue_recharge(struct sluice_queue *queue, struct sluice_user *user);
+			      const struct bio_vec *bytes, const struct sluice_payer *payer);
+long sluice_queue_cost(const struct sluice_queue *queue);
 u32 sluice_queue_peek(const struct sluice_queue *queue, u32 offset, const void **data);
 int sluice_queue_copy_out(const struct sluice_queue *queue, u32 offset, struct iov_iter *to,
 			  u32 len);

@@ -76,25 +76,30 @@ bool sluice_messages_may_end(const struct sluice_channel *ch)
 u8 sluice_messages_make_receipt(struct sluice_channel *ch, struct sluice_receipt *receipt)
 {
 	struct sluice_messages *msgs = ch->msgs;
-	u8 flags = msgs->recalls ? SLUICE_RECEIPT_RECALL : 0;
+	u32 reads = ch->sk ? sluice_channel_ops->reads(ch->sk) : msgs->reads;
+	u8 flags = ch->recalls ? SLUICE_RECEIPT_RECALL : 0;
 
-	if (msgs->asks && !ch->tx.bytes) {
+	if (msgs->polls || (msgs->asks && !ch->tx.bytes))
 		flags |= SLUICE_RECEIPT_ASK;
+	if (!ch->tx.bytes)
 		msgs->asks = false;
-	}
+	if (reads != msgs->reads)
+		flags |= SLUICE_RECEIPT_READING;
 	/* After an abortive close, what was read may not have been acted on. */
 	if (ch->orphan && ch->error != -ECONNRESET)
 		flags |= SLUICE_RECEIPT_FINAL;
 	if (!msgs->hidden)
 		flags |= SLUICE_RECEIPT_CONNECTED;
-	if (msgs->yields)
+	if (ch->yields)
 		sluice_window_yield(&ch->window);
 
 	receipt->received = cpu_to_le32(msgs->framer.count);
 	receipt->read = cpu_to_le32(msgs->read);
 	receipt->spent = cpu_to_le32(ch->window.sent);
-	msgs->recalls = false;
-	msgs->yields = false;
+	ch->recalls = false;
+	ch->yields = false;
+	msgs->reads = reads;
+	msgs->polls = false;
 	msgs->delaying = false;
 	msgs->owes = false;
 	return flags;
@@ -118,15 +123,14 @@ enum sluice_fault sluice_messages_on_receipt(struct sluice_channel *ch,
 	const struct sluice_receipt *receipt = frame->payload;
 	struct sluice_messages *msgs = ch->msgs;
 	u32 spent = le32_to_cpu(receipt->spent);
-	bool yielded = spent != ch->window.received;
 
+	if (ch->orphan && (frame->flags & SLUICE_RECEIPT_READING))
+		sluice_orphan_advance(ch);
 	if (!sluice_messages_note_counts(msgs, le32_to_cpu(receipt->received),
 					 le32_to_cpu(receipt->read)))
 		return SLUICE_FAULT_RECEIPT;
-	if (yielded && !sluice_window_take_back(&ch->window, spent))
+	if (spent != ch->window.received && sluice_channel_on_yield(ch, spent))
 		return SLUICE_FAULT_WINDOW;
-	if (yielded)
-		ch->events |= SLUICE_CH_WINDOW;
 	if (msgs->awaited) {
 		msgs->awaited = false;
 		ch->events |= SLUICE_CH_RECEIPT;
@@ -138,7 +142,7 @@ enum sluice_fault sluice_messages_on_receipt(struct sluice_channel *ch,
 	}
 
 	msgs->peer_connected |= frame->flags & SLUICE_RECEIPT_CONNECTED;
-	msgs->yields |= frame->flags & SLUICE_RECEIPT_RECALL;
+	ch->yields |= frame->flags & SLUICE_RECEIPT_RECALL;
 	msgs->owes |= frame->flags & (SLUICE_RECEIPT_ASK | SLUICE_RECEIPT_RECALL);
 	sluice_messages_check_wants(ch);
 	return SLUICE_OK;

@@ -34,6 +34,8 @@ static bool sluice_redirect_is_due(const struct sluice_redirect *redirect)
 static void sluice_channel_move(struct sluice_channel *ch, struct sluice_link *link, u32 id)
 {
 	xa_erase(&ch->link->channels, ch->id);
+	sluice_link_change_timeout(ch->link, ch->share.timeout, 0);
+	sluice_link_change_timeout(link, 0, ch->share.timeout);
 	sluice_link_leave(ch->link, &ch->member);
 	WRITE_ONCE(ch->first_link, ch->link);
 	WRITE_ONCE(ch->link, link);

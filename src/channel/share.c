@@ -1,23 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What the channels of one remote address may hold.
+ * What a channel counts as for its user, and for its remote address.
  *
- * A user's limits do not keep one peer from taking all of a server's allowance. These
- * do. They count windows and not bytes, so that the data path shares no counter.
+ * A user's limits do not keep one peer from taking all of a server's allowance. Those of an
+ * address do. They count windows and not bytes, so that the data path shares no counter.
  */
 #include "internal.h"
 
-/* Brings the channel's share up to date, after a change of its state, user or window. */
-void sluice_channel_account(struct sluice_channel *ch)
+/* The most that the channel can come to hold by its window. A grant is paid for apart. */
+static u32 sluice_channel_promise(const struct sluice_channel *ch)
 {
-	bool live = ch->state <= SLUICE_CHANNEL_OPEN;
+	if (ch->msgs && ch->msgs->granted)
+		return ch->window.size;
+	return max(ch->window.size, sluice_window_unused(&ch->window));
+}
+
+static void sluice_channel_account_remote(struct sluice_channel *ch, bool live)
+{
 	bool kept = (live || ch->connected) && !ch->orphan;
 	bool half_open = kept && !ch->sk;
 	bool refusal = ch->state == SLUICE_CHANNEL_RESETTING && !ch->connected &&
 		       (ch->id & SLUICE_CHANNEL_YOURS);
-	u32 promised = live ? ch->window.size : kept * ch->rx.bytes;
+	u32 promised = kept * ch->rx.bytes;
 
-	lockdep_assert_held(&ch->lock);
+	/* A window that has shrunk counts as before, while that much is queued or offered. */
+	if (live) {
+		promised += sluice_window_unused(&ch->window);
+		promised = max(ch->window.size, min(ch->share.promised, promised));
+	}
+
 	if (half_open != ch->share.half_open)
 		atomic_add(half_open ? 1 : -1, &ch->link->remote->half_open);
 	if (refusal != ch->share.refusal)
@@ -27,6 +38,52 @@ void sluice_channel_account(struct sluice_channel *ch)
 	ch->share.half_open = half_open;
 	ch->share.refusal = refusal;
 	ch->share.promised = promised;
+}
+
+static void sluice_channel_account_user(struct sluice_channel *ch, bool live)
+{
+	struct sluice_user *user = ch->payer.user;
+	bool orphan = live && ch->orphan;
+	u32 growth = 0;
+
+	if (live && !ch->orphan && !ch->eof)
+		growth = max(sluice_channel_promise(ch), ch->first_window) - ch->first_window;
+	if (live != ch->share.live)
+		atomic_add(live ? 1 : -1, &user->channels);
+	if (growth != ch->share.growth)
+		atomic_long_add((long)growth - ch->share.growth, &user->promised);
+	if (orphan != ch->share.orphan || !growth != !ch->share.growth) {
+		spin_lock(&user->lock);
+		if (orphan || growth)
+			list_move_tail(&ch->user_node, orphan ? &user->orphans : &user->wide);
+		else
+			list_del_init(&ch->user_node);
+		spin_unlock(&user->lock);
+	}
+	ch->share.live = live;
+	ch->share.orphan = orphan;
+	ch->share.growth = growth;
+}
+
+/* Brings the channel's shares up to date, after a change of its state, user or window. */
+void sluice_channel_account(struct sluice_channel *ch)
+{
+	u32 timeout = ch->state == SLUICE_CHANNEL_ENDED ? 0 : min_t(u64, ch->timeout, U32_MAX);
+	bool live = ch->state <= SLUICE_CHANNEL_OPEN;
+
+	lockdep_assert_held(&ch->lock);
+	if (timeout != ch->share.timeout)
+		sluice_link_change_timeout(ch->link, ch->share.timeout, timeout);
+	ch->share.timeout = timeout;
+	sluice_channel_account_remote(ch, live);
+	if (ch->payer.user)
+		sluice_channel_account_user(ch, live);
+}
+
+/* Before the channel gets another payer. */
+void sluice_channel_leave_user(struct sluice_channel *ch)
+{
+	sluice_channel_account_user(ch, false);
 }
 
 /* Whether @bytes more would stay within so many quarters of the allowance. */
@@ -55,14 +112,15 @@ bool sluice_link_may_admit(struct sluice_link *link)
 /* Whether the receive window may take this size. Growth leaves room for new channels. */
 bool sluice_channel_may_grow(struct sluice_channel *ch, u32 window)
 {
-	bool may;
+	bool may = true;
 
 	spin_lock_bh(&ch->lock);
-	may = ch->state == SLUICE_CHANNEL_ENDED ||
-	      window <= max_t(u32, ch->window.size, SLUICE_FIRST_WINDOW) ||
-	      sluice_link_may_promise(ch->link, window - ch->window.size, 3);
-	if (!may)
-		sluice_channel_count(ch, SLUICE_COUNT_WINDOWS_LIMITED, 1);
+	if (ch->state != SLUICE_CHANNEL_ENDED && window > max(ch->window.size, ch->first_window)) {
+		may = window <= SLUICE_FIRST_WINDOW ||
+		      sluice_link_may_promise(ch->link, window - ch->window.size, 3);
+		sluice_channel_count(ch, SLUICE_COUNT_WINDOWS_LIMITED, !may);
+		may = may && sluice_payer_may_promise(&ch->payer, window);
+	}
 	spin_unlock_bh(&ch->lock);
 	return may;
 }

@@ -15,7 +15,8 @@
  * @size: how much we are willing to hold
  * @received: the count of what has arrived
  * @offered: the limit that the peer was last given
- * @sent: the count of what we have sent
+ * @sent: the count of what we have sent, or given up
+ * @data_end: @sent after the last data frame
  * @limit: the limit that the peer last gave
  */
 struct sluice_window {
@@ -23,6 +24,7 @@ struct sluice_window {
 	u32 received;
 	u32 offered;
 	u32 sent;
+	u32 data_end;
 	u32 limit;
 };
 
@@ -37,6 +39,25 @@ static inline u32 sluice_window_room(const struct sluice_window *window)
 static inline void sluice_window_spend(struct sluice_window *window, u32 len)
 {
 	window->sent += len + SLUICE_FRAME_COST;
+	window->data_end = window->sent;
+}
+
+/* Whether a peer whose count is @received has all our data. It may lack a later yield. */
+static inline bool sluice_window_has_arrived(const struct sluice_window *window, u32 received)
+{
+	return received - window->data_end <= window->sent - window->data_end;
+}
+
+/* What the peer may still send. */
+static inline u32 sluice_window_unused(const struct sluice_window *window)
+{
+	return window->offered - window->received;
+}
+
+/* Whether that is too little for a frame. */
+static inline bool sluice_window_is_spent(const struct sluice_window *window)
+{
+	return sluice_window_unused(window) <= SLUICE_FRAME_COST;
 }
 
 /* Takes the peer's new limit, unless it shrinks or is absurd. */

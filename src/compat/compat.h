@@ -71,6 +71,15 @@ static inline void sluice_take_sol_socket(struct socket *sock)
 #endif
 }
 
+static inline unsigned int sluice_net_refs(struct net *net)
+{
+#ifdef SLUICE_HAVE_NS_REF
+	return ns_ref_read(net);
+#else
+	return refcount_read(&net->ns.count);
+#endif
+}
+
 /* Whether a TCP socket has keys for TCP-MD5 or TCP-AO. */
 static inline bool sluice_tcp_has_keys(const struct sock *sk)
 {

@@ -24,6 +24,10 @@ static_assert(sizeof(__inet_lookup_listener(NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, 
 static_assert(sizeof_field(struct proto, ipv6_pinfo_offset));
 #endif
 
+#ifdef PROBE_NS_REF
+static_assert(sizeof_field(struct ns_common, __ns_ref));
+#endif
+
 #ifdef PROBE_SOCKADDR_UNSIZED
 static_assert(__same_type(kernel_bind, int (struct socket *, struct sockaddr_unsized *, int)));
 #endif

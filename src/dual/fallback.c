@@ -50,7 +50,7 @@ static bool sluice_dual_is_answered(struct sluice_dual *dual)
 {
 	const struct sluice_link *link = sluice_dual_channel(dual)->link;
 
-	return READ_ONCE(link->state) == SLUICE_LINK_S_UP && !sluice_link_is_ailing(link);
+	return READ_ONCE(link->state) == SLUICE_LINK_S_UP && !sluice_link_is_in_doubt(link);
 }
 
 /* Returns zero if Sluice has the last word, -EINPROGRESS, or why TCP is to be tried. */
@@ -194,6 +194,7 @@ int sluice_dual_try(struct sluice_dual *dual, struct sockaddr_unsized *addr, int
 	dual->to_len = len;
 	dual->since = jiffies;
 	WRITE_ONCE(sluice_sk(dual->own)->tentative, true);
+	WRITE_ONCE(dual->own->sk_shutdown, READ_ONCE(dual->tcp->sk_shutdown));
 	sluice_dual_set_state(dual, SLUICE_DUAL_TRYING);
 	err = sluice_sock_connect(dual->inner, addr, len, O_NONBLOCK);
 	if (err == -EINPROGRESS) {

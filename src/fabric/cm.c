@@ -7,6 +7,7 @@
  * so can destroying an id, so both run from work items.
  * The end of a slow dial (slow.c) is kept apart from that of other connections.
  */
+#include <net/netns/generic.h>
 #include <rdma/ib_cm.h>
 
 #include "internal.h"
@@ -22,13 +23,54 @@
 
 #define SLUICE_READ_DEPTH	16
 
+/* Closed connections that may wait to be destroyed, before links put off replacing theirs. */
+#define SLUICE_MAX_CLOSING	48
+
 static struct workqueue_struct *sluice_dial_wq, *sluice_close_wq;
+static atomic_t sluice_closing;
+static unsigned long sluice_closed_at;
+static unsigned int sluice_cm_net_id __read_mostly;
+
+/* Whether queue pairs are being closed faster than they can be destroyed. */
+bool sluice_fabric_is_behind(void)
+{
+	/* Waiting does not help if none is destroyed, as on a device that has hung. */
+	return atomic_read(&sluice_closing) >= SLUICE_MAX_CLOSING &&
+	       jiffies - READ_ONCE(sluice_closed_at) < HZ;
+}
+
+static atomic_t *sluice_cm_ids(struct net *net)
+{
+	return net_generic(net, sluice_cm_net_id);
+}
+
+/* References to @net that our rdma_cm ids hold. It may be too low for a moment. */
+unsigned int sluice_fabric_net_refs(struct net *net)
+{
+	return atomic_read(sluice_cm_ids(net));
+}
+
+/* Counts an id as ours, until sluice_cm_destroy_id(). */
+void sluice_cm_count_id(struct rdma_cm_id *id)
+{
+	atomic_inc(sluice_cm_ids(id->route.addr.dev_addr.net));
+}
+
+void sluice_cm_destroy_id(struct rdma_cm_id *id)
+{
+	atomic_dec(sluice_cm_ids(id->route.addr.dev_addr.net));
+	rdma_destroy_id(id);
+}
 
 static void sluice_cm_put(struct sluice_qp *qp)
 {
-	if (refcount_dec_and_test(&qp->users))
-		queue_work(list_empty_careful(&qp->slow_node) ? sluice_close_wq : sluice_dial_wq,
-			   &qp->close_work);
+	if (!refcount_dec_and_test(&qp->users))
+		return;
+	qp->closing = qp->qp && list_empty_careful(&qp->slow_node);
+	if (qp->closing && atomic_inc_return(&sluice_closing) == 1)
+		WRITE_ONCE(sluice_closed_at, jiffies);
+	queue_work(list_empty_careful(&qp->slow_node) ? sluice_close_wq : sluice_dial_wq,
+		   &qp->close_work);
 }
 
 static void sluice_cm_fail(struct work_struct *work)
@@ -247,9 +289,13 @@ static void sluice_cm_destroy(struct work_struct *work)
 	struct sluice_qp *qp = container_of(work, struct sluice_qp, close_work);
 
 	/* This also disconnects, or withdraws the request. */
-	rdma_destroy_id(qp->id);
+	sluice_cm_destroy_id(qp->id);
 	sluice_slow_end(qp);
 	sluice_qp_teardown(qp);
+	if (qp->closing) {
+		atomic_dec(&sluice_closing);
+		WRITE_ONCE(sluice_closed_at, jiffies);
+	}
 	kfree(qp);
 }
 
@@ -285,6 +331,7 @@ struct sluice_conn *sluice_cm_adopt(struct rdma_cm_id *id)
 		return NULL;
 	qp->conn.kind = &sluice_cm_kind;
 	qp->id = id;
+	sluice_cm_count_id(id);
 	INIT_LIST_HEAD(&qp->slow_node);
 	init_completion(&qp->dial_over);
 	refcount_set(&qp->users, 1);
@@ -312,17 +359,31 @@ struct sluice_conn *sluice_cm_create(struct net *net)
 	return conn;
 }
 
+static struct pernet_operations sluice_cm_net_ops = {
+	.id = &sluice_cm_net_id,
+	.size = sizeof(atomic_t),
+};
+
 int sluice_cm_init(void)
 {
+	int err = -ENOMEM;
+
 	sluice_close_wq = alloc_workqueue("sluice_close", WQ_UNBOUND, 0);
 	if (!sluice_close_wq)
-		return -ENOMEM;
+		return err;
 	sluice_dial_wq = alloc_workqueue("sluice_dial", WQ_UNBOUND, 0);
-	if (!sluice_dial_wq) {
-		destroy_workqueue(sluice_close_wq);
-		return -ENOMEM;
-	}
+	if (!sluice_dial_wq)
+		goto destroy_close_wq;
+	err = register_pernet_subsys(&sluice_cm_net_ops);
+	if (err)
+		goto destroy_dial_wq;
 	return 0;
+
+destroy_dial_wq:
+	destroy_workqueue(sluice_dial_wq);
+destroy_close_wq:
+	destroy_workqueue(sluice_close_wq);
+	return err;
 }
 
 void sluice_cm_exit(void)
@@ -330,4 +391,5 @@ void sluice_cm_exit(void)
 	/* In this order, since a connect may queue a close. */
 	destroy_workqueue(sluice_dial_wq);
 	destroy_workqueue(sluice_close_wq);
+	unregister_pernet_subsys(&sluice_cm_net_ops);
 }

@@ -3,8 +3,8 @@
  * RDMA devices, and the lanes that their queue pairs share.
  *
  * A lane is made when a queue pair first needs its completion vector, and goes
- * with its last queue pair. A lane stops taking queue pairs when its completion
- * queue could overrun, or when dying ones may have cost its SRQ many buffers.
+ * with its last queue pair. A lane takes no queue pairs while its completion
+ * queue could overrun, or while dying ones may have cost its SRQ many buffers.
  */
 #include <linux/module.h>
 
@@ -112,10 +112,34 @@ static struct sluice_lane *sluice_lane_create(struct sluice_device *dev, u32 vec
 	return lane;
 }
 
-static bool sluice_lane_has_room(const struct sluice_lane *lane)
+/* Gets back the buffers that are known to be lost, and counts those that may be. */
+static void sluice_lane_recover(struct sluice_lane *lane)
 {
-	return lane->users < lane->max_users &&
-	       (!lane->pool || lane->casualties < lane->pool->size / 4);
+	struct sluice_qp *qp;
+	u32 oldest, last;
+
+	lockdep_assert_held(&sluice_devices_lock);
+	if (!lane->pool || !sluice_device_is_rxe(lane->dev->ibdev))
+		return;
+	/* These two pair with the releases in sluice_pool_completed(). */
+	oldest = smp_load_acquire(&lane->pool->newest);
+	if (lane->deaths_at != oldest)
+		lane->deaths = 0;
+	lane->deaths_at = oldest;
+	list_for_each_entry(qp, &lane->dev->qps, node) {
+		last = smp_load_acquire(&qp->last_buffer); /* see above */
+		if (qp->lane == lane && !qp->one_sided && (s32)(last - oldest) < 0)
+			oldest = last;
+	}
+	lane->missing = sluice_pool_recover(lane->pool, oldest) + lane->deaths;
+}
+
+static bool sluice_lane_has_room(struct sluice_lane *lane)
+{
+	if (lane->users >= lane->max_users)
+		return false;
+	sluice_lane_recover(lane);
+	return !lane->pool || lane->missing < lane->pool->size / 4;
 }
 
 static struct sluice_lane *sluice_lane_find(struct ib_device *ibdev, u32 spread)
@@ -136,12 +160,12 @@ static struct sluice_lane *sluice_lane_find(struct ib_device *ibdev, u32 spread)
 	return ERR_PTR(-ENODEV);
 }
 
-/* Each user may be cut off while it fills a buffer, and each casualty may have lost one. */
+/* Each user may be cut off while it fills a buffer. */
 static void sluice_lane_set_batch(struct sluice_lane *lane)
 {
 	lockdep_assert_held(&sluice_devices_lock);
 	if (lane->pool)
-		sluice_pool_set_batch(lane->pool, lane->users + lane->casualties);
+		sluice_pool_set_batch(lane->pool, lane->users + lane->missing);
 }
 
 /* Until it leaves again, @qp keeps its device from being removed. */
@@ -156,6 +180,7 @@ int sluice_lane_join(struct sluice_qp *qp)
 		sluice_lane_set_batch(lane);
 		list_add(&qp->node, &lane->dev->qps);
 		qp->lane = lane;
+		qp->last_buffer = lane->pool ? READ_ONCE(lane->pool->newest) : 0;
 		qp->conn.poller = lane->poller;
 	}
 	mutex_unlock(&sluice_devices_lock);
@@ -167,12 +192,16 @@ void sluice_lane_leave(struct sluice_qp *qp)
 	struct sluice_lane *lane = qp->lane;
 
 	mutex_lock(&sluice_devices_lock);
-	/* rxe drops the buffer that a queue pair was filling when it died. */
-	lane->casualties += qp->live && ib_uses_virt_dma(lane->dev->ibdev);
-	if (--lane->users)
+	if (--lane->users) {
+		sluice_lane_recover(lane);
+		if (qp->live && !qp->one_sided && sluice_device_is_rxe(lane->dev->ibdev)) {
+			lane->deaths++;
+			lane->missing++;
+		}
 		sluice_lane_set_batch(lane);
-	else
+	} else {
 		sluice_lane_destroy(lane);
+	}
 	list_del(&qp->node);
 	mutex_unlock(&sluice_devices_lock);
 	wake_up(&sluice_devices_wait);

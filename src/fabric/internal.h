@@ -37,6 +37,8 @@ struct sluice_qp;
  * @cqe: its completion
  * @wr: posts it
  * @sge: the mapping of its page
+ * @number: its place in the order of posting
+ * @posted: it has been posted, and has not completed
  */
 struct sluice_receive {
 	struct sluice_buffer buf;
@@ -44,6 +46,8 @@ struct sluice_receive {
 	struct ib_cqe cqe;
 	struct ib_recv_wr wr;
 	struct ib_sge sge;
+	u32 number;
+	bool posted;
 };
 
 /**
@@ -51,11 +55,13 @@ struct sluice_receive {
  * @ibdev: what they are mapped for
  * @srq: where they are posted, or NULL
  * @qp: where they are posted if there is no @srq
- * @lock: covers @idle, @nr_idle, @batch and @spares
+ * @lock: covers @idle, @nr_idle, @batch, @posts and @spares
  * @idle: a chain of receives that wait to be posted
  * @nr_idle: its length
  * @batch: the length at which it is posted
  * @size: the number of @receives
+ * @posts: the number of the last receive that was posted
+ * @newest: the highest number that has completed; the poller writes it
  * @spares: pages that were handed over to readers
  * @receives: all of them, wherever they are: a device may never return some
  */
@@ -68,6 +74,8 @@ struct sluice_pool {
 	u32 nr_idle;
 	u32 batch;
 	u32 size;
+	u32 posts;
+	u32 newest;
 	struct sluice_spares spares;
 	struct sluice_receive receives[];
 };
@@ -77,6 +85,8 @@ struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, str
 void sluice_pool_destroy(struct sluice_pool *pool);
 int sluice_pool_post(struct sluice_pool *pool);
 void sluice_pool_set_batch(struct sluice_pool *pool, u32 held);
+u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest);
+void sluice_pool_completed(struct sluice_receive *receive, struct sluice_qp *qp);
 void sluice_pool_lend(struct sluice_receive *receive, u32 len);
 int sluice_pool_recycle(struct sluice_receive *receive);
 struct page *sluice_pool_take_page(struct sluice_receive *receive);
@@ -103,7 +113,10 @@ struct sluice_device {
  * @vector: the completion vector
  * @users: queue pairs on it
  * @max_users: how many the completion queue has room for
- * @casualties: queue pairs that may have taken a buffer with them
+ * @deaths: queue pairs that have ended since a buffer last completed, so that one may have
+ *	taken a buffer unnoticed
+ * @deaths_at: the pool's newest at the last of those
+ * @missing: the most buffers that may be lost, at the last look
  */
 struct sluice_lane {
 	struct list_head node;
@@ -114,7 +127,9 @@ struct sluice_lane {
 	u32 vector;
 	u32 users;
 	u32 max_users;
-	u32 casualties;
+	u32 deaths;
+	u32 deaths_at;
+	u32 missing;
 };
 
 bool sluice_device_is_rxe(struct ib_device *ibdev);
@@ -153,6 +168,7 @@ struct sluice_send_slot;
  * @posted: sends posted; the sender's alone
  * @completed: sends completed; the poller's, and after the close the closer's
  * @received: sealed sends that have come; the poller's
+ * @last_buffer: the number of the last buffer that it completed; it can hold no earlier one
  * @max_inline: the largest send that needs no mapping
  * @spread: see struct sluice_conn_params
  * @no_data: likewise
@@ -160,6 +176,7 @@ struct sluice_send_slot;
  * @dialed: this end asked for the connection
  * @live: the queue pair may have reached a state in which it receives
  * @halted: by sluice_conn_halt()
+ * @closing: it is counted among those that wait to be destroyed
  * @seals: its sends carry their number and length
  * @peer_seals: those that it receives do; the poller's
  * @greeting_len: the size of @greeting
@@ -189,6 +206,7 @@ struct sluice_qp {
 	u32 posted;
 	u32 completed;
 	u32 received;
+	u32 last_buffer;
 	u32 max_inline;
 	u32 spread;
 	bool no_data;
@@ -196,6 +214,7 @@ struct sluice_qp {
 	bool dialed;
 	bool live;
 	bool halted;
+	bool closing;
 	bool seals;
 	bool peer_seals;
 	u8 greeting_len;
@@ -230,6 +249,8 @@ int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf);
 
 struct sluice_conn *sluice_cm_create(struct net *net);
 struct sluice_conn *sluice_cm_adopt(struct rdma_cm_id *id);
+void sluice_cm_count_id(struct rdma_cm_id *id);
+void sluice_cm_destroy_id(struct rdma_cm_id *id);
 void sluice_cm_fail_later(struct sluice_qp *qp);
 void sluice_cm_sockaddr(struct sockaddr_storage *storage, const struct in6_addr *addr, int scope,
 			u16 port);

@@ -141,6 +141,7 @@ struct sluice_listener *sluice_listener_open(struct net *net, const struct in6_a
 		goto free_listener;
 	}
 
+	sluice_cm_count_id(listener->id);
 	sluice_cm_sockaddr(&local, addr, ifindex, port);
 	err = rdma_bind_addr(listener->id, (struct sockaddr *)&local) ?:
 	      sluice_listener_check(listener) ?: rdma_listen(listener->id, SLUICE_LISTEN_BACKLOG);
@@ -149,7 +150,7 @@ struct sluice_listener *sluice_listener_open(struct net *net, const struct in6_a
 	return listener;
 
 destroy_id:
-	rdma_destroy_id(listener->id);
+	sluice_cm_destroy_id(listener->id);
 free_listener:
 	kfree(listener);
 	return ERR_PTR(err);
@@ -157,7 +158,7 @@ free_listener:
 
 void sluice_listener_close(struct sluice_listener *listener)
 {
-	rdma_destroy_id(listener->id);
+	sluice_cm_destroy_id(listener->id);
 	kfree(listener);
 }
 

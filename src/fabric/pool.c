@@ -88,8 +88,15 @@ void sluice_pool_destroy(struct sluice_pool *pool)
 static int sluice_pool_post_locked(struct sluice_pool *pool)
 {
 	const struct ib_recv_wr *bad = pool->idle;
+	struct sluice_receive *receive;
+	struct ib_recv_wr *wr;
 	int err;
 
+	for (wr = pool->idle; wr; wr = wr->next) {
+		receive = container_of(wr, struct sluice_receive, wr);
+		receive->number = ++pool->posts;
+		WRITE_ONCE(receive->posted, true);
+	}
 	if (pool->srq)
 		err = ib_post_srq_recv(pool->srq, pool->idle, &bad);
 	else
@@ -97,8 +104,10 @@ static int sluice_pool_post_locked(struct sluice_pool *pool)
 
 	pool->idle = err ? (struct ib_recv_wr *)bad : NULL;
 	pool->nr_idle = 0;
-	for (bad = pool->idle; bad; bad = bad->next)
+	for (wr = pool->idle; wr; wr = wr->next) {
+		WRITE_ONCE(container_of(wr, struct sluice_receive, wr)->posted, false);
 		pool->nr_idle++;
+	}
 	return err;
 }
 
@@ -123,6 +132,48 @@ void sluice_pool_set_batch(struct sluice_pool *pool, u32 held)
 	if (pool->nr_idle >= pool->batch)
 		sluice_pool_post_locked(pool);
 	spin_unlock_bh(&pool->lock);
+}
+
+/* From the poller, for every completion of a receive. */
+void sluice_pool_completed(struct sluice_receive *receive, struct sluice_qp *qp)
+{
+	struct sluice_pool *pool = receive->pool;
+
+	WRITE_ONCE(receive->posted, false);
+	/* Whoever reads either number also sees that the buffers of @qp up to it are back. */
+	smp_store_release(&qp->last_buffer, receive->number);
+	if ((s32)(receive->number - pool->newest) > 0)
+		smp_store_release(&pool->newest, receive->number); /* see above */
+}
+
+/**
+ * sluice_pool_recover() - post the buffers of an SRQ again that rxe has lost
+ * @pool: the pool
+ * @oldest: no queue pair that is left can hold a buffer with a lower number
+ *
+ * rxe drops the buffer that a queue pair was filling when it died. Buffers are taken in
+ * the order of their posting, and a queue pair fills one at a time.
+ *
+ * Return: how many others have been overtaken, and so are being filled or are lost too.
+ */
+u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest)
+{
+	struct sluice_receive *receive;
+	u32 overtaken = 0;
+
+	spin_lock_bh(&pool->lock);
+	for (receive = pool->receives; receive < pool->receives + pool->size; receive++) {
+		if (!READ_ONCE(receive->posted))
+			continue;
+		if ((s32)(receive->number - oldest) < 0) {
+			WRITE_ONCE(receive->posted, false);
+			sluice_pool_park(pool, &receive->wr);
+		} else if ((s32)(receive->number - READ_ONCE(pool->newest)) < 0) {
+			overtaken++;
+		}
+	}
+	spin_unlock_bh(&pool->lock);
+	return overtaken;
 }
 
 /* Hands the buffer's first @len bytes to the CPU. */

@@ -205,6 +205,7 @@ void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc)
 	bool lent = false;
 
 	trace_sluice_completion(&qp->conn, true, wc->status, wc->status ? 0 : wc->byte_len);
+	sluice_pool_completed(receive, qp);
 	rcu_read_lock();
 	ops = rcu_dereference(qp->conn.ops);
 	if (unlikely(wc->status != IB_WC_SUCCESS)) {

@@ -187,7 +187,7 @@ static enum sluice_verdict sluice_link_accept(struct sluice_link *link, struct s
 	sluice_link_set_state(link, SLUICE_LINK_S_ACCEPTING);
 	spin_unlock_bh(&link->lock);
 
-	sluice_link_greet(link, SLUICE_WELCOME, &welcome, &params);
+	sluice_link_greet(link, SLUICE_WELCOME, &link->key.path, &welcome, &params);
 	sluice_link_make_secret(link, &welcome);
 	err = sluice_link_start(link, &knock->hello) ?: sluice_conn_accept(knock->conn, &params);
 	if (err)

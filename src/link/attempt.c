@@ -12,13 +12,15 @@
 /* Between attempts, while one is unanswered. */
 #define SLUICE_STAGGER		(HZ / 2)
 #define SLUICE_ATTEMPT_OLD	(3 * HZ)
+/* Nothing tells when the fabric has caught up. */
+#define SLUICE_FABRIC_WAIT	(HZ / 10)
 
 static unsigned long sluice_attempts_backoff(const struct sluice_resume *resume)
 {
 	if (!resume->failures)
 		return 0;
-	return min_t(unsigned long, SLUICE_BACKOFF_MIN << min(resume->failures - 1, 5U),
-		     SLUICE_BACKOFF_MAX);
+	return sluice_jitter(min_t(unsigned long, SLUICE_BACKOFF_MAX,
+				   SLUICE_BACKOFF_MIN << min(resume->failures - 1, 5U)));
 }
 
 /* Puts the next attempt off, by at least @least. */
@@ -153,6 +155,30 @@ void sluice_attempts_settle(struct sluice_link *link)
 	}
 }
 
+/*
+ * While other links wait for a slot, unanswered dials make way. They get longer each time,
+ * in case the peer is only slow.
+ */
+static void sluice_attempts_yield(struct sluice_link *link)
+{
+	struct sluice_resume *resume = &link->resume;
+	unsigned long age = SLUICE_ATTEMPT_OLD << min(resume->failures / 4, 2U);
+	struct sluice_attempt *attempt;
+
+	if (list_empty(&link->host->dial_queue))
+		return;
+	for (attempt = resume->attempts; attempt < resume->attempts + SLUICE_ATTEMPTS; attempt++) {
+		if (attempt->conn && time_after(jiffies, attempt->since + age))
+			sluice_attempt_close(link, attempt);
+	}
+}
+
+/* Whether the link may dial now, as far as other links are concerned. */
+static bool sluice_attempts_may_dial(struct sluice_link *link)
+{
+	return !sluice_fabric_is_behind() && sluice_dials_ask(link, link->resume.failures);
+}
+
 /* An unused one, or else an old one. The oldest is spared, in case the peer is only slow. */
 static struct sluice_attempt *sluice_attempts_find_room(struct sluice_link *link)
 {
@@ -201,7 +227,7 @@ static void sluice_attempt_dial(struct sluice_link *link, struct sluice_attempt 
 	if (err)
 		return;
 
-	sluice_link_greet(link, SLUICE_RESUME, &greeting, &params);
+	sluice_link_greet(link, SLUICE_RESUME, path, &greeting, &params);
 	greeting.serial = cpu_to_le32(attempt->generation);
 	greeting.flags = doubt ? SLUICE_GREETING_DOUBT : 0;
 	sluice_link_prove(link, &greeting, path);
@@ -257,9 +283,9 @@ static void sluice_attempts_rest(struct sluice_link *link)
 	if (!link->moved || !sluice_link_has_home(link) || time_before(jiffies, resume->home_at))
 		return;
 	attempt = sluice_attempts_find_room(link);
-	if (!attempt)
+	if (!attempt || !sluice_attempts_may_dial(link))
 		return;
-	resume->home_at = jiffies + SLUICE_HOME_DELAY;
+	resume->home_at = jiffies + sluice_jitter(SLUICE_HOME_DELAY);
 	sluice_attempt_start(link, attempt, &link->key.path, false);
 }
 
@@ -280,13 +306,17 @@ static void sluice_attempts_hurry(struct sluice_link *link)
 		return;
 	spin_lock_bh(&link->lock);
 	due = link->newcomer && link->state == SLUICE_LINK_S_SUSPENDED;
-	link->newcomer = false;
 	spin_unlock_bh(&link->lock);
 	if (!due)
 		return;
-
-	resume->hurries++;
 	sluice_attempt_close(link, attempt);
+	if (!sluice_attempts_may_dial(link))
+		return;
+
+	spin_lock_bh(&link->lock);
+	link->newcomer = false;
+	spin_unlock_bh(&link->lock);
+	resume->hurries++;
 	sluice_attempt_dial(link, attempt, &link->key.path, false);
 }
 
@@ -303,7 +333,10 @@ unsigned long sluice_attempts_step(struct sluice_link *link, bool doubt)
 		sluice_attempts_rest(link);
 		return SLUICE_BACKOFF_MAX;
 	}
+	sluice_attempts_yield(link);
 	attempt = wait > 0 ? NULL : sluice_attempts_find_room(link);
+	if (attempt && !sluice_attempts_may_dial(link))
+		return link->dials.waits ? SLUICE_TICK : SLUICE_FABRIC_WAIT;
 	if (!attempt) {
 		sluice_attempts_hurry(link);
 	} else {

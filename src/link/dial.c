@@ -103,9 +103,18 @@ static const struct sluice_conn_ops sluice_link_conn_ops = {
 	.sent = sluice_sender_completed,
 };
 
-/* Writes a greeting for the link's own connection, and the @params that carry it. */
+/* The interface that has the local address of @path, or zero. May sleep. */
+int sluice_link_interface(struct sluice_link *link, const struct sluice_path *path)
+{
+	if (ipv6_addr_equal(&path->local, &link->key.path.local))
+		return link->ifindex;
+	return max(sluice_service_try_lookup(link->host, path), 0);
+}
+
+/* Writes a greeting for the link's own connection on @path, and the @params that carry it. */
 void sluice_link_greet(struct sluice_link *link, enum sluice_greeting_kind kind,
-		       struct sluice_greeting *greeting, struct sluice_conn_params *params)
+		       const struct sluice_path *path, struct sluice_greeting *greeting,
+		       struct sluice_conn_params *params)
 {
 	lockdep_assert_held(&link->setup);
 	sluice_greeting_init(greeting, kind);
@@ -115,6 +124,7 @@ void sluice_link_greet(struct sluice_link *link, enum sluice_greeting_kind kind,
 	greeting->max_packet = cpu_to_le32(SLUICE_BUFFER_SIZE);
 	greeting->credits = cpu_to_le16(SLUICE_CREDITS);
 	greeting->slot = link->key.slot;
+	greeting->interface = cpu_to_le32(sluice_link_interface(link, path));
 
 	*params = (struct sluice_conn_params) {
 		.ops = &sluice_link_conn_ops,
@@ -154,7 +164,7 @@ static int sluice_link_call(struct sluice_link *link)
 	link->conn = conn;
 	spin_unlock_bh(&link->lock);
 
-	sluice_link_greet(link, SLUICE_HELLO, &hello, &params);
+	sluice_link_greet(link, SLUICE_HELLO, path, &hello, &params);
 	hello.nonce = cpu_to_le64(link->nonce);
 	return sluice_conn_dial(conn, path, &params);
 }
@@ -164,6 +174,9 @@ void sluice_link_dial(struct sluice_link *link)
 	u64 nonce = get_random_u64();
 	int err;
 
+	if (!sluice_link_is_loopback(link) && !sluice_dials_ask(link, READ_ONCE(link->failures)))
+		return;
+	link->dials.hello_at = jiffies;
 	spin_lock_bh(&link->lock);
 	link->nonce = nonce;
 	link->welcome.kind = 0;

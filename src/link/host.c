@@ -8,6 +8,7 @@
  */
 #include <linux/wait_bit.h>
 
+#include "compat/compat.h"
 #include "internal.h"
 
 unsigned int sluice_net_id __read_mostly;
@@ -34,6 +35,26 @@ void sluice_host_unuse(struct sluice_host *host)
 		sluice_service_rescan(host);
 }
 
+static unsigned int sluice_host_own_refs(struct sluice_host *host)
+{
+	return READ_ONCE(host->nr_links) + sluice_fabric_net_refs(host->net);
+}
+
+/*
+ * Whether only Sluice still holds the namespace, for what closed sockets have left. No event
+ * tells of that: rdma_cm's ids hold the namespace, so its exit would come only after their end.
+ */
+bool sluice_host_is_deleted(struct sluice_host *host)
+{
+	unsigned int before, all;
+
+	if (net_eq(host->net, &init_net))
+		return false;
+	before = sluice_host_own_refs(host);
+	all = sluice_net_refs(host->net);
+	return all <= min(before, sluice_host_own_refs(host));
+}
+
 static bool sluice_host_is_empty(struct sluice_host *host)
 {
 	bool empty;
@@ -55,6 +76,8 @@ static int __net_init sluice_host_init(struct net *net)
 	hash_init(host->links);
 	hash_init(host->tokens);
 	hash_init(host->remotes);
+	hash_init(host->peer_ports);
+	INIT_LIST_HEAD(&host->dial_queue);
 	INIT_LIST_HEAD(&host->failed);
 	INIT_LIST_HEAD(&host->knocks);
 

@@ -27,6 +27,9 @@
  * @nr_links: how many
  * @tokens: those that have a peer, hashed by nonce
  * @remotes: their remote addresses
+ * @peer_ports: the peers' ports that links are connected to, hashed by instance
+ * @dials: slots that links hold for their dials
+ * @dial_queue: links that wait for such a slot
  * @failed: what is left of the last links that failed, the latest first
  * @knocks: requests whose source is being confirmed
  * @stopping: the module is being unloaded, or the namespace deleted
@@ -52,6 +55,9 @@ struct sluice_host {
 	unsigned int nr_links;
 	DECLARE_HASHTABLE(tokens, 8);
 	DECLARE_HASHTABLE(remotes, 8);
+	DECLARE_HASHTABLE(peer_ports, 8);
+	unsigned int dials;
+	struct list_head dial_queue;
 	struct list_head failed;
 	struct list_head knocks;
 	bool stopping;
@@ -70,6 +76,7 @@ struct sluice_host {
  * @node: in the host's table, under its lock
  * @addr: constant
  * @links: under the host's lock
+ * @dials: slots held by those of its links that have no peer yet; under the host's lock
  * @half_open: channels that it has opened, and no program has taken
  * @refusals: channels that exist only to send it a RESET
  * @promised: the sum of its channels' receive windows, and of what ended ones left unread
@@ -79,6 +86,7 @@ struct sluice_remote {
 	struct hlist_node node;
 	struct in6_addr addr;
 	unsigned int links;
+	unsigned int dials;
 	atomic_t half_open;
 	atomic_t refusals;
 	atomic64_t promised;

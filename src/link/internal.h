@@ -12,6 +12,11 @@ static_assert(sizeof(struct sluice_greeting) <= SLUICE_GREETING_MAX);
 static_assert(SLUICE_MAX_LINKS <= SLUICE_WIRE_FIXED_SLOT);
 static_assert(SLUICE_WIRE_FIXED_SLOT + SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);
 
+/* How often a link's work item runs at least. */
+#define SLUICE_TICK		HZ
+/* Dials in flight, in a namespace and to one peer. */
+#define SLUICE_HOST_DIALS	128
+#define SLUICE_PEER_DIALS	32
 /* The first pause before dialing again, for a link and for a resume. It doubles from there. */
 #define SLUICE_BACKOFF_MIN	(HZ / 20)
 /* How often a link that has moved tries its own addresses. */
@@ -30,6 +35,7 @@ extern const struct sluice_link_ops *sluice_link_ops;
 extern struct workqueue_struct *sluice_link_wq;
 
 bool sluice_host_is_wanted(struct sluice_host *host);
+bool sluice_host_is_deleted(struct sluice_host *host);
 
 /* table.c */
 
@@ -82,6 +88,118 @@ bool sluice_link_verify(const struct sluice_link *link, const struct sluice_gree
 /* watch.c */
 
 unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt);
+unsigned long sluice_link_patience(const struct sluice_link *link, unsigned long since);
+void sluice_link_sleep(struct sluice_link *link, unsigned long delay);
+void sluice_link_stop_dozing(struct sluice_link *link);
+
+/* Whether a probe is out, and nothing has come since. */
+static inline bool sluice_link_awaits_answer(const struct sluice_link *link)
+{
+	return link->probed_at && time_before(link->rx.heard, link->probed_at);
+}
+
+/* congestion.c; all but the first need the link's lock */
+
+/**
+ * struct sluice_cwnd - the congestion window of the links to one port of a peer
+ * @lock: covers the rest; comes after a link's
+ * @size: bytes that may be in flight
+ * @in_flight: those that are
+ * @waiters: links that have found no room, in order
+ * @cut_at: when @size last shrank
+ */
+struct sluice_cwnd {
+	spinlock_t lock; /* see above */
+	u32 size;
+	u32 in_flight;
+	struct list_head waiters;
+	unsigned long cut_at;
+};
+
+void sluice_cwnd_init(struct sluice_cwnd *cwnd);
+bool sluice_cwnd_admit(struct sluice_link *link);
+void sluice_cwnd_charge(struct sluice_link *link, u32 in_flight);
+void sluice_cwnd_adjust(struct sluice_link *link, u32 queued_us);
+void sluice_cwnd_hand_on(struct sluice_link *link);
+void sluice_cwnd_review(struct sluice_link *link);
+void sluice_cwnd_leave(struct sluice_link *link);
+
+static inline bool sluice_link_awaits_cwnd(const struct sluice_link *link)
+{
+	return !list_empty(&link->cwnd.node);
+}
+
+/* peer_port.c */
+
+/* The largest recent sample of something, and when it was taken. */
+struct sluice_peak {
+	unsigned long value;
+	unsigned long at;
+};
+
+/**
+ * struct sluice_peer_port - one interface of a peer, as one of ours reaches it
+ * @node: in the host's table, under the host's lock
+ * @instance: of the peer; constant
+ * @theirs: the interface, as the peer numbers it; constant
+ * @ours: the local interface; constant
+ * @links: that point here; written under the host's lock
+ * @dials: slots that those links hold; under the host's lock
+ * @answered_at: when one of them last had an acknowledgment, or an answer to a probe
+ * @trip: how long a probe took
+ * @pause: how long all links went unanswered while a probe was out
+ * @last_pause: the last sample of @pause
+ * @delay: the shorter of two pauses in a row
+ * @cwnd: see congestion.c
+ */
+struct sluice_peer_port {
+	struct hlist_node node;
+	u64 instance;
+	u32 theirs;
+	int ours;
+	unsigned int links;
+	unsigned int dials;
+	unsigned long answered_at;
+	struct sluice_peak trip;
+	struct sluice_peak pause;
+	unsigned long last_pause;
+	struct sluice_peak delay;
+	struct sluice_cwnd cwnd;
+};
+
+/* The links between two addresses cannot flood a port, and so need share nothing. */
+static inline bool sluice_link_has_cwnd(const struct sluice_link *link)
+{
+	return unlikely(READ_ONCE(link->port->links) > 2 * SLUICE_MAX_LINKS);
+}
+
+/* Links on all CPUs share the field, so it is written once a tick at most. */
+static inline void sluice_peer_port_answered(struct sluice_peer_port *port)
+{
+	unsigned long now = jiffies;
+
+	if (READ_ONCE(port->answered_at) != now)
+		WRITE_ONCE(port->answered_at, now);
+}
+
+void sluice_peer_port_sample(struct sluice_peer_port *port, unsigned long probed_at);
+unsigned long sluice_peer_port_quiet(const struct sluice_peer_port *port, unsigned long least);
+unsigned long sluice_peer_port_pause(const struct sluice_peer_port *port);
+unsigned long sluice_peer_port_patience(const struct sluice_peer_port *port, unsigned long since);
+int sluice_link_set_port(struct sluice_link *link, const struct sluice_path *path,
+			 const struct sluice_greeting *greeting);
+void sluice_link_drop_port(struct sluice_link *link);
+
+/* throttle.c */
+
+/* Until a link has a peer, that is known only by its address. Under the host's lock. */
+static inline unsigned int *sluice_link_peer_dials(struct sluice_link *link)
+{
+	return link->port ? &link->port->dials : &link->remote->dials;
+}
+
+bool sluice_dials_ask(struct sluice_link *link, bool again);
+void sluice_dials_settle(struct sluice_link *link);
 
 /* report.c */
 
@@ -92,8 +210,10 @@ void sluice_host_forget(struct sluice_host *host);
 
 /* dial.c */
 
+int sluice_link_interface(struct sluice_link *link, const struct sluice_path *path);
 void sluice_link_greet(struct sluice_link *link, enum sluice_greeting_kind kind,
-		       struct sluice_greeting *greeting, struct sluice_conn_params *params);
+		       const struct sluice_path *path, struct sluice_greeting *greeting,
+		       struct sluice_conn_params *params);
 int sluice_link_read_reply(struct sluice_link *link, struct sluice_greeting *reply,
 			   enum sluice_greeting_kind kind, const void *data, size_t len);
 int sluice_link_read_refusal(struct sluice_link *link, struct sluice_greeting *refusal,

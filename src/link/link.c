@@ -10,11 +10,12 @@
  */
 #include "internal.h"
 
-#define SLUICE_TICK		HZ
 #define SLUICE_ACCEPT_WAIT	(30 * HZ)
 /* With members waiting: the dialer may have gone unheard, and a dial of our own would work. */
 #define SLUICE_ACCEPT_HURRY	(5 * HZ)
 #define SLUICE_PREFIX_GRACE	(2 * SLUICE_TICK)
+/* What a namespace that has been deleted may still deliver in. */
+#define SLUICE_DELETED_GRACE	(2 * SLUICE_TICK)
 #define SLUICE_BACKOFF_STEPS	5U
 /* Links in a row that may fail, for no lasting reason, before members hear of it: 20 s. */
 #define SLUICE_MAX_FAILURES	16
@@ -62,6 +63,7 @@ void sluice_link_set_state(struct sluice_link *link, enum sluice_link_phase stat
 void sluice_link_kick(struct sluice_link *link)
 {
 	lockdep_assert_held(&link->lock);
+	link->dozing = false;
 	if (link->state != SLUICE_LINK_S_DEAD)
 		mod_delayed_work(sluice_link_wq, &link->work, 0);
 }
@@ -163,7 +165,15 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *pe
 	sluice_flow_start(&link->flow, link->flow.next, le32_to_cpu(peer->first_seq),
 			  le16_to_cpu(peer->credits));
 	spin_unlock_bh(&link->lock);
-	return sluice_sender_start(link, le32_to_cpu(peer->max_packet));
+	return sluice_link_set_port(link, &link->key.path, peer) ?:
+	       sluice_sender_start(link, le32_to_cpu(peer->max_packet));
+}
+
+static bool sluice_link_must_end(const struct sluice_link *link)
+{
+	return READ_ONCE(link->host->stopping) ||
+	       (link->deleted_at &&
+		time_after_eq(jiffies, link->deleted_at + SLUICE_DELETED_GRACE));
 }
 
 /* Takes a broken link back to idle. */
@@ -178,7 +188,7 @@ void sluice_link_clear(struct sluice_link *link)
 		synchronize_rcu();
 	sluice_receiver_stop(link);
 	sluice_link_ops->broken(link, link->error,
-				link->retry && !READ_ONCE(link->host->stopping));
+				link->retry && !sluice_link_must_end(link));
 	if (link->farewell)
 		sluice_sender_say_bye(link);
 	sluice_bridge_ops->broken(link);
@@ -186,9 +196,11 @@ void sluice_link_clear(struct sluice_link *link)
 		sluice_conn_close(link->conn);
 	sluice_sender_stop(link);
 	sluice_resume_stop(link);
+	sluice_link_drop_port(link);
 	WRITE_ONCE(link->silence, 0);
+	WRITE_ONCE(link->in_doubt, false);
 
-	link->redial_at = jiffies + (link->retry ? SLUICE_BACKOFF_MIN << steps : 0);
+	link->redial_at = jiffies + (link->retry ? sluice_jitter(SLUICE_BACKOFF_MIN << steps) : 0);
 	spin_lock_bh(&link->lock);
 	link->conn = NULL;
 	link->via = link->key.path;
@@ -203,6 +215,7 @@ void sluice_link_clear(struct sluice_link *link)
 		link->failures = 0;
 	sluice_link_set_state(link, SLUICE_LINK_S_IDLE);
 	spin_unlock_bh(&link->lock);
+	sluice_dials_settle(link);
 }
 
 /* Looks after a link that is established. Returns when to look again. */
@@ -277,13 +290,24 @@ static void sluice_link_check_prefixes(struct sluice_link *link)
 	spin_unlock_bh(&link->lock);
 }
 
+/* Closed sockets could otherwise keep a deleted namespace for their whole linger time. */
+static void sluice_link_check_namespace(struct sluice_link *link)
+{
+	if (!sluice_host_is_deleted(link->host))
+		link->deleted_at = 0;
+	else if (!link->deleted_at)
+		link->deleted_at = jiffies ?: -1UL;
+}
+
 static void sluice_link_work(struct work_struct *work)
 {
 	struct sluice_link *link = container_of(to_delayed_work(work), struct sluice_link, work);
-	bool stopping = READ_ONCE(link->host->stopping), retired;
+	unsigned long delay;
+	bool retired;
 
 	mutex_lock(&link->setup);
-	if (stopping)
+	sluice_link_check_namespace(link);
+	if (sluice_link_must_end(link))
 		sluice_link_break(link, -ECONNABORTED, false, NULL);
 	else if (!sluice_link_is_loopback(link))
 		sluice_link_check_prefixes(link);
@@ -291,9 +315,16 @@ static void sluice_link_work(struct work_struct *work)
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_BROKEN)
 		sluice_link_clear(link);
 
-	retired = READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && sluice_host_retire(link);
-	if (!retired)
-		queue_delayed_work(sluice_link_wq, &link->work, sluice_link_step(link));
+	/* One that was waiting to dial may have lost its last member. */
+	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->members))
+		sluice_dials_settle(link);
+	retired = READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !link->dials.active &&
+		  sluice_host_retire(link);
+	if (!retired) {
+		delay = sluice_link_step(link);
+		sluice_dials_settle(link);
+		sluice_link_sleep(link, delay);
+	}
 	mutex_unlock(&link->setup);
 
 	if (retired) {
@@ -323,6 +354,9 @@ struct sluice_link *sluice_link_alloc(struct sluice_host *host, const struct slu
 	INIT_DELAYED_WORK(&link->work, sluice_link_work);
 	link->redial_at = jiffies;
 	link->ailed_at = jiffies;
+	link->expects_until = jiffies;
+	INIT_LIST_HEAD(&link->dials.node);
+	INIT_LIST_HEAD(&link->cwnd.node);
 	spin_lock_init(&link->lock);
 	/* Numbers wrap early in every link's life, where a mistake would be noticed. */
 	sluice_flow_start(&link->flow, -4 * SLUICE_CREDITS, 0, 0);

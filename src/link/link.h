@@ -15,7 +15,7 @@
 #include "host.h"
 #include "pace.h"
 
-/* An answer that takes this long puts the connection in doubt. */
+/* An answer that takes this long is late. It is the least that puts a connection in doubt. */
 #define SLUICE_DOUBT		(2 * HZ / 5)
 
 enum sluice_link_phase {
@@ -242,7 +242,26 @@ struct sluice_side {
 	struct sluice_path path;
 };
 
+/**
+ * struct sluice_dials - a link's part in its host's limit on dials; see throttle.c
+ * @node: in the host's queue, under the host's lock
+ * @held: slots that the link holds, under the host's lock
+ * @again: the dial that it waits for follows a failed one; under the host's lock
+ * @waits: this run of its work item has asked in vain
+ * @active: it may hold a slot, or a place in the queue
+ * @hello_at: when it last dialed with a HELLO
+ */
+struct sluice_dials {
+	struct list_head node;
+	unsigned int held;
+	bool again;
+	bool waits;
+	bool active;
+	unsigned long hello_at;
+};
+
 struct sluice_bridge;
+struct sluice_peer_port;
 
 /**
  * struct sluice_link - see above
@@ -269,6 +288,10 @@ struct sluice_bridge;
  * @acceptor: that was a HELLO
  * @redial_at: no dial before this time
  * @probed_at: when the peer was first asked for an answer that has not come
+ * @silent_since: from when that silence counts
+ * @in_doubt: it has lasted longer than the peer's port explains; may be read without a lock
+ * @deleted_at: when its namespace was found deleted, or zero
+ * @dials: see above
  * @progress: how much the peer had acknowledged at the last look
  * @progress_at: when it last took something, or there was nothing to take
  * @silence: how long it had owed an answer at that look; may be read without a lock
@@ -281,7 +304,15 @@ struct sluice_bridge;
  * @since: when it began to accept, or first came up
  * @conn: changes under @setup too; valid under RCU for whoever saw the link up
  * @via: the addresses of that; likewise
- * @moved: they are not its own; may be read without the lock
+ * @port: the peer's, at the other end of @conn; set from the link's start until it is idle
+ * @cwnd: its place among those that wait for the congestion window of @port, under that one's
+ *	lock; whether its turn has come; and what it is charged there
+ * @timeout: the shortest that a member has set for itself, or zero
+ * @timeout_at: when that last became shorter
+ * @timed: members that have set one
+ * @expects_until: until when the peer counts as owing an answer, whatever it has acknowledged
+ * @dozing: @work is not due for a long time, and a send must bring it forward
+ * @moved: @via is not its own path; may be read without the lock
  * @poller: that of @conn when it was last up; likewise
  * @address: what has become of its own addresses; see address.c
  * @newcomer: a member has joined while it was suspended
@@ -331,6 +362,10 @@ struct sluice_link {
 	bool acceptor;
 	unsigned long redial_at;
 	unsigned long probed_at;
+	unsigned long silent_since;
+	bool in_doubt;
+	unsigned long deleted_at;
+	struct sluice_dials dials;
 	u32 progress;
 	unsigned long progress_at;
 	unsigned long silence;
@@ -344,6 +379,17 @@ struct sluice_link {
 	unsigned long since;
 	struct sluice_conn *conn;
 	struct sluice_path via;
+	struct sluice_peer_port *port;
+	struct {
+		struct list_head node;
+		bool admitted;
+		u32 charged;
+	} cwnd;
+	unsigned long timeout;
+	unsigned long timeout_at;
+	unsigned int timed;
+	unsigned long expects_until;
+	bool dozing;
 	bool moved;
 	u32 poller;
 	struct sluice_link_address address;
@@ -502,6 +548,11 @@ static inline bool sluice_link_is_ailing(const struct sluice_link *link)
 	return READ_ONCE(link->silence) >= SLUICE_DOUBT;
 }
 
+static inline bool sluice_link_is_in_doubt(const struct sluice_link *link)
+{
+	return READ_ONCE(link->in_doubt);
+}
+
 /*
  * Whether the peer has the packet that had this writer's @mark, or never will.
  * Needs no lock: only the last SLUICE_CREDITS packets can be unacknowledged.
@@ -540,6 +591,9 @@ struct sluice_link *sluice_link_join(struct sluice_host *host, const struct slui
 void sluice_link_join_this(struct sluice_link *link);
 void sluice_link_leave(struct sluice_link *link, struct sluice_member *member);
 void sluice_link_put(struct sluice_link *link);
+void sluice_link_change_timeout(struct sluice_link *link, unsigned long from, unsigned long to);
+void sluice_link_expect_answers(struct sluice_link *link);
+unsigned long sluice_jitter(unsigned long delay);
 
 void sluice_link_schedule(struct sluice_link *link, struct sluice_member *member, u32 bytes);
 bool sluice_link_hold_loan(struct sluice_link *link, struct sluice_loan *loan, u32 mark);

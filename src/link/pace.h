@@ -46,13 +46,14 @@ static inline void sluice_pace_time(struct sluice_pace *pace, u32 post, s64 now)
 	pace->timed_at = now;
 }
 
-/* The timed send has completed. */
-static inline void sluice_pace_timed(struct sluice_pace *pace, s64 now)
+/* The timed send has completed. Returns how much longer it took than the fastest. */
+static inline u32 sluice_pace_timed(struct sluice_pace *pace, s64 now)
 {
 	u32 took = clamp_t(s64, now - pace->timed_at, 1, U32_MAX);
 
 	pace->timing = false;
 	pace->fastest = min_t(u32, took, pace->fastest ?: USEC_PER_SEC);
+	return took - pace->fastest;
 }
 
 /* @offset is how many bytes the link has posted so far, modulo 2^32. */

@@ -129,6 +129,8 @@ static enum sluice_fault sluice_receiver_check(struct sluice_link *link, struct 
 		return fault;
 	}
 
+	if (unlikely(sluice_link_awaits_answer(link)))
+		sluice_peer_port_sample(link->port, link->probed_at);
 	WRITE_ONCE(link->rx.heard, jiffies);
 	link->stats.receives++;
 	link->stats.bytes_received += buf->len;
@@ -137,6 +139,7 @@ static enum sluice_fault sluice_receiver_check(struct sluice_link *link, struct 
 		sluice_link_set_state(link, SLUICE_LINK_S_UP);
 		sluice_link_kick(link);
 	} else if (link->flow.acked != acked) {
+		sluice_peer_port_answered(link->port);
 		sluice_sender_reclaim(link);
 		if (wq_has_sleeper(&link->acked_wait))
 			wake_up_all(&link->acked_wait);

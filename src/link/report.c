@@ -97,12 +97,17 @@ void sluice_host_list_links(struct sluice_host *host, struct sluice_listing *lis
 	struct sluice_link *link;
 	int bucket;
 
-	spin_lock(&host->lock);
-	hash_for_each(host->links, bucket, link, node) {
-		entry = sluice_listing_add(listing);
-		if (entry)
-			sluice_link_describe(link, entry);
+	for (bucket = 0; bucket < HASH_SIZE(host->links); bucket++) {
+		spin_lock(&host->lock);
+		hlist_for_each_entry(link, &host->links[bucket], node) {
+			entry = sluice_listing_add(listing);
+			if (entry)
+				sluice_link_describe(link, entry);
+		}
+		spin_unlock(&host->lock);
+		cond_resched();
 	}
+	spin_lock(&host->lock);
 	list_for_each_entry(failed, &host->failed, node) {
 		entry = sluice_listing_add(listing);
 		if (entry)

@@ -21,6 +21,8 @@
 #define SLUICE_PROOF		(5 * HZ)
 /* The peer needs time to retire its old connection, before it answers on the new. */
 #define SLUICE_GRACE		HZ
+/* How long a quiet connection may be held to work, against a peer whose timeout may be shorter. */
+#define SLUICE_REFUSE_DOUBT	(2 * HZ)
 /* Both ends hear of most failures at once, and one dial is enough. */
 #define SLUICE_COURTESY		(HZ / 10)
 
@@ -76,25 +78,28 @@ static void sluice_resume_suspend(struct sluice_link *link)
 	spin_lock_bh(&link->lock);
 	link->conn = NULL;
 	sluice_resume_review(link);
-	if (link->probed_at && time_before(link->rx.heard, link->probed_at))
-		since = link->probed_at;
+	if (sluice_link_awaits_answer(link))
+		since = link->silent_since ?: -1UL;
 	resume->lost_at = resume->lost_at ?: since;
 	resume->acked = link->flow.acked;
 	resume->done = link->flow.done;
 	sluice_sender_suspend(link);
+	sluice_cwnd_leave(link);
 	if (link->state == SLUICE_LINK_S_INTERRUPTED)
 		sluice_link_set_state(link, SLUICE_LINK_S_SUSPENDED);
 	spin_unlock_bh(&link->lock);
 
-	resume->cursor = 0;
+	/* A path that had fallen silent is the last to try. */
+	resume->cursor = sluice_link_is_in_doubt(link);
 	resume->hurries = 0;
 	sluice_attempts_pause(link, link->acceptor ? SLUICE_COURTESY : 0);
 }
 
-/* Makes way for a connection on @path. Returns whether that could be done. */
-static bool sluice_resume_prepare(struct sluice_link *link, const struct sluice_path *path,
+/* Makes way for the connection of @attempt. Returns whether that could be done. */
+static bool sluice_resume_prepare(struct sluice_link *link, const struct sluice_attempt *attempt,
 				  const char *reason)
 {
+	const struct sluice_path *path = &attempt->path;
 	bool allowed;
 
 	spin_lock_bh(&link->lock);
@@ -104,7 +109,8 @@ static bool sluice_resume_prepare(struct sluice_link *link, const struct sluice_
 	spin_unlock_bh(&link->lock);
 	sluice_resume_suspend(link);
 
-	if (!allowed || READ_ONCE(link->state) != SLUICE_LINK_S_SUSPENDED)
+	if (!allowed || READ_ONCE(link->state) != SLUICE_LINK_S_SUSPENDED ||
+	    sluice_link_set_port(link, path, &attempt->greeting))
 		return false;
 	/* Another device may take fewer fragments. On the same path, a failed post tells of it. */
 	if (sluice_path_equal(path, &link->via) && READ_ONCE(link->failure.error) != -ECONNABORTED)
@@ -137,6 +143,7 @@ static void sluice_resume_install(struct sluice_link *link, struct sluice_attemp
 	/* The connection has yet to be heard from. */
 	resume->joined_at = jiffies ?: -1UL;
 	link->probed_at = resume->joined_at;
+	link->silent_since = resume->joined_at;
 	link->rx.heard = resume->joined_at - 1;
 	sluice_link_set_state(link, state);
 }
@@ -159,7 +166,7 @@ void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attemp
 	u32 expected = le32_to_cpu(attempt->greeting.first_seq);
 	u32 limit = expected + le16_to_cpu(attempt->greeting.credits);
 
-	if (!sluice_resume_prepare(link, &attempt->path,
+	if (!sluice_resume_prepare(link, attempt,
 				   sluice_link_is_ailing(link) ? "the path was silent" : NULL))
 		return;
 
@@ -183,6 +190,19 @@ void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attemp
 		sluice_resume_finish(link);
 }
 
+/* Whether the link's connection works by all that this end can see, so that one end was slow. */
+static bool sluice_resume_is_needless(struct sluice_link *link)
+{
+	bool needless;
+
+	spin_lock_bh(&link->lock);
+	needless = link->state == SLUICE_LINK_S_UP &&
+		   jiffies - link->rx.heard < min_t(unsigned long, SLUICE_REFUSE_DOUBT,
+						    sluice_link_patience(link, link->rx.heard));
+	spin_unlock_bh(&link->lock);
+	return needless;
+}
+
 static enum sluice_verdict sluice_resume_judge(struct sluice_link *link,
 					       const struct sluice_attempt *knock)
 {
@@ -191,12 +211,9 @@ static enum sluice_verdict sluice_resume_judge(struct sluice_link *link,
 	if (!sluice_setting(link->host, SLUICE_SET_FAILOVER) &&
 	    !sluice_link_has_used(link, &knock->path))
 		return SLUICE_VERDICT_BUSY;
-	/* If we hear the peer, then one of us was only slow. */
-	if ((knock->greeting.flags & SLUICE_GREETING_DOUBT) &&
-	    READ_ONCE(link->state) == SLUICE_LINK_S_UP &&
-	    time_before(jiffies, READ_ONCE(link->rx.heard) + SLUICE_DOUBT))
+	if ((knock->greeting.flags & SLUICE_GREETING_DOUBT) && sluice_resume_is_needless(link))
 		return SLUICE_VERDICT_BUSY;
-	return SLUICE_VERDICT_NONE;
+	return sluice_fabric_is_behind() ? SLUICE_VERDICT_BUSY : SLUICE_VERDICT_NONE;
 }
 
 /* Takes the connection out of the peer's attempt, unless it returns a refusal. */
@@ -207,9 +224,9 @@ static enum sluice_verdict sluice_resume_accept(struct sluice_link *link,
 	struct sluice_conn_params params;
 	struct sluice_greeting reply;
 
-	if (!sluice_resume_prepare(link, &knock->path, doubt ? "the path was silent" : NULL))
+	if (!sluice_resume_prepare(link, knock, doubt ? "the path was silent" : NULL))
 		return SLUICE_VERDICT_BUSY;
-	sluice_link_greet(link, SLUICE_RESUMED, &reply, &params);
+	sluice_link_greet(link, SLUICE_RESUMED, &knock->path, &reply, &params);
 	reply.serial = knock->greeting.serial;
 	reply.first_seq = cpu_to_le32(link->flow.done);
 	sluice_link_prove(link, &reply, &knock->path);

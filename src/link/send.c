@@ -36,10 +36,20 @@ static bool sluice_sender_is_shared(const struct sluice_sender *tx)
 	return !list_is_singular(&tx->turns) || !time_after(jiffies, tx->shared_until);
 }
 
-/* There is at least one packet in flight. */
-static bool sluice_sender_is_crowded(struct sluice_sender *tx)
+/* Bytes that have been posted and have not completed. */
+static u32 sluice_sender_in_flight(struct sluice_link *link)
 {
-	u32 posted = tx->offset - sluice_sender_slot(tx, tx->flying)->offset;
+	struct sluice_sender *tx = &link->tx;
+
+	return link->flow.next == tx->flying ? 0 :
+	       tx->offset - sluice_sender_slot(tx, tx->flying)->offset;
+}
+
+/* There is at least one packet in flight. */
+static bool sluice_sender_is_crowded(struct sluice_link *link)
+{
+	u32 posted = sluice_sender_in_flight(link);
+	struct sluice_sender *tx = &link->tx;
 
 	if (posted < SLUICE_PACE_MIN || !sluice_sender_is_shared(tx))
 		return false;
@@ -60,9 +70,11 @@ static bool sluice_sender_may_fill(struct sluice_link *link)
 
 	if (list_empty(&tx->turns) || !sluice_sender_has_room(link))
 		return false;
-	if (next != tx->flying && sluice_sender_is_crowded(tx))
+	if (next != tx->flying && sluice_sender_is_crowded(link))
 		return false;
-	return next - tx->flying < SLUICE_BUSY || tx->waiting >= SLUICE_WORTH_SENDING;
+	if (next - tx->flying >= SLUICE_BUSY && tx->waiting < SLUICE_WORTH_SENDING)
+		return false;
+	return !sluice_link_has_cwnd(link) || sluice_cwnd_admit(link);
 }
 
 void sluice_sender_forget(struct sluice_link *link, struct sluice_member *member)
@@ -127,11 +139,17 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 	send->post = tx->posted++;
 	link->stats.sends++;
 	link->stats.bytes_sent += packet->len;
+	if (unlikely(link->dozing) && !bare)
+		sluice_link_stop_dozing(link);
 	sluice_count(link->host, bare ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
 
 	/* Ask for a completion if pages, loans or packets held back will wait for it. */
 	signal = signal || ++tx->unsignalled == SLUICE_SIGNAL_EVERY ||
 		 link->flow.next - tx->flying >= SLUICE_BUSY;
+	if (!bare && sluice_link_has_cwnd(link)) {
+		sluice_cwnd_charge(link, sluice_sender_in_flight(link));
+		signal = true;
+	}
 	if (signal)
 		tx->unsignalled = 0;
 	if (signal && !tx->pace.timing)
@@ -216,14 +234,22 @@ void sluice_sender_run(struct sluice_link *link)
 void sluice_sender_completed(struct sluice_conn *conn, u32 count)
 {
 	struct sluice_link *link = conn->owner;
+	u32 queued_us;
 
 	spin_lock(&link->lock);
 	WRITE_ONCE(link->tx.completed, count);
-	if (link->tx.pace.timing && sluice_before(link->tx.pace.timed_post, count))
-		sluice_pace_timed(&link->tx.pace, ktime_to_us(ktime_get()));
+	if (link->tx.pace.timing && sluice_before(link->tx.pace.timed_post, count)) {
+		queued_us = sluice_pace_timed(&link->tx.pace, ktime_to_us(ktime_get()));
+		if (unlikely(link->cwnd.charged))
+			sluice_cwnd_adjust(link, queued_us);
+	}
 	sluice_sender_reclaim(link);
 	if (unlikely(link->state == SLUICE_LINK_S_BROKEN))
 		wake_up_all(&link->acked_wait);
+	if (unlikely(link->cwnd.charged)) {
+		sluice_cwnd_charge(link, min(link->cwnd.charged, sluice_sender_in_flight(link)));
+		sluice_cwnd_hand_on(link);
+	}
 	sluice_sender_run(link);
 	spin_unlock(&link->lock);
 }

@@ -114,7 +114,7 @@ static void sluice_host_add(struct sluice_host *host, struct sluice_link *link,
 {
 	get_net(host->net);
 	hash_add(host->links, &link->node, sluice_path_hash(&link->key.path));
-	host->nr_links++;
+	WRITE_ONCE(host->nr_links, host->nr_links + 1);
 	link->remote = sluice_host_get_remote(host, &link->key.path.remote, spare);
 	WRITE_ONCE(link->remote->links, link->remote->links + 1);
 	sluice_host_recall(link);
@@ -123,7 +123,7 @@ static void sluice_host_add(struct sluice_host *host, struct sluice_link *link,
 static void sluice_host_remove(struct sluice_host *host, struct sluice_link *link)
 {
 	hash_del(&link->node);
-	host->nr_links--;
+	WRITE_ONCE(host->nr_links, host->nr_links - 1);
 	WRITE_ONCE(link->remote->links, link->remote->links - 1);
 	sluice_host_remember(link);
 }

@@ -2,50 +2,154 @@
 /*
  * Keeping time for an established link.
  *
- * A peer that has been quiet is asked for an answer. If that is late, the connection
- * is in doubt, which only makes the link look for a better one. Each member decides
- * how long it will wait, and the link ends when none is left waiting.
+ * A peer that has been quiet is asked for an answer. If that is later than load can
+ * explain (peer_port.c), the connection is in doubt, which only makes the link look for a better
+ * one. Each member decides how long it will wait, and the link ends when none is left waiting.
  */
 #include "internal.h"
 
-/* How long a peer may be quiet unasked: if it owes nothing, and if it owes acknowledgments. */
-#define SLUICE_QUIET		HZ
+/* How long a peer may be quiet unasked: if it owes acknowledgments, or else other answers. */
 #define SLUICE_QUIET_BUSY	(HZ / 4)
-/* In place of the first if it has other addresses, since a failover waits for this too. */
-#define SLUICE_QUIET_MOVABLE	(HZ / 2)
+#define SLUICE_QUIET_EXPECTED	(HZ / 2)
+/* If it owes nothing, that is this part of the timeout, within these bounds. */
+#define SLUICE_QUIET_PART	8
+#define SLUICE_QUIET_MIN	HZ
+#define SLUICE_QUIET_MAX	(15 * HZ)
+/* A peer may have died just after its last packet, and the error is due 2 s after the timeout. */
+#define SLUICE_QUIET_FREE	(3 * HZ / 2)
 #define SLUICE_SILENT_TICK	(SLUICE_DOUBT / 2)
+
+/* The first that can run out, of any member. */
+static unsigned long sluice_link_timeout(const struct sluice_link *link)
+{
+	unsigned long timeout = sluice_setting_jiffies(link->host, SLUICE_SET_TIMEOUT);
+
+	return min(timeout, link->timeout ?: timeout);
+}
+
+/* A member's own timeout changes. Zero stands for none, as when it joins or leaves. */
+void sluice_link_change_timeout(struct sluice_link *link, unsigned long from, unsigned long to)
+{
+	spin_lock_bh(&link->lock);
+	link->timed += !!to - !!from;
+	if (!link->timed) {
+		link->timeout = 0;
+	} else if (to && (!link->timeout || to < link->timeout)) {
+		link->timeout = to;
+		link->timeout_at = jiffies;
+		sluice_link_stop_dozing(link);
+	}
+	spin_unlock_bh(&link->lock);
+}
+
+/* Something waits for the peer, and acknowledgments would not show that. Lasts for a tick. */
+void sluice_link_expect_answers(struct sluice_link *link)
+{
+	spin_lock_bh(&link->lock);
+	link->expects_until = jiffies + SLUICE_TICK;
+	sluice_link_stop_dozing(link);
+	spin_unlock_bh(&link->lock);
+}
+
+/* Whether the link has data that the peer has yet to take. */
+static bool sluice_link_is_busy(const struct sluice_link *link)
+{
+	return link->flow.acked != link->flow.top || sluice_link_awaits_cwnd(link);
+}
+
+/* Has the work item run again after @delay, or sooner if a packet goes unanswered. */
+void sluice_link_sleep(struct sluice_link *link, unsigned long delay)
+{
+	spin_lock_bh(&link->lock);
+	if (link->state == SLUICE_LINK_S_UP && sluice_link_is_busy(link))
+		delay = min_t(unsigned long, delay, SLUICE_QUIET_BUSY);
+	link->dozing = queue_delayed_work(sluice_link_wq, &link->work, delay) &&
+		       delay > SLUICE_QUIET_BUSY;
+	spin_unlock_bh(&link->lock);
+}
+
+void sluice_link_stop_dozing(struct sluice_link *link)
+{
+	lockdep_assert_held(&link->lock);
+	if (!link->dozing)
+		return;
+	link->dozing = false;
+	/* Not if it has begun to run, which may be for the last time. */
+	if (cancel_delayed_work(&link->work))
+		queue_delayed_work(sluice_link_wq, &link->work, SLUICE_QUIET_BUSY);
+}
 
 static void sluice_link_probe(struct sluice_link *link)
 {
+	unsigned long latest = link->rx.heard + SLUICE_QUIET_FREE;
+
+	/* A shorter timeout does not count the time in which the peer was not asked for it. */
+	if (link->timeout && time_in_range_open(link->timeout_at, latest, jiffies + 1))
+		latest = link->timeout_at;
 	link->probed_at = jiffies ?: -1UL;
+	link->silent_since = time_before(latest, jiffies) ? latest : jiffies;
 	sluice_count(link->host, SLUICE_COUNT_KEEPALIVES, 1);
 	link->flow.ask = true;
 	sluice_sender_run(link);
 }
 
-/* How long the connection has owed an answer, after asking for one if it is time. */
-static unsigned long sluice_link_silence(struct sluice_link *link, unsigned long *next)
+static unsigned long sluice_link_idle_time(const struct sluice_link *link)
 {
-	unsigned long now = jiffies, heard = link->rx.heard;
-	bool owes = link->flow.acked != link->flow.top;
-	unsigned long quiet = link->theirs.count ? SLUICE_QUIET_MOVABLE : SLUICE_QUIET;
-	unsigned long due = heard + (owes ? SLUICE_QUIET_BUSY : quiet);
+	return clamp_t(unsigned long, sluice_link_timeout(link) / SLUICE_QUIET_PART,
+		       SLUICE_QUIET_MIN, SLUICE_QUIET_MAX);
+}
 
-	*next = SLUICE_SILENT_TICK;
-	if (!sluice_link_is_connected(link))
-		return 0;
-	if (link->probed_at && time_before(heard, link->probed_at))
-		return now - link->probed_at;
+/* How long the peer may be quiet before the link asks for an answer. */
+static unsigned long sluice_link_quiet_time(struct sluice_link *link)
+{
+	if (sluice_link_awaits_cwnd(link) &&
+	    jiffies - READ_ONCE(link->port->answered_at) < SLUICE_QUIET_BUSY)
+		return sluice_link_idle_time(link);
+	if (sluice_link_is_busy(link))
+		return min(sluice_peer_port_quiet(link->port, SLUICE_QUIET_BUSY),
+			   sluice_link_idle_time(link));
+	if (time_before(jiffies, link->expects_until))
+		return SLUICE_QUIET_EXPECTED;
+	/* Lest it grow so old that it looks like the future. */
+	link->expects_until = jiffies;
+	return sluice_link_idle_time(link);
+}
+
+/* Asks for an answer if it is time. Returns when to look again. */
+static unsigned long sluice_link_keep_alive(struct sluice_link *link)
+{
+	unsigned long quiet = sluice_link_quiet_time(link), now = jiffies;
+	unsigned long due = link->rx.heard + quiet;
 
 	link->probed_at = 0;
 	sluice_resume_review(link);
-	if (time_after_eq(now, due))
+	if (time_after_eq(now, due)) {
 		sluice_link_probe(link);
-	else if (link->flow.acked != link->progress)
-		*next = min_t(unsigned long, due - now, SLUICE_QUIET_BUSY);
-	else
-		*next = due - now;
-	return 0;
+		/* An idle link learns of the answer at its next tick, and needs no sooner look. */
+		if (quiet < 2 * SLUICE_TICK)
+			return SLUICE_SILENT_TICK;
+	}
+	if (link->flow.acked != link->progress)
+		return min_t(unsigned long, link->probed_at ? quiet : due - now, SLUICE_QUIET_BUSY);
+	/* Idle links look on the same tick, so that they share the wake-up. */
+	return quiet < 2 * SLUICE_TICK ? due - now : SLUICE_TICK - now % SLUICE_TICK;
+}
+
+/* How long a link that has heard nothing @since then waits before it doubts. Under its lock. */
+unsigned long sluice_link_patience(const struct sluice_link *link, unsigned long since)
+{
+	/* The link must have time for another connection before its members give up. */
+	return min(sluice_peer_port_patience(link->port, since),
+		   max_t(unsigned long, sluice_link_timeout(link) / 3, SLUICE_DOUBT));
+}
+
+/* Returns how long the peer counts as silent, and sets *@doubt if that is too long. */
+static unsigned long sluice_link_silence(struct sluice_link *link, bool *doubt)
+{
+	unsigned long waited = jiffies - link->probed_at;
+
+	*doubt = waited >= sluice_link_patience(link, link->probed_at);
+	return waited < SLUICE_DOUBT ? waited : jiffies - link->silent_since;
 }
 
 /* Whether the peer, though it may answer, has taken nothing for @timeout. */
@@ -65,7 +169,8 @@ static bool sluice_link_is_idle(struct sluice_link *link, unsigned long timeout)
 	if (sluice_host_is_wanted(link->host))
 		idle = sluice_setting_jiffies(link->host, SLUICE_SET_LINK_IDLE);
 	/* The peer may lack our last acknowledgment, and will come back for it. */
-	if (idle && (link->state != SLUICE_LINK_S_UP || link->probed_at || link->flow.unsure))
+	if (idle && (link->state != SLUICE_LINK_S_UP || sluice_link_awaits_answer(link) ||
+		     link->flow.unsure))
 		idle = max(idle, timeout);
 	/* A packet that is being dealt with may be about to add a member. */
 	if (link->members || link->flow.done != link->flow.expected)
@@ -80,22 +185,28 @@ static bool sluice_link_is_idle(struct sluice_link *link, unsigned long timeout)
 unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt)
 {
 	unsigned long timeout = sluice_setting_jiffies(link->host, SLUICE_SET_TIMEOUT);
-	unsigned long silence, next;
+	unsigned long silence = 0, next = SLUICE_SILENT_TICK, shortest;
 	bool stuck, awaited;
 
+	*doubt = false;
 	spin_lock_bh(&link->lock);
-	silence = sluice_link_silence(link, &next);
+	if (sluice_link_is_connected(link) && sluice_link_awaits_answer(link))
+		silence = sluice_link_silence(link, doubt);
+	else if (sluice_link_is_connected(link))
+		next = sluice_link_keep_alive(link);
+	shortest = sluice_link_timeout(link);
 	stuck = sluice_link_is_stuck(link, timeout);
 	sluice_sender_age_spares(link);
+	sluice_cwnd_review(link);
 	spin_unlock_bh(&link->lock);
 
-	*doubt = silence >= SLUICE_DOUBT;
 	/* A new connection does not end the wait, or ones that keep failing would hide it. */
 	if (link->resume.lost_at)
 		silence = max(silence, jiffies - link->resume.lost_at);
 	WRITE_ONCE(link->silence, silence);
+	WRITE_ONCE(link->in_doubt, *doubt || (link->resume.lost_at && silence >= SLUICE_DOUBT));
 
-	awaited = (!silence && !stuck) || sluice_link_ops->silent(link, silence);
+	awaited = (silence < shortest && !stuck) || sluice_link_ops->silent(link, silence);
 	if (sluice_link_is_ailing(link) && !sluice_link_is_loopback(link)) {
 		WRITE_ONCE(link->ailed_at, jiffies);
 		sluice_sender_cut_loans(link);

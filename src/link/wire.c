@@ -30,20 +30,22 @@ static const struct {
 	u8 flags;
 	u32 min_len, max_len;
 } sluice_frame_forms[] = {
-	[SLUICE_FRAME_OPEN] = { SLUICE_OPEN_CONVERTED, sizeof(struct sluice_open),
+	[SLUICE_FRAME_OPEN] = { SLUICE_OPEN_CONVERTED | SLUICE_OPEN_CUT, sizeof(struct sluice_open),
 				sizeof(struct sluice_open) + sizeof(struct sluice_open_instance) +
 				sizeof(struct sluice_open_addresses) },
 	[SLUICE_FRAME_ACCEPT] = { 0, sizeof(struct sluice_accept),
 				  sizeof(struct sluice_accept) +
 				  sizeof(struct sluice_open_instance) },
 	[SLUICE_FRAME_DATA] = { SLUICE_DATA_STARVED, 1, SLUICE_WINDOW_MAX },
-	[SLUICE_FRAME_WINDOW] = { 0, 0, 0 },
+	[SLUICE_FRAME_WINDOW] = { SLUICE_WINDOW_RECALL, 0, sizeof(struct sluice_yield) },
 	[SLUICE_FRAME_FIN] = { 0, 0, 0 },
 	[SLUICE_FRAME_CLOSE] = { 0, 0, 0 },
 	[SLUICE_FRAME_RESET] = { SLUICE_RESET_BUSY | SLUICE_RESET_LIMIT | SLUICE_RESET_DENIED |
-				 SLUICE_RESET_DIVERTED | SLUICE_RESET_FIXED, 0, 0 },
+				 SLUICE_RESET_DIVERTED | SLUICE_RESET_FIXED | SLUICE_RESET_CUT,
+				 0, 0 },
 	[SLUICE_FRAME_RECEIPT] = { SLUICE_RECEIPT_ASK | SLUICE_RECEIPT_FINAL |
-				   SLUICE_RECEIPT_RECALL | SLUICE_RECEIPT_CONNECTED,
+				   SLUICE_RECEIPT_RECALL | SLUICE_RECEIPT_CONNECTED |
+				   SLUICE_RECEIPT_READING,
 				   sizeof(struct sluice_receipt), sizeof(struct sluice_receipt) },
 	[SLUICE_FRAME_CALL] = { 0, sizeof(struct sluice_wire_call),
 				sizeof(struct sluice_wire_call) },

@@ -75,7 +75,7 @@ struct sluice_greeting {
 	__le16 credits;
 	u8 slot;
 	u8 flags;
-	u8 reserved[4];
+	__le32 interface;
 	__le64 proof;
 } __packed;
 
@@ -127,6 +127,12 @@ enum sluice_frame_type {
 #define SLUICE_RESET_DIVERTED	0x08
 /* Likewise: the listener is bound to an interface, so ask again on a link that never moves. */
 #define SLUICE_RESET_FIXED	0x10
+/* RESET of messages: the sender's kernel has given up on some that it had accepted. */
+#define SLUICE_RESET_CUT	0x20
+/* WINDOW: give up the unused window. */
+#define SLUICE_WINDOW_RECALL	0x01
+/* OPEN of messages: the opener has waited in vain to be admitted, and its RESET follows. */
+#define SLUICE_OPEN_CUT		0x02
 /* OPEN: the opener is a TCP socket, so it is meant for whoever has TCP's port. */
 #define SLUICE_OPEN_CONVERTED	0x01
 /* ADDRESSES: the sender no longer has its own address of the link. */
@@ -139,6 +145,8 @@ enum sluice_frame_type {
 #define SLUICE_RECEIPT_RECALL	0x04
 /* RECEIPT: the socket is a connected one, so the channel must not close for being idle. */
 #define SLUICE_RECEIPT_CONNECTED 0x08
+/* RECEIPT: the program has read some sender's message since the channel's last receipt. */
+#define SLUICE_RECEIPT_READING	0x10
 /* In a channel number: the frame's receiver opened the channel. */
 #define SLUICE_CHANNEL_YOURS	0x80000000U
 
@@ -180,6 +188,11 @@ struct sluice_open_instance {
 struct sluice_open_addresses {
 	u8 src[16];
 	u8 dst[16];
+} __packed;
+
+/* The payload of a WINDOW that answers SLUICE_WINDOW_RECALL. */
+struct sluice_yield {
+	__le32 spent;
 } __packed;
 
 /* The payload of RECEIPT. */

@@ -55,7 +55,7 @@ struct sluice_bridge;
  * @channel: the asker's
  * @since: when it was started
  * @wire: what is asked
- * @answered: under the bridge's lock; @answer is NULL if none will come
+ * @answered: under the bridge's lock
  */
 struct sluice_call {
 	struct list_head node;
@@ -80,14 +80,14 @@ struct sluice_permit;
  * @repeatable: it goes on if the side connection fails under it
  * @done: comes once, in any context, with locks held
  * @ch: referenced. This and the rest are the bridge's.
- * @node: in its queue, until everything has been posted
+ * @node: in its channel's queue, until everything has been posted or answered
  * @refusals: keys in a row that the owner could not make
  * @permit: that it holds
  * @posted: bytes so far
  * @landed: those whose moves have completed
  * @flying: moves that have not completed
  * @error: what it will end with
- * @call: of an atomic operation
+ * @call: of an atomic operation, or for a key
  */
 struct sluice_access {
 	u16 op;

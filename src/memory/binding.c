@@ -8,6 +8,9 @@
  */
 #include "internal.h"
 
+/* Bindings that end in one run of the work item, while calls for keys wait. */
+#define SLUICE_RELEASE_BUDGET	16
+
 /**
  * struct sluice_binding - a grant's keys on one side connection
  * @grant: referenced
@@ -240,7 +243,7 @@ static bool sluice_owner_is_silent(struct sluice_conn *conn)
 	struct sluice_bridge *bridge = conn->owner;
 	struct sluice_link *link = bridge->link;
 
-	return sluice_link_is_ailing(link) || !sluice_link_is_established(link) ||
+	return sluice_link_is_in_doubt(link) || !sluice_link_is_established(link) ||
 	       bridge->in.generation != READ_ONCE(link->resume.generation) ||
 	       READ_ONCE(bridge->in.knock);
 }
@@ -277,35 +280,43 @@ static void sluice_owner_renew(struct sluice_bridge *bridge)
 		sluice_owner_close(bridge);
 }
 
-static bool sluice_owner_is_late(struct sluice_bridge *bridge)
+/* Whether a revoke waits on a silent link for a channel that has given up. */
+static bool sluice_owner_is_given_up(struct sluice_bridge *bridge)
 {
 	struct sluice_binding *binding;
+	unsigned long id;
 
-	list_for_each_entry(binding, &bridge->in.revoking, node) {
-		if (sluice_bridge_has_waited(bridge, binding->call.since) ||
-		    sluice_bridge_is_given_up(bridge, binding->ch))
+	if (!sluice_link_is_ailing(bridge->link))
+		return false;
+	/* A revoke that begins just now is seen at the next tick. */
+	xa_for_each(&bridge->in.bindings, id, binding) {
+		if (!list_empty(&binding->node) && sluice_bridge_is_given_up(bridge, binding->ch))
 			return true;
-		if (!sluice_link_is_ailing(bridge->link))
-			break;
+		cond_resched();
 	}
 	return false;
 }
 
-/* Ends the bindings that the peer has let go of, or all if it is late with one. */
+/* Ends some bindings that the peer has let go of, or all if it is late with one. */
 static void sluice_owner_release(struct sluice_bridge *bridge)
 {
-	struct sluice_binding *binding;
-	bool late;
+	struct sluice_binding *binding, *oldest;
+	unsigned int budget = SLUICE_RELEASE_BUDGET;
+	bool waits, late;
 
 	do {
 		spin_lock_bh(&bridge->lock);
 		binding = list_first_entry_or_null(&bridge->in.released, typeof(*binding), node);
-		late = !binding && sluice_owner_is_late(bridge);
+		oldest = list_first_entry_or_null(&bridge->in.revoking, typeof(*oldest), node);
+		waits = !binding && oldest;
+		late = waits && sluice_bridge_has_waited(bridge, oldest->call.since);
+		if (binding && !--budget)
+			sluice_bridge_kick(bridge);
 		sluice_bridge_unlock(bridge);
 		if (binding)
 			sluice_binding_destroy(binding);
-	} while (binding);
-	if (late)
+	} while (binding && budget);
+	if (late || (waits && sluice_owner_is_given_up(bridge)))
 		sluice_owner_close(bridge);
 }
 

@@ -42,9 +42,12 @@ static void sluice_bridge_work(struct work_struct *work)
 
 	waits = sluice_initiator_work(bridge);
 	sluice_owner_work(bridge);
+	sluice_atomics_expire(bridge);
 	spin_lock_bh(&bridge->lock);
-	if (sluice_calls_expire(bridge) || waits)
+	if (sluice_calls_are_pending(bridge) || waits) {
 		sluice_bridge_watch(bridge);
+		sluice_link_expect_answers(bridge->link);
+	}
 	sluice_bridge_unlock(bridge);
 }
 
@@ -58,8 +61,8 @@ static struct sluice_bridge *sluice_bridge_alloc(struct sluice_link *link)
 	INIT_DELAYED_WORK(&bridge->work, sluice_bridge_work);
 	spin_lock_init(&bridge->lock);
 	INIT_LIST_HEAD(&bridge->unsent);
-	INIT_LIST_HEAD(&bridge->out.queue);
-	INIT_LIST_HEAD(&bridge->out.resolve.node);
+	INIT_LIST_HEAD(&bridge->out.queues);
+	INIT_LIST_HEAD(&bridge->out.turns);
 	xa_init_flags(&bridge->out.permits, XA_FLAGS_LOCK_BH);
 	xa_init_flags(&bridge->in.bindings, XA_FLAGS_LOCK_BH);
 	INIT_LIST_HEAD(&bridge->in.revoking);
@@ -136,9 +139,7 @@ static void sluice_bridge_broken(struct sluice_link *link)
 
 	sluice_initiator_stop(bridge);
 	sluice_owner_stop(bridge);
-	spin_lock_bh(&bridge->lock);
-	sluice_calls_expire(bridge);
-	spin_unlock_bh(&bridge->lock);
+	sluice_atomics_expire(bridge);
 	kfree_rcu(bridge, rcu);
 }
 

@@ -178,37 +178,8 @@ enum sluice_fault sluice_calls_frame(struct sluice_link *link, const struct slui
 	return fault;
 }
 
-/* The others end with their side connection. */
-static bool sluice_call_is_over(struct sluice_bridge *bridge, const struct sluice_call *call)
+/* Whether anybody waits for an answer. */
+bool sluice_calls_are_pending(const struct sluice_bridge *bridge)
 {
-	if (!sluice_call_is_atomic(&call->wire))
-		return false;
-	return bridge->dead || sluice_bridge_is_ignored(bridge, call->since) ||
-	       sluice_bridge_is_given_up(bridge,
-					 container_of(call, struct sluice_access, call)->ch);
-}
-
-/*
- * Gives up the atomic operations that will not be answered, and returns whether any
- * call is left. One that was never sent is still on a list when it hears of that.
- */
-bool sluice_calls_expire(struct sluice_bridge *bridge)
-{
-	struct sluice_call *call, *next;
-	bool left = false;
-	int slot;
-
-	list_for_each_entry_safe(call, next, &bridge->unsent, node) {
-		if (sluice_call_is_over(bridge, call))
-			call->answered(bridge, call, NULL);
-	}
-	for (slot = 0; slot < SLUICE_WIRE_CALLS; slot++) {
-		call = bridge->calls[slot];
-		if (call && sluice_call_is_over(bridge, call)) {
-			bridge->calls[slot] = NULL;
-			call->answered(bridge, call, NULL);
-		}
-		left |= !!bridge->calls[slot];
-	}
-	return left || !list_empty(&bridge->unsent);
+	return !list_empty(&bridge->unsent) || memchr_inv(bridge->calls, 0, sizeof(bridge->calls));
 }

@@ -87,8 +87,11 @@ static void sluice_initiator_close(struct sluice_bridge *bridge, int err)
 
 	if (out->conn)
 		sluice_conn_close(out->conn);
-	spin_lock_bh(&bridge->lock);
 	sluice_initiator_interrupt(bridge, err);
+	spin_lock_bh(&bridge->lock);
+	/* What is queued now has come since the others failed. */
+	if (err)
+		out->advanced_at = jiffies;
 	out->conn = NULL;
 	out->error = 0;
 	sluice_bridge_unlock(bridge);
@@ -102,7 +105,7 @@ static void sluice_initiator_dial(struct sluice_bridge *bridge)
 	int err;
 
 	spin_lock_bh(&bridge->lock);
-	due = !out->conn && !list_empty(&out->queue) && sluice_link_is_connected(bridge->link) &&
+	due = !out->conn && out->waiting && sluice_link_is_connected(bridge->link) &&
 	      (out->failures < SLUICE_QUICK_DIALS ||
 	       time_after_eq(jiffies, out->dialed_at + SLUICE_DIAL_PAUSE));
 	if (due) {
@@ -143,9 +146,8 @@ bool sluice_initiator_work(struct sluice_bridge *bridge)
 	bool late;
 	int err;
 
+	sluice_transfers_expire(bridge);
 	spin_lock_bh(&bridge->lock);
-	if (sluice_link_is_ailing(bridge->link))
-		sluice_initiator_abandon(bridge);
 	late = sluice_initiator_is_busy(out) && sluice_bridge_is_ignored(bridge, out->advanced_at);
 	if (late || sluice_initiator_is_stalled(bridge))
 		sluice_initiator_fail(bridge, -ETIMEDOUT);

@@ -10,6 +10,9 @@
  * checks each operation against that. To revoke, the owner calls back, and is
  * answered when no operation uses the permit any more.
  *
+ * Each channel has a queue of its own, and the queues take turns to post a slice. So one
+ * user's backlog, or its wait for a key, delays the others by a few slices at most.
+ *
  * When a side connection fails, its permits and bindings go with it. The tokens
  * stay good, and what had nothing in flight goes on over the next one. Calls are
  * frames, so they survive with their link, and an atomic operation runs only once.
@@ -36,6 +39,32 @@ struct sluice_asked {
 };
 
 /**
+ * struct sluice_access_queue - the accesses of one channel; under its bridge's lock
+ * @ch: frees the queue with itself. Each access has a reference to it.
+ * @node: in the initiator's @queues, while any of the three lists has an access
+ * @turn: in its @turns, while the first of @transfers may post
+ * @transfers: READs and WRITEs that have more to post, in order
+ * @counted: the queue is one of the initiator's @waiting
+ * @resolving: the first of @transfers has called for a key
+ * @flying: bytes that the channel has in flight
+ * @atomics: atomic operations that have not begun their call
+ * @calling: those that have
+ * @nr_calling: how many
+ */
+struct sluice_access_queue {
+	struct sluice_channel *ch;
+	struct list_head node;
+	struct list_head turn;
+	struct list_head transfers;
+	bool counted;
+	bool resolving;
+	u32 flying;
+	struct list_head atomics;
+	struct list_head calling;
+	unsigned int nr_calling;
+};
+
+/**
  * struct sluice_initiator - the end of a bridge that reads and writes
  * @conn: our side connection; changed by the work item
  * @side: its number and its path
@@ -44,7 +73,10 @@ struct sluice_asked {
  * @error: why it has failed, or zero
  * @failures: side connections since a move last completed
  * @dialed_at: when the last of them was dialed
- * @queue: accesses that have more to post, in order
+ * @queues: those of the channels that have accesses
+ * @nr_queues: how many
+ * @waiting: how many of them have a READ or WRITE to post
+ * @turns: those that may post now
  * @moves: those in flight
  * @oldest: the first of those
  * @flying: how many there are
@@ -53,8 +85,6 @@ struct sluice_asked {
  * @keys: learnt since that was last thinned out
  * @advanced_at: when an access last got further
  * @waits_since: when the side connection last did something, or began to owe it
- * @resolve: the call for a key, for the first of @queue
- * @resolving: it is under way
  */
 struct sluice_initiator {
 	struct sluice_conn *conn;
@@ -64,7 +94,10 @@ struct sluice_initiator {
 	int error;
 	unsigned int failures;
 	unsigned long dialed_at;
-	struct list_head queue;
+	struct list_head queues;
+	unsigned int nr_queues;
+	unsigned int waiting;
+	struct list_head turns;
 	struct {
 		struct sluice_access *access;
 		u32 len;
@@ -76,8 +109,6 @@ struct sluice_initiator {
 	unsigned int keys;
 	unsigned long advanced_at;
 	unsigned long waits_since;
-	struct sluice_call resolve;
-	bool resolving;
 };
 
 /**
@@ -176,7 +207,7 @@ enum sluice_fault sluice_calls_frame(struct sluice_link *link, const struct slui
 void sluice_call_start(struct sluice_bridge *bridge, struct sluice_call *call);
 void sluice_call_withdraw(struct sluice_bridge *bridge, struct sluice_call *call);
 void sluice_call_answer(struct sluice_bridge *bridge, u32 slot, enum sluice_status status);
-bool sluice_calls_expire(struct sluice_bridge *bridge);
+bool sluice_calls_are_pending(const struct sluice_bridge *bridge);
 int sluice_status_errno(u8 status);
 
 /* grant.c */
@@ -188,11 +219,25 @@ void sluice_owner_work(struct sluice_bridge *bridge);
 void sluice_owner_stop(struct sluice_bridge *bridge);
 
 /* access.c */
+void sluice_access_end(struct sluice_access *access, int err);
+void sluice_accesses_fail(struct list_head *accesses, int err);
+void sluice_access_describe(struct sluice_access *access, u8 kind);
+void sluice_access_queue_update(struct sluice_bridge *bridge, struct sluice_access_queue *queue);
+void sluice_access_queues_visit(struct sluice_bridge *bridge, int err,
+				void (*visit)(struct sluice_bridge *bridge,
+					      struct sluice_access_queue *queue, int err));
+
+/* atomic.c */
+void sluice_atomic_enqueue(struct sluice_bridge *bridge, struct sluice_access *access);
+void sluice_atomics_expire(struct sluice_bridge *bridge);
+
+/* transfer.c; the last two take the bridge's lock themselves */
+void sluice_transfer_enqueue(struct sluice_bridge *bridge, struct sluice_access *access);
 void sluice_initiator_revoke(struct sluice_bridge *bridge, u32 slot);
 void sluice_initiator_pump(struct sluice_bridge *bridge);
 void sluice_initiator_moved(struct sluice_conn *conn, u32 count);
 void sluice_initiator_interrupt(struct sluice_bridge *bridge, int err);
-void sluice_initiator_abandon(struct sluice_bridge *bridge);
+void sluice_transfers_expire(struct sluice_bridge *bridge);
 
 /* initiator.c */
 void sluice_initiator_fail(struct sluice_bridge *bridge, int err);
@@ -203,7 +248,7 @@ void sluice_initiator_stop(struct sluice_bridge *bridge);
 
 static inline bool sluice_initiator_is_busy(const struct sluice_initiator *out)
 {
-	return out->flying || !list_empty(&out->queue);
+	return out->flying || out->waiting;
 }
 
 #endif /* SLUICE_MEMORY_INTERNAL_H */

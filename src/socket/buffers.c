@@ -1,79 +1,93 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * How much a socket may queue, and who pays.
+ * How much a socket may queue, and what its cgroup is charged for as socket memory.
  *
- * The first window is small, and what arrives in it is charged as it comes. A
- * larger one is charged whole before it is offered: to the user, and as socket
- * memory to the cgroup and the protocol. A stream does not take an offer back,
- * so its charge stays until the connection ends. message/budget.c sizes the
- * windows of messages.
+ * Most data is charged as the kernel memory that it lies in. Receive buffers that a socket keeps
+ * belong to no cgroup, and an announced message is charged before it comes, so these two are
+ * charged here. A window is only a promise, which the user's allowance limits.
  */
 #include "internal.h"
 
+/*
+ * Charges whole pages, or with negative @bytes ends that. Softirq calls it too, without the
+ * socket lock, so sk_forward_alloc is no balance here and nothing reads it.
+ */
+bool sluice_sock_charge(struct sock *sk, int bytes)
+{
+	if (bytes >= 0)
+		return __sk_mem_schedule(sk, bytes, SK_MEM_RECV);
+	__sk_mem_reclaim(sk, -bytes);
+	return true;
+}
+
+/* With bottom halves on, the cgroup may reclaim memory for this. */
 bool sluice_sock_prepay(struct sock *sk, u32 bytes)
 {
-	if (!__sk_mem_schedule(sk, bytes, SK_MEM_RECV))
+	bytes = PAGE_ALIGN(bytes);
+	if (!sluice_sock_charge(sk, bytes))
 		return false;
-	sk_mem_charge(sk, bytes);
-	sluice_user_charge(sluice_sk(sk)->payer.user, bytes);
+	sluice_payer_charge(&sluice_sk(sk)->payer, bytes);
 	sluice_sk(sk)->prepaid += bytes;
 	return true;
 }
 
-/* The same for what only adds speed, which must leave room for what is needed. */
-bool sluice_sock_promise(struct sock *sk, u32 bytes)
+/* The same for what only adds speed, which must push nothing else out. */
+bool sluice_sock_prepay_if_free(struct sock *sk, u32 bytes)
 {
-	return atomic_long_read(sk->sk_prot->memory_allocated) < sk_prot_mem_limits(sk, 2) / 2 &&
-	       sluice_payer_may_promise(&sluice_sk(sk)->payer, bytes) &&
-	       sluice_sock_prepay(sk, bytes);
+	bool paid;
+
+	if (!sluice_payer_may_hold(&sluice_sk(sk)->payer, bytes))
+		return false;
+	local_bh_disable();
+	paid = sluice_sock_prepay(sk, bytes);
+	local_bh_enable();
+	return paid;
 }
 
 void sluice_sock_refund(struct sock *sk, u32 bytes)
 {
 	if (!bytes)
 		return;
-	sk_mem_uncharge(sk, bytes);
-	sluice_user_charge(sluice_sk(sk)->payer.user, -(long)bytes);
+	bytes = PAGE_ALIGN(bytes);
+	sluice_sock_charge(sk, -bytes);
+	sluice_payer_charge(&sluice_sk(sk)->payer, -(long)bytes);
 	sluice_sk(sk)->prepaid -= bytes;
-}
-
-static bool sluice_window_pay(struct sock *sk, u32 size)
-{
-	u32 paid = sluice_sk(sk)->prepaid;
-
-	return size <= SLUICE_FIRST_WINDOW || size <= paid || sluice_sock_promise(sk, size - paid);
 }
 
 /* As near to @size as SO_RCVBUF and the payer allow. */
 static void sluice_window_set(struct sock *sk, struct sluice_channel *ch, u32 size)
 {
 	size = min(size, sluice_buffer_limit(sluice_sk_rcvbuf(sk)));
-	if (!sluice_channel_may_grow(ch, size) || !sluice_window_pay(sk, size))
-		size = ch->window.size;
-	sluice_channel_resize(ch, size, sluice_sk(sk)->prepaid);
+	sluice_channel_resize(ch, sluice_channel_may_grow(ch, size) ? size :
+								      READ_ONCE(ch->window.size));
 }
 
-/* Makes room for @bytes to gather unread, since somebody waits for that many. */
+/* Makes room for @bytes to gather unread, and keeps it until the next call. */
 void sluice_window_fit(struct sock *sk, u32 bytes)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
+	u32 size = 2 * min_t(u32, bytes, SLUICE_MAX_BUFFER);
 
-	if (ch && !ch->msgs && bytes > ch->window.size / 2)
-		sluice_window_set(sk, ch, 2 * min_t(u32, bytes, SLUICE_MAX_BUFFER));
+	if (!ch || ch->msgs)
+		return;
+	if (size > SLUICE_LEAST_WINDOW || ch->kept_window)
+		sluice_channel_keep_window(ch, size > SLUICE_LEAST_WINDOW ? size : 0);
+	if (size > READ_ONCE(ch->window.size))
+		sluice_window_set(sk, ch, size);
 }
 
 /* For a program that will not read until more has come, or until it has written. */
 void sluice_window_relieve(struct sock *sk, struct sluice_channel *ch)
 {
 	if (READ_ONCE(ch->starved))
-		sluice_window_set(sk, ch, 2 * ch->window.size);
+		sluice_window_set(sk, ch, 2 * READ_ONCE(ch->window.size));
 }
 
 /* After a read. A window is too small if the sender waited and the reader then ran dry. */
 void sluice_window_tune(struct sock *sk, struct sluice_channel *ch)
 {
-	if (unlikely(ch->window.size > sluice_sk_rcvbuf(sk)))
-		sluice_window_set(sk, ch, ch->window.size);
+	if (unlikely(READ_ONCE(ch->window.size) > sluice_sk_rcvbuf(sk)))
+		sluice_window_set(sk, ch, SLUICE_MAX_BUFFER);
 	else if (!sluice_channel_unread(ch))
 		sluice_window_relieve(sk, ch);
 }
@@ -90,11 +104,7 @@ int sluice_set_rcvlowat(struct sock *sk, int bytes)
 
 u32 sluice_send_limit(struct sock *sk)
 {
-	u32 limit = sluice_send_most(sk);
-
-	if (!sluice_user_may_grow(sluice_sk(sk)->payer.user, 0))
-		return min_t(u32, limit, SLUICE_SEND_FLOOR);
-	return limit;
+	return sluice_payer_cap(&sluice_sk(sk)->payer, sluice_send_most(sk));
 }
 
 /* How much may be written now. */

@@ -40,6 +40,7 @@ static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr_unsi
 		return err;
 
 	WRITE_ONCE(sluice_sk_front(sk)->sk_err, 0);
+	sluice_sk(sk)->early_shutdown = sk->sk_type == SOCK_STREAM ? sk->sk_shutdown : 0;
 	sluice_sock_config(sk, &config);
 	if (!sluice_mailbox_prepare(sk, &config))
 		ch = sluice_channel_connect(sluice_sk_host(sk), sk, &ends, &config);
@@ -90,7 +91,9 @@ static int sluice_sock_finish_connect(struct socket *sock, long timeout, int pen
 	if (err)
 		return err;
 
-	if (READ_ONCE(sluice_sk_channel(sk)->connected)) {
+	/* A stream that has been reset meanwhile reports that here, as TCP does. */
+	if (sk->sk_type == SOCK_STREAM ? sluice_sk_state(sk) != TCP_CLOSE :
+					 READ_ONCE(sluice_sk_channel(sk)->connected)) {
 		sock->state = SS_CONNECTED;
 		return 0;
 	}
@@ -114,6 +117,8 @@ static int sluice_sock_connect_locked(struct socket *sock, struct sockaddr_unsiz
 	}
 	if (sock->state == SS_CONNECTING)
 		return sluice_sock_finish_connect(sock, timeout, -EALREADY);
+	if (sock->state == SS_DISCONNECTING)
+		return -EINVAL;
 	if (sock->state != SS_UNCONNECTED || sk->sk_state != TCP_CLOSE)
 		return -EISCONN;
 

@@ -47,6 +47,7 @@ struct sluice_mailbox;
  *	of SOL_SOCKET: this socket, or a referenced TCP socket that was converted. Constant.
  * @successor: the converted socket that has taken over this one's file, or NULL
  * @tentative: TCP will be tried if the connect fails, so the program must not hear of that
+ * @early_shutdown: what a stream had shut down before it had its channel, which TCP keeps too
  * @destinations: where a stream may connect, or NULL for anywhere
  * @channel: from connect or accept until disconnect or close
  * @disconnects: tells a sleeper that its connection has gone
@@ -56,7 +57,7 @@ struct sluice_mailbox;
  * @connect_result: of the last one, once its channel has gone
  * @backed_up: a stream's last write has left bytes unsent; a hint, under no lock
  * @poller: of the link that last brought a message; under no lock
- * @prepaid: bytes of receive buffer that are charged
+ * @prepaid: bytes of announced messages that are charged
  * @payer: constant
  * @options: may be read without the socket lock
  * @port_node: in the port table, under its bucket's lock
@@ -73,6 +74,7 @@ struct sluice_sock {
 	struct sock *front;
 	struct socket *successor;
 	bool tentative;
+	u8 early_shutdown;
 	struct sluice_destinations *destinations;
 	struct sluice_channel __rcu *channel;
 	unsigned int disconnects;
@@ -167,7 +169,7 @@ static inline void sluice_sk_alert(struct sock *sk)
 /* Tells the generic code what the operations of @sk's socket take. */
 static inline void sluice_sock_set_flags(struct sock *sk)
 {
-	/* A program that uses io_uring's zero-copy send on TCP keeps working: the data is copied. */
+	/* A program that uses io_uring's zero-copy send on TCP keeps working, with a copy. */
 	set_bit(SOCK_SUPPORT_ZC, &sk->sk_socket->flags);
 	sluice_take_sol_socket(sk->sk_socket);
 }
@@ -251,6 +253,7 @@ void sluice_port_inherit(struct sock *sk, const struct sluice_endpoints *ends);
 int sluice_port_listen(struct sock *sk);
 void sluice_port_unlisten(struct sock *sk);
 void sluice_port_disconnect(struct sock *sk);
+void sluice_port_expire(struct sock *sk);
 void sluice_port_release(struct sock *sk);
 struct sock *sluice_port_find_listener(struct net *net, int type,
 				       const struct sluice_endpoints *ends, int ifindex, int vrf);
@@ -287,8 +290,9 @@ static inline bool sluice_parcel_append(const struct sock *sk, struct sluice_cha
 				     sluice_send_most(sk));
 }
 
+bool sluice_sock_charge(struct sock *sk, int bytes);
 bool sluice_sock_prepay(struct sock *sk, u32 bytes);
-bool sluice_sock_promise(struct sock *sk, u32 bytes);
+bool sluice_sock_prepay_if_free(struct sock *sk, u32 bytes);
 void sluice_sock_refund(struct sock *sk, u32 bytes);
 void sluice_window_fit(struct sock *sk, u32 bytes);
 void sluice_window_relieve(struct sock *sk, struct sluice_channel *ch);

@@ -14,30 +14,49 @@
 #include "message/message.h"
 
 #define SLUICE_PORT_BUCKETS	8192
+/* Sockets that a listing describes while it holds their bucket. */
+#define SLUICE_LIST_BATCH	128
 
-/* The lock also covers the addresses and ports of the sockets in the lists. */
+/**
+ * struct sluice_bucket - the sockets whose ports have one hash
+ * @mutex: covers all of it, and the addresses and ports of those sockets
+ * @bound: every one of them, which for a server may be very many
+ * @cursors: the places of listings in @bound
+ * @lock: softirq reads @listening under this instead, and writers take both
+ * @listening: those that take connections; their addresses do not change meanwhile
+ */
 struct sluice_bucket {
-	spinlock_t lock; /* with bottom halves off */
+	struct mutex mutex; /* see above */
 	struct hlist_head bound;
+	struct hlist_head cursors;
+	spinlock_t lock; /* with bottom halves off */
 	struct hlist_head listening;
+};
+
+/* Lets a listing drop the bucket's mutex between two sockets. */
+struct sluice_port_cursor {
+	struct hlist_node node;
+	struct hlist_node *next;
 };
 
 static struct sluice_bucket *sluice_buckets;
 
-static struct sluice_bucket *sluice_bucket_lock(const struct net *net, u16 port)
-	__acquires(&bucket->lock)
+static struct sluice_bucket *sluice_bucket_of(const struct net *net, u16 port)
 {
-	struct sluice_bucket *bucket;
+	return &sluice_buckets[(port + net_hash_mix(net)) % SLUICE_PORT_BUCKETS];
+}
 
-	bucket = &sluice_buckets[(port + net_hash_mix(net)) % SLUICE_PORT_BUCKETS];
-	spin_lock_bh(&bucket->lock);
+static struct sluice_bucket *sluice_bucket_lock(const struct net *net, u16 port)
+{
+	struct sluice_bucket *bucket = sluice_bucket_of(net, port);
+
+	mutex_lock(&bucket->mutex);
 	return bucket;
 }
 
 static void sluice_bucket_unlock(struct sluice_bucket *bucket)
-	__releases(&bucket->lock)
 {
-	spin_unlock_bh(&bucket->lock);
+	mutex_unlock(&bucket->mutex);
 }
 
 static bool sluice_port_is_held_by(const struct sock *sk, const struct net *net, int type, u16 port)
@@ -210,10 +229,13 @@ int sluice_port_listen(struct sock *sk)
 	sk->sk_hash = get_random_u32();
 	/* SO_REUSEADDR lets several sockets bind, but only one listen. */
 	bucket = sluice_bucket_lock(sock_net(sk), sk->sk_num);
-	if (sluice_port_conflicts(bucket, sk, sk->sk_num, false))
+	if (sluice_port_conflicts(bucket, sk, sk->sk_num, false)) {
 		err = -EADDRINUSE;
-	else
+	} else {
+		spin_lock_bh(&bucket->lock);
 		hlist_add_head(&sluice_sk(sk)->listen_node, &bucket->listening);
+		spin_unlock_bh(&bucket->lock);
+	}
 	sluice_bucket_unlock(bucket);
 	return err;
 }
@@ -222,17 +244,35 @@ void sluice_port_unlisten(struct sock *sk)
 {
 	struct sluice_bucket *bucket = sluice_bucket_lock(sock_net(sk), sk->sk_num);
 
+	spin_lock_bh(&bucket->lock);
 	hlist_del_init(&sluice_sk(sk)->listen_node);
+	spin_unlock_bh(&bucket->lock);
 	sluice_bucket_unlock(bucket);
 }
 
 void sluice_port_release(struct sock *sk)
 {
 	struct sluice_bucket *bucket = sluice_bucket_lock(sock_net(sk), sk->sk_num);
+	struct hlist_node *node = &sluice_sk(sk)->port_node;
+	struct sluice_port_cursor *cursor;
 
-	hlist_del_init(&sluice_sk(sk)->port_node);
+	hlist_for_each_entry(cursor, &bucket->cursors, node) {
+		if (cursor->next == node)
+			cursor->next = node->next;
+	}
+	hlist_del_init(node);
 	sk->sk_num = 0;
 	sluice_bucket_unlock(bucket);
+}
+
+/* TCP has given up its ephemeral port when a connection has ended, and so may bind again. */
+void sluice_port_expire(struct sock *sk)
+{
+	lock_sock(sk);
+	if (sk->sk_type == SOCK_STREAM && sluice_sk_state(sk) == TCP_CLOSE && sk->sk_dport &&
+	    !(sk->sk_userlocks & SOCK_BINDPORT_LOCK))
+		sluice_port_release(sk);
+	release_sock(sk);
 }
 
 /* Gives up whatever the program did not ask for in bind(). */
@@ -272,12 +312,13 @@ static unsigned int sluice_listener_score(const struct sock *sk, const struct in
 struct sock *sluice_port_find_listener(struct net *net, int type,
 				       const struct sluice_endpoints *ends, int ifindex, int vrf)
 {
-	struct sluice_bucket *bucket = sluice_bucket_lock(net, ends->local_port);
+	struct sluice_bucket *bucket = sluice_bucket_of(net, ends->local_port);
 	u32 peer = ipv6_addr_hash(&ends->path.remote);
 	struct sock *best = NULL;
 	struct sluice_sock *ssk;
 	u64 best_rank = 0, rank;
 
+	spin_lock_bh(&bucket->lock);
 	hlist_for_each_entry(ssk, &bucket->listening, listen_node) {
 		struct sock *sk = &ssk->inet.sk;
 
@@ -293,14 +334,14 @@ struct sock *sluice_port_find_listener(struct net *net, int type,
 	}
 	if (best)
 		sock_hold(best);
-	sluice_bucket_unlock(bucket);
+	spin_unlock_bh(&bucket->lock);
 	return best;
 }
 
 static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *entry)
 {
-	struct sluice_channel *ch = rcu_dereference(sluice_sk(sk)->channel);
 	struct sluice_endpoints ends;
+	struct sluice_channel *ch;
 
 	sluice_sock_get_ends(sk, &ends);
 	memcpy(&entry->local, &ends.path.local, sizeof(entry->local));
@@ -315,6 +356,8 @@ static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *en
 	/* A socket leaves the table before it is parted from its inode. */
 	entry->inode = SOCK_INODE(sk->sk_socket)->i_ino;
 
+	rcu_read_lock();
+	ch = rcu_dereference(sluice_sk(sk)->channel);
 	if (ch) {
 		entry->link = READ_ONCE(ch->state) == SLUICE_CHANNEL_ENDED ? 0 : ch->link->id;
 		entry->receive_queue = sluice_channel_unread(ch);
@@ -323,30 +366,46 @@ static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *en
 	} else if (entry->state == TCP_LISTEN) {
 		entry->receive_queue = READ_ONCE(sk->sk_ack_backlog);
 		entry->send_queue = READ_ONCE(sk->sk_max_ack_backlog);
-	} else if (sluice_sk(sk)->mailbox) {
-		sluice_mailbox_describe(sk, entry);
 	}
+	rcu_read_unlock();
+	if (!ch && entry->state != TCP_LISTEN && sluice_sk(sk)->mailbox)
+		sluice_mailbox_describe(sk, entry);
+}
+
+static void sluice_bucket_list(struct sluice_bucket *bucket, struct net *net,
+			       struct sluice_listing *listing)
+{
+	struct sluice_socket_entry *entry;
+	struct sluice_port_cursor cursor;
+	unsigned int seen = 0;
+	struct sock *sk;
+
+	mutex_lock(&bucket->mutex);
+	cursor.next = bucket->bound.first;
+	hlist_add_head(&cursor.node, &bucket->cursors);
+	while (cursor.next) {
+		sk = &hlist_entry(cursor.next, struct sluice_sock, port_node)->inet.sk;
+		cursor.next = cursor.next->next;
+		entry = net_eq(sock_net(sk), net) ? sluice_listing_add(listing) : NULL;
+		if (entry)
+			sluice_sock_describe(sk, entry);
+		if (++seen % SLUICE_LIST_BATCH)
+			continue;
+		mutex_unlock(&bucket->mutex);
+		cond_resched();
+		mutex_lock(&bucket->mutex);
+	}
+	hlist_del(&cursor.node);
+	mutex_unlock(&bucket->mutex);
 }
 
 void sluice_ports_list(struct net *net, struct sluice_listing *listing)
 {
-	struct sluice_socket_entry *entry;
-	struct sluice_bucket *bucket;
-	struct sluice_sock *ssk;
 	int i;
 
 	for (i = 0; i < SLUICE_PORT_BUCKETS; i++) {
-		rcu_read_lock();
-		bucket = sluice_bucket_lock(net, i);
-		hlist_for_each_entry(ssk, &bucket->bound, port_node) {
-			if (!net_eq(sock_net(&ssk->inet.sk), net))
-				continue;
-			entry = sluice_listing_add(listing);
-			if (entry)
-				sluice_sock_describe(&ssk->inet.sk, entry);
-		}
-		sluice_bucket_unlock(bucket);
-		rcu_read_unlock();
+		if (!hlist_empty(&sluice_buckets[i].bound))
+			sluice_bucket_list(&sluice_buckets[i], net, listing);
 		cond_resched();
 	}
 }
@@ -358,8 +417,10 @@ int sluice_ports_init(void)
 	sluice_buckets = kvcalloc(SLUICE_PORT_BUCKETS, sizeof(*sluice_buckets), GFP_KERNEL);
 	if (!sluice_buckets)
 		return -ENOMEM;
-	for (i = 0; i < SLUICE_PORT_BUCKETS; i++)
+	for (i = 0; i < SLUICE_PORT_BUCKETS; i++) {
+		mutex_init(&sluice_buckets[i].mutex);
 		spin_lock_init(&sluice_buckets[i].lock);
+	}
 	return 0;
 }
 

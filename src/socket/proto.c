@@ -6,7 +6,7 @@
 
 #include "message/message.h"
 
-/* Pages of receive buffer that all sockets together may be promised. */
+/* Pages that all sockets together may be charged as socket memory. */
 static long sluice_memory_limits[3];
 static atomic_long_t sluice_memory_allocated;
 static DEFINE_PER_CPU(int, sluice_memory_reserve);
@@ -49,6 +49,7 @@ static int sluice_sock_bind(struct socket *sock, struct sockaddr_unsized *addr, 
 	err = sluice_cgroup_bind(sluice_sk_front(sk), addr, len);
 	if (err)
 		return err;
+	sluice_port_expire(sk);
 	if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)
 		err = inet6_bind(sock, addr, len);
 	else
@@ -228,21 +229,12 @@ int __init sluice_proto_init(int (*add_tcp)(struct socket *sock))
 	sluice_memory_limits[1] = LONG_MIN;
 	sluice_memory_limits[2] = sluice_memory_limits[0];
 
-	err = sluice_mailboxes_init();
-	if (err)
-		return err;
 	err = proto_register(&sluice_proto, true);
 	if (err)
-		goto exit_mailboxes;
+		return err;
 	err = sluice_proto6_init();
 	if (err)
-		goto unregister;
-	return 0;
-
-unregister:
-	proto_unregister(&sluice_proto);
-exit_mailboxes:
-	sluice_mailboxes_exit();
+		proto_unregister(&sluice_proto);
 	return err;
 }
 
@@ -264,7 +256,6 @@ void sluice_proto_exit(void)
 {
 	sluice_proto6_exit();
 	proto_unregister(&sluice_proto);
-	sluice_mailboxes_exit();
 }
 
 /* The last argument is SOCK_STREAM or SOCK_RDM, which are no macros and cannot be spelled. */

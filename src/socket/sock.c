@@ -29,7 +29,7 @@ static int sluice_sock_tcp_state(const struct sluice_channel *ch)
 static unsigned int sluice_sock_mirror(struct sock *sk, const struct sluice_channel *ch,
 				       unsigned int events)
 {
-	u8 shutdown = 0;
+	u8 shutdown = sluice_sk(sk)->early_shutdown;
 
 	if (ch->msgs)
 		events = sluice_mailbox_note(sk, ch, events);
@@ -79,6 +79,8 @@ const struct sluice_channel_ops sluice_socket_channel_ops = {
 	.mirror = sluice_sock_mirror,
 	.wake = sluice_sock_wake,
 	.deliver = sluice_tap_deliver,
+	.charge = sluice_sock_charge,
+	.reads = sluice_mailbox_reads,
 };
 
 static void sluice_sock_write_space(struct sock *sk)
@@ -214,6 +216,8 @@ void sluice_sock_unlocking(struct sock *sk)
 void sluice_sock_destroy(struct sock *sk)
 {
 	sluice_mailbox_destroy(sk);
+	/* See sluice_sock_charge(). */
+	WRITE_ONCE(sk->sk_forward_alloc, 0);
 	kfree(sluice_sk(sk)->destinations);
 	sluice_payer_release(&sluice_sk(sk)->payer);
 	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
@@ -306,11 +310,14 @@ void sluice_sock_close(struct sock *sk, long timeout)
 int sluice_sock_disconnect(struct sock *sk, int flags)
 {
 	bool live = sk->sk_state != TCP_CLOSE && sluice_sk_channel(sk);
+	/* TCP gives up an ephemeral port when it leaves a connection or stops listening. */
+	bool only_bound = sk->sk_type == SOCK_STREAM && sk->sk_state == TCP_CLOSE && !sk->sk_dport;
 	LIST_HEAD(closed);
 
 	sluice_sock_stop(sk, -ECONNRESET, &closed);
 	sluice_sock_put_channels(&closed, 0);
-	sluice_port_disconnect(sk);
+	if (!only_bound)
+		sluice_port_disconnect(sk);
 	WRITE_ONCE(sk->sk_shutdown, 0);
 	sluice_sk(sk)->disconnects++;
 	if (live && !sluice_sk(sk)->tentative)
@@ -339,6 +346,8 @@ int sluice_sock_shutdown(struct socket *sock, int how)
 		sock->state = SS_UNCONNECTED;
 	} else if (state == TCP_CLOSE) {
 		err = -ENOTCONN;
+		if (sock->state == SS_CONNECTING && sk->sk_type == SOCK_STREAM)
+			sock->state = SS_DISCONNECTING;
 		if (!ch)
 			WRITE_ONCE(sk->sk_shutdown, sk->sk_shutdown | (how + 1));
 		if (tx && sluice_sk(sk)->mailbox)
@@ -347,6 +356,7 @@ int sluice_sock_shutdown(struct socket *sock, int how)
 		sluice_sk_alert(sk);
 	} else if (ch) {
 		sock->state = SS_CONNECTED;
+		rx |= sluice_sk(sk)->early_shutdown & RCV_SHUTDOWN;
 		sluice_channel_shutdown(ch, rx, tx);
 	}
 	release_sock(sk);
@@ -372,7 +382,7 @@ __poll_t sluice_sock_poll(struct file *file, struct socket *sock, poll_table *wa
 		mask |= EPOLLHUP;
 	if (shutdown & RCV_SHUTDOWN)
 		mask |= EPOLLIN | EPOLLRDNORM | EPOLLRDHUP;
-	if (state == TCP_CLOSE || (shutdown & SEND_SHUTDOWN))
+	if (state == TCP_CLOSE || (state != TCP_SYN_SENT && (shutdown & SEND_SHUTDOWN)))
 		mask |= EPOLLOUT | EPOLLWRNORM;
 	if (READ_ONCE(sluice_sk_front(sk)->sk_err))
 		mask |= EPOLLERR;

@@ -9,6 +9,8 @@ struct socket;
 
 extern const struct sluice_channel_ops sluice_socket_channel_ops;
 
+int sluice_mailboxes_init(void);
+void sluice_mailboxes_exit(void);
 int sluice_ports_init(void);
 void sluice_ports_exit(void);
 void sluice_ports_list(struct net *net, struct sluice_listing *listing);

@@ -136,7 +136,7 @@ static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, i
 	int ret;
 
 	if (peek)
-		sluice_window_fit(sk, target);
+		sluice_window_fit(sk, max_t(u32, target, READ_ONCE(front->sk_rcvlowat)));
 
 	for (;;) {
 		/* Looked at first: if the stream had ended, the read below finds all of it. */
@@ -161,6 +161,8 @@ static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, i
 		if (ret)
 			break;
 	}
+	if (peek)
+		sluice_window_fit(sk, READ_ONCE(front->sk_rcvlowat));
 	return done ?: ret;
 }
 

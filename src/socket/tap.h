@@ -107,6 +107,7 @@ void sluice_tap_pass(struct sock *sk, const struct sluice_head *head, bool told)
 void sluice_tap_rewind(struct sock *sk, u64 peer);
 bool sluice_tap_has_message(struct sock *sk);
 bool sluice_tap_has_departures(struct sock *sk);
+int sluice_tap_take_loss(struct sock *sk);
 int sluice_tap_peer_ending(struct sock *sk, u64 peer);
 bool sluice_tap_has_event(struct sock *sk);
 /* These may sleep. */
@@ -119,6 +120,7 @@ enum sluice_fetch_outcome {
 	SLUICE_FETCH_TAKE,
 	SLUICE_FETCH_KEEP,
 	SLUICE_FETCH_SPOIL,	/* see sluice_channel_spoil() */
+	SLUICE_FETCH_LOSE,	/* the same, where no failed receive tells the program */
 };
 
 struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_line *line);

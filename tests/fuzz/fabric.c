@@ -33,6 +33,7 @@ struct end {
 	int id, host;
 	struct sluice_path path;
 	bool no_data, asking, may_send, broken, closed, crashed;
+	bool dialing, has_queue_pair;
 	u8 to_say, to_report;		/* enum word */
 	int error;
 	u8 greeting[SLUICE_GREETING_MAX], greeting_len;
@@ -42,7 +43,7 @@ struct end {
 	unsigned int buffers;		/* in the inbox, or lent */
 	unsigned long stalled_at;
 	bool stalled;
-	struct work_struct wire, queue, manager;
+	struct work_struct wire, queue, manager, retries;
 };
 
 struct fabric fabric;
@@ -53,7 +54,7 @@ static int nr_ends;
 
 static struct port *end_port(const struct end *end)
 {
-	return &ports[end->host][end->path.local.s6_addr[14]];
+	return &ports[end->host][address_port(&end->path.local)];
 }
 
 static struct end *end_of(struct sluice_conn *conn)
@@ -77,7 +78,7 @@ static bool end_is_heard(const struct end *end)
 
 static void end_note(const struct end *end, const char *what)
 {
-	note("host %d port %d conn %d: %s", end->host, end->path.local.s6_addr[14], end->id, what);
+	note("host %d port %d conn %d: %s", end->host, address_port(&end->path.local), end->id, what);
 }
 
 static void note_packet(const struct end *end, const char *what, const struct sluice_buffer *buf)
@@ -99,17 +100,24 @@ static void end_say(struct end *end, enum word word, const void *greeting, u8 le
 		memcpy(end->greeting, greeting, len);
 		end->greeting_len = len;
 		note("host %d port %d conn %d: %s kind %u verdict %u serial %u seq %d slot %u",
-		     end->host, end->path.local.s6_addr[14], end->id,
+		     end->host, address_port(&end->path.local), end->id,
 		     word == REQUEST ? "dials" : word == ACCEPT ? "accepts" : "rejects",
 		     said->kind, said->verdict, said->serial, said->first_seq, said->slot);
 	}
 	end->to_say |= word;
-	work_queue(NULL, &end->wire, end_port(end)->delay);
+	work_queue(NULL, &end->wire, end_port(end)->delay + capacity_queue(end->host, len));
+}
+
+static void end_stop_dialing(struct end *end)
+{
+	if (xchg(&end->dialing, false))
+		capacity_count_dial(end->host, -1);
 }
 
 static void end_report(struct end *end, enum word word)
 {
 	end->asking = false;
+	end_stop_dialing(end);
 	end->to_report |= word;
 	work_queue(NULL, &end->manager, 0);
 }
@@ -155,6 +163,11 @@ static void end_run_manager(struct work_struct *work);
 static void end_run_queue(struct work_struct *work);
 static void end_run_wire(struct work_struct *work);
 
+static void end_run_out_of_retries(struct work_struct *work)
+{
+	end_break(container_of(work, struct end, retries), -ETIMEDOUT);
+}
+
 static struct end *end_create(int host)
 {
 	struct end *end = calloc(1, sizeof(*end));
@@ -168,6 +181,7 @@ static struct end *end_create(int host)
 	INIT_WORK(&end->wire, end_run_wire);
 	INIT_WORK(&end->queue, end_run_queue);
 	INIT_WORK(&end->manager, end_run_manager);
+	INIT_WORK(&end->retries, end_run_out_of_retries);
 	list_add(&end->node, &ends);
 	return end;
 }
@@ -177,7 +191,7 @@ static void end_take_request(struct end *end)
 	struct sluice_request request = {
 		.net = &nets[end->host],
 		.path = end->path,
-		.ifindex = 2 + end->path.local.s6_addr[14],
+		.ifindex = 2 + address_port(&end->path.local),
 		.greeting = end->peer->greeting,
 		.greeting_len = end->peer->greeting_len,
 	};
@@ -260,7 +274,7 @@ static bool end_carry_words(struct end *end)
 		return false;
 	end->to_say = 0;
 	if (words & REQUEST) {
-		peer = end_create(!end->host);
+		peer = end_create(address_host(&end->path.remote));
 		end->peer = peer;
 		peer->peer = end;
 		end->asking = true;
@@ -360,6 +374,10 @@ static int end_dial(struct sluice_conn *conn, const struct sluice_path *path,
 		return -ENODEV;
 	if (end_call_fails(end))
 		return -ENOMEM;
+	end->has_queue_pair = true;
+	end->dialing = true;
+	capacity_count_dial(end->host, 1);
+	capacity_set_up(end->host, 1);
 	end_say(end, REQUEST, params->greeting, params->greeting_len);
 	return 0;
 }
@@ -372,6 +390,8 @@ static int end_accept(struct sluice_conn *conn, const struct sluice_conn_params 
 	if (end_call_fails(end))
 		return -ENOMEM;
 	end->no_data = params->no_data;
+	end->has_queue_pair = true;
+	capacity_set_up(end->host, 1);
 	end_say(end, ACCEPT, params->greeting, params->greeting_len);
 	return 0;
 }
@@ -398,6 +418,7 @@ static int end_send(struct sluice_conn *conn, const struct sluice_packet *packet
 {
 	struct end *end = end_of(conn);
 	struct send *send = &end->sends[end->posted % SLUICE_CONN_DEPTH];
+	unsigned long waits;
 
 	CHECK(softirqs_are_off() && end->posted - end->completed < SLUICE_CONN_DEPTH);
 	/* An acceptor may not send before it has received. */
@@ -406,10 +427,14 @@ static int end_send(struct sluice_conn *conn, const struct sluice_packet *packet
 		return -ENOMEM;
 
 	CHECK(packet->nr_frags <= conn->max_frags);
+	/* The device gives up on a packet that waits too long, which takes its turn all the same. */
+	waits = capacity_queue(end->host, packet->len);
+	if (waits > SEND_PATIENCE && !work_pending(&end->retries))
+		work_queue(NULL, &end->retries, SEND_PATIENCE);
 	*send = (struct send) {
 		.packet = packet,
 		.copy = buffer_create(packet),
-		.due = jiffies + end_port(end)->delay,
+		.due = jiffies + end_port(end)->delay + waits,
 		.signal = signal,
 	};
 	note_packet(end, "posts", send->copy);
@@ -456,6 +481,9 @@ static void end_close(struct sluice_conn *conn)
 	end->broken = true;
 	end_say(end, DISCONNECT, NULL, 0);
 	end_report(end, CLOSED);
+	cancel_work(&end->retries);
+	if (end->has_queue_pair)
+		capacity_set_up(end->host, -1);
 }
 
 static const struct sluice_conn_kind end_kind = {
@@ -479,6 +507,16 @@ struct sluice_conn *sluice_cm_create(struct net *net)
 u32 sluice_key_pages(void)
 {
 	return 1;
+}
+
+bool sluice_fabric_is_behind(void)
+{
+	return false;
+}
+
+unsigned int sluice_fabric_net_refs(struct net *net)
+{
+	return 0;
 }
 
 int sluice_cm_init(void)
@@ -550,6 +588,7 @@ void fabric_start(u8 options)
 {
 	nr_ends = 0;
 	memset(ports, 0, sizeof(ports));
+	capacity_start(0);
 	fabric = (struct fabric) {
 		.max_frags = options & 1 ? 1 : SLUICE_PACKET_FRAGS,
 		.routed = options & 2,

@@ -84,9 +84,20 @@ struct port {
 };
 
 /* By host and interface. */
-extern struct port ports[2][2];
+extern struct port ports[MAX_HOSTS][2];
 
 struct in6_addr port_address(int host, int port);
+
+static inline int address_host(const struct in6_addr *addr)
+{
+	return (addr->s6_addr[14] << 8 | addr->s6_addr[15]) - 1;
+}
+
+static inline int address_port(const struct in6_addr *addr)
+{
+	return addr->s6_addr[13];
+}
+
 int port_number(int host, const struct in6_addr *addr);
 bool network_has_route(int host, const struct sluice_path *path);
 bool network_carries(int host, const struct sluice_path *path);
@@ -95,6 +106,24 @@ void network_remove(int host, int port, bool removed);
 bool network_is_whole(const struct port *except);
 unsigned long network_round_trip(void);
 void network_heal(void);
+
+/* capacity.c: what host 0 can do, if it has limits */
+
+struct capacity {
+	unsigned int bytes_per_jiffy;	/* each way, or zero for no limits at all */
+	unsigned int queue_pairs, most_queue_pairs;
+	unsigned int dials, most_dials;	/* its own, which have had no answer */
+	unsigned long all_dials;	/* so far, by any host */
+};
+
+extern struct capacity capacity;
+
+void capacity_start(unsigned int bytes_per_jiffy);
+/* Returns how long @len bytes that @host sends now wait for host 0's wire. */
+unsigned long capacity_queue(int host, u32 len);
+/* Makes or destroys a queue pair of @host, which takes time. */
+void capacity_set_up(int host, int change);
+void capacity_count_dial(int host, int change);
 
 /* fabric.c */
 
@@ -137,6 +166,7 @@ struct sock {
 	u64 written, writing, read;	/* bytes of payload */
 	u32 sent, taken;		/* messages */
 	unsigned int loans;
+	int charged;
 };
 
 struct users {
@@ -180,6 +210,8 @@ void users_shut_down(void);
 /* hosts.c */
 
 void hosts_start(u8 options, int count);
+/* With the default settings, and other users than those of users.c. */
+void hosts_start_with(const struct sluice_channel_ops *ops, int count);
 void hosts_stop(void);
 void host_restart(int host);
 u64 host_counter(int host, enum sluice_counter which);

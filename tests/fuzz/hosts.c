@@ -4,6 +4,7 @@
 
 static int nr_hosts, restarting;
 static u8 host_options;
+static const struct sluice_channel_ops *channel_ops;
 
 static void bridge_fill(struct sluice_link *link, struct sluice_writer *writer)
 {
@@ -92,7 +93,7 @@ u64 host_counter(int host, enum sluice_counter which)
 static void module_load(void)
 {
 	sluice_bridge_ops = &bridge_ops;
-	CHECK(!sluice_payer_init(&users.payer) && !sluice_channels_init(&users_ops));
+	CHECK(!sluice_payer_init(&users.payer) && !sluice_channels_init(channel_ops));
 	for (int host = 0; host < nr_hosts; host++)
 		host_open(host);
 }
@@ -104,10 +105,21 @@ void hosts_start(u8 options, int count)
 
 	host_options = options;
 	nr_hosts = count;
+	channel_ops = &users_ops;
 	users_start(count == 2);
 	users.hasty = options & 2;
 	users.timeouts[0] = timeout;
 	users.timeouts[1] = options & 16 ? (options & 32 ? timeout * 2 : timeout / 2) : timeout;
+	tasks_call(module_load);
+}
+
+void hosts_start_with(const struct sluice_channel_ops *ops, int count)
+{
+	host_options = 0;
+	nr_hosts = count;
+	channel_ops = ops;
+	users_start(true);
+	users.timeouts[0] = 30 * HZ;
 	tasks_call(module_load);
 }
 

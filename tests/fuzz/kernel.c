@@ -12,7 +12,7 @@ struct xa_entry {
 
 bool tracing;
 const char *note_prefix = "";
-struct net nets[2];
+struct net nets[MAX_HOSTS];
 
 static unsigned int calls_to_skip, calls_to_fail;
 static int atomic_left;
@@ -299,12 +299,12 @@ void kernel_start(u8 seed, int nr_hosts)
 	tasks_start(seed % 4 == 1 ? 12 * HZ : 3 * HZ);
 	started = jiffies;
 
-	for (int i = 0; i < 4; i++) {
+	for (int i = 0; i < 2 * max(nr_hosts, 2); i++) {
 		struct net_device *dev = &nets[i / 2].devices[i % 2];
 
 		*dev = (struct net_device) { .net = &nets[i / 2], .ifindex = 2 + i % 2 };
 		dev->ip.dev = dev;
-		dev->ip.address.ifa_prefixlen = 24;
+		dev->ip.address.ifa_prefixlen = 16;
 		dev->ip.address.ifa_local = port_address(i / 2, i % 2).s6_addr32[3];
 	}
 }
@@ -312,7 +312,8 @@ void kernel_start(u8 seed, int nr_hosts)
 void kernel_check_clean(void)
 {
 	tasks_check_clean();
-	CHECK(!nets[0].refs && !nets[1].refs);
+	for (int i = 0; i < max(nr_nets, 2); i++)
+		CHECK(!nets[i].refs);
 	if (nr_objects)
 		die("%ld objects have leaked", nr_objects);
 }

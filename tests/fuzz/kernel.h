@@ -108,6 +108,7 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 #define jhash_2words(a, b, c)	(((a) * 0x9e3779b1U + (b)) * 0x85ebca6bU + (c))
 void *memchr_inv(const void *start, int byte, size_t len);
 u64 get_random_u64(void);
+#define get_random_u32_below(n)	((u32)(get_random_u64() >> 32) % (n))
 
 #define SIPHASH_ALIGNMENT	8
 typedef struct { u64 key[2]; } siphash_key_t;
@@ -139,6 +140,8 @@ typedef struct { s64 n; } atomic64_t, atomic_long_t;
 #define atomic64_read		atomic_read
 #define atomic64_add		atomic_add
 #define atomic64_inc_return	atomic_inc
+#define atomic_long_read	atomic_read
+#define atomic_long_add		atomic_add
 #define refcount_read		atomic_read
 #define refcount_set		atomic_set
 #define refcount_inc(r)		CHECK((r)->n++ > 0)
@@ -172,6 +175,16 @@ static inline void list_del(struct list_head *node)
 	node->next->prev = node->prev;
 	node->prev->next = node->next;
 	node->next = node->prev = NULL;
+}
+
+static inline void list_splice_init(struct list_head *from, struct list_head *to)
+{
+	while (from->prev != from) {
+		struct list_head *node = from->prev;
+
+		list_del(node);
+		list_add(node, to);
+	}
 }
 
 #define list_add_tail(node, head)	list_add(node, (head)->prev)
@@ -214,16 +227,18 @@ static inline void hash_del(struct hlist_node *node)
 	*node = (struct hlist_node) {};
 }
 
-#define DECLARE_HASHTABLE(name, bits)	struct hlist_node *name
+#define DECLARE_HASHTABLE(name, bits)	struct hlist_node *name[1]
+#define HASH_SIZE			ARRAY_SIZE
 #define DEFINE_HASHTABLE		DECLARE_HASHTABLE
-#define hash_init(table)		((table) = NULL)
-#define hash_add(table, node, key)	((void)(key), hash_insert(&(table), node))
+#define hash_init(table)		(*(table) = NULL)
+#define hash_add(table, node, key)	((void)(key), hash_insert(table, node))
 #define HASH_ENTRY(node, p, m)		((node) ? container_of(node, typeof(*p), m) : NULL)
 #define hash_for_each_possible(table, p, m, key) \
-	for ((void)(key), p = HASH_ENTRY(table, p, m); p; p = HASH_ENTRY(p->m.next, p, m))
+	for ((void)(key), p = HASH_ENTRY(*(table), p, m); p; p = HASH_ENTRY(p->m.next, p, m))
 #define hash_for_each_possible_safe(table, p, n, m, key) \
-	for ((void)(key), n = table; (p = HASH_ENTRY(n, p, m)) && (n = n->next, true);)
+	for ((void)(key), n = *(table); (p = HASH_ENTRY(n, p, m)) && (n = n->next, true);)
 #define hash_for_each_safe(table, i, n, p, m)	hash_for_each_possible_safe(table, p, n, m, i = 0)
+#define hlist_for_each_entry(p, head, m)	hash_for_each_possible(head, p, m, 0)
 #define hash_for_each(table, i, p, m)	hash_for_each_possible(table, p, m, i = 0)
 
 /* Time, and what runs later: tasks.c */
@@ -236,6 +251,7 @@ extern unsigned long jiffies;
 #define ktime_get()		((s64)(u32)jiffies)
 #define ktime_to_us(time)	((time) * (USEC_PER_SEC / HZ))
 #define msecs_to_jiffies(ms)	DIV_ROUND_UP((unsigned long)(ms), 1000 / HZ)
+#define usecs_to_jiffies(us)	DIV_ROUND_UP((unsigned long)(us), USEC_PER_SEC / HZ)
 #define jiffies_to_msecs(j)	((unsigned int)(j) * (1000 / HZ))
 #define time_before(a, b)	((long)((a) - (b)) < 0)
 #define time_after(a, b)	time_before(b, a)
@@ -248,7 +264,7 @@ struct work_struct {
 	struct list_head node;
 	void (*func)(struct work_struct *work);
 	struct workqueue_struct *queue;
-	unsigned long due;
+	unsigned long due, serial;
 	bool cancelling;
 };
 struct delayed_work { struct work_struct work; };
@@ -425,7 +441,7 @@ typedef unsigned int kuid_t;
 #define mem_cgroup_put(memcg)		((void)0)
 #define set_active_memcg(memcg)		({ (struct mem_cgroup *)(memcg); })
 
-/* Two namespaces, each with two interfaces that have an IPv4 address */
+/* Namespaces, each with two interfaces that have an IPv4 address */
 
 struct in_ifaddr { __be32 ifa_local; u8 ifa_prefixlen; struct in_device *ifa_dev; };
 struct in_device { struct net_device *dev; struct in_ifaddr address; };
@@ -441,7 +457,8 @@ struct pernet_operations {
 struct notifier_block { int (*notifier_call)(struct notifier_block *, unsigned long, void *); };
 enum { NOTIFY_DONE, NETDEV_UP, NETDEV_DOWN, NETDEV_CHANGE, IFF_LOOPBACK = 8, LOOPBACK_IFINDEX = 1 };
 
-extern struct net nets[2];
+#define MAX_HOSTS			1001
+extern struct net nets[MAX_HOSTS];
 int register_pernet_subsys(struct pernet_operations *ops);
 void unregister_pernet_subsys(struct pernet_operations *ops);
 
@@ -450,6 +467,7 @@ void unregister_pernet_subsys(struct pernet_operations *ops);
 #define net_eq(a, b)			((a) == (b))
 #define get_net(net)			({ (net)->refs++; (net); })
 #define maybe_get_net			get_net
+#define sluice_net_refs(net)		UINT_MAX
 #define put_net(net)			CHECK((net)->refs-- > 0)
 #define dev_net(dev)			((dev)->net)
 #define netif_running(dev)		true

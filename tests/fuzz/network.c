@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What lies under the mock connections: two hosts' interfaces, their routes and listeners. */
+/* What lies under the mock connections: the hosts' interfaces, their routes and listeners. */
 #include "fuzz.h"
 
 struct sluice_listener {
@@ -7,22 +7,22 @@ struct sluice_listener {
 	bool lost;
 };
 
-struct port ports[2][2];
+struct port ports[MAX_HOSTS][2];
 
-static struct sluice_listener *listeners[2][2];
+static struct sluice_listener *listeners[MAX_HOSTS][2];
 
 struct in6_addr port_address(int host, int port)
 {
 	struct in6_addr addr;
 
-	ipv6_addr_set_v4mapped(htonl(0x0a000001 + (port << 8) + host), &addr);
+	ipv6_addr_set_v4mapped(htonl(0x0a000001 + (port << 16) + host), &addr);
 	return addr;
 }
 
 /* Which of a host's interfaces has @addr, or -1. */
 int port_number(int host, const struct in6_addr *addr)
 {
-	int port = addr->s6_addr[14];
+	int port = address_port(addr);
 	struct in6_addr expected = port_address(host, port);
 
 	return port < 2 && ipv6_addr_equal(addr, &expected) ? port : -1;
@@ -30,7 +30,8 @@ int port_number(int host, const struct in6_addr *addr)
 
 bool network_has_route(int host, const struct sluice_path *path)
 {
-	int there = port_number(!host, &path->remote);
+	int peer = address_host(&path->remote);
+	int there = peer == host || peer >= MAX_HOSTS ? -1 : port_number(peer, &path->remote);
 
 	return there >= 0 && (fabric.routed || there == port_number(host, &path->local));
 }
@@ -43,7 +44,7 @@ bool network_carries(int host, const struct sluice_path *path)
 	if (!network_has_route(host, path))
 		return false;
 	from = &ports[host][port_number(host, &path->local)];
-	to = &ports[!host][port_number(!host, &path->remote)];
+	to = &ports[address_host(&path->remote)][address_port(&path->remote)];
 	return !from->removed && !to->removed && !(from->loses & LOSE_OUTGOING) &&
 	       !(to->loses & LOSE_INCOMING);
 }

@@ -2,7 +2,7 @@
 /*
  * Tasks, locks and a virtual clock, on one thread.
  *
- * All that can happen is a work item in one list: timers, the fabric's events, and
+ * All that can happen is a work item: timers, the fabric's events, and
  * the waking of a sleeper. Each runs in a task, a coroutine, until it sleeps or ends.
  * One task at a time can also be paused wherever it holds no spinlock, which gives
  * the interleavings of two CPUs. Time passes only when nothing is ready.
@@ -13,7 +13,8 @@
 
 #include "fuzz.h"
 
-#define MAX_TASKS	512
+#define MAX_TASKS	4096
+#define WHEEL_SIZE	512
 #define STACK_SIZE	SZ_128K
 /* Steps without any time passing that count as a livelock. */
 #define MAX_STEPS	200000
@@ -26,6 +27,7 @@ struct task {
 	const void *stack;
 	size_t stack_size;
 	struct work_struct *work;	/* NULL if it is free; may have been freed */
+	struct hlist_node node;		/* among those that run a work item */
 	struct workqueue_struct *queue;
 	struct work_struct wakeup;
 	const void *event;
@@ -38,7 +40,11 @@ void (*clock_watcher)(void);
 
 static struct task driver, tasks[MAX_TASKS], *current = &driver, *paused;
 static int nr_tasks;
+static struct hlist_node *running[MAX_TASKS - 3];
+/* What is due, in the order of queueing; and the rest, by the jiffy at which it will be. */
 static LIST_HEAD(pending);
+static struct list_head wheel[WHEEL_SIZE];
+static unsigned long serial;
 static struct rcu_head *rcu_garbage;
 static unsigned int pause_countdown;
 static u32 shuffle;
@@ -73,6 +79,7 @@ static void task_main(void)
 		switch_to(&driver);
 		self->work->func(self->work);
 		CHECK(!self->spinlocks && !self->mutexes && !self->bh_off && !self->rcu);
+		hash_del(&self->node);
 		self->work = NULL;
 		self->queue = NULL;
 		wake_up_all(&work_ended);
@@ -101,15 +108,29 @@ static void task_create(struct task *task)
 	__sanitizer_finish_switch_fiber(fake_stack, NULL, NULL);
 }
 
-/* The task that runs @work; with NULL, a free one. */
+static struct hlist_node **running_bucket(const struct work_struct *work)
+{
+	return &running[(uintptr_t)work % ARRAY_SIZE(running)];
+}
+
+/* The task that runs @work, or NULL. */
 static struct task *task_of(const struct work_struct *work)
 {
+	struct task *task;
+
+	hlist_for_each_entry(task, running_bucket(work), node) {
+		if (task->work == work)
+			break;
+	}
+	return task;
+}
+
+static struct task *task_find_free(void)
+{
 	for (int i = 0; i < nr_tasks; i++) {
-		if (tasks[i].work == work)
+		if (!tasks[i].work)
 			return &tasks[i];
 	}
-	if (work)
-		return NULL;
 	CHECK(nr_tasks < MAX_TASKS);
 	if (!tasks[nr_tasks].stack)
 		task_create(&tasks[nr_tasks]);
@@ -122,8 +143,22 @@ bool work_queue(struct workqueue_struct *queue, struct work_struct *work, unsign
 		return false;
 	work->queue = queue;
 	work->due = jiffies + delay;
-	list_add_tail(&work->node, &pending);
+	work->serial = serial++;
+	list_add_tail(&work->node, (long)delay > 0 ? &wheel[work->due % WHEEL_SIZE] : &pending);
 	return true;
+}
+
+static void work_make_due(struct work_struct *work)
+{
+	struct work_struct *before;
+
+	list_del(&work->node);
+	work->due = jiffies;
+	list_for_each_entry_reverse(before, &pending, node) {
+		if (before->serial < work->serial)
+			break;
+	}
+	list_add(&work->node, &before->node);
 }
 
 bool cancel_work(struct work_struct *work)
@@ -157,7 +192,7 @@ bool cancel_work_sync(struct work_struct *work)
 void flush_work(struct work_struct *work)
 {
 	if (work_pending(work))
-		work->due = jiffies;
+		work_make_due(work);
 	wait_var_event(&work_ended, !task_of(work) &&
 		       !(work_pending(work) && time_after_eq(jiffies, work->due)));
 }
@@ -171,10 +206,12 @@ static bool queue_is_busy(const struct workqueue_struct *queue)
 			return true;
 	}
 	list_for_each_entry(work, &pending, node) {
-		if (work->queue == queue) {
-			CHECK(time_after_eq(jiffies, work->due));
+		if (work->queue == queue)
 			return true;
-		}
+	}
+	for (int i = 0; i < WHEEL_SIZE; i++) {
+		list_for_each_entry(work, &wheel[i], node)
+			CHECK(work->queue != queue);
 	}
 	return false;
 }
@@ -347,6 +384,9 @@ void rcu_free(struct rcu_head *head, void *object)
 static void task_resume(struct task *task)
 {
 	switch_to(task);
+	/* After a burst, searches would otherwise go through thousands of free tasks. */
+	while (nr_tasks && !tasks[nr_tasks - 1].work)
+		nr_tasks--;
 	while (rcu_garbage && !task_is_atomic(paused))
 		kfree(xchg(&rcu_garbage, rcu_garbage->next)->object);
 }
@@ -357,7 +397,8 @@ static void work_run(struct work_struct *work)
 
 	list_del(&work->node);
 	if (work->func) {
-		task = task_of(NULL);
+		task = task_find_free();
+		hash_insert(running_bucket(work), &task->node);
 		task->work = work;
 		task->queue = work->queue;
 	}
@@ -370,7 +411,7 @@ static bool tasks_step(void)
 	unsigned int ready = 0;
 
 	list_for_each_entry(work, &pending, node) {
-		if (time_before(jiffies, work->due) || task_of(work))
+		if (task_of(work))
 			continue;
 		if (!shuffle) {
 			chosen = work;
@@ -424,13 +465,18 @@ void tasks_settle(void)
 /* Moves the clock to the next work item, but not past @limit. */
 static void clock_advance(unsigned long limit)
 {
-	struct work_struct *work;
+	struct work_struct *work, *next;
+	bool found = false;
 
-	list_for_each_entry(work, &pending, node) {
-		if (time_after(work->due, jiffies) && time_before(work->due, limit))
-			limit = work->due;
+	while (!found && time_before(jiffies, limit)) {
+		jiffies++;
+		list_for_each_entry_safe(work, next, &wheel[jiffies % WHEEL_SIZE], node) {
+			if (work->due != jiffies)
+				continue;
+			work_make_due(work);
+			found = true;
+		}
 	}
-	jiffies = limit;
 	if (clock_watcher)
 		clock_watcher();
 }
@@ -497,11 +543,15 @@ void tasks_start(unsigned long until_wrap)
 	shuffle = 0;
 	nr_tasks = 0;
 	INIT_WORK(&call_work, call_run);
+	for (int i = 0; i < WHEEL_SIZE; i++)
+		INIT_LIST_HEAD(&wheel[i]);
 }
 
 void tasks_check_clean(void)
 {
 	CHECK(list_empty(&pending) && !rcu_garbage);
+	for (int i = 0; i < WHEEL_SIZE; i++)
+		CHECK(list_empty(&wheel[i]));
 	for (int i = 0; i < nr_tasks; i++)
 		CHECK(!tasks[i].work);
 }

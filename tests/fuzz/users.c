@@ -26,7 +26,7 @@ enum policy { ADMIT, ADMIT_LATER, BACKLOG_FULL, REFUSE };
 struct users users;
 
 static u8 pattern[PATTERN_PERIOD + MAX_WRITE], scratch[MAX_WRITE];
-static enum policy policies[2];
+static enum policy policies[MAX_HOSTS];
 static struct {
 	enum user_action action;
 	u8 a, b;
@@ -303,7 +303,23 @@ static bool sock_deliver(struct sock *sk, const struct sluice_channel *ch,
 	return true;
 }
 
-const struct sluice_channel_ops users_ops = { sock_incoming, sock_mirror, sock_wake, sock_deliver };
+static bool sock_charge(struct sock *sk, int bytes)
+{
+	if (bytes > 0 && call_fails())
+		return false;
+	sk->charged += bytes;
+	CHECK(sk->charged >= 0);
+	return true;
+}
+
+static u32 sock_reads(struct sock *sk)
+{
+	return sk->taken;
+}
+
+const struct sluice_channel_ops users_ops = {
+	sock_incoming, sock_mirror, sock_wake, sock_deliver, sock_charge, sock_reads,
+};
 
 /* Returns whether it got anything. */
 static bool sock_read(struct sock *sk, u32 len)
@@ -324,7 +340,7 @@ static bool sock_read(struct sock *sk, u32 len)
 		CHECK(!sluice_channel_look(ch, &message, &iter, sizeof(scratch)));
 		sock_check_message(sk, message.tag, scratch, message.len);
 		if (message.remote && message.tag & 1)
-			sluice_channel_spoil(ch);
+			sluice_channel_spoil(ch, message.tag & 2);
 		else
 			sluice_channel_take(ch, &message);
 	} else {
@@ -359,6 +375,7 @@ static void sock_close(struct sock *sk, bool abort)
 	sk->closed = true;
 	sk->ch = NULL;
 	sluice_channel_close(ch, abort ? -ECONNRESET : 0);
+	CHECK(!sk->charged);
 	sluice_channel_put(ch);
 }
 
@@ -372,7 +389,7 @@ static void sock_tune(struct sock *sk, u8 how)
 	if (!ch->connected)
 		return;
 	if (how & 1 && sluice_channel_may_grow(ch, window))
-		sluice_channel_resize(ch, window, how & 16);
+		sluice_channel_resize(ch, window);
 	else
 		sluice_channel_flush(ch);
 	sluice_channel_await_room(ch, how * 64);
@@ -380,11 +397,11 @@ static void sock_tune(struct sock *sk, u8 how)
 		sluice_channel_set_timeout(ch, how % 16 * HZ / 4);
 		sluice_channel_shutdown(ch, how & 2, false);
 	}
+	if (how & 32)
+		sluice_channel_recall(ch);
 	if (!ch->msgs)
 		return;
 
-	if (how & 32)
-		sluice_channel_recall(ch);
 	sluice_channel_await_receipt(ch, sluice_channel_ask(ch), how & 64);
 	sluice_channel_committed(ch);
 	sluice_channel_lacks(ch);

@@ -139,6 +139,9 @@ static inline bool sluice_xa_lacks(struct xarray *array, unsigned long index)
 
 /* The kernel's objects */
 
+#undef alloc_ordered_workqueue
+#define alloc_ordered_workqueue(name, flags) \
+	alloc_workqueue(name, WQ_UNBOUND | __WQ_ORDERED | (flags), 1)
 #define alloc_workqueue(...)		SLUICE_OR_NULL(alloc_workqueue, __VA_ARGS__)
 #define alloc_skb(...)			SLUICE_OR_NULL(alloc_skb, __VA_ARGS__)
 #define call_usermodehelper_setup(...)	SLUICE_OR_NULL(call_usermodehelper_setup, __VA_ARGS__)

@@ -6,6 +6,11 @@
 #include "channel/queue.h"
 #include "helpers.h"
 
+static int append(struct sluice_queue *queue, const void *data, u32 len)
+{
+	return sluice_queue_append(queue, data, len, NULL, GFP_ATOMIC);
+}
+
 static u32 queue_memory(struct sluice_queue *queue)
 {
 	struct sluice_chunk *chunk;
@@ -32,8 +37,7 @@ static void stream_queue_keeps_bytes_in_order(struct kunit *test)
 		len = 1 + (pick >> 8) % (40000 >> (pick >> 4) % 16 ?: 1);
 		if (pick & 1 && in < SZ_1M) {
 			len = min(len, SZ_1M - in);
-			KUNIT_ASSERT_EQ(test, sluice_queue_append(&queue, bytes + in, len, NULL),
-					0);
+			KUNIT_ASSERT_EQ(test, append(&queue, bytes + in, len), 0);
 			in += len;
 		} else if (in > out) {
 			len = min(len, in - out);
@@ -59,7 +63,7 @@ static void stream_queue_of_tiny_pieces_is_small(struct kunit *test)
 
 	sluice_queue_init(&queue);
 	while (queue.bytes < 20000) {
-		KUNIT_ASSERT_EQ(test, sluice_queue_append(&queue, "x", 1, NULL), 0);
+		KUNIT_ASSERT_EQ(test, append(&queue, "x", 1), 0);
 		KUNIT_ASSERT_LE(test, queue_memory(&queue), 3 * queue.bytes + 512);
 	}
 	sluice_queue_purge(&queue);
@@ -75,7 +79,7 @@ static void stream_queue_keeps_a_reserved_chunk(struct kunit *test)
 
 	sluice_queue_init(&queue);
 	KUNIT_EXPECT_NULL(test, sluice_queue_reserve(&queue));
-	KUNIT_ASSERT_EQ(test, sluice_queue_append(&queue, "old", 3, NULL), 0);
+	KUNIT_ASSERT_EQ(test, append(&queue, "old", 3), 0);
 	chunk = sluice_queue_reserve(&queue);
 	KUNIT_ASSERT_NOT_NULL(test, chunk);
 	sluice_queue_purge(&queue);

@@ -215,9 +215,39 @@ static void fault_rdma_worn_lane_refills_at_once(struct kunit *test)
 {
 	struct sluice_lane *lane = watch_connect(test);
 
-	kill_queue_pairs(test, lane, lane->pool->size / 4 - 1 - lane->casualties);
+	kill_queue_pairs(test, lane, lane->pool->size / 4 - 1 - lane->missing);
 	kill_queue_pairs(test, lane, lane->max_users - lane->users);
 	watch_refills(test, 32, 1);
+}
+
+/* On a queue of its own, whose completions are made up: the first buffer never comes back. */
+static void fault_rdma_lost_buffer_is_found(struct kunit *test)
+{
+	struct ib_srq_init_attr attr = { .attr = { .max_wr = 8, .max_sge = 1 } };
+	struct sluice_qp *qp = kunit_kzalloc(test, sizeof(*qp), GFP_KERNEL);
+	struct ib_pd *pd = watch_connect(test)->dev->pd;
+	struct sluice_pool *pool;
+	struct ib_srq *srq;
+
+	KUNIT_ASSERT_NOT_NULL(test, qp);
+	srq = ib_create_srq(pd, &attr);
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, srq);
+	pool = sluice_pool_create(pd, srq, NULL, attr.attr.max_wr / 2);
+	KUNIT_ASSERT_NOT_NULL(test, pool);
+	KUNIT_EXPECT_EQ(test, sluice_pool_post(pool), 0);
+	for (u32 i = 0; i < pool->size; i++) {
+		if (pool->receives[i].number == 2)
+			sluice_pool_completed(&pool->receives[i], qp);
+	}
+
+	/* A queue pair that has completed nothing yet may still be filling it. */
+	KUNIT_EXPECT_EQ(test, sluice_pool_recover(pool, 0), 1);
+	KUNIT_EXPECT_EQ(test, pool->nr_idle, 0);
+	KUNIT_EXPECT_EQ(test, sluice_pool_recover(pool, qp->last_buffer), 0);
+	KUNIT_EXPECT_EQ(test, pool->nr_idle, 1);
+	KUNIT_EXPECT_EQ(test, container_of(pool->idle, struct sluice_receive, wr)->number, 1);
+	ib_destroy_srq(srq);
+	sluice_pool_destroy(pool);
 }
 
 static struct kunit_case cases[] = {
@@ -225,6 +255,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(stream_rdma_refuses_a_closed_port),
 	KUNIT_CASE_SLOW(stream_rdma_refills_the_srq_by_16),
 	KUNIT_CASE(stream_rdma_completes_in_the_cores_handler),
+	KUNIT_CASE(fault_rdma_lost_buffer_is_found),
 	/* Last, since its link stays on the worn lane. */
 	KUNIT_CASE(fault_rdma_worn_lane_refills_at_once),
 	{}

@@ -213,7 +213,7 @@ struct rig *rig_create(struct kunit *test)
 	sluice_link_set_state(rig->link, SLUICE_LINK_S_ACCEPTING);
 	spin_unlock_bh(&rig->link->lock);
 	/* The peer is a mirror image. */
-	sluice_link_greet(rig->link, SLUICE_WELCOME, &greeting, &params);
+	sluice_link_greet(rig->link, SLUICE_WELCOME, &rig->link->key.path, &greeting, &params);
 	err = sluice_link_start(rig->link, &greeting) ?: sluice_conn_accept(&rig->conn, &params);
 	rig->flow = rig->link->flow;
 	mutex_unlock(&rig->link->setup);

@@ -74,7 +74,7 @@ static void stream_wire_greetings(struct kunit *test)
 		{ 37, 0x0f, SLUICE_VERDICT_INVALID },
 		{ 40, 0, SLUICE_VERDICT_INVALID },
 		{ 42, 32, SLUICE_VERDICT_INVALID },
-		{ 47, 1, SLUICE_VERDICT_NONE },		/* reserved */
+		{ 47, 1, SLUICE_VERDICT_NONE },		/* any interface */
 	};
 	struct sluice_greeting greeting;
 	u8 bytes[sizeof(hello)];

@@ -4,10 +4,12 @@
 A test passes only if every guest says so. One that never reports has failed.
 """
 
+import contextlib
 import re
 import subprocess
 from collections import defaultdict
 from pathlib import Path
+from typing import Iterator
 
 from .passes import KUNIT, TOP, Pass
 from .plan import Plan
@@ -24,6 +26,18 @@ DEBUG_BOOT = "maxcpus=1 noreplace-smp kunit.enable=1 kunit.filter_glob=none"
 EXIT_TESTS_FAILED = 3
 
 
+@contextlib.contextmanager
+def busy_loops(count: int, seconds: int) -> Iterator[None]:
+    loops = [subprocess.Popen(["timeout", str(seconds), "sh", "-c", "while :; do :; done"])
+             for _ in range(count)]
+    try:
+        yield
+    finally:
+        for loop in loops:
+            loop.terminate()
+            loop.wait()
+
+
 class Boot:
     def __init__(self, plan: Plan, logs: Path, progress: Progress, stop_early: bool):
         self.plan = plan
@@ -38,13 +52,16 @@ class Boot:
         self.stopped_at: tuple[Pass, str] | None = None
         self.sound = False  # no warning, leak, hang or failed unload
 
+    def time_limit(self) -> int:
+        return 60 * (2 + sum(one.minutes for one in self.plan))
+
     def command(self) -> list[str]:
         passes = list(self.plan)
         command = [TOP / "tools/vm/run", "--kernel", self.kernel, "--rdma", passes[0].device,
                    "--guests", 1 if passes == [KUNIT] else 2,
                    "--cpus", max(one.cpus for one in passes),
                    "--append", DEBUG_BOOT if self.kernel == "debug" else "",
-                   "--time-limit", 60 * (2 + sum(one.minutes for one in passes)),
+                   "--time-limit", self.time_limit(),
                    "--logs", self.logs, TOP / "tests/guest", self.logs]
         for one in passes:
             command += [one.name, one.cpus, one.device, one.module_args, one.size]
@@ -55,8 +72,9 @@ class Boot:
         for one, tests in self.plan.items():
             (self.logs / f"{one.name}.plan").write_text("".join(f"{t.name}\n" for t in tests))
         self.progress.announce(f"building for {self.kernel}, and booting it")
-        with subprocess.Popen(self.command(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                              text=True) as guests, \
+        with busy_loops(max(one.busy_loops for one in self.plan), self.time_limit()), \
+                subprocess.Popen(self.command(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                                 text=True) as guests, \
                 (self.logs / "output").open("w", buffering=1) as log:
             try:
                 for line in guests.stdout or []:

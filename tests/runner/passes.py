@@ -48,6 +48,7 @@ class Pass(NamedTuple):
     device: str = "rxe"
     module_args: str = ""
     resets: bool = False
+    busy_loops: int = 0  # on this machine, beside the guests
 
     def candidates(self) -> list[Test]:
         if self.size == "kunit":
@@ -105,7 +106,8 @@ FULL = [
          minutes=30, cpus=2),
     Pass("faults-siw", "debug", "debug", lambda test: is_fault(test) and of_fabrics(test),
          minutes=20, cpus=2, device="siw", module_args=SIW.module_args),
-    Pass("full", "6.12", "full", minutes=60, per_boot=100, cpus=2),
+    Pass("full", "6.12", "full", minutes=75, per_boot=100, cpus=2),
+    Pass("busy", "6.12", "full", lambda test: test.name.startswith("load_busy_"), busy_loops=2),
     Pass("sweep-siw", "debug", "full", lambda test: "fault_inject_every_call" in test.name,
          minutes=40, cpus=2, device="siw", module_args=SIW.module_args),
     Pass("faults", "debug", "full", is_fault, minutes=70, per_boot=10, cpus=2),

@@ -108,6 +108,8 @@ static void take_each_way(struct ring *ring, const struct end *end)
 	EQUAL(cqe.flags, SLUICE_CQE_BUFFER);
 
 	EQUAL(recv(end->fd, NULL, 0, MSG_PEEK | MSG_TRUNC), LEN);
+	FAILS(try_recv(end->fd, &message, MSG_DONTWAIT), EAGAIN);
+	await_events(end->fd, POLLIN);
 	EQUAL(try_recv(end->fd, &message, MSG_DONTWAIT), LEN);
 	EQUAL(message.tag, PLAIN_RECV);
 	EQUAL(recv(end->fd, span_memory(ring, to), to.len, MSG_TRUNC), LEN);

@@ -12,7 +12,6 @@
 #define PIECE		(32 * KIB)
 #define ROUNDS		scaled(2, 4, 200)
 #define TIMEOUT_MS	1000
-#define LINGER_MS	1000
 
 /* What a guest has while it has no container. */
 struct holdings {
@@ -289,7 +288,7 @@ static void read_what_lingers(int fd, long sent, bool in_time)
 	BETWEEN(done, 1, sent - 1);
 }
 
-/* As with TCP, unsent data keeps the namespace until it is delivered, or given up. */
+/* Unsent data keeps the namespace for two seconds, and not for its linger time. */
 static void delete_with_data_unsent(bool read_in_time)
 {
 	struct container container;
@@ -309,8 +308,6 @@ static void delete_with_data_unsent(bool read_in_time)
 		read_what_lingers(fd, sent, read_in_time);
 		close(fd);
 	} else {
-		if (!read_in_time)
-			set_inside(&container, SETTINGS "linger_ms", LINGER_MS);
 		kill_inside(start_inside(&container, leave_data_unsent));
 		container_delete(&container);
 		CHECK(!read_in_time || !container_is_gone(&container));

@@ -350,7 +350,7 @@ static void drain(int fd)
 	FAILS(part, ECONNRESET);
 }
 
-/* The peer has been added, and so may be back before anybody has seen it go. */
+/* The peer has been added, and so may be back at once. The gap is reported once, or not yet. */
 static void drain_connectionless(int fd)
 {
 	struct message message;
@@ -358,6 +358,8 @@ static void drain_connectionless(int fd)
 
 	for (int tag = LENT_TAG; (len = try_recv(fd, &message, MSG_DONTWAIT)) > 0; tag++)
 		EQUAL(message.tag, tag);
+	if (len < 0 && errno == ECONNRESET)
+		len = try_recv(fd, &message, MSG_DONTWAIT);
 	FAILS(len, EAGAIN);
 }
 

@@ -311,6 +311,25 @@ static void rendezvous(void)
 	}
 }
 
+/* The same for a recv() that may not block, and so has the message fetched into the kernel. */
+static void staged_rendezvous(void)
+{
+	struct path path = connected(SOCK_RDM);
+	struct end out, in;
+	struct ring *ring = try_ring(&path, &out, &in);
+	struct sluice_span from = try_pages(ring, RENDEZVOUS_MIN);
+	struct message message;
+
+	write_payload(span_memory(ring, from), 1, from.len);
+	ring_send_span(ring, &out, 1, from, 0);
+	complete(ring, 0);
+	await_events(path.in, POLLIN);
+	if (try_recv(path.in, &message, MSG_DONTWAIT | MSG_PEEK) < 0 && errno != EAGAIN)
+		TRY(-1);
+	get_message(&path, 1, from.len);
+	EQUAL(complete(ring, 1), from.len);
+}
+
 /* Root is charged for no pinned page. */
 static void huge_region(void)
 {
@@ -437,6 +456,7 @@ const struct workload workloads[] = {
 	{ "ring", ring_sends, NULL, false },
 	{ "one-sided", one_sided, NULL, false },
 	{ "rendezvous", rendezvous, NULL, false },
+	{ "staged rendezvous", staged_rendezvous, NULL, false },
 	{ "local stream", stream, NULL, true },
 	{ "local one-sided", one_sided, NULL, true },
 	{ "huge region", huge_region, NULL, true },

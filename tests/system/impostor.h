@@ -38,7 +38,8 @@ struct greeting {
 	uint64_t instance, nonce;
 	uint32_t features, serial, first_seq, max_packet;
 	uint16_t credits;
-	uint8_t slot, flags, reserved[4];
+	uint8_t slot, flags;
+	uint32_t interface;
 	uint64_t proof;
 };
 

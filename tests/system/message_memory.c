@@ -139,7 +139,7 @@ TEST(message_memory_limit_of_a_user, ANY_FABRIC)
 
 	if (client) {
 		write_afterwards(USER_LIMIT, "0");
-		EQUAL(pwrite(limit, "2", 1, 0), 1);
+		EQUAL(pwrite(limit, "8", 1, 0), 1);
 		become(NOBODY);
 	}
 	fd = endpoint(OWN_IP, 0);
@@ -164,14 +164,14 @@ TEST(message_memory_limit_of_a_user, ANY_FABRIC)
 		RECV(fd, 4, 16 * KIB + 1);
 		return;
 	}
-	/* Three quarters of the limit stay here, as in jam(). */
+	/* The last two stay here, as in jam(). */
 	for (int tag = 1; tag <= JAM_MESSAGES; tag++)
 		SEND(fd, &full, tag, tag < JAM_MESSAGES ? JAM_SIZE : LAST);
-	FAILS(try_send(fd, &other, 9, 16 * KIB + 1, MSG_DONTWAIT), ENOBUFS);
-	EQUAL(try_send(fd, &other, 1, 16 * KIB, MSG_DONTWAIT), 16 * KIB);
 
 	/* Now it is over the limit, and takes one message at a time that needs room. */
 	EQUAL(pwrite(limit, "1", 1, 0), 1);
+	FAILS(try_send(fd, &other, 9, 16 * KIB + 1, MSG_DONTWAIT), ENOBUFS);
+	EQUAL(try_send(fd, &other, 1, 16 * KIB, MSG_DONTWAIT), 16 * KIB);
 	meet();
 	RECV(fd, 2, 10);
 	meet();

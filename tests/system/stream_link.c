@@ -145,6 +145,8 @@ TEST(stream_link_closes_when_idle, SLUICE_ONLY)
 
 	start_cold("");
 	set_sysctl("link_idle_ms", 100);
+	/* An idle link then probes once a second. */
+	set_sysctl("timeout_ms", 8000);
 	EQUAL(queue_pairs(), 0);
 	fd = pair();
 	sleep_ms(2500);

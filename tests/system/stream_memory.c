@@ -1,46 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What sockets cost, and who is charged. */
-#include <sys/resource.h>
-#include <sys/stat.h>
-
-#include "outages.h"
-
-#define CGROUP	"/sys/fs/cgroup/sluice-test"
-
-/* All memory that is neither free nor a program's own. */
-static long kernel_bytes(void)
-{
-	static const char * const others[] = { "MemFree:", "Buffers:", "Cached:", "AnonPages:" };
-	long kib;
-
-	/* No test uses a debug kernel's figure, and it would take seconds to refill the caches. */
-	if (scaled(true, false, false))
-		return 0;
-	write_text("/proc/sys/vm/drop_caches", "2");
-	write_text("/proc/sys/vm/stat_refresh", "1");
-	kib = read_field("/proc/meminfo", "MemTotal:");
-	for (int i = 0; i < COUNT(others); i++)
-		kib -= read_field("/proc/meminfo", others[i]);
-	/* Free pages on the lists of each CPU. */
-	for (const char *at = read_text("/proc/zoneinfo"); (at = strstr(at, " count:")); at++)
-		kib -= 4 * atol(at + strlen(" count:"));
-	return kib * KIB;
-}
-
-static void allow_descriptors(long count)
-{
-	struct rlimit limit = { count + 100, count + 100 };
-
-	OK(setrlimit(RLIMIT_NOFILE, &limit));
-}
-
-static int open_used(int listener, int port)
-{
-	int fd = server ? OK(accept(listener, NULL, NULL)) : dial(SERVER_IP, port);
-
-	round_trip(fd);
-	return fd;
-}
+#include "load.h"
 
 /* Brings up every link, whose cost does not depend on the number of sockets. */
 static void warm_up(int listener, int port)
@@ -120,15 +80,7 @@ TEST(stream_churn_leaves_memory_flat, ANY_FABRIC)
 	note("%ld cycles changed kernel memory by %ld KiB", cycles, growth / KIB);
 }
 
-static void enter_cgroup(void)
-{
-	undo_call(rmdir, CGROUP);
-	write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
-	OK(mkdir(CGROUP, 0755));
-	write_text(CGROUP "/cgroup.procs", "0");
-}
-
-/* Each of these would like a window of 1 MiB, which nothing could reclaim. */
+/* Each of these has a window of 1 MiB, which is only a promise. */
 TEST(stream_memory_windows_spare_cgroup, ANY_FABRIC)
 {
 	enter_cgroup();
@@ -137,11 +89,10 @@ TEST(stream_memory_windows_spare_cgroup, ANY_FABRIC)
 		int fd = pair();
 
 		set_int(fd, SOL_SOCKET, SO_RCVLOWAT, 512 * KIB);
-		set_int(fd, SOL_SOCKET, SO_RCVLOWAT, 1);
-		round_trip(fd);
+		EQUAL(socket_entry(fd).window, MIB);
 	}
-	write_text("/sys/fs/cgroup/cgroup.procs", "0");
-	BETWEEN(read_number(CGROUP "/memory.current"), 2 * MIB, 10 * MIB);
+	leave_cgroup();
+	BETWEEN(read_number(CGROUP "/memory.current"), 1, 2 * MIB);
 }
 
 static long charged(const char *kind)
@@ -160,7 +111,7 @@ TEST(stream_memory_charged_to_cgroup, ANY_FABRIC)
 	for (int i = 0; i < COUNT(fds); i++)
 		fds[i] = open_used(listener, port);
 	/* The charge follows the socket, and not whoever uses it. */
-	write_text("/sys/fs/cgroup/cgroup.procs", "0");
+	leave_cgroup();
 
 	before = charged("kernel");
 	meet();
@@ -172,15 +123,14 @@ TEST(stream_memory_charged_to_cgroup, ANY_FABRIC)
 	}
 	EVENTUALLY(charged("kernel") - before > (COUNT(fds) - 1) * (client ? 60 : 28) * KIB);
 
-	/* A larger window is paid for before anything is in it. */
-	if (server) {
+	/* A larger window keeps receive buffers, which count as socket memory. */
+	if (server)
 		set_int(fds[0], SOL_SOCKET, SO_RCVLOWAT, 512 * KIB);
-		EVENTUALLY(charged("sock") >= MIB);
-	} else {
+	else
 		sent = fill(fds[0], 0);
-	}
 	sent += exchange(sent);
 	if (server) {
+		EVENTUALLY(charged("sock") >= MIB / 2);
 		set_int(fds[0], SOL_SOCKET, SO_RCVLOWAT, 1);
 		recv_pattern(fds[0], 0, sent);
 		close(fds[0]);
@@ -188,13 +138,7 @@ TEST(stream_memory_charged_to_cgroup, ANY_FABRIC)
 	}
 }
 
-static void limit_users(const char *mib)
-{
-	write_afterwards("/sys/module/sluice/parameters/user_memory_mb", "0");
-	write_text("/sys/module/sluice/parameters/user_memory_mb", mib);
-}
-
-/* Nor by opening first and writing later: each connection is promised 48 KiB. */
+/* Nor by opening first and writing later: each connection is promised 4 KiB at least. */
 TEST(stream_memory_limit_counts_connections, ANY_FABRIC)
 {
 	int port, opened = 0;
@@ -202,12 +146,12 @@ TEST(stream_memory_limit_counts_connections, ANY_FABRIC)
 	serve(SERVER_IP, 1000, &port);
 	if (server)
 		return;
-	limit_users("1");
+	limit_users(1);
 	become(NOBODY);
-	while (opened < 100 && !connect_to(new_socket(SERVER_IP, 0), SERVER_IP, port))
+	while (opened < 1000 && !connect_to(new_socket(SERVER_IP, 0), SERVER_IP, port))
 		opened++;
 	EQUAL(errno, ENOBUFS);
-	EQUAL(opened, 2 * MIB / (48 * KIB) + 1);
+	EQUAL(opened, MIB / (4 * KIB));
 }
 
 /* A user cannot pile up memory by writing and closing, and stops nobody else. */
@@ -220,11 +164,11 @@ TEST(stream_memory_limit_of_a_user, ANY_FABRIC)
 		opened = exchange(0);
 		round_trip(pair());
 		while (opened--)
-			CHECK(recv_rest(OK(accept(listener, NULL, NULL)), 0) >= 16 * KIB);
+			recv_pattern(OK(accept(listener, NULL, NULL)), 0, 16 * KIB);
 		return;
 	}
 
-	limit_users("2");
+	limit_users(2);
 	child = OK(fork());
 	if (!child) {
 		int fd;

@@ -243,7 +243,7 @@ static void sluice_receive_end_all(struct sluice_attachment *att, int ending, bo
 	int err;
 
 	att->departures |= sluice_att_has_messages(att) && sluice_tap_has_departures(att->tap.sk);
-	if (!ending && !att->departures)
+	if (!ending && !att->departures && !READ_ONCE(att->tap.sk->sk_err))
 		return;
 	list_for_each_entry_safe(job, next, &att->receives, node) {
 		if (!sluice_att_may_walk(att, may_sleep, &steps))
@@ -253,6 +253,8 @@ static void sluice_receive_end_all(struct sluice_attachment *att, int ending, bo
 		err = ending;
 		if (!err && job->cqe.peer)
 			err = sluice_tap_peer_ending(att->tap.sk, job->cqe.peer);
+		else if (!err)
+			err = sluice_tap_take_loss(att->tap.sk);
 		if (err)
 			sluice_receive_end(job, err);
 	}

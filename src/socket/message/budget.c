@@ -3,8 +3,8 @@
  * The windows of a mailbox's lines.
  *
  * Every line has the least window, and those that run out of it share SO_RCVBUF
- * evenly. An offer stands until the peer uses it or gives it back, so a window is
- * paid for until then.
+ * evenly. An offer stands until the peer uses it or gives it back, so a window
+ * counts until then. Its channel takes an idle one back by itself.
  */
 #include "internal.h"
 
@@ -32,19 +32,16 @@ static u32 sluice_budget_excess(const struct sluice_mailbox *box, u32 size)
 
 static u32 sluice_line_window(const struct sluice_line *line)
 {
-	/* Only the socket changes it. */
-	return line->ch->window.size;
+	return READ_ONCE(line->ch->window.size);
 }
 
 static void sluice_budget_set_paid(struct sluice_mailbox *box, struct sluice_line *line, u32 paid)
 {
-	if (paid < line->paid)
-		sluice_sock_refund(box->sk, line->paid - paid);
 	box->promised += paid - line->paid;
 	line->paid = paid;
 }
 
-/* Stops paying for what a smaller window no longer needs. */
+/* Stops counting what a smaller window no longer needs. */
 static void sluice_budget_trim(struct sluice_mailbox *box, struct sluice_line *line)
 {
 	u32 size = sluice_line_window(line), needed;
@@ -53,8 +50,6 @@ static void sluice_budget_trim(struct sluice_mailbox *box, struct sluice_line *l
 		return;
 	needed = sluice_budget_excess(box, max(size, sluice_channel_committed(line->ch)));
 	sluice_budget_set_paid(box, line, min(needed, line->paid));
-	if (!line->paid)
-		sluice_channel_resize(line->ch, size, false);
 }
 
 static void sluice_budget_plan(struct sluice_mailbox *box)
@@ -82,18 +77,15 @@ static void sluice_budget_leave(struct sluice_mailbox *box, struct sluice_line *
 /* Grows a window towards @size. Returns false if it could not grow at all. */
 static bool sluice_budget_grow(struct sluice_mailbox *box, struct sluice_line *line, u32 size)
 {
-	u32 total = sluice_budget_total(box), free = total - min(total, box->promised), paid;
+	u32 total = sluice_budget_total(box), free = total - min(total, box->promised);
 
 	sluice_budget_join(box, line);
 	size = min3(size, sluice_budget_share(box), sluice_budget_least(box) + line->paid + free);
 	if (size <= sluice_line_window(line) || !sluice_channel_may_grow(line->ch, size))
 		return false;
 
-	paid = max(line->paid, sluice_budget_excess(box, size));
-	if (paid > line->paid && !sluice_sock_promise(box->sk, paid - line->paid))
-		return false;
-	sluice_budget_set_paid(box, line, paid);
-	sluice_channel_resize(line->ch, size, paid);
+	sluice_budget_set_paid(box, line, max(line->paid, sluice_budget_excess(box, size)));
+	sluice_channel_resize(line->ch, size);
 	return true;
 }
 
@@ -120,7 +112,7 @@ void sluice_budget_chore(struct sluice_mailbox *box)
 			size = sluice_budget_share(box);
 		}
 		if (sluice_line_window(line) > size) {
-			sluice_channel_resize(line->ch, size, line->paid);
+			sluice_channel_resize(line->ch, size);
 			sluice_channel_recall(line->ch);
 		}
 		sluice_budget_trim(box, line);
@@ -167,25 +159,25 @@ void sluice_budget_after_read(struct sluice_mailbox *box, struct sluice_line *li
 	if (line->reserved && !sluice_channel_has_grant(line->ch))
 		sluice_reserve_leave(box, line);
 	if (sluice_line_window(line) > share)
-		sluice_channel_resize(line->ch, share, line->paid);
+		sluice_channel_resize(line->ch, share);
 	else if (!sluice_budget_relieve(box, line) &&
 		 (box->nr_sharers > 1 || box->promised > line->paid))
 		sluice_budget_plan(box);
 	sluice_budget_trim(box, line);
 }
 
-/* Pays for what an accepted channel was promised while its listener was an endpoint. */
+/* Takes over what an accepted channel was promised while its listener was an endpoint. */
 int sluice_budget_inherit(struct sluice_mailbox *box, struct sluice_line *line)
 {
-	u32 size = sluice_line_window(line);
-	u32 paid = sluice_budget_excess(box, max(size, sluice_channel_committed(line->ch)));
+	u32 committed = sluice_channel_committed(line->ch);
 
-	if (!line->ch->prepaid && !sluice_channel_has_grant(line->ch))
-		return 0;
-	if (paid && !sluice_sock_prepay(box->sk, paid))
-		return -ENOBUFS;
-	sluice_budget_set_paid(box, line, paid);
-	sluice_channel_resize(line->ch, size, paid);
+	if (sluice_channel_has_grant(line->ch)) {
+		if (!sluice_sock_prepay(box->sk, committed))
+			return -ENOBUFS;
+		line->reserved = committed;
+	}
+	sluice_budget_set_paid(box, line,
+			       sluice_budget_excess(box, max(sluice_line_window(line), committed)));
 	return 0;
 }
 
@@ -203,6 +195,7 @@ void sluice_budget_abandon(struct sluice_mailbox *box)
 		sluice_budget_leave(box, line);
 		list_del_init(&line->claim);
 		line->reserve = NULL;
+		line->reserved = 0;
 		line->paid = 0;
 	}
 	sluice_budget_init(box);

@@ -23,7 +23,7 @@ void sluice_endpoint_config(const struct sluice_mailbox *box, struct sluice_chan
 static void sluice_endpoint_set_open(struct sluice_mailbox *box, bool open)
 {
 	spin_lock_bh(&sluice_sk(box->sk)->accept_lock);
-	box->open = open;
+	WRITE_ONCE(box->open, open);
 	spin_unlock_bh(&sluice_sk(box->sk)->accept_lock);
 }
 
@@ -83,6 +83,17 @@ s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer)
 	return contact->uid;
 }
 
+/*
+ * Some sender's messages are missing, so one receive fails. An event would keep POLLERR up
+ * for a loop that never reads the error queue.
+ */
+void sluice_endpoint_report_loss(struct sock *sk)
+{
+	WRITE_ONCE(sk->sk_err, ECONNRESET);
+	sk->sk_data_ready(sk);
+	sluice_sk_alert(sk);
+}
+
 /* From the incoming callback, under the accept lock. */
 int sluice_endpoint_knock(struct sock *sk, struct sluice_channel *ch)
 {
@@ -90,6 +101,12 @@ int sluice_endpoint_knock(struct sock *sk, struct sluice_channel *ch)
 
 	if (!box || !box->open)
 		return -ECONNREFUSED;
+	if (ch->msgs->cut) {
+		/* A socket that takes only the peers that it has added misses nothing. */
+		if (!sluice_sk_option(sk, SLUICE_OPT_ADDED_ONLY))
+			sluice_endpoint_report_loss(sk);
+		return -ECONNREFUSED;
+	}
 	if (box->nr_knocks >= SLUICE_MAILBOX_KNOCKS)
 		return -EBUSY;
 	sluice_channel_get(ch);
@@ -128,7 +145,7 @@ static bool sluice_endpoint_is_full(struct sluice_mailbox *box)
 	unsigned int peers = sluice_mailbox_setting(box, SLUICE_SET_MAX_PEERS);
 
 	return box->nr_lines >= 2 * peers + SLUICE_MAX_PEER_LINES ||
-	       !sluice_user_may_open(sluice_sk(box->sk)->payer.user);
+	       !sluice_payer_may_open(&sluice_sk(box->sk)->payer);
 }
 
 static bool sluice_endpoint_may_admit(const struct sluice_contact *contact, u64 instance)

@@ -62,8 +62,10 @@ bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch, enum sluice_fe
 		sluice_channel_look(ch, &message, NULL, 0);
 		sluice_line_take(sluice_mailbox(sk), line, &message);
 		sluice_count(sluice_sk_host(sk), SLUICE_COUNT_RENDEZVOUS, 1);
-	} else if (line && outcome == SLUICE_FETCH_SPOIL) {
-		sluice_channel_spoil(ch);
+	} else if (line && outcome != SLUICE_FETCH_KEEP) {
+		/* A ring may have fetched a message that was staged too. */
+		sluice_stage_drop(sluice_mailbox(sk), line);
+		sluice_channel_spoil(ch, outcome == SLUICE_FETCH_LOSE);
 	}
 	sluice_channel_put(ch);
 	return line;
@@ -108,11 +110,25 @@ static struct sluice_bounce *sluice_bounce_alloc(u32 len)
 	return bounce;
 }
 
+/* Copies the first @len bytes of whole @pages. Returns zero or -EFAULT. */
+int sluice_fetch_copy_out(const struct bio_vec *pages, struct iov_iter *to, u32 len)
+{
+	size_t size;
+
+	for (; len; len -= size) {
+		size = min_t(size_t, len, PAGE_SIZE);
+		if (copy_page_to_iter((pages++)->bv_page, 0, size, to) != size)
+			return -EFAULT;
+		cond_resched();
+	}
+	return 0;
+}
+
 /* Returns zero, -ECONNRESET if the bytes cannot be had, or the caller's own errno. */
 static int sluice_bounce_copy(struct sluice_bounce *bounce, struct sluice_channel *ch,
 			      const struct sluice_message *message, struct iov_iter *to, u32 len)
 {
-	u32 done, part, i;
+	u32 done, part;
 
 	for (done = 0; done < len; done += part) {
 		part = min_t(u32, len - done, bounce->nr_pages * PAGE_SIZE);
@@ -132,13 +148,8 @@ static int sluice_bounce_copy(struct sluice_bounce *bounce, struct sluice_channe
 			return -EINTR;
 		if (bounce->error)
 			return bounce->error == -ENOMEM ? -ENOMEM : -ECONNRESET;
-
-		for (i = 0; i * PAGE_SIZE < part; i++) {
-			size_t size = min_t(size_t, part - i * PAGE_SIZE, PAGE_SIZE);
-
-			if (copy_page_to_iter(bounce->pages[i].bv_page, 0, size, to) != size)
-				return -EFAULT;
-		}
+		if (sluice_fetch_copy_out(bounce->pages, to, part))
+			return -EFAULT;
 	}
 	return 0;
 }
@@ -170,7 +181,7 @@ int sluice_fetch_copy(struct sock *sk, struct sluice_line *line,
 	sluice_bounce_put(bounce);
 	lock_sock(sk);
 
-	if (sluice_fetch_end(sk, ch, err == -ECONNRESET ? SLUICE_FETCH_SPOIL : SLUICE_FETCH_KEEP) &&
+	if (sluice_fetch_end(sk, ch, err == -ECONNRESET ? SLUICE_FETCH_LOSE : SLUICE_FETCH_KEEP) &&
 	    err != -ECONNRESET)
 		return err;
 	iov_iter_revert(to, room - iov_iter_count(to));

@@ -15,6 +15,8 @@
 #include "abi.h"
 #include "message.h"
 
+struct sluice_stage;
+
 /* The window that every sender to an endpoint has. */
 #define SLUICE_ENDPOINT_WINDOW	SZ_4K
 #define SLUICE_EVENT_TYPES	5
@@ -62,11 +64,12 @@ static inline void sluice_source_init(struct sluice_source *source)
  * @sharer: among the lines that want more than the least window
  * @claim: in a list of @reserve
  * @reserve: the one that it waits for, or has room from
- * @paid: bytes of window, past the least, that are paid for
+ * @paid: bytes of window, past the least, that count against SO_RCVBUF
  * @reserved: bytes that are paid for its announced message
  * @lacked: of that message, at the last look
  * @advanced_at: when that last changed
  * @used_at: when a message was last sent or read
+ * @stage: its first message, if that is a rendezvous which a recv() could not wait for
  * @contact: its peer, on an endpoint; constant
  * @sibling: in the contact's lines, while it is open to the peer's present socket
  * @overdrawn: its message is the one past the user's limit
@@ -87,6 +90,7 @@ struct sluice_line {
 	u32 lacked;
 	unsigned long advanced_at;
 	unsigned long used_at;
+	struct sluice_stage *stage;
 	struct sluice_contact *contact;
 	struct list_head sibling;
 	bool overdrawn;
@@ -153,6 +157,7 @@ struct sluice_contact {
 enum sluice_chore {
 	SLUICE_CHORE_BUDGET,
 	SLUICE_CHORE_RESERVE,
+	SLUICE_CHORE_STAGE,
 	SLUICE_CHORE_RETRY,
 	SLUICE_CHORE_IDLE,
 	SLUICE_NR_CHORES
@@ -168,6 +173,7 @@ enum sluice_chore {
  * @rang: it has run
  * @lock: covers the fields down to @knocks; taken under a channel's
  * @lines: all of them
+ * @cursor: the next one that a listing will look at
  * @ready: sources that have a whole message, in the order of their turns
  * @passed: those whose message a ring has no place for
  * @source: a connected socket's
@@ -179,6 +185,7 @@ enum sluice_chore {
  * @open: it is an endpoint that takes them; written under that lock too
  * @used: it has acted as one, and can no longer become anything else
  * @lost_told: a connected socket's notice has been read
+ * @reads: counts the messages that the program has taken; may be read without a lock
  * @departed: a peer has gone since a ring last looked
  * @line: a connected socket's
  * @nr_lines: how many lines there are
@@ -190,6 +197,8 @@ enum sluice_chore {
  * @promised: the sum of the lines' @paid
  * @balanced_at: when windows were last evened out
  * @reserves: for medium and for large messages
+ * @stage_queue: stages that wait for memory
+ * @nr_stages: those that have it
  * @tree: contacts by address
  * @index: and by index
  * @generation: of the newest
@@ -212,6 +221,7 @@ struct sluice_mailbox {
 
 	spinlock_t lock; /* with bottom halves off */
 	struct list_head lines;
+	struct list_head *cursor;
 	struct list_head ready;
 	struct list_head passed;
 	struct sluice_source source;
@@ -225,6 +235,7 @@ struct sluice_mailbox {
 
 	bool used;
 	bool lost_told;
+	u32 reads;
 	bool departed;
 	struct sluice_line *line;
 	unsigned int nr_lines;
@@ -237,6 +248,8 @@ struct sluice_mailbox {
 	u32 promised;
 	unsigned long balanced_at;
 	struct sluice_reserve reserves[SLUICE_RESERVES];
+	struct list_head stage_queue;
+	unsigned int nr_stages;
 
 	struct rb_root tree;
 	struct xarray index;
@@ -273,6 +286,7 @@ static inline bool sluice_mailbox_is_empty(const struct sluice_mailbox *box)
 }
 
 /* mailbox.c */
+extern struct workqueue_struct *sluice_mailbox_wq;
 struct sluice_line *sluice_line_alloc(struct sluice_mailbox *box, struct sluice_contact *contact);
 void sluice_line_attach(struct sluice_mailbox *box, struct sluice_line *line,
 			struct sluice_channel *ch);
@@ -331,6 +345,7 @@ void sluice_contacts_clear(struct sluice_mailbox *box);
 
 /* endpoint.c */
 void sluice_endpoint_config(const struct sluice_mailbox *box, struct sluice_channel_config *config);
+void sluice_endpoint_report_loss(struct sock *sk);
 void sluice_endpoint_plan_idle(struct sluice_mailbox *box);
 void sluice_endpoint_admit(struct sluice_mailbox *box);
 void sluice_endpoint_retry(struct sluice_mailbox *box);
@@ -372,8 +387,18 @@ static inline bool sluice_events_are_pending(struct sluice_mailbox *box)
 }
 
 /* fetch.c */
+int sluice_fetch_copy_out(const struct bio_vec *pages, struct iov_iter *to, u32 len);
 int sluice_fetch_copy(struct sock *sk, struct sluice_line *line,
 		      const struct sluice_message *message, struct iov_iter *to, u32 len);
+
+/* stage.c */
+int sluice_stage_start(struct sluice_mailbox *box, struct sluice_line *line,
+		       const struct sluice_message *message, u32 len);
+int sluice_stage_copy(struct sluice_mailbox *box, struct sluice_line *line, struct iov_iter *to,
+		      u32 len);
+void sluice_stage_review(struct sluice_mailbox *box, struct sluice_line *line);
+void sluice_stage_drop(struct sluice_mailbox *box, struct sluice_line *line);
+void sluice_stages_chore(struct sluice_mailbox *box);
 
 /* flush.c */
 int sluice_mailbox_flush(struct sluice_mailbox *box, const struct sluice_flush_args *args);

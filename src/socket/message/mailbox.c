@@ -2,7 +2,7 @@
 /* A mailbox and its lines: their lives, and getting news from softirq to the socket lock. */
 #include "internal.h"
 
-static struct workqueue_struct *sluice_mailbox_wq;
+struct workqueue_struct *sluice_mailbox_wq;
 
 static void sluice_mailbox_count_stir(struct sluice_mailbox *box)
 {
@@ -117,9 +117,18 @@ void sluice_line_take(struct sluice_mailbox *box, struct sluice_line *line,
 		      const struct sluice_message *message)
 {
 	box->used |= box->open;
+	WRITE_ONCE(box->reads, box->reads + 1);
 	line->passed = false;
+	if (unlikely(line->stage))
+		sluice_stage_drop(box, line);
 	sluice_channel_take(line->ch, message);
 	sluice_budget_after_read(box, line);
+}
+
+/* The reads callback of a channel. */
+u32 sluice_mailbox_reads(struct sock *sk)
+{
+	return READ_ONCE(sluice_mailbox(sk)->reads);
 }
 
 struct sluice_line *sluice_line_alloc(struct sluice_mailbox *box, struct sluice_contact *contact)
@@ -158,12 +167,15 @@ void sluice_line_free(struct sluice_mailbox *box, struct sluice_line *line)
 		sluice_line_set_fetching(box, line, false);
 	spin_lock_bh(&box->lock);
 	box->nr_lines -= !list_empty(&line->node);
+	if (box->cursor == &line->node)
+		box->cursor = line->node.prev;
 	list_del(&line->node);
 	sluice_line_queue(box, line, false, false);
 	list_del(&line->changed);
 	spin_unlock_bh(&box->lock);
 
 	list_del(&line->sibling);
+	sluice_stage_drop(box, line);
 	sluice_budget_release(box, line);
 	sluice_payer_free(&sluice_sk(box->sk)->payer, line, sizeof(*line));
 }
@@ -173,6 +185,7 @@ void sluice_line_review(struct sluice_mailbox *box, struct sluice_line *line)
 {
 	struct sluice_tally tally;
 
+	sluice_stage_review(box, line);
 	sluice_budget_review(box, line);
 	if (!line->contact)
 		return;
@@ -219,6 +232,7 @@ static void sluice_mailbox_do_chores(struct sluice_mailbox *box)
 	static void (* const chores[SLUICE_NR_CHORES])(struct sluice_mailbox *box) = {
 		[SLUICE_CHORE_BUDGET] = sluice_budget_chore,
 		[SLUICE_CHORE_RESERVE] = sluice_reserves_chore,
+		[SLUICE_CHORE_STAGE] = sluice_stages_chore,
 		[SLUICE_CHORE_RETRY] = sluice_endpoint_retry,
 		[SLUICE_CHORE_IDLE] = sluice_endpoint_idle,
 	};
@@ -356,21 +370,28 @@ void sluice_mailbox_push(struct sock *sk)
 	}
 }
 
-/* For an endpoint, with bottom halves off and without the socket lock. */
+/* For an endpoint, without the socket lock. Its port's mutex keeps other listings out. */
 void sluice_mailbox_describe(struct sock *sk, struct sluice_socket_entry *entry)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 	struct sluice_line *line;
 
-	spin_lock(&box->lock);
+	spin_lock_bh(&box->lock);
 	entry->peers = READ_ONCE(box->nr_peers);
 	entry->channels = box->nr_lines;
-	list_for_each_entry(line, &box->lines, node) {
+	/* Backwards, so that lines which come meanwhile do not prolong it. */
+	box->cursor = box->lines.prev;
+	while (box->cursor != &box->lines) {
+		line = list_entry(box->cursor, struct sluice_line, node);
+		box->cursor = line->node.prev;
 		entry->receive_queue += sluice_channel_unread(line->ch);
 		entry->send_queue += sluice_channel_unsent(line->ch);
 		entry->window += READ_ONCE(line->ch->window.size);
+		spin_unlock_bh(&box->lock);
+		cond_resched();
+		spin_lock_bh(&box->lock);
 	}
-	spin_unlock(&box->lock);
+	spin_unlock_bh(&box->lock);
 }
 
 int sluice_mailbox_create(struct sock *sk)
@@ -379,6 +400,8 @@ int sluice_mailbox_create(struct sock *sk)
 
 	if (sk->sk_type != SOCK_RDM)
 		return 0;
+	if (sluice_payer_track(&sluice_sk(sk)->payer))
+		return -ENOMEM;
 	box = kzalloc(sizeof(*box), GFP_KERNEL_ACCOUNT);
 	if (!box)
 		return -ENOMEM;
@@ -394,6 +417,7 @@ int sluice_mailbox_create(struct sock *sk)
 	INIT_LIST_HEAD(&box->changed);
 	INIT_LIST_HEAD(&box->knocks);
 	sluice_budget_init(box);
+	INIT_LIST_HEAD(&box->stage_queue);
 	xa_init_flags(&box->index, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	INIT_LIST_HEAD(&box->spare);
 	INIT_LIST_HEAD(&box->retries);

@@ -10,8 +10,6 @@
 #include "socket/internal.h"
 
 /* mailbox.c */
-int sluice_mailboxes_init(void);
-void sluice_mailboxes_exit(void);
 int sluice_mailbox_create(struct sock *sk);
 void sluice_mailbox_destroy(struct sock *sk);
 void sluice_mailbox_resume(struct sock *sk);
@@ -29,6 +27,7 @@ int sluice_endpoint_start(struct sock *sk);
 int sluice_endpoint_resume(struct sock *sk);
 int sluice_endpoint_knock(struct sock *sk, struct sluice_channel *ch);
 bool sluice_endpoint_is_open(struct sock *sk);
+u32 sluice_mailbox_reads(struct sock *sk);
 bool sluice_endpoint_is_used(struct sock *sk);
 bool sluice_endpoint_has_channels(struct sock *sk);
 s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer);

@@ -155,6 +155,9 @@ static void sluice_peer_end_line(struct sluice_mailbox *box, struct sluice_line 
 	bool last;
 
 	sluice_peer_detach(box, line, 0);
+	/* A program that takes leaves hears of it there. */
+	if (tally->cut && !(sluice_sk_option(box->sk, SLUICE_OPT_EVENTS) & SLUICE_EVENT_LEAVE))
+		sluice_endpoint_report_loss(box->sk);
 	last = list_empty(&contact->lines);
 	if (!tally->refusal) {
 		sluice_count(sluice_sk_host(box->sk), SLUICE_COUNT_CHANNELS_IDLED, 1);

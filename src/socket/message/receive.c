@@ -20,7 +20,20 @@ static int sluice_message_put_source(struct sock *sk, struct msghdr *msg,
 	return err;
 }
 
-/* Returns -EAGAIN if the message has been lost on its way. */
+static int sluice_message_fetch(struct sluice_mailbox *box, struct sluice_line *line,
+				const struct sluice_message *message, struct iov_iter *to, u32 len,
+				int flags)
+{
+	int err = sluice_stage_copy(box, line, to, len);
+
+	if (err != -ENODATA)
+		return err;
+	if (flags & MSG_DONTWAIT)
+		return sluice_stage_start(box, line, message, len);
+	return sluice_fetch_copy(box->sk, line, message, to, len);
+}
+
+/* Returns -EAGAIN if the message has been lost on its way, and -EINPROGRESS if it is to come. */
 static int sluice_message_deliver(struct sluice_mailbox *box, struct sluice_line *line,
 				  struct msghdr *msg, u32 len, int flags)
 {
@@ -29,8 +42,8 @@ static int sluice_message_deliver(struct sluice_mailbox *box, struct sluice_line
 
 	err = sluice_channel_look(line->ch, &message, &msg->msg_iter, len);
 	if (message.remote && len)
-		err = sluice_fetch_copy(box->sk, line, &message, &msg->msg_iter,
-					min_t(u64, len, message.len));
+		err = sluice_message_fetch(box, line, &message, &msg->msg_iter,
+					   min_t(u64, len, message.len), flags);
 	err = err ?: sluice_message_put_source(box->sk, msg, line, message.tag);
 	if (err)
 		return err;
@@ -54,7 +67,8 @@ static bool sluice_message_has_ended(struct sock *sk)
 
 static bool sluice_message_has_come(struct sock *sk, u32 unused)
 {
-	return !sluice_mailbox_is_empty(sluice_mailbox(sk)) || sluice_message_has_ended(sk);
+	return !sluice_mailbox_is_empty(sluice_mailbox(sk)) || sluice_message_has_ended(sk) ||
+	       (sluice_mailbox(sk)->open && READ_ONCE(sk->sk_err));
 }
 
 /* Returns zero if the socket can receive, as a connection or as an endpoint. */
@@ -87,6 +101,9 @@ static int sluice_message_receive(struct sock *sk, struct msghdr *msg, u32 len, 
 		line = sluice_mailbox_next(box, true);
 		if (line) {
 			err = sluice_message_deliver(box, line, msg, len, flags);
+			/* Not another sender's: the buffer may have been sized for this one. */
+			if (err == -EINPROGRESS)
+				return -EAGAIN;
 			if (err != -EAGAIN)
 				return err;
 			continue;
@@ -139,6 +156,9 @@ __poll_t sluice_message_poll(struct file *file, struct socket *sock, poll_table 
 	/* An endpoint is in TCP_CLOSE, and has not hung up. */
 	if (!rcu_access_pointer(sluice_sk(sk)->channel) && sluice_sk_shutdown(sk) != SHUTDOWN_MASK)
 		mask &= ~EPOLLHUP;
+	/* Its error is for a receive to take, and nothing else would end POLLERR. */
+	if ((mask & EPOLLERR) && READ_ONCE(box->open))
+		mask = (mask & ~EPOLLERR) | EPOLLIN | EPOLLRDNORM;
 	if (sluice_mailbox_is_readable(box))
 		mask |= EPOLLIN | EPOLLRDNORM;
 	if (sluice_events_are_readable(box))

@@ -46,7 +46,7 @@ static bool sluice_reserve_pay(struct sluice_mailbox *box, struct sluice_line *l
 {
 	/* The first is needed for progress, and the others only for speed. */
 	if (line->reserve->count)
-		return sluice_sock_promise(box->sk, size);
+		return sluice_sock_prepay_if_free(box->sk, size);
 
 	/* What can be sent at the user's limit can be received there too. */
 	if (size > SLUICE_SEND_FLOOR + SLUICE_MESSAGE_COST &&
@@ -123,8 +123,12 @@ void sluice_reserve_leave(struct sluice_mailbox *box, struct sluice_line *line)
 {
 	struct sluice_reserve *reserve = line->reserve;
 
-	if (!reserve)
+	/* An accepted socket may have inherited the room. */
+	if (!reserve) {
+		sluice_sock_refund(box->sk, line->reserved);
+		line->reserved = 0;
 		return;
+	}
 	sluice_reserve_queue(box, line, 0);
 	if (line->reserved) {
 		sluice_reserve_repay(box, line, line->reserved);

@@ -47,7 +47,7 @@ static int sluice_letter_parse(struct sluice_letter *letter)
 static bool sluice_letter_has_memory(struct sock *sk, const struct sluice_letter *letter)
 {
 	return letter->parcel.len <= SLUICE_SEND_FLOOR ||
-	       sluice_user_may_send_large(sluice_sk(sk)->payer.user);
+	       sluice_payer_may_hold(&sluice_sk(sk)->payer, letter->parcel.len);
 }
 
 static int sluice_letter_await_memory(struct sluice_mailbox *box, struct sluice_letter *letter)

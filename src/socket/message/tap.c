@@ -58,6 +58,7 @@ bool sluice_tap_deliver(struct sock *sk, const struct sluice_channel *ch,
 	if (taken) {
 		box->used |= box->open;
 		line->used_at = jiffies;
+		WRITE_ONCE(box->reads, box->reads + 1);
 	}
 	spin_unlock(&sk->sk_lock.slock);
 	return taken;
@@ -115,6 +116,12 @@ bool sluice_tap_has_departures(struct sock *sk)
 
 	box->departed = false;
 	return departed;
+}
+
+/* Takes the error that says that some sender was cut off, or returns zero. */
+int sluice_tap_take_loss(struct sock *sk)
+{
+	return sluice_endpoint_is_open(sk) ? sock_error(sk) : 0;
 }
 
 /* Why no more will come from a peer, or zero. */

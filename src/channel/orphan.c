@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Channels whose socket has closed, and which still have something to deliver.
+ *
+ * An orphan goes on for as long as the peer's program reads at all. A stream hears of each read
+ * by a WINDOW frame. A message channel may wait behind other senders, and so asks.
+ */
+#include "internal.h"
+
+/* How often in a linger time a message channel asks. */
+#define SLUICE_LINGER_POLLS	4
+/* A reader's kernel reports its progress within a second. */
+#define SLUICE_STALLED		(2 * HZ)
+
+static unsigned long sluice_orphan_linger(const struct sluice_channel *ch)
+{
+	return sluice_setting_jiffies(ch->link->host, SLUICE_SET_LINGER);
+}
+
+static void sluice_orphan_go_last(struct sluice_channel *ch)
+{
+	struct sluice_user *user = ch->payer.user;
+
+	spin_lock(&user->lock);
+	list_move_tail(&ch->user_node, &user->orphans);
+	spin_unlock(&user->lock);
+}
+
+/* The peer's program has read something. */
+void sluice_orphan_advance(struct sluice_channel *ch)
+{
+	if (time_after_eq(ch->active_at, jiffies) || ch->state != SLUICE_CHANNEL_OPEN)
+		return;
+	ch->active_at = jiffies;
+	if (ch->msgs)
+		ch->msgs->last_call = false;
+	sluice_orphan_go_last(ch);
+}
+
+static void sluice_orphan_poll(struct sluice_channel *ch)
+{
+	ch->msgs->polls = true;
+	ch->msgs->owes = true;
+	sluice_channel_schedule(ch);
+}
+
+/*
+ * The orphan is the first of a user that is full. Resets it if it has stalled, or first asks
+ * whether it has. Returns false if it is too early to tell, which then holds for the rest too.
+ */
+bool sluice_orphan_make_way(struct sluice_channel *ch)
+{
+	if (time_before(jiffies, ch->active_at + SLUICE_STALLED))
+		return false;
+	if (ch->msgs && ch->state == SLUICE_CHANNEL_OPEN) {
+		if (!ch->msgs->last_call) {
+			ch->msgs->last_call = true;
+			ch->deadline = jiffies + SLUICE_STALLED;
+			sluice_orphan_poll(ch);
+			sluice_orphan_go_last(ch);
+			return true;
+		}
+		if (time_before(jiffies, ch->deadline))
+			return false;
+	}
+	sluice_channel_count(ch, SLUICE_COUNT_CLOSED_DROPPED, 1);
+	sluice_channel_give_up(ch, -ENOBUFS);
+	return true;
+}
+
+/* Sets the timer of an open orphan. */
+void sluice_orphan_arm(struct sluice_channel *ch)
+{
+	unsigned long linger = sluice_orphan_linger(ch), when = ch->active_at + linger;
+	unsigned long poll_at = jiffies + linger / SLUICE_LINGER_POLLS;
+
+	mod_timer(&ch->timer, ch->msgs && time_before(poll_at, when) ? poll_at : when);
+}
+
+void sluice_orphan_tick(struct sluice_channel *ch)
+{
+	if (time_after_eq(jiffies, ch->active_at + sluice_orphan_linger(ch))) {
+		sluice_channel_time_out(ch);
+		return;
+	}
+	if (ch->msgs)
+		sluice_orphan_poll(ch);
+	sluice_orphan_arm(ch);
+}
+
+/* The peer has no room for the channel yet, and is to be asked again after @pause. */
+void sluice_orphan_await_admission(struct sluice_channel *ch, unsigned long pause)
+{
+	unsigned long end = ch->active_at + sluice_orphan_linger(ch);
+
+	ch->deadline = jiffies + pause + sluice_channel_timeout(ch);
+	if (time_after(ch->deadline, end))
+		ch->deadline = end;
+}

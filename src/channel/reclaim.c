@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Taking memory back from a user that is short of it: idle windows, and then stalled orphans. */
+#include "internal.h"
+
+#define SLUICE_RECLAIM_PAUSE	(HZ / 20)
+/* A window that has carried nothing for this long is not in use. */
+#define SLUICE_WINDOW_UNUSED	(HZ / 10)
+
+/* The first channel of one of the user's lists, with a reference. It moves to @rotate, if set. */
+static struct sluice_channel *sluice_reclaim_first(struct sluice_user *user, struct list_head *list,
+						   struct list_head *rotate)
+{
+	struct sluice_channel *ch;
+
+	spin_lock_bh(&user->lock);
+	ch = list_first_entry_or_null(list, struct sluice_channel, user_node);
+	if (ch)
+		sluice_channel_get(ch);
+	if (ch && rotate)
+		list_move_tail(&ch->user_node, rotate);
+	spin_unlock_bh(&user->lock);
+	return ch;
+}
+
+/* Resets the closed channels that have stalled longest, while the user is full. May sleep. */
+void sluice_reclaim_orphans(struct sluice_user *user)
+{
+	struct sluice_channel *ch;
+	bool more = true;
+
+	while (more && !list_empty(&user->orphans) && sluice_user_is_full(user) &&
+	       (ch = sluice_reclaim_first(user, &user->orphans, NULL))) {
+		sluice_channel_lock(ch);
+		more = ch->state > SLUICE_CHANNEL_OPEN || sluice_orphan_make_way(ch);
+		sluice_channel_unlock(ch);
+		sluice_channel_put(ch);
+		cond_resched();
+	}
+}
+
+static void sluice_reclaim_windows(struct sluice_user *user)
+{
+	struct sluice_channel *ch;
+	LIST_HEAD(unseen);
+
+	/* The user's lock covers this list too, since channels leave it by themselves. */
+	spin_lock_bh(&user->lock);
+	list_splice_init(&user->wide, &unseen);
+	spin_unlock_bh(&user->lock);
+
+	while ((ch = sluice_reclaim_first(user, &unseen, &user->wide))) {
+		sluice_channel_lock(ch);
+		if (time_after_eq(jiffies, ch->active_at + SLUICE_WINDOW_UNUSED))
+			sluice_channel_narrow(ch);
+		sluice_channel_unlock(ch);
+		sluice_channel_put(ch);
+		cond_resched();
+	}
+}
+
+static void sluice_reclaim_work(struct work_struct *work)
+{
+	struct sluice_user *user = container_of(work, struct sluice_user, work);
+
+	sluice_reclaim_windows(user);
+	sluice_reclaim_orphans(user);
+	sluice_user_put(user);
+}
+
+/* From any context but a hard interrupt, with a reference to @user. */
+void sluice_reclaim_soon(struct sluice_user *user)
+{
+	if (jiffies - READ_ONCE(user->reclaimed_at) < SLUICE_RECLAIM_PAUSE)
+		return;
+	WRITE_ONCE(user->reclaimed_at, jiffies);
+	refcount_inc(&user->ref);
+	if (!queue_work(sluice_channel_wq, &user->work))
+		refcount_dec(&user->ref);
+}
+
+void sluice_reclaim_init(struct sluice_user *user)
+{
+	INIT_WORK(&user->work, sluice_reclaim_work);
+	user->reclaimed_at = jiffies - SLUICE_RECLAIM_PAUSE;
+	spin_lock_init(&user->lock);
+	INIT_LIST_HEAD(&user->orphans);
+	INIT_LIST_HEAD(&user->wide);
+}

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * What the links between one of our interfaces and one of a peer's have in common.
+ *
+ * They share queues, so under load one link can wait for seconds while the others are
+ * answered. A link is judged by what they all measure: a dead path silences them together.
+ */
+#include "internal.h"
+
+/* How long a measurement counts. */
+#define SLUICE_PEAK_LIFE	(10 * HZ)
+/* Pauses can raise the wait for a silent port to this, which leaves time to fail over in 2 s. */
+#define SLUICE_PAUSE_MAX	HZ
+/* A link whose neighbours are answered waits for this many of their longest round trips. */
+#define SLUICE_QUEUED_TRIPS	8
+
+static unsigned long sluice_peak_read(const struct sluice_peak *peak)
+{
+	return jiffies - READ_ONCE(peak->at) < SLUICE_PEAK_LIFE ? READ_ONCE(peak->value) : 0;
+}
+
+/* Links update it under their own locks. A race loses one sample. */
+static void sluice_peak_add(struct sluice_peak *peak, unsigned long sample)
+{
+	if (sample < sluice_peak_read(peak))
+		return;
+	WRITE_ONCE(peak->value, sample);
+	WRITE_ONCE(peak->at, jiffies);
+}
+
+/* A probe that was sent at @probed_at has been answered. */
+void sluice_peer_port_sample(struct sluice_peer_port *port, unsigned long probed_at)
+{
+	unsigned long trip = jiffies - probed_at;
+	unsigned long pause = min(trip, jiffies - READ_ONCE(port->answered_at));
+
+	sluice_peak_add(&port->trip, trip);
+	sluice_peak_add(&port->pause, pause);
+	/* One long pause may have been an outage. Two in a row are a slow path. */
+	sluice_peak_add(&port->delay, min(pause, READ_ONCE(port->last_pause)));
+	WRITE_ONCE(port->last_pause, pause);
+	sluice_peer_port_answered(port);
+}
+
+/* How long a link that waits for the peer may be quiet unasked, if @least is usual. */
+unsigned long sluice_peer_port_quiet(const struct sluice_peer_port *port, unsigned long least)
+{
+	/* While others are answered, a probe would only lengthen the queue that delays the link. */
+	if (jiffies - READ_ONCE(port->answered_at) >= least)
+		return least;
+	return clamp_t(unsigned long, 4 * sluice_peak_read(&port->trip), least,
+		       SLUICE_PEAK_LIFE / 4);
+}
+
+/* How long a port that works may leave all its links unanswered. */
+unsigned long sluice_peer_port_pause(const struct sluice_peer_port *port)
+{
+	return max(clamp_t(unsigned long, 2 * sluice_peak_read(&port->pause), SLUICE_DOUBT,
+			   SLUICE_PAUSE_MAX),
+		   2 * sluice_peak_read(&port->delay));
+}
+
+/* How long a link that has heard nothing @since then should wait before it doubts. */
+unsigned long sluice_peer_port_patience(const struct sluice_peer_port *port, unsigned long since)
+{
+	unsigned long answered_at = READ_ONCE(port->answered_at);
+	unsigned long pause = sluice_peer_port_pause(port);
+
+	if (!time_after(answered_at, since) || time_after_eq(jiffies, answered_at + pause))
+		return pause;
+	return max_t(unsigned long, SLUICE_QUEUED_TRIPS * sluice_peak_read(&port->trip),
+		     max_t(unsigned long, pause, SLUICE_PAUSE_MAX));
+}
+
+static struct sluice_peer_port *sluice_peer_port_get(struct sluice_host *host,
+						     struct sluice_peer_port **fresh)
+{
+	struct sluice_peer_port *port, *wanted = *fresh;
+
+	hash_for_each_possible(host->peer_ports, port, node, wanted->instance) {
+		if (port->instance == wanted->instance && port->theirs == wanted->theirs &&
+		    port->ours == wanted->ours)
+			break;
+	}
+	if (!port) {
+		swap(port, *fresh);
+		hash_add(host->peer_ports, &port->node, port->instance);
+	}
+	WRITE_ONCE(port->links, port->links + 1);
+	return port;
+}
+
+/* Under the host's lock. Returns the old record if that is now to be freed. */
+static struct sluice_peer_port *sluice_link_swap_port(struct sluice_link *link,
+						      struct sluice_peer_port *port)
+{
+	*sluice_link_peer_dials(link) -= link->dials.held;
+	spin_lock_bh(&link->lock);
+	if (link->port)
+		sluice_cwnd_leave(link);
+	swap(link->port, port);
+	spin_unlock_bh(&link->lock);
+	*sluice_link_peer_dials(link) += link->dials.held;
+
+	if (!port)
+		return NULL;
+	WRITE_ONCE(port->links, port->links - 1);
+	if (port->links)
+		return NULL;
+	hash_del(&port->node);
+	return port;
+}
+
+/* The link's connection is, or is about to be, on @path, to the sender of @greeting. */
+int sluice_link_set_port(struct sluice_link *link, const struct sluice_path *path,
+			 const struct sluice_greeting *greeting)
+{
+	struct sluice_peer_port *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL), *old;
+	struct sluice_host *host = link->host;
+
+	lockdep_assert_held(&link->setup);
+	if (!fresh)
+		return -ENOMEM;
+	fresh->instance = le64_to_cpu(greeting->instance);
+	fresh->theirs = le32_to_cpu(greeting->interface);
+	fresh->ours = sluice_link_interface(link, path);
+	fresh->answered_at = jiffies;
+	sluice_cwnd_init(&fresh->cwnd);
+
+	spin_lock(&host->lock);
+	old = sluice_link_swap_port(link, sluice_peer_port_get(host, &fresh));
+	spin_unlock(&host->lock);
+	kfree(old);
+	kfree(fresh);
+	return 0;
+}
+
+void sluice_link_drop_port(struct sluice_link *link)
+{
+	struct sluice_peer_port *old;
+
+	lockdep_assert_held(&link->setup);
+	spin_lock(&link->host->lock);
+	old = sluice_link_swap_port(link, NULL);
+	spin_unlock(&link->host->lock);
+	kfree(old);
+}

@@ -1,0 +1,343 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * READs and WRITEs on a peer's memory.
+ *
+ * Those of one channel are posted in the order of their start, a slice at a time, by
+ * whoever has made that possible: the caller, a completion or an answer. So only the
+ * first of a queue can hold a permit or wait for a key.
+ */
+#include "permit.h"
+
+/* Accesses that fail at once post nothing, so the queue pair does not bound a run. */
+#define SLUICE_PUMP_BUDGET	(4 * SLUICE_MOVE_DEPTH)
+
+static struct sluice_access *sluice_transfer_first(struct sluice_access_queue *queue)
+{
+	return list_first_entry_or_null(&queue->transfers, struct sluice_access, node);
+}
+
+static void sluice_access_drop_permit(struct sluice_bridge *bridge, struct sluice_access *access)
+{
+	if (access->permit)
+		sluice_permit_put(bridge, access->permit);
+	access->permit = NULL;
+}
+
+/* Ends a READ or WRITE that has nothing left to post, if it has nothing in flight either. */
+static void sluice_access_settle(struct sluice_bridge *bridge, struct sluice_access *access)
+{
+	if (access->flying || !list_empty(&access->node))
+		return;
+	sluice_access_drop_permit(bridge, access);
+	if (!access->error)
+		sluice_count(bridge->link->host, access->op == SLUICE_OP_READ ?
+			     SLUICE_COUNT_BYTES_READ : SLUICE_COUNT_BYTES_WRITTEN, access->posted);
+	sluice_access_end(access, access->error);
+}
+
+static void sluice_access_dequeue(struct sluice_bridge *bridge, struct sluice_access *access,
+				  int err)
+{
+	/* Only a revoke says by itself that it may come midway. */
+	bool midway = access->posted && !access->repeatable && err != -ENOKEY;
+
+	access->error = err && midway ? -ECOMM : err;
+	list_del_init(&access->node);
+	sluice_access_queue_update(bridge, access->ch->access_queue);
+	sluice_access_settle(bridge, access);
+}
+
+static enum sluice_fault sluice_initiator_resolved(struct sluice_bridge *bridge,
+						   struct sluice_call *call,
+						   const struct sluice_wire_answer *answer)
+{
+	enum sluice_fault fault = answer->status ? 0 : sluice_permit_learn(bridge, call, answer);
+	struct sluice_access *access = container_of(call, struct sluice_access, call);
+	struct sluice_access_queue *queue = access->ch->access_queue;
+
+	if (fault)
+		return fault;
+	/* It goes first, before another channel's answer can replace or evict the permit. */
+	queue->resolving = false;
+	list_move(&queue->turn, &bridge->out.turns);
+	if (answer->status && answer->status != SLUICE_STATUS_NO_SIDE)
+		bridge->out.advanced_at = jiffies;
+	if (answer->status == SLUICE_STATUS_NO_SIDE)
+		sluice_initiator_fail(bridge, -ECONNRESET);
+	else if (answer->status == SLUICE_STATUS_NO_KEY && access->refusals < access->retries)
+		access->refusals++;
+	else if (answer->status)
+		sluice_access_dequeue(bridge, access, sluice_status_errno(answer->status));
+	else
+		access->refusals = 0;
+	sluice_initiator_pump(bridge);
+	return SLUICE_OK;
+}
+
+static int sluice_initiator_resolve(struct sluice_bridge *bridge, struct sluice_access *access)
+{
+	struct sluice_call *call = &access->call;
+
+	sluice_access_describe(access,
+			       access->op == SLUICE_OP_READ ? SLUICE_CALL_READ : SLUICE_CALL_WRITE);
+	call->wire.operand = cpu_to_le64(access->local.len - access->posted);
+	call->wire.side = cpu_to_le32(bridge->out.side.serial);
+	call->answered = sluice_initiator_resolved;
+	access->ch->access_queue->resolving = true;
+	sluice_call_start(bridge, call);
+	return -EINPROGRESS;
+}
+
+/* A wrong key or range would cost everybody the queue pair, so nothing unchecked is posted. */
+static int sluice_access_take_permit(struct sluice_bridge *bridge, struct sluice_access *access)
+{
+	u32 right = access->op == SLUICE_OP_READ ? SLUICE_GRANT_READ : SLUICE_GRANT_WRITE;
+	struct sluice_permit *permit = sluice_permit_find(bridge, &access->token);
+
+	if (!permit || permit->channel != access->ch->id)
+		return sluice_initiator_resolve(bridge, access);
+	if (!(permit->rights & right))
+		return -EACCES;
+	if (access->offset > permit->len || access->local.len > permit->len - access->offset)
+		return -ERANGE;
+	permit->users++;
+	access->permit = permit;
+	return 0;
+}
+
+/*
+ * Posts the access's next slice. Returns zero, -EINPROGRESS if it waits for a key, -EAGAIN if
+ * all must wait for the side connection, or why it fails.
+ */
+static int sluice_access_post(struct sluice_bridge *bridge, struct sluice_access *access)
+{
+	u64 local = access->local.offset + access->posted;
+	struct sluice_initiator *out = &bridge->out;
+	struct sluice_move move = {
+		.pages = access->local.pages + (local >> PAGE_SHIFT),
+		.offset = offset_in_page(local),
+		.len = min_t(u64, access->local.len - access->posted, SZ_1G),
+		.write = access->op == SLUICE_OP_WRITE,
+	};
+	unsigned int slot;
+	int ret;
+
+	if (!out->flying && sluice_initiator_is_left_behind(bridge)) {
+		sluice_initiator_fail(bridge, -ECONNRESET);
+		return -EAGAIN;
+	}
+	ret = access->permit ? 0 : sluice_access_take_permit(bridge, access);
+	if (ret)
+		return ret;
+	if (access->permit->revoked)
+		return -ENOKEY;
+	if (!sluice_permit_locate(access->permit, access->offset + access->posted, &move))
+		return sluice_initiator_resolve(bridge, access);
+	if (out->flying == SLUICE_MOVE_DEPTH)
+		return -EAGAIN;
+
+	ret = sluice_conn_move(out->conn, &move);
+	if (ret == -ENOMEM)
+		return ret;
+	if (!out->flying)
+		out->waits_since = jiffies;
+	slot = (out->oldest + out->flying++) % SLUICE_MOVE_DEPTH;
+	out->moves[slot].access = access;
+	out->moves[slot].len = max(ret, 0);
+	access->flying++;
+	if (ret < 0) {
+		sluice_initiator_fail(bridge, ret);
+		return -EAGAIN;
+	}
+	access->posted += ret;
+	access->ch->access_queue->flying += ret;
+	return 0;
+}
+
+void sluice_initiator_pump(struct sluice_bridge *bridge)
+{
+	struct sluice_initiator *out = &bridge->out;
+	unsigned int budget = SLUICE_PUMP_BUDGET;
+	struct sluice_access_queue *queue;
+	struct sluice_access *access;
+	int err;
+
+	while (out->up && !list_empty(&out->turns)) {
+		if (!budget--) {
+			sluice_bridge_kick(bridge);
+			return;
+		}
+		queue = list_first_entry(&out->turns, struct sluice_access_queue, turn);
+		access = sluice_transfer_first(queue);
+		err = sluice_access_post(bridge, access);
+		if (err == -EAGAIN)
+			return;
+		list_del_init(&queue->turn);
+		if (err == -EINPROGRESS || (!err && access->posted < access->local.len))
+			sluice_access_queue_update(bridge, queue);
+		else
+			sluice_access_dequeue(bridge, access, err);
+	}
+}
+
+void sluice_transfer_enqueue(struct sluice_bridge *bridge, struct sluice_access *access)
+{
+	struct sluice_access_queue *queue = access->ch->access_queue;
+
+	sluice_initiator_wake(bridge);
+	list_add_tail(&access->node, &queue->transfers);
+	sluice_access_queue_update(bridge, queue);
+	sluice_initiator_pump(bridge);
+}
+
+void sluice_initiator_revoke(struct sluice_bridge *bridge, u32 slot)
+{
+	sluice_permit_revoke(bridge, slot);
+	sluice_initiator_pump(bridge);
+}
+
+/* Takes the oldest move off the side connection. */
+static struct sluice_access *sluice_initiator_land(struct sluice_bridge *bridge, bool completed)
+{
+	struct sluice_initiator *out = &bridge->out;
+	struct sluice_access *access = out->moves[out->oldest].access;
+	u32 len = out->moves[out->oldest].len;
+
+	if (completed)
+		access->landed += len;
+	out->oldest = (out->oldest + 1) % SLUICE_MOVE_DEPTH;
+	out->flying--;
+	out->completed++;
+	access->flying--;
+	access->ch->access_queue->flying -= len;
+	sluice_access_queue_update(bridge, access->ch->access_queue);
+	return access;
+}
+
+void sluice_initiator_moved(struct sluice_conn *conn, u32 count)
+{
+	struct sluice_bridge *bridge = conn->owner;
+	struct sluice_initiator *out = &bridge->out;
+
+	spin_lock_bh(&bridge->lock);
+	out->advanced_at = jiffies;
+	out->waits_since = jiffies;
+	out->failures = 0;
+	while (out->completed != count)
+		sluice_access_settle(bridge, sluice_initiator_land(bridge, true));
+	sluice_initiator_pump(bridge);
+	sluice_bridge_unlock(bridge);
+}
+
+/* A WRITE is never repeated: it could undo what the owner has written since. */
+static void sluice_access_interrupt(struct sluice_bridge *bridge, struct sluice_access *access,
+				    struct list_head *again)
+{
+	if (!access->repeatable || access->error) {
+		sluice_access_dequeue(bridge, access, -ECOMM);
+		return;
+	}
+	access->posted = access->landed;
+	sluice_access_drop_permit(bridge, access);
+	list_move(&access->node, again);
+}
+
+static void sluice_transfers_withdraw_call(struct sluice_bridge *bridge,
+					   struct sluice_access_queue *queue)
+{
+	if (queue->resolving)
+		sluice_call_withdraw(bridge, &sluice_transfer_first(queue)->call);
+	queue->resolving = false;
+}
+
+/* Keys are good for one side connection, and that has been closed. */
+static void sluice_transfers_forget_keys(struct sluice_bridge *bridge,
+					 struct sluice_access_queue *queue, int unused)
+{
+	spin_lock_bh(&bridge->lock);
+	sluice_transfers_withdraw_call(bridge, queue);
+	if (!list_empty(&queue->transfers))
+		sluice_access_drop_permit(bridge, sluice_transfer_first(queue));
+	sluice_access_queue_update(bridge, queue);
+	sluice_bridge_unlock(bridge);
+}
+
+/* Why the READs and WRITEs of a channel should stop waiting, or zero. */
+static int sluice_transfers_verdict(struct sluice_bridge *bridge, struct sluice_access_queue *queue)
+{
+	if (sluice_bridge_is_given_up(bridge, queue->ch))
+		return READ_ONCE(queue->ch->error) ?: -ENOKEY;
+	if (queue->resolving &&
+	    sluice_bridge_is_ignored(bridge, sluice_transfer_first(queue)->call.since))
+		return -ETIMEDOUT;
+	return 0;
+}
+
+/* Fails what a channel has not posted: with @err, or without that if it has waited too long. */
+static void sluice_transfers_fail(struct sluice_bridge *bridge, struct sluice_access_queue *queue,
+				  int err)
+{
+	struct sluice_access *first;
+	LIST_HEAD(rest);
+
+	spin_lock_bh(&bridge->lock);
+	first = sluice_transfer_first(queue);
+	err = err ?: sluice_transfers_verdict(bridge, queue);
+	if (first && err) {
+		sluice_transfers_withdraw_call(bridge, queue);
+		list_splice_init(&queue->transfers, &rest);
+		sluice_access_dequeue(bridge, first, err);
+	}
+	sluice_bridge_unlock(bridge);
+	sluice_accesses_fail(&rest, err);
+}
+
+/* The side connection is closed. What was not in flight fails with @err, or waits for the next. */
+void sluice_initiator_interrupt(struct sluice_bridge *bridge, int err)
+{
+	struct sluice_initiator *out = &bridge->out;
+	struct sluice_access *access, *next;
+	LIST_HEAD(again);
+
+	sluice_access_queues_visit(bridge, 0, sluice_transfers_forget_keys);
+
+	spin_lock_bh(&bridge->lock);
+	while (out->flying) {
+		access = sluice_initiator_land(bridge, false);
+		if (!access->flying)
+			sluice_access_interrupt(bridge, access, &again);
+	}
+	/* The newest is first here, so each queue gets its own back in their order. */
+	list_for_each_entry_safe(access, next, &again, node) {
+		list_move(&access->node, &access->ch->access_queue->transfers);
+		sluice_access_queue_update(bridge, access->ch->access_queue);
+	}
+	out->completed = 0;
+	sluice_permits_clear(bridge);
+	sluice_bridge_unlock(bridge);
+
+	if (err)
+		sluice_access_queues_visit(bridge, err, sluice_transfers_fail);
+}
+
+/* Ends what waits in vain for a key, or on a silent link for a channel that has ended. */
+void sluice_transfers_expire(struct sluice_bridge *bridge)
+{
+	struct sluice_initiator *out = &bridge->out;
+	struct sluice_access *access;
+	unsigned int i;
+
+	sluice_access_queues_visit(bridge, 0, sluice_transfers_fail);
+
+	spin_lock_bh(&bridge->lock);
+	/* A move cannot be taken back but with its queue pair. */
+	for (i = 0; i < out->flying; i++) {
+		access = out->moves[(out->oldest + i) % SLUICE_MOVE_DEPTH].access;
+		if (sluice_bridge_is_given_up(bridge, access->ch)) {
+			access->repeatable = false;
+			sluice_initiator_fail(bridge, -ECONNABORTED);
+		}
+	}
+	sluice_initiator_pump(bridge);
+	sluice_bridge_unlock(bridge);
+}

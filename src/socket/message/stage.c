@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Fetching a rendezvous for a recv() that may not block.
+ *
+ * The caller's buffer is not ours between calls, so the message is read into kernel pages, and
+ * its sender has no turn until it has landed. A work item allocates the pages, reports the end of
+ * the READ, and frees them. The socket and that work item each hold a reference.
+ */
+#include <linux/sched/mm.h>
+
+#include "internal.h"
+
+/* As for announced messages: a sender that falls silent must not stop the rest. */
+#define SLUICE_MAX_STAGES	3
+/* Nothing tells when another socket of the user has freed memory. */
+#define SLUICE_STAGE_RETRY	(HZ / 10)
+
+/**
+ * struct sluice_stage - the first message of a line, or its start, in kernel pages
+ * @ref: see above
+ * @ch: referenced
+ * @payer: is charged from the start until the pages are freed
+ * @overdrawn: it is the one message past its user's limit
+ * @len: bytes to fetch
+ * @work: see above
+ * @access: the READ
+ * @pages: its destination
+ * @nr_pages: how many have been allocated
+ * @error: the outcome, as sluice_stage_copy() reports it
+ * @landed: @error and @pages are final
+ * @awaited: its sender has no turn yet; this and the rest are under the socket lock
+ * @node: in the mailbox's @stage_queue, until it starts
+ */
+struct sluice_stage {
+	refcount_t ref;
+	struct sluice_channel *ch;
+	struct sluice_payer payer;
+	bool overdrawn;
+	u32 len;
+	struct work_struct work;
+	struct sluice_access access;
+	struct bio_vec *pages;
+	u32 nr_pages;
+	int error;
+	bool landed;
+
+	bool awaited;
+	struct list_head node;
+};
+
+static void sluice_stage_free(struct work_struct *work)
+{
+	struct sluice_stage *stage = container_of(work, struct sluice_stage, work);
+
+	while (stage->nr_pages) {
+		put_page(stage->pages[--stage->nr_pages].bv_page);
+		cond_resched();
+	}
+	kvfree(stage->pages);
+	if (stage->payer.user)
+		sluice_payer_charge(&stage->payer, -(long)stage->len);
+	if (stage->overdrawn)
+		sluice_user_repay(stage->payer.user);
+	sluice_payer_release(&stage->payer);
+	sluice_channel_put(stage->ch);
+	kfree(stage);
+}
+
+/* A ring's tasklet may drop the last reference, and there can be very many pages. */
+static void sluice_stage_put(struct sluice_stage *stage)
+{
+	if (!refcount_dec_and_test(&stage->ref))
+		return;
+	INIT_WORK(&stage->work, sluice_stage_free);
+	queue_work(sluice_mailbox_wq, &stage->work);
+}
+
+static void sluice_stage_report(struct work_struct *work)
+{
+	struct sluice_stage *stage = container_of(work, struct sluice_stage, work);
+
+	/* Pairs with sluice_stage_has_landed(). */
+	smp_store_release(&stage->landed, true);
+	sluice_channel_ask_review(stage->ch);
+	sluice_stage_put(stage);
+}
+
+static bool sluice_stage_has_landed(const struct sluice_stage *stage)
+{
+	/* Whoever sees it also sees the outcome. */
+	return smp_load_acquire(&stage->landed);
+}
+
+/* The bridge's lock may be held, and the channel's comes before that. */
+static void sluice_stage_filled(struct sluice_access *access, int err)
+{
+	struct sluice_stage *stage = container_of(access, struct sluice_stage, access);
+
+	stage->error = !err || err == -ENOMEM ? err : -ECONNRESET;
+	INIT_WORK(&stage->work, sluice_stage_report);
+	queue_work(sluice_mailbox_wq, &stage->work);
+}
+
+static int sluice_stage_alloc_pages(struct sluice_stage *stage)
+{
+	const gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN;
+	u32 count = DIV_ROUND_UP(stage->len, PAGE_SIZE);
+	struct page *page;
+
+	stage->pages = kvmalloc_array(count, sizeof(*stage->pages), gfp);
+	if (!stage->pages)
+		return -ENOMEM;
+	while (stage->nr_pages < count) {
+		/* Zeroed, since only the peer's word says that the READ has filled it. */
+		page = alloc_page(gfp | __GFP_ZERO);
+		if (!page)
+			return -ENOMEM;
+		stage->pages[stage->nr_pages++] = (struct bio_vec) { page, PAGE_SIZE, 0 };
+		cond_resched();
+	}
+	return 0;
+}
+
+static void sluice_stage_fill(struct work_struct *work)
+{
+	struct sluice_stage *stage = container_of(work, struct sluice_stage, work);
+	struct mem_cgroup *old = set_active_memcg(stage->payer.memcg);
+	int err = sluice_stage_alloc_pages(stage);
+
+	set_active_memcg(old);
+	stage->access.local = (struct sluice_piece) { .pages = stage->pages, .len = stage->len };
+	if (err)
+		sluice_stage_filled(&stage->access, err);
+	else
+		sluice_access_start(&stage->access, stage->ch);
+}
+
+static bool sluice_stage_may_start(struct sluice_mailbox *box, struct sluice_stage *stage)
+{
+	const struct sluice_payer *payer = &sluice_sk(box->sk)->payer;
+
+	/* The first is needed for progress, and the others only for speed. */
+	if (box->nr_stages)
+		return sluice_payer_may_hold(payer, stage->len);
+	if (sluice_user_may_reserve(payer->user))
+		return true;
+	stage->overdrawn = sluice_user_overdraw(payer->user);
+	return stage->overdrawn;
+}
+
+/* Starts the stages whose turn has come. */
+void sluice_stages_chore(struct sluice_mailbox *box)
+{
+	struct sluice_stage *stage;
+
+	while (box->nr_stages < SLUICE_MAX_STAGES && !list_empty(&box->stage_queue)) {
+		stage = list_first_entry(&box->stage_queue, struct sluice_stage, node);
+		if (!sluice_stage_may_start(box, stage)) {
+			sluice_mailbox_plan(box, SLUICE_CHORE_STAGE, SLUICE_STAGE_RETRY);
+			return;
+		}
+		list_del_init(&stage->node);
+		box->nr_stages++;
+		sluice_payer_copy(&stage->payer, &sluice_sk(box->sk)->payer);
+		sluice_payer_charge(&stage->payer, stage->len);
+		refcount_inc(&stage->ref);
+		queue_work(sluice_mailbox_wq, &stage->work);
+	}
+}
+
+/* The line's first message has been taken, or the line goes. Does not sleep. */
+void sluice_stage_drop(struct sluice_mailbox *box, struct sluice_line *line)
+{
+	struct sluice_stage *stage = line->stage;
+
+	if (!stage)
+		return;
+	line->stage = NULL;
+	box->nr_stages -= list_empty(&stage->node);
+	list_del(&stage->node);
+	if (!list_empty(&box->stage_queue))
+		sluice_mailbox_plan(box, SLUICE_CHORE_STAGE, 0);
+	sluice_stage_put(stage);
+}
+
+/**
+ * sluice_stage_start() - begin to fetch a line's first message in the background
+ * @box: of the locked socket
+ * @line: where the message is
+ * @message: the message
+ * @len: how much of it; not zero
+ *
+ * Return: -EINPROGRESS, or an errno.
+ */
+int sluice_stage_start(struct sluice_mailbox *box, struct sluice_line *line,
+		       const struct sluice_message *message, u32 len)
+{
+	struct sluice_stage *stage;
+
+	if (len > sluice_user_limit())
+		return -ENOBUFS;
+	stage = kzalloc(sizeof(*stage), GFP_KERNEL_ACCOUNT);
+	if (!stage)
+		return -ENOMEM;
+	refcount_set(&stage->ref, 1);
+	stage->len = len;
+	INIT_WORK(&stage->work, sluice_stage_fill);
+	stage->access = (struct sluice_access) {
+		.op = SLUICE_OP_READ,
+		.token = message->token,
+		.retries = SLUICE_RENDEZVOUS_RETRIES,
+		.repeatable = true,
+		.done = sluice_stage_filled,
+	};
+	stage->ch = sluice_fetch_begin(box->sk, line);
+	stage->awaited = true;
+	line->stage = stage;
+	list_add_tail(&stage->node, &box->stage_queue);
+	sluice_stages_chore(box);
+
+	/* An edge-triggered loop stops at EAGAIN, and other senders' messages may be there. */
+	if (!sluice_mailbox_is_empty(box))
+		box->sk->sk_data_ready(box->sk);
+	return -EINPROGRESS;
+}
+
+/* Gives a line its turns again once its stage has landed. */
+void sluice_stage_review(struct sluice_mailbox *box, struct sluice_line *line)
+{
+	struct sluice_stage *stage = line->stage;
+
+	if (!stage || !stage->awaited || !sluice_stage_has_landed(stage))
+		return;
+	stage->awaited = false;
+	sluice_channel_get(stage->ch);
+	sluice_fetch_end(box->sk, stage->ch,
+			 stage->error == -ECONNRESET ? SLUICE_FETCH_LOSE : SLUICE_FETCH_KEEP);
+}
+
+/* Copies @len bytes of a readable line's first message. Returns -ENODATA if they are not staged. */
+int sluice_stage_copy(struct sluice_mailbox *box, struct sluice_line *line, struct iov_iter *to,
+		      u32 len)
+{
+	struct sluice_stage *stage = line->stage;
+	int err;
+
+	if (!stage)
+		return -ENODATA;
+	if (stage->len >= len && !stage->error)
+		return sluice_fetch_copy_out(stage->pages, to, len);
+	err = stage->error ?: -ENODATA;
+	sluice_stage_drop(box, line);
+	return err;
+}
