@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "load.h"
+#include "timing.h"
 
 #define SLICE		(64 * KIB)
 #define SLICES		100
@@ -143,7 +144,7 @@ static long recv_in_loop(int fd, char *buffer, long size, struct message *messag
 		if (try_recv_into(fd, message, buffer, size, MSG_DONTWAIT) >= 0)
 			break;
 		EQUAL(errno, EAGAIN);
-		BETWEEN(now_ms() - start, 0, scaled(3000, 500, 500));
+		BETWEEN(now_ms() - start, 0, allow_stall(500));
 	}
 	close(poller);
 	verify_payload(buffer, message->tag, message->len);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What a closed socket has accepted reaches a slow reader, or the reader is told. */
 #include "load.h"
+#include "timing.h"
 
 #define LINGER_MS	1500
 /* Longer than a linger time of two minutes would allow. */
@@ -147,7 +148,7 @@ TEST(load_little_room_is_offered, ANY_FABRIC)
 	if (client) {
 		start = now_ms();
 		EVENTUALLY(ioctl_int(fd, SIOCOUTQNSD) < unsent);
-		BETWEEN(now_ms() - start, 0, scaled(3000, 1000, 1000));
+		BETWEEN(now_ms() - start, 0, allow_stall(1000));
 	}
 	meet();
 	if (server)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Memory follows use, and one stuck socket leaves room for its user's others. */
 #include "load.h"
+#include "timing.h"
 
 #define FIRST_WINDOW	(32 * KIB)
 /* A client address has fewer ephemeral ports than the largest test has connections. */
@@ -57,7 +58,7 @@ TEST(load_idle_windows_go_back, ANY_FABRIC)
 
 	start = now_ms();
 	EVENTUALLY(all_windows() <= count * FIRST_WINDOW);
-	BETWEEN(now_ms() - start, 0, 5000);
+	BETWEEN(now_ms() - start, 0, allow_stall(5000));
 	/* Each CPU keeps up to 256 KiB of a cgroup's charge in stock. */
 	EVENTUALLY(read_field(CGROUP "/memory.stat", "sock") <= 64 * KIB);
 	write_then_read(pair());
