@@ -5,7 +5,7 @@
 /* Only while something waits. It adds to the pause of a failover. */
 #define SLUICE_BRIDGE_TICK	(HZ / 8)
 
-static struct workqueue_struct *sluice_bridge_wq;
+struct workqueue_struct *sluice_bridge_wq;
 
 /* Something waits for the peer, which may acknowledge everything and still never answer. */
 void sluice_bridge_watch(struct sluice_bridge *bridge)

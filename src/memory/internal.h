@@ -198,6 +198,8 @@ static inline bool sluice_bridge_is_given_up(const struct sluice_bridge *bridge,
 /* bridge.c */
 struct sluice_bridge *sluice_bridge_get(struct sluice_link *link);
 void sluice_bridge_kick(struct sluice_bridge *bridge);
+extern struct workqueue_struct *sluice_bridge_wq;
+
 void sluice_bridge_watch(struct sluice_bridge *bridge);
 void sluice_bridge_unlock(struct sluice_bridge *bridge) __releases(&bridge->lock);
 

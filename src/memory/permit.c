@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The initiator's store of keys. All of it needs the bridge's lock. */
+/* The initiator's store of keys. All but eviction needs the bridge's lock. */
 #include <crypto/algapi.h>
 
 #include "permit.h"
@@ -14,15 +14,32 @@ struct sluice_permit *sluice_permit_find(struct sluice_bridge *bridge,
 	return permit && !crypto_memneq(&permit->token, token, sizeof(*token)) ? permit : NULL;
 }
 
-static void sluice_permit_free(struct sluice_permit *permit)
+static void sluice_permit_destroy(struct sluice_permit *permit, bool may_sleep)
 {
 	struct sluice_key *key;
 	unsigned long segment;
 
-	xa_for_each(&permit->keys, segment, key)
-		kfree(key);
-	xa_destroy(&permit->keys);
+	xa_for_each(&permit->keys, segment, key) {
+		kfree(xa_erase_bh(&permit->keys, segment));
+		if (may_sleep)
+			cond_resched();
+	}
 	kfree(permit);
+}
+
+static void sluice_permit_work(struct work_struct *work)
+{
+	sluice_permit_destroy(container_of(work, struct sluice_permit, work), true);
+}
+
+static void sluice_permit_free(struct sluice_permit *permit)
+{
+	if (permit->nr_keys <= SLUICE_FEW_KEYS) {
+		sluice_permit_destroy(permit, false);
+		return;
+	}
+	INIT_WORK(&permit->work, sluice_permit_work);
+	queue_work(sluice_bridge_wq, &permit->work);
 }
 
 static enum sluice_fault sluice_permit_add(struct sluice_bridge *bridge,
@@ -48,16 +65,29 @@ static enum sluice_fault sluice_permit_add(struct sluice_bridge *bridge,
 	return err == -EBUSY ? SLUICE_FAULT_CALL : SLUICE_FAULT_NO_MEMORY;
 }
 
-static void sluice_permits_evict(struct sluice_bridge *bridge)
+/* Forgets the permits that no access holds. Takes the bridge's lock for one at a time. */
+void sluice_permits_evict(struct sluice_bridge *bridge)
 {
 	struct sluice_permit *permit;
 	unsigned long id;
 
+	spin_lock_bh(&bridge->lock);
 	bridge->out.keys = 0;
 	xa_for_each(&bridge->out.permits, id, permit) {
 		if (!permit->users)
 			sluice_permit_free(xa_erase(&bridge->out.permits, id));
+		spin_unlock_bh(&bridge->lock);
+		cond_resched();
+		spin_lock_bh(&bridge->lock);
 	}
+	spin_unlock_bh(&bridge->lock);
+}
+
+/* For the bridge's work item, which runs every tick while keys are being asked for. */
+void sluice_permits_trim(struct sluice_bridge *bridge)
+{
+	if (data_race(bridge->out.keys) > SLUICE_MAX_KEYS)
+		sluice_permits_evict(bridge);
 }
 
 /* Keeps the owner's good answer to @call. After SLUICE_FAULT_NO_MEMORY it may be repeated. */
@@ -74,8 +104,7 @@ enum sluice_fault sluice_permit_learn(struct sluice_bridge *bridge, const struct
 	if (size < SZ_4K || le32_to_cpu(answer->shift) >= size ||
 	    (s64)le64_to_cpu(answer->value) < 0)
 		return SLUICE_FAULT_CALL;
-	if (++bridge->out.keys > SLUICE_MAX_KEYS)
-		sluice_permits_evict(bridge);
+	bridge->out.keys++;
 	fault = sluice_permit_find(bridge, token) ? 0 : sluice_permit_add(bridge, token, answer);
 	if (fault)
 		return fault;
@@ -90,6 +119,7 @@ enum sluice_fault sluice_permit_learn(struct sluice_bridge *bridge, const struct
 	key->probe_key = le32_to_cpu(answer->probe_key);
 	old = xa_store(&permit->keys, div_u64(permit->shift + offset, permit->segment_size), key,
 		       SLUICE_GFP_PERMIT);
+	permit->nr_keys += !old;
 	kfree(xa_is_err(old) ? key : old);
 	return xa_is_err(old) ? SLUICE_FAULT_NO_MEMORY : SLUICE_OK;
 }
@@ -132,11 +162,4 @@ void sluice_permit_revoke(struct sluice_bridge *bridge, u32 slot)
 	permit->slot = slot;
 	permit->users++;
 	sluice_permit_put(bridge, permit);
-}
-
-/* No access holds one. */
-void sluice_permits_clear(struct sluice_bridge *bridge)
-{
-	sluice_permits_evict(bridge);
-	xa_destroy(&bridge->out.permits);
 }

@@ -57,7 +57,7 @@ static enum sluice_fault sluice_initiator_resolved(struct sluice_bridge *bridge,
 
 	if (fault)
 		return fault;
-	/* It goes first, before another channel's answer can replace or evict the permit. */
+	/* It goes first, before another channel's answer can replace the permit. */
 	queue->resolving = false;
 	list_move(&queue->turn, &bridge->out.turns);
 	if (answer->status && answer->status != SLUICE_STATUS_NO_SIDE)
@@ -313,8 +313,9 @@ void sluice_initiator_interrupt(struct sluice_bridge *bridge, int err)
 		sluice_access_queue_update(bridge, access->ch->access_queue);
 	}
 	out->completed = 0;
-	sluice_permits_clear(bridge);
 	sluice_bridge_unlock(bridge);
+	/* No access takes a permit until the next side connection is up. */
+	sluice_permits_evict(bridge);
 
 	if (err)
 		sluice_access_queues_visit(bridge, err, sluice_transfers_fail);
@@ -328,6 +329,7 @@ void sluice_transfers_expire(struct sluice_bridge *bridge)
 	unsigned int i;
 
 	sluice_access_queues_visit(bridge, 0, sluice_transfers_fail);
+	sluice_permits_trim(bridge);
 
 	spin_lock_bh(&bridge->lock);
 	/* A move cannot be taken back but with its queue pair. */

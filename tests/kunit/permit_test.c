@@ -84,13 +84,28 @@ static void access_permit_eviction_spares_those_in_use(struct kunit *test)
 	used->users++;
 	bridge->out.keys = SLUICE_MAX_KEYS - 1;
 	KUNIT_EXPECT_EQ(test, learn(bridge, 2, 1, 0, &good), SLUICE_OK);
+	sluice_permits_trim(bridge);
 	KUNIT_EXPECT_NOT_NULL(test, find(bridge, 2, 1));
 
 	KUNIT_EXPECT_EQ(test, learn(bridge, 3, 1, 0, &good), SLUICE_OK);
+	sluice_permits_trim(bridge);
 	KUNIT_ASSERT_PTR_EQ(test, find(bridge, 1, 1), used);
 	KUNIT_EXPECT_NULL(test, find(bridge, 2, 1));
-	KUNIT_EXPECT_NOT_NULL(test, find(bridge, 3, 1));
+	KUNIT_EXPECT_NULL(test, find(bridge, 3, 1));
 	used->users--;
+}
+
+/* The leak scan checks that the work item frees them. */
+static void access_permit_with_many_keys(struct kunit *test)
+{
+	struct sluice_bridge *bridge = test->priv;
+	int i;
+
+	for (i = 0; i <= 2 * SLUICE_FEW_KEYS + 1; i++)
+		KUNIT_ASSERT_EQ(test, learn(bridge, 1, 1, i / 2 * SEGMENT, &good), SLUICE_OK);
+	KUNIT_EXPECT_EQ(test, find(bridge, 1, 1)->nr_keys, SLUICE_FEW_KEYS + 1);
+	sluice_permits_evict(bridge);
+	KUNIT_EXPECT_NULL(test, find(bridge, 1, 1));
 }
 
 static int permit_init(struct kunit *test)
@@ -109,17 +124,15 @@ static void permit_exit(struct kunit *test)
 {
 	struct sluice_bridge *bridge = test->priv;
 
-	if (!bridge)
-		return;
-	spin_lock_bh(&bridge->lock);
-	sluice_permits_clear(bridge);
-	spin_unlock_bh(&bridge->lock);
+	if (bridge)
+		sluice_permits_evict(bridge);
 }
 
 static struct kunit_case cases[] = {
 	KUNIT_CASE(access_permit_cuts_moves_at_segments),
 	KUNIT_CASE(access_permit_bad_answers),
 	KUNIT_CASE(access_permit_eviction_spares_those_in_use),
+	KUNIT_CASE(access_permit_with_many_keys),
 	{}
 };
 
