@@ -149,14 +149,11 @@ void sluice_messages_arrived(struct sluice_channel *ch, const struct sluice_fram
 	sluice_messages_check_wants(ch);
 }
 
-/* The peer is out of reach. It had more to send if it was closing, or waiting for room. */
+/* The peer is out of reach, and nothing tells what it still had to send. */
 void sluice_messages_lose_peer(struct sluice_channel *ch)
 {
-	struct sluice_messages *msgs = ch->msgs;
-
 	if (ch->state == SLUICE_CHANNEL_OPEN && !ch->eof)
-		msgs->cut = msgs->deaf || sluice_framer_is_midway(&msgs->framer) ||
-			    sluice_window_is_spent(&ch->window);
+		ch->msgs->cut = true;
 }
 
 /* The channel is aborted, so a message that is half there can only take up room. */

@@ -41,7 +41,7 @@
  * @awaited: the user waits for a receipt
  * @polls: the next receipt asks for one, to learn whether the peer's program reads
  * @last_call: an orphan has asked so for a user that is full, and waits until its deadline
- * @cut: the channel has failed with messages of the peer's undelivered, or likely so
+ * @cut: the channel has failed with messages of the peer's undelivered, or perhaps so
  */
 struct sluice_messages {
 	void *user;

@@ -215,6 +215,33 @@ TEST(fault_dead_idle_peer, ANY_FABRIC)
 	}
 }
 
+/* The sender has window left, so nothing at the receiver hints at the message that is lost. */
+TEST(fault_dead_sender_is_reported_to_its_receiver, ANY_FABRIC)
+{
+	struct message message;
+	struct address other;
+	int fd;
+
+	prepare(1);
+	fd = endpoint(OWN_IP, 0);
+	other = other_end(fd);
+	if (client) {
+		SEND(fd, &other, 1, 8);
+	} else {
+		EQUAL(RECV_ANY(fd).tag, 1);
+		set_int(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, TIMEOUT_MS);
+	}
+	cut(1);
+	if (client) {
+		SEND(fd, &other, 2, 8);
+		return;
+	}
+	CHECK(await_events(fd, POLLIN) & POLLIN);
+	check_not_late("the receiver's poll", now_ms(), TIMEOUT_MS);
+	FAILS(try_recv(fd, &message, MSG_DONTWAIT), ECONNRESET);
+	NO_MESSAGE(fd);
+}
+
 /* The connection was queued before the listener had its timeout. */
 TEST(fault_dead_to_a_socket_with_its_listeners_timeout, ANY_FABRIC)
 {
