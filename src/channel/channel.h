@@ -122,7 +122,8 @@ struct sluice_messages;
  * @timeout: see struct sluice_channel_config
  * @opened_at: when it opened, which showed that the peer was there
  * @active_at: when data last came; for an orphan, when the peer last read
- * @deadline: when to give up opening; once it is open, when to send what is @held
+ * @deadline: when to give up opening; once open, when to send what is @held; for an
+ *	orphan that was asked to make way, when the peer's answer is due
  * @timer: for @deadline, @retries, the window, the last @mark, receipts and lingering
  */
 struct sluice_channel {
