@@ -182,8 +182,6 @@ struct sluice_channel {
 	struct timer_list timer;
 };
 
-struct sluice_run;
-
 /**
  * struct sluice_channel_ops - the socket layer, called with bottom halves off
  * @incoming: a peer opens @ch. Returns zero after sluice_channel_admit(),
@@ -193,8 +191,6 @@ struct sluice_run;
  *	It runs under the channel's lock, so that changes land in order: it only
  *	stores, and queues work.
  * @wake: follows it with no lock held
- * @deliver: offers a small message that nothing is queued before, also under the
- *	channel's lock. Returns whether the reader has taken it.
  * @charge: charges the cgroup of @sk for whole pages, or with negative @bytes ends that;
  *	under the channel's lock. Returns whether it could.
  * @reads: counts the messages that the program has taken from @sk; under the channel's lock
@@ -204,8 +200,6 @@ struct sluice_channel_ops {
 	unsigned int (*mirror)(struct sock *sk, const struct sluice_channel *ch,
 			       unsigned int events);
 	void (*wake)(struct sock *sk, unsigned int events);
-	bool (*deliver)(struct sock *sk, const struct sluice_channel *ch,
-			const struct sluice_run *run);
 	bool (*charge)(struct sock *sk, int bytes);
 	u32 (*reads)(struct sock *sk);
 };

@@ -194,9 +194,12 @@ static int sluice_channel_copy_in(struct sluice_channel *ch, const struct sluice
 	return sluice_queue_append(&ch->rx, frame->payload, frame->len, payer, GFP_ATOMIC);
 }
 
-static inline void sluice_channel_count_data(struct sluice_channel *ch,
-					     const struct sluice_frame *frame)
+static enum sluice_fault sluice_channel_store(struct sluice_channel *ch,
+					      const struct sluice_frame *frame,
+					      struct sluice_buffer *buf)
 {
+	if (!sluice_channel_take_page(ch, frame, buf) && sluice_channel_copy_in(ch, frame))
+		return SLUICE_FAULT_NO_MEMORY;
 	sluice_window_receive(&ch->window, frame->len);
 	ch->used = min(ch->used + frame->len, ch->window.size);
 	/* Growth costs us memory, so the peer's word alone is not enough. */
@@ -209,34 +212,7 @@ static inline void sluice_channel_count_data(struct sluice_channel *ch,
 	if (sluice_channel_window_needs_watch(ch))
 		sluice_channel_watch_window(ch);
 	sluice_channel_count(ch, SLUICE_COUNT_BYTES_RECEIVED, frame->len);
-}
-
-static enum sluice_fault sluice_channel_store(struct sluice_channel *ch,
-					      const struct sluice_frame *frame,
-					      struct sluice_buffer *buf)
-{
-	if (!sluice_channel_take_page(ch, frame, buf) && sluice_channel_copy_in(ch, frame))
-		return SLUICE_FAULT_NO_MEMORY;
-	sluice_channel_count_data(ch, frame);
 	return SLUICE_OK;
-}
-
-/* A frame that is one small message may go straight to a reader that has all before it. */
-static bool sluice_channel_deliver(struct sluice_channel *ch, const struct sluice_frame *frame)
-{
-	struct sluice_run run = { .next = frame->payload, .left = frame->len };
-	struct sluice_messages *msgs = ch->msgs;
-
-	if (!ch->sk || ch->rx.bytes || ch->rx_shut || msgs->granted ||
-	    sluice_framer_is_midway(&msgs->framer) || !sluice_run_step(&run) || run.left ||
-	    run.len > SLUICE_COPY_MAX || !sluice_channel_ops->deliver(ch->sk, ch, &run))
-		return false;
-	msgs->framer.count++;
-	msgs->read++;
-	sluice_channel_count_data(ch, frame);
-	sluice_channel_count(ch, SLUICE_COUNT_MESSAGES_RECEIVED, 1);
-	sluice_messages_delay_receipt(ch);
-	return true;
 }
 
 static enum sluice_fault sluice_channel_on_data(struct sluice_channel *ch,
@@ -259,9 +235,6 @@ static enum sluice_fault sluice_channel_on_data(struct sluice_channel *ch,
 		ch->events |= SLUICE_CH_DATA;
 		return sluice_channel_store(ch, frame, buf);
 	}
-
-	if (sluice_channel_deliver(ch, frame))
-		return SLUICE_OK;
 
 	/* On a copy, since a frame that finds no memory comes again. */
 	framer = ch->msgs->framer;

@@ -78,7 +78,6 @@ const struct sluice_channel_ops sluice_socket_channel_ops = {
 	.incoming = sluice_sock_incoming,
 	.mirror = sluice_sock_mirror,
 	.wake = sluice_sock_wake,
-	.deliver = sluice_tap_deliver,
 	.charge = sluice_sock_charge,
 	.reads = sluice_mailbox_reads,
 };

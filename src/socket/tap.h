@@ -17,13 +17,10 @@ struct sluice_tap;
 /**
  * struct sluice_tap_ops - a socket's events
  * @alert: something may have changed. Comes under RCU, with any lock held.
- * @take: offers the message that @run has found, from @peer. Comes under the socket's
- *	spinlock and a channel's. Returns whether a receive has taken it.
  * @closed: the socket is locked, and the callee must call sluice_tap_detach()
  */
 struct sluice_tap_ops {
 	void (*alert)(struct sluice_tap *tap);
-	bool (*take)(struct sluice_tap *tap, u64 peer, const struct sluice_run *run, u32 poller);
 	void (*closed)(struct sluice_tap *tap);
 };
 

@@ -294,15 +294,6 @@ static void sock_check_message(struct sock *sk, u64 tag, const void *data, u32 l
 	sk->taken++;
 }
 
-static bool sock_deliver(struct sock *sk, const struct sluice_channel *ch,
-			 const struct sluice_run *run)
-{
-	if (sk->closed || (sk->id + run->len) % 3 == 0)
-		return false;
-	sock_check_message(sk, run->tag, run->payload, run->len);
-	return true;
-}
-
 static bool sock_charge(struct sock *sk, int bytes)
 {
 	if (bytes > 0 && call_fails())
@@ -318,7 +309,7 @@ static u32 sock_reads(struct sock *sk)
 }
 
 const struct sluice_channel_ops users_ops = {
-	sock_incoming, sock_mirror, sock_wake, sock_deliver, sock_charge, sock_reads,
+	sock_incoming, sock_mirror, sock_wake, sock_charge, sock_reads,
 };
 
 /* Returns whether it got anything. */

@@ -56,12 +56,6 @@ static void sluice_att_alert(struct sluice_tap *tap)
 	spin_unlock_bh(&att->ring->lock);
 }
 
-static bool sluice_att_take(struct sluice_tap *tap, u64 peer, const struct sluice_run *run,
-			    u32 poller)
-{
-	return sluice_receive_arrival(sluice_att_of(tap), peer, run, poller);
-}
-
 /* The socket is locked. */
 static void sluice_att_end(struct sluice_tap *tap)
 {
@@ -86,7 +80,6 @@ static void sluice_att_end(struct sluice_tap *tap)
 
 static const struct sluice_tap_ops sluice_att_tap_ops = {
 	.alert = sluice_att_alert,
-	.take = sluice_att_take,
 	.closed = sluice_att_end,
 };
 

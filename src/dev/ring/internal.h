@@ -304,8 +304,6 @@ int sluice_jobs_cancel(struct sluice_attachment *att, u64 cookie, u64 mask);
 int sluice_ring_submit(struct sluice_ring *ring);
 
 /* run.c */
-bool sluice_receive_arrival(struct sluice_attachment *att, u64 peer, const struct sluice_run *run,
-			    u32 poller);
 bool sluice_receive_run(struct sluice_attachment *att, struct sluice_head *head);
 
 /* streak.c */

@@ -42,8 +42,6 @@ int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *gr
 int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
 struct sluice_channel *sluice_message_channel(struct sock *sk, u64 peer);
 int sluice_message_send_parcel(struct sock *sk, u64 peer, struct sluice_parcel *parcel);
-bool sluice_tap_deliver(struct sock *sk, const struct sluice_channel *ch,
-			const struct sluice_run *run);
 bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_parcel *parcel);
 int sluice_message_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags);
 __poll_t sluice_message_poll(struct file *file, struct socket *sock, poll_table *wait);

@@ -35,35 +35,6 @@ void sluice_tap_take(struct sock *sk, struct sluice_head *head, struct iov_iter 
 	sluice_line_take(sluice_mailbox(sk), head->line, &head->message);
 }
 
-/*
- * The channel's deliver callback: does what the ring would on its alert, if the socket is
- * free and holds nothing that must come first. Its lock is out of order here, so only tried.
- */
-bool sluice_tap_deliver(struct sock *sk, const struct sluice_channel *ch,
-			const struct sluice_run *run)
-{
-	struct sluice_mailbox *box = sluice_mailbox(sk);
-	struct sluice_line *line = ch->msgs->user;
-	struct sluice_tap *tap;
-	bool taken;
-
-	/* A window that is the wrong size is put right by a read. */
-	if (!rcu_access_pointer(sluice_sk(sk)->tap) || ch->starved ||
-	    ch->window.size > READ_ONCE(sk->sk_rcvbuf) || !spin_trylock(&sk->sk_lock.slock))
-		return false;
-	tap = sock_owned_by_user_nocheck(sk) ? NULL : rcu_dereference_bh(sluice_sk(sk)->tap);
-	taken = tap && sluice_mailbox_is_empty(box) && !box->fetches &&
-		tap->ops->take(tap, line->contact ? line->contact->id : 0, run,
-			       READ_ONCE(ch->link->poller));
-	if (taken) {
-		box->used |= box->open;
-		line->used_at = jiffies;
-		WRITE_ONCE(box->reads, box->reads + 1);
-	}
-	spin_unlock(&sk->sk_lock.slock);
-	return taken;
-}
-
 /* Leaves it, and its sender, until sluice_tap_rewind(). */
 void sluice_tap_pass(struct sock *sk, const struct sluice_head *head, bool told)
 {
