@@ -71,20 +71,6 @@ static void sluice_channel_wrote(struct sluice_channel *ch, enum sluice_hold hol
 	sluice_channel_schedule(ch);
 }
 
-static struct sluice_chunk *sluice_channel_new_chunk(struct sluice_channel *ch, u32 want, gfp_t gfp)
-{
-	struct sluice_chunk *chunk;
-	struct page *page = NULL;
-
-	if (want > SLUICE_BUFFER_SIZE / 2)
-		page = sluice_link_take_spare(ch->link, sluice_payer_cgroup(&ch->payer));
-	chunk = page ? sluice_chunk_reuse(page, &ch->payer, gfp) :
-		       sluice_chunk_alloc(want, &ch->payer, gfp);
-	if (chunk)
-		chunk->to_spare = chunk->size >= SLUICE_BUFFER_SIZE;
-	return chunk;
-}
-
 /**
  * sluice_channel_write() - queue some bytes, and send them if the link is idle
  * @ch: a channel that has been open
@@ -108,7 +94,7 @@ int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 l
 		spin_unlock_bh(&ch->lock);
 	}
 	if (!chunk)
-		chunk = sluice_channel_new_chunk(ch, max(len, queued), gfp);
+		chunk = sluice_chunk_alloc(max(len, queued), &ch->payer, gfp);
 	if (!chunk)
 		return -ENOMEM;
 

@@ -197,8 +197,6 @@ static u32 sluice_channel_put_piece(struct sluice_channel *ch, struct sluice_wri
 	} else if (chunk->borrowed) {
 		sluice_channel_count(ch, SLUICE_COUNT_BYTES_LENT, len);
 	}
-	if (chunk->to_spare && chunk->start + len == chunk->size)
-		sluice_link_add_spare(ch->link, page, sluice_payer_cgroup(&ch->payer));
 	sluice_queue_consume(&ch->tx, len);
 	return len;
 }

@@ -64,16 +64,6 @@ void sluice_quota_return(struct sluice_user *user, enum sluice_quota quota)
 	atomic_dec(&user->taken[quota]);
 }
 
-/* A number that no other cgroup will have, unlike its address. */
-u64 sluice_payer_cgroup(const struct sluice_payer *payer)
-{
-#ifdef CONFIG_MEMCG
-	if (payer->memcg)
-		return payer->memcg->css.serial_nr;
-#endif
-	return 0;
-}
-
 /* For a socket's bookkeeping, whichever task allocates it. May sleep. */
 void *sluice_payer_zalloc(const struct sluice_payer *payer, size_t size)
 {

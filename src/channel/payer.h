@@ -42,7 +42,6 @@ void sluice_payer_release(struct sluice_payer *payer);
 void sluice_payer_charge(const struct sluice_payer *payer, long bytes);
 void *sluice_payer_zalloc(const struct sluice_payer *payer, size_t size);
 void sluice_payer_free(const struct sluice_payer *payer, void *object, size_t size);
-u64 sluice_payer_cgroup(const struct sluice_payer *payer);
 void sluice_user_charge(struct sluice_user *user, long bytes);
 
 /* allowance.c */

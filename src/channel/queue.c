@@ -54,16 +54,6 @@ static struct sluice_chunk *sluice_chunk_new(u32 size, gfp_t gfp)
 	return chunk;
 }
 
-/* One with no bytes of its own. */
-static struct sluice_chunk *sluice_chunk_new_for(const struct sluice_payer *payer, gfp_t gfp)
-{
-	struct mem_cgroup *old = set_active_memcg(payer->memcg);
-	struct sluice_chunk *chunk = sluice_chunk_new(0, gfp | __GFP_ACCOUNT);
-
-	set_active_memcg(old);
-	return chunk;
-}
-
 static void sluice_chunk_charge(struct sluice_chunk *chunk, const struct sluice_payer *payer)
 {
 	chunk->payer = payer;
@@ -120,22 +110,6 @@ struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_payer *pay
 	set_active_memcg(old);
 	if (chunk)
 		sluice_chunk_charge(chunk, payer);
-	return chunk;
-}
-
-/* Makes an empty chunk of a page that @payer's cgroup is charged for. Takes over the reference. */
-struct sluice_chunk *sluice_chunk_reuse(struct page *page, const struct sluice_payer *payer,
-					gfp_t gfp)
-{
-	struct sluice_chunk *chunk = sluice_chunk_new_for(payer, gfp | __GFP_NOWARN);
-
-	if (!chunk) {
-		put_page(page);
-		return NULL;
-	}
-	chunk->page = page;
-	chunk->size = page_size(page);
-	sluice_chunk_charge(chunk, payer);
 	return chunk;
 }
 
@@ -246,8 +220,10 @@ int sluice_draft_copy(struct sluice_draft *draft, struct iov_iter *from)
 int sluice_draft_borrow(struct sluice_draft *draft, const struct bio_vec *pages, u32 offset,
 			u32 len, const struct sluice_payer *payer, gfp_t gfp)
 {
-	struct sluice_chunk *chunk = sluice_chunk_new_for(payer, gfp);
+	struct mem_cgroup *old = set_active_memcg(payer->memcg);
+	struct sluice_chunk *chunk = sluice_chunk_new(0, gfp | __GFP_ACCOUNT);
 
+	set_active_memcg(old);
 	if (!chunk)
 		return -ENOMEM;
 	chunk->borrowed = pages;

@@ -19,7 +19,6 @@
  * @size: the room for bytes
  * @reserved: a writer is doing that, so the chunk stays even when it is empty
  * @in_place: it is borrowed, and too large to be copied into a packet
- * @to_spare: once it is sent, @page joins the spares of the link
  * @foreign: @page was a receive buffer, and no cgroup was charged when it was made
  * @bytes: see @page
  */
@@ -33,7 +32,6 @@ struct sluice_chunk {
 	u32 size;
 	bool reserved;
 	bool in_place;
-	bool to_spare;
 	bool foreign;
 	u8 bytes[] __aligned(8);
 };
@@ -79,8 +77,6 @@ static inline void *sluice_chunk_data(const struct sluice_chunk *chunk)
 
 struct page *sluice_chunk_locate(const struct sluice_chunk *chunk, u32 *offset, u32 *len);
 struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_payer *payer, gfp_t gfp);
-struct sluice_chunk *sluice_chunk_reuse(struct page *page, const struct sluice_payer *payer,
-					gfp_t gfp);
 struct sluice_chunk *sluice_chunk_alloc_bare(void);
 void sluice_chunk_free(struct sluice_chunk *chunk);
 

@@ -211,7 +211,7 @@ static inline int sluice_conn_send(struct sluice_conn *conn, const struct sluice
 	return conn->kind->send(conn, packet, signal);
 }
 
-/* Gives the caller @buf's page and puts a spare there. NULL if there is no spare. */
+/* Gives the caller @buf's page and puts a new one there. NULL if there is no memory. */
 static inline struct page *sluice_conn_take_page(struct sluice_conn *conn,
 						 struct sluice_buffer *buf)
 {

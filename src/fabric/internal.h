@@ -7,7 +7,6 @@
 #include <rdma/rdma_cm.h>
 
 #include "fabric.h"
-#include "spares.h"
 #include "trace.h"
 
 /* conn.c */
@@ -55,14 +54,13 @@ struct sluice_receive {
  * @ibdev: what they are mapped for
  * @srq: where they are posted, or NULL
  * @qp: where they are posted if there is no @srq
- * @lock: covers @idle, @nr_idle, @batch, @posts and @spares
+ * @lock: covers @idle, @nr_idle, @batch and @posts
  * @idle: a chain of receives that wait to be posted
  * @nr_idle: its length
  * @batch: the length at which it is posted
  * @size: the number of @receives
  * @posts: the number of the last receive that was posted
  * @newest: the highest number that has completed; the poller writes it
- * @spares: pages that were handed over to readers
  * @receives: all of them, wherever they are: a device may never return some
  */
 struct sluice_pool {
@@ -76,7 +74,6 @@ struct sluice_pool {
 	u32 size;
 	u32 posts;
 	u32 newest;
-	struct sluice_spares spares;
 	struct sluice_receive receives[];
 };
 

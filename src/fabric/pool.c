@@ -4,11 +4,10 @@
 
 #define SLUICE_POOL_BATCH	16U
 
-/* Maps *@page, or a new one if that is NULL. */
+/* Allocates a buffer and maps it. */
 static int sluice_pool_map(struct sluice_pool *pool, bool may_sleep, struct page **page, u64 *dma)
 {
-	if (!*page)
-		*page = sluice_buffer_alloc_page(ibdev_to_node(pool->ibdev), may_sleep);
+	*page = sluice_buffer_alloc_page(ibdev_to_node(pool->ibdev), may_sleep);
 	if (!*page)
 		return -ENOMEM;
 	*dma = ib_dma_map_page(pool->ibdev, *page, 0, SLUICE_BUFFER_SIZE, DMA_FROM_DEVICE);
@@ -80,7 +79,6 @@ void sluice_pool_destroy(struct sluice_pool *pool)
 {
 	for (u32 i = 0; i < pool->size; i++)
 		put_page(sluice_pool_unmap(&pool->receives[i]));
-	sluice_spares_drop(&pool->spares);
 	kvfree(pool);
 }
 
@@ -205,19 +203,13 @@ int sluice_pool_recycle(struct sluice_receive *receive)
 /* With bottom halves off. */
 struct page *sluice_pool_take_page(struct sluice_receive *receive)
 {
-	struct sluice_pool *pool = receive->pool;
-	struct page *spare, *page;
+	struct page *fresh, *page;
 	u64 dma;
 
-	spin_lock(&pool->lock);
-	spare = sluice_spares_take(&pool->spares);
-	sluice_spares_add(&pool->spares, receive->buf.page);
-	spin_unlock(&pool->lock);
-
-	if (sluice_pool_map(pool, false, &spare, &dma))
+	if (sluice_pool_map(receive->pool, false, &fresh, &dma))
 		return NULL;
 	page = sluice_pool_unmap(receive);
-	receive->buf.page = spare;
+	receive->buf.page = fresh;
 	receive->buf.len = 0;
 	receive->sge.addr = dma;
 	return page;

@@ -297,7 +297,6 @@ void sluice_sender_stop(struct sluice_link *link);
 void sluice_sender_suspend(struct sluice_link *link);
 bool sluice_sender_rewind(struct sluice_link *link, u32 ack, u32 limit);
 void sluice_sender_reclaim(struct sluice_link *link);
-void sluice_sender_age_spares(struct sluice_link *link);
 int sluice_sender_flatten(struct sluice_link *link, u32 max_frags);
 void sluice_sender_cut_loans(struct sluice_link *link);
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Keeping sent packets, the loans that wait for them, and their pages for another use.
+ * Keeping sent packets, and the loans that wait for them.
  *
  * A packet is kept until the peer's kernel has acknowledged it, across connections,
  * so that it can be sent again as it was.
@@ -88,41 +88,6 @@ void sluice_link_forsake_loans(struct sluice_link *link, u32 channel, int err)
 			loan->error = loan->error ?: err;
 	}
 	spin_unlock(&link->lock);
-}
-
-/* In a member's turn, which is sending the last of @page. */
-void sluice_link_add_spare(struct sluice_link *link, struct page *page, u64 cgroup)
-{
-	struct sluice_sender *tx = &link->tx;
-
-	spin_lock(&link->lock);
-	if (tx->spares_cgroup != cgroup)
-		sluice_spares_drop(&tx->spares);
-	tx->spares_cgroup = cgroup;
-	sluice_spares_add(&tx->spares, page);
-	spin_unlock(&link->lock);
-}
-
-/* Returns a page that has been sent and is still charged to @cgroup, or NULL. */
-struct page *sluice_link_take_spare(struct sluice_link *link, u64 cgroup)
-{
-	struct page *page;
-
-	spin_lock_bh(&link->lock);
-	page = link->tx.spares_cgroup == cgroup ? sluice_spares_take(&link->tx.spares) : NULL;
-	spin_unlock_bh(&link->lock);
-	return page;
-}
-
-/* Drops the spare pages that nobody has taken since the last call. */
-void sluice_sender_age_spares(struct sluice_link *link)
-{
-	struct sluice_sender *tx = &link->tx;
-
-	lockdep_assert_held(&link->lock);
-	while (sluice_before(tx->spares.oldest, tx->spares_seen))
-		sluice_spares_drop_oldest(&tx->spares);
-	tx->spares_seen = tx->spares.next;
 }
 
 static int sluice_send_flatten(struct sluice_send *send)
@@ -272,7 +237,6 @@ void sluice_sender_stop(struct sluice_link *link)
 	WRITE_ONCE(link->flow.acked, link->flow.top);
 	tx->oldest = link->flow.top;
 	sluice_sender_end_loans(tx, link->error);
-	sluice_spares_drop(&tx->spares);
 	spin_unlock_bh(&link->lock);
 	wake_up_all(&link->acked_wait);
 }

@@ -10,7 +10,6 @@
 #include <linux/xarray.h>
 
 #include "fabric/fabric.h"
-#include "fabric/spares.h"
 #include "flow.h"
 #include "host.h"
 #include "pace.h"
@@ -90,9 +89,6 @@ struct sluice_send {
  * @last_member: who had the last turn; never dereferenced
  * @shared_until: when to stop assuming that several members are active
  * @pace: how much to post while they are
- * @spares: pages of at least SLUICE_BUFFER_SIZE that streams have sent
- * @spares_cgroup: which is charged for them
- * @spares_seen: how many had come at the last look
  */
 struct sluice_sender {
 	struct list_head turns;
@@ -114,9 +110,6 @@ struct sluice_sender {
 	const struct sluice_member *last_member;
 	unsigned long shared_until;
 	struct sluice_pace pace;
-	struct sluice_spares spares;
-	u64 spares_cgroup;
-	u32 spares_seen;
 };
 
 /**
@@ -597,8 +590,6 @@ unsigned long sluice_jitter(unsigned long delay);
 
 void sluice_link_schedule(struct sluice_link *link, struct sluice_member *member, u32 bytes);
 bool sluice_link_hold_loan(struct sluice_link *link, struct sluice_loan *loan, u32 mark);
-void sluice_link_add_spare(struct sluice_link *link, struct page *page, u64 cgroup);
-struct page *sluice_link_take_spare(struct sluice_link *link, u64 cgroup);
 void sluice_link_forsake_loans(struct sluice_link *link, u32 channel, int err);
 void sluice_link_push(struct sluice_link *link);
 
@@ -618,7 +609,7 @@ static inline bool sluice_frame_fills(const struct sluice_frame *frame,
 	       frame->payload + frame->len == page_address(buf->page) + buf->len;
 }
 
-/* Keeps the page of such a frame, if there is a spare. The callback may not fail after it. */
+/* Keeps the page of such a frame, if a new one can be had. The callback may not fail after it. */
 static inline struct page *sluice_link_take_page(struct sluice_link *link,
 						 struct sluice_buffer *buf)
 {

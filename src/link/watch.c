@@ -196,7 +196,6 @@ unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt)
 		next = sluice_link_keep_alive(link);
 	shortest = sluice_link_timeout(link);
 	stuck = sluice_link_is_stuck(link, timeout);
-	sluice_sender_age_spares(link);
 	sluice_cwnd_review(link);
 	spin_unlock_bh(&link->lock);
 

@@ -384,7 +384,6 @@ size_t iter_copy(struct iov_iter *iter, void *data, size_t len, bool to_iter);
 #define alloc_pages_node(node, ...)	alloc_pages(__VA_ARGS__)
 #define get_order(size)			((size) > PAGE_SIZE ? 52 - __builtin_clzl((size) - 1) : 0)
 #define get_page(page)			refcount_inc(&(page)->ref)
-#define page_ref_count(page)		refcount_read(&(page)->ref)
 #define page_address(page)		((page)->address)
 #define page_size(page)			((page)->size)
 #define page_folio(page)		(page)
