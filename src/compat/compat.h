@@ -123,26 +123,6 @@ static inline void sluice_proto_set_pinfo(struct proto *proto, unsigned int offs
 #endif
 }
 
-/*
- * No kernel has a lock_sock() that gives up. If this does, it sets *@deferred in
- * time for the owner's release_cb.
- */
-static inline bool sluice_trylock_sock(struct sock *sk, bool *deferred)
-{
-	bool free;
-
-	spin_lock_bh(&sk->sk_lock.slock);
-	free = !sock_owned_by_user_nocheck(sk);
-	if (free)
-		sk->sk_lock.owned = 1;
-	else
-		*deferred = true;
-	spin_unlock_bh(&sk->sk_lock.slock);
-	if (free)
-		mutex_acquire(&sk->sk_lock.dep_map, 0, 1, _RET_IP_);
-	return free;
-}
-
 /* What the first argument of a proc_handler points to. */
 #ifdef SLUICE_HAVE_SYSCTL_CONST
 #define SLUICE_SYSCTL_TABLE	const struct ctl_table

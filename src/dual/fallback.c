@@ -95,13 +95,13 @@ static void sluice_dual_fall_back(struct sluice_dual *dual, int err)
 	    (reason != SLUICE_COUNT_FALLBACK_REFUSED && reason != SLUICE_COUNT_FALLBACK_RULE &&
 	     READ_ONCE(sluice_dual_channel(dual)->first_link)))
 		reason = SLUICE_COUNT_FALLBACK_FAILED;
-	if (!sluice_trylock_sock(dual->tcp, &busy))
+	if (!sluice_sock_lock_if_free(dual->tcp, &busy))
 		return;
 	sluice_channel_fail(sluice_dual_channel(dual), -ECONNRESET);
 	if (!sock_flag(dual->tcp, SOCK_DEAD))
 		sluice_dual_start_tcp(dual);
 	release_sock(dual->tcp);
-	if (sluice_trylock_sock(dual->own, &busy)) {
+	if (sluice_sock_lock_if_free(dual->own, &busy)) {
 		sluice_sock_disconnect(dual->own, 0);
 		release_sock(dual->own);
 	}

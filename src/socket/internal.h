@@ -190,6 +190,7 @@ struct sock *sluice_sock_alloc(const struct sock *parent, bool kern);
 struct socket *sluice_sock_create_behind(struct sock *front);
 void sluice_sock_commit(struct sock *sk);
 void sluice_sock_close(struct sock *sk, long timeout);
+bool sluice_sock_lock_if_free(struct sock *sk, bool *deferred);
 void sluice_sock_unlocking(struct sock *sk);
 void sluice_sock_destroy(struct sock *sk);
 void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *config);

@@ -203,6 +203,26 @@ void sluice_sock_commit(struct sock *sk)
 	sluice_window_fit(sk, READ_ONCE(sluice_sk_front(sk)->sk_rcvlowat));
 }
 
+/*
+ * Locks @sk for a work item, unless somebody has the lock: a program can keep it through a page
+ * fault. In that case sets *@deferred, in time for the owner's release_cb.
+ */
+bool sluice_sock_lock_if_free(struct sock *sk, bool *deferred)
+{
+	bool owned;
+
+	local_bh_disable();
+	bh_lock_sock(sk);
+	owned = sock_owned_by_user_nocheck(sk);
+	if (owned)
+		*deferred = true;
+	bh_unlock_sock(sk);
+	local_bh_enable();
+	if (!owned)
+		lock_sock(sk);
+	return !owned;
+}
+
 /* Resumes the work that found the socket locked. */
 void sluice_sock_unlocking(struct sock *sk)
 {

@@ -31,7 +31,7 @@ bool sluice_tap_is_free(struct sluice_tap *tap)
 /* Takes the lock if it is free, and otherwise does the same. */
 bool sluice_tap_try_own(struct sluice_tap *tap)
 {
-	return sluice_trylock_sock(tap->sk, &tap->deferred);
+	return sluice_sock_lock_if_free(tap->sk, &tap->deferred);
 }
 
 /* The socket is being unlocked. */

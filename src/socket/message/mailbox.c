@@ -270,7 +270,7 @@ static void sluice_mailbox_work(struct work_struct *work)
 {
 	struct sluice_mailbox *box = container_of(work, struct sluice_mailbox, work);
 
-	if (!sluice_trylock_sock(box->sk, &box->deferred))
+	if (!sluice_sock_lock_if_free(box->sk, &box->deferred))
 		return;
 	sluice_mailbox_settle(box);
 	release_sock(box->sk);
