@@ -23,6 +23,19 @@
 #define WQ_PERCPU		0
 #endif
 
+/* Work that runs in softirq. Before Linux 6.9 only a tasklet does. */
+#ifdef SLUICE_HAVE_BH_WORKQUEUE
+#define sluice_bh_work			work_struct
+#define sluice_bh_work_init		INIT_WORK
+#define sluice_bh_work_queue(work)	queue_work(system_bh_wq, work)
+#define sluice_bh_work_cancel		cancel_work_sync
+#else
+#define sluice_bh_work			tasklet_struct
+#define sluice_bh_work_init		tasklet_setup
+#define sluice_bh_work_queue		tasklet_schedule
+#define sluice_bh_work_cancel		tasklet_kill
+#endif
+
 /* Defines accept_op(), for struct proto_ops, from accept(sock, newsock, flags, kern). */
 #ifdef SLUICE_HAVE_ACCEPT_ARG
 #define SLUICE_DEFINE_ACCEPT_OP(accept)						\

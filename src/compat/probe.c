@@ -8,6 +8,10 @@
 static_assert(sizeof(struct proto_accept_arg));
 #endif
 
+#ifdef PROBE_BH_WORKQUEUE
+static_assert(sizeof(system_bh_wq));
+#endif
+
 #ifdef PROBE_CGROUP_ADDR_LEN
 static_assert(sizeof(__cgroup_bpf_run_filter_sock_addr(NULL, NULL, NULL, 0, NULL, NULL)));
 #endif

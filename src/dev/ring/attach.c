@@ -22,7 +22,7 @@ void sluice_att_put(struct sluice_attachment *att)
 	kfree_rcu(att, rcu);
 }
 
-/* Has the tasklet serve it. */
+/* Has the BH work serve it. */
 void sluice_att_schedule(struct sluice_attachment *att)
 {
 	lockdep_assert_held(&att->ring->lock);
@@ -30,7 +30,7 @@ void sluice_att_schedule(struct sluice_attachment *att)
 		return;
 	if (list_empty(&att->pending))
 		list_add_tail(&att->pending, &att->ring->pending);
-	tasklet_schedule(&att->ring->tasklet);
+	sluice_bh_work_queue(&att->ring->bh_work);
 }
 
 /* Has the work item serve it. */

@@ -103,7 +103,7 @@ void sluice_ring_retract(struct sluice_ring *ring)
 	/* Others may have found no room because of it. */
 	sluice_jobs_flush(ring);
 	if (!list_empty(&ring->pending))
-		tasklet_schedule(&ring->tasklet);
+		sluice_bh_work_queue(&ring->bh_work);
 	spin_unlock_bh(&ring->lock);
 }
 
@@ -262,7 +262,7 @@ int sluice_ring_resume(struct sluice_ring *ring)
 			sluice_att_schedule_slow(att);
 		}
 		if (!list_empty(&ring->pending))
-			tasklet_schedule(&ring->tasklet);
+			sluice_bh_work_queue(&ring->bh_work);
 	}
 	spin_unlock_bh(&ring->lock);
 	return sound ? 0 : -EINVAL;

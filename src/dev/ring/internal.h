@@ -3,7 +3,7 @@
  * A submission becomes a job, which belongs to the attachment of its socket.
  *
  * An attachment is "served" by whoever can get its socket's lock: the submitter;
- * the ring's tasklet, which does what needs no sleep; or its work item, for the
+ * the ring's BH work, which does what needs no sleep; or its work item, for the
  * rest. Events only ask for that, so they never recurse into a socket. The ring's
  * own lock is a leaf, and may be taken under any other.
  *
@@ -13,8 +13,7 @@
 #ifndef SLUICE_RING_INTERNAL_H
 #define SLUICE_RING_INTERNAL_H
 
-#include <linux/interrupt.h>
-
+#include "compat/compat.h"
 #include "memory/region.h"
 #include "ring.h"
 #include "socket/tap.h"
@@ -34,7 +33,7 @@
  * @next_attachment: its allocation cursor
  * @wait: for completions
  * @poller: of the socket that was last served; under no lock
- * @tasklet: serves @pending
+ * @bh_work: serves @pending
  * @work: serves @slow
  * @free_work: ends the ring
  * @submit_lock: covers the fields down to @lock; comes before a socket's
@@ -68,7 +67,7 @@ struct sluice_ring {
 	u32 next_attachment;
 	wait_queue_head_t wait;
 	u32 poller;
-	struct tasklet_struct tasklet;
+	struct sluice_bh_work bh_work;
 	struct work_struct work;
 	struct work_struct free_work;
 
@@ -323,7 +322,7 @@ void sluice_att_schedule_slow(struct sluice_attachment *att);
 bool sluice_att_may_walk(struct sluice_attachment *att, bool may_sleep, unsigned int *steps);
 void sluice_att_serve(struct sluice_attachment *att, bool may_sleep);
 void sluice_att_defer(struct sluice_attachment *att, bool slow);
-void sluice_ring_tasklet(struct tasklet_struct *tasklet);
+void sluice_ring_bh_work(struct sluice_bh_work *work);
 void sluice_ring_work(struct work_struct *work);
 
 /* receive.c */

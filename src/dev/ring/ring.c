@@ -88,7 +88,7 @@ static void sluice_ring_free(struct work_struct *work)
 	/* Whoever dropped a job's reference may not have dropped the lock yet. */
 	spin_lock_bh(&ring->lock);
 	spin_unlock_bh(&ring->lock);
-	tasklet_kill(&ring->tasklet);
+	sluice_bh_work_cancel(&ring->bh_work);
 	cancel_work_sync(&ring->work);
 	sluice_ring_drop_regions(ring, true);
 	xa_destroy(&ring->regions);
@@ -125,7 +125,7 @@ struct sluice_ring *sluice_ring_create(struct sluice_ring_args *args)
 	ring->layout = *args;
 	xa_init_flags(&ring->attachments, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 	init_waitqueue_head(&ring->wait);
-	tasklet_setup(&ring->tasklet, sluice_ring_tasklet);
+	sluice_bh_work_init(&ring->bh_work, sluice_ring_bh_work);
 	INIT_WORK(&ring->work, sluice_ring_work);
 	INIT_WORK(&ring->free_work, sluice_ring_free);
 	mutex_init(&ring->submit_lock);

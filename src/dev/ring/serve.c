@@ -6,15 +6,15 @@
 
 /* From here on, a READ by the receiver costs less than its copy. */
 #define SLUICE_RENDEZVOUS_MIN	SZ_256K
-/* Attachments that one run of the tasklet serves. */
-#define SLUICE_TASKLET_BUDGET	16
+/* Attachments that one run of the BH work serves. */
+#define SLUICE_BH_BUDGET	16
 /* Jobs that it looks at in one list. */
-#define SLUICE_TASKLET_STEPS	128
+#define SLUICE_BH_STEPS	128
 
 /* For each step through a list of jobs. A long one is left to the work item. */
 bool sluice_att_may_walk(struct sluice_attachment *att, bool may_sleep, unsigned int *steps)
 {
-	if (++*steps % SLUICE_TASKLET_STEPS)
+	if (++*steps % SLUICE_BH_STEPS)
 		return true;
 	if (may_sleep)
 		cond_resched();
@@ -187,7 +187,7 @@ void sluice_att_defer(struct sluice_attachment *att, bool slow)
 	spin_unlock_bh(&att->ring->lock);
 }
 
-/* The first of a list, with a reference. The tasklet gets none while the queue is full. */
+/* The first of a list, with a reference. The BH work gets none while the queue is full. */
 static struct sluice_attachment *sluice_ring_next(struct sluice_ring *ring, bool slow)
 {
 	struct sluice_attachment *att = NULL;
@@ -206,13 +206,13 @@ static struct sluice_attachment *sluice_ring_next(struct sluice_ring *ring, bool
 	return att;
 }
 
-void sluice_ring_tasklet(struct tasklet_struct *tasklet)
+void sluice_ring_bh_work(struct sluice_bh_work *work)
 {
-	struct sluice_ring *ring = container_of(tasklet, struct sluice_ring, tasklet);
+	struct sluice_ring *ring = container_of(work, struct sluice_ring, bh_work);
 	struct sluice_attachment *att;
 	int budget;
 
-	for (budget = SLUICE_TASKLET_BUDGET; budget; budget--) {
+	for (budget = SLUICE_BH_BUDGET; budget; budget--) {
 		att = sluice_ring_next(ring, false);
 		if (!att)
 			return;
@@ -225,7 +225,7 @@ void sluice_ring_tasklet(struct tasklet_struct *tasklet)
 		if (list_empty(&ring->pending))
 			return;
 	}
-	tasklet_schedule(tasklet);
+	sluice_bh_work_queue(work);
 }
 
 void sluice_ring_work(struct work_struct *work)

@@ -66,7 +66,7 @@ static void sluice_stage_free(struct work_struct *work)
 	kfree(stage);
 }
 
-/* A ring's tasklet may drop the last reference, and there can be very many pages. */
+/* A ring's BH work may drop the last reference, and there can be very many pages. */
 static void sluice_stage_put(struct sluice_stage *stage)
 {
 	if (!refcount_dec_and_test(&stage->ref))
