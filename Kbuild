@@ -3,26 +3,27 @@
 obj-m := sluice.o
 
 # trace.o is last, since it redefines the tracepoints' macros.
-parts := $(addprefix src/, main.o counters.o interfaces.o prefixes.o settings.o sysctl.o \
-	$(addprefix dev/, device.o) \
-	$(addprefix dev/ring/, attach.o complete.o file.o grant.o job.o receive.o \
-		regions.o remote.o report.o ring.o run.o serve.o streak.o submit.o) \
-	$(addprefix dual/, absent.o connect.o convert.o dual.o fallback.o listen.o ops.o) \
+parts := $(addprefix src/, counters.o interfaces.o main.o prefixes.o settings.o sysctl.o \
+	$(addprefix fabric/, cm.o conn.o device.o listener.o loop.o mover.o poll.o \
+		pool.o qp.o slow.o) \
+	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o \
+		host.o keep.o link.o paths.o peer_port.o proof.o receive.o report.o resume.o \
+		send.o service.o side.o table.o throttle.o watch.o wire.o) \
+	$(addprefix channel/, allowance.o channel.o data.o framer.o grant.o input.o \
+		link_events.o message.o orphan.o output.o parcel.o payer.o queue.o receipt.o \
+		reclaim.o redirect.o share.o sizing.o) \
+	$(addprefix memory/, access.o atomic.o binding.o bridge.o call.o grant.o \
+		initiator.o memlock.o permit.o region.o transfer.o) \
+	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o connect.o destinations.o generic.o \
 		listen.o options.o policy.o port.o proto.o sock.o stream.o tap.o wait.o) \
 	$(addprefix socket/message/, budget.o contact.o endpoint.o events.o fetch.o \
 		flush.o ioctl.o mailbox.o peer.o receive.o reserve.o send.o stage.o tap.o) \
-	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
-	$(addprefix memory/, access.o atomic.o binding.o bridge.o call.o grant.o \
-		initiator.o memlock.o permit.o region.o transfer.o) \
-	$(addprefix channel/, allowance.o channel.o data.o framer.o grant.o input.o \
-		link_events.o message.o orphan.o output.o parcel.o payer.o queue.o receipt.o \
-		reclaim.o redirect.o share.o sizing.o) \
-	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o host.o \
-		keep.o link.o paths.o peer_port.o proof.o receive.o report.o resume.o send.o \
-		service.o side.o table.o throttle.o watch.o wire.o) \
-	$(addprefix fabric/, cm.o conn.o device.o listener.o loop.o mover.o poll.o \
-		pool.o qp.o slow.o) \
+	$(addprefix dual/, absent.o connect.o convert.o dual.o fallback.o listen.o \
+		ops.o) \
+	$(addprefix dev/ring/, attach.o complete.o file.o grant.o job.o receive.o \
+		regions.o remote.o report.o ring.o run.o serve.o streak.o submit.o) \
+	$(addprefix dev/, device.o) \
 	trace.o)
 
 # SLUICE_INJECT=y lets tests fail the calls and the queue pairs of the objects above.

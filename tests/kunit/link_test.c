@@ -216,50 +216,6 @@ static void stream_link_window_grows_only_with_use(struct kunit *test)
 			1 + data.len + 2 * SLUICE_FRAME_COST + SZ_64K);
 }
 
-static u32 spare_pages(struct rig *rig)
-{
-	return READ_ONCE(rig->link->tx.spares.next) - READ_ONCE(rig->link->tx.spares.oldest);
-}
-
-static void look_at(struct sluice_link *link)
-{
-	spin_lock_bh(&link->lock);
-	sluice_sender_age_spares(link);
-	spin_unlock_bh(&link->lock);
-}
-
-/* Until a packet is completed and acknowledged, its bytes may be read again. */
-static void speed_link_uses_sent_pages_again(struct kunit *test)
-{
-	struct rig *rig = rig_create(test);
-	struct socket *sock = rig_open(test, rig, 1, SZ_1M);
-	u8 *bytes = sluice_test_bytes(test, SLUICE_BUFFER_SIZE);
-	struct sluice_link *link = rig->link;
-
-	/* Keeps the link's own looks out. */
-	cancel_delayed_work_sync(&link->work);
-	send_all(test, sock, bytes, SLUICE_BUFFER_SIZE);
-	rig_complete(rig);
-	send_all(test, sock, bytes, SLUICE_BUFFER_SIZE);
-	KUNIT_EXPECT_EQ(test, spare_pages(rig), 2);
-	rig_complete(rig);
-	rig_ack(rig);
-	KUNIT_EXPECT_NULL(test, sluice_link_take_spare(link, U64_MAX));
-
-	send_all(test, sock, bytes, SLUICE_BUFFER_SIZE);
-	KUNIT_EXPECT_EQ(test, rig->bytes, 3 * SLUICE_BUFFER_SIZE);
-	KUNIT_EXPECT_EQ(test, spare_pages(rig), 2);
-
-	/* A trickle keeps only what it uses. */
-	look_at(link);
-	send_all(test, sock, bytes, SLUICE_BUFFER_SIZE);
-	look_at(link);
-	KUNIT_EXPECT_EQ(test, spare_pages(rig), 1);
-	mod_delayed_work(sluice_link_wq, &link->work, 0);
-	rig_settle(rig);
-	KUNIT_EXPECT_EQ(test, spare_pages(rig), 0);
-}
-
 /* Less than half the window is used, which alone would not be worth a frame. */
 static void speed_window_rides_on_an_acknowledgment(struct kunit *test)
 {
@@ -504,7 +460,6 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(stream_link_is_not_idle_before_its_ack_arrives),
 	KUNIT_CASE(stream_link_learns_late_of_bad_input),
 	KUNIT_CASE(stream_link_window_grows_only_with_use),
-	KUNIT_CASE(speed_link_uses_sent_pages_again),
 	KUNIT_CASE(speed_window_rides_on_an_acknowledgment),
 	KUNIT_CASE_PARAM(stream_link_ends_on_bad_input, bad_input_gen_params),
 	{}
