@@ -18,7 +18,7 @@ KERNEL :=
 PASS :=
 JOBS := -j$(shell nproc)
 
-release := $(shell sed -n 's/^.define SLUICE_RELEASE.*"\(.*\)"/\1/p' src/release.h)
+release := $(shell sed -n 's/^.define SLUICE_RELEASE.*"\(.*\)"/\1/p' src/core/release.h)
 user_cflags = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Iinclude/uapi -Itools/lib $(CFLAGS)
 cli_sources := $(wildcard tools/cli/*.c tools/bench/*.c) tools/preload/destinations.c
 examples := $(patsubst tools/%.c,build/%,$(wildcard tools/examples/*.c))
@@ -88,7 +88,7 @@ build/lib/libsluice.so: $(lib_objects) tools/lib/libsluice.map
 	ln -sf $(@F).$(release) $(@D)/$(soname)
 	ln -sf $(soname) $@
 
-build/lib/pkgconfig/libsluice.pc: tools/lib/libsluice.pc.in src/release.h
+build/lib/pkgconfig/libsluice.pc: tools/lib/libsluice.pc.in src/core/release.h
 	@mkdir -p $(@D)
 	$(call fill_in,$(CURDIR)/build,$(CURDIR)/build/lib) $< > $@
 
@@ -111,7 +111,7 @@ build/examples/%: tools/examples/%.c $(uapi)
 	@mkdir -p $(@D)
 	$(CC) $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -o $@ $<
 
-build/user/%.o: %.c $(uapi) src/release.h \
+build/user/%.o: %.c $(uapi) src/core/release.h \
 		$(wildcard tools/*/*.h tools/lib/*/*.h tests/system/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(user_cflags) $(CPPFLAGS) -c -o $@ $<

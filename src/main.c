@@ -2,11 +2,11 @@
 /* Sluice: sockets over RDMA. Documentation/architecture.md is the map. */
 #include <linux/module.h>
 
+#include "core/release.h"
 #include "dev/device.h"
 #include "dev/ring/ring.h"
 #include "dual/dual.h"
 #include "memory/access.h"
-#include "release.h"
 #include "socket/socket.h"
 
 static int __init sluice_init(void)

@@ -2,7 +2,7 @@
 #include "channel/channel.h"
 
 #define CREATE_TRACE_POINTS
-#include "trace.h"
+#include "core/trace.h"
 
 /* It names these by number, as tools that read its formats need. */
 static_assert(SLUICE_LINK_S_DEAD == 8 && SLUICE_CHANNEL_ENDED == 4);

@@ -3,8 +3,8 @@
 #ifndef SLUICE_CHANNEL_INTERNAL_H
 #define SLUICE_CHANNEL_INTERNAL_H
 
+#include "core/trace.h"
 #include "message.h"
-#include "trace.h"
 #include "user.h"
 
 #define SLUICE_CH_FOR_SOCKET	GENMASK(6, 0)

@@ -7,7 +7,7 @@
 #include <linux/nsproxy.h>
 #include <linux/seccomp.h>
 
-#include "abi.h"
+#include "core/abi.h"
 #include "device.h"
 #include "ring/ring.h"
 #include "socket/socket.h"

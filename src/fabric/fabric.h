@@ -9,8 +9,8 @@
 #include <linux/bvec.h>
 #include <linux/sizes.h>
 
-#include "address.h"
-#include "listing.h"
+#include "core/address.h"
+#include "core/listing.h"
 
 /* The size of a receive buffer, and so of the largest packet. */
 #define SLUICE_BUFFER_SIZE	SZ_32K

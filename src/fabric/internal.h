@@ -6,8 +6,8 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
+#include "core/trace.h"
 #include "fabric.h"
-#include "trace.h"
 
 /* conn.c */
 

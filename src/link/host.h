@@ -7,10 +7,10 @@
 #include <linux/workqueue.h>
 #include <net/netns/generic.h>
 
-#include "address.h"
-#include "counters.h"
-#include "prefixes.h"
-#include "settings.h"
+#include "core/address.h"
+#include "core/counters.h"
+#include "core/prefixes.h"
+#include "core/settings.h"
 
 /**
  * struct sluice_host - see above

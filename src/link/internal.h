@@ -3,9 +3,9 @@
 #ifndef SLUICE_LINK_INTERNAL_H
 #define SLUICE_LINK_INTERNAL_H
 
-#include "interfaces.h"
+#include "core/interfaces.h"
+#include "core/trace.h"
 #include "link.h"
-#include "trace.h"
 
 static_assert(SLUICE_CREDITS + SLUICE_BARE_RESERVE <= SLUICE_CONN_DEPTH);
 static_assert(sizeof(struct sluice_greeting) <= SLUICE_GREETING_MAX);

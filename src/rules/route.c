@@ -4,7 +4,7 @@
 #include <net/ip6_route.h>
 #include <net/route.h>
 
-#include "interfaces.h"
+#include "core/interfaces.h"
 #include "rules.h"
 
 static struct dst_entry *sluice_route_ipv4(struct sock *sk, struct sluice_endpoints *ends, int oif)

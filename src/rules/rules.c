@@ -11,7 +11,7 @@
 #include <net/inet_hashtables.h>
 #include <net/xfrm.h>
 
-#include "interfaces.h"
+#include "core/interfaces.h"
 #include "segment.h"
 
 static bool sluice_ipsec_has_policy(const struct net *net)

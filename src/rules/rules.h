@@ -14,8 +14,8 @@
 #ifndef SLUICE_RULES_H
 #define SLUICE_RULES_H
 
-#include "address.h"
 #include "compat/compat.h"
+#include "core/address.h"
 
 /* route.c */
 struct dst_entry *sluice_route_lookup(struct sock *sk, struct sluice_endpoints *ends, int oif);

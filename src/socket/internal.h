@@ -7,7 +7,7 @@
 #include <net/tcp_states.h>
 
 #include "compat/compat.h"
-#include "interfaces.h"
+#include "core/interfaces.h"
 #include "rules/rules.h"
 #include "socket.h"
 #include "tap.h"

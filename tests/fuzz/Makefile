@@ -4,11 +4,11 @@
 FUZZ_CC ?= clang
 FUZZ_DIR ?= build/fuzz
 
-fuzz_module := $(wildcard src/link/*.c src/channel/*.c) src/counters.c src/settings.c \
+fuzz_module := $(wildcard src/link/*.c src/channel/*.c) src/core/counters.c src/core/settings.c \
 	src/fabric/conn.c src/fabric/loop.c
 fuzz_mains := $(wildcard tests/fuzz/fuzz_*.c)
 fuzz_support := $(filter-out $(fuzz_mains),$(wildcard tests/fuzz/*.c))
-fuzz_headers := $(uapi) $(wildcard src/*.h src/link/*.h src/channel/*.h src/fabric/*.h)
+fuzz_headers := $(uapi) $(wildcard src/core/*.h src/link/*.h src/channel/*.h src/fabric/*.h)
 fuzz_targets := $(fuzz_mains:tests/fuzz/%.c=$(FUZZ_DIR)/%)
 fuzz_objects := $(patsubst %.c,$(FUZZ_DIR)/%.o,$(fuzz_module) $(fuzz_support))
 

@@ -50,4 +50,4 @@ static const char *symbol_name(int value, const struct symbol *symbol)
 	DEFINE_EVENT(name, name, proto, args)
 
 #define TRACE_HEADER_MULTI_READ
-#include "trace.h"
+#include "core/trace.h"

@@ -4,7 +4,7 @@
 #include <linux/inet.h>
 #include <net/ipv6.h>
 
-#include "prefixes.h"
+#include "core/prefixes.h"
 
 #define OLD	"192.0.2.0/24"
 

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "../../src/release.h"
+#include "../../src/core/release.h"
 
 /* Beside EXIT_FAILURE, which means that the job itself failed. */
 #define EXIT_USAGE	2

@@ -14,8 +14,8 @@
  */
 #include <linux/sched/signal.h>
 
+#include "core/trace.h"
 #include "internal.h"
-#include "trace.h"
 
 static void sluice_ring_wake(struct sluice_ring *ring)
 {

@@ -2,7 +2,7 @@
 /* The file operations of a device that is, or becomes, a ring. */
 #include <linux/mm.h>
 
-#include "abi.h"
+#include "core/abi.h"
 #include "internal.h"
 
 static struct sluice_ring *sluice_ring_of(struct file *file)

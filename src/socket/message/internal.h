@@ -12,7 +12,7 @@
 
 #include <linux/rbtree.h>
 
-#include "abi.h"
+#include "core/abi.h"
 #include "message.h"
 
 struct sluice_stage;
