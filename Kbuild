@@ -4,7 +4,8 @@ obj-m := sluice.o
 
 # trace.o is last, since it redefines the tracepoints' macros.
 parts := $(addprefix src/, main.o \
-	$(addprefix core/, counters.o interfaces.o prefixes.o settings.o sysctl.o) \
+	$(addprefix core/, counters.o host.o interfaces.o prefixes.o settings.o \
+		sysctl.o) \
 	$(addprefix fabric/, cm.o conn.o device.o listener.o loop.o mover.o poll.o \
 		pool.o qp.o slow.o) \
 	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o \

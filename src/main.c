@@ -9,63 +9,61 @@
 #include "memory/access.h"
 #include "socket/socket.h"
 
+static int sluice_socket_channels_init(void)
+{
+	return sluice_channels_init(&sluice_socket_channel_ops);
+}
+
+static int sluice_protocols_init(void)
+{
+	return sluice_proto_init(sluice_dual_replace);
+}
+
+/* The parts start in this order, and stop in the reverse. */
+static const struct {
+	int (*init)(void);
+	void (*exit)(void);
+} sluice_parts[] = {
+	{ sluice_hosts_init, sluice_hosts_exit },
+	{ sluice_ports_init, sluice_ports_exit },
+	/* These three outlast the links, whose end completes the work of closed sockets. */
+	{ sluice_rings_init, sluice_rings_exit },
+	{ sluice_mailboxes_init, sluice_mailboxes_exit },
+	{ sluice_bridges_init, sluice_bridges_exit },
+	{ sluice_socket_channels_init, sluice_channels_exit },
+	{ sluice_protocols_init, sluice_proto_exit },
+	/* Nothing may fail after this: an open file or a socket cannot be taken back. */
+	{ sluice_dev_init, sluice_dev_exit },
+};
+
+static void sluice_parts_exit(unsigned int count)
+{
+	while (count--)
+		sluice_parts[count].exit();
+}
+
 static int __init sluice_init(void)
 {
+	unsigned int i;
 	int err;
 
-	err = sluice_ports_init();
-	if (err)
-		return err;
-	err = sluice_rings_init();
-	if (err)
-		goto exit_ports;
-	err = sluice_mailboxes_init();
-	if (err)
-		goto exit_rings;
-	err = sluice_bridges_init();
-	if (err)
-		goto exit_mailboxes;
-	err = sluice_channels_init(&sluice_socket_channel_ops);
-	if (err)
-		goto exit_bridges;
-	err = sluice_proto_init(sluice_dual_replace);
-	if (err)
-		goto exit_channels;
-	/* Nothing may fail after this: an open file or a socket cannot be taken back. */
-	err = sluice_dev_init();
-	if (err)
-		goto exit_proto;
+	for (i = 0; i < ARRAY_SIZE(sluice_parts); i++) {
+		err = sluice_parts[i].init();
+		if (err) {
+			sluice_parts_exit(i);
+			return err;
+		}
+	}
 	sluice_dual_init();
 	sluice_proto_offer(true);
 	return 0;
-
-exit_proto:
-	sluice_proto_exit();
-exit_channels:
-	sluice_channels_exit();
-exit_bridges:
-	sluice_bridges_exit();
-exit_mailboxes:
-	sluice_mailboxes_exit();
-exit_rings:
-	sluice_rings_exit();
-exit_ports:
-	sluice_ports_exit();
-	return err;
 }
 
 static void __exit sluice_exit(void)
 {
 	sluice_proto_offer(false);
 	sluice_dual_exit();
-	sluice_dev_exit();
-	sluice_proto_exit();
-	sluice_channels_exit();
-	sluice_bridges_exit();
-	/* After the links, whose end may complete the READ of a closed socket. */
-	sluice_mailboxes_exit();
-	sluice_rings_exit();
-	sluice_ports_exit();
+	sluice_parts_exit(ARRAY_SIZE(sluice_parts));
 }
 
 module_init(sluice_init);

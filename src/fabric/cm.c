@@ -7,9 +7,9 @@
  * so can destroying an id, so both run from work items.
  * The end of a slow dial (slow.c) is kept apart from that of other connections.
  */
-#include <net/netns/generic.h>
 #include <rdma/ib_cm.h>
 
+#include "core/host.h"
 #include "internal.h"
 
 /* As long as neighbour discovery tries by default. */
@@ -29,7 +29,6 @@
 static struct workqueue_struct *sluice_dial_wq, *sluice_close_wq;
 static atomic_t sluice_closing;
 static unsigned long sluice_closed_at;
-static unsigned int sluice_cm_net_id __read_mostly;
 
 /* Whether queue pairs are being closed faster than they can be destroyed. */
 bool sluice_fabric_is_behind(void)
@@ -39,26 +38,20 @@ bool sluice_fabric_is_behind(void)
 	       jiffies - READ_ONCE(sluice_closed_at) < HZ;
 }
 
-static atomic_t *sluice_cm_ids(struct net *net)
+static atomic_t *sluice_cm_ids(const struct rdma_cm_id *id)
 {
-	return net_generic(net, sluice_cm_net_id);
-}
-
-/* References to @net that our rdma_cm ids hold. It may be too low for a moment. */
-unsigned int sluice_fabric_net_refs(struct net *net)
-{
-	return atomic_read(sluice_cm_ids(net));
+	return &sluice_host(id->route.addr.dev_addr.net)->cm_ids;
 }
 
 /* Counts an id as ours, until sluice_cm_destroy_id(). */
 void sluice_cm_count_id(struct rdma_cm_id *id)
 {
-	atomic_inc(sluice_cm_ids(id->route.addr.dev_addr.net));
+	atomic_inc(sluice_cm_ids(id));
 }
 
 void sluice_cm_destroy_id(struct rdma_cm_id *id)
 {
-	atomic_dec(sluice_cm_ids(id->route.addr.dev_addr.net));
+	atomic_dec(sluice_cm_ids(id));
 	rdma_destroy_id(id);
 }
 
@@ -359,31 +352,16 @@ struct sluice_conn *sluice_cm_create(struct net *net)
 	return conn;
 }
 
-static struct pernet_operations sluice_cm_net_ops = {
-	.id = &sluice_cm_net_id,
-	.size = sizeof(atomic_t),
-};
-
 int sluice_cm_init(void)
 {
-	int err = -ENOMEM;
-
 	sluice_close_wq = alloc_workqueue("sluice_close", WQ_UNBOUND, 0);
 	if (!sluice_close_wq)
-		return err;
+		return -ENOMEM;
 	sluice_dial_wq = alloc_workqueue("sluice_dial", WQ_UNBOUND, 0);
-	if (!sluice_dial_wq)
-		goto destroy_close_wq;
-	err = register_pernet_subsys(&sluice_cm_net_ops);
-	if (err)
-		goto destroy_dial_wq;
-	return 0;
-
-destroy_dial_wq:
-	destroy_workqueue(sluice_dial_wq);
-destroy_close_wq:
+	if (sluice_dial_wq)
+		return 0;
 	destroy_workqueue(sluice_close_wq);
-	return err;
+	return -ENOMEM;
 }
 
 void sluice_cm_exit(void)
@@ -391,5 +369,4 @@ void sluice_cm_exit(void)
 	/* In this order, since a connect may queue a close. */
 	destroy_workqueue(sluice_dial_wq);
 	destroy_workqueue(sluice_close_wq);
-	unregister_pernet_subsys(&sluice_cm_net_ops);
 }

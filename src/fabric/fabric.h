@@ -192,7 +192,6 @@ void sluice_fabric_exit(void);
 u16 sluice_fabric_port(void);
 bool sluice_fabric_poll(u32 poller);
 bool sluice_fabric_is_behind(void);
-unsigned int sluice_fabric_net_refs(struct net *net);
 
 struct sluice_conn *sluice_conn_create(struct net *net, const struct sluice_path *path);
 int sluice_conn_dial(struct sluice_conn *conn, const struct sluice_path *path,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The life of a host.
+ * Starting and stopping the link layer, in the module and in each namespace.
  *
  * Links and listeners hold their namespace, so outside the initial one they are
  * kept only while the host has users. A namespace that is being deleted
@@ -11,14 +11,12 @@
 #include "compat/compat.h"
 #include "internal.h"
 
-unsigned int sluice_net_id __read_mostly;
 const struct sluice_link_ops *sluice_link_ops __read_mostly;
 struct workqueue_struct *sluice_link_wq __read_mostly;
 
 bool sluice_host_is_wanted(struct sluice_host *host)
 {
-	/* Pairs with the release in sluice_host_configure(). */
-	return smp_load_acquire(&host->configured) && !READ_ONCE(host->stopping) &&
+	return !READ_ONCE(host->stopping) &&
 	       (net_eq(host->net, &init_net) || atomic_read(&host->users));
 }
 
@@ -37,7 +35,7 @@ void sluice_host_unuse(struct sluice_host *host)
 
 static unsigned int sluice_host_own_refs(struct sluice_host *host)
 {
-	return READ_ONCE(host->nr_links) + sluice_fabric_net_refs(host->net);
+	return READ_ONCE(host->nr_links) + atomic_read(&host->cm_ids);
 }
 
 /*
@@ -65,13 +63,10 @@ static bool sluice_host_is_empty(struct sluice_host *host)
 	return empty;
 }
 
-static int __net_init sluice_host_init(struct net *net)
+static int __net_init sluice_links_net_init(struct net *net)
 {
 	struct sluice_host *host = sluice_host(net);
-	int err;
 
-	host->net = net;
-	host->instance = get_random_u64();
 	spin_lock_init(&host->lock);
 	hash_init(host->links);
 	hash_init(host->tokens);
@@ -80,27 +75,11 @@ static int __net_init sluice_host_init(struct net *net)
 	INIT_LIST_HEAD(&host->dial_queue);
 	INIT_LIST_HEAD(&host->failed);
 	INIT_LIST_HEAD(&host->knocks);
-
-	host->counters = alloc_percpu(struct sluice_counters);
-	if (!host->counters)
-		return -ENOMEM;
-	err = sluice_settings_init(&host->settings, net);
-	if (err)
-		goto free_counters;
-	err = sluice_prefixes_init(&host->prefixes, net);
-	if (err)
-		goto exit_settings;
 	sluice_service_start(host);
 	return 0;
-
-exit_settings:
-	sluice_settings_exit(&host->settings);
-free_counters:
-	free_percpu(host->counters);
-	return err;
 }
 
-static void __net_exit sluice_host_exit(struct net *net)
+static void __net_exit sluice_links_net_exit(struct net *net)
 {
 	struct sluice_host *host = sluice_host(net);
 
@@ -115,37 +94,11 @@ static void __net_exit sluice_host_exit(struct net *net)
 
 	sluice_host_drop_remotes(host);
 	sluice_host_forget(host);
-	sluice_prefixes_exit(&host->prefixes);
-	sluice_settings_exit(&host->settings);
-	free_percpu(host->counters);
 }
 
-static struct pernet_operations sluice_host_ops = {
-	.init = sluice_host_init,
-	.exit = sluice_host_exit,
-	.id = &sluice_net_id,
-	.size = sizeof(struct sluice_host),
-};
-
-static int __net_init sluice_host_configure(struct net *net)
-{
-	struct sluice_host *host = sluice_host(net), *first = sluice_host(&init_net);
-	int err;
-
-	if (host != first) {
-		sluice_settings_copy(&host->settings, &first->settings);
-		err = sluice_prefixes_copy(&host->prefixes, &first->prefixes);
-		if (err)
-			return err;
-	}
-	/* Whoever opens a listener must see the settings. */
-	smp_store_release(&host->configured, true);
-	return 0;
-}
-
-/* Apart from the above, since sysctl must run between the two for the namespaces that exist. */
-static struct pernet_operations sluice_configure_ops = {
-	.init = sluice_host_configure,
+static struct pernet_operations sluice_links_net_ops = {
+	.init = sluice_links_net_init,
+	.exit = sluice_links_net_exit,
 };
 
 static const struct sluice_fabric_ops sluice_link_fabric_ops = {
@@ -170,24 +123,19 @@ int sluice_links_init(const struct sluice_link_ops *ops)
 	err = sluice_fabric_init(&sluice_link_fabric_ops);
 	if (err)
 		goto exit_service;
-	err = register_pernet_subsys(&sluice_host_ops);
+	err = register_pernet_subsys(&sluice_links_net_ops);
 	if (err)
 		goto exit_fabric;
-	err = sluice_sysctl_apply() ?: register_pernet_subsys(&sluice_configure_ops);
-	if (err)
-		goto unregister_pernet;
 	err = sluice_service_watch();
 	if (err)
-		goto unregister_configure;
+		goto unregister_pernet;
 
 	/* Peers can connect as soon as modprobe returns. */
 	sluice_service_settle(sluice_host(&init_net));
 	return 0;
 
-unregister_configure:
-	unregister_pernet_subsys(&sluice_configure_ops);
 unregister_pernet:
-	unregister_pernet_subsys(&sluice_host_ops);
+	unregister_pernet_subsys(&sluice_links_net_ops);
 exit_fabric:
 	sluice_fabric_exit();
 exit_service:
@@ -203,8 +151,7 @@ destroy_wq:
 void sluice_links_exit(void)
 {
 	sluice_service_unwatch();
-	unregister_pernet_subsys(&sluice_configure_ops);
-	unregister_pernet_subsys(&sluice_host_ops);
+	unregister_pernet_subsys(&sluice_links_net_ops);
 	sluice_fabric_exit();
 	sluice_service_exit();
 	sluice_accept_exit();

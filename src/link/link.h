@@ -9,9 +9,9 @@
 #include <linux/siphash.h>
 #include <linux/xarray.h>
 
+#include "core/host.h"
 #include "fabric/fabric.h"
 #include "flow.h"
-#include "host.h"
 #include "pace.h"
 
 /* An answer that takes this long is late. It is the least that puts a connection in doubt. */
@@ -578,6 +578,14 @@ static inline void sluice_busy_poll(struct sluice_host *host, u32 poller)
 
 int sluice_links_init(const struct sluice_link_ops *ops);
 void sluice_links_exit(void);
+
+void sluice_host_use(struct sluice_host *host);
+void sluice_host_unuse(struct sluice_host *host);
+void sluice_host_list_links(struct sluice_host *host, struct sluice_listing *listing);
+
+void sluice_service_settle(struct sluice_host *host);
+int sluice_service_try_lookup(struct sluice_host *host, const struct sluice_path *path);
+void sluice_service_list(struct sluice_host *host, struct sluice_listing *listing);
 
 struct sluice_link *sluice_link_join(struct sluice_host *host, const struct sluice_path *path,
 				     u32 hash, bool fixed);

@@ -154,7 +154,7 @@ static struct inet_protosw sluice_protosw6[ARRAY_SIZE(sluice_protosw)] = {
 	SLUICE_PROTOSW(SOCK_RDM, &sluice_proto6, &sluice_message_ops6),
 };
 
-static int __init sluice_proto6_init(void)
+static int sluice_proto6_init(void)
 {
 	if (!sluice_proto_has_ipv6())
 		return 0;
@@ -185,7 +185,7 @@ static void sluice_proto6_offer(int i, bool offer)
 		inet6_unregister_protosw(&sluice_protosw6[i]);
 }
 #else
-static int __init sluice_proto6_init(void)
+static int sluice_proto6_init(void)
 {
 	return 0;
 }
@@ -219,7 +219,7 @@ struct proto *sluice_proto_of(const struct sock *sk)
 	return &sluice_proto;
 }
 
-int __init sluice_proto_init(int (*add_tcp)(struct socket *sock))
+int sluice_proto_init(int (*add_tcp)(struct socket *sock))
 {
 	int err;
 

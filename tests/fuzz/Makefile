@@ -4,8 +4,8 @@
 FUZZ_CC ?= clang
 FUZZ_DIR ?= build/fuzz
 
-fuzz_module := $(wildcard src/link/*.c src/channel/*.c) src/core/counters.c src/core/settings.c \
-	src/fabric/conn.c src/fabric/loop.c
+fuzz_module := $(wildcard src/link/*.c src/channel/*.c) src/fabric/conn.c src/fabric/loop.c \
+	$(filter-out %/interfaces.c %/prefixes.c %/sysctl.c,$(wildcard src/core/*.c))
 fuzz_mains := $(wildcard tests/fuzz/fuzz_*.c)
 fuzz_support := $(filter-out $(fuzz_mains),$(wildcard tests/fuzz/*.c))
 fuzz_headers := $(uapi) $(wildcard src/core/*.h src/link/*.h src/channel/*.h src/fabric/*.h)

@@ -514,11 +514,6 @@ bool sluice_fabric_is_behind(void)
 	return false;
 }
 
-unsigned int sluice_fabric_net_refs(struct net *net)
-{
-	return 0;
-}
-
 int sluice_cm_init(void)
 {
 	return 0;

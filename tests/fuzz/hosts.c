@@ -93,7 +93,8 @@ u64 host_counter(int host, enum sluice_counter which)
 static void module_load(void)
 {
 	sluice_bridge_ops = &bridge_ops;
-	CHECK(!sluice_payer_init(&users.payer) && !sluice_channels_init(channel_ops));
+	CHECK(!sluice_hosts_init() && !sluice_channels_init(channel_ops));
+	CHECK(!sluice_payer_init(&users.payer));
 	for (int host = 0; host < nr_hosts; host++)
 		host_open(host);
 }
@@ -128,6 +129,7 @@ static void module_unload(void)
 	for (int host = 0; host < nr_hosts; host++)
 		host_close(host);
 	sluice_channels_exit();
+	sluice_hosts_exit();
 	sluice_payer_release(&users.payer);
 }
 

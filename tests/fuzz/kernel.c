@@ -19,9 +19,9 @@ static int atomic_left;
 static long nr_objects;
 static u64 random_state;
 static unsigned long started;
-/* The first has the state, and the second only an init. */
-static struct pernet_operations *pernet, *pernet_after;
-static int nr_nets;
+/* Only the first has state of its own. */
+static struct pernet_operations *pernet[3];
+static int nr_pernet, nr_nets;
 
 /* Few inputs free more than this, and a small quarantine is faster. */
 const char *__asan_default_options(void)
@@ -256,38 +256,49 @@ void *xa_erase(struct xarray *xa, unsigned long index)
 	return value;
 }
 
+static void pernet_init(const struct pernet_operations *ops, struct net *net)
+{
+	if (ops->size)
+		net->generic = calloc(1, ops->size);
+	CHECK(!ops->init(net));
+}
+
+static void pernet_exit(const struct pernet_operations *ops, struct net *net)
+{
+	if (ops->exit)
+		ops->exit(net);
+	if (!ops->size)
+		return;
+	synchronize_rcu();
+	free(xchg(&net->generic, NULL));
+}
+
 void net_start(struct net *net)
 {
-	net->generic = calloc(1, pernet->size);
-	CHECK(!pernet->init(net));
-	CHECK(!pernet_after || !pernet_after->init(net));
+	for (int i = 0; i < nr_pernet; i++)
+		pernet_init(pernet[i], net);
 }
 
 void net_stop(struct net *net)
 {
-	pernet->exit(net);
-	synchronize_rcu();
-	free(net->generic);
-	net->generic = NULL;
+	for (int i = nr_pernet - 1; i >= 0; i--)
+		pernet_exit(pernet[i], net);
 }
 
 int register_pernet_subsys(struct pernet_operations *ops)
 {
-	*(ops->size ? &pernet : &pernet_after) = ops;
-	for (int i = 0; i < nr_nets; i++) {
-		if (ops->size)
-			net_start(&nets[i]);
-		else
-			CHECK(!ops->init(&nets[i]));
-	}
+	CHECK(nr_pernet < ARRAY_SIZE(pernet));
+	pernet[nr_pernet++] = ops;
+	for (int i = 0; i < nr_nets; i++)
+		pernet_init(ops, &nets[i]);
 	return 0;
 }
 
 void unregister_pernet_subsys(struct pernet_operations *ops)
 {
-	pernet_after = NULL;
-	for (int i = 0; ops->size && i < nr_nets; i++)
-		net_stop(&nets[i]);
+	CHECK(pernet[--nr_pernet] == ops);
+	for (int i = 0; i < nr_nets; i++)
+		pernet_exit(ops, &nets[i]);
 }
 
 void kernel_start(u8 seed, int nr_hosts)

@@ -7,10 +7,10 @@
 #include <linux/workqueue.h>
 #include <net/netns/generic.h>
 
-#include "core/address.h"
-#include "core/counters.h"
-#include "core/prefixes.h"
-#include "core/settings.h"
+#include "address.h"
+#include "counters.h"
+#include "prefixes.h"
+#include "settings.h"
 
 /**
  * struct sluice_host - see above
@@ -20,7 +20,7 @@
  * @prefixes: the remote addresses that it deals with
  * @counters: its counters
  * @users: sockets, and channels on links; not counted in the initial namespace
- * @configured: its settings are in force, so it may listen
+ * @cm_ids: its rdma_cm ids, each of which holds @net
  * @serial: orders the greetings that it sends
  * @lock: covers the fields down to @stopping; comes before a link's
  * @links: hashed by address pair
@@ -47,7 +47,7 @@ struct sluice_host {
 	struct sluice_prefixes prefixes;
 	struct sluice_counters __percpu *counters;
 	atomic_t users;
-	bool configured;
+	atomic_t cm_ids;
 	atomic_t serial;
 
 	spinlock_t lock; /* see above */
@@ -123,12 +123,7 @@ static inline bool sluice_remote_is_over(const struct sluice_host *host,
 	return amount > sluice_setting(host, limit) && !ipv6_addr_loopback(&remote->addr);
 }
 
-void sluice_host_use(struct sluice_host *host);
-void sluice_host_unuse(struct sluice_host *host);
-void sluice_host_list_links(struct sluice_host *host, struct sluice_listing *listing);
-
-void sluice_service_settle(struct sluice_host *host);
-int sluice_service_try_lookup(struct sluice_host *host, const struct sluice_path *path);
-void sluice_service_list(struct sluice_host *host, struct sluice_listing *listing);
+int sluice_hosts_init(void);
+void sluice_hosts_exit(void);
 
 #endif /* SLUICE_HOST_H */
