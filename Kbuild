@@ -4,16 +4,16 @@ obj-m := sluice.o
 
 # trace.o is last, since it redefines the tracepoints' macros.
 parts := $(addprefix src/, main.o \
-	$(addprefix core/, counters.o host.o interfaces.o prefixes.o settings.o \
-		sysctl.o) \
+	$(addprefix core/, allowance.o counters.o host.o interfaces.o payer.o prefixes.o \
+		quota.o settings.o sysctl.o user.o) \
 	$(addprefix fabric/, cm.o conn.o device.o listener.o loop.o mover.o poll.o \
 		pool.o qp.o slow.o) \
 	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o \
 		host.o keep.o link.o paths.o peer_port.o proof.o receive.o report.o resume.o \
 		send.o service.o side.o table.o throttle.o watch.o wire.o) \
-	$(addprefix channel/, allowance.o channel.o data.o framer.o grant.o input.o \
-		link_events.o message.o orphan.o output.o parcel.o payer.o queue.o receipt.o \
-		reclaim.o redirect.o share.o sizing.o) \
+	$(addprefix channel/, channel.o data.o framer.o grant.o input.o link_events.o \
+		message.o orphan.o output.o parcel.o queue.o receipt.o reclaim.o redirect.o \
+		share.o sizing.o) \
 	$(addprefix memory/, access.o atomic.o binding.o bridge.o call.o grant.o \
 		initiator.o memlock.o permit.o region.o transfer.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \

@@ -4,8 +4,8 @@
 #define SLUICE_CHANNEL_INTERNAL_H
 
 #include "core/trace.h"
+#include "core/user.h"
 #include "message.h"
-#include "user.h"
 
 #define SLUICE_CH_FOR_SOCKET	GENMASK(6, 0)
 #define SLUICE_CH_PUSH		BIT(7)	/* it has asked for a turn */
@@ -82,6 +82,10 @@ static inline bool sluice_channel_window_needs_watch(const struct sluice_channel
 	return (ch->share.growth && !timer_pending(&ch->timer)) ||
 	       sluice_window_is_spent(&ch->window);
 }
+
+/* reclaim.c */
+void sluice_reclaim_orphans(struct sluice_user *user);
+void sluice_reclaim_work(struct work_struct *work);
 
 /* redirect.c */
 enum sluice_fault sluice_channel_redirect(struct sluice_channel *ch);

@@ -110,6 +110,7 @@ int sluice_channels_init(const struct sluice_channel_ops *ops)
 	sluice_channel_wq = alloc_ordered_workqueue("sluice_channel", 0);
 	if (!sluice_channel_wq)
 		return -ENOMEM;
+	sluice_reclaim_register(sluice_channel_wq, sluice_reclaim_work);
 	err = sluice_links_init(&sluice_channel_link_ops);
 	if (err)
 		destroy_workqueue(sluice_channel_wq);

@@ -6,7 +6,7 @@
 #include <linux/list.h>
 #include <linux/mm.h>
 
-#include "payer.h"
+#include "core/payer.h"
 
 /**
  * struct sluice_chunk - a piece of a queue

@@ -2,7 +2,6 @@
 /* Taking memory back from a user that is short of it: idle windows, and then stalled orphans. */
 #include "internal.h"
 
-#define SLUICE_RECLAIM_PAUSE	(HZ / 20)
 /* A window that has carried nothing for this long is not in use. */
 #define SLUICE_WINDOW_UNUSED	(HZ / 10)
 
@@ -58,31 +57,11 @@ static void sluice_reclaim_windows(struct sluice_user *user)
 	}
 }
 
-static void sluice_reclaim_work(struct work_struct *work)
+void sluice_reclaim_work(struct work_struct *work)
 {
 	struct sluice_user *user = container_of(work, struct sluice_user, work);
 
 	sluice_reclaim_windows(user);
 	sluice_reclaim_orphans(user);
 	sluice_user_put(user);
-}
-
-/* From any context but a hard interrupt, with a reference to @user. */
-void sluice_reclaim_soon(struct sluice_user *user)
-{
-	if (jiffies - READ_ONCE(user->reclaimed_at) < SLUICE_RECLAIM_PAUSE)
-		return;
-	WRITE_ONCE(user->reclaimed_at, jiffies);
-	refcount_inc(&user->ref);
-	if (!queue_work(sluice_channel_wq, &user->work))
-		refcount_dec(&user->ref);
-}
-
-void sluice_reclaim_init(struct sluice_user *user)
-{
-	INIT_WORK(&user->work, sluice_reclaim_work);
-	user->reclaimed_at = jiffies - SLUICE_RECLAIM_PAUSE;
-	spin_lock_init(&user->lock);
-	INIT_LIST_HEAD(&user->orphans);
-	INIT_LIST_HEAD(&user->wide);
 }

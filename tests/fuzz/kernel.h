@@ -267,6 +267,7 @@ struct work_struct {
 	unsigned long due, serial;
 	bool cancelling;
 };
+typedef void (*work_func_t)(struct work_struct *work);
 struct delayed_work { struct work_struct work; };
 struct timer_list {
 	struct work_struct work;

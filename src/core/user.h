@@ -48,14 +48,13 @@ struct sluice_usage {
 	atomic_long_t bytes;
 };
 
+/* user.c */
+struct sluice_user *sluice_user_get(kuid_t uid);
 void sluice_user_put(struct sluice_user *user);
+void sluice_reclaim_register(struct workqueue_struct *wq, work_func_t work);
+void sluice_reclaim_soon(struct sluice_user *user);
 
 /* allowance.c */
 bool sluice_user_is_full(struct sluice_user *user);
-
-/* reclaim.c */
-void sluice_reclaim_init(struct sluice_user *user);
-void sluice_reclaim_soon(struct sluice_user *user);
-void sluice_reclaim_orphans(struct sluice_user *user);
 
 #endif /* SLUICE_USER_H */
