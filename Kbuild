@@ -19,8 +19,8 @@ parts := $(addprefix src/, main.o \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o connect.o destinations.o generic.o \
 		listen.o options.o policy.o port.o proto.o sock.o stream.o tap.o wait.o) \
-	$(addprefix socket/message/, budget.o contact.o endpoint.o events.o fetch.o \
-		flush.o ioctl.o mailbox.o peer.o receive.o reserve.o send.o stage.o tap.o) \
+	$(addprefix message/, budget.o contact.o endpoint.o events.o fetch.o flush.o \
+		ioctl.o mailbox.o peer.o receive.o reserve.o send.o stage.o tap.o) \
 	$(addprefix dual/, absent.o connect.o convert.o dual.o fallback.o listen.o \
 		ops.o) \
 	$(addprefix dev/ring/, attach.o complete.o file.o grant.o job.o receive.o \

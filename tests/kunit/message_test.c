@@ -5,8 +5,8 @@
 
 #include "channel/message.h"
 #include "channel/parcel.h"
+#include "message/internal.h"
 #include "rig.h"
-#include "socket/message/internal.h"
 
 #define MESSAGE_PORT	(RIG_PORT + 2)
 #define HEADER_SIZE	sizeof(struct sluice_message_header)
