@@ -23,8 +23,8 @@ parts := $(addprefix src/, main.o \
 		ioctl.o mailbox.o peer.o receive.o reserve.o send.o stage.o tap.o) \
 	$(addprefix dual/, absent.o connect.o convert.o dual.o fallback.o listen.o \
 		ops.o) \
-	$(addprefix dev/ring/, attach.o complete.o file.o grant.o job.o receive.o \
-		regions.o remote.o report.o ring.o run.o serve.o streak.o submit.o) \
+	$(addprefix ring/, attach.o complete.o file.o grant.o job.o receive.o regions.o \
+		remote.o report.o ring.o run.o serve.o streak.o submit.o) \
 	$(addprefix dev/, device.o) \
 	trace.o)
 

@@ -4,9 +4,9 @@
 
 #include "core/release.h"
 #include "dev/device.h"
-#include "dev/ring/ring.h"
 #include "dual/dual.h"
 #include "memory/access.h"
+#include "ring/ring.h"
 #include "socket/socket.h"
 
 static int sluice_socket_channels_init(void)
