@@ -18,13 +18,13 @@ parts := $(addprefix src/, main.o \
 		initiator.o memlock.o permit.o region.o transfer.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o connect.o destinations.o generic.o \
-		listen.o options.o policy.o port.o proto.o sock.o stream.o tap.o wait.o) \
+		listen.o options.o policy.o port.o proto.o sock.o stream.o wait.o) \
 	$(addprefix message/, budget.o contact.o endpoint.o events.o fetch.o flush.o \
-		ioctl.o mailbox.o peer.o receive.o reserve.o send.o stage.o tap.o) \
+		ioctl.o mailbox.o ops.o peer.o receive.o reserve.o send.o stage.o tap.o) \
 	$(addprefix dual/, absent.o connect.o convert.o dual.o fallback.o listen.o \
 		ops.o) \
 	$(addprefix ring/, attach.o complete.o file.o grant.o job.o receive.o regions.o \
-		remote.o report.o ring.o run.o serve.o streak.o submit.o) \
+		remote.o report.o ring.o run.o serve.o socket.o streak.o submit.o) \
 	$(addprefix dev/, device.o) \
 	trace.o)
 

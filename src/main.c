@@ -5,9 +5,8 @@
 #include "core/release.h"
 #include "dev/device.h"
 #include "dual/dual.h"
-#include "memory/access.h"
+#include "message/message.h"
 #include "ring/ring.h"
-#include "socket/socket.h"
 
 static int sluice_socket_channels_init(void)
 {
@@ -16,7 +15,7 @@ static int sluice_socket_channels_init(void)
 
 static int sluice_protocols_init(void)
 {
-	return sluice_proto_init(sluice_dual_replace);
+	return sluice_proto_init(&sluice_message_socket_ops, sluice_dual_replace);
 }
 
 /* The parts start in this order, and stop in the reverse. */

@@ -36,7 +36,7 @@ static int sluice_dev_info(void __user *arg, size_t size)
 
 	if (size < SLUICE_INFO_MIN)
 		return -EINVAL;
-	if (sluice_proto_has_ipv6())
+	if (ipv6_mod_enabled())
 		info.features |= SLUICE_FEATURE_IPV6;
 	return sluice_copy_out(arg, size, &info, sizeof(info));
 }

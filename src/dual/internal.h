@@ -14,7 +14,7 @@
 #include <net/inet_connection_sock.h>
 
 #include "dual.h"
-#include "socket/internal.h"
+#include "socket/socket.h"
 
 enum sluice_dual_state {
 	SLUICE_DUAL_STRICT,	/* unused, and has not asked for TCP */

@@ -45,8 +45,7 @@ int sluice_endpoint_start(struct sock *sk)
 /* The same for any locked socket, if it is now bound and nothing more. */
 int sluice_endpoint_resume(struct sock *sk)
 {
-	if (!sluice_mailbox(sk) || !sk->sk_num || sk->sk_state != TCP_CLOSE ||
-	    sluice_sk_channel(sk))
+	if (!sk->sk_num || sk->sk_state != TCP_CLOSE || sluice_sk_channel(sk))
 		return 0;
 	return sluice_endpoint_start(sk);
 }
@@ -58,7 +57,7 @@ bool sluice_endpoint_is_open(struct sock *sk)
 
 bool sluice_endpoint_is_used(struct sock *sk)
 {
-	return sluice_mailbox(sk) && sluice_mailbox(sk)->used;
+	return sluice_mailbox(sk)->used;
 }
 
 bool sluice_endpoint_has_channels(struct sock *sk)
@@ -99,7 +98,7 @@ int sluice_endpoint_knock(struct sock *sk, struct sluice_channel *ch)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 
-	if (!box || !box->open)
+	if (!box->open)
 		return -ECONNREFUSED;
 	if (ch->msgs->cut) {
 		/* A socket that takes only the peers that it has added misses nothing. */
@@ -270,7 +269,7 @@ void sluice_endpoint_stop(struct sock *sk, int err, struct list_head *closed)
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 	struct sluice_line *line, *next;
 
-	if (!box || !box->open)
+	if (!box->open)
 		return;
 	sluice_port_unlisten(sk);
 	sluice_endpoint_set_open(box, false);
@@ -293,7 +292,7 @@ void sluice_endpoint_hand_over(struct sock *sk)
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 	struct sluice_line *line, *next;
 
-	if (!box || !box->open)
+	if (!box->open)
 		return;
 	sluice_endpoint_set_open(box, false);
 	sluice_budget_abandon(box);

@@ -7,8 +7,8 @@
  * Softirq only puts lines on lists. All decisions are made under the socket lock,
  * by the next call or else by the mailbox's work item: see sluice_mailbox_settle().
  */
-#ifndef SLUICE_SOCKET_MESSAGE_INTERNAL_H
-#define SLUICE_SOCKET_MESSAGE_INTERNAL_H
+#ifndef SLUICE_MESSAGE_INTERNAL_H
+#define SLUICE_MESSAGE_INTERNAL_H
 
 #include <linux/rbtree.h>
 
@@ -286,6 +286,18 @@ static inline bool sluice_mailbox_is_empty(const struct sluice_mailbox *box)
 }
 
 /* mailbox.c */
+int sluice_mailbox_create(struct sock *sk);
+void sluice_mailbox_destroy(struct sock *sk);
+void sluice_mailbox_resume(struct sock *sk);
+unsigned int sluice_mailbox_note(struct sock *sk, const struct sluice_channel *ch,
+				 unsigned int events);
+void sluice_mailbox_describe(struct sock *sk, struct sluice_socket_entry *entry);
+void sluice_mailbox_set_timeout(struct sock *sk, unsigned long timeout);
+void sluice_mailbox_push(struct sock *sk);
+int sluice_mailbox_prepare(struct sock *sk, struct sluice_channel_config *config);
+void sluice_mailbox_connect(struct sock *sk, struct sluice_channel *ch);
+void sluice_mailbox_disconnect(struct sock *sk);
+u32 sluice_mailbox_reads(struct sock *sk);
 extern struct workqueue_struct *sluice_mailbox_wq;
 struct sluice_line *sluice_line_alloc(struct sluice_mailbox *box, struct sluice_contact *contact);
 void sluice_line_attach(struct sluice_mailbox *box, struct sluice_line *line,
@@ -344,6 +356,14 @@ void sluice_contact_tidy(struct sluice_mailbox *box, struct sluice_contact *cont
 void sluice_contacts_clear(struct sluice_mailbox *box);
 
 /* endpoint.c */
+int sluice_endpoint_start(struct sock *sk);
+int sluice_endpoint_resume(struct sock *sk);
+int sluice_endpoint_knock(struct sock *sk, struct sluice_channel *ch);
+bool sluice_endpoint_is_used(struct sock *sk);
+bool sluice_endpoint_has_channels(struct sock *sk);
+s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer);
+void sluice_endpoint_stop(struct sock *sk, int err, struct list_head *closed);
+void sluice_endpoint_hand_over(struct sock *sk);
 void sluice_endpoint_config(const struct sluice_mailbox *box, struct sluice_channel_config *config);
 void sluice_endpoint_report_loss(struct sock *sk);
 void sluice_endpoint_plan_idle(struct sluice_mailbox *box);
@@ -403,7 +423,12 @@ void sluice_stages_chore(struct sluice_mailbox *box);
 /* flush.c */
 int sluice_mailbox_flush(struct sluice_mailbox *box, const struct sluice_flush_args *args);
 
-/* receive.c */
+/* send.c, receive.c and ioctl.c */
+int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
+int sluice_message_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags);
+__poll_t sluice_message_poll(struct file *file, struct socket *sock, poll_table *wait);
+int sluice_message_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
+int sluice_message_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 int sluice_mailbox_next_size(struct sluice_mailbox *box);
 
 /*
@@ -417,4 +442,4 @@ static inline void sluice_mailbox_settle(struct sluice_mailbox *box)
 		sluice_mailbox_catch_up(box);
 }
 
-#endif /* SLUICE_SOCKET_MESSAGE_INTERNAL_H */
+#endif /* SLUICE_MESSAGE_INTERNAL_H */

@@ -316,8 +316,6 @@ int sluice_mailbox_prepare(struct sock *sk, struct sluice_channel_config *config
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 
-	if (!box)
-		return 0;
 	box->line = sluice_line_alloc(box, NULL);
 	config->user = box->line;
 	return box->line ? 0 : -ENOMEM;
@@ -327,8 +325,6 @@ void sluice_mailbox_connect(struct sock *sk, struct sluice_channel *ch)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 
-	if (!box)
-		return;
 	sluice_line_attach(box, box->line, ch);
 	if (sluice_budget_inherit(box, box->line))
 		sluice_channel_fail(ch, -ENOBUFS);
@@ -340,7 +336,7 @@ void sluice_mailbox_disconnect(struct sock *sk)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 
-	if (!box || !box->line)
+	if (!box->line)
 		return;
 	sluice_line_free(box, box->line);
 	box->line = NULL;
@@ -398,8 +394,6 @@ int sluice_mailbox_create(struct sock *sk)
 {
 	struct sluice_mailbox *box;
 
-	if (sk->sk_type != SOCK_RDM)
-		return 0;
 	if (sluice_payer_track(&sluice_sk(sk)->payer))
 		return -ENOMEM;
 	box = kzalloc(sizeof(*box), GFP_KERNEL_ACCOUNT);
@@ -431,8 +425,6 @@ void sluice_mailbox_destroy(struct sock *sk)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 
-	if (!box)
-		return;
 	/* A peer's OPEN, or a ring, may still have a reference to the socket. */
 	lock_sock(sk);
 	box->chores = 0;

@@ -1,51 +1,96 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Message sockets, as the rest of the socket layer sees them. What it calls for
- * every socket does nothing for a stream, which has no mailbox.
+ * Message sockets, as the layers above them see them. Nothing here waits for a peer.
+ *
+ * Calls need the socket lock. Those that do not say that they may sleep also work under
+ * its spinlock alone, while nobody owns the socket.
  */
-#ifndef SLUICE_SOCKET_MESSAGE_H
-#define SLUICE_SOCKET_MESSAGE_H
+#ifndef SLUICE_MESSAGE_H
+#define SLUICE_MESSAGE_H
 
-#include "channel/message.h"
-#include "socket/internal.h"
+#include "memory/access.h"
+#include "socket/socket.h"
 
-/* mailbox.c */
-int sluice_mailbox_create(struct sock *sk);
-void sluice_mailbox_destroy(struct sock *sk);
-void sluice_mailbox_resume(struct sock *sk);
-unsigned int sluice_mailbox_note(struct sock *sk, const struct sluice_channel *ch,
-				 unsigned int events);
-void sluice_mailbox_describe(struct sock *sk, struct sluice_socket_entry *entry);
-void sluice_mailbox_set_timeout(struct sock *sk, unsigned long timeout);
-void sluice_mailbox_push(struct sock *sk);
-int sluice_mailbox_prepare(struct sock *sk, struct sluice_channel_config *config);
-void sluice_mailbox_connect(struct sock *sk, struct sluice_channel *ch);
-void sluice_mailbox_disconnect(struct sock *sk);
+/**
+ * struct sluice_head - the message whose turn it is
+ * @line: where it is; valid while the socket stays locked
+ * @peer: its source's id, or zero
+ * @message: its tag and size
+ * @passed: it has been passed over before
+ */
+struct sluice_head {
+	struct sluice_line *line;
+	u64 peer;
+	struct sluice_message message;
+	bool passed;
+};
 
-/* endpoint.c */
-int sluice_endpoint_start(struct sock *sk);
-int sluice_endpoint_resume(struct sock *sk);
-int sluice_endpoint_knock(struct sock *sk, struct sluice_channel *ch);
+struct sluice_awaited;
+
+/**
+ * struct sluice_flush - a flush of a message socket, under way
+ * @awaited: its channels
+ * @user: who pays for that array
+ * @size: its size
+ * @count: how many it has
+ * @done: how many of them are settled
+ * @loss: the first error
+ */
+struct sluice_flush {
+	struct sluice_awaited *awaited;
+	struct sluice_user *user;
+	u32 size;
+	unsigned int count;
+	unsigned int done;
+	int loss;
+};
+
+/* ops.c */
+extern const struct sluice_message_ops sluice_message_socket_ops;
+
+/* mailbox.c and endpoint.c */
+int sluice_mailboxes_init(void);
+void sluice_mailboxes_exit(void);
 bool sluice_endpoint_is_open(struct sock *sk);
-u32 sluice_mailbox_reads(struct sock *sk);
-bool sluice_endpoint_is_used(struct sock *sk);
-bool sluice_endpoint_has_channels(struct sock *sk);
-s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer);
-void sluice_endpoint_stop(struct sock *sk, int err, struct list_head *closed);
-void sluice_endpoint_hand_over(struct sock *sk);
 
-/* tap.c */
-void sluice_mailbox_forget_passes(struct sock *sk);
-int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee);
-
-/* send.c, receive.c and ioctl.c */
-int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
+/* send.c; these may sleep */
 struct sluice_channel *sluice_message_channel(struct sock *sk, u64 peer);
 int sluice_message_send_parcel(struct sock *sk, u64 peer, struct sluice_parcel *parcel);
 bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_parcel *parcel);
-int sluice_message_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags);
-__poll_t sluice_message_poll(struct file *file, struct socket *sock, poll_table *wait);
-int sluice_message_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
-int sluice_message_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 
-#endif /* SLUICE_SOCKET_MESSAGE_H */
+/* tap.c */
+bool sluice_tap_peek(struct sock *sk, struct sluice_head *head);
+bool sluice_tap_run(struct sock *sk, const struct sluice_head *head, struct sluice_run *run);
+void sluice_tap_take(struct sock *sk, struct sluice_head *head, struct iov_iter *to);
+void sluice_tap_pass(struct sock *sk, const struct sluice_head *head, bool told);
+void sluice_tap_rewind(struct sock *sk, u64 peer);
+bool sluice_tap_has_message(struct sock *sk);
+bool sluice_tap_has_departures(struct sock *sk);
+int sluice_tap_take_loss(struct sock *sk);
+int sluice_tap_peer_ending(struct sock *sk, u64 peer);
+bool sluice_tap_has_event(struct sock *sk);
+/* These may sleep. */
+void sluice_mailbox_forget_passes(struct sock *sk);
+int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee);
+void sluice_tap_settle(struct sock *sk);
+void sluice_tap_peek_event(struct sock *sk, struct sluice_event *event);
+void sluice_tap_drop_event(struct sock *sk, const struct sluice_event *event);
+
+/* fetch.c */
+enum sluice_fetch_outcome {
+	SLUICE_FETCH_TAKE,
+	SLUICE_FETCH_KEEP,
+	SLUICE_FETCH_SPOIL,	/* see sluice_channel_spoil() */
+	SLUICE_FETCH_LOSE,	/* the same, where no failed receive tells the program */
+};
+
+struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_line *line);
+bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch,
+		      enum sluice_fetch_outcome outcome);
+
+/* flush.c; the first may sleep */
+int sluice_flush_start(struct sluice_flush *flush, struct sock *sk, u64 peer);
+int sluice_flush_check(struct sluice_flush *flush);
+void sluice_flush_end(struct sluice_flush *flush);
+
+#endif /* SLUICE_MESSAGE_H */

@@ -289,7 +289,7 @@ int sluice_message_send_parcel(struct sock *sk, u64 peer, struct sluice_parcel *
 	if (parcel->rendezvous && !sluice_send_room(sk, line->ch) &&
 	    !sluice_user_may_reserve(line->ch->payer.user))
 		return -ENOBUFS;
-	sluice_tap_choose_copy(sk, line->ch, parcel);
+	sluice_send_choose_copy(sk, line->ch, parcel);
 	return sluice_line_send(sk, line, parcel, false);
 }
 

@@ -62,7 +62,10 @@ static void sluice_att_end(struct sluice_tap *tap)
 	struct sluice_attachment *att = sluice_att_of(tap);
 	struct sluice_ring *ring = att->ring;
 
-	sluice_tap_detach(tap);
+	RCU_INIT_POINTER(sluice_sk(tap->sk)->tap, NULL);
+	/* Events that the ring has left are the program's again. */
+	if (tap->takes_events)
+		tap->sk->sk_state_change(tap->sk);
 	spin_lock_bh(&ring->lock);
 	att->gone = true;
 	list_del_init(&att->pending);
@@ -122,13 +125,14 @@ static int sluice_att_start(struct sluice_attachment *att)
 	struct sluice_ring *ring = att->ring;
 	int err;
 
-	if (sluice_tap_is_taken(att->tap.sk))
+	if (rcu_access_pointer(sluice_sk(att->tap.sk)->tap))
 		return -EBUSY;
 	err = xa_alloc_cyclic(&ring->attachments, &att->id, att, xa_limit_31b,
 			      &ring->next_attachment, GFP_KERNEL);
 	if (err < 0)
 		return err;
-	sluice_tap_attach(&att->tap);
+	rcu_assign_pointer(sluice_sk(att->tap.sk)->tap, &att->tap);
+	sluice_mailbox_forget_passes(att->tap.sk);
 	sluice_att_serve(att, true);
 	return att->id;
 }

@@ -13,10 +13,9 @@
 #ifndef SLUICE_RING_INTERNAL_H
 #define SLUICE_RING_INTERNAL_H
 
-#include "compat/compat.h"
 #include "memory/region.h"
+#include "message/message.h"
 #include "ring.h"
-#include "socket/tap.h"
 
 /**
  * struct sluice_ring - see above
@@ -267,6 +266,22 @@ extern struct workqueue_struct *sluice_ring_wq;
 void sluice_ring_put(struct sluice_ring *ring);
 struct sluice_ring *sluice_ring_create(struct sluice_ring_args *args);
 void sluice_ring_close(struct sluice_ring *ring);
+
+/* socket.c; the first five also work under the socket's spinlock alone */
+
+/* The end of what can be received, and no error. */
+#define SLUICE_TAP_END	1
+
+int sluice_tap_backlog(struct sock *sk, unsigned int *arrivals);
+int sluice_tap_connect_result(struct sock *sk, unsigned int *connects);
+int sluice_tap_ending(struct sock *sk);
+u32 sluice_tap_unread(struct sock *sk);
+u32 sluice_tap_read(struct sock *sk, struct iov_iter *to);
+int sluice_tap_send(struct sock *sk, u64 peer, struct sluice_parcel *parcel);
+bool sluice_tap_send_small(struct sock *sk, u64 peer, struct sluice_parcel *parcel);
+struct sluice_channel *sluice_tap_channel(struct sock *sk, u64 peer);
+int sluice_tap_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee);
+int sluice_tap_await_ack(struct sock *sk, struct sluice_loan *loan);
 
 /* regions.c */
 int sluice_ring_add_pool(struct sluice_ring *ring, u32 id, u64 offset, u64 len);

@@ -217,7 +217,9 @@ void sluice_ring_bh_work(struct sluice_bh_work *work)
 		if (!att)
 			return;
 		bh_lock_sock(att->tap.sk);
-		if (sluice_tap_is_free(&att->tap))
+		if (sock_owned_by_user_nocheck(att->tap.sk))
+			att->tap.deferred = true;
+		else
 			sluice_att_serve(att, false);
 		bh_unlock_sock(att->tap.sk);
 		sluice_att_put(att);
@@ -234,7 +236,7 @@ void sluice_ring_work(struct work_struct *work)
 	struct sluice_attachment *att;
 
 	while ((att = sluice_ring_next(ring, true))) {
-		if (sluice_tap_try_own(&att->tap)) {
+		if (sluice_sock_lock_if_free(att->tap.sk, &att->tap.deferred)) {
 			sluice_att_serve(att, true);
 			release_sock(att->tap.sk);
 		}

@@ -7,6 +7,7 @@
  * The accepting end then only delivers the SYN to its listener.
  */
 #include <linux/bpf-cgroup.h>
+#include <linux/filter.h>
 #include <net/inet6_hashtables.h>
 #include <net/inet_hashtables.h>
 #include <net/xfrm.h>

@@ -2,7 +2,7 @@
 /* A socket's addresses: where the inet code keeps them, and finding them for a peer. */
 #include <net/transp_v6.h>
 
-#include "internal.h"
+#include "socket.h"
 
 /* The unbound address is :: for IPv6 sockets and ::ffff:0.0.0.0 for the others. */
 void sluice_sock_get_ends(const struct sock *sk, struct sluice_endpoints *ends)

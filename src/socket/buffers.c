@@ -6,7 +6,7 @@
  * belong to no cgroup, and an announced message is charged before it comes, so these two are
  * charged here. A window is only a promise, which the user's allowance limits.
  */
-#include "internal.h"
+#include "socket.h"
 
 /*
  * Charges whole pages, or with negative @bytes ends that. Softirq calls it too, without the
@@ -125,4 +125,12 @@ u32 sluice_send_level(struct sock *sk)
 bool sluice_send_is_ready(struct sock *sk, struct sluice_channel *ch)
 {
 	return sluice_channel_await_room(ch, sluice_send_level(sk));
+}
+
+/* Drops the loan of a parcel that is better copied. */
+void sluice_send_choose_copy(struct sock *sk, struct sluice_channel *ch,
+			     struct sluice_parcel *parcel)
+{
+	if (parcel->len <= SLUICE_COPY_MAX && sluice_send_room(sk, ch))
+		parcel->loan = NULL;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* connect(), and waiting for one that is under way. */
-#include "message/message.h"
+#include "socket.h"
 
 static int sluice_sock_find_ends(struct sock *sk, const struct sockaddr_unsized *addr, int len,
 				 struct sluice_endpoints *ends)
@@ -17,7 +17,8 @@ static int sluice_sock_find_ends(struct sock *sk, const struct sockaddr_unsized 
 	if (err)
 		return err;
 
-	sluice_endpoint_stop(sk, -ECONNRESET, &closed);
+	if (sluice_sk_is_msg(sk))
+		sluice_message_ops->stop(sk, -ECONNRESET, &closed);
 	sluice_sock_put_channels(&closed, 0);
 	err = sluice_port_connect(sk, ends);
 	if (err)
@@ -42,16 +43,18 @@ static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr_unsi
 	WRITE_ONCE(sluice_sk_front(sk)->sk_err, 0);
 	sluice_sk(sk)->early_shutdown = sk->sk_type == SOCK_STREAM ? sk->sk_shutdown : 0;
 	sluice_sock_config(sk, &config);
-	if (!sluice_mailbox_prepare(sk, &config))
+	if (!sluice_sk_is_msg(sk) || !sluice_message_ops->prepare(sk, &config))
 		ch = sluice_channel_connect(sluice_sk_host(sk), sk, &ends, &config);
 	if (IS_ERR(ch)) {
-		sluice_mailbox_disconnect(sk);
+		if (sluice_sk_is_msg(sk))
+			sluice_message_ops->disconnect(sk);
 		sluice_port_disconnect(sk);
 		return PTR_ERR(ch);
 	}
 	rcu_assign_pointer(sluice_sk(sk)->channel, ch);
 	sluice_sk(sk)->connects++;
-	sluice_mailbox_connect(sk, ch);
+	if (sluice_sk_is_msg(sk))
+		sluice_message_ops->connect(sk, ch);
 	sluice_window_fit(sk, READ_ONCE(sluice_sk_front(sk)->sk_rcvlowat));
 
 	/* A poll that was woken before the channel was there must look again. */
@@ -109,7 +112,7 @@ static int sluice_sock_connect_locked(struct socket *sock, struct sockaddr_unsiz
 	struct sock *sk = sock->sk;
 	int err;
 
-	if (sluice_endpoint_is_used(sk))
+	if (sluice_sk_is_msg(sk) && sluice_message_ops->is_used(sk))
 		return -EINVAL;
 	if (addr->sa_family == AF_UNSPEC) {
 		sock->state = SS_UNCONNECTED;
@@ -154,7 +157,8 @@ int sluice_sock_connect(struct socket *sock, struct sockaddr_unsized *addr, int 
 	}
 	lock_sock(sk);
 	err = sluice_sock_connect_locked(sock, addr, len, timeout);
-	sluice_endpoint_resume(sk);
+	if (sluice_sk_is_msg(sk))
+		sluice_message_ops->start(sk);
 	release_sock(sk);
 	return err;
 }

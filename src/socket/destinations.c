@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The addresses that a stream connects to by Sluice. */
-#include "internal.h"
+#include "socket.h"
 
 static_assert(SLUICE_MAX_DESTINATIONS == SLUICE_MAX_PREFIXES);
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The options of SOL_SOCKET, which the generic code sets unless Sluice could not honour them. */
-#include "message/message.h"
+#include "socket.h"
 
 /* Returns the index of the interface that the option names, zero for none, or an errno. */
 static int sluice_option_read_interface(struct net *net, int name, sockptr_t value,
@@ -33,7 +33,7 @@ static bool sluice_sock_has_peers(struct sock *sk)
 {
 	if (sluice_sk_channel(sk))
 		return sluice_sk_state(sk) != TCP_CLOSE;
-	return sluice_endpoint_has_channels(sk);
+	return sluice_sk_is_msg(sk) && sluice_message_ops->has_channels(sk);
 }
 
 /* An open channel shares a link that may move, so it cannot be tied to an interface. */

@@ -7,7 +7,7 @@
  */
 #include <linux/sched/signal.h>
 
-#include "message/message.h"
+#include "socket.h"
 
 static void sluice_listener_set_state(struct sock *sk, int state)
 {
@@ -24,8 +24,8 @@ static int sluice_listener_start(struct sock *sk)
 	err = sluice_port_listen(sk);
 	if (err)
 		sluice_listener_set_state(sk, TCP_CLOSE);
-	else
-		sluice_endpoint_hand_over(sk);
+	else if (sluice_sk_is_msg(sk))
+		sluice_message_ops->listen(sk);
 	return err;
 }
 
@@ -38,7 +38,8 @@ int sluice_sock_listen(struct socket *sock, int backlog)
 	sluice_service_settle(sluice_sk_host(sk));
 
 	lock_sock(sk);
-	if (sock->state == SS_UNCONNECTED && !sluice_endpoint_is_used(sk)) {
+	if (sock->state == SS_UNCONNECTED &&
+	    !(sluice_sk_is_msg(sk) && sluice_message_ops->is_used(sk))) {
 		WRITE_ONCE(sk->sk_max_ack_backlog, backlog);
 		err = sk->sk_state == TCP_LISTEN ? 0 : sluice_listener_start(sk);
 	}
@@ -99,7 +100,7 @@ int sluice_listener_offer(struct sock *sk, struct sluice_channel *ch)
 
 	spin_lock_bh(&ssk->accept_lock);
 	if (sk->sk_state != TCP_LISTEN) {
-		err = sluice_endpoint_knock(sk, ch);
+		err = sluice_sk_is_msg(sk) ? sluice_message_ops->knock(sk, ch) : -ECONNREFUSED;
 	} else if (sk_acceptq_is_full(sk) || !sluice_payer_may_open(&ssk->payer)) {
 		err = -EBUSY;
 	} else {
@@ -180,7 +181,9 @@ static struct sock *sluice_listener_spawn(struct sock *listener, struct socket *
 	sock_graft(sk, newsock);
 	sluice_sock_set_flags(sk);
 	sluice_sock_config(sk, config);
-	return sluice_mailbox_create(sk) || sluice_mailbox_prepare(sk, config) ? NULL : sk;
+	if (sk->sk_type == SOCK_STREAM)
+		return sk;
+	return sluice_message_ops->init(sk) || sluice_message_ops->prepare(sk, config) ? NULL : sk;
 }
 
 int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, bool kern)
@@ -213,7 +216,8 @@ int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, b
 	sk->sk_bound_dev_if = ch->ends.path.scope ?: sk->sk_bound_dev_if ?: ch->link->vrf;
 	rcu_assign_pointer(sluice_sk(sk)->channel, ch);
 	sluice_channel_adopt(ch, sk, &config);
-	sluice_mailbox_connect(sk, ch);
+	if (sluice_sk_is_msg(sk))
+		sluice_message_ops->connect(sk, ch);
 	sluice_port_inherit(sk, &ch->ends);
 	sluice_window_fit(sk, sk->sk_rcvlowat);
 	newsock->state = SS_CONNECTED;

@@ -7,7 +7,7 @@
 #include <linux/tcp.h>
 #include <net/ip.h>
 
-#include "message/message.h"
+#include "socket.h"
 
 struct sluice_option_rule {
 	int name;
@@ -127,12 +127,12 @@ static void sluice_option_apply(struct sock *sk, enum sluice_option option, int 
 
 	if (option == SLUICE_OPT_USER_TIMEOUT && ch)
 		sluice_channel_set_timeout(ch, msecs_to_jiffies(value));
-	else if (option == SLUICE_OPT_USER_TIMEOUT && sluice_sk(sk)->mailbox)
-		sluice_mailbox_set_timeout(sk, msecs_to_jiffies(value));
+	else if (option == SLUICE_OPT_USER_TIMEOUT && sluice_sk_is_msg(sk))
+		sluice_message_ops->set_timeout(sk, msecs_to_jiffies(value));
 	else if (push && ch)
 		sluice_channel_flush(ch);
-	else if (push && sluice_sk(sk)->mailbox)
-		sluice_mailbox_push(sk);
+	else if (push && sluice_sk_is_msg(sk))
+		sluice_message_ops->push(sk);
 }
 
 static int sluice_option_set(struct sock *sk, int level, int name, sockptr_t from,
@@ -212,7 +212,7 @@ static s64 sluice_option_peer_uid(struct sock *sk, u64 peer)
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 
 	if (!ch && peer && sk->sk_type == SOCK_RDM)
-		return sluice_endpoint_peer_uid(sk, peer);
+		return sluice_message_ops->peer_uid(sk, peer);
 	if (peer)
 		return -ENOENT;
 	/* Pairs with the release in sluice_channel_set_state(). */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Putting a socket's new connections to the host's rules, and counting the verdicts. */
-#include "internal.h"
+#include "socket.h"
 
 /* Counts a verdict on a connect, and returns the errno for the socket's caller. */
 int sluice_policy_count(struct sock *sk, int err)

@@ -11,7 +11,7 @@
 #include <net/ip.h>
 #include <net/netns/hash.h>
 
-#include "message/message.h"
+#include "socket.h"
 
 #define SLUICE_PORT_BUCKETS	8192
 /* Sockets that a listing describes while it holds their bucket. */
@@ -368,8 +368,8 @@ static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *en
 		entry->send_queue = READ_ONCE(sk->sk_max_ack_backlog);
 	}
 	rcu_read_unlock();
-	if (!ch && entry->state != TCP_LISTEN && sluice_sk(sk)->mailbox)
-		sluice_mailbox_describe(sk, entry);
+	if (!ch && entry->state != TCP_LISTEN && sluice_sk_is_msg(sk))
+		sluice_message_ops->describe(sk, entry);
 }
 
 static void sluice_bucket_list(struct sluice_bucket *bucket, struct net *net,

@@ -4,7 +4,7 @@
 #include <net/inet_common.h>
 #include <net/protocol.h>
 
-#include "message/message.h"
+#include "socket.h"
 
 /* Pages that all sockets together may be charged as socket memory. */
 static long sluice_memory_limits[3];
@@ -13,6 +13,7 @@ static DEFINE_PER_CPU(int, sluice_memory_reserve);
 static int sluice_no_minimum;
 
 int (*sluice_add_tcp)(struct socket *sock) __read_mostly;
+const struct sluice_message_ops *sluice_message_ops __read_mostly;
 
 static void sluice_sock_unhash(struct sock *sk)
 {
@@ -58,106 +59,99 @@ static int sluice_sock_bind(struct socket *sock, struct sockaddr_unsized *addr, 
 		return err;
 
 	lock_sock(sk);
-	err = sluice_endpoint_resume(sk);
+	err = sluice_message_ops->start(sk);
 	release_sock(sk);
 	return err;
 }
 
-#define SLUICE_COMMON_OPS				\
-	.owner = THIS_MODULE,				\
-	.bind = sluice_sock_bind,			\
-	.connect = sluice_sock_connect,			\
-	.socketpair = sock_no_socketpair,		\
-	.accept = sluice_sock_accept_op,		\
-	.gettstamp = sock_gettstamp,			\
-	.listen = sluice_sock_listen,			\
-	.shutdown = sluice_sock_shutdown,		\
-	.setsockopt = sluice_setsockopt,		\
-	.getsockopt = sluice_getsockopt,		\
-	.mmap = sock_no_mmap,				\
-	SLUICE_SPLICE_EOF_OP(sluice_stream_splice_eof)
-
-#define SLUICE_STREAM_OPS				\
-	.poll = sluice_stream_poll,			\
-	.ioctl = sluice_stream_ioctl,			\
-	.sendmsg = sluice_stream_sendmsg,		\
-	.recvmsg = sluice_stream_recvmsg,		\
-	.set_rcvlowat = sluice_set_rcvlowat,		\
-	SLUICE_COMMON_OPS
-
-#ifdef CONFIG_COMPAT
-#define SLUICE_COMPAT_IOCTL_OP	.compat_ioctl = sluice_message_compat_ioctl,
-#else
-#define SLUICE_COMPAT_IOCTL_OP
-#endif
-
-#define SLUICE_MESSAGE_OPS				\
-	.poll = sluice_message_poll,			\
-	.ioctl = sluice_message_ioctl,			\
-	.sendmsg = sluice_message_sendmsg,		\
-	.recvmsg = sluice_message_recvmsg,		\
-	SLUICE_COMPAT_IOCTL_OP				\
-	SLUICE_COMMON_OPS
-
-#define SLUICE_PROTOSW(sock_type, proto, proto_ops) \
-	{ .type = sock_type, .protocol = IPPROTO_SLUICE, .prot = proto, .ops = proto_ops }
-
 static const struct proto_ops sluice_stream_ops = {
 	.family = PF_INET,
+	.owner = THIS_MODULE,
 	.release = inet_release,
+	.bind = sluice_sock_bind,
+	.connect = sluice_sock_connect,
+	.socketpair = sock_no_socketpair,
+	.accept = sluice_sock_accept_op,
 	.getname = inet_getname,
-	SLUICE_STREAM_OPS
+	.poll = sluice_stream_poll,
+	.ioctl = sluice_stream_ioctl,
+	.gettstamp = sock_gettstamp,
+	.listen = sluice_sock_listen,
+	.shutdown = sluice_sock_shutdown,
+	.setsockopt = sluice_setsockopt,
+	.getsockopt = sluice_getsockopt,
+	.sendmsg = sluice_stream_sendmsg,
+	.recvmsg = sluice_stream_recvmsg,
+	.mmap = sock_no_mmap,
+	.set_rcvlowat = sluice_set_rcvlowat,
+	SLUICE_SPLICE_EOF_OP(sluice_stream_splice_eof)
 };
 
-static const struct proto_ops sluice_message_ops = {
-	.family = PF_INET,
-	.release = inet_release,
-	.getname = inet_getname,
-	SLUICE_MESSAGE_OPS
-};
-
-static struct inet_protosw sluice_protosw[] = {
-	SLUICE_PROTOSW(SOCK_STREAM, &sluice_proto, &sluice_stream_ops),
-	SLUICE_PROTOSW(SOCK_RDM, &sluice_proto, &sluice_message_ops),
-};
+/* IPv6 and messages get copies of the two tables above, with what differs filled in. */
+static struct proto sluice_proto6;
+static struct sluice_protosw {
+	struct inet_protosw sw;
+	struct proto_ops ops;
+} sluice_streams[2], sluice_datagrams[2];
 
 bool sluice_is_socket(const struct socket *sock)
 {
 	return sock->ops->connect == sluice_sock_connect;
 }
 
-bool sluice_proto_has_ipv6(void)
+/* Sluice's stream operations for the family of @sk, which may be TCP's. */
+const struct proto_ops *sluice_stream_ops_of(const struct sock *sk)
 {
-	return ipv6_mod_enabled();
+	return &sluice_streams[sk->sk_family == AF_INET6].ops;
 }
 
-#if IS_ENABLED(CONFIG_IPV6)
-/* A copy of the IPv4 one, with what differs filled in. */
-static struct proto sluice_proto6;
-
-static const struct proto_ops sluice_stream_ops6 = {
-	.family = PF_INET6,
-	.release = inet6_release,
-	.getname = inet6_getname,
-	SLUICE_STREAM_OPS
-};
-
-static const struct proto_ops sluice_message_ops6 = {
-	.family = PF_INET6,
-	.release = inet6_release,
-	.getname = inet6_getname,
-	SLUICE_MESSAGE_OPS
-};
-
-static struct inet_protosw sluice_protosw6[ARRAY_SIZE(sluice_protosw)] = {
-	SLUICE_PROTOSW(SOCK_STREAM, &sluice_proto6, &sluice_stream_ops6),
-	SLUICE_PROTOSW(SOCK_RDM, &sluice_proto6, &sluice_message_ops6),
-};
-
-static int sluice_proto6_init(void)
+struct proto *sluice_proto_of(const struct sock *sk)
 {
-	if (!sluice_proto_has_ipv6())
-		return 0;
+	return sk->sk_family == AF_INET6 ? &sluice_proto6 : &sluice_proto;
+}
+
+static void sluice_protosw_init(struct sluice_protosw *entry, int type, bool ipv6)
+{
+	const struct proto_ops *calls = &sluice_message_ops->calls;
+	struct proto_ops *ops = &entry->ops;
+
+	entry->sw.type = type;
+	entry->sw.protocol = IPPROTO_SLUICE;
+	entry->sw.prot = ipv6 ? &sluice_proto6 : &sluice_proto;
+	entry->sw.ops = ops;
+	*ops = sluice_stream_ops;
+	if (IS_ENABLED(CONFIG_IPV6) && ipv6) {
+		ops->family = PF_INET6;
+		ops->release = inet6_release;
+		ops->getname = inet6_getname;
+	}
+	if (type == SOCK_STREAM)
+		return;
+	ops->poll = calls->poll;
+	ops->ioctl = calls->ioctl;
+#ifdef CONFIG_COMPAT
+	ops->compat_ioctl = calls->compat_ioctl;
+#endif
+	ops->sendmsg = calls->sendmsg;
+	ops->recvmsg = calls->recvmsg;
+	ops->set_rcvlowat = NULL;
+}
+
+/* @add_tcp does SLUICE_SO_TCP for a stream. */
+int sluice_proto_init(const struct sluice_message_ops *ops, int (*add_tcp)(struct socket *sock))
+{
+	int ipv6, err;
+
+	sluice_message_ops = ops;
+	sluice_add_tcp = add_tcp;
+	for (ipv6 = 0; ipv6 < ARRAY_SIZE(sluice_streams); ipv6++) {
+		sluice_protosw_init(&sluice_streams[ipv6], SOCK_STREAM, ipv6);
+		sluice_protosw_init(&sluice_datagrams[ipv6], SOCK_RDM, ipv6);
+	}
+	sluice_memory_limits[0] = totalram_pages() / 2;
+	/* The pressure mark has one other use: older kernels let SO_RESERVE_MEM take up to it. */
+	sluice_memory_limits[1] = LONG_MIN;
+	sluice_memory_limits[2] = sluice_memory_limits[0];
 
 	sluice_proto6 = sluice_proto;
 	strscpy(sluice_proto6.name, "SLUICEv6", sizeof(sluice_proto6.name));
@@ -165,96 +159,43 @@ static int sluice_proto6_init(void)
 	sluice_proto_set_pinfo(&sluice_proto6, offsetof(struct sluice_sock6, inet6));
 	BUILD_BUG_ON(offsetofend(struct sluice_sock6, inet6) != sizeof(struct sluice_sock6));
 
-	return proto_register(&sluice_proto6, true);
-}
-
-static void sluice_proto6_exit(void)
-{
-	if (sluice_proto_has_ipv6())
-		proto_unregister(&sluice_proto6);
-}
-
-static void sluice_proto6_offer(int i, bool offer)
-{
-	if (!sluice_proto_has_ipv6())
-		return;
-	/* This fails only for an unknown type, or for TCP's own protocol number. */
-	if (offer)
-		WARN_ON(inet6_register_protosw(&sluice_protosw6[i]));
-	else
-		inet6_unregister_protosw(&sluice_protosw6[i]);
-}
-#else
-static int sluice_proto6_init(void)
-{
-	return 0;
-}
-
-static void sluice_proto6_exit(void)
-{
-}
-
-static void sluice_proto6_offer(int i, bool offer)
-{
-}
-#endif
-
-/* Sluice's stream operations for the family of @sk, which may be TCP's. */
-const struct proto_ops *sluice_stream_ops_of(const struct sock *sk)
-{
-#if IS_ENABLED(CONFIG_IPV6)
-	if (sk->sk_family == AF_INET6)
-		return &sluice_stream_ops6;
-#endif
-	return &sluice_stream_ops;
-}
-
-/* Sluice's protocol for that family. */
-struct proto *sluice_proto_of(const struct sock *sk)
-{
-#if IS_ENABLED(CONFIG_IPV6)
-	if (sk->sk_family == AF_INET6)
-		return &sluice_proto6;
-#endif
-	return &sluice_proto;
-}
-
-int sluice_proto_init(int (*add_tcp)(struct socket *sock))
-{
-	int err;
-
-	sluice_add_tcp = add_tcp;
-	sluice_memory_limits[0] = totalram_pages() / 2;
-	/* The pressure mark has one other use: older kernels let SO_RESERVE_MEM take up to it. */
-	sluice_memory_limits[1] = LONG_MIN;
-	sluice_memory_limits[2] = sluice_memory_limits[0];
-
 	err = proto_register(&sluice_proto, true);
-	if (err)
+	if (err || !ipv6_mod_enabled())
 		return err;
-	err = sluice_proto6_init();
+	err = proto_register(&sluice_proto6, true);
 	if (err)
 		proto_unregister(&sluice_proto);
 	return err;
 }
 
+static void sluice_protosw_offer(struct sluice_protosw entries[2], bool offer)
+{
+	if (offer)
+		inet_register_protosw(&entries[0].sw);
+	else
+		inet_unregister_protosw(&entries[0].sw);
+#if IS_ENABLED(CONFIG_IPV6)
+	if (!ipv6_mod_enabled())
+		return;
+	/* Registering fails only for an unknown type, or for TCP's own protocol number. */
+	if (offer)
+		WARN_ON(inet6_register_protosw(&entries[1].sw));
+	else
+		inet6_unregister_protosw(&entries[1].sw);
+#endif
+}
+
 /* Lets programs make sockets, or stops that. */
 void sluice_proto_offer(bool offer)
 {
-	int i;
-
-	for (i = 0; i < ARRAY_SIZE(sluice_protosw); i++) {
-		if (offer)
-			inet_register_protosw(&sluice_protosw[i]);
-		else
-			inet_unregister_protosw(&sluice_protosw[i]);
-		sluice_proto6_offer(i, offer);
-	}
+	sluice_protosw_offer(sluice_streams, offer);
+	sluice_protosw_offer(sluice_datagrams, offer);
 }
 
 void sluice_proto_exit(void)
 {
-	sluice_proto6_exit();
+	if (ipv6_mod_enabled())
+		proto_unregister(&sluice_proto6);
 	proto_unregister(&sluice_proto);
 }
 

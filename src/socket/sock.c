@@ -11,7 +11,7 @@
 #include <net/inet_common.h>
 #include <net/transp_v6.h>
 
-#include "message/message.h"
+#include "socket.h"
 
 static int sluice_sock_tcp_state(const struct sluice_channel *ch)
 {
@@ -32,7 +32,7 @@ static unsigned int sluice_sock_mirror(struct sock *sk, const struct sluice_chan
 	u8 shutdown = sluice_sk(sk)->early_shutdown;
 
 	if (ch->msgs)
-		events = sluice_mailbox_note(sk, ch, events);
+		events = sluice_message_ops->note(sk, ch, events);
 	if (!(events & SLUICE_CH_STATE))
 		return events;
 
@@ -74,12 +74,17 @@ static void sluice_sock_wake(struct sock *sk, unsigned int events)
 		sk->sk_write_space(sk);
 }
 
+static u32 sluice_sock_reads(struct sock *sk)
+{
+	return sluice_message_ops->reads(sk);
+}
+
 const struct sluice_channel_ops sluice_socket_channel_ops = {
 	.incoming = sluice_sock_incoming,
 	.mirror = sluice_sock_mirror,
 	.wake = sluice_sock_wake,
 	.charge = sluice_sock_charge,
-	.reads = sluice_mailbox_reads,
+	.reads = sluice_sock_reads,
 };
 
 static void sluice_sock_write_space(struct sock *sk)
@@ -115,7 +120,8 @@ int sluice_sock_init(struct sock *sk)
 {
 	sluice_sock_setup(sk);
 	sluice_sock_set_flags(sk);
-	return sluice_payer_init(&sluice_sk(sk)->payer) ?: sluice_mailbox_create(sk);
+	return sluice_payer_init(&sluice_sk(sk)->payer) ?:
+	       sk->sk_type == SOCK_RDM ? sluice_message_ops->init(sk) : 0;
 }
 
 static void sluice_sock_destruct(struct sock *sk)
@@ -226,15 +232,20 @@ bool sluice_sock_lock_if_free(struct sock *sk, bool *deferred)
 /* Resumes the work that found the socket locked. */
 void sluice_sock_unlocking(struct sock *sk)
 {
-	if (sluice_sk(sk)->mailbox)
-		sluice_mailbox_resume(sk);
-	if (rcu_access_pointer(sluice_sk(sk)->tap))
-		sluice_tap_resume(sk);
+	struct sluice_tap *tap = rcu_dereference_bh(sluice_sk(sk)->tap);
+
+	if (sluice_sk_is_msg(sk))
+		sluice_message_ops->unlocking(sk);
+	if (tap && tap->deferred) {
+		tap->deferred = false;
+		tap->ops->alert(tap);
+	}
 }
 
 void sluice_sock_destroy(struct sock *sk)
 {
-	sluice_mailbox_destroy(sk);
+	if (sluice_sk_is_msg(sk))
+		sluice_message_ops->destroy(sk);
 	/* See sluice_sock_charge(). */
 	WRITE_ONCE(sk->sk_forward_alloc, 0);
 	kfree(sluice_sk(sk)->destinations);
@@ -269,7 +280,8 @@ static void sluice_sock_stop(struct sock *sk, int err, struct list_head *closed)
 
 	if (sk->sk_state == TCP_LISTEN)
 		sluice_sock_stop_listening(sk);
-	sluice_endpoint_stop(sk, err, closed);
+	if (sluice_sk_is_msg(sk))
+		sluice_message_ops->stop(sk, err, closed);
 	if (ch) {
 		sluice_channel_close(ch, err);
 		sluice_sk(sk)->connect_result = sluice_channel_connect_result(ch);
@@ -277,7 +289,8 @@ static void sluice_sock_stop(struct sock *sk, int err, struct list_head *closed)
 		RCU_INIT_POINTER(sluice_sk(sk)->channel, NULL);
 		WRITE_ONCE(sk->sk_state, TCP_CLOSE);
 	}
-	sluice_mailbox_disconnect(sk);
+	if (sluice_sk_is_msg(sk))
+		sluice_message_ops->disconnect(sk);
 	sluice_sock_refund(sk, sluice_sk(sk)->prepaid);
 }
 
@@ -369,8 +382,8 @@ int sluice_sock_shutdown(struct socket *sock, int how)
 			sock->state = SS_DISCONNECTING;
 		if (!ch)
 			WRITE_ONCE(sk->sk_shutdown, sk->sk_shutdown | (how + 1));
-		if (tx && sluice_sk(sk)->mailbox)
-			sluice_mailbox_push(sk);
+		if (tx && sluice_sk_is_msg(sk))
+			sluice_message_ops->push(sk);
 		sk->sk_state_change(sk);
 		sluice_sk_alert(sk);
 	} else if (ch) {

@@ -1,24 +1,412 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The socket layer, as the rest of the module sees it. */
+/* The socket layer: what every socket has, and streams. The layers above it extend it. */
 #ifndef SLUICE_SOCKET_H
 #define SLUICE_SOCKET_H
 
-#include "channel/channel.h"
+#include <net/inet_sock.h>
+#include <net/tcp_states.h>
 
-struct socket;
+#include "channel/message.h"
+#include "compat/compat.h"
+#include "core/interfaces.h"
+#include "rules/rules.h"
 
+/* The options that a socket remembers: TCP's, and then Sluice's own. */
+enum sluice_option {
+	SLUICE_OPT_NODELAY,
+	SLUICE_OPT_CORK,
+	SLUICE_OPT_USER_TIMEOUT,
+	SLUICE_OPT_MAXSEG,
+	SLUICE_OPT_KEEPIDLE,
+	SLUICE_OPT_KEEPINTVL,
+	SLUICE_OPT_KEEPCNT,
+	SLUICE_OPT_SYNCNT,
+	SLUICE_OPT_LINGER2,
+	SLUICE_OPT_DEFER_ACCEPT,
+	SLUICE_OPT_WINDOW_CLAMP,
+	SLUICE_OPT_QUICKACK,
+	SLUICE_OPT_FASTOPEN,
+	SLUICE_OPT_NOTSENT_LOWAT,
+	SLUICE_OPT_EVENTS,
+	SLUICE_OPT_RECV_PEER,
+	SLUICE_OPT_BATCH_BYTES,
+	SLUICE_OPT_BATCH_USECS,
+	SLUICE_OPT_ADDED_ONLY,
+	SLUICE_NR_OPTIONS
+};
+
+struct sluice_destinations;
+struct sluice_mailbox;
+struct sluice_tap;
+
+/**
+ * struct sluice_tap_ops - a socket's events
+ * @alert: something may have changed. Comes under RCU, with any lock held.
+ * @closed: the socket is locked, and the callee must clear the socket's pointer to the tap
+ */
+struct sluice_tap_ops {
+	void (*alert)(struct sluice_tap *tap);
+	void (*closed)(struct sluice_tap *tap);
+};
+
+/**
+ * struct sluice_tap - a ring's hold on a socket; freed after RCU
+ * @ops: constant
+ * @sk: likewise
+ * @takes_events: likewise; the error queue is left to it
+ * @deferred: it found the socket locked, and is alerted when that ends
+ */
+struct sluice_tap {
+	const struct sluice_tap_ops *ops;
+	struct sock *sk;
+	bool takes_events;
+	bool deferred;
+};
+
+/**
+ * struct sluice_sock - a socket
+ * @inet: comes first. While there is a channel, sk_state and sk_shutdown are
+ *	written under its lock; for a listener, under @accept_lock.
+ * @front: what the generic socket code sees, and so has the pending error and the options
+ *	of SOL_SOCKET: this socket, or a referenced TCP socket that was converted. Constant.
+ * @successor: the converted socket that has taken over this one's file, or NULL
+ * @tentative: TCP will be tried if the connect fails, so the program must not hear of that
+ * @early_shutdown: what a stream had shut down before it had its channel, which TCP keeps too
+ * @destinations: where a stream may connect, or NULL for anywhere
+ * @channel: from connect or accept until disconnect or close
+ * @disconnects: tells a sleeper that its connection has gone
+ * @mailbox: a message socket's; constant until it is destroyed
+ * @tap: a ring's
+ * @connects: counts them, for that
+ * @connect_result: of the last one, once its channel has gone
+ * @backed_up: a stream's last write has left bytes unsent; a hint, under no lock
+ * @poller: of the link that last brought a message; under no lock
+ * @prepaid: bytes of announced messages that are charged
+ * @payer: constant
+ * @options: may be read without the socket lock
+ * @port_node: in the port table, under its bucket's lock
+ * @listen_node: likewise
+ * @shares_port: connect chose the port, so other such sockets may have it too
+ * @accept_lock: covers @accept_queue and sk_ack_backlog, with bottom halves off
+ * @accept_queue: channels that wait for accept
+ * @arrivals: counts them; under the same lock
+ *
+ * The socket lock covers the rest.
+ */
+struct sluice_sock {
+	struct inet_sock inet;
+	struct sock *front;
+	struct socket *successor;
+	bool tentative;
+	u8 early_shutdown;
+	struct sluice_destinations *destinations;
+	struct sluice_channel __rcu *channel;
+	unsigned int disconnects;
+	struct sluice_mailbox *mailbox;
+	struct sluice_tap __rcu *tap;
+	unsigned int connects;
+	int connect_result;
+	bool backed_up;
+	u32 poller;
+	u32 prepaid;
+	struct sluice_payer payer;
+	int options[SLUICE_NR_OPTIONS];
+	struct hlist_node port_node;
+	struct hlist_node listen_node;
+	bool shares_port;
+	spinlock_t accept_lock; /* see above */
+	struct list_head accept_queue;
+	unsigned int arrivals;
+};
+
+/**
+ * struct sluice_message_ops - what src/message adds to a socket of type SOCK_RDM
+ * @calls: its poll, ioctl, compat_ioctl, sendmsg and recvmsg
+ * @init: gives the socket its mailbox
+ * @destroy: frees the mailbox
+ * @unlocking: the socket lock is being released
+ * @note: from the channel's mirror callback; returns the events to wake for
+ * @reads: counts the messages that the program has taken; needs no lock
+ * @describe: fills in a listing's entry for a connectionless socket; needs no lock
+ * @knock: takes a peer's OPEN, or returns its refusal; under the accept lock
+ * @prepare: completes the configuration of the one channel of a connected socket
+ * @connect: that channel exists
+ * @disconnect: undoes @prepare and @connect
+ * @start: has the socket take messages from anybody, if it is bound and nothing more
+ * @stop: ends that, and closes the channels with @err; @closed gets their references
+ * @listen: moves those channels to the accept queue instead
+ * @is_used: whether the socket has acted as a connectionless one, and so must stay one
+ * @has_channels: whether a connectionless socket has any
+ * @peer_uid: returns the owner of the socket of a connectionless socket's peer, or an errno
+ * @set_timeout: gives all channels a new TCP_USER_TIMEOUT
+ * @push: sends the messages that wait for a batch
+ *
+ * All from @prepare on need the socket lock.
+ */
+struct sluice_message_ops {
+	struct proto_ops calls;
+	int (*init)(struct sock *sk);
+	void (*destroy)(struct sock *sk);
+	void (*unlocking)(struct sock *sk);
+	unsigned int (*note)(struct sock *sk, const struct sluice_channel *ch, unsigned int events);
+	u32 (*reads)(struct sock *sk);
+	void (*describe)(struct sock *sk, struct sluice_socket_entry *entry);
+	int (*knock)(struct sock *sk, struct sluice_channel *ch);
+	int (*prepare)(struct sock *sk, struct sluice_channel_config *config);
+	void (*connect)(struct sock *sk, struct sluice_channel *ch);
+	void (*disconnect)(struct sock *sk);
+	int (*start)(struct sock *sk);
+	void (*stop)(struct sock *sk, int err, struct list_head *closed);
+	void (*listen)(struct sock *sk);
+	bool (*is_used)(struct sock *sk);
+	bool (*has_channels)(struct sock *sk);
+	s64 (*peer_uid)(struct sock *sk, u64 peer);
+	void (*set_timeout)(struct sock *sk, unsigned long timeout);
+	void (*push)(struct sock *sk);
+};
+
+struct sluice_sock6 {
+	struct sluice_sock sock;
+	struct ipv6_pinfo inet6;
+};
+
+static inline struct sluice_sock *sluice_sk(const struct sock *sk)
+{
+	return (struct sluice_sock *)sk;
+}
+
+static inline bool sluice_sk_is_msg(const struct sock *sk)
+{
+	return sluice_sk(sk)->mailbox;
+}
+
+static inline struct sock *sluice_sk_front(const struct sock *sk)
+{
+	return sluice_sk(sk)->front;
+}
+
+/* A TCP socket's own default does not suit Sluice, so it counts only if the program has set it. */
+static inline int sluice_sk_rcvbuf(const struct sock *sk)
+{
+	const struct sock *front = sluice_sk_front(sk);
+
+	return READ_ONCE((front->sk_userlocks & SOCK_RCVBUF_LOCK ? front : sk)->sk_rcvbuf);
+}
+
+static inline int sluice_sk_sndbuf(const struct sock *sk)
+{
+	const struct sock *front = sluice_sk_front(sk);
+
+	return READ_ONCE((front->sk_userlocks & SOCK_SNDBUF_LOCK ? front : sk)->sk_sndbuf);
+}
+
+static inline struct sluice_channel *sluice_sk_channel(const struct sock *sk)
+{
+	return rcu_dereference_protected(sluice_sk(sk)->channel, lockdep_sock_is_held(sk));
+}
+
+static inline struct sluice_host *sluice_sk_host(const struct sock *sk)
+{
+	return sluice_host(sock_net(sk));
+}
+
+static inline int sluice_sk_option(const struct sock *sk, enum sluice_option option)
+{
+	return READ_ONCE(sluice_sk(sk)->options[option]);
+}
+
+/* Whoever sees a state also sees the error and the data that came before it. */
+static inline int sluice_sk_state(const struct sock *sk)
+{
+	return inet_sk_state_load(sk);
+}
+
+static inline u8 sluice_sk_shutdown(const struct sock *sk)
+{
+	/* Likewise; pairs with the release in sluice_sock_mirror(). */
+	return smp_load_acquire(&sk->sk_shutdown);
+}
+
+/* Tells the socket's ring, if it has one, to look. */
+static inline void sluice_sk_alert(struct sock *sk)
+{
+	struct sluice_tap *tap;
+
+	if (!rcu_access_pointer(sluice_sk(sk)->tap))
+		return;
+	rcu_read_lock();
+	tap = rcu_dereference(sluice_sk(sk)->tap);
+	if (tap)
+		tap->ops->alert(tap);
+	rcu_read_unlock();
+}
+
+/* Tells the generic code what the operations of @sk's socket take. */
+static inline void sluice_sock_set_flags(struct sock *sk)
+{
+	/* A program that uses io_uring's zero-copy send on TCP keeps working, with a copy. */
+	set_bit(SOCK_SUPPORT_ZC, &sk->sk_socket->flags);
+	sluice_take_sol_socket(sk->sk_socket);
+}
+
+/* proto.c */
+extern int (*sluice_add_tcp)(struct socket *sock);
+extern const struct sluice_message_ops *sluice_message_ops;
+int sluice_proto_init(const struct sluice_message_ops *ops, int (*add_tcp)(struct socket *sock));
+void sluice_proto_offer(bool offer);
+void sluice_proto_exit(void);
+bool sluice_is_socket(const struct socket *sock);
+const struct proto_ops *sluice_stream_ops_of(const struct sock *sk);
+struct proto *sluice_proto_of(const struct sock *sk);
+
+/* sock.c */
 extern const struct sluice_channel_ops sluice_socket_channel_ops;
+int sluice_sock_init(struct sock *sk);
+struct sock *sluice_sock_alloc(const struct sock *parent, bool kern);
+struct socket *sluice_sock_create_behind(struct sock *front);
+void sluice_sock_commit(struct sock *sk);
+void sluice_sock_close(struct sock *sk, long timeout);
+bool sluice_sock_lock_if_free(struct sock *sk, bool *deferred);
+void sluice_sock_unlocking(struct sock *sk);
+void sluice_sock_destroy(struct sock *sk);
+void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *config);
+int sluice_sock_disconnect(struct sock *sk, int flags);
+int sluice_sock_shutdown(struct socket *sock, int how);
+__poll_t sluice_sock_poll(struct file *file, struct socket *sock, poll_table *wait);
+int sluice_sock_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
+void sluice_sock_put_channels(struct list_head *closed, long linger);
 
-int sluice_mailboxes_init(void);
-void sluice_mailboxes_exit(void);
+/* wait.c */
+u32 sluice_sock_poller(struct sock *sk);
+int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
+		     u32 arg);
+int sluice_sock_wait_data(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
+			  u32 arg);
+
+/* address.c */
+void sluice_sock_get_ends(const struct sock *sk, struct sluice_endpoints *ends);
+void sluice_sock_set_local(struct sock *sk, const struct in6_addr *addr);
+void sluice_sock_set_remote(struct sock *sk, const struct in6_addr *addr, u16 port);
+void sluice_sock_name(const struct sock *sk, const struct sluice_endpoints *ends, void *name);
+int sluice_sock_parse(struct sock *sk, const struct sockaddr_unsized *addr, int len,
+		      struct sluice_endpoints *ends);
+int sluice_sock_route(struct sock *sk, struct sluice_endpoints *ends);
+
+static inline int sluice_sock_name_size(const struct sock *sk)
+{
+	return sk->sk_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+}
+
+/* destinations.c */
+int sluice_destinations_set(struct sock *sk, sockptr_t value, unsigned int len);
+int sluice_destinations_require(struct sock *sk);
+int sluice_destinations_cover(struct sock *sk, const struct sockaddr_unsized *addr, int len,
+			      struct sluice_path *path);
+
+/* policy.c */
+int sluice_policy_route(struct sock *sk, struct sluice_endpoints *ends, bool routed);
+int sluice_policy_connect(struct sock *sk, const struct sluice_endpoints *ends);
+int sluice_policy_accept(struct sock *listener, struct sluice_channel *ch);
+int sluice_policy_count(struct sock *sk, int err);
+
+/* Whether the socket is bound to an interface, and not only to a VRF. */
+static inline bool sluice_sock_is_fixed(const struct sock *sk)
+{
+	int ifindex = READ_ONCE(sluice_sk_front(sk)->sk_bound_dev_if) ?:
+		      READ_ONCE(sk->sk_bound_dev_if);
+
+	return ifindex && !netif_index_is_l3_master(sock_net(sk), ifindex);
+}
+
+/* Whether a stream has neither connected nor listened. It is locked. */
+static inline bool sluice_sock_is_fresh(const struct sock *sk)
+{
+	return sk->sk_state == TCP_CLOSE && !sluice_sk(sk)->connects && !sluice_sk_channel(sk);
+}
+
+/* port.c */
 int sluice_ports_init(void);
 void sluice_ports_exit(void);
 void sluice_ports_list(struct net *net, struct sluice_listing *listing);
+int sluice_port_bind(struct sock *sk, unsigned short port);
+int sluice_port_connect(struct sock *sk, struct sluice_endpoints *ends);
+void sluice_port_inherit(struct sock *sk, const struct sluice_endpoints *ends);
+int sluice_port_listen(struct sock *sk);
+void sluice_port_unlisten(struct sock *sk);
+void sluice_port_disconnect(struct sock *sk);
+void sluice_port_expire(struct sock *sk);
+void sluice_port_release(struct sock *sk);
+struct sock *sluice_port_find_listener(struct net *net, int type,
+				       const struct sluice_endpoints *ends, int ifindex, int vrf);
 
-/* @add_tcp does SLUICE_SO_TCP for a stream. */
-int sluice_proto_init(int (*add_tcp)(struct socket *sock));
-void sluice_proto_offer(bool offer);
-void sluice_proto_exit(void);
-bool sluice_proto_has_ipv6(void);
+/* connect.c */
+int sluice_sock_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags);
+int sluice_sock_await_connect(struct sock *sk, long *timeout);
+
+/* listen.c */
+int sluice_sock_listen(struct socket *sock, int backlog);
+int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, bool kern);
+void sluice_sock_stop_listening(struct sock *sk);
+int sluice_sock_incoming(struct sluice_channel *ch);
+int sluice_listener_offer(struct sock *sk, struct sluice_channel *ch);
+void sluice_listener_take(struct sock *sk, struct sluice_channel *ch);
+
+/* buffers.c */
+static inline u32 sluice_buffer_limit(int size)
+{
+	return min(size, SLUICE_MAX_BUFFER);
+}
+
+/* The limit for writes that need no new memory. */
+static inline u32 sluice_send_most(const struct sock *sk)
+{
+	return sluice_buffer_limit(sluice_sk_sndbuf(sk));
+}
+
+/* A shortcut that saves 57% of the instructions of a ring's 64-byte send on localhost. */
+static inline bool sluice_parcel_append(const struct sock *sk, struct sluice_channel *ch,
+					const struct sluice_parcel *parcel)
+{
+	return sluice_channel_unsent(ch) &&
+	       sluice_channel_append(ch, parcel->tag, parcel->bytes, parcel->len,
+				     sluice_send_most(sk));
+}
+
+bool sluice_sock_charge(struct sock *sk, int bytes);
+bool sluice_sock_prepay(struct sock *sk, u32 bytes);
+bool sluice_sock_prepay_if_free(struct sock *sk, u32 bytes);
+void sluice_sock_refund(struct sock *sk, u32 bytes);
+void sluice_window_fit(struct sock *sk, u32 bytes);
+void sluice_window_relieve(struct sock *sk, struct sluice_channel *ch);
+void sluice_window_tune(struct sock *sk, struct sluice_channel *ch);
+u32 sluice_send_limit(struct sock *sk);
+u32 sluice_send_level(struct sock *sk);
+u32 sluice_send_room(struct sock *sk, struct sluice_channel *ch);
+bool sluice_send_is_ready(struct sock *sk, struct sluice_channel *ch);
+void sluice_send_choose_copy(struct sock *sk, struct sluice_channel *ch,
+			     struct sluice_parcel *parcel);
+int sluice_set_rcvlowat(struct sock *sk, int bytes);
+
+/* stream.c */
+int sluice_stream_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
+int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags);
+void sluice_stream_splice_eof(struct socket *sock);
+__poll_t sluice_stream_poll(struct file *file, struct socket *sock, poll_table *wait);
+int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
+
+/* generic.c */
+int sluice_option_set_generic(struct socket *sock, struct sock *sk, int name, sockptr_t value,
+			      unsigned int len);
+
+/* options.c */
+#define SLUICE_BIND_LOCKS	(SOCK_BINDADDR_LOCK | SOCK_BINDPORT_LOCK)
+
+int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len);
+void sluice_options_init(struct sock *sk);
+void sluice_options_copy(struct sock *sk, const struct sock *from);
+void sluice_options_inherit(struct sock *sk, const struct sock *listener);
+int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);
+int sluice_getsockopt(struct socket *sock, int level, int name, char __user *value,
+		      int __user *len);
 
 #endif /* SLUICE_SOCKET_H */

@@ -3,7 +3,7 @@
 #include <asm/ioctls.h>
 #include <linux/sched/signal.h>
 
-#include "internal.h"
+#include "socket.h"
 
 /* The largest write that takes a detour over the stack to spare the socket lock. */
 #define SLUICE_SMALL_WRITE	256

@@ -2,7 +2,7 @@
 /* Waiting in a socket call: asleep, and with SO_BUSY_POLL by polling first. */
 #include <linux/sched/signal.h>
 
-#include "internal.h"
+#include "socket.h"
 
 /**
  * sluice_sock_wait() - sleep once, without the socket lock

@@ -2,7 +2,7 @@
 /* Links through a real RDMA device, to this host's own address on it. */
 #include "fabric/internal.h"
 #include "helpers.h"
-#include "socket/internal.h"
+#include "socket/socket.h"
 
 #define PORT	7778
 #define ENTRIES	32

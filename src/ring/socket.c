@@ -1,49 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What a ring needs of every socket, and of streams. */
-#include "message/message.h"
-
-bool sluice_tap_is_taken(struct sock *sk)
-{
-	return rcu_access_pointer(sluice_sk(sk)->tap);
-}
-
-void sluice_tap_attach(struct sluice_tap *tap)
-{
-	rcu_assign_pointer(sluice_sk(tap->sk)->tap, tap);
-	sluice_mailbox_forget_passes(tap->sk);
-}
-
-void sluice_tap_detach(struct sluice_tap *tap)
-{
-	RCU_INIT_POINTER(sluice_sk(tap->sk)->tap, NULL);
-	/* Events that it has left are the program's again. */
-	if (tap->takes_events)
-		tap->sk->sk_state_change(tap->sk);
-}
-
-/* Under the socket's spinlock: whether nobody owns its lock. If not, an alert will come. */
-bool sluice_tap_is_free(struct sluice_tap *tap)
-{
-	tap->deferred |= sock_owned_by_user_nocheck(tap->sk);
-	return !sock_owned_by_user_nocheck(tap->sk);
-}
-
-/* Takes the lock if it is free, and otherwise does the same. */
-bool sluice_tap_try_own(struct sluice_tap *tap)
-{
-	return sluice_sock_lock_if_free(tap->sk, &tap->deferred);
-}
-
-/* The socket is being unlocked. */
-void sluice_tap_resume(struct sock *sk)
-{
-	struct sluice_tap *tap = rcu_dereference_bh(sluice_sk(sk)->tap);
-
-	if (!tap || !tap->deferred)
-		return;
-	tap->deferred = false;
-	tap->ops->alert(tap);
-}
+/* A locked socket of either type, as a ring uses it. Nothing here waits for a peer. */
+#include "internal.h"
 
 /* Connections that wait, if any has come since *@arrivals, which is brought up to date. */
 int sluice_tap_backlog(struct sock *sk, unsigned int *arrivals)
@@ -101,14 +58,6 @@ u32 sluice_tap_read(struct sock *sk, struct iov_iter *to)
 	return len;
 }
 
-/* Drops the loan of a parcel that is better copied. */
-void sluice_tap_choose_copy(struct sock *sk, struct sluice_channel *ch,
-			    struct sluice_parcel *parcel)
-{
-	if (parcel->len <= SLUICE_COPY_MAX && sluice_send_room(sk, ch))
-		parcel->loan = NULL;
-}
-
 /**
  * sluice_tap_send() - queue a parcel, whatever room there is
  * @sk: the socket
@@ -130,7 +79,7 @@ int sluice_tap_send(struct sock *sk, u64 peer, struct sluice_parcel *parcel)
 		parcel->loan = NULL;
 		err = 0;
 	} else {
-		sluice_tap_choose_copy(sk, ch, parcel);
+		sluice_send_choose_copy(sk, ch, parcel);
 		err = sluice_channel_send(ch, parcel, sk->sk_allocation);
 	}
 	return err == -EPIPE && ch ? READ_ONCE(ch->error) ?: err : err;

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The entry points of a message socket, for the socket layer below it. */
+#include "internal.h"
+
+const struct sluice_message_ops sluice_message_socket_ops = {
+	.calls.poll = sluice_message_poll,
+	.calls.ioctl = sluice_message_ioctl,
+#ifdef CONFIG_COMPAT
+	.calls.compat_ioctl = sluice_message_compat_ioctl,
+#endif
+	.calls.sendmsg = sluice_message_sendmsg,
+	.calls.recvmsg = sluice_message_recvmsg,
+	.init = sluice_mailbox_create,
+	.destroy = sluice_mailbox_destroy,
+	.unlocking = sluice_mailbox_resume,
+	.note = sluice_mailbox_note,
+	.reads = sluice_mailbox_reads,
+	.describe = sluice_mailbox_describe,
+	.knock = sluice_endpoint_knock,
+	.prepare = sluice_mailbox_prepare,
+	.connect = sluice_mailbox_connect,
+	.disconnect = sluice_mailbox_disconnect,
+	.start = sluice_endpoint_resume,
+	.stop = sluice_endpoint_stop,
+	.listen = sluice_endpoint_hand_over,
+	.is_used = sluice_endpoint_is_used,
+	.has_channels = sluice_endpoint_has_channels,
+	.peer_uid = sluice_endpoint_peer_uid,
+	.set_timeout = sluice_mailbox_set_timeout,
+	.push = sluice_mailbox_push,
+};
