@@ -256,6 +256,7 @@ struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp)
 	if (messages)
 		ch->msgs = &container_of(ch, struct sluice_message_channel, ch)->msgs;
 	refcount_set(&ch->ref, 1);
+	ch->member.fill = sluice_channel_fill;
 	INIT_LIST_HEAD(&ch->member.turn);
 	spin_lock_init(&ch->lock);
 	sluice_queue_init(&ch->rx);

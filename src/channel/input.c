@@ -45,7 +45,8 @@ static int sluice_channel_offer(struct sluice_channel *ch)
 }
 
 static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
-						const struct sluice_frame *frame)
+						const struct sluice_frame *frame,
+						struct sluice_buffer *buf)
 {
 	const struct sluice_open *open = frame->payload;
 	struct sluice_endpoints ends;
@@ -359,14 +360,12 @@ static enum sluice_fault sluice_channel_on_frame(struct sluice_channel *ch,
 	return fault;
 }
 
-enum sluice_fault sluice_channel_frame(struct sluice_link *link, const struct sluice_frame *frame,
-				       struct sluice_buffer *buf)
+static enum sluice_fault sluice_channel_frame(struct sluice_link *link,
+					      const struct sluice_frame *frame,
+					      struct sluice_buffer *buf)
 {
 	enum sluice_fault fault = SLUICE_OK;
 	struct sluice_channel *ch;
-
-	if (frame->type == SLUICE_FRAME_OPEN)
-		return sluice_channel_on_open(link, frame);
 
 	/* Frames for a channel that has ended, or left this link, crossed our last word. */
 	ch = xa_load(&link->channels, frame->channel ^ SLUICE_CHANNEL_YOURS);
@@ -386,4 +385,13 @@ enum sluice_fault sluice_channel_frame(struct sluice_link *link, const struct sl
 		fault = SLUICE_FAULT_STATE;
 	sluice_channel_unlock_quietly(ch);
 	return fault;
+}
+
+void sluice_channel_frames_register(void)
+{
+	enum sluice_frame_type type;
+
+	sluice_frame_register(SLUICE_FRAME_OPEN, sluice_channel_on_open);
+	for (type = SLUICE_FRAME_ACCEPT; type <= SLUICE_FRAME_RECEIPT; type++)
+		sluice_frame_register(type, sluice_channel_frame);
 }

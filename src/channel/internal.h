@@ -111,8 +111,7 @@ void sluice_channel_schedule(struct sluice_channel *ch);
 void sluice_channel_fill(struct sluice_member *member, struct sluice_writer *writer);
 
 /* input.c */
-enum sluice_fault sluice_channel_frame(struct sluice_link *link, const struct sluice_frame *frame,
-				       struct sluice_buffer *buf);
+void sluice_channel_frames_register(void);
 
 /* message.c */
 void sluice_messages_wrote(struct sluice_channel *ch, const struct sluice_parcel *parcel,

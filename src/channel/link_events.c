@@ -96,8 +96,6 @@ static bool sluice_channels_silent(struct sluice_link *link, unsigned long silen
 }
 
 static const struct sluice_link_ops sluice_channel_link_ops = {
-	.fill = sluice_channel_fill,
-	.frame = sluice_channel_frame,
 	.broken = sluice_channels_broken,
 	.silent = sluice_channels_silent,
 };
@@ -111,6 +109,7 @@ int sluice_channels_init(const struct sluice_channel_ops *ops)
 	if (!sluice_channel_wq)
 		return -ENOMEM;
 	sluice_reclaim_register(sluice_channel_wq, sluice_reclaim_work);
+	sluice_channel_frames_register();
 	err = sluice_links_init(&sluice_channel_link_ops);
 	if (err)
 		destroy_workqueue(sluice_channel_wq);

@@ -11,14 +11,12 @@
  * struct sluice_redirect - a channel on its way to a fixed link
  * @work: finds that link, which may sleep
  * @ch: referenced
- * @from: the link that refused the channel
- * @member: of @from, which keeps the host alive even if the channel ends
+ * @from: the link that refused the channel; joined, so that its host outlives the channel
  */
 struct sluice_redirect {
 	struct work_struct work;
 	struct sluice_channel *ch;
 	struct sluice_link *from;
-	struct sluice_member member;
 };
 
 /* If the first link broke meanwhile, the OPEN has been repeated there and gets a new answer. */
@@ -70,11 +68,11 @@ static void sluice_redirect_work(struct work_struct *work)
 	sluice_channel_unlock(ch);
 
 	if (link && !(due && reserved)) {
-		sluice_link_leave(link, &redirect->member);
+		sluice_link_leave(link, NULL);
 		sluice_link_put(link);
 	}
 	sluice_channel_put(ch);
-	sluice_link_leave(redirect->from, &redirect->member);
+	sluice_link_leave(redirect->from, NULL);
 	sluice_link_put(redirect->from);
 	kfree(redirect);
 }
@@ -90,7 +88,6 @@ enum sluice_fault sluice_channel_redirect(struct sluice_channel *ch)
 	if (!redirect)
 		return SLUICE_FAULT_NO_MEMORY;
 	INIT_WORK(&redirect->work, sluice_redirect_work);
-	INIT_LIST_HEAD(&redirect->member.turn);
 	redirect->ch = ch;
 	sluice_channel_get(ch);
 	redirect->from = ch->link;

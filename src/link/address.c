@@ -36,9 +36,7 @@ static void sluice_link_lose_address(struct sluice_link *link, bool fence)
 	sluice_link_kick(link);
 	spin_unlock_bh(&link->lock);
 
-	rcu_read_lock_bh();
-	sluice_bridge_ops->changed(link);
-	rcu_read_unlock_bh();
+	sluice_link_tell_agent(link);
 }
 
 /* From the notifier, so that nothing more is sent or taken when the deletion returns. */

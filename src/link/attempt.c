@@ -253,13 +253,15 @@ static void sluice_attempt_start(struct sluice_link *link, struct sluice_attempt
 /* A link that nobody here needs is kept only in case the peer does. */
 static bool sluice_link_wants_attempt(struct sluice_link *link, bool doubt)
 {
+	struct sluice_member *agent;
 	bool wants;
 
 	spin_lock_bh(&link->lock);
+	agent = sluice_link_agent_locked(link);
 	wants = (link->state == SLUICE_LINK_S_SUSPENDED ||
 		 (doubt && sluice_link_is_connected(link))) && !link->address.fenced &&
 		(link->members || !sluice_link_is_acked(link, link->tx.precious) ||
-		 !list_empty(&link->agent.turn));
+		 (agent && !list_empty(&agent->turn)));
 	spin_unlock_bh(&link->lock);
 	return wants;
 }

@@ -111,6 +111,7 @@ int sluice_links_init(const struct sluice_link_ops *ops)
 	int err;
 
 	sluice_link_ops = ops;
+	sluice_frame_register(SLUICE_FRAME_ADDRESSES, sluice_paths_frame);
 	sluice_link_wq = alloc_workqueue("sluice_link", WQ_UNBOUND, 0);
 	if (!sluice_link_wq)
 		return -ENOMEM;

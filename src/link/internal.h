@@ -261,8 +261,8 @@ void sluice_attempts_stop(struct sluice_link *link);
 /* paths.c */
 
 void sluice_paths_announce(struct sluice_link *link);
-void sluice_paths_fill(struct sluice_link *link, struct sluice_writer *writer);
-enum sluice_fault sluice_paths_frame(struct sluice_link *link, const struct sluice_frame *frame);
+void sluice_paths_fill(struct sluice_member *member, struct sluice_writer *writer);
+sluice_frame_handler sluice_paths_frame;
 void sluice_paths_next(struct sluice_link *link, struct sluice_path *path);
 
 static inline bool sluice_link_has_used(const struct sluice_link *link,
@@ -279,6 +279,13 @@ static inline bool sluice_link_has_home(const struct sluice_link *link)
 
 /* side.c */
 
+static inline struct sluice_member *sluice_link_agent_locked(const struct sluice_link *link)
+{
+	return rcu_dereference_protected(link->agent, lockdep_is_held(&link->lock));
+}
+
+void sluice_link_tell_agent(struct sluice_link *link);
+void sluice_link_drop_agent(struct sluice_link *link);
 enum sluice_verdict sluice_side_request(struct sluice_host *host, struct sluice_conn *conn,
 					const struct sluice_path *path,
 					const struct sluice_greeting *greeting);
@@ -314,6 +321,8 @@ static inline bool sluice_send_is_complete(const struct sluice_sender *tx,
 }
 
 /* receive.c */
+
+extern sluice_frame_handler *sluice_frame_handlers[];
 
 void sluice_receiver_init(struct sluice_link *link);
 void sluice_receiver_stop(struct sluice_link *link);

@@ -191,7 +191,7 @@ void sluice_link_clear(struct sluice_link *link)
 				link->retry && !sluice_link_must_end(link));
 	if (link->farewell)
 		sluice_sender_say_bye(link);
-	sluice_bridge_ops->broken(link);
+	sluice_link_drop_agent(link);
 	if (link->conn)
 		sluice_conn_close(link->conn);
 	sluice_sender_stop(link);
@@ -209,7 +209,6 @@ void sluice_link_clear(struct sluice_link *link)
 	WRITE_ONCE(link->address.peer_lost, false);
 	link->ours.count = 0;
 	link->theirs.count = 0;
-	sluice_sender_forget(link, &link->agent);
 	sluice_sender_forget(link, &link->herald);
 	if (!link->retry)
 		link->failures = 0;
@@ -361,7 +360,7 @@ struct sluice_link *sluice_link_alloc(struct sluice_host *host, const struct slu
 	/* Numbers wrap early in every link's life, where a mistake would be noticed. */
 	sluice_flow_start(&link->flow, -4 * SLUICE_CREDITS, 0, 0);
 	link->tx.oldest = link->flow.next;
-	INIT_LIST_HEAD(&link->agent.turn);
+	link->herald.fill = sluice_paths_fill;
 	INIT_LIST_HEAD(&link->herald.turn);
 	INIT_LIST_HEAD(&link->tx.turns);
 	INIT_LIST_HEAD(&link->tx.loans);
@@ -393,12 +392,13 @@ void sluice_link_join_this(struct sluice_link *link)
 	spin_unlock_bh(&link->lock);
 }
 
-/* The member keeps its reference, but may no longer use the link's host. */
+/* The caller keeps its reference, but may no longer use the link's host. @member may be NULL. */
 void sluice_link_leave(struct sluice_link *link, struct sluice_member *member)
 {
 	sluice_host_unuse(link->host);
 	spin_lock_bh(&link->lock);
-	sluice_sender_forget(link, member);
+	if (member)
+		sluice_sender_forget(link, member);
 	WRITE_ONCE(link->members, link->members - 1);
 	if (!link->members) {
 		link->empty_since = jiffies;

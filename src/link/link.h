@@ -29,11 +29,22 @@ enum sluice_link_phase {
 	SLUICE_LINK_S_DEAD,		/* has left the host's table */
 };
 
-/* Under the link's lock. */
+struct sluice_link;
+struct sluice_writer;
+
+/**
+ * struct sluice_member - something that takes turns to add frames to a link's packets
+ * @fill: takes a turn, under RCU with bottom halves off and no link lock held. A member that
+ *	has more to send schedules itself again.
+ * @turn: in the link's queue; the link's lock covers this field and the rest
+ * @waiting: about how many bytes the member wants to send
+ * @served: the member has had a turn
+ */
 struct sluice_member {
+	void (*fill)(struct sluice_member *member, struct sluice_writer *writer);
 	struct list_head turn;
-	u32 waiting;		/* about how many bytes it wants to send */
-	bool served;		/* it has had a turn */
+	u32 waiting;
+	bool served;
 };
 
 /**
@@ -253,7 +264,6 @@ struct sluice_dials {
 	unsigned long hello_at;
 };
 
-struct sluice_bridge;
 struct sluice_peer_port;
 
 /**
@@ -320,8 +330,7 @@ struct sluice_peer_port;
  * @members: channels on it
  * @pins: requests that are about to give it a connection
  * @empty_since: when the last member left
- * @bridge: the memory layer's, or NULL
- * @agent: takes the turns of that
+ * @agent: the memory layer's member, or NULL
  * @herald: takes the turns that tell the peer of @ours
  * @ours: this host's other addresses
  * @theirs: the peer's
@@ -402,8 +411,7 @@ struct sluice_link {
 	unsigned int members;
 	unsigned int pins;
 	unsigned long empty_since;
-	struct sluice_bridge __rcu *bridge;
-	struct sluice_member agent;
+	struct sluice_member __rcu *agent;
 	struct sluice_member herald;
 	struct sluice_address_list ours;
 	struct sluice_address_list theirs;
@@ -426,7 +434,7 @@ struct sluice_link {
  * @precious: set by a member whose frames a new connection would not repeat
  */
 struct sluice_writer {
-	const struct sluice_link *link;
+	struct sluice_link *link;
 	struct sluice_packet *packet;
 	u32 room;
 	u32 head_room;
@@ -451,8 +459,7 @@ static inline void *sluice_writer_put(struct sluice_writer *writer, u32 len)
 	return place;
 }
 
-void sluice_writer_put_frame(struct sluice_link *link, struct sluice_writer *writer,
-			     const struct sluice_frame *frame);
+void sluice_writer_put_frame(struct sluice_writer *writer, const struct sluice_frame *frame);
 
 /* Adds bytes by reference, if a fragment is free. Nothing can be copied in after them. */
 static inline bool sluice_writer_attach(struct sluice_writer *writer, struct page *page,
@@ -471,41 +478,40 @@ static inline bool sluice_writer_attach(struct sluice_writer *writer, struct pag
 	return true;
 }
 
+/*
+ * Takes one type of frame, which lies in @buf. It runs under RCU, with bottom halves off and no
+ * link lock held. After SLUICE_FAULT_NO_MEMORY the frame comes again.
+ */
+typedef enum sluice_fault sluice_frame_handler(struct sluice_link *link,
+					       const struct sluice_frame *frame,
+					       struct sluice_buffer *buf);
+
+void sluice_frame_register(enum sluice_frame_type type, sluice_frame_handler *handler);
+
 /**
  * struct sluice_link_ops - the channel layer, called with no link lock held
- * @fill: a member's turn, under RCU with bottom halves off. It schedules
- *	itself again if it has more.
- * @frame: a frame arrived in @buf; same context. After SLUICE_FAULT_NO_MEMORY
- *	it comes again.
  * @broken: every member must fail with @err and leave, except that with @retry
  *	those still opening stay and start again. May sleep.
  * @silent: the peer has owed an answer for @silence jiffies. Returns whether a
  *	member that the peer knows still waits for it. May sleep.
  */
 struct sluice_link_ops {
-	void (*fill)(struct sluice_member *member, struct sluice_writer *writer);
-	enum sluice_fault (*frame)(struct sluice_link *link, const struct sluice_frame *frame,
-				   struct sluice_buffer *buf);
 	void (*broken)(struct sluice_link *link, int err, bool retry);
 	bool (*silent)(struct sluice_link *link, unsigned long silence);
 };
 
 /**
  * struct sluice_bridge_ops - the memory layer, likewise
- * @fill: the turn of the link's agent
- * @frame: a CALL or an ANSWER; as for a channel's frame
  * @knock: the peer dials its side connection. Unless it returns a refusal, the
  *	callee owns @conn. Bottom halves are off.
  * @changed: the link has a new connection, or has been fenced. Bottom halves are off.
- * @broken: the link's channels have failed. May sleep.
+ * @broken: the link's channels have failed with @err, and it has let go of @agent. May sleep.
  */
 struct sluice_bridge_ops {
-	void (*fill)(struct sluice_link *link, struct sluice_writer *writer);
-	enum sluice_fault (*frame)(struct sluice_link *link, const struct sluice_frame *frame);
 	enum sluice_verdict (*knock)(struct sluice_link *link, struct sluice_conn *conn,
 				     const struct sluice_side *side);
-	void (*changed)(struct sluice_link *link);
-	void (*broken)(struct sluice_link *link);
+	void (*changed)(struct sluice_member *agent);
+	void (*broken)(struct sluice_member *agent, int err);
 };
 
 extern const struct sluice_bridge_ops *sluice_bridge_ops;
@@ -597,10 +603,13 @@ void sluice_link_expect_answers(struct sluice_link *link);
 unsigned long sluice_jitter(unsigned long delay);
 
 void sluice_link_schedule(struct sluice_link *link, struct sluice_member *member, u32 bytes);
+void sluice_link_unschedule(struct sluice_link *link, struct sluice_member *member);
 bool sluice_link_hold_loan(struct sluice_link *link, struct sluice_loan *loan, u32 mark);
 void sluice_link_forsake_loans(struct sluice_link *link, u32 channel, int err);
 void sluice_link_push(struct sluice_link *link);
 
+struct sluice_member *sluice_link_agent(struct sluice_link *link);
+struct sluice_member *sluice_link_set_agent(struct sluice_link *link, struct sluice_member *agent);
 struct sluice_path sluice_link_via(struct sluice_link *link);
 int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn,
 			  const struct sluice_side *side, struct sluice_conn_params *params);

@@ -48,9 +48,10 @@ void sluice_paths_announce(struct sluice_link *link)
 	local_bh_enable();
 }
 
-void sluice_paths_fill(struct sluice_link *link, struct sluice_writer *writer)
+void sluice_paths_fill(struct sluice_member *member, struct sluice_writer *writer)
 {
 	struct sluice_frame frame = { .type = SLUICE_FRAME_ADDRESSES };
+	struct sluice_link *link = writer->link;
 
 	spin_lock(&link->lock);
 	/* Not earlier: an end that dialed the key anew by itself would end the peer's link. */
@@ -61,11 +62,12 @@ void sluice_paths_fill(struct sluice_link *link, struct sluice_writer *writer)
 	}
 	frame.len = sluice_address_list_size(&link->ours);
 	frame.payload = link->ours.addrs;
-	sluice_writer_put_frame(link, writer, &frame);
+	sluice_writer_put_frame(writer, &frame);
 	spin_unlock(&link->lock);
 }
 
-enum sluice_fault sluice_paths_frame(struct sluice_link *link, const struct sluice_frame *frame)
+enum sluice_fault sluice_paths_frame(struct sluice_link *link, const struct sluice_frame *frame,
+				     struct sluice_buffer *buf)
 {
 	struct sluice_address_list theirs = { .count = frame->len / sizeof(struct in6_addr) };
 	const struct in6_addr *addr;

@@ -12,16 +12,12 @@
 #define SLUICE_ACK_DELAY	(HZ / 50)
 #define SLUICE_RETRY_DELAY	(HZ / 100)
 
-static enum sluice_fault sluice_receiver_dispatch(struct sluice_link *link,
-						  const struct sluice_frame *frame,
-						  struct sluice_buffer *buf)
+sluice_frame_handler *sluice_frame_handlers[SLUICE_NR_FRAME_TYPES] __read_mostly;
+
+/* Every type needs its handler before sluice_links_init() opens the listeners. */
+void sluice_frame_register(enum sluice_frame_type type, sluice_frame_handler *handler)
 {
-	trace_sluice_frame_in(link, frame);
-	if (frame->type == SLUICE_FRAME_ADDRESSES)
-		return sluice_paths_frame(link, frame);
-	if (frame->type >= SLUICE_FRAME_CALL)
-		return sluice_bridge_ops->frame(link, frame);
-	return sluice_link_ops->frame(link, frame, buf);
+	sluice_frame_handlers[type] = handler;
 }
 
 static void sluice_receiver_recycle(struct sluice_link *link, struct sluice_buffer *buf)
@@ -41,8 +37,11 @@ static enum sluice_fault sluice_receiver_deliver(struct sluice_link *link,
 	u32 len = buf->len;
 
 	while (rx->offset < len) {
-		fault = sluice_frame_parse(&frame, packet + rx->offset, len - rx->offset) ?:
-			sluice_receiver_dispatch(link, &frame, buf);
+		fault = sluice_frame_parse(&frame, packet + rx->offset, len - rx->offset);
+		if (fault)
+			return fault;
+		trace_sluice_frame_in(link, &frame);
+		fault = sluice_frame_handlers[frame.type](link, &frame, buf);
 		if (fault)
 			return fault;
 		rx->offset += sizeof(struct sluice_frame_header) + frame.len;

@@ -23,10 +23,9 @@
 #define SLUICE_BYE_WAIT		(HZ / 4)
 
 /* Copies in a whole frame. The caller has checked head_room. */
-void sluice_writer_put_frame(struct sluice_link *link, struct sluice_writer *writer,
-			     const struct sluice_frame *frame)
+void sluice_writer_put_frame(struct sluice_writer *writer, const struct sluice_frame *frame)
 {
-	trace_sluice_frame_out(link, frame);
+	trace_sluice_frame_out(writer->link, frame);
 	sluice_frame_encode(sluice_writer_put(writer, sizeof(struct sluice_frame_header)), frame);
 	memcpy(sluice_writer_put(writer, frame->len), frame->payload, frame->len);
 }
@@ -113,12 +112,7 @@ static bool sluice_sender_fill(struct sluice_link *link, struct sluice_packet *p
 		tx->last_member = member;
 
 		spin_unlock(&link->lock);
-		if (member == &link->agent)
-			sluice_bridge_ops->fill(link, &writer);
-		else if (member == &link->herald)
-			sluice_paths_fill(link, &writer);
-		else
-			sluice_link_ops->fill(member, &writer);
+		member->fill(member, &writer);
 		spin_lock(&link->lock);
 	}
 
@@ -272,6 +266,13 @@ void sluice_link_schedule(struct sluice_link *link, struct sluice_member *member
 	link->tx.waiting += bytes;
 	member->waiting = bytes;
 	spin_unlock(&link->lock);
+}
+
+void sluice_link_unschedule(struct sluice_link *link, struct sluice_member *member)
+{
+	spin_lock_bh(&link->lock);
+	sluice_sender_forget(link, member);
+	spin_unlock_bh(&link->lock);
 }
 
 /* Sends now, if the link can. The caller holds no channel's lock. */

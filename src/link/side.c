@@ -10,6 +10,47 @@
 
 const struct sluice_bridge_ops *sluice_bridge_ops __read_mostly;
 
+/* The memory layer's member of the link, or NULL. Bottom halves are off. */
+struct sluice_member *sluice_link_agent(struct sluice_link *link)
+{
+	return rcu_dereference_bh(link->agent);
+}
+
+/* Gives an established link @agent, unless it has one. Returns the one that it has, or NULL. */
+struct sluice_member *sluice_link_set_agent(struct sluice_link *link, struct sluice_member *agent)
+{
+	spin_lock(&link->lock);
+	if (!sluice_link_agent_locked(link) && sluice_link_is_established(link))
+		rcu_assign_pointer(link->agent, agent);
+	agent = sluice_link_agent_locked(link);
+	spin_unlock(&link->lock);
+	return agent;
+}
+
+void sluice_link_tell_agent(struct sluice_link *link)
+{
+	struct sluice_member *agent;
+
+	rcu_read_lock_bh();
+	agent = sluice_link_agent(link);
+	if (agent)
+		sluice_bridge_ops->changed(agent);
+	rcu_read_unlock_bh();
+}
+
+/* The link has broken. */
+void sluice_link_drop_agent(struct sluice_link *link)
+{
+	struct sluice_member *agent;
+
+	spin_lock_bh(&link->lock);
+	agent = sluice_link_agent_locked(link);
+	RCU_INIT_POINTER(link->agent, NULL);
+	spin_unlock_bh(&link->lock);
+	if (agent)
+		sluice_bridge_ops->broken(agent, link->error);
+}
+
 static void sluice_side_greet(struct sluice_link *link, const struct sluice_side *side,
 			      enum sluice_greeting_kind kind, struct sluice_greeting *greeting,
 			      struct sluice_conn_params *params)

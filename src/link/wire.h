@@ -113,6 +113,7 @@ enum sluice_frame_type {
 	SLUICE_FRAME_CALL,
 	SLUICE_FRAME_ANSWER,
 	SLUICE_FRAME_ADDRESSES,
+	SLUICE_NR_FRAME_TYPES
 };
 
 /* DATA: the frame used up the window. */

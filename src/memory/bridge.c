@@ -58,6 +58,8 @@ static struct sluice_bridge *sluice_bridge_alloc(struct sluice_link *link)
 	if (!bridge)
 		return NULL;
 	bridge->link = link;
+	bridge->member.fill = sluice_calls_fill;
+	INIT_LIST_HEAD(&bridge->member.turn);
 	INIT_DELAYED_WORK(&bridge->work, sluice_bridge_work);
 	spin_lock_init(&bridge->lock);
 	INIT_LIST_HEAD(&bridge->unsent);
@@ -73,23 +75,18 @@ static struct sluice_bridge *sluice_bridge_alloc(struct sluice_link *link)
 /* Finds or makes the bridge of an established link, or an ERR_PTR(). Bottom halves are off. */
 struct sluice_bridge *sluice_bridge_get(struct sluice_link *link)
 {
-	struct sluice_bridge *bridge = rcu_dereference_bh(link->bridge), *fresh;
+	struct sluice_member *agent = sluice_link_agent(link);
+	struct sluice_bridge *fresh;
 
-	if (bridge)
-		return bridge;
+	if (agent)
+		return sluice_bridge_of(agent);
 	fresh = sluice_bridge_alloc(link);
 	if (!fresh)
 		return ERR_PTR(-ENOMEM);
-
-	spin_lock(&link->lock);
-	bridge = rcu_dereference_bh(link->bridge);
-	if (!bridge && sluice_link_is_established(link)) {
-		swap(bridge, fresh);
-		rcu_assign_pointer(link->bridge, bridge);
-	}
-	spin_unlock(&link->lock);
-	kfree(fresh);
-	return bridge ?: ERR_PTR(-ECONNRESET);
+	agent = sluice_link_set_agent(link, &fresh->member);
+	if (agent != &fresh->member)
+		kfree(fresh);
+	return agent ? sluice_bridge_of(agent) : ERR_PTR(-ECONNRESET);
 }
 
 static enum sluice_verdict sluice_bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
@@ -111,41 +108,32 @@ static enum sluice_verdict sluice_bridge_knock(struct sluice_link *link, struct 
 	return free ? SLUICE_VERDICT_NONE : SLUICE_VERDICT_BUSY;
 }
 
-static void sluice_bridge_changed(struct sluice_link *link)
+static void sluice_bridge_changed(struct sluice_member *agent)
 {
-	struct sluice_bridge *bridge = rcu_dereference_bh(link->bridge);
+	struct sluice_bridge *bridge = sluice_bridge_of(agent);
 
-	if (!bridge)
-		return;
 	spin_lock(&bridge->lock);
 	sluice_bridge_kick(bridge);
 	spin_unlock(&bridge->lock);
 }
 
-static void sluice_bridge_broken(struct sluice_link *link)
+static void sluice_bridge_broken(struct sluice_member *agent, int err)
 {
-	struct sluice_bridge *bridge;
-
-	spin_lock_bh(&link->lock);
-	bridge = rcu_replace_pointer(link->bridge, NULL, lockdep_is_held(&link->lock));
-	spin_unlock_bh(&link->lock);
-	if (!bridge)
-		return;
+	struct sluice_bridge *bridge = sluice_bridge_of(agent);
 
 	spin_lock_bh(&bridge->lock);
 	bridge->dead = true;
 	spin_unlock_bh(&bridge->lock);
+	sluice_link_unschedule(bridge->link, agent);
 	cancel_delayed_work_sync(&bridge->work);
 
-	sluice_initiator_stop(bridge);
+	sluice_initiator_stop(bridge, err);
 	sluice_owner_stop(bridge);
 	sluice_atomics_expire(bridge);
 	kfree_rcu(bridge, rcu);
 }
 
 static const struct sluice_bridge_ops sluice_link_bridge_ops = {
-	.fill = sluice_calls_fill,
-	.frame = sluice_calls_frame,
 	.knock = sluice_bridge_knock,
 	.changed = sluice_bridge_changed,
 	.broken = sluice_bridge_broken,
@@ -155,6 +143,8 @@ static const struct sluice_bridge_ops sluice_link_bridge_ops = {
 int sluice_bridges_init(void)
 {
 	sluice_bridge_ops = &sluice_link_bridge_ops;
+	sluice_frame_register(SLUICE_FRAME_CALL, sluice_calls_frame);
+	sluice_frame_register(SLUICE_FRAME_ANSWER, sluice_calls_frame);
 	sluice_bridge_wq = alloc_workqueue("sluice_bridge", WQ_UNBOUND, 0);
 	return sluice_bridge_wq ? 0 : -ENOMEM;
 }

@@ -33,7 +33,7 @@ static bool sluice_calls_may_send(const struct sluice_bridge *bridge)
 static void sluice_calls_schedule(struct sluice_bridge *bridge)
 {
 	if (!bridge->dead && (bridge->ready || sluice_calls_may_send(bridge)))
-		sluice_link_schedule(bridge->link, &bridge->link->agent, SLUICE_CALL_SIZE);
+		sluice_link_schedule(bridge->link, &bridge->member, SLUICE_CALL_SIZE);
 }
 
 void sluice_call_start(struct sluice_bridge *bridge, struct sluice_call *call)
@@ -76,7 +76,7 @@ static void sluice_calls_put_answer(struct sluice_bridge *bridge, struct sluice_
 		.payload = &bridge->asked[slot].answer,
 	};
 
-	sluice_writer_put_frame(bridge->link, writer, &frame);
+	sluice_writer_put_frame(writer, &frame);
 	writer->precious = true;
 	bridge->ready &= ~BIT_ULL(slot);
 	bridge->owed &= ~BIT_ULL(slot);
@@ -94,19 +94,17 @@ static void sluice_calls_put_call(struct sluice_bridge *bridge, struct sluice_wr
 		.payload = &call->wire,
 	};
 
-	sluice_writer_put_frame(bridge->link, writer, &frame);
+	sluice_writer_put_frame(writer, &frame);
 	writer->precious = true;
 	list_del_init(&call->node);
 	bridge->calls[slot] = call;
 	bridge->calling |= BIT_ULL(slot);
 }
 
-void sluice_calls_fill(struct sluice_link *link, struct sluice_writer *writer)
+void sluice_calls_fill(struct sluice_member *member, struct sluice_writer *writer)
 {
-	struct sluice_bridge *bridge = rcu_dereference_bh(link->bridge);
+	struct sluice_bridge *bridge = sluice_bridge_of(member);
 
-	if (!bridge)
-		return;
 	spin_lock(&bridge->lock);
 	/* Answers first: a key must not arrive after the call that revokes it. */
 	while (writer->head_room >= SLUICE_CALL_SIZE && bridge->ready)
@@ -159,7 +157,8 @@ static enum sluice_fault sluice_calls_on_answer(struct sluice_bridge *bridge, u3
 	return SLUICE_OK;
 }
 
-enum sluice_fault sluice_calls_frame(struct sluice_link *link, const struct sluice_frame *frame)
+enum sluice_fault sluice_calls_frame(struct sluice_link *link, const struct sluice_frame *frame,
+				     struct sluice_buffer *buf)
 {
 	struct sluice_bridge *bridge = sluice_bridge_get(link);
 	enum sluice_fault fault;

@@ -166,10 +166,10 @@ bool sluice_initiator_work(struct sluice_bridge *bridge)
 }
 
 /* The bridge is dead, and its work item has stopped. */
-void sluice_initiator_stop(struct sluice_bridge *bridge)
+void sluice_initiator_stop(struct sluice_bridge *bridge, int err)
 {
 	spin_lock_bh(&bridge->lock);
-	sluice_initiator_fail(bridge, bridge->link->error);
+	sluice_initiator_fail(bridge, err);
 	spin_unlock_bh(&bridge->lock);
-	sluice_initiator_close(bridge, bridge->link->error);
+	sluice_initiator_close(bridge, err);
 }

@@ -140,6 +140,7 @@ struct sluice_owner {
 /**
  * struct sluice_bridge - see above
  * @link: constant
+ * @member: takes turns on @link for calls and answers
  * @rcu: for freeing
  * @work: does all that may sleep
  * @lock: covers the rest, with bottom halves off; comes before the link's
@@ -155,6 +156,7 @@ struct sluice_owner {
  */
 struct sluice_bridge {
 	struct sluice_link *link;
+	struct sluice_member member;
 	struct rcu_head rcu;
 	struct delayed_work work;
 
@@ -169,6 +171,11 @@ struct sluice_bridge {
 	struct sluice_initiator out;
 	struct sluice_owner in;
 };
+
+static inline struct sluice_bridge *sluice_bridge_of(struct sluice_member *member)
+{
+	return container_of(member, struct sluice_bridge, member);
+}
 
 static inline bool sluice_bridge_has_waited(const struct sluice_bridge *bridge, unsigned long since)
 {
@@ -204,8 +211,8 @@ void sluice_bridge_watch(struct sluice_bridge *bridge);
 void sluice_bridge_unlock(struct sluice_bridge *bridge) __releases(&bridge->lock);
 
 /* call.c; all but the first two need the bridge's lock */
-void sluice_calls_fill(struct sluice_link *link, struct sluice_writer *writer);
-enum sluice_fault sluice_calls_frame(struct sluice_link *link, const struct sluice_frame *frame);
+void sluice_calls_fill(struct sluice_member *member, struct sluice_writer *writer);
+sluice_frame_handler sluice_calls_frame;
 void sluice_call_start(struct sluice_bridge *bridge, struct sluice_call *call);
 void sluice_call_withdraw(struct sluice_bridge *bridge, struct sluice_call *call);
 void sluice_call_answer(struct sluice_bridge *bridge, u32 slot, enum sluice_status status);
@@ -246,7 +253,7 @@ void sluice_initiator_fail(struct sluice_bridge *bridge, int err);
 bool sluice_initiator_is_left_behind(struct sluice_bridge *bridge);
 void sluice_initiator_wake(struct sluice_bridge *bridge);
 bool sluice_initiator_work(struct sluice_bridge *bridge);
-void sluice_initiator_stop(struct sluice_bridge *bridge);
+void sluice_initiator_stop(struct sluice_bridge *bridge, int err);
 
 static inline bool sluice_initiator_is_busy(const struct sluice_initiator *out)
 {

@@ -6,11 +6,8 @@ static int nr_hosts, restarting;
 static u8 host_options;
 static const struct sluice_channel_ops *channel_ops;
 
-static void bridge_fill(struct sluice_link *link, struct sluice_writer *writer)
-{
-}
-
-static enum sluice_fault bridge_frame(struct sluice_link *link, const struct sluice_frame *frame)
+static enum sluice_fault bridge_frame(struct sluice_link *link, const struct sluice_frame *frame,
+				      struct sluice_buffer *buf)
 {
 	return frame->flags || frame->window >= SLUICE_WIRE_CALLS ? SLUICE_FAULT_CALL : SLUICE_OK;
 }
@@ -21,17 +18,7 @@ static enum sluice_verdict bridge_knock(struct sluice_link *link, struct sluice_
 	return SLUICE_VERDICT_BUSY;
 }
 
-static void bridge_event(struct sluice_link *link)
-{
-}
-
-static const struct sluice_bridge_ops bridge_ops = {
-	.fill = bridge_fill,
-	.frame = bridge_frame,
-	.knock = bridge_knock,
-	.changed = bridge_event,
-	.broken = bridge_event,
-};
+static const struct sluice_bridge_ops bridge_ops = { .knock = bridge_knock };
 
 static void host_configure(unsigned int *value)
 {
@@ -93,6 +80,8 @@ u64 host_counter(int host, enum sluice_counter which)
 static void module_load(void)
 {
 	sluice_bridge_ops = &bridge_ops;
+	sluice_frame_register(SLUICE_FRAME_CALL, bridge_frame);
+	sluice_frame_register(SLUICE_FRAME_ANSWER, bridge_frame);
 	CHECK(!sluice_hosts_init() && !sluice_channels_init(channel_ops));
 	CHECK(!sluice_payer_init(&users.payer));
 	for (int host = 0; host < nr_hosts; host++)

@@ -336,6 +336,7 @@ long wait_for_completion_timeout(struct completion *completion, long timeout);
 #define rcu_read_unlock_bh		local_bh_enable
 #define rcu_dereference(p)		(p)
 #define rcu_dereference_bh(p)		(p)
+#define rcu_dereference_protected(p, c)	(p)
 #define rcu_access_pointer(p)		(p)
 #define rcu_assign_pointer		WRITE_ONCE
 #define RCU_INIT_POINTER		WRITE_ONCE

@@ -4,6 +4,7 @@
 #include <net/sock.h>
 #include <net/tcp_states.h>
 
+#include "channel/channel.h"
 #include "compat/compat.h"
 #include "fabric/internal.h"
 #include "rig.h"
@@ -292,23 +293,21 @@ static void stream_link_forgets_failures_when_unused(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, rig->link->retry);
 }
 
-static const struct sluice_link_ops *real_ops;
+static sluice_frame_handler *real_open;
+static void (*real_fill)(struct sluice_member *member, struct sluice_writer *writer);
 static struct sluice_link *watched;
 
-/* Holds off the link's work item, so that @ops can do what it may do on another CPU. */
-static void spy_start(struct rig *rig, const struct sluice_link_ops *ops)
+/* Holds off the link's work item, so that the test can do what it may do on another CPU. */
+static void spy_start(struct rig *rig)
 {
 	watched = rig->link;
-	real_ops = sluice_link_ops;
 	mutex_lock(&watched->setup);
-	smp_store_release(&sluice_link_ops, ops); /* other links read it without a lock */
 }
 
 static enum sluice_link_phase spy_stop(void)
 {
 	enum sluice_link_phase state = watched->state;
 
-	WRITE_ONCE(sluice_link_ops, real_ops);
 	mutex_unlock(&watched->setup);
 	return state;
 }
@@ -327,26 +326,26 @@ static enum sluice_fault watch_before_frame(struct sluice_link *link,
 {
 	if (link == watched)
 		watch_as_long_empty(link);
-	return real_ops->frame(link, frame, buf);
+	return real_open(link, frame, buf);
 }
 
 /* Or the listener would get a dead connection, beside the one that the peer opens again. */
 static void stream_link_is_not_idle_during_an_open(struct kunit *test)
 {
 	struct rig *rig = rig_create(test);
-	static struct sluice_link_ops ops;
 
-	ops = *sluice_link_ops;
-	ops.frame = watch_before_frame;
-	spy_start(rig, &ops);
+	spy_start(rig);
+	real_open = sluice_frame_handlers[SLUICE_FRAME_OPEN];
+	sluice_frame_register(SLUICE_FRAME_OPEN, watch_before_frame);
 	rig_send_open(rig, 1, RIG_PORT, SZ_4K);
+	sluice_frame_register(SLUICE_FRAME_OPEN, real_open);
 	KUNIT_EXPECT_EQ(test, spy_stop(), SLUICE_LINK_S_UP);
 	KUNIT_EXPECT_EQ(test, sluice_test_accept(test, rig->listener)->sk->sk_err, 0);
 }
 
 static void watch_after_fill(struct sluice_member *member, struct sluice_writer *writer)
 {
-	real_ops->fill(member, writer);
+	real_fill(member, writer);
 	if (!watched->members)
 		watch_as_long_empty(watched);
 }
@@ -356,14 +355,14 @@ static void stream_link_is_not_idle_during_a_last_turn(struct kunit *test)
 {
 	struct rig *rig = rig_create(test);
 	struct socket *sock = rig_open(test, rig, 1, SZ_4K);
-	static struct sluice_link_ops ops;
+	struct sluice_channel *ch = xa_load(&rig->link->channels, SLUICE_CHANNEL_YOURS | 1);
 
 	rig_frame(rig, &(struct sluice_frame) { SLUICE_FRAME_FIN, 0, 1, SZ_4K });
 	send_all(test, sock, "tail", 4);
 	rig_ack(rig);
-	ops = *sluice_link_ops;
-	ops.fill = watch_after_fill;
-	spy_start(rig, &ops);
+	spy_start(rig);
+	real_fill = ch->member.fill;
+	WRITE_ONCE(ch->member.fill, watch_after_fill);
 	sluice_test_close(test, sock);
 	KUNIT_EXPECT_EQ(test, rig->link->members, 0);
 	KUNIT_EXPECT_EQ(test, spy_stop(), SLUICE_LINK_S_UP);
