@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The tracepoints' code, which reads the structures of every layer. */
 #include "channel/channel.h"
+#include "link/state.h"
 
 #define CREATE_TRACE_POINTS
 #include "core/trace.h"

@@ -52,7 +52,7 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 	} else if (state == SLUICE_CHANNEL_ENDED) {
 		/* A close may go on waiting, when the host is no longer there to ask. */
 		WRITE_ONCE(ch->timeout, sluice_channel_timeout(ch));
-		xa_erase(&link->channels, ch->id);
+		xa_erase(sluice_link_channels(link), ch->id);
 		sluice_link_leave(link, &ch->member);
 		ch->events |= SLUICE_CH_LEFT;
 	}
@@ -98,8 +98,8 @@ void sluice_channel_unlock(struct sluice_channel *ch)
 		sluice_channel_ops->wake(sk, wake);
 		sock_put(sk);
 	}
-	if (lingering && wq_has_sleeper(&link->acked_wait))
-		wake_up_all(&link->acked_wait);
+	if (lingering && wq_has_sleeper(sluice_link_waitqueue(link)))
+		wake_up_all(sluice_link_waitqueue(link));
 	if (events & SLUICE_CH_LEFT)
 		sluice_channel_put(ch);
 	local_bh_enable();
@@ -341,15 +341,14 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 		return ERR_PTR(-ENOMEM);
 	}
 	ch->link = link;
-	ch->link_breaks = READ_ONCE(link->breaks);
+	ch->link_breaks = sluice_link_breaks(link);
 	ch->ends = *ends;
 	ch->converted = config->converted;
 	ch->state = SLUICE_CHANNEL_OPENING;
 	sluice_channel_configure(ch, config);
 	ch->deadline = jiffies + sluice_channel_timeout(ch);
 
-	err = xa_alloc_cyclic_bh(&link->channels, &ch->id, ch, xa_limit_31b, &link->next_channel,
-				 GFP_KERNEL);
+	err = sluice_link_alloc_id(link, &ch->id, ch);
 	if (err < 0) {
 		sluice_link_leave(link, &ch->member);
 		refcount_dec(&ch->ref);
@@ -531,7 +530,7 @@ static bool sluice_channel_is_delivered(struct sluice_channel *ch)
 	spin_lock_bh(&ch->lock);
 	done = ch->error || (ch->state == SLUICE_CHANNEL_ENDED &&
 			     (!ch->marked || sluice_link_is_acked(ch->link, ch->mark) ||
-			      READ_ONCE(ch->link->silence) >= ch->timeout));
+			      sluice_link_silence(ch->link) >= ch->timeout));
 	spin_unlock_bh(&ch->lock);
 	return done;
 }
@@ -546,7 +545,7 @@ long sluice_channel_linger(struct sluice_channel *ch, long timeout)
 
 	do {
 		link = READ_ONCE(ch->link);
-		timeout = wait_event_interruptible_timeout(link->acked_wait,
+		timeout = wait_event_interruptible_timeout(*sluice_link_waitqueue(link),
 							   sluice_channel_is_delivered(ch) ||
 							   READ_ONCE(ch->link) != link, timeout);
 	} while (timeout > 0 && READ_ONCE(ch->link) != link);

@@ -239,7 +239,7 @@ static inline void sluice_channel_get(struct sluice_channel *ch)
 /* While its link has a host. */
 static inline unsigned long sluice_channel_timeout(const struct sluice_channel *ch)
 {
-	return READ_ONCE(ch->timeout) ?: sluice_setting_jiffies(ch->link->host, SLUICE_SET_TIMEOUT);
+	return READ_ONCE(ch->timeout) ?: sluice_setting_jiffies(sluice_link_host(ch->link), SLUICE_SET_TIMEOUT);
 }
 
 /* Of a channel that is no longer opening. */

@@ -19,7 +19,7 @@ static enum sluice_fault sluice_open_parse(struct sluice_link *link,
 	if (frame->window > SLUICE_WINDOW_MAX)
 		return SLUICE_FAULT_WINDOW;
 
-	ends->path = link->key.path;
+	ends->path = *sluice_link_path(link);
 	ends->local_port = le16_to_cpu(open->dst_port);
 	ends->remote_port = le16_to_cpu(open->src_port);
 	if (loopback) {
@@ -58,7 +58,7 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 	if (fault)
 		return fault;
 	if (!sluice_link_may_answer(link)) {
-		sluice_count(link->host, SLUICE_COUNT_OPENS_DROPPED, 1);
+		sluice_count(sluice_link_host(link), SLUICE_COUNT_OPENS_DROPPED, 1);
 		return SLUICE_OK;
 	}
 
@@ -77,7 +77,7 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 		ch->msgs->peer_connected = open->type == SLUICE_OPEN_MESSAGES;
 		ch->msgs->cut = frame->flags & SLUICE_OPEN_CUT;
 	}
-	err = xa_insert(&link->channels, ch->id, ch, GFP_ATOMIC | __GFP_NOWARN);
+	err = xa_insert(sluice_link_channels(link), ch->id, ch, GFP_ATOMIC | __GFP_NOWARN);
 	if (err) {
 		kfree(ch);
 		return err == -EBUSY ? SLUICE_FAULT_CHANNEL : SLUICE_FAULT_NO_MEMORY;
@@ -86,7 +86,7 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 
 	if ((!ch->msgs && open->type != SLUICE_OPEN_STREAM) || !ends.remote_port)
 		err = -ECONNREFUSED;
-	else if (ends.local_port && READ_ONCE(link->address.lost))
+	else if (ends.local_port && sluice_link_has_lost_address(link))
 		err = -EADDRNOTAVAIL;
 	else if (ends.local_port && !sluice_link_may_admit(link))
 		err = -EUSERS;
@@ -368,7 +368,7 @@ static enum sluice_fault sluice_channel_frame(struct sluice_link *link,
 	struct sluice_channel *ch;
 
 	/* Frames for a channel that has ended, or left this link, crossed our last word. */
-	ch = xa_load(&link->channels, frame->channel ^ SLUICE_CHANNEL_YOURS);
+	ch = xa_load(sluice_link_channels(link), frame->channel ^ SLUICE_CHANNEL_YOURS);
 	if (!ch)
 		return SLUICE_OK;
 

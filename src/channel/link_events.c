@@ -12,9 +12,9 @@ static struct sluice_channel *sluice_channel_next(struct sluice_link *link, unsi
 
 	cond_resched();
 	rcu_read_lock();
-	ch = xa_find(&link->channels, index, U32_MAX, XA_PRESENT);
+	ch = xa_find(sluice_link_channels(link), index, U32_MAX, XA_PRESENT);
 	while (ch && !refcount_inc_not_zero(&ch->ref))
-		ch = xa_find_after(&link->channels, index, U32_MAX, XA_PRESENT);
+		ch = xa_find_after(sluice_link_channels(link), index, U32_MAX, XA_PRESENT);
 	rcu_read_unlock();
 	return ch;
 }
@@ -64,7 +64,7 @@ static bool sluice_channel_cut_or_reopen(struct sluice_channel *ch, long err)
 /* A connect that began after the break gets a dial of its own, and not the old one's error. */
 static bool sluice_channel_cut_if_older(struct sluice_channel *ch, long err)
 {
-	if (ch->link_breaks == READ_ONCE(ch->link->breaks))
+	if (ch->link_breaks == sluice_link_breaks(ch->link))
 		return sluice_channel_cut_or_reopen(ch, err);
 	return sluice_channel_cut(ch, err);
 }

@@ -31,17 +31,17 @@ static bool sluice_redirect_is_due(const struct sluice_redirect *redirect)
 /* Gives the channel the caller's membership of @link, where @id is reserved. */
 static void sluice_channel_move(struct sluice_channel *ch, struct sluice_link *link, u32 id)
 {
-	xa_erase(&ch->link->channels, ch->id);
+	xa_erase(sluice_link_channels(ch->link), ch->id);
 	sluice_link_change_timeout(ch->link, ch->share.timeout, 0);
 	sluice_link_change_timeout(link, 0, ch->share.timeout);
 	sluice_link_leave(ch->link, &ch->member);
 	WRITE_ONCE(ch->first_link, ch->link);
 	WRITE_ONCE(ch->link, link);
-	ch->link_breaks = READ_ONCE(link->breaks);
+	ch->link_breaks = sluice_link_breaks(link);
 	ch->id = id;
-	xa_store(&link->channels, id, ch, GFP_ATOMIC);
+	xa_store(sluice_link_channels(link), id, ch, GFP_ATOMIC);
 	sluice_channel_send_open(ch);
-	wake_up_all(&ch->first_link->acked_wait);
+	wake_up_all(sluice_link_waitqueue(ch->first_link));
 }
 
 static void sluice_redirect_work(struct work_struct *work)
@@ -52,10 +52,9 @@ static void sluice_redirect_work(struct work_struct *work)
 	bool reserved, due;
 	u32 id;
 
-	link = sluice_link_join(redirect->from->host, &ch->ends.path,
+	link = sluice_link_join(sluice_link_host(redirect->from), &ch->ends.path,
 				sluice_channel_hash(ch, &ch->ends), true);
-	reserved = link && xa_alloc_cyclic_bh(&link->channels, &id, NULL, xa_limit_31b,
-					      &link->next_channel, GFP_KERNEL) >= 0;
+	reserved = link && sluice_link_alloc_id(link, &id, NULL) >= 0;
 
 	sluice_channel_lock(ch);
 	due = sluice_redirect_is_due(redirect);
@@ -64,7 +63,7 @@ static void sluice_redirect_work(struct work_struct *work)
 	else if (due)
 		sluice_channel_abort(ch, -ENOMEM, false);
 	else if (reserved)
-		xa_erase(&link->channels, id);
+		xa_erase(sluice_link_channels(link), id);
 	sluice_channel_unlock(ch);
 
 	if (link && !(due && reserved)) {

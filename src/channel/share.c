@@ -21,6 +21,7 @@ static void sluice_channel_account_remote(struct sluice_channel *ch, bool live)
 	bool half_open = kept && !ch->sk;
 	bool refusal = ch->state == SLUICE_CHANNEL_RESETTING && !ch->connected &&
 		       (ch->id & SLUICE_CHANNEL_YOURS);
+	struct sluice_remote *remote = sluice_link_remote(ch->link);
 	u32 promised = kept * ch->rx.bytes;
 
 	/* A window that has shrunk counts as before, while that much is queued or offered. */
@@ -30,11 +31,11 @@ static void sluice_channel_account_remote(struct sluice_channel *ch, bool live)
 	}
 
 	if (half_open != ch->share.half_open)
-		atomic_add(half_open ? 1 : -1, &ch->link->remote->half_open);
+		atomic_add(half_open ? 1 : -1, &remote->half_open);
 	if (refusal != ch->share.refusal)
-		atomic_add(refusal ? 1 : -1, &ch->link->remote->refusals);
+		atomic_add(refusal ? 1 : -1, &remote->refusals);
 	if (promised != ch->share.promised)
-		atomic64_add((s64)promised - ch->share.promised, &ch->link->remote->promised);
+		atomic64_add((s64)promised - ch->share.promised, &remote->promised);
 	ch->share.half_open = half_open;
 	ch->share.refusal = refusal;
 	ch->share.promised = promised;
@@ -86,26 +87,32 @@ void sluice_channel_leave_user(struct sluice_channel *ch)
 	sluice_channel_account_user(ch, false);
 }
 
+static bool sluice_link_is_within(struct sluice_link *link, enum sluice_setting limit, u64 amount)
+{
+	return !sluice_remote_is_over(sluice_link_host(link), sluice_link_remote(link), limit,
+				      amount);
+}
+
 /* Whether @bytes more would stay within so many quarters of the allowance. */
 static bool sluice_link_may_promise(struct sluice_link *link, u32 bytes, u32 quarters)
 {
-	u64 total = div_u64((atomic64_read(&link->remote->promised) + bytes) * 4, quarters);
+	u64 total = atomic64_read(&sluice_link_remote(link)->promised) + bytes;
 
-	return !sluice_remote_is_over(link->host, link->remote, SLUICE_SET_REMOTE_MEMORY,
-				      DIV_ROUND_UP_ULL(total, SZ_1M));
+	return sluice_link_is_within(link, SLUICE_SET_REMOTE_MEMORY,
+				     DIV_ROUND_UP_ULL(div_u64(total * 4, quarters), SZ_1M));
 }
 
 /* A peer that lets its refusals pile up gets no answer to further OPENs. */
 bool sluice_link_may_answer(struct sluice_link *link)
 {
-	return !sluice_remote_is_over(link->host, link->remote, SLUICE_SET_REMOTE_REFUSALS,
-				      atomic_read(&link->remote->refusals) + 1);
+	return sluice_link_is_within(link, SLUICE_SET_REMOTE_REFUSALS,
+				     atomic_read(&sluice_link_remote(link)->refusals) + 1);
 }
 
 bool sluice_link_may_admit(struct sluice_link *link)
 {
-	return !sluice_remote_is_over(link->host, link->remote, SLUICE_SET_REMOTE_HALF_OPEN,
-				      atomic_read(&link->remote->half_open) + 1) &&
+	return sluice_link_is_within(link, SLUICE_SET_REMOTE_HALF_OPEN,
+				     atomic_read(&sluice_link_remote(link)->half_open) + 1) &&
 	       sluice_link_may_promise(link, SLUICE_FIRST_WINDOW, 4);
 }
 

@@ -50,7 +50,7 @@ static bool sluice_dual_is_answered(struct sluice_dual *dual)
 {
 	const struct sluice_link *link = sluice_dual_channel(dual)->link;
 
-	return READ_ONCE(link->state) == SLUICE_LINK_S_UP && !sluice_link_is_in_doubt(link);
+	return sluice_link_is_up(link) && !sluice_link_is_in_doubt(link);
 }
 
 /* Returns zero if Sluice has the last word, -EINPROGRESS, or why TCP is to be tried. */

@@ -5,7 +5,7 @@
 
 #include "core/interfaces.h"
 #include "core/trace.h"
-#include "link.h"
+#include "state.h"
 
 static_assert(SLUICE_CREDITS + SLUICE_BARE_RESERVE <= SLUICE_CONN_DEPTH);
 static_assert(sizeof(struct sluice_greeting) <= SLUICE_GREETING_MAX);

@@ -381,7 +381,7 @@ void sluice_link_put(struct sluice_link *link)
 /* Adds a member, which gets a reference, to a link that cannot die meanwhile. */
 void sluice_link_join_this(struct sluice_link *link)
 {
-	sluice_link_get(link);
+	refcount_inc(&link->ref);
 	sluice_host_use(link->host);
 	spin_lock_bh(&link->lock);
 	WRITE_ONCE(link->members, link->members + 1);

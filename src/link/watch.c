@@ -144,7 +144,7 @@ unsigned long sluice_link_patience(const struct sluice_link *link, unsigned long
 }
 
 /* Returns how long the peer counts as silent, and sets *@doubt if that is too long. */
-static unsigned long sluice_link_silence(struct sluice_link *link, bool *doubt)
+static unsigned long sluice_link_measure_silence(struct sluice_link *link, bool *doubt)
 {
 	unsigned long waited = jiffies - link->probed_at;
 
@@ -191,7 +191,7 @@ unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt)
 	*doubt = false;
 	spin_lock_bh(&link->lock);
 	if (sluice_link_is_connected(link) && sluice_link_awaits_answer(link))
-		silence = sluice_link_silence(link, doubt);
+		silence = sluice_link_measure_silence(link, doubt);
 	else if (sluice_link_is_connected(link))
 		next = sluice_link_keep_alive(link);
 	shortest = sluice_link_timeout(link);

@@ -12,6 +12,8 @@
 /* Optional parts of the protocol that this module has. */
 #define SLUICE_WIRE_FEATURES	0
 
+/* Numbered packets that we let a peer have in flight, and the most that we keep of ours. */
+#define SLUICE_CREDITS		32
 #define SLUICE_WIRE_SLOTS	32
 /* Links from this slot on never leave their own addresses. */
 #define SLUICE_WIRE_FIXED_SLOT	16

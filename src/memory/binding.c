@@ -153,7 +153,7 @@ static struct sluice_key *sluice_binding_register(struct sluice_binding *binding
 	if (IS_ERR(key))
 		return key;
 	xa_store(&binding->keys, segment, key, GFP_KERNEL);
-	sluice_count(binding->bridge->link->host, SLUICE_COUNT_KEYS_REGISTERED, 1);
+	sluice_count(sluice_link_host(binding->bridge->link), SLUICE_COUNT_KEYS_REGISTERED, 1);
 	return key;
 }
 
@@ -244,7 +244,7 @@ static bool sluice_owner_is_silent(struct sluice_conn *conn)
 	struct sluice_link *link = bridge->link;
 
 	return sluice_link_is_in_doubt(link) || !sluice_link_is_established(link) ||
-	       bridge->in.generation != READ_ONCE(link->resume.generation) ||
+	       bridge->in.generation != sluice_link_generation(link) ||
 	       READ_ONCE(bridge->in.knock);
 }
 
@@ -265,7 +265,7 @@ static void sluice_owner_renew(struct sluice_bridge *bridge)
 	spin_lock_bh(&bridge->lock);
 	swap(knock, in->knock);
 	side = in->knock_side;
-	failed = in->failed || READ_ONCE(bridge->link->address.fenced);
+	failed = in->failed || sluice_link_is_fenced(bridge->link);
 	spin_unlock_bh(&bridge->lock);
 
 	if (failed || knock)
@@ -274,9 +274,9 @@ static void sluice_owner_renew(struct sluice_bridge *bridge)
 		return;
 	in->conn = knock;
 	in->serial = side.serial;
-	in->generation = READ_ONCE(bridge->link->resume.generation);
+	in->generation = sluice_link_generation(bridge->link);
 	if (sluice_link_accept_side(bridge->link, knock, &side, &params) ||
-	    READ_ONCE(bridge->link->address.fenced))
+	    sluice_link_is_fenced(bridge->link))
 		sluice_owner_close(bridge);
 }
 

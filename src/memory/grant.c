@@ -113,7 +113,7 @@ void sluice_grant_serve(struct sluice_bridge *bridge, u32 slot)
 {
 	struct sluice_asked *asked = &bridge->asked[slot];
 	struct sluice_grant *grant = sluice_grant_find(&asked->call.token);
-	struct sluice_channel *ch = xa_load(&bridge->link->channels, asked->channel);
+	struct sluice_channel *ch = xa_load(sluice_link_channels(bridge->link), asked->channel);
 	enum sluice_status status = SLUICE_STATUS_NO_GRANT;
 
 	if (grant && sluice_grant_is_for(grant, ch))
@@ -121,7 +121,7 @@ void sluice_grant_serve(struct sluice_bridge *bridge, u32 slot)
 
 	if (!status && sluice_call_is_atomic(&asked->call)) {
 		asked->answer.value = cpu_to_le64(sluice_grant_run_atomic(grant, &asked->call));
-		sluice_count(bridge->link->host, SLUICE_COUNT_ATOMICS, 1);
+		sluice_count(sluice_link_host(bridge->link), SLUICE_COUNT_ATOMICS, 1);
 	} else if (!status && refcount_inc_not_zero(&ch->ref)) {
 		asked->ch = ch;
 		asked->grant = grant;

@@ -24,7 +24,7 @@ void sluice_initiator_fail(struct sluice_bridge *bridge, int err)
 
 static bool sluice_initiator_is_suspect(const struct sluice_bridge *bridge)
 {
-	return bridge->out.generation != READ_ONCE(bridge->link->resume.generation);
+	return bridge->out.generation != sluice_link_generation(bridge->link);
 }
 
 /* Whether the link has moved to another path, so that this one is likely dead. */
@@ -111,7 +111,7 @@ static void sluice_initiator_dial(struct sluice_bridge *bridge)
 	if (due) {
 		out->side.serial++;
 		out->failures++;
-		out->generation = READ_ONCE(bridge->link->resume.generation);
+		out->generation = sluice_link_generation(bridge->link);
 		out->side.path = sluice_link_via(bridge->link);
 		out->dialed_at = jiffies;
 		out->waits_since = jiffies;
@@ -151,7 +151,7 @@ bool sluice_initiator_work(struct sluice_bridge *bridge)
 	late = sluice_initiator_is_busy(out) && sluice_bridge_is_ignored(bridge, out->advanced_at);
 	if (late || sluice_initiator_is_stalled(bridge))
 		sluice_initiator_fail(bridge, -ETIMEDOUT);
-	if (out->conn && READ_ONCE(bridge->link->address.fenced))
+	if (out->conn && sluice_link_is_fenced(bridge->link))
 		sluice_initiator_fail(bridge, -EADDRNOTAVAIL);
 	err = out->error;
 	sluice_bridge_unlock(bridge);

@@ -179,7 +179,7 @@ static inline struct sluice_bridge *sluice_bridge_of(struct sluice_member *membe
 
 static inline bool sluice_bridge_has_waited(const struct sluice_bridge *bridge, unsigned long since)
 {
-	unsigned long timeout = sluice_setting_jiffies(bridge->link->host, SLUICE_SET_TIMEOUT);
+	unsigned long timeout = sluice_setting_jiffies(sluice_link_host(bridge->link), SLUICE_SET_TIMEOUT);
 
 	return time_after_eq(jiffies, since + timeout);
 }
@@ -188,7 +188,7 @@ static inline bool sluice_bridge_has_waited(const struct sluice_bridge *bridge, 
 static inline bool sluice_bridge_is_ignored(const struct sluice_bridge *bridge, unsigned long since)
 {
 	return sluice_bridge_has_waited(bridge, since) &&
-	       sluice_bridge_has_waited(bridge, READ_ONCE(bridge->link->ailed_at));
+	       sluice_bridge_has_waited(bridge, sluice_link_ailed_at(bridge->link));
 }
 
 /*
@@ -199,7 +199,7 @@ static inline bool sluice_bridge_is_given_up(const struct sluice_bridge *bridge,
 					     const struct sluice_channel *ch)
 {
 	return READ_ONCE(ch->state) != SLUICE_CHANNEL_OPEN && sluice_link_is_ailing(bridge->link) &&
-	       READ_ONCE(bridge->link->silence) >= sluice_channel_timeout(ch);
+	       sluice_link_silence(bridge->link) >= sluice_channel_timeout(ch);
 }
 
 /* bridge.c */

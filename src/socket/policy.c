@@ -72,20 +72,20 @@ int sluice_policy_accept(struct sock *listener, struct sluice_channel *ch)
 {
 	struct sock *front = listener ? sluice_sk_front(listener) : NULL;
 	const struct sluice_link *link = ch->link;
-	struct net *net = link->host->net;
+	struct net *net = sluice_link_host(link)->net;
 	bool local;
 	int err;
 
 	/* Any peer may claim our instance, but its address has been confirmed. */
-	local = link->peer_instance == link->host->instance &&
-		sluice_route_is_local(net, &ch->ends.path, link->ifindex);
-	err = sluice_rules_accept(net, front, &ch->ends, link->vrf, local);
+	local = sluice_link_is_to_self(link) &&
+		sluice_route_is_local(net, &ch->ends.path, sluice_link_ifindex(link));
+	err = sluice_rules_accept(net, front, &ch->ends, sluice_link_vrf(link), local);
 	if (err)
 		return err == -ENOMEM ? -EBUSY : err;
 
 	/* At each OPEN, since the TCP listener may have come after ours. */
 	if (front && ch->converted &&
-	    sluice_tcp_port_is_anothers(front, &ch->ends, link->ifindex, link->vrf))
+	    sluice_tcp_port_is_anothers(front, &ch->ends, sluice_link_ifindex(link), sluice_link_vrf(link)))
 		return -EADDRINUSE;
 	return 0;
 }

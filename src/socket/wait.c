@@ -41,7 +41,7 @@ u32 sluice_sock_poller(struct sock *sk)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 
-	return ch ? READ_ONCE(ch->link->poller) : READ_ONCE(sluice_sk(sk)->poller);
+	return ch ? sluice_link_poller(ch->link) : READ_ONCE(sluice_sk(sk)->poller);
 }
 
 static u32 sluice_sock_spin_usecs(const struct sock *sk)

@@ -2,6 +2,7 @@
 /* Links through a real RDMA device, to this host's own address on it. */
 #include "fabric/internal.h"
 #include "helpers.h"
+#include "link/state.h"
 #include "socket/socket.h"
 
 #define PORT	7778

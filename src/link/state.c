@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What the layers above may read of a link. None of it needs a lock. */
+#include "state.h"
+
+/* The namespace is valid while the caller has joined the link. */
+struct sluice_host *sluice_link_host(const struct sluice_link *link)
+{
+	return link->host;
+}
+
+struct sluice_remote *sluice_link_remote(const struct sluice_link *link)
+{
+	return link->remote;
+}
+
+/* The link's own addresses, whichever path its connection takes now. */
+const struct sluice_path *sluice_link_path(const struct sluice_link *link)
+{
+	return &link->key.path;
+}
+
+u64 sluice_link_id(const struct sluice_link *link)
+{
+	return link->id;
+}
+
+int sluice_link_ifindex(const struct sluice_link *link)
+{
+	return link->ifindex;
+}
+
+int sluice_link_vrf(const struct sluice_link *link)
+{
+	return link->vrf;
+}
+
+u32 sluice_link_poller(const struct sluice_link *link)
+{
+	return READ_ONCE(link->poller);
+}
+
+u32 sluice_link_breaks(const struct sluice_link *link)
+{
+	return READ_ONCE(link->breaks);
+}
+
+/* The number rises with each connection that the link gets. */
+u32 sluice_link_generation(const struct sluice_link *link)
+{
+	return READ_ONCE(link->resume.generation);
+}
+
+/* For how many jiffies the peer has owed an answer. */
+unsigned long sluice_link_silence(const struct sluice_link *link)
+{
+	return READ_ONCE(link->silence);
+}
+
+unsigned long sluice_link_ailed_at(const struct sluice_link *link)
+{
+	return READ_ONCE(link->ailed_at);
+}
+
+bool sluice_link_is_fenced(const struct sluice_link *link)
+{
+	return READ_ONCE(link->address.fenced);
+}
+
+bool sluice_link_has_lost_address(const struct sluice_link *link)
+{
+	return READ_ONCE(link->address.lost);
+}
+
+bool sluice_link_is_up(const struct sluice_link *link)
+{
+	return READ_ONCE(link->state) == SLUICE_LINK_S_UP;
+}
+
+/* Any peer may claim our instance, so the caller must check the peer's address too. */
+bool sluice_link_is_to_self(const struct sluice_link *link)
+{
+	return link->peer_instance == link->host->instance;
+}
+
+bool sluice_link_is_loopback(const struct sluice_link *link)
+{
+	return ipv6_addr_loopback(&link->key.path.local);
+}
+
+/* Whether the link never leaves its own addresses, and so its interface. */
+bool sluice_link_is_fixed(const struct sluice_link *link)
+{
+	return link->key.slot >= SLUICE_WIRE_FIXED_SLOT || sluice_link_is_loopback(link);
+}
+
+/* Whether it has been up, and has not ended. It need not have a connection. */
+bool sluice_link_is_established(const struct sluice_link *link)
+{
+	enum sluice_link_phase state = READ_ONCE(link->state);
+
+	return state >= SLUICE_LINK_S_UP && state <= SLUICE_LINK_S_RESUMING;
+}
+
+bool sluice_link_is_connected(const struct sluice_link *link)
+{
+	enum sluice_link_phase state = READ_ONCE(link->state);
+
+	return state == SLUICE_LINK_S_UP || state == SLUICE_LINK_S_RESUMING;
+}
+
+bool sluice_link_is_ailing(const struct sluice_link *link)
+{
+	return READ_ONCE(link->silence) >= SLUICE_DOUBT;
+}
+
+bool sluice_link_is_in_doubt(const struct sluice_link *link)
+{
+	return READ_ONCE(link->in_doubt);
+}
+
+/*
+ * Whether the peer has the packet that had this writer's @mark, or never will.
+ * Needs no lock: only the last SLUICE_CREDITS packets can be unacknowledged.
+ */
+bool sluice_link_is_acked(const struct sluice_link *link, u32 mark)
+{
+	return mark - 1 - READ_ONCE(link->flow.acked) >= SLUICE_CREDITS;
+}
+
+/* Whether one more packet will make the link send something anyway. */
+bool sluice_link_ack_is_near(const struct sluice_link *link)
+{
+	/* A wrong answer costs one frame at most. */
+	return data_race(link->flow.done + 1 - link->flow.told >= SLUICE_ACK_BATCH);
+}
+
+/* Keeps the page of a frame that fills @buf, if a new one can be had. The callback may not fail after it. */
+struct page *sluice_link_take_page(struct sluice_link *link, struct sluice_buffer *buf)
+{
+	return sluice_conn_take_page(link->conn, buf);
+}
+
+/* The channel layer's table of the link's channels, by number. */
+struct xarray *sluice_link_channels(struct sluice_link *link)
+{
+	return &link->channels;
+}
+
+/* Finds a number for a channel that this end opens. A NULL @entry only reserves it. */
+int sluice_link_alloc_id(struct sluice_link *link, u32 *id, void *entry)
+{
+	return xa_alloc_cyclic_bh(&link->channels, id, entry, xa_limit_31b, &link->next_channel,
+				  GFP_KERNEL);
+}
+
+/* Its waiters are woken by each acknowledgment, and while the peer is late. */
+wait_queue_head_t *sluice_link_waitqueue(struct sluice_link *link)
+{
+	return &link->acked_wait;
+}
