@@ -305,7 +305,6 @@ void sluice_sender_suspend(struct sluice_link *link);
 bool sluice_sender_rewind(struct sluice_link *link, u32 ack, u32 limit);
 void sluice_sender_reclaim(struct sluice_link *link);
 int sluice_sender_flatten(struct sluice_link *link, u32 max_frags);
-void sluice_sender_cut_loans(struct sluice_link *link);
 
 #define SLUICE_HEAD_SIZE	SLUICE_WIRE_MIN_PACKET
 
@@ -319,6 +318,11 @@ static inline bool sluice_send_is_complete(const struct sluice_sender *tx,
 {
 	return send->post - tx->completed >= tx->posted - tx->completed;
 }
+
+/* loan.c */
+
+void sluice_sender_end_loans(struct sluice_sender *tx, int err);
+void sluice_sender_cut_loans(struct sluice_link *link);
 
 /* receive.c */
 
