@@ -9,8 +9,9 @@ parts := $(addprefix src/, main.o \
 	$(addprefix fabric/, cm.o conn.o device.o listener.o loop.o mover.o poll.o \
 		pool.o qp.o slow.o) \
 	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o \
-		host.o keep.o link.o loan.o paths.o peer_port.o proof.o receive.o report.o \
-		resume.o send.o service.o side.o state.o table.o throttle.o watch.o wire.o) \
+		host.o keep.o link.o loan.o notifier.o paths.o peer_port.o proof.o receive.o \
+		report.o resume.o send.o service.o side.o state.o table.o throttle.o watch.o \
+		wire.o) \
 	$(addprefix channel/, channel.o data.o framer.o grant.o input.o link_events.o \
 		message.o orphan.o output.o parcel.o queue.o receipt.o reclaim.o redirect.o \
 		share.o sizing.o) \

@@ -334,15 +334,26 @@ void sluice_receiver_packet(struct sluice_conn *conn, struct sluice_buffer *buf)
 
 /* service.c */
 
+/* A local address, in the list of its host; under the service lock. */
+struct sluice_address {
+	struct list_head node;
+	struct in6_addr addr;
+	int ifindex;
+	u8 prefix_len;
+	struct sluice_listener *listener;
+	int error;			/* why there is no listener */
+};
+
 void sluice_service_start(struct sluice_host *host);
 void sluice_service_stop(struct sluice_host *host);
 void sluice_service_rescan(struct sluice_host *host);
 void sluice_service_rescan_all(void);
 int sluice_service_lookup(struct sluice_host *host, const struct sluice_path *path);
-void sluice_service_others(const struct sluice_link *link, struct sluice_address_list *others);
-bool sluice_service_source(const struct sluice_link *link, struct sluice_path *path);
 int sluice_service_init(void);
 void sluice_service_exit(void);
+
+/* notifier.c */
+
 int sluice_service_watch(void);
 void sluice_service_unwatch(void);
 

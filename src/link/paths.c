@@ -15,6 +15,63 @@ static size_t sluice_address_list_size(const struct sluice_address_list *list)
 	return list->count * sizeof(list->addrs[0]);
 }
 
+/* Whether @link could move to this address. */
+static bool sluice_address_can_serve(const struct sluice_address *address,
+				     const struct sluice_link *link, const struct in6_addr *like)
+{
+	return address->listener && !sluice_listener_is_lost(address->listener) &&
+	       !sluice_addr_is_scoped(&address->addr) &&
+	       ipv6_addr_v4mapped(&address->addr) == ipv6_addr_v4mapped(like) &&
+	       sluice_interface_vrf(link->host->net, address->ifindex) == link->vrf;
+}
+
+/* Adds an address from each interface but the link's own, while they fit. */
+static void sluice_paths_others(const struct sluice_link *link, struct sluice_address_list *others)
+{
+	struct sluice_host *host = link->host;
+	int taken[SLUICE_WIRE_ADDRESSES];
+	struct sluice_address *address;
+	unsigned int i;
+
+	mutex_lock(&host->service_lock);
+	list_for_each_entry(address, &host->addresses, node) {
+		for (i = 0; i < others->count && taken[i] != address->ifindex; i++)
+			;
+		if (i < others->count || i == ARRAY_SIZE(taken) ||
+		    address->ifindex == link->ifindex ||
+		    !sluice_address_can_serve(address, link, &link->key.path.local))
+			continue;
+		taken[i] = address->ifindex;
+		others->addrs[others->count++] = address->addr;
+	}
+	mutex_unlock(&host->service_lock);
+}
+
+/*
+ * Sets the local address of @path, if there is any: one on the remote address's subnet,
+ * and of those one that is not on the link's own interface. Routes would not avoid it.
+ */
+static bool sluice_paths_source(const struct sluice_link *link, struct sluice_path *path)
+{
+	struct sluice_host *host = link->host;
+	struct sluice_address *address;
+	int score, best = -1;
+
+	if (sluice_addr_is_scoped(&path->remote))
+		return false;
+	mutex_lock(&host->service_lock);
+	list_for_each_entry(address, &host->addresses, node) {
+		score = 2 * ipv6_prefix_equal(&address->addr, &path->remote, address->prefix_len) +
+			(address->ifindex != link->ifindex);
+		if (score > best && sluice_address_can_serve(address, link, &path->remote)) {
+			best = score;
+			path->local = address->addr;
+		}
+	}
+	mutex_unlock(&host->service_lock);
+	return best >= 0;
+}
+
 /* Returns whether our other addresses have changed. */
 static bool sluice_paths_review(struct sluice_link *link)
 {
@@ -26,7 +83,7 @@ static bool sluice_paths_review(struct sluice_link *link)
 	    !sluice_setting(link->host, SLUICE_SET_FAILOVER))
 		return false;
 	link->scans = scans;
-	sluice_service_others(link, &ours);
+	sluice_paths_others(link, &ours);
 
 	spin_lock_bh(&link->lock);
 	changed = ours.count != link->ours.count ||
@@ -109,7 +166,7 @@ static bool sluice_paths_make(struct sluice_link *link, unsigned int index,
 
 	return usable && sluice_setting(link->host, SLUICE_SET_FAILOVER) &&
 	       sluice_prefixes_allow(&link->host->prefixes, &path->remote) &&
-	       sluice_service_source(link, path) && !sluice_link_has_used(link, path);
+	       sluice_paths_source(link, path) && !sluice_link_has_used(link, path);
 }
 
 /* Goes round the paths: the last one used, the link's own, and then the others. */

@@ -14,15 +14,6 @@
 /* Nothing announces the end of duplicate address detection, or of a shortage. */
 #define SLUICE_SCAN_AGAIN	(HZ / 2)
 
-struct sluice_address {
-	struct list_head node;
-	struct in6_addr addr;
-	int ifindex;
-	u8 prefix_len;
-	struct sluice_listener *listener;
-	int error;			/* why there is no listener */
-};
-
 struct sluice_scan {
 	struct list_head found;
 	bool incomplete;
@@ -247,63 +238,6 @@ int sluice_service_lookup(struct sluice_host *host, const struct sluice_path *pa
 	return sluice_service_try_lookup(host, path);
 }
 
-/* Whether @link could move to this address. */
-static bool sluice_address_can_serve(const struct sluice_address *address,
-				     const struct sluice_link *link, const struct in6_addr *like)
-{
-	return address->listener && !sluice_listener_is_lost(address->listener) &&
-	       !sluice_addr_is_scoped(&address->addr) &&
-	       ipv6_addr_v4mapped(&address->addr) == ipv6_addr_v4mapped(like) &&
-	       sluice_interface_vrf(link->host->net, address->ifindex) == link->vrf;
-}
-
-/* Adds an address from each interface but the link's own, while they fit. */
-void sluice_service_others(const struct sluice_link *link, struct sluice_address_list *others)
-{
-	struct sluice_host *host = link->host;
-	int taken[SLUICE_WIRE_ADDRESSES];
-	struct sluice_address *address;
-	unsigned int i;
-
-	mutex_lock(&host->service_lock);
-	list_for_each_entry(address, &host->addresses, node) {
-		for (i = 0; i < others->count && taken[i] != address->ifindex; i++)
-			;
-		if (i < others->count || i == ARRAY_SIZE(taken) ||
-		    address->ifindex == link->ifindex ||
-		    !sluice_address_can_serve(address, link, &link->key.path.local))
-			continue;
-		taken[i] = address->ifindex;
-		others->addrs[others->count++] = address->addr;
-	}
-	mutex_unlock(&host->service_lock);
-}
-
-/*
- * Sets the local address of @path, if there is any: one on the remote address's subnet,
- * and of those one that is not on the link's own interface. Routes would not avoid it.
- */
-bool sluice_service_source(const struct sluice_link *link, struct sluice_path *path)
-{
-	struct sluice_host *host = link->host;
-	struct sluice_address *address;
-	int score, best = -1;
-
-	if (sluice_addr_is_scoped(&path->remote))
-		return false;
-	mutex_lock(&host->service_lock);
-	list_for_each_entry(address, &host->addresses, node) {
-		score = 2 * ipv6_prefix_equal(&address->addr, &path->remote, address->prefix_len) +
-			(address->ifindex != link->ifindex);
-		if (score > best && sluice_address_can_serve(address, link, &path->remote)) {
-			best = score;
-			path->local = address->addr;
-		}
-	}
-	mutex_unlock(&host->service_lock);
-	return best >= 0;
-}
-
 /* The caller holds the namespace. */
 void sluice_service_list(struct sluice_host *host, struct sluice_listing *listing)
 {
@@ -353,76 +287,6 @@ void sluice_service_stop(struct sluice_host *host)
 	list_for_each_entry_safe(address, next, &host->addresses, node)
 		sluice_address_free(address);
 	mutex_unlock(&host->service_lock);
-}
-
-static int sluice_service_event(struct net_device *dev)
-{
-	struct sluice_host *host = sluice_host(dev_net(dev));
-
-	if (sluice_host_is_wanted(host))
-		sluice_service_rescan(host);
-	return NOTIFY_DONE;
-}
-
-static int sluice_netdev_event(struct notifier_block *block, unsigned long event, void *ptr)
-{
-	if (event != NETDEV_UP && event != NETDEV_DOWN && event != NETDEV_CHANGE)
-		return NOTIFY_DONE;
-	return sluice_service_event(netdev_notifier_info_to_dev(ptr));
-}
-
-static int sluice_address_event(struct net_device *dev, const struct in6_addr *addr,
-				unsigned long event)
-{
-	/* Network managers also delete the addresses of a port that has lost its carrier. */
-	if (event == NETDEV_DOWN && !sluice_addr_is_loopback(addr))
-		sluice_host_lose_address(sluice_host(dev_net(dev)), addr, dev->ifindex,
-					 sluice_interface_works(dev));
-	return sluice_service_event(dev);
-}
-
-static int sluice_inet_event(struct notifier_block *block, unsigned long event, void *ptr)
-{
-	struct in_ifaddr *ifa = ptr;
-	struct in6_addr addr;
-
-	ipv6_addr_set_v4mapped(ifa->ifa_local, &addr);
-	return sluice_address_event(ifa->ifa_dev->dev, &addr, event);
-}
-
-static int sluice_inet6_event(struct notifier_block *block, unsigned long event, void *ptr)
-{
-	struct inet6_ifaddr *ifa = ptr;
-
-	return sluice_address_event(ifa->idev->dev, &ifa->addr, event);
-}
-
-static struct notifier_block sluice_netdev_notifier = { .notifier_call = sluice_netdev_event };
-static struct notifier_block sluice_inet_notifier = { .notifier_call = sluice_inet_event };
-static struct notifier_block sluice_inet6_notifier = { .notifier_call = sluice_inet6_event };
-
-/* Starts following addresses. Every namespace has its host by now. */
-int sluice_service_watch(void)
-{
-	int err;
-
-	err = register_netdevice_notifier(&sluice_netdev_notifier);
-	if (err)
-		return err;
-	/* These two fail only for a block that is registered already. */
-	register_inetaddr_notifier(&sluice_inet_notifier);
-	if (IS_ENABLED(CONFIG_IPV6))
-		register_inet6addr_notifier(&sluice_inet6_notifier);
-	sluice_service_rescan_all();
-	return 0;
-}
-
-void sluice_service_unwatch(void)
-{
-	if (IS_ENABLED(CONFIG_IPV6))
-		unregister_inet6addr_notifier(&sluice_inet6_notifier);
-	unregister_inetaddr_notifier(&sluice_inet_notifier);
-	unregister_netdevice_notifier(&sluice_netdev_notifier);
 }
 
 int sluice_service_init(void)
