@@ -16,7 +16,7 @@ parts := $(addprefix src/, main.o \
 		message.o orphan.o output.o parcel.o queue.o receipt.o reclaim.o redirect.o \
 		share.o sizing.o) \
 	$(addprefix memory/, access.o atomic.o binding.o bridge.o call.o grant.o \
-		initiator.o memlock.o permit.o region.o transfer.o) \
+		initiator.o memlock.o permit.o region.o serve.o transfer.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o connect.o destinations.o generic.o \
 		listen.o options.o policy.o port.o proto.o sock.o stream.o wait.o) \

@@ -219,7 +219,7 @@ void sluice_call_answer(struct sluice_bridge *bridge, u32 slot, enum sluice_stat
 bool sluice_calls_are_pending(const struct sluice_bridge *bridge);
 int sluice_status_errno(u8 status);
 
-/* grant.c */
+/* serve.c */
 void sluice_grant_serve(struct sluice_bridge *bridge, u32 slot);
 
 /* binding.c */

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Serving a peer's call on a grant: checking its right, and running an atomic operation. */
+#include "internal.h"
+
+static bool sluice_grant_is_for(const struct sluice_grant *grant, const struct sluice_channel *ch)
+{
+	const struct sluice_grantee *grantee = &grant->grantee;
+
+	/* What is compared below is set before a channel opens. */
+	if (!ch || smp_load_acquire(&ch->state) != SLUICE_CHANNEL_OPEN)
+		return false;
+	if (grantee->ch)
+		return grantee->ch == ch;
+	return ch->msgs && ch->msgs->instance == grantee->instance &&
+	       ch->msgs->peer_instance == grantee->peer_instance &&
+	       ch->ends.remote_port == grantee->ends.remote_port &&
+	       ipv6_addr_equal(&ch->ends.path.remote, &grantee->ends.path.remote);
+}
+
+static enum sluice_status sluice_grant_check(const struct sluice_grant *grant,
+					     const struct sluice_wire_call *call)
+{
+	u64 offset = le64_to_cpu(call->offset), len = le64_to_cpu(call->operand);
+	u32 right = call->kind == SLUICE_CALL_READ ? SLUICE_GRANT_READ : SLUICE_GRANT_WRITE;
+
+	if (sluice_call_is_atomic(call)) {
+		right = SLUICE_GRANT_ATOMIC;
+		len = sizeof(u64);
+	}
+	if (!(grant->rights & right))
+		return SLUICE_STATUS_NO_RIGHT;
+	if (!len || offset > grant->piece.len || len > grant->piece.len - offset)
+		return SLUICE_STATUS_RANGE;
+	if (right == SLUICE_GRANT_ATOMIC && !IS_ALIGNED(grant->piece.offset + offset, sizeof(u64)))
+		return SLUICE_STATUS_ALIGNMENT;
+	return SLUICE_STATUS_OK;
+}
+
+/* Not the adapter's atomics: mlx5 refuses them to the kernel, and a CPU's would not see them. */
+static u64 sluice_grant_run_atomic(const struct sluice_grant *grant,
+				   const struct sluice_wire_call *call)
+{
+	u64 offset = grant->piece.offset + le64_to_cpu(call->offset);
+	atomic64_t *word = page_address(grant->piece.pages[offset >> PAGE_SHIFT].bv_page) +
+			   offset_in_page(offset);
+
+	if (call->kind == SLUICE_CALL_FETCH_ADD)
+		return atomic64_fetch_add(le64_to_cpu(call->operand), word);
+	return atomic64_cmpxchg(word, le64_to_cpu(call->compare), le64_to_cpu(call->operand));
+}
+
+/* The peer's call in @slot wants to use a grant. */
+void sluice_grant_serve(struct sluice_bridge *bridge, u32 slot)
+{
+	struct sluice_asked *asked = &bridge->asked[slot];
+	struct sluice_grant *grant = sluice_grant_find(&asked->call.token);
+	struct sluice_channel *ch = xa_load(sluice_link_channels(bridge->link), asked->channel);
+	enum sluice_status status = SLUICE_STATUS_NO_GRANT;
+
+	if (grant && sluice_grant_is_for(grant, ch))
+		status = sluice_grant_check(grant, &asked->call);
+
+	if (!status && sluice_call_is_atomic(&asked->call)) {
+		asked->answer.value = cpu_to_le64(sluice_grant_run_atomic(grant, &asked->call));
+		sluice_count(sluice_link_host(bridge->link), SLUICE_COUNT_ATOMICS, 1);
+	} else if (!status && refcount_inc_not_zero(&ch->ref)) {
+		asked->ch = ch;
+		asked->grant = grant;
+		bridge->in.resolves |= BIT_ULL(slot);
+		sluice_bridge_kick(bridge);
+		return;
+	} else if (!status) {
+		status = SLUICE_STATUS_NO_GRANT;
+	}
+	sluice_call_answer(bridge, slot, status);
+	if (grant)
+		sluice_grant_put(grant);
+}
