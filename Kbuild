@@ -18,8 +18,8 @@ parts := $(addprefix src/, main.o \
 	$(addprefix memory/, access.o atomic.o binding.o bridge.o call.o grant.o \
 		initiator.o memlock.o permit.o region.o serve.o transfer.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
-	$(addprefix socket/, address.o buffers.o connect.o destinations.o generic.o \
-		listen.o options.o policy.o port.o proto.o sock.o stream.o wait.o) \
+	$(addprefix socket/, address.o buffers.o connect.o destinations.o diag.o \
+		generic.o listen.o options.o policy.o port.o proto.o sock.o stream.o wait.o) \
 	$(addprefix message/, budget.o contact.o endpoint.o events.o fetch.o flush.o \
 		ioctl.o mailbox.o ops.o peer.o receive.o reserve.o send.o stage.o tap.o) \
 	$(addprefix dual/, absent.o connect.o convert.o dual.o fallback.o listen.o \

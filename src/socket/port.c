@@ -11,35 +11,9 @@
 #include <net/ip.h>
 #include <net/netns/hash.h>
 
-#include "socket.h"
+#include "port.h"
 
-#define SLUICE_PORT_BUCKETS	8192
-/* Sockets that a listing describes while it holds their bucket. */
-#define SLUICE_LIST_BATCH	128
-
-/**
- * struct sluice_bucket - the sockets whose ports have one hash
- * @mutex: covers all of it, and the addresses and ports of those sockets
- * @bound: every one of them, which for a server may be very many
- * @cursors: the places of listings in @bound
- * @lock: softirq reads @listening under this instead, and writers take both
- * @listening: those that take connections; their addresses do not change meanwhile
- */
-struct sluice_bucket {
-	struct mutex mutex; /* see above */
-	struct hlist_head bound;
-	struct hlist_head cursors;
-	spinlock_t lock; /* with bottom halves off */
-	struct hlist_head listening;
-};
-
-/* Lets a listing drop the bucket's mutex between two sockets. */
-struct sluice_port_cursor {
-	struct hlist_node node;
-	struct hlist_node *next;
-};
-
-static struct sluice_bucket *sluice_buckets;
+struct sluice_bucket *sluice_buckets;
 
 static struct sluice_bucket *sluice_bucket_of(const struct net *net, u16 port)
 {
@@ -52,11 +26,6 @@ static struct sluice_bucket *sluice_bucket_lock(const struct net *net, u16 port)
 
 	mutex_lock(&bucket->mutex);
 	return bucket;
-}
-
-static void sluice_bucket_unlock(struct sluice_bucket *bucket)
-{
-	mutex_unlock(&bucket->mutex);
 }
 
 static bool sluice_port_is_held_by(const struct sock *sk, const struct net *net, int type, u16 port)
@@ -162,7 +131,7 @@ static bool sluice_port_try(struct sock *sk, u16 port, const struct sluice_endpo
 		sluice_sk(sk)->shares_port = ends;
 		sluice_port_add(bucket, sk, port);
 	}
-	sluice_bucket_unlock(bucket);
+	mutex_unlock(&bucket->mutex);
 	return ok;
 }
 
@@ -212,7 +181,7 @@ void sluice_port_inherit(struct sock *sk, const struct sluice_endpoints *ends)
 
 	sluice_port_set_ends(sk, ends);
 	sluice_port_add(bucket, sk, ends->local_port);
-	sluice_bucket_unlock(bucket);
+	mutex_unlock(&bucket->mutex);
 }
 
 int sluice_port_listen(struct sock *sk)
@@ -236,7 +205,7 @@ int sluice_port_listen(struct sock *sk)
 		hlist_add_head(&sluice_sk(sk)->listen_node, &bucket->listening);
 		spin_unlock_bh(&bucket->lock);
 	}
-	sluice_bucket_unlock(bucket);
+	mutex_unlock(&bucket->mutex);
 	return err;
 }
 
@@ -247,7 +216,7 @@ void sluice_port_unlisten(struct sock *sk)
 	spin_lock_bh(&bucket->lock);
 	hlist_del_init(&sluice_sk(sk)->listen_node);
 	spin_unlock_bh(&bucket->lock);
-	sluice_bucket_unlock(bucket);
+	mutex_unlock(&bucket->mutex);
 }
 
 void sluice_port_release(struct sock *sk)
@@ -262,7 +231,7 @@ void sluice_port_release(struct sock *sk)
 	}
 	hlist_del_init(node);
 	sk->sk_num = 0;
-	sluice_bucket_unlock(bucket);
+	mutex_unlock(&bucket->mutex);
 }
 
 /* TCP has given up its ephemeral port when a connection has ended, and so may bind again. */
@@ -288,7 +257,7 @@ void sluice_port_disconnect(struct sock *sk)
 	sluice_sock_set_remote(sk, &any, 0);
 	if (!(sk->sk_userlocks & SOCK_BINDADDR_LOCK))
 		sluice_sock_set_local(sk, &any);
-	sluice_bucket_unlock(bucket);
+	mutex_unlock(&bucket->mutex);
 }
 
 /* How closely a listener matches, or zero if it does not. */
@@ -336,78 +305,6 @@ struct sock *sluice_port_find_listener(struct net *net, int type,
 		sock_hold(best);
 	spin_unlock_bh(&bucket->lock);
 	return best;
-}
-
-static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *entry)
-{
-	struct sluice_endpoints ends;
-	struct sluice_channel *ch;
-
-	sluice_sock_get_ends(sk, &ends);
-	memcpy(&entry->local, &ends.path.local, sizeof(entry->local));
-	if (ends.remote_port)
-		memcpy(&entry->remote, &ends.path.remote, sizeof(entry->remote));
-	entry->local_port = ends.local_port;
-	entry->remote_port = ends.remote_port;
-	entry->family = sk->sk_family;
-	entry->type = sk->sk_type;
-	entry->state = sluice_sk_state(sk);
-	entry->uid = from_kuid_munged(current_user_ns(), sk->sk_uid);
-	/* A socket leaves the table before it is parted from its inode. */
-	entry->inode = SOCK_INODE(sk->sk_socket)->i_ino;
-
-	rcu_read_lock();
-	ch = rcu_dereference(sluice_sk(sk)->channel);
-	if (ch) {
-		entry->link = READ_ONCE(ch->state) == SLUICE_CHANNEL_ENDED ? 0 : sluice_link_id(ch->link);
-		entry->receive_queue = sluice_channel_unread(ch);
-		entry->send_queue = sluice_channel_undelivered(ch);
-		entry->window = READ_ONCE(ch->window.size);
-	} else if (entry->state == TCP_LISTEN) {
-		entry->receive_queue = READ_ONCE(sk->sk_ack_backlog);
-		entry->send_queue = READ_ONCE(sk->sk_max_ack_backlog);
-	}
-	rcu_read_unlock();
-	if (!ch && entry->state != TCP_LISTEN && sluice_sk_is_msg(sk))
-		sluice_message_ops->describe(sk, entry);
-}
-
-static void sluice_bucket_list(struct sluice_bucket *bucket, struct net *net,
-			       struct sluice_listing *listing)
-{
-	struct sluice_socket_entry *entry;
-	struct sluice_port_cursor cursor;
-	unsigned int seen = 0;
-	struct sock *sk;
-
-	mutex_lock(&bucket->mutex);
-	cursor.next = bucket->bound.first;
-	hlist_add_head(&cursor.node, &bucket->cursors);
-	while (cursor.next) {
-		sk = &hlist_entry(cursor.next, struct sluice_sock, port_node)->inet.sk;
-		cursor.next = cursor.next->next;
-		entry = net_eq(sock_net(sk), net) ? sluice_listing_add(listing) : NULL;
-		if (entry)
-			sluice_sock_describe(sk, entry);
-		if (++seen % SLUICE_LIST_BATCH)
-			continue;
-		mutex_unlock(&bucket->mutex);
-		cond_resched();
-		mutex_lock(&bucket->mutex);
-	}
-	hlist_del(&cursor.node);
-	mutex_unlock(&bucket->mutex);
-}
-
-void sluice_ports_list(struct net *net, struct sluice_listing *listing)
-{
-	int i;
-
-	for (i = 0; i < SLUICE_PORT_BUCKETS; i++) {
-		if (!hlist_empty(&sluice_buckets[i].bound))
-			sluice_bucket_list(&sluice_buckets[i], net, listing);
-		cond_resched();
-	}
 }
 
 int sluice_ports_init(void)

@@ -327,7 +327,6 @@ static inline bool sluice_sock_is_fresh(const struct sock *sk)
 /* port.c */
 int sluice_ports_init(void);
 void sluice_ports_exit(void);
-void sluice_ports_list(struct net *net, struct sluice_listing *listing);
 int sluice_port_bind(struct sock *sk, unsigned short port);
 int sluice_port_connect(struct sock *sk, struct sluice_endpoints *ends);
 void sluice_port_inherit(struct sock *sk, const struct sluice_endpoints *ends);
@@ -338,6 +337,9 @@ void sluice_port_expire(struct sock *sk);
 void sluice_port_release(struct sock *sk);
 struct sock *sluice_port_find_listener(struct net *net, int type,
 				       const struct sluice_endpoints *ends, int ifindex, int vrf);
+
+/* diag.c */
+void sluice_ports_list(struct net *net, struct sluice_listing *listing);
 
 /* connect.c */
 int sluice_sock_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags);
