@@ -142,7 +142,7 @@ int sluice_poller_start(struct sluice_lane *lane);
 void sluice_poller_stop(struct sluice_lane *lane);
 void sluice_pollers_exit(void);
 
-/* qp.c and cm.c */
+/* qp.c */
 
 /* Each queue also takes the marker that drains it. */
 #define SLUICE_QUEUE_DEPTH	(SLUICE_CONN_DEPTH + 1)
@@ -237,12 +237,25 @@ int sluice_qp_setup(struct sluice_qp *qp);
 int sluice_qp_start(struct sluice_qp *qp);
 void sluice_qp_stop_sends(struct sluice_qp *qp);
 void sluice_qp_halt_moves(struct sluice_conn *conn);
-void sluice_qp_complete(struct sluice_qp *qp, const struct ib_wc *wc, u32 count);
+void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc);
 void sluice_qp_teardown(struct sluice_qp *qp);
-void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc);
+__be32 sluice_qp_seal(u32 number, u32 len);
+bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc);
+
+/* send.c */
+
+int sluice_qp_alloc_slots(struct sluice_qp *qp);
 int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal);
+void sluice_qp_complete(struct sluice_qp *qp, const struct ib_wc *wc, u32 count);
+void sluice_qp_retire(struct sluice_qp *qp, u32 count);
+
+/* receive.c */
+
+void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc);
 struct page *sluice_qp_take_page(struct sluice_conn *conn, struct sluice_buffer *buf);
 int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf);
+
+/* cm.c */
 
 struct sluice_conn *sluice_cm_create(struct net *net);
 struct sluice_conn *sluice_cm_adopt(struct rdma_cm_id *id);

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A queue pair: posting, completions and draining.
- *
- * A send is mapped when it is posted and unmapped when it, or a later one,
- * completes. A small one goes inline and is never mapped.
+ * The life of a queue pair.
  *
  * Completions name their queue pair, so it must outlive them all. To end it:
  * move it to the error state, wait until it has let go of the SRQ, and push a
@@ -14,24 +11,15 @@
 
 #include "internal.h"
 
-#define SLUICE_SEND_SLOTS	64
 /* Some software devices never report the last WQE, and a broken one flushes nothing. */
 #define SLUICE_LAST_WQE_WAIT	HZ
 #define SLUICE_DRAIN_WAIT	(10 * HZ)
 #define SLUICE_SEAL_SHIFT	20
 
-static_assert(SLUICE_SEND_SLOTS >= SLUICE_CONN_DEPTH);
 static_assert(SLUICE_BUFFER_SIZE < 1 << SLUICE_SEAL_SHIFT);
 
-struct sluice_send_slot {
-	struct ib_cqe cqe;
-	struct sluice_qp *qp;
-	u32 number;
-	u32 nr_mapped;
-	struct ib_sge sge[1 + SLUICE_PACKET_FRAGS];
-};
-
-static void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc)
+/* A work request has failed. */
+void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc)
 {
 	int err = -ECONNABORTED;
 
@@ -45,91 +33,17 @@ static void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc)
 	sluice_conn_fail(&qp->conn, err, NULL, 0);
 }
 
-static void sluice_qp_unmap(struct sluice_qp *qp, struct sluice_send_slot *slot)
-{
-	struct ib_device *ibdev = qp->qp->device;
-
-	while (slot->nr_mapped) {
-		struct ib_sge *sge = &slot->sge[--slot->nr_mapped];
-
-		ib_dma_unmap_page(ibdev, sge->addr, sge->length, DMA_TO_DEVICE);
-	}
-}
-
-static int sluice_qp_map_piece(struct ib_device *ibdev, struct sluice_send_slot *slot,
-			       struct page *page, u32 offset, u32 len)
-{
-	struct ib_sge *sge = &slot->sge[slot->nr_mapped];
-
-	sge->length = len;
-	sge->addr = ib_dma_map_page(ibdev, page, offset, len, DMA_TO_DEVICE);
-	if (ib_dma_mapping_error(ibdev, sge->addr))
-		return -ENOMEM;
-	slot->nr_mapped++;
-	return 0;
-}
-
-static int sluice_qp_map(struct sluice_qp *qp, struct sluice_send_slot *slot,
-			 const struct sluice_packet *packet)
-{
-	struct ib_device *ibdev = qp->qp->device;
-	const struct bio_vec *frag;
-	int err;
-
-	err = sluice_qp_map_piece(ibdev, slot, virt_to_page(packet->head),
-				  offset_in_page(packet->head), packet->head_len);
-	for (frag = packet->frags; frag < packet->frags + packet->nr_frags && !err; frag++)
-		err = sluice_qp_map_piece(ibdev, slot, frag->bv_page, frag->bv_offset,
-					  frag->bv_len);
-	return err;
-}
-
-static void sluice_qp_retire(struct sluice_qp *qp, u32 count)
-{
-	if (qp->mover)
-		sluice_mover_retire(qp, count);
-	for (; qp->completed != count; qp->completed++)
-		sluice_qp_unmap(qp, &qp->slots[qp->completed % SLUICE_SEND_SLOTS]);
-}
-
-/* A completion says that the first @count sends or moves have ended. */
-void sluice_qp_complete(struct sluice_qp *qp, const struct ib_wc *wc, u32 count)
-{
-	const struct sluice_conn_ops *ops;
-
-	trace_sluice_completion(&qp->conn, false, wc->status, count);
-	if (unlikely(wc->status != IB_WC_SUCCESS)) {
-		sluice_qp_fail(qp, wc);
-		return;
-	}
-
-	rcu_read_lock();
-	ops = rcu_dereference(qp->conn.ops);
-	if (likely(ops)) {
-		sluice_qp_retire(qp, count);
-		ops->sent(&qp->conn, qp->completed);
-	}
-	rcu_read_unlock();
-}
-
-static void sluice_qp_sent(struct ib_cq *cq, struct ib_wc *wc)
-{
-	struct sluice_send_slot *slot = container_of(wc->wr_cqe, struct sluice_send_slot, cqe);
-
-	sluice_qp_complete(slot->qp, wc, slot->number + 1);
-}
-
 /*
  * rxe's requester can lose count when it retries a send that was acknowledged during the
  * retry before. Its peer then takes one of its packets twice, even within a send. So on
  * rxe each send has its number and length as immediate data.
  */
-static __be32 sluice_qp_seal(u32 number, u32 len)
+__be32 sluice_qp_seal(u32 number, u32 len)
 {
 	return cpu_to_be32(number << SLUICE_SEAL_SHIFT | len);
 }
 
-static bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc)
+bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc)
 {
 	if (wc->opcode != IB_WC_RECV)
 		return true;
@@ -140,105 +54,6 @@ static bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc)
 		return false;
 	qp->received++;
 	return true;
-}
-
-int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal)
-{
-	struct sluice_qp *qp = sluice_qp_of(conn);
-	struct sluice_send_slot *slot = &qp->slots[qp->posted % SLUICE_SEND_SLOTS];
-	struct ib_send_wr wr = {
-		.wr_cqe = &slot->cqe,
-		.sg_list = slot->sge,
-		.num_sge = 1,
-		.opcode = IB_WR_SEND,
-		.send_flags = signal ? IB_SEND_SIGNALED : 0,
-	};
-	int err = 0;
-
-	/* It may have been made for the device that had this address before. */
-	if (unlikely(packet->nr_frags > conn->max_frags))
-		return -EINVAL;
-	slot->number = qp->posted;
-	if (qp->seals) {
-		wr.opcode = IB_WR_SEND_WITH_IMM;
-		wr.ex.imm_data = sluice_qp_seal(qp->posted, packet->len);
-	}
-	if (!packet->nr_frags && packet->head_len <= qp->max_inline) {
-		/* The driver copies an inline send, so it takes a CPU address. */
-		slot->sge[0].addr = (uintptr_t)packet->head;
-		slot->sge[0].length = packet->head_len;
-		wr.send_flags |= IB_SEND_INLINE;
-	} else {
-		err = sluice_qp_map(qp, slot, packet);
-		wr.num_sge = slot->nr_mapped;
-	}
-	if (likely(!err))
-		err = ib_post_send(qp->qp, &wr, NULL);
-	if (unlikely(err)) {
-		sluice_qp_unmap(qp, slot);
-		return err;
-	}
-	qp->posted++;
-	return 0;
-}
-
-static void sluice_qp_fail_receive(struct sluice_qp *qp, const struct ib_wc *wc)
-{
-	/* The last two are how rxe says that the buffer was too small. */
-	bool overlong = wc->status == IB_WC_LOC_LEN_ERR || wc->status == IB_WC_REM_INV_REQ_ERR ||
-			(wc->status == IB_WC_LOC_QP_OP_ERR &&
-			 ib_uses_virt_dma(qp->lane->dev->ibdev));
-
-	if (!overlong)
-		sluice_qp_fail(qp, wc);
-	else if (qp->peer_seals)
-		sluice_conn_fail(&qp->conn, -EILSEQ, NULL, 0);
-	else
-		sluice_conn_blame_peer(&qp->conn, -EMSGSIZE);
-}
-
-void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc)
-{
-	struct sluice_receive *receive = container_of(wc->wr_cqe, struct sluice_receive, cqe);
-	struct sluice_qp *qp = receive->pool->qp ?: wc->qp->qp_context;
-	const struct sluice_conn_ops *ops;
-	bool lent = false;
-
-	trace_sluice_completion(&qp->conn, true, wc->status, wc->status ? 0 : wc->byte_len);
-	sluice_pool_completed(receive, qp);
-	rcu_read_lock();
-	ops = rcu_dereference(qp->conn.ops);
-	if (unlikely(wc->status != IB_WC_SUCCESS)) {
-		sluice_qp_fail_receive(qp, wc);
-	} else if (unlikely(!sluice_qp_check_seal(qp, wc))) {
-		sluice_conn_fail(&qp->conn, -EILSEQ, NULL, 0);
-	} else if (unlikely(wc->opcode != IB_WC_RECV || !wc->byte_len)) {
-		/* A write with immediate data takes a buffer and leaves it unwritten. */
-		sluice_conn_blame_peer(&qp->conn, -EBADMSG);
-	} else if (likely(ops)) {
-		sluice_pool_lend(receive, wc->byte_len);
-		lent = true;
-		ops->received(&qp->conn, &receive->buf);
-	}
-	rcu_read_unlock();
-
-	/* A plain queue is finished by now, and would only flush the buffer again. */
-	if (!lent && receive->pool->srq)
-		sluice_pool_recycle(receive);
-}
-
-struct page *sluice_qp_take_page(struct sluice_conn *conn, struct sluice_buffer *buf)
-{
-	return sluice_pool_take_page(container_of(buf, struct sluice_receive, buf));
-}
-
-int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf)
-{
-	struct sluice_receive *receive = container_of(buf, struct sluice_receive, buf);
-	int err = sluice_pool_recycle(receive);
-
-	/* An SRQ tries again with its next buffer, and senders retry meanwhile. */
-	return receive->pool->srq ? 0 : err;
 }
 
 /* May run in a hard interrupt. A queue pair with nothing posted has no other way to fail. */
@@ -304,7 +119,7 @@ static int sluice_qp_create(struct sluice_qp *qp)
 int sluice_qp_setup(struct sluice_qp *qp)
 {
 	struct ib_device *ibdev = qp->id->device;
-	int i, err;
+	int err;
 
 	qp->seals = sluice_device_is_rxe(ibdev);
 	qp->conn.max_frags = min(ibdev->attrs.max_send_sge - 1, SLUICE_PACKET_FRAGS);
@@ -313,22 +128,7 @@ int sluice_qp_setup(struct sluice_qp *qp)
 	init_completion(&qp->last_wqe);
 
 	err = sluice_lane_join(qp) ?: sluice_qp_create(qp);
-	if (err || qp->no_data)
-		return err;
-
-	qp->slots = kcalloc_node(SLUICE_SEND_SLOTS, sizeof(*qp->slots), GFP_KERNEL,
-				 ibdev_to_node(ibdev));
-	if (!qp->slots)
-		return -ENOMEM;
-	for (i = 0; i < SLUICE_SEND_SLOTS; i++) {
-		struct sluice_send_slot *slot = &qp->slots[i];
-
-		slot->cqe.done = sluice_qp_sent;
-		slot->qp = qp;
-		for (int j = 0; j < ARRAY_SIZE(slot->sge); j++)
-			slot->sge[j].lkey = qp->qp->pd->local_dma_lkey;
-	}
-	return 0;
+	return err || qp->no_data ? err : sluice_qp_alloc_slots(qp);
 }
 
 /* Comes as late as it can: until then there are no buffers, and nothing to drain. */
