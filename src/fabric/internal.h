@@ -100,6 +100,16 @@ struct sluice_device {
 	struct list_head qps;
 };
 
+extern struct mutex sluice_devices_lock;
+extern struct list_head sluice_devices;
+extern wait_queue_head_t sluice_devices_wait;
+
+bool sluice_device_is_rxe(struct ib_device *ibdev);
+int sluice_devices_init(void);
+void sluice_devices_exit(void);
+
+/* lane.c */
+
 /**
  * struct sluice_lane - a completion queue, and an SRQ if the device has them
  * @node: in the device's lanes
@@ -129,12 +139,11 @@ struct sluice_lane {
 	u32 missing;
 };
 
-bool sluice_device_is_rxe(struct ib_device *ibdev);
 bool sluice_device_uses_srq(struct ib_device *ibdev);
 int sluice_lane_join(struct sluice_qp *qp);
 void sluice_lane_leave(struct sluice_qp *qp);
-int sluice_devices_init(void);
-void sluice_devices_exit(void);
+int sluice_lanes_init(void);
+void sluice_lanes_exit(void);
 
 /* poll.c */
 
