@@ -126,8 +126,8 @@ static int sluice_cm_greet(struct sluice_qp *qp)
 
 	if (err)
 		return err;
-	if (!list_empty_careful(&qp->slow_node) && ib_uses_virt_dma(qp->id->device))
-		return sluice_slow_connect(qp, &param);
+	if (qp->quirks & SLUICE_QUIRK_BLOCKING_CONNECT)
+		return sluice_qp_connect_in_thread(qp, &param);
 	return rdma_connect(qp->id, &param);
 }
 

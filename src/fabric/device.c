@@ -7,12 +7,6 @@ DEFINE_MUTEX(sluice_devices_lock);
 LIST_HEAD(sluice_devices);
 DECLARE_WAIT_QUEUE_HEAD(sluice_devices_wait);
 
-/* hfi1 and qib do without DMA mappings too, and so does siw. */
-bool sluice_device_is_rxe(struct ib_device *ibdev)
-{
-	return ib_uses_virt_dma(ibdev) && rdma_protocol_roce(ibdev, rdma_start_port(ibdev));
-}
-
 static void sluice_device_event(struct ib_event_handler *handler, struct ib_event *event)
 {
 	/* RoCE learns of an address some time after the network stack does. */
@@ -42,6 +36,7 @@ static int sluice_device_add(struct ib_device *ibdev)
 		return err;
 	}
 	dev->ibdev = ibdev;
+	dev->quirks = sluice_device_quirks(ibdev);
 	INIT_LIST_HEAD(&dev->lanes);
 	INIT_LIST_HEAD(&dev->qps);
 	ib_set_client_data(ibdev, &sluice_client, dev);

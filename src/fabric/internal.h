@@ -8,6 +8,7 @@
 
 #include "core/trace.h"
 #include "fabric.h"
+#include "quirks.h"
 
 /* conn.c */
 
@@ -25,9 +26,6 @@ int sluice_loop_init(void);
 void sluice_loop_exit(void);
 
 /* pool.c */
-
-struct sluice_pool;
-struct sluice_qp;
 
 /**
  * struct sluice_receive - a receive buffer and its work request
@@ -82,7 +80,7 @@ struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, str
 void sluice_pool_destroy(struct sluice_pool *pool);
 int sluice_pool_post(struct sluice_pool *pool);
 void sluice_pool_set_batch(struct sluice_pool *pool, u32 held);
-u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest);
+void sluice_pool_park(struct sluice_pool *pool, struct ib_recv_wr *wr);
 void sluice_pool_completed(struct sluice_receive *receive, struct sluice_qp *qp);
 void sluice_pool_lend(struct sluice_receive *receive, u32 len);
 int sluice_pool_recycle(struct sluice_receive *receive);
@@ -94,6 +92,7 @@ struct page *sluice_pool_take_page(struct sluice_receive *receive);
 struct sluice_device {
 	struct list_head node;
 	struct ib_device *ibdev;
+	u32 quirks;
 	struct ib_pd *pd;
 	struct ib_event_handler events;
 	struct list_head lanes;
@@ -104,7 +103,6 @@ extern struct mutex sluice_devices_lock;
 extern struct list_head sluice_devices;
 extern wait_queue_head_t sluice_devices_wait;
 
-bool sluice_device_is_rxe(struct ib_device *ibdev);
 int sluice_devices_init(void);
 void sluice_devices_exit(void);
 
@@ -175,6 +173,7 @@ struct sluice_send_slot;
  * @completed: sends completed; the poller's, and after the close the closer's
  * @received: sealed sends that have come; the poller's
  * @last_buffer: the number of the last buffer that it completed; it can hold no earlier one
+ * @quirks: of its device
  * @max_inline: the largest send that needs no mapping
  * @spread: see struct sluice_conn_params
  * @no_data: likewise
@@ -183,8 +182,7 @@ struct sluice_send_slot;
  * @live: the queue pair may have reached a state in which it receives
  * @halted: by sluice_conn_halt()
  * @closing: it is counted among those that wait to be destroyed
- * @seals: its sends carry their number and length
- * @peer_seals: those that it receives do; the poller's
+ * @peer_seals: the sends that it receives carry a seal; the poller's
  * @greeting_len: the size of @greeting
  * @greeting: what to say when the route is known
  * @remote: the address that was dialed
@@ -213,6 +211,7 @@ struct sluice_qp {
 	u32 completed;
 	u32 received;
 	u32 last_buffer;
+	u32 quirks;
 	u32 max_inline;
 	u32 spread;
 	bool no_data;
@@ -221,7 +220,6 @@ struct sluice_qp {
 	bool live;
 	bool halted;
 	bool closing;
-	bool seals;
 	bool peer_seals;
 	u8 greeting_len;
 	u8 greeting[SLUICE_GREETING_MAX];
@@ -248,8 +246,6 @@ void sluice_qp_stop_sends(struct sluice_qp *qp);
 void sluice_qp_halt_moves(struct sluice_conn *conn);
 void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc);
 void sluice_qp_teardown(struct sluice_qp *qp);
-__be32 sluice_qp_seal(u32 number, u32 len);
-bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc);
 
 /* send.c */
 
@@ -280,7 +276,6 @@ void sluice_cm_exit(void);
 
 bool sluice_slow_begin(struct sluice_qp *qp);
 void sluice_slow_end(struct sluice_qp *qp);
-int sluice_slow_connect(struct sluice_qp *qp, struct rdma_conn_param *param);
 
 /* mover.c */
 

@@ -101,28 +101,6 @@ static struct sluice_lane *sluice_lane_create(struct sluice_device *dev, u32 vec
 	return lane;
 }
 
-/* Gets back the buffers that are known to be lost, and counts those that may be. */
-static void sluice_lane_recover(struct sluice_lane *lane)
-{
-	struct sluice_qp *qp;
-	u32 oldest, last;
-
-	lockdep_assert_held(&sluice_devices_lock);
-	if (!lane->pool || !sluice_device_is_rxe(lane->dev->ibdev))
-		return;
-	/* These two pair with the releases in sluice_pool_completed(). */
-	oldest = smp_load_acquire(&lane->pool->newest);
-	if (lane->deaths_at != oldest)
-		lane->deaths = 0;
-	lane->deaths_at = oldest;
-	list_for_each_entry(qp, &lane->dev->qps, node) {
-		last = smp_load_acquire(&qp->last_buffer); /* see above */
-		if (qp->lane == lane && !qp->one_sided && (s32)(last - oldest) < 0)
-			oldest = last;
-	}
-	lane->missing = sluice_pool_recover(lane->pool, oldest) + lane->deaths;
-}
-
 static bool sluice_lane_has_room(struct sluice_lane *lane)
 {
 	if (lane->users >= lane->max_users)
@@ -183,7 +161,8 @@ void sluice_lane_leave(struct sluice_qp *qp)
 	mutex_lock(&sluice_devices_lock);
 	if (--lane->users) {
 		sluice_lane_recover(lane);
-		if (qp->live && !qp->one_sided && sluice_device_is_rxe(lane->dev->ibdev)) {
+		if (qp->live && !qp->one_sided &&
+		    (lane->dev->quirks & SLUICE_QUIRK_LOSES_BUFFERS)) {
 			lane->deaths++;
 			lane->missing++;
 		}

@@ -27,11 +27,6 @@ static const struct kernel_param_ops sluice_port_ops = {
 module_param_cb(port, &sluice_port_ops, &port, 0444);
 MODULE_PARM_DESC(port, "rdma_cm port for links, below 1024, the same on all hosts (default: 1005)");
 
-/* siw can be crashed by whoever closes a TCP connection to its listener early enough. */
-static bool siw_mended;
-module_param(siw_mended, bool, 0444);
-MODULE_PARM_DESC(siw_mended, "This kernel's siw has no remote crash, so listen on it (default: N)");
-
 struct sluice_listener {
 	struct rdma_cm_id *id;
 	struct net *net;
@@ -105,7 +100,7 @@ static int sluice_listener_check(const struct sluice_listener *listener)
 	/* Another interface has the address too, perhaps in another VRF. */
 	if (id->route.addr.dev_addr.bound_dev_if != listener->ifindex)
 		return -EADDRNOTAVAIL;
-	if (id->device->ops.driver_id == RDMA_DRIVER_SIW && !siw_mended)
+	if (sluice_device_quirks(id->device) & SLUICE_QUIRK_LISTENER_CRASH)
 		return -EOPNOTSUPP;
 	return 0;
 }

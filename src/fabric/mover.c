@@ -83,8 +83,7 @@ static int sluice_mr_prepare(struct ib_reg_wr *wr, struct ib_mr *mr, struct scat
 {
 	if (ib_map_mr_sg(mr, sg, mapped, NULL, PAGE_SIZE) != mapped)
 		return -EIO;
-	/* ocrdma finds the first byte by subtracting its page's DMA address from this. */
-	if (mr->device->ops.driver_id != RDMA_DRIVER_OCRDMA)
+	if (!(sluice_device_quirks(mr->device) & SLUICE_QUIRK_FIXED_IOVA))
 		mr->iova = SLUICE_KEY_ADDRESS | offset_in_page(mr->iova);
 	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
 	*wr = (struct ib_reg_wr) {
@@ -172,8 +171,7 @@ static int sluice_mover_post_iwarp_write(struct sluice_qp *qp, struct ib_rdma_wr
 	read.wr.num_sge = 1;
 	read.remote_addr = SLUICE_KEY_ADDRESS;
 	read.rkey = probe_key;
-	/* Unsignalled, siw lends the pages to TCP, which may send them after we have given up. */
-	if (!ib_uses_virt_dma(qp->qp->device))
+	if (!(qp->quirks & SLUICE_QUIRK_LENDS_PAGES))
 		write->wr.send_flags = 0;
 	write->wr.wr_cqe = &qp->mover->quiet_cqe;
 	write->wr.next = &read.wr;
@@ -351,11 +349,8 @@ void sluice_mover_conceal(struct sluice_conn *conn, struct sluice_key *exposed)
 	struct ib_send_wr invalidate = { .opcode = IB_WR_LOCAL_INV };
 	struct sluice_qp *qp = sluice_qp_of(conn);
 
-	/*
-	 * siw checks a key when an access begins, and does not wait for one when the key
-	 * goes. This request waits behind a READ's answer, and RCU for a WRITE's copy.
-	 */
-	if (qp->mover->iwarp && ib_uses_virt_dma(qp->qp->device) && !qp->halted) {
+	/* The invalidation waits behind a READ's answer, and RCU waits for a WRITE's copy. */
+	if ((qp->quirks & SLUICE_QUIRK_EARLY_DEREG) && !qp->halted) {
 		invalidate.ex.invalidate_rkey = key->mr->rkey;
 		sluice_mover_run(qp, &invalidate);
 		if (key->direction == DMA_BIDIRECTIONAL)

@@ -25,7 +25,8 @@ static struct page *sluice_pool_unmap(struct sluice_receive *receive)
 	return receive->buf.page;
 }
 
-static void sluice_pool_park(struct sluice_pool *pool, struct ib_recv_wr *wr)
+/* Has a receive wait to be posted. Under the pool's lock. */
+void sluice_pool_park(struct sluice_pool *pool, struct ib_recv_wr *wr)
 {
 	wr->next = pool->idle;
 	pool->idle = wr;
@@ -142,36 +143,6 @@ void sluice_pool_completed(struct sluice_receive *receive, struct sluice_qp *qp)
 	smp_store_release(&qp->last_buffer, receive->number);
 	if ((s32)(receive->number - pool->newest) > 0)
 		smp_store_release(&pool->newest, receive->number); /* see above */
-}
-
-/**
- * sluice_pool_recover() - post the buffers of an SRQ again that rxe has lost
- * @pool: the pool
- * @oldest: no queue pair that is left can hold a buffer with a lower number
- *
- * rxe drops the buffer that a queue pair was filling when it died. Buffers are taken in
- * the order of their posting, and a queue pair fills one at a time.
- *
- * Return: how many others have been overtaken, and so are being filled or are lost too.
- */
-u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest)
-{
-	struct sluice_receive *receive;
-	u32 overtaken = 0;
-
-	spin_lock_bh(&pool->lock);
-	for (receive = pool->receives; receive < pool->receives + pool->size; receive++) {
-		if (!READ_ONCE(receive->posted))
-			continue;
-		if ((s32)(receive->number - oldest) < 0) {
-			WRITE_ONCE(receive->posted, false);
-			sluice_pool_park(pool, &receive->wr);
-		} else if ((s32)(receive->number - READ_ONCE(pool->newest)) < 0) {
-			overtaken++;
-		}
-	}
-	spin_unlock_bh(&pool->lock);
-	return overtaken;
 }
 
 /* Hands the buffer's first @len bytes to the CPU. */

@@ -14,9 +14,6 @@
 /* Some software devices never report the last WQE, and a broken one flushes nothing. */
 #define SLUICE_LAST_WQE_WAIT	HZ
 #define SLUICE_DRAIN_WAIT	(10 * HZ)
-#define SLUICE_SEAL_SHIFT	20
-
-static_assert(SLUICE_BUFFER_SIZE < 1 << SLUICE_SEAL_SHIFT);
 
 /* A work request has failed. */
 void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc)
@@ -31,29 +28,6 @@ void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc)
 		pr_warn_ratelimited("%s: %s (vendor error %#x)\n", qp->conn.device,
 				    ib_wc_status_msg(wc->status), wc->vendor_err);
 	sluice_conn_fail(&qp->conn, err, NULL, 0);
-}
-
-/*
- * rxe's requester can lose count when it retries a send that was acknowledged during the
- * retry before. Its peer then takes one of its packets twice, even within a send. So on
- * rxe each send has its number and length as immediate data.
- */
-__be32 sluice_qp_seal(u32 number, u32 len)
-{
-	return cpu_to_be32(number << SLUICE_SEAL_SHIFT | len);
-}
-
-bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc)
-{
-	if (wc->opcode != IB_WC_RECV)
-		return true;
-	if (!(wc->wc_flags & IB_WC_WITH_IMM))
-		return !qp->peer_seals;
-	qp->peer_seals = true;
-	if (wc->ex.imm_data != sluice_qp_seal(qp->received, wc->byte_len))
-		return false;
-	qp->received++;
-	return true;
 }
 
 /* May run in a hard interrupt. A queue pair with nothing posted has no other way to fail. */
@@ -121,7 +95,7 @@ int sluice_qp_setup(struct sluice_qp *qp)
 	struct ib_device *ibdev = qp->id->device;
 	int err;
 
-	qp->seals = sluice_device_is_rxe(ibdev);
+	qp->quirks = sluice_device_quirks(ibdev);
 	qp->conn.max_frags = min(ibdev->attrs.max_send_sge - 1, SLUICE_PACKET_FRAGS);
 	strscpy(qp->conn.device, dev_name(&ibdev->dev), sizeof(qp->conn.device));
 	qp->drain_cqe.done = sluice_qp_drained;
@@ -201,27 +175,13 @@ static void sluice_qp_drain(struct sluice_qp *qp)
 	sluice_qp_flush(qp, true);
 }
 
-/*
- * rxe's receive softirq goes on using a queue pair after it has queued the packet that
- * holds the reference. A reset keeps new packets out, and the second drops the stragglers.
- */
-static void sluice_qp_deafen(struct sluice_qp *qp)
-{
-	struct ib_qp_attr attr = { .qp_state = IB_QPS_RESET };
-
-	if (!sluice_device_is_rxe(qp->qp->device))
-		return;
-	ib_modify_qp(qp->qp, &attr, IB_QP_STATE);
-	synchronize_rcu();
-	ib_modify_qp(qp->qp, &attr, IB_QP_STATE);
-}
-
 /* The id is gone, so nothing changes the queue pair's state any more. */
 void sluice_qp_teardown(struct sluice_qp *qp)
 {
 	if (qp->live) {
 		sluice_qp_drain(qp);
-		sluice_qp_deafen(qp);
+		if (qp->quirks & SLUICE_QUIRK_USES_FREED_QP)
+			sluice_qp_quiesce(qp);
 	}
 	if (qp->qp)
 		ib_destroy_qp(qp->qp);

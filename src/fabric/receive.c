@@ -4,10 +4,9 @@
 
 static void sluice_qp_fail_receive(struct sluice_qp *qp, const struct ib_wc *wc)
 {
-	/* The last two are how rxe says that the buffer was too small. */
 	bool overlong = wc->status == IB_WC_LOC_LEN_ERR || wc->status == IB_WC_REM_INV_REQ_ERR ||
 			(wc->status == IB_WC_LOC_QP_OP_ERR &&
-			 ib_uses_virt_dma(qp->lane->dev->ibdev));
+			 (qp->quirks & SLUICE_QUIRK_OVERRUN_STATUS));
 
 	if (!overlong)
 		sluice_qp_fail(qp, wc);

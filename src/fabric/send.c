@@ -110,7 +110,7 @@ int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 	if (unlikely(packet->nr_frags > conn->max_frags))
 		return -EINVAL;
 	slot->number = qp->posted;
-	if (qp->seals) {
+	if (qp->quirks & SLUICE_QUIRK_REPEATS_PACKETS) {
 		wr.opcode = IB_WR_SEND_WITH_IMM;
 		wr.ex.imm_data = sluice_qp_seal(qp->posted, packet->len);
 	}

@@ -525,6 +525,7 @@ struct ib_cqe {};
 struct ib_sge {};
 struct ib_recv_wr {};
 struct ib_event_handler {};
+struct ib_device;
 struct ib_pd;
 struct ib_wc;
 struct ib_qp_init_attr;

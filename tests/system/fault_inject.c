@@ -48,12 +48,12 @@ static const struct {
 	{ "sluice_mover_post_probed", NULL, true, false },
 	{ "sluice_mover_prepare_iwarp", NULL, true, false },
 	{ "sluice_probe_create", NULL, true, false },
-	{ "sluice_slow_connect", NULL, true, false },
-	{ "sluice_slow_thread", NULL, true, false },
+	{ "sluice_qp_connect_in_thread", NULL, true, false },
+	{ "sluice_connect_thread", NULL, true, false },
 	/* Not for iWARP. */
 	{ "sluice_cm_greet", NULL, false, true },
 	{ "sluice_mover_post", NULL, false, true },
-	{ "sluice_qp_deafen", NULL, false, true },
+	{ "sluice_qp_quiesce", NULL, false, true },
 	{ "sluice_lane_create_srq", NULL, false, true },
 	{ "sluice_pool_post_locked", "ib_post_srq_recv", false, true },
 };

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Which devices have which quirks, and the workarounds that take more than a test of a flag. */
+#include <linux/kthread.h>
+#include <linux/module.h>
+#include <linux/sched/task.h>
+
+#include "internal.h"
+
+#define SLUICE_SEAL_SHIFT	20
+
+static_assert(SLUICE_BUFFER_SIZE < 1 << SLUICE_SEAL_SHIFT);
+
+static bool siw_mended;
+module_param(siw_mended, bool, 0444);
+MODULE_PARM_DESC(siw_mended, "This kernel's siw has no remote crash, so listen on it (default: N)");
+
+u32 sluice_device_quirks(const struct ib_device *ibdev)
+{
+	switch (ibdev->ops.driver_id) {
+	case RDMA_DRIVER_RXE:
+		return SLUICE_QUIRK_REPEATS_PACKETS | SLUICE_QUIRK_LOSES_BUFFERS |
+		       SLUICE_QUIRK_USES_FREED_QP | SLUICE_QUIRK_OVERRUN_STATUS;
+	case RDMA_DRIVER_SIW:
+		return SLUICE_QUIRK_LENDS_PAGES | SLUICE_QUIRK_EARLY_DEREG |
+		       SLUICE_QUIRK_BLOCKING_CONNECT | SLUICE_QUIRK_OVERRUN_STATUS |
+		       (siw_mended ? 0 : SLUICE_QUIRK_LISTENER_CRASH);
+	case RDMA_DRIVER_OCRDMA:
+		return SLUICE_QUIRK_FIXED_IOVA;
+	default:
+		return 0;
+	}
+}
+
+/*
+ * rxe's requester can lose count when it retries a send that was acknowledged during the
+ * retry before. Its peer then takes one of its packets twice, even within a send. So on
+ * rxe each send has its number and length as immediate data.
+ */
+__be32 sluice_qp_seal(u32 number, u32 len)
+{
+	return cpu_to_be32(number << SLUICE_SEAL_SHIFT | len);
+}
+
+bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc)
+{
+	if (wc->opcode != IB_WC_RECV)
+		return true;
+	if (!(wc->wc_flags & IB_WC_WITH_IMM))
+		return !qp->peer_seals;
+	qp->peer_seals = true;
+	if (wc->ex.imm_data != sluice_qp_seal(qp->received, wc->byte_len))
+		return false;
+	qp->received++;
+	return true;
+}
+
+/**
+ * sluice_pool_recover() - post the buffers of an SRQ again that rxe has lost
+ * @pool: the pool
+ * @oldest: no queue pair that is left can hold a buffer with a lower number
+ *
+ * rxe drops the buffer that a queue pair was filling when it died. Buffers are taken in
+ * the order of their posting, and a queue pair fills one at a time.
+ *
+ * Return: how many others have been overtaken, and so are being filled or are lost too.
+ */
+u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest)
+{
+	struct sluice_receive *receive;
+	u32 overtaken = 0;
+
+	spin_lock_bh(&pool->lock);
+	for (receive = pool->receives; receive < pool->receives + pool->size; receive++) {
+		if (!READ_ONCE(receive->posted))
+			continue;
+		if ((s32)(receive->number - oldest) < 0) {
+			WRITE_ONCE(receive->posted, false);
+			sluice_pool_park(pool, &receive->wr);
+		} else if ((s32)(receive->number - READ_ONCE(pool->newest)) < 0) {
+			overtaken++;
+		}
+	}
+	spin_unlock_bh(&pool->lock);
+	return overtaken;
+}
+
+/* Gets back the buffers that are known to be lost, and counts those that may be. */
+void sluice_lane_recover(struct sluice_lane *lane)
+{
+	struct sluice_qp *qp;
+	u32 oldest, last;
+
+	lockdep_assert_held(&sluice_devices_lock);
+	if (!lane->pool || !(lane->dev->quirks & SLUICE_QUIRK_LOSES_BUFFERS))
+		return;
+	/* These two pair with the releases in sluice_pool_completed(). */
+	oldest = smp_load_acquire(&lane->pool->newest);
+	if (lane->deaths_at != oldest)
+		lane->deaths = 0;
+	lane->deaths_at = oldest;
+	list_for_each_entry(qp, &lane->dev->qps, node) {
+		last = smp_load_acquire(&qp->last_buffer); /* see above */
+		if (qp->lane == lane && !qp->one_sided && (s32)(last - oldest) < 0)
+			oldest = last;
+	}
+	lane->missing = sluice_pool_recover(lane->pool, oldest) + lane->deaths;
+}
+
+/*
+ * rxe's receive softirq goes on using a queue pair after it has queued the packet that
+ * holds the reference. A reset keeps new packets out, and the second drops the stragglers.
+ */
+void sluice_qp_quiesce(struct sluice_qp *qp)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_RESET };
+
+	ib_modify_qp(qp->qp, &attr, IB_QP_STATE);
+	synchronize_rcu();
+	ib_modify_qp(qp->qp, &attr, IB_QP_STATE);
+}
+
+struct sluice_connect_call {
+	struct sluice_qp *qp;
+	struct rdma_conn_param *param;
+};
+
+static int sluice_connect_thread(void *data)
+{
+	struct sluice_connect_call *call = data;
+	int err = rdma_connect(call->qp->id, call->param);
+
+	complete_all(&call->qp->dial_over);
+	return err;
+}
+
+/*
+ * As rdma_connect(), but the close of the connection ends the call. Only a signal ends siw's
+ * wait, and workers take none, so a dead path would hold up device removal and unloading.
+ */
+int sluice_qp_connect_in_thread(struct sluice_qp *qp, struct rdma_conn_param *param)
+{
+	struct sluice_connect_call call = { qp, param };
+	struct task_struct *thread;
+	int err;
+
+	thread = kthread_create(sluice_connect_thread, &call, "sluice_dial");
+	if (IS_ERR(thread))
+		return PTR_ERR(thread);
+	get_task_struct(thread);
+	wake_up_process(thread);
+	/* Interruptible only so that a long wait is not taken for a hang. */
+	wait_for_completion_interruptible(&qp->dial_over);
+	err = kthread_stop(thread);
+	put_task_struct(thread);
+	return err;
+}

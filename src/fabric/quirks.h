@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Bugs and oddities of devices. Only these flags make one device's path differ from another's. */
+#ifndef SLUICE_QUIRKS_H
+#define SLUICE_QUIRKS_H
+
+enum sluice_quirk {
+	/* The requester can make its peer take a packet twice, so sends carry a seal. */
+	SLUICE_QUIRK_REPEATS_PACKETS	= BIT(0),
+	/* A queue pair that dies drops the SRQ buffer that it was filling. */
+	SLUICE_QUIRK_LOSES_BUFFERS	= BIT(1),
+	/* The receive softirq may touch a queue pair just after its destruction. */
+	SLUICE_QUIRK_USES_FREED_QP	= BIT(2),
+	/* A send that overruns its receive buffer completes with IB_WC_LOC_QP_OP_ERR. */
+	SLUICE_QUIRK_OVERRUN_STATUS	= BIT(3),
+	/* An unsignalled WRITE lends its pages to TCP, which may send them after we give up. */
+	SLUICE_QUIRK_LENDS_PAGES	= BIT(4),
+	/* Deregistering a key does not wait for the accesses that have begun. */
+	SLUICE_QUIRK_EARLY_DEREG	= BIT(5),
+	/* rdma_connect() blocks for as long as TCP tries to connect. */
+	SLUICE_QUIRK_BLOCKING_CONNECT	= BIT(6),
+	/* Whoever closes a TCP connection to a listener early enough crashes the kernel. */
+	SLUICE_QUIRK_LISTENER_CRASH	= BIT(7),
+	/* The driver finds a key's first byte by subtracting its DMA address from the iova. */
+	SLUICE_QUIRK_FIXED_IOVA		= BIT(8),
+};
+
+struct sluice_lane;
+struct sluice_pool;
+struct sluice_qp;
+
+u32 sluice_device_quirks(const struct ib_device *ibdev);
+__be32 sluice_qp_seal(u32 number, u32 len);
+bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc);
+u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest);
+void sluice_lane_recover(struct sluice_lane *lane);
+void sluice_qp_quiesce(struct sluice_qp *qp);
+int sluice_qp_connect_in_thread(struct sluice_qp *qp, struct rdma_conn_param *param);
+
+#endif /* SLUICE_QUIRKS_H */
