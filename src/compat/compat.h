@@ -36,6 +36,10 @@
 #define sluice_bh_work_cancel		tasklet_kill
 #endif
 
+#ifndef SLUICE_HAVE_NETDEV_DUMMY
+#define alloc_netdev_dummy(size)	alloc_netdev(size, "dummy#", NET_NAME_UNKNOWN, ether_setup)
+#endif
+
 /* Defines accept_op(), for struct proto_ops, from accept(sock, newsock, flags, kern). */
 #ifdef SLUICE_HAVE_ACCEPT_ARG
 #define SLUICE_DEFINE_ACCEPT_OP(accept)						\

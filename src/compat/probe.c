@@ -28,6 +28,10 @@ static_assert(sizeof(__inet_lookup_listener(NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, 
 static_assert(sizeof_field(struct proto, ipv6_pinfo_offset));
 #endif
 
+#ifdef PROBE_NETDEV_DUMMY
+static_assert(sizeof(&alloc_netdev_dummy));
+#endif
+
 #ifdef PROBE_NS_REF
 static_assert(sizeof_field(struct ns_common, __ns_ref));
 #endif

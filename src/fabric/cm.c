@@ -9,7 +9,6 @@
  */
 #include <rdma/ib_cm.h>
 
-#include "core/host.h"
 #include "internal.h"
 
 /* As long as neighbour discovery tries by default. */

@@ -80,18 +80,18 @@ static struct ib_client sluice_client = {
 
 int sluice_devices_init(void)
 {
-	int err = sluice_lanes_init();
+	int err = sluice_lanes_check_parameters() ?: sluice_pollers_init();
 
 	if (err)
 		return err;
 	err = ib_register_client(&sluice_client);
 	if (err)
-		sluice_lanes_exit();
+		sluice_pollers_exit();
 	return err;
 }
 
 void sluice_devices_exit(void)
 {
 	ib_unregister_client(&sluice_client);
-	sluice_lanes_exit();
+	sluice_pollers_exit();
 }

@@ -9,8 +9,7 @@
 #include <linux/bvec.h>
 #include <linux/sizes.h>
 
-#include "core/address.h"
-#include "core/listing.h"
+#include "core/host.h"
 
 /* The size of a receive buffer, and so of the largest packet. */
 #define SLUICE_BUFFER_SIZE	SZ_32K
@@ -147,7 +146,7 @@ struct sluice_conn_kind {
  * @error: why it failed; set once
  * @max_frags: fragments that a packet may have; known once connected or accepted
  * @key_pages: pages that one key may have, likewise
- * @poller: for sluice_fabric_poll(), likewise; zero if there is nothing to poll
+ * @poller: for sluice_busy_poll(), likewise; zero if there is nothing to poll
  * @device: the RDMA device's name, likewise
  */
 struct sluice_conn {
@@ -190,7 +189,7 @@ struct sluice_fabric_ops {
 int sluice_fabric_init(const struct sluice_fabric_ops *ops);
 void sluice_fabric_exit(void);
 u16 sluice_fabric_port(void);
-bool sluice_fabric_poll(u32 poller);
+void sluice_busy_poll(struct sluice_host *host, u32 poller);
 bool sluice_fabric_is_behind(void);
 
 struct sluice_conn *sluice_conn_create(struct net *net, const struct sluice_path *path);

@@ -6,6 +6,7 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
+#include "compat/compat.h"
 #include "core/trace.h"
 #include "fabric.h"
 #include "quirks.h"
@@ -114,7 +115,9 @@ void sluice_devices_exit(void);
  * @dev: the device
  * @cq: for sends and receives alike
  * @pool: the SRQ and its buffers, or NULL
- * @poller: its number, or zero until it has one
+ * @napi: polls @cq
+ * @raise: schedules @napi for an event that comes in a task
+ * @wcs: the completions that @napi is working on
  * @vector: the completion vector
  * @users: queue pairs on it
  * @max_users: how many the completion queue has room for
@@ -128,7 +131,9 @@ struct sluice_lane {
 	struct sluice_device *dev;
 	struct ib_cq *cq;
 	struct sluice_pool *pool;
-	u32 poller;
+	struct napi_struct napi;
+	struct sluice_bh_work raise;
+	struct ib_wc wcs[16];
 	u32 vector;
 	u32 users;
 	u32 max_users;
@@ -140,13 +145,13 @@ struct sluice_lane {
 bool sluice_device_uses_srq(struct ib_device *ibdev);
 int sluice_lane_join(struct sluice_qp *qp);
 void sluice_lane_leave(struct sluice_qp *qp);
-int sluice_lanes_init(void);
-void sluice_lanes_exit(void);
+int sluice_lanes_check_parameters(void);
 
 /* poll.c */
 
-int sluice_poller_start(struct sluice_lane *lane);
+int sluice_poller_start(struct sluice_lane *lane, u32 size);
 void sluice_poller_stop(struct sluice_lane *lane);
+int sluice_pollers_init(void);
 void sluice_pollers_exit(void);
 
 /* qp.c */

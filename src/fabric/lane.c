@@ -57,11 +57,10 @@ static int sluice_lane_create_srq(struct sluice_lane *lane, u32 size)
 static void sluice_lane_destroy(struct sluice_lane *lane)
 {
 	sluice_poller_stop(lane);
-	if (lane->pool)
+	if (lane->pool) {
 		ib_destroy_srq(lane->pool->srq);
-	ib_free_cq(lane->cq);
-	if (lane->pool)
 		sluice_pool_destroy(lane->pool);
+	}
 	list_del(&lane->node);
 	kfree(lane);
 }
@@ -71,16 +70,15 @@ static struct sluice_lane *sluice_lane_create(struct sluice_device *dev, u32 vec
 	const struct ib_device_attr *attrs = &dev->ibdev->attrs;
 	u32 cq_size = min(attrs->max_cqe, SLUICE_CQ_SIZE), shared;
 	struct sluice_lane *lane;
-	int err = 0;
+	int err;
 
 	lane = kzalloc(sizeof(*lane), GFP_KERNEL);
 	if (!lane)
 		return ERR_PTR(-ENOMEM);
 	lane->dev = dev;
 	lane->vector = vector;
-	lane->cq = ib_alloc_cq(dev->ibdev, NULL, cq_size, vector, IB_POLL_SOFTIRQ);
-	if (IS_ERR(lane->cq)) {
-		err = PTR_ERR(lane->cq);
+	err = sluice_poller_start(lane, cq_size);
+	if (err) {
 		kfree(lane);
 		return ERR_PTR(err);
 	}
@@ -93,7 +91,6 @@ static struct sluice_lane *sluice_lane_create(struct sluice_device *dev, u32 vec
 	} else {
 		lane->max_users = cq_size / (2 * SLUICE_QUEUE_DEPTH);
 	}
-	err = err ?: sluice_poller_start(lane);
 	if (err) {
 		sluice_lane_destroy(lane);
 		return ERR_PTR(err);
@@ -148,7 +145,7 @@ int sluice_lane_join(struct sluice_qp *qp)
 		list_add(&qp->node, &lane->dev->qps);
 		qp->lane = lane;
 		qp->last_buffer = lane->pool ? READ_ONCE(lane->pool->newest) : 0;
-		qp->conn.poller = lane->poller;
+		qp->conn.poller = lane->napi.napi_id;
 	}
 	mutex_unlock(&sluice_devices_lock);
 	return PTR_ERR_OR_ZERO(lane);
@@ -175,16 +172,11 @@ void sluice_lane_leave(struct sluice_qp *qp)
 	wake_up(&sluice_devices_wait);
 }
 
-int sluice_lanes_init(void)
+int sluice_lanes_check_parameters(void)
 {
 	if (srq_size < SLUICE_SRQ_MIN || srq_size > SLUICE_SRQ_MAX) {
 		pr_err("srq_size must be from %u to %u\n", SLUICE_SRQ_MIN, SLUICE_SRQ_MAX);
 		return -EINVAL;
 	}
 	return 0;
-}
-
-void sluice_lanes_exit(void)
-{
-	sluice_pollers_exit();
 }

@@ -6,7 +6,6 @@
  * buffer and delivers it, so a sender never recurses into a receiver. A move
  * is copied at once, and only its completion is left to the work item.
  */
-#include "compat/compat.h"
 #include "internal.h"
 
 #define SLUICE_LOOP_SLOTS	64

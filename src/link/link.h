@@ -8,7 +8,6 @@
 
 #include <linux/xarray.h>
 
-#include "core/host.h"
 #include "fabric/fabric.h"
 #include "wire.h"
 
@@ -152,15 +151,6 @@ struct sluice_bridge_ops {
 };
 
 extern const struct sluice_bridge_ops *sluice_bridge_ops;
-
-/* One step of a spin. Runs the completions that @poller has, unless somebody is doing so. */
-static inline void sluice_busy_poll(struct sluice_host *host, u32 poller)
-{
-	if (sluice_fabric_poll(poller))
-		sluice_count(host, SLUICE_COUNT_BUSY_POLLS, 1);
-	cpu_relax();
-	cond_resched();
-}
 
 /* state.c */
 struct sluice_host *sluice_link_host(const struct sluice_link *link);

@@ -527,7 +527,9 @@ struct ib_recv_wr {};
 struct ib_event_handler {};
 struct ib_device;
 struct ib_pd;
-struct ib_wc;
+struct ib_wc {};
+struct napi_struct {};
+struct sluice_bh_work {};
 struct ib_qp_init_attr;
 struct rdma_conn_param;
 

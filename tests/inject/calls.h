@@ -143,6 +143,7 @@ static inline bool sluice_xa_lacks(struct xarray *array, unsigned long index)
 #define alloc_ordered_workqueue(name, flags) \
 	alloc_workqueue(name, WQ_UNBOUND | __WQ_ORDERED | (flags), 1)
 #define alloc_workqueue(...)		SLUICE_OR_NULL(alloc_workqueue, __VA_ARGS__)
+#define alloc_netdev_dummy(...)		SLUICE_OR_NULL(alloc_netdev_dummy, __VA_ARGS__)
 #define alloc_skb(...)			SLUICE_OR_NULL(alloc_skb, __VA_ARGS__)
 #define call_usermodehelper_setup(...)	SLUICE_OR_NULL(call_usermodehelper_setup, __VA_ARGS__)
 #define get_unused_fd_flags(...)	SLUICE_OR_ERRNO(get_unused_fd_flags, __VA_ARGS__)
@@ -169,7 +170,9 @@ static inline bool sluice_xa_lacks(struct xarray *array, unsigned long index)
 #undef ib_alloc_pd
 #define ib_alloc_pd(...) \
 	SLUICE_OR(ib_alloc_pd, ERR_PTR(-ENOMEM), __ib_alloc_pd(__VA_ARGS__, KBUILD_MODNAME))
-#define ib_alloc_cq(...)		SLUICE_OR_ERR_PTR(ib_alloc_cq, __VA_ARGS__)
+#undef ib_create_cq
+#define ib_create_cq(...) \
+	SLUICE_OR(ib_create_cq, ERR_PTR(-ENOMEM), __ib_create_cq(__VA_ARGS__, KBUILD_MODNAME))
 #define ib_alloc_mr(...)		SLUICE_OR_ERR_PTR(ib_alloc_mr, __VA_ARGS__)
 #define ib_create_srq(...)		SLUICE_OR_ERR_PTR(ib_create_srq, __VA_ARGS__)
 #define ib_map_mr_sg(...)		SLUICE_OR_ERRNO(ib_map_mr_sg, __VA_ARGS__)

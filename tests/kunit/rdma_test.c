@@ -180,16 +180,21 @@ static void stream_rdma_refills_the_srq_by_16(struct kunit *test)
 	watch_refills(test, 3 * watch_connect(test)->pool->size + 16, 16);
 }
 
-static void stream_rdma_completes_in_the_cores_handler(struct kunit *test)
+static void stream_rdma_completes_in_napi(struct kunit *test)
 {
 	struct sluice_lane *lane = watch_connect(test);
-	struct ib_cq *plain = ib_alloc_cq(lane->dev->ibdev, NULL, 1, 0, IB_POLL_SOFTIRQ);
+	char byte = 0;
 
-	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, plain);
 	KUNIT_EXPECT_PTR_EQ(test, watch.qp->qp->recv_cq, lane->cq);
-	KUNIT_EXPECT_PTR_EQ(test, lane->cq->comp_handler, plain->comp_handler);
-	KUNIT_EXPECT_PTR_EQ(test, lane->cq->iop.poll, plain->iop.poll);
-	ib_free_cq(plain);
+	napi_disable(&lane->napi);
+	KUNIT_EXPECT_EQ(test, sluice_test_send(watch.out, "x", 1, 0), 1);
+	msleep(100);
+	KUNIT_EXPECT_EQ(test, sluice_test_recv(watch.in, &byte, 1, MSG_DONTWAIT), -EAGAIN);
+
+	napi_enable(&lane->napi);
+	sluice_bh_work_queue(&lane->raise);
+	KUNIT_EXPECT_EQ(test, sluice_test_recv(watch.in, &byte, 1, 0), 1);
+	KUNIT_EXPECT_EQ(test, byte, 'x');
 }
 
 /* Stand-ins for @count queue pairs join @lane, and then all die. */
@@ -255,7 +260,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(stream_rdma_carries_data),
 	KUNIT_CASE(stream_rdma_refuses_a_closed_port),
 	KUNIT_CASE_SLOW(stream_rdma_refills_the_srq_by_16),
-	KUNIT_CASE(stream_rdma_completes_in_the_cores_handler),
+	KUNIT_CASE(stream_rdma_completes_in_napi),
 	KUNIT_CASE(fault_rdma_lost_buffer_is_found),
 	/* Last, since its link stays on the worn lane. */
 	KUNIT_CASE(fault_rdma_worn_lane_refills_at_once),
