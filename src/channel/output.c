@@ -174,7 +174,7 @@ static void sluice_channel_mark(struct sluice_channel *ch, struct sluice_writer 
 {
 	if (sluice_link_is_acked(ch->link, ch->mark))
 		ch->in_flight = 0;
-	ch->in_flight = min_t(u32, ch->in_flight + len, SLUICE_CREDITS * SLUICE_BUFFER_SIZE);
+	ch->in_flight = min_t(u32, ch->in_flight + len, SLUICE_MAX_UNACKED);
 	ch->mark = writer->mark;
 	ch->marked = true;
 	writer->precious = true;

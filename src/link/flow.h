@@ -4,6 +4,8 @@
 
 #include "wire.h"
 
+/* Numbered packets that we let a peer have in flight, and the most that we keep of ours. */
+#define SLUICE_CREDITS		32
 /* Packets that are worth an acknowledgment of their own. */
 #define SLUICE_ACK_BATCH	(SLUICE_CREDITS * 3 / 8)
 

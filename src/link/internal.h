@@ -7,6 +7,7 @@
 #include "core/trace.h"
 #include "state.h"
 
+static_assert(SLUICE_CREDITS * SLUICE_BUFFER_SIZE == SLUICE_MAX_UNACKED);
 static_assert(SLUICE_CREDITS + SLUICE_BARE_RESERVE <= SLUICE_CONN_DEPTH);
 static_assert(sizeof(struct sluice_greeting) <= SLUICE_GREETING_MAX);
 static_assert(SLUICE_MAX_LINKS <= SLUICE_WIRE_FIXED_SLOT);

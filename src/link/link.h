@@ -11,6 +11,9 @@
 #include "fabric/fabric.h"
 #include "wire.h"
 
+/* The most bytes that a link leaves unacknowledged. */
+#define SLUICE_MAX_UNACKED	SZ_1M
+
 struct sluice_link;
 struct sluice_writer;
 

@@ -12,9 +12,9 @@
 #define SLUICE_ACK_DELAY	(HZ / 50)
 #define SLUICE_RETRY_DELAY	(HZ / 100)
 
-sluice_frame_handler *sluice_frame_handlers[SLUICE_NR_FRAME_TYPES] __read_mostly;
+sluice_frame_handler *sluice_frame_handlers[U8_MAX + 1] __read_mostly;
 
-/* Every type needs its handler before sluice_links_init() opens the listeners. */
+/* Every type that sluice_frame_parse() passes needs a handler before sluice_links_init(). */
 void sluice_frame_register(enum sluice_frame_type type, sluice_frame_handler *handler)
 {
 	sluice_frame_handlers[type] = handler;

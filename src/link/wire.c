@@ -29,7 +29,7 @@ static const char * const sluice_fault_names[SLUICE_NR_FAULTS] = {
 static const struct {
 	u8 flags;
 	u32 min_len, max_len;
-} sluice_frame_forms[SLUICE_NR_FRAME_TYPES] = {
+} sluice_frame_forms[] = {
 	[SLUICE_FRAME_OPEN] = { SLUICE_OPEN_CONVERTED | SLUICE_OPEN_CUT, sizeof(struct sluice_open),
 				sizeof(struct sluice_open) + sizeof(struct sluice_open_instance) +
 				sizeof(struct sluice_open_addresses) },

@@ -12,8 +12,6 @@
 /* Optional parts of the protocol that this module has. */
 #define SLUICE_WIRE_FEATURES	0
 
-/* Numbered packets that we let a peer have in flight, and the most that we keep of ours. */
-#define SLUICE_CREDITS		32
 #define SLUICE_WIRE_SLOTS	32
 /* Links from this slot on never leave their own addresses. */
 #define SLUICE_WIRE_FIXED_SLOT	16
@@ -115,7 +113,6 @@ enum sluice_frame_type {
 	SLUICE_FRAME_CALL,
 	SLUICE_FRAME_ANSWER,
 	SLUICE_FRAME_ADDRESSES,
-	SLUICE_NR_FRAME_TYPES
 };
 
 /* DATA: the frame used up the window. */
