@@ -4,12 +4,12 @@ obj-m := sluice.o
 
 # trace.o is last, since it redefines the tracepoints' macros.
 parts := $(addprefix src/, main.o \
-	$(addprefix core/, allowance.o counters.o host.o interfaces.o payer.o prefixes.o \
+	$(addprefix core/, allowance.o counters.o interfaces.o net.o payer.o prefixes.o \
 		quota.o settings.o sysctl.o user.o) \
 	$(addprefix fabric/, cm.o conn.o device.o lane.o listener.o loop.o mover.o \
 		poll.o pool.o qp.o quirks.o receive.o send.o slow.o) \
 	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o \
-		host.o keep.o link.o loan.o notifier.o paths.o peer_port.o proof.o receive.o \
+		init.o keep.o link.o loan.o notifier.o paths.o peer_port.o proof.o receive.o \
 		report.o resume.o send.o service.o side.o state.o table.o throttle.o watch.o \
 		wire.o) \
 	$(addprefix channel/, channel.o data.o framer.o grant.o input.o link_events.o \

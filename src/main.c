@@ -23,7 +23,7 @@ static const struct {
 	int (*init)(void);
 	void (*exit)(void);
 } sluice_parts[] = {
-	{ sluice_hosts_init, sluice_hosts_exit },
+	{ sluice_nets_init, sluice_nets_exit },
 	{ sluice_ports_init, sluice_ports_exit },
 	/* These three outlast the links, whose end completes the work of closed sockets. */
 	{ sluice_rings_init, sluice_rings_exit },

@@ -312,14 +312,14 @@ static void sluice_channel_configure(struct sluice_channel *ch,
 
 /**
  * sluice_channel_connect() - start opening a channel
- * @host: of @sk
+ * @snet: of @sk
  * @sk: its user, whose state may change before this returns
  * @ends: its addresses
  * @config: the rest
  *
  * Return: the channel, for sluice_channel_close() and then _put(), or an ERR_PTR().
  */
-struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct sock *sk,
+struct sluice_channel *sluice_channel_connect(struct sluice_net *snet, struct sock *sk,
 					      const struct sluice_endpoints *ends,
 					      const struct sluice_channel_config *config)
 {
@@ -335,7 +335,7 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 	ch = sluice_channel_alloc(config->type, GFP_KERNEL_ACCOUNT);
 	if (!ch)
 		return ERR_PTR(-ENOMEM);
-	link = sluice_link_join(host, &ends->path, sluice_channel_hash(ch, ends), config->fixed);
+	link = sluice_link_join(snet, &ends->path, sluice_channel_hash(ch, ends), config->fixed);
 	if (!link) {
 		kfree(ch);
 		return ERR_PTR(-ENOMEM);
@@ -356,7 +356,7 @@ struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct s
 		return ERR_PTR(-ENOMEM);
 	}
 
-	sluice_count(host, SLUICE_COUNT_CONNECTS, 1);
+	sluice_count(snet, SLUICE_COUNT_CONNECTS, 1);
 	sluice_channel_adopt(ch, sk, config);
 	return ch;
 }

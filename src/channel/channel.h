@@ -211,7 +211,7 @@ int sluice_channels_init(const struct sluice_channel_ops *ops);
 void sluice_channels_exit(void);
 
 /* channel.c: opening and ending */
-struct sluice_channel *sluice_channel_connect(struct sluice_host *host, struct sock *sk,
+struct sluice_channel *sluice_channel_connect(struct sluice_net *snet, struct sock *sk,
 					      const struct sluice_endpoints *ends,
 					      const struct sluice_channel_config *config);
 bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config);
@@ -239,7 +239,7 @@ static inline void sluice_channel_get(struct sluice_channel *ch)
 /* While its link has a host. */
 static inline unsigned long sluice_channel_timeout(const struct sluice_channel *ch)
 {
-	return READ_ONCE(ch->timeout) ?: sluice_setting_jiffies(sluice_link_host(ch->link), SLUICE_SET_TIMEOUT);
+	return READ_ONCE(ch->timeout) ?: sluice_setting_jiffies(sluice_link_net(ch->link), SLUICE_SET_TIMEOUT);
 }
 
 /* Of a channel that is no longer opening. */

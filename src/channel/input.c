@@ -58,7 +58,7 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 	if (fault)
 		return fault;
 	if (!sluice_link_may_answer(link)) {
-		sluice_count(sluice_link_host(link), SLUICE_COUNT_OPENS_DROPPED, 1);
+		sluice_count(sluice_link_net(link), SLUICE_COUNT_OPENS_DROPPED, 1);
 		return SLUICE_OK;
 	}
 

@@ -44,7 +44,7 @@ static inline void sluice_channel_unlock_quietly(struct sluice_channel *ch)
 static inline void sluice_channel_count(struct sluice_channel *ch, enum sluice_counter which,
 					u64 amount)
 {
-	sluice_count(sluice_link_host(ch->link), which, amount);
+	sluice_count(sluice_link_net(ch->link), which, amount);
 }
 
 /* Ends the wait for more of whatever was written. */

@@ -14,7 +14,7 @@
 
 static unsigned long sluice_orphan_linger(const struct sluice_channel *ch)
 {
-	return sluice_setting_jiffies(sluice_link_host(ch->link), SLUICE_SET_LINGER);
+	return sluice_setting_jiffies(sluice_link_net(ch->link), SLUICE_SET_LINGER);
 }
 
 static void sluice_orphan_go_last(struct sluice_channel *ch)

@@ -52,7 +52,7 @@ static void sluice_redirect_work(struct work_struct *work)
 	bool reserved, due;
 	u32 id;
 
-	link = sluice_link_join(sluice_link_host(redirect->from), &ch->ends.path,
+	link = sluice_link_join(sluice_link_net(redirect->from), &ch->ends.path,
 				sluice_channel_hash(ch, &ch->ends), true);
 	reserved = link && sluice_link_alloc_id(link, &id, NULL) >= 0;
 

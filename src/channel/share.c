@@ -89,7 +89,7 @@ void sluice_channel_leave_user(struct sluice_channel *ch)
 
 static bool sluice_link_is_within(struct sluice_link *link, enum sluice_setting limit, u64 amount)
 {
-	return !sluice_remote_is_over(sluice_link_host(link), sluice_link_remote(link), limit,
+	return !sluice_remote_is_over(sluice_link_net(link), sluice_link_remote(link), limit,
 				      amount);
 }
 

@@ -88,16 +88,16 @@ static void sluice_dev_collect(enum sluice_list_kind kind, struct sluice_listing
 	listing->count = 0;
 	switch (kind) {
 	case SLUICE_LIST_ADDRESSES:
-		sluice_service_list(sluice_host(net), listing);
+		sluice_service_list(sluice_net(net), listing);
 		break;
 	case SLUICE_LIST_LINKS:
-		sluice_host_list_links(sluice_host(net), listing);
+		sluice_net_list_links(sluice_net(net), listing);
 		break;
 	case SLUICE_LIST_SOCKETS:
 		sluice_ports_list(net, listing);
 		break;
 	case SLUICE_LIST_COUNTERS:
-		sluice_counters_list(sluice_host(net)->counters, listing);
+		sluice_counters_list(sluice_net(net)->counters, listing);
 		break;
 	}
 }

@@ -22,18 +22,18 @@ static DEFINE_HASHTABLE(sluice_absentees, 8);
 static LIST_HEAD(sluice_absentees_by_age);
 static unsigned int sluice_nr_absentees;
 
-static u32 sluice_absentee_key(const struct sluice_host *host, const struct sluice_path *path)
+static u32 sluice_absentee_key(const struct sluice_net *snet, const struct sluice_path *path)
 {
-	return __ipv6_addr_jhash(&path->remote, host->instance);
+	return __ipv6_addr_jhash(&path->remote, snet->instance);
 }
 
-static struct sluice_absentee *sluice_absentee_find(const struct sluice_host *host,
+static struct sluice_absentee *sluice_absentee_find(const struct sluice_net *snet,
 						    const struct sluice_path *path)
 {
 	struct sluice_absentee *absentee;
 
-	hash_for_each_possible(sluice_absentees, absentee, node, sluice_absentee_key(host, path)) {
-		if (absentee->instance == host->instance &&
+	hash_for_each_possible(sluice_absentees, absentee, node, sluice_absentee_key(snet, path)) {
+		if (absentee->instance == snet->instance &&
 		    sluice_path_equal(&absentee->path, path))
 			return absentee;
 	}
@@ -54,36 +54,36 @@ static struct sluice_absentee *sluice_absentee_oldest(void)
 }
 
 /* Without memory, the next connect only finds out again. */
-void sluice_absentee_add(const struct sluice_host *host, const struct sluice_path *path)
+void sluice_absentee_add(const struct sluice_net *snet, const struct sluice_path *path)
 {
 	struct sluice_absentee *absentee = kzalloc(sizeof(*absentee), GFP_KERNEL), *old;
 
 	if (!absentee)
 		return;
-	absentee->instance = host->instance;
+	absentee->instance = snet->instance;
 	absentee->path = *path;
 	absentee->since = get_jiffies_64();
 
 	spin_lock(&sluice_absentees_lock);
-	old = sluice_absentee_find(host, path);
+	old = sluice_absentee_find(snet, path);
 	if (old || sluice_nr_absentees == SLUICE_MAX_ABSENTEES)
 		sluice_absentee_drop(old ?: sluice_absentee_oldest());
-	hash_add(sluice_absentees, &absentee->node, sluice_absentee_key(host, path));
+	hash_add(sluice_absentees, &absentee->node, sluice_absentee_key(snet, path));
 	list_add_tail(&absentee->age, &sluice_absentees_by_age);
 	WRITE_ONCE(sluice_nr_absentees, sluice_nr_absentees + 1);
 	spin_unlock(&sluice_absentees_lock);
 }
 
-bool sluice_is_absentee(const struct sluice_host *host, const struct sluice_path *path)
+bool sluice_is_absentee(const struct sluice_net *snet, const struct sluice_path *path)
 {
-	unsigned long memory = sluice_setting_jiffies(host, SLUICE_SET_FALLBACK_MEMORY);
+	unsigned long memory = sluice_setting_jiffies(snet, SLUICE_SET_FALLBACK_MEMORY);
 	struct sluice_absentee *absentee;
 	bool absent;
 
 	if (!READ_ONCE(sluice_nr_absentees))
 		return false;
 	spin_lock(&sluice_absentees_lock);
-	absentee = sluice_absentee_find(host, path);
+	absentee = sluice_absentee_find(snet, path);
 	absent = absentee && get_jiffies_64() - absentee->since < memory;
 	if (absentee && !absent)
 		sluice_absentee_drop(absentee);

@@ -41,7 +41,7 @@ static int sluice_dual_start(struct sluice_dual *dual, struct sockaddr_unsized *
 		sluice_dual_choose_tcp(dual, SLUICE_COUNT_FALLBACK_OUTSIDE);
 	else if (sluice_dual_needs_tcp(dual))
 		sluice_dual_choose_tcp(dual, SLUICE_COUNT_FALLBACK_OPTION);
-	else if (sluice_is_absentee(sluice_sk_host(dual->own), &dual->path))
+	else if (sluice_is_absentee(sluice_sk_net(dual->own), &dual->path))
 		sluice_dual_choose_tcp(dual, SLUICE_COUNT_FALLBACK_REMEMBERED);
 	else
 		return sluice_dual_try(dual, addr, len);

@@ -84,7 +84,7 @@ void sluice_dual_choose_sluice(struct sluice_dual *dual)
 
 void sluice_dual_choose_tcp(struct sluice_dual *dual, enum sluice_counter reason)
 {
-	sluice_count(sluice_sk_host(dual->own), reason, 1);
+	sluice_count(sluice_sk_net(dual->own), reason, 1);
 	sluice_dual_set_state(dual, SLUICE_DUAL_TCP);
 }
 

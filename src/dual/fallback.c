@@ -42,7 +42,7 @@ static struct sluice_channel *sluice_dual_channel(struct sluice_dual *dual)
 static long sluice_dual_time_left(const struct sluice_dual *dual)
 {
 	return dual->since - jiffies +
-	       sluice_setting_jiffies(sluice_sk_host(dual->own), SLUICE_SET_FALLBACK);
+	       sluice_setting_jiffies(sluice_sk_net(dual->own), SLUICE_SET_FALLBACK);
 }
 
 /* A host that answers is not silent, though its listener's backlog may be full. */
@@ -109,7 +109,7 @@ static void sluice_dual_fall_back(struct sluice_dual *dual, int err)
 	/* One user's short TCP_USER_TIMEOUT must not send the others to TCP. */
 	if (reason == SLUICE_COUNT_FALLBACK_REJECTED ||
 	    (reason == SLUICE_COUNT_FALLBACK_SILENT && sluice_dual_time_left(dual) <= 0))
-		sluice_absentee_add(sluice_sk_host(dual->own), &dual->path);
+		sluice_absentee_add(sluice_sk_net(dual->own), &dual->path);
 	sluice_dual_choose_tcp(dual, reason);
 }
 

@@ -139,8 +139,8 @@ void sluice_dual_leave_to_tcp(struct sluice_dual *dual);
 int sluice_dual_accept(struct socket *sock, struct socket *newsock, int flags, bool kern);
 
 /* absent.c */
-void sluice_absentee_add(const struct sluice_host *host, const struct sluice_path *path);
-bool sluice_is_absentee(const struct sluice_host *host, const struct sluice_path *path);
+void sluice_absentee_add(const struct sluice_net *snet, const struct sluice_path *path);
+bool sluice_is_absentee(const struct sluice_net *snet, const struct sluice_path *path);
 void sluice_absentees_exit(void);
 
 #endif /* SLUICE_DUAL_INTERNAL_H */

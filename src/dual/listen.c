@@ -167,7 +167,7 @@ static int sluice_dual_accept_tcp(struct sluice_dual *dual, struct socket *newso
 	newsock->ops = ops;
 	module_put(THIS_MODULE);
 	WRITE_ONCE(dual->tcp_turn, false);
-	sluice_count(sluice_sk_host(dual->own), SLUICE_COUNT_TCP_ACCEPTS, 1);
+	sluice_count(sluice_sk_net(dual->own), SLUICE_COUNT_TCP_ACCEPTS, 1);
 	return 0;
 }
 

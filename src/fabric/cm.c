@@ -39,7 +39,7 @@ bool sluice_fabric_is_behind(void)
 
 static atomic_t *sluice_cm_ids(const struct rdma_cm_id *id)
 {
-	return &sluice_host(id->route.addr.dev_addr.net)->cm_ids;
+	return &sluice_net(id->route.addr.dev_addr.net)->cm_ids;
 }
 
 /* Counts an id as ours, until sluice_cm_destroy_id(). */

@@ -9,7 +9,7 @@
 #include <linux/bvec.h>
 #include <linux/sizes.h>
 
-#include "core/host.h"
+#include "core/net.h"
 
 /* The size of a receive buffer, and so of the largest packet. */
 #define SLUICE_BUFFER_SIZE	SZ_32K
@@ -189,7 +189,7 @@ struct sluice_fabric_ops {
 int sluice_fabric_init(const struct sluice_fabric_ops *ops);
 void sluice_fabric_exit(void);
 u16 sluice_fabric_port(void);
-void sluice_busy_poll(struct sluice_host *host, u32 poller);
+void sluice_busy_poll(struct sluice_net *snet, u32 poller);
 bool sluice_fabric_is_behind(void);
 
 struct sluice_conn *sluice_conn_create(struct net *net, const struct sluice_path *path);

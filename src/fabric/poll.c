@@ -75,12 +75,12 @@ void sluice_poller_stop(struct sluice_lane *lane)
 }
 
 /* One step of a spin: runs the completions of @poller, unless somebody else is doing so. */
-void sluice_busy_poll(struct sluice_host *host, u32 poller)
+void sluice_busy_poll(struct sluice_net *snet, u32 poller)
 {
 #ifdef CONFIG_NET_RX_BUSY_POLL
 	if (poller) {
 		napi_busy_loop(poller, NULL, NULL, false, NAPI_POLL_WEIGHT);
-		sluice_count(host, SLUICE_COUNT_BUSY_POLLS, 1);
+		sluice_count(snet, SLUICE_COUNT_BUSY_POLLS, 1);
 	}
 #endif
 	cpu_relax();

@@ -24,7 +24,7 @@
 
 struct sluice_knock {
 	struct list_head node;		/* under the host's lock */
-	struct sluice_host *host;
+	struct sluice_net *snet;
 	struct sluice_conn *conn;
 	struct sluice_link_key key;
 	int ifindex;
@@ -37,14 +37,14 @@ struct sluice_knock {
 /* Knocks sleep for long, and must not hold up the links that exist. */
 static struct workqueue_struct *sluice_knock_wq;
 
-static void sluice_accept_answer(struct sluice_host *host, struct sluice_conn *conn,
+static void sluice_accept_answer(struct sluice_net *snet, struct sluice_conn *conn,
 				 enum sluice_verdict verdict)
 {
 	struct sluice_greeting reply;
 
 	sluice_greeting_init(&reply, SLUICE_VERDICT);
 	reply.verdict = verdict;
-	reply.instance = cpu_to_le64(host->instance);
+	reply.instance = cpu_to_le64(snet->instance);
 	sluice_conn_reject(conn, &reply, sizeof(reply));
 }
 
@@ -65,13 +65,13 @@ static enum sluice_counter sluice_refusal_counter(enum sluice_greeting_kind kind
 }
 
 /* Turns down a request with a greeting of this @kind, and closes @conn. */
-void sluice_accept_refuse(struct sluice_host *host, struct sluice_conn *conn,
+void sluice_accept_refuse(struct sluice_net *snet, struct sluice_conn *conn,
 			  const struct sluice_path *path, enum sluice_greeting_kind kind,
 			  enum sluice_verdict verdict)
 {
 	trace_sluice_refusal(path, kind, verdict);
-	sluice_count(host, sluice_refusal_counter(kind, verdict), 1);
-	sluice_accept_answer(host, conn, verdict);
+	sluice_count(snet, sluice_refusal_counter(kind, verdict), 1);
+	sluice_accept_answer(snet, conn, verdict);
 }
 
 static void sluice_query_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
@@ -125,7 +125,7 @@ static enum sluice_verdict sluice_knock_confirm(struct sluice_knock *knock,
 	sluice_greeting_init(&greeting, SLUICE_QUERY);
 	greeting.nonce = knock->hello.nonce;
 	greeting.slot = knock->hello.slot;
-	conn = sluice_conn_create(knock->host->net, &knock->key.path);
+	conn = sluice_conn_create(knock->snet->net, &knock->key.path);
 	if (IS_ERR(conn))
 		return SLUICE_VERDICT_BUSY;
 	*query = conn;
@@ -139,8 +139,8 @@ static enum sluice_verdict sluice_knock_confirm(struct sluice_knock *knock,
 /* When both ends dial at once, each comes to the same conclusion. */
 static bool sluice_link_wins(const struct sluice_link *link, u64 peer_instance)
 {
-	if (link->host->instance != peer_instance)
-		return link->host->instance < peer_instance;
+	if (link->snet->instance != peer_instance)
+		return link->snet->instance < peer_instance;
 	return ipv6_addr_cmp(&link->key.path.local, &link->key.path.remote) < 0;
 }
 
@@ -156,7 +156,7 @@ static enum sluice_verdict sluice_link_arbitrate(struct sluice_link *link,
 	if (link->state == SLUICE_LINK_S_DIALING) {
 		keep = sluice_link_wins(link, instance);
 		if (!keep)
-			sluice_count(link->host, SLUICE_COUNT_DIAL_COLLISIONS, 1);
+			sluice_count(link->snet, SLUICE_COUNT_DIAL_COLLISIONS, 1);
 	} else if (link->state == SLUICE_LINK_S_ACCEPTING || sluice_link_is_established(link)) {
 		/* A later greeting means that the peer has given up what we have. */
 		keep = instance == link->peer_instance &&
@@ -201,60 +201,60 @@ static enum sluice_verdict sluice_knock_admit(struct sluice_knock *knock)
 	enum sluice_verdict verdict;
 	struct sluice_link *link;
 
-	link = sluice_host_pin(knock->host, &knock->key);
+	link = sluice_link_get_pinned(knock->snet, &knock->key);
 	if (!link)
 		return SLUICE_VERDICT_BUSY;
 	mutex_lock(&link->setup);
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->members) &&
-	    sluice_remote_is_over(link->host, link->remote, SLUICE_SET_REMOTE_LINKS,
+	    sluice_remote_is_over(link->snet, link->remote, SLUICE_SET_REMOTE_LINKS,
 				  READ_ONCE(link->remote->links)))
 		verdict = SLUICE_VERDICT_LIMIT;
 	else
 		verdict = sluice_link_arbitrate(link, &knock->hello) ?:
 			  sluice_link_accept(link, knock);
 	mutex_unlock(&link->setup);
-	sluice_host_unpin(link);
+	sluice_link_unpin(link);
 	return verdict;
 }
 
 static void sluice_knock_work(struct work_struct *work)
 {
 	struct sluice_knock *knock = container_of(work, struct sluice_knock, work);
-	struct sluice_host *host = knock->host;
+	struct sluice_net *snet = knock->snet;
 	struct sluice_conn *query = NULL;
-	struct net *net = host->net;
+	struct net *net = snet->net;
 	enum sluice_verdict verdict;
 
 	verdict = sluice_knock_confirm(knock, &query) ?: sluice_knock_admit(knock);
 	if (verdict)
-		sluice_accept_refuse(host, knock->conn, &knock->key.path, SLUICE_HELLO, verdict);
+		sluice_accept_refuse(snet, knock->conn, &knock->key.path, SLUICE_HELLO, verdict);
 	if (query)
 		sluice_conn_close(query);
 
-	spin_lock(&host->lock);
+	spin_lock(&snet->lock);
 	list_del(&knock->node);
-	spin_unlock(&host->lock);
-	wake_up_var(host);
+	spin_unlock(&snet->lock);
+	wake_up_var(snet);
 	put_net(net);
 	kfree(knock);
 }
 
-static bool sluice_knock_fits(struct sluice_host *host, const struct sluice_link_key *key)
+static bool sluice_knock_fits(struct sluice_net *snet, const struct sluice_link_key *key)
 {
 	unsigned int all = 0, same = 0;
 	struct sluice_knock *knock;
 
-	if (host->nr_links >= sluice_setting(host, SLUICE_SET_MAX_LINKS) &&
-	    !sluice_path_is_loopback(&key->path) && !sluice_host_find(host, key))
+	if (snet->nr_links >= sluice_setting(snet, SLUICE_SET_MAX_LINKS) &&
+	    !sluice_path_is_loopback(&key->path) && !sluice_link_find(snet, key))
 		return false;
-	list_for_each_entry(knock, &host->knocks, node) {
+	list_for_each_entry(knock, &snet->knocks, node) {
 		all++;
 		same += ipv6_addr_equal(&knock->key.path.remote, &key->path.remote);
 	}
-	return !host->stopping && all < SLUICE_MAX_KNOCKS && same < SLUICE_MAX_PEER_KNOCKS;
+	return !snet->stopping && all < SLUICE_MAX_KNOCKS && same < SLUICE_MAX_PEER_KNOCKS;
 }
 
-static enum sluice_verdict sluice_knock_start(struct sluice_host *host, struct sluice_conn *conn,
+static enum sluice_verdict sluice_knock_start(struct sluice_net *snet, struct sluice_conn *conn,
 					      const struct sluice_request *request,
 					      const struct sluice_greeting *hello)
 {
@@ -263,7 +263,7 @@ static enum sluice_verdict sluice_knock_start(struct sluice_host *host, struct s
 
 	if (!knock)
 		return SLUICE_VERDICT_BUSY;
-	knock->host = host;
+	knock->snet = snet;
 	knock->conn = conn;
 	knock->key.path = request->path;
 	knock->key.slot = hello->slot;
@@ -274,82 +274,82 @@ static enum sluice_verdict sluice_knock_start(struct sluice_host *host, struct s
 	INIT_WORK(&knock->work, sluice_knock_work);
 	init_completion(&knock->answered);
 
-	spin_lock(&host->lock);
-	fits = sluice_knock_fits(host, &knock->key);
+	spin_lock(&snet->lock);
+	fits = sluice_knock_fits(snet, &knock->key);
 	if (fits)
-		list_add(&knock->node, &host->knocks);
-	spin_unlock(&host->lock);
+		list_add(&knock->node, &snet->knocks);
+	spin_unlock(&snet->lock);
 	if (!fits) {
 		kfree(knock);
 		return SLUICE_VERDICT_BUSY;
 	}
 
-	get_net(host->net);
+	get_net(snet->net);
 	queue_work(sluice_knock_wq, &knock->work);
 	return SLUICE_VERDICT_NONE;
 }
 
 /* Whether we are dialing the asker, with the nonce that it names. */
-static bool sluice_accept_is_ours(struct sluice_host *host, const struct sluice_path *path,
+static bool sluice_accept_is_ours(struct sluice_net *snet, const struct sluice_path *path,
 				  const struct sluice_greeting *query)
 {
 	struct sluice_link_key key = { .path = *path, .slot = query->slot };
 	struct sluice_link *link;
 	bool ours = false;
 
-	spin_lock(&host->lock);
-	link = sluice_host_find(host, &key);
+	spin_lock(&snet->lock);
+	link = sluice_link_find(snet, &key);
 	if (link) {
 		spin_lock_bh(&link->lock);
 		ours = link->state == SLUICE_LINK_S_DIALING &&
 		       link->nonce == le64_to_cpu(query->nonce);
 		spin_unlock_bh(&link->lock);
 	}
-	spin_unlock(&host->lock);
+	spin_unlock(&snet->lock);
 	return ours;
 }
 
 void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request *request)
 {
-	struct sluice_host *host = sluice_host(request->net);
+	struct sluice_net *snet = sluice_net(request->net);
 	const struct sluice_path *path = &request->path;
 	struct sluice_greeting greeting = {};
 	enum sluice_verdict verdict;
 
 	verdict = sluice_greeting_parse(&greeting, request->greeting, request->greeting_len);
 	if (!sluice_path_is_loopback(path) &&
-	    !sluice_prefixes_allow(&host->prefixes, &path->remote))
+	    !sluice_prefixes_allow(&snet->prefixes, &path->remote))
 		verdict = SLUICE_VERDICT_FORBIDDEN;
 	if (verdict == SLUICE_VERDICT_VERSION)
 		sluice_report_version(&path->remote, &greeting);
 
 	if (!verdict && greeting.kind == SLUICE_QUERY) {
-		sluice_accept_answer(host, conn, sluice_accept_is_ours(host, path, &greeting) ?
+		sluice_accept_answer(snet, conn, sluice_accept_is_ours(snet, path, &greeting) ?
 					SLUICE_VERDICT_CONFIRMED : SLUICE_VERDICT_UNKNOWN);
 		return;
 	}
 
 	if (!verdict && greeting.kind == SLUICE_SIDE)
-		verdict = sluice_side_request(host, conn, path, &greeting);
+		verdict = sluice_side_request(snet, conn, path, &greeting);
 	else if (!verdict && greeting.kind == SLUICE_RESUME)
-		verdict = sluice_resume_request(host, conn, path, &greeting);
+		verdict = sluice_resume_request(snet, conn, path, &greeting);
 	else if (!verdict && greeting.kind == SLUICE_HELLO)
-		verdict = sluice_knock_start(host, conn, request, &greeting);
+		verdict = sluice_knock_start(snet, conn, request, &greeting);
 	else if (!verdict)
 		verdict = SLUICE_VERDICT_INVALID;
 	if (verdict)
-		sluice_accept_refuse(host, conn, path, greeting.kind, verdict);
+		sluice_accept_refuse(snet, conn, path, greeting.kind, verdict);
 }
 
 /* Hurries the knocks of a host that is stopping. */
-void sluice_accept_stop(struct sluice_host *host)
+void sluice_accept_stop(struct sluice_net *snet)
 {
 	struct sluice_knock *knock;
 
-	spin_lock(&host->lock);
-	list_for_each_entry(knock, &host->knocks, node)
+	spin_lock(&snet->lock);
+	list_for_each_entry(knock, &snet->knocks, node)
 		complete(&knock->answered);
-	spin_unlock(&host->lock);
+	spin_unlock(&snet->lock);
 }
 
 int sluice_accept_init(void)

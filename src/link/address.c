@@ -16,8 +16,8 @@ static bool sluice_link_has_address(const struct sluice_link *link)
 	const struct sluice_path *path = &link->key.path;
 
 	if (sluice_link_is_fixed(link) && sluice_link_is_established(link))
-		return sluice_interface_has(link->host->net, link->ifindex, &path->local);
-	return sluice_net_has(link->host->net, path->scope ?: link->vrf, &path->local);
+		return sluice_interface_has(link->snet->net, link->ifindex, &path->local);
+	return sluice_net_has(link->snet->net, path->scope ?: link->vrf, &path->local);
 }
 
 static void sluice_link_lose_address(struct sluice_link *link, bool fence)
@@ -40,19 +40,19 @@ static void sluice_link_lose_address(struct sluice_link *link, bool fence)
 }
 
 /* From the notifier, so that nothing more is sent or taken when the deletion returns. */
-void sluice_host_lose_address(struct sluice_host *host, const struct in6_addr *addr, int ifindex,
-			      bool fence)
+void sluice_net_lose_address(struct sluice_net *snet, const struct in6_addr *addr, int ifindex,
+			     bool fence)
 {
 	struct sluice_link *link;
 	int bucket;
 
-	spin_lock(&host->lock);
-	hash_for_each(host->links, bucket, link, node) {
+	spin_lock(&snet->lock);
+	hash_for_each(snet->links, bucket, link, node) {
 		if (ipv6_addr_equal(&link->key.path.local, addr) &&
 		    (!sluice_addr_is_scoped(addr) || link->key.path.scope == ifindex))
 			sluice_link_lose_address(link, fence);
 	}
-	spin_unlock(&host->lock);
+	spin_unlock(&snet->lock);
 }
 
 /* Under the link's lock, so that the next deletion comes either before this look or after. */
@@ -91,7 +91,7 @@ bool sluice_link_set_interface(struct sluice_link *link, int ifindex)
 {
 	lockdep_assert_held(&link->setup);
 	link->ifindex = ifindex;
-	link->vrf = sluice_interface_vrf(link->host->net, ifindex);
+	link->vrf = sluice_interface_vrf(link->snet->net, ifindex);
 	if (sluice_link_is_loopback(link))
 		return true;
 

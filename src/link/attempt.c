@@ -165,7 +165,7 @@ static void sluice_attempts_yield(struct sluice_link *link)
 	unsigned long age = SLUICE_ATTEMPT_OLD << min(resume->failures / 4, 2U);
 	struct sluice_attempt *attempt;
 
-	if (list_empty(&link->host->dial_queue))
+	if (list_empty(&link->snet->dial_queue))
 		return;
 	for (attempt = resume->attempts; attempt < resume->attempts + SLUICE_ATTEMPTS; attempt++) {
 		if (attempt->conn && time_after(jiffies, attempt->since + age))
@@ -205,7 +205,7 @@ static struct sluice_attempt *sluice_attempts_find_room(struct sluice_link *link
 static void sluice_attempt_dial(struct sluice_link *link, struct sluice_attempt *attempt,
 				const struct sluice_path *path, bool doubt)
 {
-	struct sluice_conn *conn = sluice_conn_create(link->host->net, path);
+	struct sluice_conn *conn = sluice_conn_create(link->snet->net, path);
 	struct sluice_resume *resume = &link->resume;
 	struct sluice_conn_params params;
 	struct sluice_greeting greeting;
@@ -223,7 +223,7 @@ static void sluice_attempt_dial(struct sluice_link *link, struct sluice_attempt 
 	};
 	trace_sluice_attempt(link, attempt);
 	spin_unlock_bh(&link->lock);
-	sluice_count(link->host, SLUICE_COUNT_RESUME_ATTEMPTS, 1);
+	sluice_count(link->snet, SLUICE_COUNT_RESUME_ATTEMPTS, 1);
 	if (err)
 		return;
 

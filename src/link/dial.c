@@ -85,7 +85,7 @@ static void sluice_link_failed(struct sluice_conn *conn, int err, const void *da
 		sluice_link_fault(link, err == -EMSGSIZE ? SLUICE_FAULT_OVERSIZED :
 							   SLUICE_FAULT_TRUNCATED);
 	} else if (err == -EILSEQ) {
-		sluice_count(link->host, SLUICE_COUNT_SENDS_GARBLED, 1);
+		sluice_count(link->snet, SLUICE_COUNT_SENDS_GARBLED, 1);
 		sluice_link_interrupt(link, -ECONNRESET, "the peer's device garbled a send");
 	} else {
 		err = data ? sluice_link_read_refusal(link, &refusal, data, len) : err;
@@ -108,7 +108,7 @@ int sluice_link_interface(struct sluice_link *link, const struct sluice_path *pa
 {
 	if (ipv6_addr_equal(&path->local, &link->key.path.local))
 		return link->ifindex;
-	return max(sluice_service_try_lookup(link->host, path), 0);
+	return max(sluice_service_try_lookup(link->snet, path), 0);
 }
 
 /* Writes a greeting for the link's own connection on @path, and the @params that carry it. */
@@ -118,8 +118,8 @@ void sluice_link_greet(struct sluice_link *link, enum sluice_greeting_kind kind,
 {
 	lockdep_assert_held(&link->setup);
 	sluice_greeting_init(greeting, kind);
-	greeting->instance = cpu_to_le64(link->host->instance);
-	greeting->serial = cpu_to_le32(atomic_inc_return(&link->host->serial));
+	greeting->instance = cpu_to_le64(link->snet->instance);
+	greeting->serial = cpu_to_le32(atomic_inc_return(&link->snet->serial));
 	greeting->first_seq = cpu_to_le32(link->flow.next);
 	greeting->max_packet = cpu_to_le32(SLUICE_BUFFER_SIZE);
 	greeting->credits = cpu_to_le16(SLUICE_CREDITS);
@@ -144,20 +144,20 @@ static int sluice_link_call(struct sluice_link *link)
 	int ifindex;
 
 	if (!sluice_link_is_loopback(link) &&
-	    !sluice_prefixes_allow(&link->host->prefixes, &path->remote))
+	    !sluice_prefixes_allow(&link->snet->prefixes, &path->remote))
 		return -EPERM;
 	/* Another link has its key by now, or may get it. */
 	if (READ_ONCE(link->address.retired))
 		return -ECONNRESET;
 	/* The peer will call our listener back, so there must be one. */
 	ifindex = sluice_link_is_loopback(link) ? LOOPBACK_IFINDEX :
-						  sluice_service_lookup(link->host, path);
+						  sluice_service_lookup(link->snet, path);
 	if (ifindex < 0)
 		return ifindex;
 	if (!sluice_link_set_interface(link, ifindex))
 		return -EADDRNOTAVAIL;
 
-	conn = sluice_conn_create(link->host->net, path);
+	conn = sluice_conn_create(link->snet->net, path);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
 	spin_lock_bh(&link->lock);

@@ -16,7 +16,7 @@ static_assert(SLUICE_WIRE_FIXED_SLOT + SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);
 /* How often a link's work item runs at least. */
 #define SLUICE_TICK		HZ
 /* Dials in flight, in a namespace and to one peer. */
-#define SLUICE_HOST_DIALS	128
+#define SLUICE_NET_DIALS	128
 #define SLUICE_PEER_DIALS	32
 /* The first pause before dialing again, for a link and for a resume. It doubles from there. */
 #define SLUICE_BACKOFF_MIN	(HZ / 20)
@@ -35,27 +35,27 @@ static inline bool sluice_key_equal(const struct sluice_link_key *a,
 extern const struct sluice_link_ops *sluice_link_ops;
 extern struct workqueue_struct *sluice_link_wq;
 
-bool sluice_host_is_wanted(struct sluice_host *host);
-bool sluice_host_is_deleted(struct sluice_host *host);
+bool sluice_net_is_wanted(struct sluice_net *snet);
+bool sluice_net_is_deleted(struct sluice_net *snet);
 
 /* table.c */
 
-struct sluice_link *sluice_host_find(struct sluice_host *host, const struct sluice_link_key *key);
-void sluice_host_add_token(struct sluice_link *link);
-void sluice_host_drop_token(struct sluice_link *link);
-struct sluice_link *sluice_host_find_token(struct sluice_host *host, const struct sluice_path *path,
-					   const struct sluice_greeting *greeting);
-struct sluice_link *sluice_host_pin(struct sluice_host *host, const struct sluice_link_key *key);
-void sluice_host_unpin(struct sluice_link *link);
-bool sluice_host_retire(struct sluice_link *link);
-void sluice_host_kick_links(struct sluice_host *host);
-void sluice_host_drop_remotes(struct sluice_host *host);
+struct sluice_link *sluice_link_find(struct sluice_net *snet, const struct sluice_link_key *key);
+void sluice_link_hash_nonce(struct sluice_link *link);
+void sluice_link_unhash_nonce(struct sluice_link *link);
+struct sluice_link *sluice_link_find_by_nonce(struct sluice_net *snet, const struct sluice_path *path,
+					      const struct sluice_greeting *greeting);
+struct sluice_link *sluice_link_get_pinned(struct sluice_net *snet, const struct sluice_link_key *key);
+void sluice_link_unpin(struct sluice_link *link);
+bool sluice_link_retire(struct sluice_link *link);
+void sluice_net_kick_links(struct sluice_net *snet);
+void sluice_net_drop_remotes(struct sluice_net *snet);
 void sluice_remote_put(struct sluice_remote *remote);
 u32 sluice_key_spread(const struct sluice_link_key *key);
 
 /* link.c */
 
-struct sluice_link *sluice_link_alloc(struct sluice_host *host, const struct sluice_link_key *key);
+struct sluice_link *sluice_link_alloc(struct sluice_net *snet, const struct sluice_link_key *key);
 void sluice_link_set_state(struct sluice_link *link, enum sluice_link_phase state);
 void sluice_link_kick(struct sluice_link *link);
 void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, const char *reason);
@@ -67,8 +67,8 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *pe
 
 /* address.c */
 
-void sluice_host_lose_address(struct sluice_host *host, const struct in6_addr *addr, int ifindex,
-			      bool fence);
+void sluice_net_lose_address(struct sluice_net *snet, const struct in6_addr *addr, int ifindex,
+			     bool fence);
 bool sluice_link_set_interface(struct sluice_link *link, int ifindex);
 void sluice_link_lose_peer_address(struct sluice_link *link);
 void sluice_link_review_address(struct sluice_link *link);
@@ -205,9 +205,9 @@ void sluice_dials_settle(struct sluice_link *link);
 /* report.c */
 
 const char *sluice_link_explain(int err);
-void sluice_host_remember(struct sluice_link *link);
-void sluice_host_recall(struct sluice_link *link);
-void sluice_host_forget(struct sluice_host *host);
+void sluice_failed_link_add(struct sluice_link *link);
+void sluice_failed_link_inherit(struct sluice_link *link);
+void sluice_failed_links_clear(struct sluice_net *snet);
 
 /* dial.c */
 
@@ -231,11 +231,11 @@ static inline bool sluice_error_is_passing(int err)
 
 /* accept.c */
 
-void sluice_accept_refuse(struct sluice_host *host, struct sluice_conn *conn,
+void sluice_accept_refuse(struct sluice_net *snet, struct sluice_conn *conn,
 			  const struct sluice_path *path, enum sluice_greeting_kind kind,
 			  enum sluice_verdict verdict);
 void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request *request);
-void sluice_accept_stop(struct sluice_host *host);
+void sluice_accept_stop(struct sluice_net *snet);
 int sluice_accept_init(void);
 void sluice_accept_exit(void);
 
@@ -246,7 +246,7 @@ void sluice_resume_stop(struct sluice_link *link);
 void sluice_resume_review(struct sluice_link *link);
 void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attempt);
 void sluice_resume_settle(struct sluice_link *link);
-enum sluice_verdict sluice_resume_request(struct sluice_host *host, struct sluice_conn *conn,
+enum sluice_verdict sluice_resume_request(struct sluice_net *snet, struct sluice_conn *conn,
 					  const struct sluice_path *path,
 					  const struct sluice_greeting *greeting);
 
@@ -287,7 +287,7 @@ static inline struct sluice_member *sluice_link_agent_locked(const struct sluice
 
 void sluice_link_tell_agent(struct sluice_link *link);
 void sluice_link_drop_agent(struct sluice_link *link);
-enum sluice_verdict sluice_side_request(struct sluice_host *host, struct sluice_conn *conn,
+enum sluice_verdict sluice_side_request(struct sluice_net *snet, struct sluice_conn *conn,
 					const struct sluice_path *path,
 					const struct sluice_greeting *greeting);
 
@@ -345,11 +345,11 @@ struct sluice_address {
 	int error;			/* why there is no listener */
 };
 
-void sluice_service_start(struct sluice_host *host);
-void sluice_service_stop(struct sluice_host *host);
-void sluice_service_rescan(struct sluice_host *host);
+void sluice_service_start(struct sluice_net *snet);
+void sluice_service_stop(struct sluice_net *snet);
+void sluice_service_rescan(struct sluice_net *snet);
 void sluice_service_rescan_all(void);
-int sluice_service_lookup(struct sluice_host *host, const struct sluice_path *path);
+int sluice_service_lookup(struct sluice_net *snet, const struct sluice_path *path);
 int sluice_service_init(void);
 void sluice_service_exit(void);
 

@@ -44,10 +44,10 @@ void sluice_link_set_state(struct sluice_link *link, enum sluice_link_phase stat
 	trace_sluice_link_state(link, state);
 
 	if (state == SLUICE_LINK_S_UP && sluice_link_is_established(link)) {
-		sluice_count(link->host, SLUICE_COUNT_LINKS_RESUMED, 1);
+		sluice_count(link->snet, SLUICE_COUNT_LINKS_RESUMED, 1);
 		link->stats.resumes++;
 	} else if (state == SLUICE_LINK_S_UP) {
-		sluice_count(link->host, SLUICE_COUNT_LINKS_UP, 1);
+		sluice_count(link->snet, SLUICE_COUNT_LINKS_UP, 1);
 		link->rx.heard = jiffies;
 		link->empty_since = jiffies;
 		link->since = jiffies;
@@ -90,7 +90,7 @@ void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, con
 	if (established && time_after(jiffies, link->since + HZ))
 		link->failures = 0;
 	if (established && link->members)
-		sluice_count(link->host, SLUICE_COUNT_LINKS_FAILED, 1);
+		sluice_count(link->snet, SLUICE_COUNT_LINKS_FAILED, 1);
 	link->error = err;
 	WRITE_ONCE(link->breaks, link->breaks + 1);
 	/* Not to a peer that has gone, or has ended the link itself. */
@@ -125,7 +125,7 @@ void sluice_link_interrupt(struct sluice_link *link, int err, const char *reason
 		sluice_link_break_locked(link, err, sluice_error_is_passing(err), reason);
 	} else if (sluice_link_moves[link->state] & TO(INTERRUPTED)) {
 		sluice_link_note_failure(link, err, reason);
-		sluice_count(link->host, SLUICE_COUNT_LINKS_INTERRUPTED, 1);
+		sluice_count(link->snet, SLUICE_COUNT_LINKS_INTERRUPTED, 1);
 		sluice_link_set_state(link, SLUICE_LINK_S_INTERRUPTED);
 		sluice_link_kick(link);
 	}
@@ -137,8 +137,8 @@ void sluice_link_fault(struct sluice_link *link, enum sluice_fault fault)
 	if (link->state == SLUICE_LINK_S_BROKEN)
 		return;
 	trace_sluice_link_fault(link, fault);
-	sluice_count(link->host, SLUICE_COUNT_PROTOCOL_ERRORS, 1);
-	sluice_count(link->host, SLUICE_COUNT_BAD_EARLY + (fault - SLUICE_FAULT_EARLY), 1);
+	sluice_count(link->snet, SLUICE_COUNT_PROTOCOL_ERRORS, 1);
+	sluice_count(link->snet, SLUICE_COUNT_BAD_EARLY + (fault - SLUICE_FAULT_EARLY), 1);
 	pr_warn_ratelimited("closing the link to %pI6c: %s\n", &link->key.path.remote,
 			    sluice_fault_name(fault));
 	sluice_link_break_locked(link, -EPROTO, false, sluice_fault_name(fault));
@@ -156,7 +156,7 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *pe
 	link->probed_at = 0;
 	link->progress_at = jiffies;
 	link->forbidden_at = 0;
-	link->scans = READ_ONCE(link->host->scans) - 1;
+	link->scans = READ_ONCE(link->snet->scans) - 1;
 	link->rx.offset = sizeof(struct sluice_header);
 	sluice_resume_start(link);
 
@@ -171,7 +171,7 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *pe
 
 static bool sluice_link_must_end(const struct sluice_link *link)
 {
-	return READ_ONCE(link->host->stopping) ||
+	return READ_ONCE(link->snet->stopping) ||
 	       (link->deleted_at &&
 		time_after_eq(jiffies, link->deleted_at + SLUICE_DELETED_GRACE));
 }
@@ -268,7 +268,7 @@ static unsigned long sluice_link_step(struct sluice_link *link)
 /* A list that is written a line at a time lacks the later lines for a moment. */
 static void sluice_link_check_prefixes(struct sluice_link *link)
 {
-	const struct sluice_prefixes *prefixes = &link->host->prefixes;
+	const struct sluice_prefixes *prefixes = &link->snet->prefixes;
 	bool own = sluice_prefixes_allow(prefixes, &link->key.path.remote);
 
 	if (own && sluice_prefixes_allow(prefixes, &link->via.remote)) {
@@ -292,7 +292,7 @@ static void sluice_link_check_prefixes(struct sluice_link *link)
 /* Closed sockets could otherwise keep a deleted namespace for their whole linger time. */
 static void sluice_link_check_namespace(struct sluice_link *link)
 {
-	if (!sluice_host_is_deleted(link->host))
+	if (!sluice_net_is_deleted(link->snet))
 		link->deleted_at = 0;
 	else if (!link->deleted_at)
 		link->deleted_at = jiffies ?: -1UL;
@@ -318,7 +318,7 @@ static void sluice_link_work(struct work_struct *work)
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->members))
 		sluice_dials_settle(link);
 	retired = READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !link->dials.active &&
-		  sluice_host_retire(link);
+		  sluice_link_retire(link);
 	if (!retired) {
 		delay = sluice_link_step(link);
 		sluice_dials_settle(link);
@@ -334,7 +334,7 @@ static void sluice_link_work(struct work_struct *work)
 }
 
 /* The link has the reference that the host's table will own. */
-struct sluice_link *sluice_link_alloc(struct sluice_host *host, const struct sluice_link_key *key)
+struct sluice_link *sluice_link_alloc(struct sluice_net *snet, const struct sluice_link_key *key)
 {
 	static atomic64_t last_id;
 	struct sluice_link *link;
@@ -343,7 +343,7 @@ struct sluice_link *sluice_link_alloc(struct sluice_host *host, const struct slu
 	if (!link)
 		return NULL;
 	refcount_set(&link->ref, 1);
-	link->host = host;
+	link->snet = snet;
 	link->key = *key;
 	link->via = key->path;
 	link->id = atomic64_inc_return(&last_id);
@@ -382,7 +382,7 @@ void sluice_link_put(struct sluice_link *link)
 void sluice_link_join_this(struct sluice_link *link)
 {
 	refcount_inc(&link->ref);
-	sluice_host_use(link->host);
+	sluice_net_use(link->snet);
 	spin_lock_bh(&link->lock);
 	WRITE_ONCE(link->members, link->members + 1);
 	if (link->state == SLUICE_LINK_S_IDLE ||
@@ -395,7 +395,7 @@ void sluice_link_join_this(struct sluice_link *link)
 /* The caller keeps its reference, but may no longer use the link's host. @member may be NULL. */
 void sluice_link_leave(struct sluice_link *link, struct sluice_member *member)
 {
-	sluice_host_unuse(link->host);
+	sluice_net_unuse(link->snet);
 	spin_lock_bh(&link->lock);
 	if (member)
 		sluice_sender_forget(link, member);

@@ -156,7 +156,7 @@ struct sluice_bridge_ops {
 extern const struct sluice_bridge_ops *sluice_bridge_ops;
 
 /* state.c */
-struct sluice_host *sluice_link_host(const struct sluice_link *link);
+struct sluice_net *sluice_link_net(const struct sluice_link *link);
 struct sluice_remote *sluice_link_remote(const struct sluice_link *link);
 const struct sluice_path *sluice_link_path(const struct sluice_link *link);
 u64 sluice_link_id(const struct sluice_link *link);
@@ -187,15 +187,15 @@ wait_queue_head_t *sluice_link_waitqueue(struct sluice_link *link);
 int sluice_links_init(const struct sluice_link_ops *ops);
 void sluice_links_exit(void);
 
-void sluice_host_use(struct sluice_host *host);
-void sluice_host_unuse(struct sluice_host *host);
-void sluice_host_list_links(struct sluice_host *host, struct sluice_listing *listing);
+void sluice_net_use(struct sluice_net *snet);
+void sluice_net_unuse(struct sluice_net *snet);
+void sluice_net_list_links(struct sluice_net *snet, struct sluice_listing *listing);
 
-void sluice_service_settle(struct sluice_host *host);
-int sluice_service_try_lookup(struct sluice_host *host, const struct sluice_path *path);
-void sluice_service_list(struct sluice_host *host, struct sluice_listing *listing);
+void sluice_service_settle(struct sluice_net *snet);
+int sluice_service_try_lookup(struct sluice_net *snet, const struct sluice_path *path);
+void sluice_service_list(struct sluice_net *snet, struct sluice_listing *listing);
 
-struct sluice_link *sluice_link_join(struct sluice_host *host, const struct sluice_path *path,
+struct sluice_link *sluice_link_join(struct sluice_net *snet, const struct sluice_path *path,
 				     u32 hash, bool fixed);
 void sluice_link_join_this(struct sluice_link *link);
 void sluice_link_leave(struct sluice_link *link, struct sluice_member *member);

@@ -64,7 +64,7 @@ void sluice_link_forsake_loans(struct sluice_link *link, u32 channel, int err)
  */
 void sluice_sender_cut_loans(struct sluice_link *link)
 {
-	unsigned long timeout = sluice_setting_jiffies(link->host, SLUICE_SET_TIMEOUT);
+	unsigned long timeout = sluice_setting_jiffies(link->snet, SLUICE_SET_TIMEOUT);
 	struct sluice_loan *loan, *next;
 	bool any = false;
 

@@ -7,10 +7,10 @@
 
 static int sluice_service_event(struct net_device *dev)
 {
-	struct sluice_host *host = sluice_host(dev_net(dev));
+	struct sluice_net *snet = sluice_net(dev_net(dev));
 
-	if (sluice_host_is_wanted(host))
-		sluice_service_rescan(host);
+	if (sluice_net_is_wanted(snet))
+		sluice_service_rescan(snet);
 	return NOTIFY_DONE;
 }
 
@@ -26,8 +26,8 @@ static int sluice_address_event(struct net_device *dev, const struct in6_addr *a
 {
 	/* Network managers also delete the addresses of a port that has lost its carrier. */
 	if (event == NETDEV_DOWN && !sluice_addr_is_loopback(addr))
-		sluice_host_lose_address(sluice_host(dev_net(dev)), addr, dev->ifindex,
-					 sluice_interface_works(dev));
+		sluice_net_lose_address(sluice_net(dev_net(dev)), addr, dev->ifindex,
+					sluice_interface_works(dev));
 	return sluice_service_event(dev);
 }
 

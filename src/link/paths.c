@@ -22,19 +22,19 @@ static bool sluice_address_can_serve(const struct sluice_address *address,
 	return address->listener && !sluice_listener_is_lost(address->listener) &&
 	       !sluice_addr_is_scoped(&address->addr) &&
 	       ipv6_addr_v4mapped(&address->addr) == ipv6_addr_v4mapped(like) &&
-	       sluice_interface_vrf(link->host->net, address->ifindex) == link->vrf;
+	       sluice_interface_vrf(link->snet->net, address->ifindex) == link->vrf;
 }
 
 /* Adds an address from each interface but the link's own, while they fit. */
 static void sluice_paths_others(const struct sluice_link *link, struct sluice_address_list *others)
 {
-	struct sluice_host *host = link->host;
+	struct sluice_net *snet = link->snet;
 	int taken[SLUICE_WIRE_ADDRESSES];
 	struct sluice_address *address;
 	unsigned int i;
 
-	mutex_lock(&host->service_lock);
-	list_for_each_entry(address, &host->addresses, node) {
+	mutex_lock(&snet->service_lock);
+	list_for_each_entry(address, &snet->addresses, node) {
 		for (i = 0; i < others->count && taken[i] != address->ifindex; i++)
 			;
 		if (i < others->count || i == ARRAY_SIZE(taken) ||
@@ -44,7 +44,7 @@ static void sluice_paths_others(const struct sluice_link *link, struct sluice_ad
 		taken[i] = address->ifindex;
 		others->addrs[others->count++] = address->addr;
 	}
-	mutex_unlock(&host->service_lock);
+	mutex_unlock(&snet->service_lock);
 }
 
 /*
@@ -53,14 +53,14 @@ static void sluice_paths_others(const struct sluice_link *link, struct sluice_ad
  */
 static bool sluice_paths_source(const struct sluice_link *link, struct sluice_path *path)
 {
-	struct sluice_host *host = link->host;
+	struct sluice_net *snet = link->snet;
 	struct sluice_address *address;
 	int score, best = -1;
 
 	if (sluice_addr_is_scoped(&path->remote))
 		return false;
-	mutex_lock(&host->service_lock);
-	list_for_each_entry(address, &host->addresses, node) {
+	mutex_lock(&snet->service_lock);
+	list_for_each_entry(address, &snet->addresses, node) {
 		score = 2 * ipv6_prefix_equal(&address->addr, &path->remote, address->prefix_len) +
 			(address->ifindex != link->ifindex);
 		if (score > best && sluice_address_can_serve(address, link, &path->remote)) {
@@ -68,7 +68,7 @@ static bool sluice_paths_source(const struct sluice_link *link, struct sluice_pa
 			path->local = address->addr;
 		}
 	}
-	mutex_unlock(&host->service_lock);
+	mutex_unlock(&snet->service_lock);
 	return best >= 0;
 }
 
@@ -76,11 +76,11 @@ static bool sluice_paths_source(const struct sluice_link *link, struct sluice_pa
 static bool sluice_paths_review(struct sluice_link *link)
 {
 	struct sluice_address_list ours = {};
-	u32 scans = READ_ONCE(link->host->scans);
+	u32 scans = READ_ONCE(link->snet->scans);
 	bool changed;
 
 	if (link->scans == scans || !link->ifindex || sluice_link_is_fixed(link) ||
-	    !sluice_setting(link->host, SLUICE_SET_FAILOVER))
+	    !sluice_setting(link->snet, SLUICE_SET_FAILOVER))
 		return false;
 	link->scans = scans;
 	sluice_paths_others(link, &ours);
@@ -164,8 +164,8 @@ static bool sluice_paths_make(struct sluice_link *link, unsigned int index,
 		 sluice_link_may_take(link, path);
 	spin_unlock_bh(&link->lock);
 
-	return usable && sluice_setting(link->host, SLUICE_SET_FAILOVER) &&
-	       sluice_prefixes_allow(&link->host->prefixes, &path->remote) &&
+	return usable && sluice_setting(link->snet, SLUICE_SET_FAILOVER) &&
+	       sluice_prefixes_allow(&link->snet->prefixes, &path->remote) &&
 	       sluice_paths_source(link, path) && !sluice_link_has_used(link, path);
 }
 
@@ -180,7 +180,7 @@ void sluice_paths_next(struct sluice_link *link, struct sluice_path *path)
 			return;
 		*path = index ? link->key.path : link->via;
 		if (!index && (!link->moved ||
-			       sluice_prefixes_allow(&link->host->prefixes, &path->remote)))
+			       sluice_prefixes_allow(&link->snet->prefixes, &path->remote)))
 			return;
 		if (index == 1 && link->moved && !READ_ONCE(link->address.peer_lost))
 			return;

@@ -72,19 +72,19 @@ unsigned long sluice_peer_port_patience(const struct sluice_peer_port *port, uns
 		     max_t(unsigned long, pause, SLUICE_PAUSE_MAX));
 }
 
-static struct sluice_peer_port *sluice_peer_port_get(struct sluice_host *host,
+static struct sluice_peer_port *sluice_peer_port_get(struct sluice_net *snet,
 						     struct sluice_peer_port **fresh)
 {
 	struct sluice_peer_port *port, *wanted = *fresh;
 
-	hash_for_each_possible(host->peer_ports, port, node, wanted->instance) {
+	hash_for_each_possible(snet->peer_ports, port, node, wanted->instance) {
 		if (port->instance == wanted->instance && port->theirs == wanted->theirs &&
 		    port->ours == wanted->ours)
 			break;
 	}
 	if (!port) {
 		swap(port, *fresh);
-		hash_add(host->peer_ports, &port->node, port->instance);
+		hash_add(snet->peer_ports, &port->node, port->instance);
 	}
 	WRITE_ONCE(port->links, port->links + 1);
 	return port;
@@ -116,7 +116,7 @@ int sluice_link_set_port(struct sluice_link *link, const struct sluice_path *pat
 			 const struct sluice_greeting *greeting)
 {
 	struct sluice_peer_port *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL), *old;
-	struct sluice_host *host = link->host;
+	struct sluice_net *snet = link->snet;
 
 	lockdep_assert_held(&link->setup);
 	if (!fresh)
@@ -127,9 +127,9 @@ int sluice_link_set_port(struct sluice_link *link, const struct sluice_path *pat
 	fresh->answered_at = jiffies;
 	sluice_cwnd_init(&fresh->cwnd);
 
-	spin_lock(&host->lock);
-	old = sluice_link_swap_port(link, sluice_peer_port_get(host, &fresh));
-	spin_unlock(&host->lock);
+	spin_lock(&snet->lock);
+	old = sluice_link_swap_port(link, sluice_peer_port_get(snet, &fresh));
+	spin_unlock(&snet->lock);
 	kfree(old);
 	kfree(fresh);
 	return 0;
@@ -140,8 +140,8 @@ void sluice_link_drop_port(struct sluice_link *link)
 	struct sluice_peer_port *old;
 
 	lockdep_assert_held(&link->setup);
-	spin_lock(&link->host->lock);
+	spin_lock(&link->snet->lock);
 	old = sluice_link_swap_port(link, NULL);
-	spin_unlock(&link->host->lock);
+	spin_unlock(&link->snet->lock);
 	kfree(old);
 }

@@ -37,7 +37,7 @@ __le64 sluice_link_proof(const struct sluice_link *link, const struct sluice_gre
 void sluice_link_prove(const struct sluice_link *link, struct sluice_greeting *greeting,
 		       const struct sluice_path *path)
 {
-	greeting->instance = cpu_to_le64(link->host->instance);
+	greeting->instance = cpu_to_le64(link->snet->instance);
 	greeting->nonce = cpu_to_le64(link->nonce);
 	greeting->flags |= link->acceptor ? SLUICE_GREETING_ACCEPTOR : 0;
 	greeting->proof = sluice_link_proof(link, greeting, &path->local, &path->remote);

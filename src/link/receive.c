@@ -75,7 +75,7 @@ static bool sluice_receiver_consume(struct sluice_link *link, struct sluice_buff
 	spin_lock(&link->lock);
 
 	if (fault == SLUICE_FAULT_NO_MEMORY) {
-		sluice_count(link->host, SLUICE_COUNT_RECEIVE_STALLS, 1);
+		sluice_count(link->snet, SLUICE_COUNT_RECEIVE_STALLS, 1);
 		if (list_empty(&buf->node))
 			sluice_receiver_hold(link, buf);
 		queue_delayed_work(sluice_link_wq, &rx->retry_work, SLUICE_RETRY_DELAY);
@@ -152,7 +152,7 @@ static bool sluice_receiver_take_proof(struct sluice_link *link, struct sluice_b
 	const struct sluice_first_packet *first = page_address(buf->page);
 
 	if (buf->len != sizeof(*first) || first->proof != sluice_link_first_proof(link, false)) {
-		sluice_count(link->host, SLUICE_COUNT_RESUMES_REFUSED, 1);
+		sluice_count(link->snet, SLUICE_COUNT_RESUMES_REFUSED, 1);
 		sluice_link_interrupt(link, -ECONNABORTED, "a resume was not the peer's");
 		return false;
 	}

@@ -90,30 +90,30 @@ static void sluice_link_describe(struct sluice_link *link, struct sluice_link_en
 	spin_unlock_bh(&link->lock);
 }
 
-void sluice_host_list_links(struct sluice_host *host, struct sluice_listing *listing)
+void sluice_net_list_links(struct sluice_net *snet, struct sluice_listing *listing)
 {
 	struct sluice_failed_link *failed;
 	struct sluice_link_entry *entry;
 	struct sluice_link *link;
 	int bucket;
 
-	for (bucket = 0; bucket < HASH_SIZE(host->links); bucket++) {
-		spin_lock(&host->lock);
-		hlist_for_each_entry(link, &host->links[bucket], node) {
+	for (bucket = 0; bucket < HASH_SIZE(snet->links); bucket++) {
+		spin_lock(&snet->lock);
+		hlist_for_each_entry(link, &snet->links[bucket], node) {
 			entry = sluice_listing_add(listing);
 			if (entry)
 				sluice_link_describe(link, entry);
 		}
-		spin_unlock(&host->lock);
+		spin_unlock(&snet->lock);
 		cond_resched();
 	}
-	spin_lock(&host->lock);
-	list_for_each_entry(failed, &host->failed, node) {
+	spin_lock(&snet->lock);
+	list_for_each_entry(failed, &snet->failed, node) {
 		entry = sluice_listing_add(listing);
 		if (entry)
 			*entry = failed->entry;
 	}
-	spin_unlock(&host->lock);
+	spin_unlock(&snet->lock);
 }
 
 static void sluice_failed_link_free(struct sluice_failed_link *failed)
@@ -122,23 +122,23 @@ static void sluice_failed_link_free(struct sluice_failed_link *failed)
 	kfree(failed);
 }
 
-static void sluice_host_keep_failed(struct sluice_host *host, unsigned int most)
+static void sluice_failed_links_trim(struct sluice_net *snet, unsigned int most)
 {
 	struct sluice_failed_link *failed, *next;
 	unsigned int count = 0;
 
-	list_for_each_entry_safe(failed, next, &host->failed, node) {
+	list_for_each_entry_safe(failed, next, &snet->failed, node) {
 		if (++count > most)
 			sluice_failed_link_free(failed);
 	}
 }
 
 /* For a link that leaves the host's table. */
-void sluice_host_remember(struct sluice_link *link)
+void sluice_failed_link_add(struct sluice_link *link)
 {
 	struct sluice_failed_link *failed;
 
-	lockdep_assert_held(&link->host->lock);
+	lockdep_assert_held(&link->snet->lock);
 	if (!link->failure.fatal)
 		return;
 	failed = kzalloc(sizeof(*failed), GFP_NOWAIT | __GFP_NOWARN);
@@ -147,17 +147,17 @@ void sluice_host_remember(struct sluice_link *link)
 	failed->key = link->key;
 	failed->reason = link->failure.reason;
 	sluice_link_describe(link, &failed->entry);
-	list_add(&failed->node, &link->host->failed);
-	sluice_host_keep_failed(link->host, SLUICE_MAX_FAILED);
+	list_add(&failed->node, &link->snet->failed);
+	sluice_failed_links_trim(link->snet, SLUICE_MAX_FAILED);
 }
 
 /* A link that enters the table takes over the last failure of its forerunner. */
-void sluice_host_recall(struct sluice_link *link)
+void sluice_failed_link_inherit(struct sluice_link *link)
 {
 	struct sluice_failed_link *failed;
 
-	lockdep_assert_held(&link->host->lock);
-	list_for_each_entry(failed, &link->host->failed, node) {
+	lockdep_assert_held(&link->snet->lock);
+	list_for_each_entry(failed, &link->snet->failed, node) {
 		if (sluice_key_equal(&failed->key, &link->key)) {
 			link->failure.error = -failed->entry.error;
 			link->failure.reason = failed->reason;
@@ -167,7 +167,7 @@ void sluice_host_recall(struct sluice_link *link)
 	}
 }
 
-void sluice_host_forget(struct sluice_host *host)
+void sluice_failed_links_clear(struct sluice_net *snet)
 {
-	sluice_host_keep_failed(host, 0);
+	sluice_failed_links_trim(snet, 0);
 }

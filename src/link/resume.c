@@ -32,7 +32,7 @@ void sluice_resume_start(struct sluice_link *link)
 		.joined_at = jiffies,
 		.attempt_at = jiffies,
 	};
-	sluice_host_add_token(link);
+	sluice_link_hash_nonce(link);
 }
 
 /* The link has broken. */
@@ -40,9 +40,9 @@ void sluice_resume_stop(struct sluice_link *link)
 {
 	struct sluice_attempt *knock = &link->resume.knock;
 
-	sluice_host_drop_token(link);
+	sluice_link_unhash_nonce(link);
 	if (knock->conn)
-		sluice_accept_refuse(link->host, knock->conn, &knock->path, SLUICE_RESUME,
+		sluice_accept_refuse(link->snet, knock->conn, &knock->path, SLUICE_RESUME,
 				     SLUICE_VERDICT_UNKNOWN);
 	knock->conn = NULL;
 	sluice_attempts_stop(link);
@@ -132,7 +132,7 @@ static void sluice_resume_install(struct sluice_link *link, struct sluice_attemp
 
 	lockdep_assert_held(&link->lock);
 	if (!sluice_link_has_used(link, &attempt->path))
-		sluice_count(link->host, SLUICE_COUNT_FAILOVERS, 1);
+		sluice_count(link->snet, SLUICE_COUNT_FAILOVERS, 1);
 	swap(link->conn, attempt->conn);
 	link->via = attempt->path;
 	WRITE_ONCE(link->moved, !sluice_path_equal(&link->via, &link->key.path));
@@ -206,7 +206,7 @@ static enum sluice_verdict sluice_resume_judge(struct sluice_link *link,
 {
 	if (!sluice_before(link->resume.generation, knock->generation))
 		return SLUICE_VERDICT_COLLISION;
-	if (!sluice_setting(link->host, SLUICE_SET_FAILOVER) &&
+	if (!sluice_setting(link->snet, SLUICE_SET_FAILOVER) &&
 	    !sluice_link_has_used(link, &knock->path))
 		return SLUICE_VERDICT_BUSY;
 	if ((knock->greeting.flags & SLUICE_GREETING_DOUBT) && sluice_resume_is_needless(link))
@@ -272,7 +272,7 @@ void sluice_resume_settle(struct sluice_link *link)
 	    sluice_resume_take_knock(link, &knock))
 		verdict = SLUICE_VERDICT_BUSY;
 	if (verdict)
-		sluice_accept_refuse(link->host, knock.conn, &knock.path, SLUICE_RESUME, verdict);
+		sluice_accept_refuse(link->snet, knock.conn, &knock.path, SLUICE_RESUME, verdict);
 }
 
 /* Under the link's lock. */
@@ -300,7 +300,7 @@ static enum sluice_verdict sluice_resume_queue(struct sluice_link *link,
  * Hands a peer's RESUME to its link, unless it returns a refusal. Its proof stands in for
  * confirming the source.
  */
-enum sluice_verdict sluice_resume_request(struct sluice_host *host, struct sluice_conn *conn,
+enum sluice_verdict sluice_resume_request(struct sluice_net *snet, struct sluice_conn *conn,
 					  const struct sluice_path *path,
 					  const struct sluice_greeting *greeting)
 {
@@ -313,13 +313,13 @@ enum sluice_verdict sluice_resume_request(struct sluice_host *host, struct sluic
 	};
 	struct sluice_link *link;
 
-	spin_lock(&host->lock);
-	link = sluice_host_find_token(host, path, greeting);
+	spin_lock(&snet->lock);
+	link = sluice_link_find_by_nonce(snet, path, greeting);
 	if (link) {
 		spin_lock_bh(&link->lock);
 		verdict = sluice_resume_queue(link, &knock);
 		spin_unlock_bh(&link->lock);
 	}
-	spin_unlock(&host->lock);
+	spin_unlock(&snet->lock);
 	return verdict;
 }

@@ -135,7 +135,7 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 	link->stats.bytes_sent += packet->len;
 	if (unlikely(link->dozing) && !bare)
 		sluice_link_stop_dozing(link);
-	sluice_count(link->host, bare ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
+	sluice_count(link->snet, bare ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
 
 	/* Ask for a completion if pages, loans or packets held back will wait for it. */
 	signal = signal || ++tx->unsignalled == SLUICE_SIGNAL_EVERY ||
@@ -187,7 +187,7 @@ static bool sluice_sender_step(struct sluice_link *link)
 		if (sluice_sender_has_room(link)) {
 			/* Loans may wait for the answer that the first copies asked for. */
 			link->flow.ask |= link->flow.next + 1 == link->flow.top;
-			sluice_count(link->host, SLUICE_COUNT_PACKETS_RESENT, 1);
+			sluice_count(link->snet, SLUICE_COUNT_PACKETS_RESENT, 1);
 			sluice_sender_post(link, send, false);
 			return true;
 		}

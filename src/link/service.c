@@ -21,8 +21,8 @@ struct sluice_scan {
 };
 
 /* Covers the list, and keeps a scan from being queued for a host that has left it. */
-static DEFINE_SPINLOCK(sluice_hosts_lock);
-static LIST_HEAD(sluice_hosts);
+static DEFINE_SPINLOCK(sluice_nets_lock);
+static LIST_HEAD(sluice_nets);
 static struct workqueue_struct *sluice_scan_wq;
 
 static void sluice_scan_note(struct sluice_scan *scan, const struct in6_addr *addr, int ifindex,
@@ -113,11 +113,11 @@ static void sluice_address_free(struct sluice_address *address)
 }
 
 /* Drops what is no longer good, and takes the rest off the scan's list. */
-static void sluice_service_prune(struct sluice_host *host, struct sluice_scan *scan)
+static void sluice_service_prune(struct sluice_net *snet, struct sluice_scan *scan)
 {
 	struct sluice_address *address, *next, *found;
 
-	list_for_each_entry_safe(address, next, &host->addresses, node) {
+	list_for_each_entry_safe(address, next, &snet->addresses, node) {
 		found = sluice_address_find(&scan->found, &address->addr, address->ifindex);
 		if (!address->listener || sluice_listener_is_lost(address->listener) ||
 		    (!found && !scan->incomplete))
@@ -127,13 +127,13 @@ static void sluice_service_prune(struct sluice_host *host, struct sluice_scan *s
 	}
 }
 
-static void sluice_service_open(struct sluice_host *host, struct sluice_scan *scan)
+static void sluice_service_open(struct sluice_net *snet, struct sluice_scan *scan)
 {
 	struct sluice_address *address, *next;
 	struct sluice_listener *listener;
 
 	list_for_each_entry_safe(address, next, &scan->found, node) {
-		listener = sluice_listener_open(host->net, &address->addr, address->ifindex);
+		listener = sluice_listener_open(snet->net, &address->addr, address->ifindex);
 		address->error = PTR_ERR_OR_ZERO(listener);
 		if (address->error == -ENODEV || address->error == -EADDRNOTAVAIL) {
 			sluice_address_free(address);
@@ -143,111 +143,111 @@ static void sluice_service_open(struct sluice_host *host, struct sluice_scan *sc
 			address->listener = listener;
 		else if (address->error == -ENOMEM)
 			scan->again = true;
-		list_move_tail(&address->node, &host->addresses);
+		list_move_tail(&address->node, &snet->addresses);
 	}
 }
 
 /* The scan is no delayed work: to hasten one would send away those who wait for it. */
-static void sluice_service_queue(struct sluice_host *host, unsigned long delay)
+static void sluice_service_queue(struct sluice_net *snet, unsigned long delay)
 {
-	spin_lock_bh(&sluice_hosts_lock);
-	if (!list_empty(&host->node)) {
+	spin_lock_bh(&sluice_nets_lock);
+	if (!list_empty(&snet->node)) {
 		if (delay)
-			queue_delayed_work(sluice_scan_wq, &host->again_work, delay);
+			queue_delayed_work(sluice_scan_wq, &snet->again_work, delay);
 		else
-			queue_work(sluice_scan_wq, &host->scan_work);
+			queue_work(sluice_scan_wq, &snet->scan_work);
 	}
-	spin_unlock_bh(&sluice_hosts_lock);
+	spin_unlock_bh(&sluice_nets_lock);
 }
 
 static void sluice_service_again(struct work_struct *work)
 {
-	sluice_service_rescan(container_of(work, struct sluice_host, again_work.work));
+	sluice_service_rescan(container_of(work, struct sluice_net, again_work.work));
 }
 
 static void sluice_service_scan(struct work_struct *work)
 {
-	struct sluice_host *host = container_of(work, struct sluice_host, scan_work);
+	struct sluice_net *snet = container_of(work, struct sluice_net, scan_work);
 	struct sluice_scan scan = { .found = LIST_HEAD_INIT(scan.found) };
-	struct net *net = sluice_host_is_wanted(host) ? maybe_get_net(host->net) : NULL;
+	struct net *net = sluice_net_is_wanted(snet) ? maybe_get_net(snet->net) : NULL;
 
 	if (net)
 		sluice_scan_interfaces(&scan, net);
 	else
-		sluice_host_kick_links(host);
+		sluice_net_kick_links(snet);
 
-	mutex_lock(&host->service_lock);
-	sluice_service_prune(host, &scan);
-	sluice_service_open(host, &scan);
-	WRITE_ONCE(host->scans, host->scans + 1);
-	mutex_unlock(&host->service_lock);
+	mutex_lock(&snet->service_lock);
+	sluice_service_prune(snet, &scan);
+	sluice_service_open(snet, &scan);
+	WRITE_ONCE(snet->scans, snet->scans + 1);
+	mutex_unlock(&snet->service_lock);
 
 	if (scan.again || scan.incomplete)
-		sluice_service_queue(host, SLUICE_SCAN_AGAIN);
+		sluice_service_queue(snet, SLUICE_SCAN_AGAIN);
 	if (net)
 		put_net(net);
 }
 
-void sluice_service_rescan(struct sluice_host *host)
+void sluice_service_rescan(struct sluice_net *snet)
 {
-	sluice_service_queue(host, 0);
+	sluice_service_queue(snet, 0);
 }
 
 void sluice_service_rescan_all(void)
 {
-	struct sluice_host *host;
+	struct sluice_net *snet;
 
-	spin_lock_bh(&sluice_hosts_lock);
-	list_for_each_entry(host, &sluice_hosts, node) {
-		if (sluice_host_is_wanted(host))
-			queue_work(sluice_scan_wq, &host->scan_work);
+	spin_lock_bh(&sluice_nets_lock);
+	list_for_each_entry(snet, &sluice_nets, node) {
+		if (sluice_net_is_wanted(snet))
+			queue_work(sluice_scan_wq, &snet->scan_work);
 	}
-	spin_unlock_bh(&sluice_hosts_lock);
+	spin_unlock_bh(&sluice_nets_lock);
 }
 
 /* Waits until the listeners reflect the events so far. */
-void sluice_service_settle(struct sluice_host *host)
+void sluice_service_settle(struct sluice_net *snet)
 {
-	flush_delayed_work(&host->again_work);
-	flush_work(&host->scan_work);
+	flush_delayed_work(&snet->again_work);
+	flush_work(&snet->scan_work);
 }
 
 /* As sluice_service_lookup(), without looking for new addresses. */
-int sluice_service_try_lookup(struct sluice_host *host, const struct sluice_path *path)
+int sluice_service_try_lookup(struct sluice_net *snet, const struct sluice_path *path)
 {
 	struct sluice_address *address;
 	int ret = -ENODEV;
 
-	mutex_lock(&host->service_lock);
-	address = sluice_address_find(&host->addresses, &path->local, path->scope);
+	mutex_lock(&snet->service_lock);
+	address = sluice_address_find(&snet->addresses, &path->local, path->scope);
 	if (address && (!address->listener || !sluice_listener_is_lost(address->listener)))
 		ret = address->error ?: address->ifindex;
-	mutex_unlock(&host->service_lock);
+	mutex_unlock(&snet->service_lock);
 	return ret;
 }
 
 /* Returns the interface of a path's local address, or why it has no listener. */
-int sluice_service_lookup(struct sluice_host *host, const struct sluice_path *path)
+int sluice_service_lookup(struct sluice_net *snet, const struct sluice_path *path)
 {
-	int ret = sluice_service_try_lookup(host, path);
+	int ret = sluice_service_try_lookup(snet, path);
 
 	if (ret > 0)
 		return ret;
-	sluice_service_rescan(host);
-	sluice_service_settle(host);
-	return sluice_service_try_lookup(host, path);
+	sluice_service_rescan(snet);
+	sluice_service_settle(snet);
+	return sluice_service_try_lookup(snet, path);
 }
 
 /* The caller holds the namespace. */
-void sluice_service_list(struct sluice_host *host, struct sluice_listing *listing)
+void sluice_service_list(struct sluice_net *snet, struct sluice_listing *listing)
 {
 	struct sluice_address_entry *entry;
 	struct sluice_address *address;
 
-	sluice_host_use(host);
-	sluice_service_settle(host);
-	mutex_lock(&host->service_lock);
-	list_for_each_entry(address, &host->addresses, node) {
+	sluice_net_use(snet);
+	sluice_service_settle(snet);
+	mutex_lock(&snet->service_lock);
+	list_for_each_entry(address, &snet->addresses, node) {
 		entry = sluice_listing_add(listing);
 		if (!entry)
 			continue;
@@ -257,36 +257,36 @@ void sluice_service_list(struct sluice_host *host, struct sluice_listing *listin
 		if (address->listener)
 			sluice_listener_describe(address->listener, entry);
 	}
-	mutex_unlock(&host->service_lock);
-	sluice_host_unuse(host);
+	mutex_unlock(&snet->service_lock);
+	sluice_net_unuse(snet);
 }
 
-void sluice_service_start(struct sluice_host *host)
+void sluice_service_start(struct sluice_net *snet)
 {
-	mutex_init(&host->service_lock);
-	INIT_LIST_HEAD(&host->addresses);
-	INIT_WORK(&host->scan_work, sluice_service_scan);
-	INIT_DELAYED_WORK(&host->again_work, sluice_service_again);
+	mutex_init(&snet->service_lock);
+	INIT_LIST_HEAD(&snet->addresses);
+	INIT_WORK(&snet->scan_work, sluice_service_scan);
+	INIT_DELAYED_WORK(&snet->again_work, sluice_service_again);
 
-	spin_lock_bh(&sluice_hosts_lock);
-	list_add(&host->node, &sluice_hosts);
-	spin_unlock_bh(&sluice_hosts_lock);
+	spin_lock_bh(&sluice_nets_lock);
+	list_add(&snet->node, &sluice_nets);
+	spin_unlock_bh(&sluice_nets_lock);
 }
 
-void sluice_service_stop(struct sluice_host *host)
+void sluice_service_stop(struct sluice_net *snet)
 {
 	struct sluice_address *address, *next;
 
-	spin_lock_bh(&sluice_hosts_lock);
-	list_del_init(&host->node);
-	spin_unlock_bh(&sluice_hosts_lock);
-	cancel_delayed_work_sync(&host->again_work);
-	cancel_work_sync(&host->scan_work);
+	spin_lock_bh(&sluice_nets_lock);
+	list_del_init(&snet->node);
+	spin_unlock_bh(&sluice_nets_lock);
+	cancel_delayed_work_sync(&snet->again_work);
+	cancel_work_sync(&snet->scan_work);
 
-	mutex_lock(&host->service_lock);
-	list_for_each_entry_safe(address, next, &host->addresses, node)
+	mutex_lock(&snet->service_lock);
+	list_for_each_entry_safe(address, next, &snet->addresses, node)
 		sluice_address_free(address);
-	mutex_unlock(&host->service_lock);
+	mutex_unlock(&snet->service_lock);
 }
 
 int sluice_service_init(void)

@@ -87,7 +87,7 @@ int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn,
 	struct sluice_greeting greeting;
 	struct sluice_conn *fresh;
 
-	fresh = sluice_conn_create(link->host->net, &side->path);
+	fresh = sluice_conn_create(link->snet->net, &side->path);
 	if (IS_ERR(fresh))
 		return PTR_ERR(fresh);
 	WRITE_ONCE(*conn, fresh);
@@ -118,7 +118,7 @@ int sluice_link_accept_side(struct sluice_link *link, struct sluice_conn *conn,
 }
 
 /* Hands a peer's side connection to its link, unless it returns a refusal. */
-enum sluice_verdict sluice_side_request(struct sluice_host *host, struct sluice_conn *conn,
+enum sluice_verdict sluice_side_request(struct sluice_net *snet, struct sluice_conn *conn,
 					const struct sluice_path *path,
 					const struct sluice_greeting *greeting)
 {
@@ -126,9 +126,9 @@ enum sluice_verdict sluice_side_request(struct sluice_host *host, struct sluice_
 	enum sluice_verdict verdict;
 	struct sluice_link *link;
 
-	spin_lock(&host->lock);
+	spin_lock(&snet->lock);
 	rcu_read_lock_bh();
-	link = sluice_host_find_token(host, path, greeting);
+	link = sluice_link_find_by_nonce(snet, path, greeting);
 	if (!link) {
 		verdict = SLUICE_VERDICT_UNKNOWN;
 	} else if (!sluice_before(link->side_serial, side.serial)) {
@@ -139,6 +139,6 @@ enum sluice_verdict sluice_side_request(struct sluice_host *host, struct sluice_
 			  sluice_bridge_ops->knock(link, conn, &side);
 	}
 	rcu_read_unlock_bh();
-	spin_unlock(&host->lock);
+	spin_unlock(&snet->lock);
 	return verdict;
 }

@@ -3,9 +3,9 @@
 #include "state.h"
 
 /* The namespace is valid while the caller has joined the link. */
-struct sluice_host *sluice_link_host(const struct sluice_link *link)
+struct sluice_net *sluice_link_net(const struct sluice_link *link)
 {
-	return link->host;
+	return link->snet;
 }
 
 struct sluice_remote *sluice_link_remote(const struct sluice_link *link)
@@ -79,7 +79,7 @@ bool sluice_link_is_up(const struct sluice_link *link)
 /* Any peer may claim our instance, so the caller must check the peer's address too. */
 bool sluice_link_is_to_self(const struct sluice_link *link)
 {
-	return link->peer_instance == link->host->instance;
+	return link->peer_instance == link->snet->instance;
 }
 
 bool sluice_link_is_loopback(const struct sluice_link *link)

@@ -215,11 +215,11 @@ struct sluice_peer_port;
 
 /**
  * struct sluice_link - see above
- * @ref: keeps the memory only; @host is valid until the link is dead
+ * @ref: keeps the memory only; @snet is valid until the link is dead
  * @rcu: for freeing
- * @host: the link holds its namespace until it is dead
+ * @snet: the link holds its namespace until it is dead
  * @node: in the host's table
- * @token_node: in its table of tokens, while the link has a peer
+ * @nonce_node: in its table of tokens, while the link has a peer
  * @side_serial: the highest that the peer has proved; under the host's lock
  * @remote: constant, and referenced
  * @key: constant
@@ -289,9 +289,9 @@ struct sluice_peer_port;
 struct sluice_link {
 	refcount_t ref;
 	struct rcu_head rcu;
-	struct sluice_host *host;
+	struct sluice_net *snet;
 	struct hlist_node node;
-	struct hlist_node token_node;
+	struct hlist_node nonce_node;
 	u32 side_serial;
 	struct sluice_remote *remote;
 	struct sluice_link_key key;

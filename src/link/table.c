@@ -16,12 +16,12 @@ u32 sluice_key_spread(const struct sluice_link_key *key)
 	return (sluice_path_hash(&key->path) >> 1) + key->slot;
 }
 
-struct sluice_link *sluice_host_find(struct sluice_host *host, const struct sluice_link_key *key)
+struct sluice_link *sluice_link_find(struct sluice_net *snet, const struct sluice_link_key *key)
 {
 	struct sluice_link *link;
 
-	lockdep_assert_held(&host->lock);
-	hash_for_each_possible(host->links, link, node, sluice_path_hash(&key->path)) {
+	lockdep_assert_held(&snet->lock);
+	hash_for_each_possible(snet->links, link, node, sluice_path_hash(&key->path)) {
 		if (sluice_key_equal(&link->key, key) && !READ_ONCE(link->address.retired))
 			return link;
 	}
@@ -29,28 +29,28 @@ struct sluice_link *sluice_host_find(struct sluice_host *host, const struct slui
 }
 
 /* Lets the peer of a link that is starting find it by its token. */
-void sluice_host_add_token(struct sluice_link *link)
+void sluice_link_hash_nonce(struct sluice_link *link)
 {
-	spin_lock(&link->host->lock);
-	hash_add(link->host->tokens, &link->token_node, link->nonce);
-	spin_unlock(&link->host->lock);
+	spin_lock(&link->snet->lock);
+	hash_add(link->snet->links_by_nonce, &link->nonce_node, link->nonce);
+	spin_unlock(&link->snet->lock);
 }
 
-void sluice_host_drop_token(struct sluice_link *link)
+void sluice_link_unhash_nonce(struct sluice_link *link)
 {
-	spin_lock(&link->host->lock);
-	hash_del(&link->token_node);
-	spin_unlock(&link->host->lock);
+	spin_lock(&link->snet->lock);
+	hash_del(&link->nonce_node);
+	spin_unlock(&link->snet->lock);
 }
 
 /* The link that a SIDE or a RESUME on @path is for, if its proof holds. */
-struct sluice_link *sluice_host_find_token(struct sluice_host *host, const struct sluice_path *path,
-					   const struct sluice_greeting *greeting)
+struct sluice_link *sluice_link_find_by_nonce(struct sluice_net *snet, const struct sluice_path *path,
+					      const struct sluice_greeting *greeting)
 {
 	struct sluice_link *link;
 
-	lockdep_assert_held(&host->lock);
-	hash_for_each_possible(host->tokens, link, token_node, le64_to_cpu(greeting->nonce)) {
+	lockdep_assert_held(&snet->lock);
+	hash_for_each_possible(snet->links_by_nonce, link, nonce_node, le64_to_cpu(greeting->nonce)) {
 		if (sluice_link_verify(link, greeting, path) &&
 		    (sluice_link_is_established(link) ||
 		     (greeting->kind == SLUICE_RESUME &&
@@ -73,13 +73,13 @@ static void sluice_remote_unlist(struct sluice_remote *remote)
 }
 
 /* The host has no links any more. */
-void sluice_host_drop_remotes(struct sluice_host *host)
+void sluice_net_drop_remotes(struct sluice_net *snet)
 {
 	struct sluice_remote *remote;
 	struct hlist_node *next;
 	int bucket;
 
-	hash_for_each_safe(host->remotes, bucket, next, remote, node)
+	hash_for_each_safe(snet->remotes, bucket, next, remote, node)
 		sluice_remote_unlist(remote);
 }
 
@@ -87,14 +87,14 @@ void sluice_host_drop_remotes(struct sluice_host *host)
  * Finds the record of a remote address, or makes one. The channels of a dead link may
  * still count in a record, so it is dropped only when a later search finds it unused.
  */
-static struct sluice_remote *sluice_host_get_remote(struct sluice_host *host,
-						    const struct in6_addr *addr,
-						    struct sluice_remote **spare)
+static struct sluice_remote *sluice_net_get_remote(struct sluice_net *snet,
+						   const struct in6_addr *addr,
+						   struct sluice_remote **spare)
 {
 	struct sluice_remote *remote;
 	struct hlist_node *next;
 
-	hash_for_each_possible_safe(host->remotes, remote, next, node, ipv6_addr_hash(addr)) {
+	hash_for_each_possible_safe(snet->remotes, remote, next, node, ipv6_addr_hash(addr)) {
 		if (ipv6_addr_equal(&remote->addr, addr)) {
 			refcount_inc(&remote->ref);
 			return remote;
@@ -105,50 +105,50 @@ static struct sluice_remote *sluice_host_get_remote(struct sluice_host *host,
 	swap(remote, *spare);
 	refcount_set(&remote->ref, 2);
 	remote->addr = *addr;
-	hash_add(host->remotes, &remote->node, ipv6_addr_hash(addr));
+	hash_add(snet->remotes, &remote->node, ipv6_addr_hash(addr));
 	return remote;
 }
 
-static void sluice_host_add(struct sluice_host *host, struct sluice_link *link,
-			    struct sluice_remote **spare)
+static void sluice_link_hash(struct sluice_net *snet, struct sluice_link *link,
+			     struct sluice_remote **spare)
 {
-	get_net(host->net);
-	hash_add(host->links, &link->node, sluice_path_hash(&link->key.path));
-	WRITE_ONCE(host->nr_links, host->nr_links + 1);
-	link->remote = sluice_host_get_remote(host, &link->key.path.remote, spare);
+	get_net(snet->net);
+	hash_add(snet->links, &link->node, sluice_path_hash(&link->key.path));
+	WRITE_ONCE(snet->nr_links, snet->nr_links + 1);
+	link->remote = sluice_net_get_remote(snet, &link->key.path.remote, spare);
 	WRITE_ONCE(link->remote->links, link->remote->links + 1);
-	sluice_host_recall(link);
+	sluice_failed_link_inherit(link);
 }
 
-static void sluice_host_remove(struct sluice_host *host, struct sluice_link *link)
+static void sluice_link_unhash(struct sluice_net *snet, struct sluice_link *link)
 {
 	hash_del(&link->node);
-	WRITE_ONCE(host->nr_links, host->nr_links - 1);
+	WRITE_ONCE(snet->nr_links, snet->nr_links - 1);
 	WRITE_ONCE(link->remote->links, link->remote->links - 1);
-	sluice_host_remember(link);
+	sluice_failed_link_add(link);
 }
 
 /* Finds or makes a link, and has @hold keep it alive before anybody can retire it. */
-static struct sluice_link *sluice_host_hold_link(struct sluice_host *host,
-						 const struct sluice_link_key *key,
-						 void (*hold)(struct sluice_link *link))
+static struct sluice_link *sluice_net_hold_link(struct sluice_net *snet,
+						const struct sluice_link_key *key,
+						void (*hold)(struct sluice_link *link))
 {
 	struct sluice_link *link, *fresh = NULL;
 	struct sluice_remote *spare = NULL;
 
 	do {
-		spin_lock(&host->lock);
-		link = sluice_host_find(host, key);
+		spin_lock(&snet->lock);
+		link = sluice_link_find(snet, key);
 		if (!link && fresh) {
 			swap(link, fresh);
-			sluice_host_add(host, link, &spare);
+			sluice_link_hash(snet, link, &spare);
 		}
 		if (link)
 			hold(link);
-		spin_unlock(&host->lock);
+		spin_unlock(&snet->lock);
 
 		if (!link) {
-			fresh = sluice_link_alloc(host, key);
+			fresh = sluice_link_alloc(snet, key);
 			spare = kzalloc(sizeof(*spare), GFP_KERNEL);
 		}
 	} while (!link && fresh && spare);
@@ -163,16 +163,16 @@ static struct sluice_link *sluice_host_hold_link(struct sluice_host *host,
  * The slot with the fewest channels, and of those the first. If links have moved to other
  * addresses it is one of theirs, since a new link would try only the path that they left.
  */
-static u8 sluice_host_choose_slot(struct sluice_host *host, const struct sluice_path *path,
-				  unsigned int first)
+static u8 sluice_net_choose_slot(struct sluice_net *snet, const struct sluice_path *path,
+				 unsigned int first)
 {
-	unsigned int slots = sluice_setting(host, SLUICE_SET_LINKS_PER_PEER);
+	unsigned int slots = sluice_setting(snet, SLUICE_SET_LINKS_PER_PEER);
 	unsigned int load[SLUICE_MAX_LINKS] = {}, slot, best;
 	struct sluice_link *link;
 	unsigned long moved = 0;
 
-	spin_lock(&host->lock);
-	hash_for_each_possible(host->links, link, node, sluice_path_hash(path)) {
+	spin_lock(&snet->lock);
+	hash_for_each_possible(snet->links, link, node, sluice_path_hash(path)) {
 		slot = link->key.slot - first;
 		if (slot >= SLUICE_MAX_LINKS || link->key.mirror ||
 		    READ_ONCE(link->address.retired) || !sluice_path_equal(&link->key.path, path))
@@ -181,7 +181,7 @@ static u8 sluice_host_choose_slot(struct sluice_host *host, const struct sluice_
 		if (READ_ONCE(link->moved))
 			moved |= BIT(slot);
 	}
-	spin_unlock(&host->lock);
+	spin_unlock(&snet->lock);
 
 	moved = moved ?: BIT(slots) - 1;
 	best = __ffs(moved);
@@ -194,14 +194,14 @@ static u8 sluice_host_choose_slot(struct sluice_host *host, const struct sluice_
 
 /**
  * sluice_link_join() - become a member of a link, which is dialed if need be
- * @host: whose namespace the caller holds
+ * @snet: whose namespace the caller holds
  * @path: the member's addresses
  * @hash: members with the same one share a link; with zero, the least used is taken
  * @fixed: the member is bound to its interface, and needs a link that never moves
  *
  * Return: the link, with a reference, or NULL if there is no memory.
  */
-struct sluice_link *sluice_link_join(struct sluice_host *host, const struct sluice_path *path,
+struct sluice_link *sluice_link_join(struct sluice_net *snet, const struct sluice_path *path,
 				     u32 hash, bool fixed)
 {
 	unsigned int first = fixed && !sluice_path_is_loopback(path) ? SLUICE_WIRE_FIXED_SLOT : 0;
@@ -209,9 +209,9 @@ struct sluice_link *sluice_link_join(struct sluice_host *host, const struct slui
 
 	if (sluice_path_is_loopback(path))
 		key.path = (struct sluice_path) { IN6ADDR_LOOPBACK_INIT, IN6ADDR_LOOPBACK_INIT };
-	key.slot = first + (hash ? hash % sluice_setting(host, SLUICE_SET_LINKS_PER_PEER) :
-				   sluice_host_choose_slot(host, &key.path, first));
-	return sluice_host_hold_link(host, &key, sluice_link_join_this);
+	key.slot = first + (hash ? hash % sluice_setting(snet, SLUICE_SET_LINKS_PER_PEER) :
+				   sluice_net_choose_slot(snet, &key.path, first));
+	return sluice_net_hold_link(snet, &key, sluice_link_join_this);
 }
 
 static void sluice_link_pin(struct sluice_link *link)
@@ -221,13 +221,13 @@ static void sluice_link_pin(struct sluice_link *link)
 	spin_unlock_bh(&link->lock);
 }
 
-/* Finds or makes a link, and keeps it from dying until sluice_host_unpin(). */
-struct sluice_link *sluice_host_pin(struct sluice_host *host, const struct sluice_link_key *key)
+/* Finds or makes a link, and keeps it from dying until sluice_link_unpin(). */
+struct sluice_link *sluice_link_get_pinned(struct sluice_net *snet, const struct sluice_link_key *key)
 {
-	return sluice_host_hold_link(host, key, sluice_link_pin);
+	return sluice_net_hold_link(snet, key, sluice_link_pin);
 }
 
-void sluice_host_unpin(struct sluice_link *link)
+void sluice_link_unpin(struct sluice_link *link)
 {
 	rcu_read_lock();
 	spin_lock_bh(&link->lock);
@@ -238,39 +238,39 @@ void sluice_host_unpin(struct sluice_link *link)
 }
 
 /* Takes an idle link out of the table, unless somebody needs it. */
-bool sluice_host_retire(struct sluice_link *link)
+bool sluice_link_retire(struct sluice_link *link)
 {
-	struct sluice_host *host = link->host;
-	struct net *net = host->net;
+	struct sluice_net *snet = link->snet;
+	struct net *net = snet->net;
 	bool unused;
 
-	spin_lock(&host->lock);
+	spin_lock(&snet->lock);
 	spin_lock_bh(&link->lock);
 	unused = !link->members && !link->pins;
 	if (unused)
 		sluice_link_set_state(link, SLUICE_LINK_S_DEAD);
 	spin_unlock_bh(&link->lock);
 	if (unused)
-		sluice_host_remove(host, link);
-	spin_unlock(&host->lock);
+		sluice_link_unhash(snet, link);
+	spin_unlock(&snet->lock);
 
 	if (unused) {
-		wake_up_var(host);
+		wake_up_var(snet);
 		put_net(net);
 	}
 	return unused;
 }
 
-void sluice_host_kick_links(struct sluice_host *host)
+void sluice_net_kick_links(struct sluice_net *snet)
 {
 	struct sluice_link *link;
 	int bucket;
 
-	spin_lock(&host->lock);
-	hash_for_each(host->links, bucket, link, node) {
+	spin_lock(&snet->lock);
+	hash_for_each(snet->links, bucket, link, node) {
 		spin_lock_bh(&link->lock);
 		sluice_link_kick(link);
 		spin_unlock_bh(&link->lock);
 	}
-	spin_unlock(&host->lock);
+	spin_unlock(&snet->lock);
 }

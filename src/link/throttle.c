@@ -12,7 +12,7 @@
 #include "internal.h"
 
 /* Dials that follow a failed one leave the rest to first tries, which are likelier to work. */
-#define SLUICE_HOST_REDIALS	(SLUICE_HOST_DIALS / 4 * 3)
+#define SLUICE_NET_REDIALS	(SLUICE_NET_DIALS / 4 * 3)
 
 /*
  * A link's first connection adds no queue pair to the one that it will have anyway. So that
@@ -31,13 +31,13 @@ static unsigned int sluice_dials_in_use(const struct sluice_link *link)
 static bool sluice_dials_try_take(struct sluice_link *link)
 {
 	unsigned int *peer = sluice_link_peer_dials(link);
-	struct sluice_host *host = link->host;
+	struct sluice_net *snet = link->snet;
 
 	if (*peer >= SLUICE_PEER_DIALS ||
-	    host->dials >= (link->dials.again ? SLUICE_HOST_REDIALS : SLUICE_HOST_DIALS))
+	    snet->dials >= (link->dials.again ? SLUICE_NET_REDIALS : SLUICE_NET_DIALS))
 		return false;
 	++*peer;
-	host->dials++;
+	snet->dials++;
 	link->dials.held++;
 	list_del_init(&link->dials.node);
 	return true;
@@ -47,29 +47,29 @@ static bool sluice_dials_try_take(struct sluice_link *link)
 bool sluice_dials_ask(struct sluice_link *link, bool again)
 {
 	struct sluice_dials *dials = &link->dials;
-	struct sluice_host *host = link->host;
+	struct sluice_net *snet = link->snet;
 	bool may;
 
 	lockdep_assert_held(&link->setup);
-	spin_lock(&host->lock);
+	spin_lock(&snet->lock);
 	dials->again = again;
 	may = dials->held > sluice_dials_in_use(link) || sluice_dials_try_take(link);
 	if (!may && list_empty(&dials->node)) {
-		list_add_tail(&dials->node, &host->dial_queue);
-		sluice_count(host, SLUICE_COUNT_DIALS_DELAYED, 1);
+		list_add_tail(&dials->node, &snet->dial_queue);
+		sluice_count(snet, SLUICE_COUNT_DIALS_DELAYED, 1);
 	}
-	spin_unlock(&host->lock);
+	spin_unlock(&snet->lock);
 	dials->waits = !may;
 	dials->active = true;
 	return may;
 }
 
-static void sluice_dials_hand_on(struct sluice_host *host)
+static void sluice_dials_hand_on(struct sluice_net *snet)
 {
 	struct sluice_link *link, *next;
 
-	list_for_each_entry_safe(link, next, &host->dial_queue, dials.node) {
-		if (host->dials >= SLUICE_HOST_DIALS)
+	list_for_each_entry_safe(link, next, &snet->dial_queue, dials.node) {
+		if (snet->dials >= SLUICE_NET_DIALS)
 			break;
 		if (!sluice_dials_try_take(link))
 			continue;
@@ -83,24 +83,24 @@ static void sluice_dials_hand_on(struct sluice_host *host)
 void sluice_dials_settle(struct sluice_link *link)
 {
 	struct sluice_dials *dials = &link->dials;
-	struct sluice_host *host = link->host;
+	struct sluice_net *snet = link->snet;
 	unsigned int spare;
 
 	lockdep_assert_held(&link->setup);
 	if (!dials->active)
 		return;
-	spin_lock(&host->lock);
+	spin_lock(&snet->lock);
 	if (!dials->waits)
 		list_del_init(&dials->node);
 	spare = dials->held - min(dials->held, sluice_dials_in_use(link) + dials->waits);
 	dials->held -= spare;
 	*sluice_link_peer_dials(link) -= spare;
-	host->dials -= spare;
+	snet->dials -= spare;
 	if (spare)
-		sluice_dials_hand_on(host);
+		sluice_dials_hand_on(snet);
 	dials->active = dials->held || dials->waits;
 	dials->waits = false;
-	spin_unlock(&host->lock);
+	spin_unlock(&snet->lock);
 }
 
 /* Spreads out the links that would otherwise try again together. */

@@ -22,7 +22,7 @@
 /* The first that can run out, of any member. */
 static unsigned long sluice_link_timeout(const struct sluice_link *link)
 {
-	unsigned long timeout = sluice_setting_jiffies(link->host, SLUICE_SET_TIMEOUT);
+	unsigned long timeout = sluice_setting_jiffies(link->snet, SLUICE_SET_TIMEOUT);
 
 	return min(timeout, link->timeout ?: timeout);
 }
@@ -88,7 +88,7 @@ static void sluice_link_probe(struct sluice_link *link)
 		latest = link->timeout_at;
 	link->probed_at = jiffies ?: -1UL;
 	link->silent_since = time_before(latest, jiffies) ? latest : jiffies;
-	sluice_count(link->host, SLUICE_COUNT_KEEPALIVES, 1);
+	sluice_count(link->snet, SLUICE_COUNT_KEEPALIVES, 1);
 	link->flow.ask = true;
 	sluice_sender_run(link);
 }
@@ -166,8 +166,8 @@ static bool sluice_link_is_idle(struct sluice_link *link, unsigned long timeout)
 {
 	unsigned long idle = 0;
 
-	if (sluice_host_is_wanted(link->host))
-		idle = sluice_setting_jiffies(link->host, SLUICE_SET_LINK_IDLE);
+	if (sluice_net_is_wanted(link->snet))
+		idle = sluice_setting_jiffies(link->snet, SLUICE_SET_LINK_IDLE);
 	/* The peer may lack our last acknowledgment, and will come back for it. */
 	if (idle && (link->state != SLUICE_LINK_S_UP || sluice_link_awaits_answer(link) ||
 		     link->flow.unsure))
@@ -184,7 +184,7 @@ static bool sluice_link_is_idle(struct sluice_link *link, unsigned long timeout)
 /* Returns when to look again, and sets *@doubt if the link's connection is silent. */
 unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt)
 {
-	unsigned long timeout = sluice_setting_jiffies(link->host, SLUICE_SET_TIMEOUT);
+	unsigned long timeout = sluice_setting_jiffies(link->snet, SLUICE_SET_TIMEOUT);
 	unsigned long silence = 0, next = SLUICE_SILENT_TICK, shortest;
 	bool stuck, awaited;
 
@@ -219,7 +219,7 @@ unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt)
 	} else if (!awaited && stuck) {
 		sluice_link_break_locked(link, -ETIMEDOUT, true, "the peer took nothing");
 	} else if (sluice_link_is_established(link) && sluice_link_is_idle(link, timeout)) {
-		sluice_count(link->host, SLUICE_COUNT_LINKS_IDLED, 1);
+		sluice_count(link->snet, SLUICE_COUNT_LINKS_IDLED, 1);
 		sluice_link_break_locked(link, -ECONNABORTED, true, NULL);
 	}
 	spin_unlock_bh(&link->lock);

@@ -153,7 +153,7 @@ static struct sluice_key *sluice_binding_register(struct sluice_binding *binding
 	if (IS_ERR(key))
 		return key;
 	xa_store(&binding->keys, segment, key, GFP_KERNEL);
-	sluice_count(sluice_link_host(binding->bridge->link), SLUICE_COUNT_KEYS_REGISTERED, 1);
+	sluice_count(sluice_link_net(binding->bridge->link), SLUICE_COUNT_KEYS_REGISTERED, 1);
 	return key;
 }
 

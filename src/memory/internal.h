@@ -179,7 +179,7 @@ static inline struct sluice_bridge *sluice_bridge_of(struct sluice_member *membe
 
 static inline bool sluice_bridge_has_waited(const struct sluice_bridge *bridge, unsigned long since)
 {
-	unsigned long timeout = sluice_setting_jiffies(sluice_link_host(bridge->link), SLUICE_SET_TIMEOUT);
+	unsigned long timeout = sluice_setting_jiffies(sluice_link_net(bridge->link), SLUICE_SET_TIMEOUT);
 
 	return time_after_eq(jiffies, since + timeout);
 }

@@ -62,7 +62,7 @@ void sluice_grant_serve(struct sluice_bridge *bridge, u32 slot)
 
 	if (!status && sluice_call_is_atomic(&asked->call)) {
 		asked->answer.value = cpu_to_le64(sluice_grant_run_atomic(grant, &asked->call));
-		sluice_count(sluice_link_host(bridge->link), SLUICE_COUNT_ATOMICS, 1);
+		sluice_count(sluice_link_net(bridge->link), SLUICE_COUNT_ATOMICS, 1);
 	} else if (!status && refcount_inc_not_zero(&ch->ref)) {
 		asked->ch = ch;
 		asked->grant = grant;

@@ -30,7 +30,7 @@ static void sluice_access_settle(struct sluice_bridge *bridge, struct sluice_acc
 		return;
 	sluice_access_drop_permit(bridge, access);
 	if (!access->error)
-		sluice_count(sluice_link_host(bridge->link), access->op == SLUICE_OP_READ ?
+		sluice_count(sluice_link_net(bridge->link), access->op == SLUICE_OP_READ ?
 			     SLUICE_COUNT_BYTES_READ : SLUICE_COUNT_BYTES_WRITTEN, access->posted);
 	sluice_access_end(access, access->error);
 }

@@ -73,7 +73,7 @@ static bool sluice_contacts_forget_one(struct sluice_mailbox *box)
 	if (list_empty(&box->spare))
 		return false;
 	sluice_contact_free(box, list_first_entry(&box->spare, struct sluice_contact, queue));
-	sluice_count(sluice_sk_host(box->sk), SLUICE_COUNT_PEERS_FORGOTTEN, 1);
+	sluice_count(sluice_sk_net(box->sk), SLUICE_COUNT_PEERS_FORGOTTEN, 1);
 	return true;
 }
 

@@ -216,7 +216,7 @@ void sluice_endpoint_retry(struct sluice_mailbox *box)
 
 static unsigned long sluice_endpoint_idle_time(const struct sluice_mailbox *box)
 {
-	return sluice_setting_jiffies(sluice_sk_host(box->sk), SLUICE_SET_CHANNEL_IDLE);
+	return sluice_setting_jiffies(sluice_sk_net(box->sk), SLUICE_SET_CHANNEL_IDLE);
 }
 
 void sluice_endpoint_plan_idle(struct sluice_mailbox *box)

@@ -61,7 +61,7 @@ bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch, enum sluice_fe
 	if (line && outcome == SLUICE_FETCH_TAKE) {
 		sluice_channel_look(ch, &message, NULL, 0);
 		sluice_line_take(sluice_mailbox(sk), line, &message);
-		sluice_count(sluice_sk_host(sk), SLUICE_COUNT_RENDEZVOUS, 1);
+		sluice_count(sluice_sk_net(sk), SLUICE_COUNT_RENDEZVOUS, 1);
 	} else if (line && outcome != SLUICE_FETCH_KEEP) {
 		/* A ring may have fetched a message that was staged too. */
 		sluice_stage_drop(sluice_mailbox(sk), line);

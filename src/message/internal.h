@@ -270,7 +270,7 @@ static inline struct sluice_mailbox *sluice_mailbox(const struct sock *sk)
 static inline unsigned int sluice_mailbox_setting(const struct sluice_mailbox *box,
 						  enum sluice_setting which)
 {
-	return sluice_setting(sluice_sk_host(box->sk), which);
+	return sluice_setting(sluice_sk_net(box->sk), which);
 }
 
 static inline struct sluice_source *sluice_line_source(struct sluice_mailbox *box,

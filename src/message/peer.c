@@ -160,7 +160,7 @@ static void sluice_peer_end_line(struct sluice_mailbox *box, struct sluice_line 
 		sluice_endpoint_report_loss(box->sk);
 	last = list_empty(&contact->lines);
 	if (!tally->refusal) {
-		sluice_count(sluice_sk_host(box->sk), SLUICE_COUNT_CHANNELS_IDLED, 1);
+		sluice_count(sluice_sk_net(box->sk), SLUICE_COUNT_CHANNELS_IDLED, 1);
 		return;
 	}
 	if (counts && contact->present && !tally->closed && (met || last))
@@ -235,7 +235,7 @@ static int sluice_peer_open(struct sluice_mailbox *box, struct sluice_contact *c
 	config.user = sluice_line_alloc(box, contact);
 	if (!config.user)
 		return -ENOMEM;
-	ch = sluice_channel_connect(sluice_sk_host(sk), sk, &ends, &config);
+	ch = sluice_channel_connect(sluice_sk_net(sk), sk, &ends, &config);
 	if (IS_ERR(ch)) {
 		sluice_line_free(box, config.user);
 		return PTR_ERR(ch);

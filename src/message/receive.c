@@ -50,7 +50,7 @@ static int sluice_message_deliver(struct sluice_mailbox *box, struct sluice_line
 	msg->msg_flags |= MSG_EOR | (message.len > len ? MSG_TRUNC : 0);
 
 	if (!(flags & MSG_PEEK)) {
-		sluice_count(sluice_sk_host(box->sk), SLUICE_COUNT_RENDEZVOUS,
+		sluice_count(sluice_sk_net(box->sk), SLUICE_COUNT_RENDEZVOUS,
 			     message.remote && len);
 		sluice_line_take(box, line, &message);
 		sluice_sk_alert(box->sk);

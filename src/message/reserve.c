@@ -142,7 +142,7 @@ void sluice_reserve_leave(struct sluice_mailbox *box, struct sluice_line *line)
 /* A kernel has the whole message before it announces it, so only a faulty one stops. */
 static void sluice_reserve_watch(struct sluice_mailbox *box, struct sluice_reserve *reserve)
 {
-	unsigned long timeout = sluice_setting_jiffies(sluice_sk_host(box->sk), SLUICE_SET_TIMEOUT);
+	unsigned long timeout = sluice_setting_jiffies(sluice_sk_net(box->sk), SLUICE_SET_TIMEOUT);
 	struct sluice_line *line;
 	u32 lacks;
 

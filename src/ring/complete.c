@@ -42,7 +42,7 @@ static bool sluice_ring_can(struct sluice_ring *ring, bool (*can)(struct sluice_
 		return true;
 	}
 	ring->stalled = true;
-	sluice_count(sluice_host(ring->net), SLUICE_COUNT_RING_STALLS, 1);
+	sluice_count(sluice_net(ring->net), SLUICE_COUNT_RING_STALLS, 1);
 	sluice_ring_wake(ring);
 	return false;
 }
@@ -287,7 +287,7 @@ static int sluice_ring_wait_timed(struct sluice_ring *ring, const struct sluice_
 
 	while (!sluice_ring_has_enough(ring, args->wait_for) &&
 	       ktime_us_delta(ktime_get(), start) < spin && !signal_pending(current))
-		sluice_busy_poll(sluice_host(ring->net), READ_ONCE(ring->poller));
+		sluice_busy_poll(sluice_net(ring->net), READ_ONCE(ring->poller));
 	if (sluice_ring_has_enough(ring, args->wait_for))
 		return 0;
 	if (args->timeout_usecs != SLUICE_WAIT_FOREVER)

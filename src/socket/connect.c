@@ -44,7 +44,7 @@ static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr_unsi
 	sluice_sk(sk)->early_shutdown = sk->sk_type == SOCK_STREAM ? sk->sk_shutdown : 0;
 	sluice_sock_config(sk, &config);
 	if (!sluice_sk_is_msg(sk) || !sluice_message_ops->prepare(sk, &config))
-		ch = sluice_channel_connect(sluice_sk_host(sk), sk, &ends, &config);
+		ch = sluice_channel_connect(sluice_sk_net(sk), sk, &ends, &config);
 	if (IS_ERR(ch)) {
 		if (sluice_sk_is_msg(sk))
 			sluice_message_ops->disconnect(sk);
@@ -152,7 +152,7 @@ int sluice_sock_connect(struct socket *sock, struct sockaddr_unsized *addr, int 
 	if (len < sizeof(addr->sa_family))
 		return -EINVAL;
 	if (sluice_sock_is_forbidden(sock, addr, len)) {
-		sluice_count(sluice_sk_host(sk), SLUICE_COUNT_CONNECTS_FORBIDDEN, 1);
+		sluice_count(sluice_sk_net(sk), SLUICE_COUNT_CONNECTS_FORBIDDEN, 1);
 		return -ENETUNREACH;
 	}
 	lock_sock(sk);

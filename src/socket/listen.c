@@ -35,7 +35,7 @@ int sluice_sock_listen(struct socket *sock, int backlog)
 	int err = -EINVAL;
 
 	/* In a new namespace, the first socket has only just asked for RDMA listeners. */
-	sluice_service_settle(sluice_sk_host(sk));
+	sluice_service_settle(sluice_sk_net(sk));
 
 	lock_sock(sk);
 	if (sock->state == SS_UNCONNECTED &&
@@ -126,7 +126,7 @@ int sluice_sock_incoming(struct sluice_channel *ch)
 	/* It is a ping. */
 	if (!ch->ends.local_port)
 		return -ECONNREFUSED;
-	sk = sluice_port_find_listener(sluice_link_host(link)->net, ch->msgs ? SOCK_RDM : SOCK_STREAM,
+	sk = sluice_port_find_listener(sluice_link_net(link)->net, ch->msgs ? SOCK_RDM : SOCK_STREAM,
 				       &ch->ends, sluice_link_ifindex(link), sluice_link_vrf(link));
 	if (sk && sluice_sock_is_fixed(sk) && !sluice_link_is_fixed(link))
 		err = -EXDEV;

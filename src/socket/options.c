@@ -203,7 +203,7 @@ int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len)
 		return -EFAULT;
 	if (wanted != 1)
 		return -EINVAL;
-	return sluice_setting(sluice_sk_host(sk), SLUICE_SET_TCP) ? 0 : -EPERM;
+	return sluice_setting(sluice_sk_net(sk), SLUICE_SET_TCP) ? 0 : -EPERM;
 }
 
 /* Returns the user at the other end of a locked socket, as the wire has it, or an errno. */

@@ -6,10 +6,10 @@
 int sluice_policy_count(struct sock *sk, int err)
 {
 	if (sluice_route_is_denied(err))
-		sluice_count(sluice_sk_host(sk), SLUICE_COUNT_CONNECTS_DENIED, 1);
+		sluice_count(sluice_sk_net(sk), SLUICE_COUNT_CONNECTS_DENIED, 1);
 	if (err != -EREMOTE || sluice_sk(sk)->tentative)
 		return err;
-	sluice_count(sluice_sk_host(sk), SLUICE_COUNT_CONNECTS_DIVERTED, 1);
+	sluice_count(sluice_sk_net(sk), SLUICE_COUNT_CONNECTS_DIVERTED, 1);
 	return -EPERM;
 }
 
@@ -72,7 +72,7 @@ int sluice_policy_accept(struct sock *listener, struct sluice_channel *ch)
 {
 	struct sock *front = listener ? sluice_sk_front(listener) : NULL;
 	const struct sluice_link *link = ch->link;
-	struct net *net = sluice_link_host(link)->net;
+	struct net *net = sluice_link_net(link)->net;
 	bool local;
 	int err;
 

@@ -102,17 +102,17 @@ static void sluice_sock_write_space(struct sock *sk)
 /* What every socket needs. sluice_sock_destroy() undoes it. */
 static void sluice_sock_setup(struct sock *sk)
 {
-	struct sluice_host *host = sluice_sk_host(sk);
+	struct sluice_net *snet = sluice_sk_net(sk);
 	struct sluice_sock *ssk = sluice_sk(sk);
 
 	ssk->front = sk;
 	spin_lock_init(&ssk->accept_lock);
 	INIT_LIST_HEAD(&ssk->accept_queue);
 	sk->sk_write_space = sluice_sock_write_space;
-	sk->sk_rcvbuf = sluice_setting(host, SLUICE_SET_RCVBUF);
-	sk->sk_sndbuf = sluice_setting(host, SLUICE_SET_SNDBUF);
+	sk->sk_rcvbuf = sluice_setting(snet, SLUICE_SET_RCVBUF);
+	sk->sk_sndbuf = sluice_setting(snet, SLUICE_SET_SNDBUF);
 	sluice_options_init(sk);
-	sluice_host_use(host);
+	sluice_net_use(snet);
 	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, 1);
 }
 
@@ -251,7 +251,7 @@ void sluice_sock_destroy(struct sock *sk)
 	kfree(sluice_sk(sk)->destinations);
 	sluice_payer_release(&sluice_sk(sk)->payer);
 	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
-	sluice_host_unuse(sluice_sk_host(sk));
+	sluice_net_unuse(sluice_sk_net(sk));
 }
 
 void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *config)

@@ -205,9 +205,9 @@ static inline struct sluice_channel *sluice_sk_channel(const struct sock *sk)
 	return rcu_dereference_protected(sluice_sk(sk)->channel, lockdep_sock_is_held(sk));
 }
 
-static inline struct sluice_host *sluice_sk_host(const struct sock *sk)
+static inline struct sluice_net *sluice_sk_net(const struct sock *sk)
 {
-	return sluice_host(sock_net(sk));
+	return sluice_net(sock_net(sk));
 }
 
 static inline int sluice_sk_option(const struct sock *sk, enum sluice_option option)

@@ -67,7 +67,7 @@ static int sluice_sock_spin(struct sock *sk, long *timeout,
 		poller = sluice_sock_poller(sk);
 		/* Other threads may want to send meanwhile. */
 		release_sock(sk);
-		sluice_busy_poll(sluice_sk_host(sk), poller);
+		sluice_busy_poll(sluice_sk_net(sk), poller);
 		lock_sock(sk);
 		if (disconnects != sluice_sk(sk)->disconnects)
 			return -EPIPE;

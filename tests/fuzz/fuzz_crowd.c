@@ -29,7 +29,7 @@ static struct sluice_channel_config crowd_config(void)
 
 static int crowd_incoming(struct sluice_channel *ch)
 {
-	struct sock *sk = &ends[ch->ends.remote_port - 1][ch->link->host->net != &init_net];
+	struct sock *sk = &ends[ch->ends.remote_port - 1][ch->link->snet->net != &init_net];
 	struct sluice_channel_config config = crowd_config();
 
 	CHECK(!sk->ch && sluice_channel_admit(ch, &config));
@@ -65,7 +65,7 @@ static void connect_all(void)
 		between.path.local = port_address(opener->host, 0);
 		between.path.remote = port_address(opener->peer->host, 0);
 		opener->adopted = true;
-		opener->ch = sluice_channel_connect(sluice_host(&nets[opener->host]), opener, &between,
+		opener->ch = sluice_channel_connect(sluice_net(&nets[opener->host]), opener, &between,
 						    &config);
 		CHECK(!IS_ERR(opener->ch));
 	}
@@ -156,7 +156,7 @@ static void await_rest(const char *after)
 	fprintf(stderr, "after %s: at rest in %u ms and %lu dials, with at most %u dials and %u queue pairs\n",
 		after, jiffies_to_msecs(busy_at - start), dials - first, capacity.most_dials,
 		capacity.most_queue_pairs);
-	CHECK(capacity.most_queue_pairs <= PEERS + SLUICE_HOST_DIALS);
+	CHECK(capacity.most_queue_pairs <= PEERS + SLUICE_NET_DIALS);
 }
 
 static void run_outage(enum outage outage, unsigned long length)
@@ -180,7 +180,7 @@ static void run_outage(enum outage outage, unsigned long length)
 		tasks_pass_time(length);
 	network_heal();
 	await_rest(names[outage]);
-	CHECK(capacity.most_dials <= SLUICE_HOST_DIALS);
+	CHECK(capacity.most_dials <= SLUICE_NET_DIALS);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)

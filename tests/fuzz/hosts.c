@@ -41,11 +41,11 @@ static void host_configure(unsigned int *value)
 
 static void host_open(int host)
 {
-	struct sluice_host *state = sluice_host(&nets[host]);
+	struct sluice_net *state = sluice_net(&nets[host]);
 
 	host_configure(state->settings.value);
 	/* As a listening socket does. */
-	sluice_host_use(state);
+	sluice_net_use(state);
 	sluice_service_rescan(state);
 	sluice_service_settle(state);
 	users_arrive(host);
@@ -54,7 +54,7 @@ static void host_open(int host)
 static void host_close(int host)
 {
 	users_leave(host);
-	sluice_host_unuse(sluice_host(&nets[host]));
+	sluice_net_unuse(sluice_net(&nets[host]));
 }
 
 static void host_reload(void)
@@ -74,7 +74,7 @@ void host_restart(int host)
 
 u64 host_counter(int host, enum sluice_counter which)
 {
-	return sluice_counters_read(sluice_host(&nets[host])->counters, which);
+	return sluice_counters_read(sluice_net(&nets[host])->counters, which);
 }
 
 static void module_load(void)
@@ -82,7 +82,7 @@ static void module_load(void)
 	sluice_bridge_ops = &bridge_ops;
 	sluice_frame_register(SLUICE_FRAME_CALL, bridge_frame);
 	sluice_frame_register(SLUICE_FRAME_ANSWER, bridge_frame);
-	CHECK(!sluice_hosts_init() && !sluice_channels_init(channel_ops));
+	CHECK(!sluice_nets_init() && !sluice_channels_init(channel_ops));
 	CHECK(!sluice_payer_init(&users.payer));
 	for (int host = 0; host < nr_hosts; host++)
 		host_open(host);
@@ -118,7 +118,7 @@ static void module_unload(void)
 	for (int host = 0; host < nr_hosts; host++)
 		host_close(host);
 	sluice_channels_exit();
-	sluice_hosts_exit();
+	sluice_nets_exit();
 	sluice_payer_release(&users.payer);
 }
 

@@ -90,7 +90,7 @@ static void sock_pair(struct sock *sk, struct sock *opener)
 
 static int sock_incoming(struct sluice_channel *ch)
 {
-	int host = ch->link->host->net - nets;
+	int host = ch->link->snet->net - nets;
 	struct sock *opener = NULL, *sk;
 	struct sluice_channel_config config;
 
@@ -155,7 +155,7 @@ static void sock_connect(u8 a, u8 b)
 	sk->local = a >= 0xf8;
 	note("host %d socket %d: connects, type %u, on port %d", host, sk->id, sk->type, port);
 	config = sock_config(sk);
-	ch = sluice_channel_connect(sluice_host(&nets[host]), sk, &ends, &config);
+	ch = sluice_channel_connect(sluice_net(&nets[host]), sk, &ends, &config);
 	if (IS_ERR(ch)) {
 		sk->error = PTR_ERR(ch);
 		sk->closed = true;

@@ -171,7 +171,7 @@ static void stream_link_reports_a_lost_ending(struct kunit *test)
 /* The peer keeps talking, but never acknowledges the refusal that it caused. */
 static void stream_link_drops_a_peer_that_takes_nothing(struct kunit *test)
 {
-	unsigned int *timeout = &sluice_host(&init_net)->settings.value[SLUICE_SET_TIMEOUT];
+	unsigned int *timeout = &sluice_net(&init_net)->settings.value[SLUICE_SET_TIMEOUT];
 	struct rig *rig = rig_create(test);
 	unsigned int saved = *timeout;
 	int i;
@@ -265,8 +265,8 @@ static void stream_link_ends_on_bad_input(struct kunit *test)
 	struct rig *rig = rig_create(test);
 	struct socket *sock = rig_open(test, rig, 1, SZ_4K);
 	struct socket *bystander = rig_open(test, rig, 9, SZ_4K);
-	struct sluice_host *host = sluice_host(&init_net);
-	u64 errors = sluice_counters_read(host->counters, SLUICE_COUNT_PROTOCOL_ERRORS);
+	struct sluice_net *snet = sluice_net(&init_net);
+	u64 errors = sluice_counters_read(snet->counters, SLUICE_COUNT_PROTOCOL_ERRORS);
 	u8 byte;
 	int i;
 
@@ -275,7 +275,7 @@ static void stream_link_ends_on_bad_input(struct kunit *test)
 	if (!i)
 		rig_raw(rig, "short", 5);
 
-	KUNIT_EXPECT_EQ(test, sluice_counters_read(host->counters, SLUICE_COUNT_PROTOCOL_ERRORS),
+	KUNIT_EXPECT_EQ(test, sluice_counters_read(snet->counters, SLUICE_COUNT_PROTOCOL_ERRORS),
 			errors + 1);
 	KUNIT_EXPECT_EQ(test, sluice_test_recv(bystander, &byte, 1, 0), -EPROTO);
 	KUNIT_EXPECT_EQ(test, sluice_test_send(sock, &byte, 1, 0), -EPROTO);
@@ -371,7 +371,7 @@ static void stream_link_is_not_idle_during_a_last_turn(struct kunit *test)
 /* The peer's channel waits for that, and would be reset if it came back to find no link. */
 static void stream_link_is_not_idle_before_its_ack_arrives(struct kunit *test)
 {
-	unsigned int *idle = &sluice_host(&init_net)->settings.value[SLUICE_SET_LINK_IDLE];
+	unsigned int *idle = &sluice_net(&init_net)->settings.value[SLUICE_SET_LINK_IDLE];
 	struct rig *rig = rig_create(test);
 	struct sluice_link *link = rig->link;
 	unsigned int saved = *idle;
@@ -416,7 +416,7 @@ static void keep_rescanning(struct work_struct *work)
 	unsigned long end = jiffies + HZ / 2;
 
 	while (time_before(jiffies, end)) {
-		sluice_service_rescan(sluice_host(&init_net));
+		sluice_service_rescan(sluice_net(&init_net));
 		usleep_range(50, 100);
 	}
 }
@@ -424,17 +424,17 @@ static void keep_rescanning(struct work_struct *work)
 /* Or one of several programs would find a new address missing. */
 static void link_scan_is_awaited_while_others_ask(struct kunit *test)
 {
-	struct sluice_host *host = sluice_host(&init_net);
+	struct sluice_net *snet = sluice_net(&init_net);
 	struct work_struct other;
 	u32 before, early = 0;
 
 	INIT_WORK_ONSTACK(&other, keep_rescanning);
 	queue_work(system_dfl_wq, &other);
 	do {
-		before = READ_ONCE(host->scans);
-		sluice_service_rescan(host);
-		sluice_service_settle(host);
-		early += READ_ONCE(host->scans) == before;
+		before = READ_ONCE(snet->scans);
+		sluice_service_rescan(snet);
+		sluice_service_settle(snet);
+		early += READ_ONCE(snet->scans) == before;
 	} while (work_busy(&other));
 	flush_work(&other);
 	destroy_work_on_stack(&other);

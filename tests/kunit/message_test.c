@@ -320,7 +320,7 @@ static void message_link_declares_a_listener(struct kunit *test)
 
 static unsigned int swap_setting(enum sluice_setting which, unsigned int value)
 {
-	return xchg(&sluice_host(&init_net)->settings.value[which], value);
+	return xchg(&sluice_net(&init_net)->settings.value[which], value);
 }
 
 static u32 count_frames(struct rig *rig, u8 type)

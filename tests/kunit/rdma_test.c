@@ -16,7 +16,7 @@ static void find_address(struct kunit *test, struct sluice_address_entry *found)
 	u32 i;
 
 	KUNIT_ASSERT_NOT_NULL(test, entries);
-	sluice_service_list(sluice_host(&init_net), &listing);
+	sluice_service_list(sluice_net(&init_net), &listing);
 	for (i = 0; i < min(listing.count, ENTRIES); i++) {
 		*found = entries[i];
 		if (ipv6_addr_v4mapped((struct in6_addr *)&found->address) && !found->error)
@@ -33,7 +33,7 @@ static u64 bytes_through(struct kunit *test, const char *device)
 	u32 i;
 
 	KUNIT_ASSERT_NOT_NULL(test, links);
-	sluice_host_list_links(sluice_host(&init_net), &listing);
+	sluice_net_list_links(sluice_net(&init_net), &listing);
 	for (i = 0; i < min(listing.count, ENTRIES); i++)
 		sum += strcmp(links[i].device, device) ? 0 : links[i].bytes_received;
 	return sum;

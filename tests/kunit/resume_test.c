@@ -37,7 +37,7 @@ static enum sluice_verdict spare_dial(struct spare *spare)
 	resume.nonce = cpu_to_le64(link->nonce);
 	resume.serial = cpu_to_le32(spare->generation);
 	resume.proof = sluice_link_proof(link, &resume, &spare->path.remote, &spare->path.local);
-	return sluice_resume_request(link->host, &spare->conn, &spare->path, &resume);
+	return sluice_resume_request(link->snet, &spare->conn, &spare->path, &resume);
 }
 
 static int spare_accept(struct sluice_conn *conn, const struct sluice_conn_params *params)

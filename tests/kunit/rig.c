@@ -180,7 +180,7 @@ static void rig_destroy(void *context)
 	if (link->state == SLUICE_LINK_S_BROKEN)
 		sluice_link_clear(link);
 	mutex_unlock(&link->setup);
-	sluice_host_unpin(link);
+	sluice_link_unpin(link);
 	put_page(rig->buf.page);
 }
 
@@ -204,7 +204,7 @@ struct rig *rig_create(struct kunit *test)
 	/* The guest's 10.0.0.1 and an absent neighbour. The link is pinned, so it never dials. */
 	ipv6_addr_set_v4mapped(htonl(0x0a000001), &key.path.local);
 	ipv6_addr_set_v4mapped(htonl(0x0a000010 + serial++ % 200), &key.path.remote);
-	rig->link = sluice_host_pin(sluice_host(&init_net), &key);
+	rig->link = sluice_link_get_pinned(sluice_net(&init_net), &key);
 	KUNIT_ASSERT_NOT_NULL(test, rig->link);
 
 	mutex_lock(&rig->link->setup);

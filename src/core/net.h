@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* A host is Sluice's state for one network namespace. */
-#ifndef SLUICE_HOST_H
-#define SLUICE_HOST_H
+#ifndef SLUICE_NET_H
+#define SLUICE_NET_H
 
 #include <linux/hashtable.h>
 #include <linux/workqueue.h>
@@ -13,7 +13,7 @@
 #include "settings.h"
 
 /**
- * struct sluice_host - see above
+ * struct sluice_net - see above
  * @net: the namespace
  * @instance: random, so that peers recognise a restart
  * @settings: its sysctls
@@ -25,7 +25,7 @@
  * @lock: covers the fields down to @stopping; comes before a link's
  * @links: hashed by address pair
  * @nr_links: how many
- * @tokens: those that have a peer, hashed by nonce
+ * @links_by_nonce: those that have a peer, hashed by nonce
  * @remotes: their remote addresses
  * @peer_ports: the peers' ports that links are connected to, hashed by instance
  * @dials: slots that links hold for their dials
@@ -40,7 +40,7 @@
  * @scan_work: keeps them up to date
  * @again_work: asks for another scan, after one that could not finish
  */
-struct sluice_host {
+struct sluice_net {
 	struct net *net;
 	u64 instance;
 	struct sluice_settings settings;
@@ -53,7 +53,7 @@ struct sluice_host {
 	spinlock_t lock; /* see above */
 	DECLARE_HASHTABLE(links, 8);
 	unsigned int nr_links;
-	DECLARE_HASHTABLE(tokens, 8);
+	DECLARE_HASHTABLE(links_by_nonce, 8);
 	DECLARE_HASHTABLE(remotes, 8);
 	DECLARE_HASHTABLE(peer_ports, 8);
 	unsigned int dials;
@@ -94,36 +94,36 @@ struct sluice_remote {
 
 extern unsigned int sluice_net_id;
 
-static inline struct sluice_host *sluice_host(const struct net *net)
+static inline struct sluice_net *sluice_net(const struct net *net)
 {
 	return net_generic(net, sluice_net_id);
 }
 
-static inline unsigned int sluice_setting(const struct sluice_host *host, enum sluice_setting which)
+static inline unsigned int sluice_setting(const struct sluice_net *snet, enum sluice_setting which)
 {
-	return READ_ONCE(host->settings.value[which]);
+	return READ_ONCE(snet->settings.value[which]);
 }
 
-static inline unsigned long sluice_setting_jiffies(const struct sluice_host *host,
+static inline unsigned long sluice_setting_jiffies(const struct sluice_net *snet,
 						   enum sluice_setting which)
 {
-	return msecs_to_jiffies(sluice_setting(host, which));
+	return msecs_to_jiffies(sluice_setting(snet, which));
 }
 
-static inline void sluice_count(struct sluice_host *host, enum sluice_counter which, u64 amount)
+static inline void sluice_count(struct sluice_net *snet, enum sluice_counter which, u64 amount)
 {
-	this_cpu_add(host->counters->value[which], amount);
+	this_cpu_add(snet->counters->value[which], amount);
 }
 
 /* Localhost has no limit of its own, since both its ends are charged to users. */
-static inline bool sluice_remote_is_over(const struct sluice_host *host,
+static inline bool sluice_remote_is_over(const struct sluice_net *snet,
 					 const struct sluice_remote *remote,
 					 enum sluice_setting limit, u64 amount)
 {
-	return amount > sluice_setting(host, limit) && !ipv6_addr_loopback(&remote->addr);
+	return amount > sluice_setting(snet, limit) && !ipv6_addr_loopback(&remote->addr);
 }
 
-int sluice_hosts_init(void);
-void sluice_hosts_exit(void);
+int sluice_nets_init(void);
+void sluice_nets_exit(void);
 
-#endif /* SLUICE_HOST_H */
+#endif /* SLUICE_NET_H */

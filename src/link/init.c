@@ -14,86 +14,86 @@
 const struct sluice_link_ops *sluice_link_ops __read_mostly;
 struct workqueue_struct *sluice_link_wq __read_mostly;
 
-bool sluice_host_is_wanted(struct sluice_host *host)
+bool sluice_net_is_wanted(struct sluice_net *snet)
 {
-	return !READ_ONCE(host->stopping) &&
-	       (net_eq(host->net, &init_net) || atomic_read(&host->users));
+	return !READ_ONCE(snet->stopping) &&
+	       (net_eq(snet->net, &init_net) || atomic_read(&snet->users));
 }
 
-void sluice_host_use(struct sluice_host *host)
+void sluice_net_use(struct sluice_net *snet)
 {
-	if (!net_eq(host->net, &init_net) && atomic_inc_return(&host->users) == 1)
-		sluice_service_rescan(host);
+	if (!net_eq(snet->net, &init_net) && atomic_inc_return(&snet->users) == 1)
+		sluice_service_rescan(snet);
 }
 
 /* The caller still holds the namespace. */
-void sluice_host_unuse(struct sluice_host *host)
+void sluice_net_unuse(struct sluice_net *snet)
 {
-	if (!net_eq(host->net, &init_net) && atomic_dec_and_test(&host->users))
-		sluice_service_rescan(host);
+	if (!net_eq(snet->net, &init_net) && atomic_dec_and_test(&snet->users))
+		sluice_service_rescan(snet);
 }
 
-static unsigned int sluice_host_own_refs(struct sluice_host *host)
+static unsigned int sluice_net_own_refs(struct sluice_net *snet)
 {
-	return READ_ONCE(host->nr_links) + atomic_read(&host->cm_ids);
+	return READ_ONCE(snet->nr_links) + atomic_read(&snet->cm_ids);
 }
 
 /*
  * Whether only Sluice still holds the namespace, for what closed sockets have left. No event
  * tells of that: rdma_cm's ids hold the namespace, so its exit would come only after their end.
  */
-bool sluice_host_is_deleted(struct sluice_host *host)
+bool sluice_net_is_deleted(struct sluice_net *snet)
 {
 	unsigned int before, all;
 
-	if (net_eq(host->net, &init_net))
+	if (net_eq(snet->net, &init_net))
 		return false;
-	before = sluice_host_own_refs(host);
-	all = sluice_net_refs(host->net);
-	return all <= min(before, sluice_host_own_refs(host));
+	before = sluice_net_own_refs(snet);
+	all = sluice_net_refs(snet->net);
+	return all <= min(before, sluice_net_own_refs(snet));
 }
 
-static bool sluice_host_is_empty(struct sluice_host *host)
+static bool sluice_net_is_empty(struct sluice_net *snet)
 {
 	bool empty;
 
-	spin_lock(&host->lock);
-	empty = !host->nr_links && list_empty(&host->knocks);
-	spin_unlock(&host->lock);
+	spin_lock(&snet->lock);
+	empty = !snet->nr_links && list_empty(&snet->knocks);
+	spin_unlock(&snet->lock);
 	return empty;
 }
 
 static int __net_init sluice_links_net_init(struct net *net)
 {
-	struct sluice_host *host = sluice_host(net);
+	struct sluice_net *snet = sluice_net(net);
 
-	spin_lock_init(&host->lock);
-	hash_init(host->links);
-	hash_init(host->tokens);
-	hash_init(host->remotes);
-	hash_init(host->peer_ports);
-	INIT_LIST_HEAD(&host->dial_queue);
-	INIT_LIST_HEAD(&host->failed);
-	INIT_LIST_HEAD(&host->knocks);
-	sluice_service_start(host);
+	spin_lock_init(&snet->lock);
+	hash_init(snet->links);
+	hash_init(snet->links_by_nonce);
+	hash_init(snet->remotes);
+	hash_init(snet->peer_ports);
+	INIT_LIST_HEAD(&snet->dial_queue);
+	INIT_LIST_HEAD(&snet->failed);
+	INIT_LIST_HEAD(&snet->knocks);
+	sluice_service_start(snet);
 	return 0;
 }
 
 static void __net_exit sluice_links_net_exit(struct net *net)
 {
-	struct sluice_host *host = sluice_host(net);
+	struct sluice_net *snet = sluice_net(net);
 
-	spin_lock(&host->lock);
-	WRITE_ONCE(host->stopping, true);
-	spin_unlock(&host->lock);
+	spin_lock(&snet->lock);
+	WRITE_ONCE(snet->stopping, true);
+	spin_unlock(&snet->lock);
 
-	sluice_service_stop(host);
-	sluice_accept_stop(host);
-	sluice_host_kick_links(host);
-	wait_var_event(host, sluice_host_is_empty(host));
+	sluice_service_stop(snet);
+	sluice_accept_stop(snet);
+	sluice_net_kick_links(snet);
+	wait_var_event(snet, sluice_net_is_empty(snet));
 
-	sluice_host_drop_remotes(host);
-	sluice_host_forget(host);
+	sluice_net_drop_remotes(snet);
+	sluice_failed_links_clear(snet);
 }
 
 static struct pernet_operations sluice_links_net_ops = {
@@ -132,7 +132,7 @@ int sluice_links_init(const struct sluice_link_ops *ops)
 		goto unregister_pernet;
 
 	/* Peers can connect as soon as modprobe returns. */
-	sluice_service_settle(sluice_host(&init_net));
+	sluice_service_settle(sluice_net(&init_net));
 	return 0;
 
 unregister_pernet:
