@@ -233,7 +233,7 @@ static int sluice_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 
 static void sluice_cm_configure(struct sluice_qp *qp, const struct sluice_conn_params *params)
 {
-	qp->spread = params->spread;
+	qp->vector_hint = params->vector_hint;
 	qp->no_data = params->no_data;
 	qp->one_sided = params->one_sided;
 	qp->greeting_len = params->greeting_len;

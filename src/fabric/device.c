@@ -37,7 +37,7 @@ static int sluice_device_add(struct ib_device *ibdev)
 	}
 	dev->ibdev = ibdev;
 	dev->quirks = sluice_device_quirks(ibdev);
-	INIT_LIST_HEAD(&dev->lanes);
+	INIT_LIST_HEAD(&dev->cqs);
 	INIT_LIST_HEAD(&dev->qps);
 	ib_set_client_data(ibdev, &sluice_client, dev);
 
@@ -80,18 +80,18 @@ static struct ib_client sluice_client = {
 
 int sluice_devices_init(void)
 {
-	int err = sluice_lanes_check_parameters() ?: sluice_pollers_init();
+	int err = sluice_cqs_check_parameters() ?: sluice_napi_init();
 
 	if (err)
 		return err;
 	err = ib_register_client(&sluice_client);
 	if (err)
-		sluice_pollers_exit();
+		sluice_napi_exit();
 	return err;
 }
 
 void sluice_devices_exit(void)
 {
 	ib_unregister_client(&sluice_client);
-	sluice_pollers_exit();
+	sluice_napi_exit();
 }

@@ -106,7 +106,7 @@ struct sluice_conn_ops {
  * struct sluice_conn_params - who owns a connection and what it is for
  * @ops: its events
  * @owner: for @ops to find their state
- * @spread: connections that differ in this prefer different completion vectors
+ * @vector_hint: connections that differ in this prefer different completion vectors
  * @greeting: goes to the peer with the request or the acceptance
  * @greeting_len: at most SLUICE_GREETING_MAX
  * @no_data: no packets are exchanged, so no receive buffers are needed
@@ -115,7 +115,7 @@ struct sluice_conn_ops {
 struct sluice_conn_params {
 	const struct sluice_conn_ops *ops;
 	void *owner;
-	u32 spread;
+	u32 vector_hint;
 	const void *greeting;
 	u8 greeting_len;
 	bool no_data;
@@ -146,7 +146,7 @@ struct sluice_conn_kind {
  * @error: why it failed; set once
  * @max_frags: fragments that a packet may have; known once connected or accepted
  * @key_pages: pages that one key may have, likewise
- * @poller: for sluice_busy_poll(), likewise; zero if there is nothing to poll
+ * @napi_id: for sluice_busy_poll(), likewise; zero if there is nothing to poll
  * @device: the RDMA device's name, likewise
  */
 struct sluice_conn {
@@ -156,7 +156,7 @@ struct sluice_conn {
 	int error;
 	u32 max_frags;
 	u32 key_pages;
-	u32 poller;
+	u32 napi_id;
 	char device[SLUICE_NAME_SIZE];
 };
 
@@ -189,7 +189,7 @@ struct sluice_fabric_ops {
 int sluice_fabric_init(const struct sluice_fabric_ops *ops);
 void sluice_fabric_exit(void);
 u16 sluice_fabric_port(void);
-void sluice_busy_poll(struct sluice_net *snet, u32 poller);
+void sluice_busy_poll(struct sluice_net *snet, u32 napi_id);
 bool sluice_fabric_is_behind(void);
 
 struct sluice_conn *sluice_conn_create(struct net *net, const struct sluice_path *path);

@@ -96,7 +96,7 @@ struct sluice_device {
 	u32 quirks;
 	struct ib_pd *pd;
 	struct ib_event_handler events;
-	struct list_head lanes;
+	struct list_head cqs;
 	struct list_head qps;
 };
 
@@ -110,12 +110,12 @@ void sluice_devices_exit(void);
 /* lane.c */
 
 /**
- * struct sluice_lane - a completion queue, and an SRQ if the device has them
+ * struct sluice_cq - a completion queue, and an SRQ if the device has them
  * @node: in the device's lanes
  * @dev: the device
- * @cq: for sends and receives alike
+ * @ibcq: for sends and receives alike
  * @pool: the SRQ and its buffers, or NULL
- * @napi: polls @cq
+ * @napi: polls @ibcq
  * @raise: schedules @napi for an event that comes in a task
  * @wcs: the completions that @napi is working on
  * @vector: the completion vector
@@ -126,10 +126,10 @@ void sluice_devices_exit(void);
  * @deaths_at: the pool's newest at the last of those
  * @missing: the most buffers that may be lost, at the last look
  */
-struct sluice_lane {
+struct sluice_cq {
 	struct list_head node;
 	struct sluice_device *dev;
-	struct ib_cq *cq;
+	struct ib_cq *ibcq;
 	struct sluice_pool *pool;
 	struct napi_struct napi;
 	struct sluice_bh_work raise;
@@ -143,16 +143,16 @@ struct sluice_lane {
 };
 
 bool sluice_device_uses_srq(struct ib_device *ibdev);
-int sluice_lane_join(struct sluice_qp *qp);
-void sluice_lane_leave(struct sluice_qp *qp);
-int sluice_lanes_check_parameters(void);
+int sluice_cq_join(struct sluice_qp *qp);
+void sluice_cq_leave(struct sluice_qp *qp);
+int sluice_cqs_check_parameters(void);
 
 /* poll.c */
 
-int sluice_poller_start(struct sluice_lane *lane, u32 size);
-void sluice_poller_stop(struct sluice_lane *lane);
-int sluice_pollers_init(void);
-void sluice_pollers_exit(void);
+int sluice_cq_start(struct sluice_cq *cq, u32 size);
+void sluice_cq_stop(struct sluice_cq *cq);
+int sluice_napi_init(void);
+void sluice_napi_exit(void);
 
 /* qp.c */
 
@@ -166,7 +166,7 @@ struct sluice_send_slot;
  * struct sluice_qp - a connection over RDMA
  * @conn: what the link layer sees
  * @id: its rdma_cm id
- * @lane: where it completes, once it has a queue pair
+ * @cq: where it completes, once it has a queue pair
  * @node: in the device's qps, likewise
  * @qp: the queue pair
  * @pool: its own receive buffers, where the lane has none
@@ -180,7 +180,7 @@ struct sluice_send_slot;
  * @last_buffer: the number of the last buffer that it completed; it can hold no earlier one
  * @quirks: of its device
  * @max_inline: the largest send that needs no mapping
- * @spread: see struct sluice_conn_params
+ * @vector_hint: see struct sluice_conn_params
  * @no_data: likewise
  * @one_sided: likewise
  * @dialed: this end asked for the connection
@@ -204,7 +204,7 @@ struct sluice_send_slot;
 struct sluice_qp {
 	struct sluice_conn conn;
 	struct rdma_cm_id *id;
-	struct sluice_lane *lane;
+	struct sluice_cq *cq;
 	struct list_head node;
 	struct ib_qp *qp;
 	struct sluice_pool *pool;
@@ -218,7 +218,7 @@ struct sluice_qp {
 	u32 last_buffer;
 	u32 quirks;
 	u32 max_inline;
-	u32 spread;
+	u32 vector_hint;
 	bool no_data;
 	bool one_sided;
 	bool dialed;
@@ -261,7 +261,7 @@ void sluice_qp_retire(struct sluice_qp *qp, u32 count);
 
 /* receive.c */
 
-void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc);
+void sluice_qp_received(struct ib_cq *ibcq, struct ib_wc *wc);
 struct page *sluice_qp_take_page(struct sluice_conn *conn, struct sluice_buffer *buf);
 int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf);
 

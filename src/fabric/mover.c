@@ -109,7 +109,7 @@ void sluice_mover_retire(struct sluice_qp *qp, u32 count)
 	}
 }
 
-static void sluice_mover_moved(struct ib_cq *cq, struct ib_wc *wc)
+static void sluice_mover_moved(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	struct sluice_move_slot *slot = container_of(wc->wr_cqe, struct sluice_move_slot, cqe);
 
@@ -117,7 +117,7 @@ static void sluice_mover_moved(struct ib_cq *cq, struct ib_wc *wc)
 }
 
 /* For a request that is followed by another, whose completion counts. */
-static void sluice_mover_passed(struct ib_cq *cq, struct ib_wc *wc)
+static void sluice_mover_passed(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	if (wc->status != IB_WC_SUCCESS)
 		sluice_qp_complete(wc->qp->qp_context, wc, 0);
@@ -228,7 +228,7 @@ int sluice_mover_move(struct sluice_conn *conn, const struct sluice_move *move)
 	return err ? -ECONNABORTED : len;
 }
 
-static void sluice_mover_registered(struct ib_cq *cq, struct ib_wc *wc)
+static void sluice_mover_registered(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	struct sluice_qp *qp = wc->qp->qp_context;
 

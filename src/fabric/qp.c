@@ -42,7 +42,7 @@ static void sluice_qp_event(struct ib_event *event, void *context)
 		sluice_cm_fail_later(qp);
 }
 
-static void sluice_qp_drained(struct ib_cq *cq, struct ib_wc *wc)
+static void sluice_qp_drained(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	struct sluice_qp *qp = container_of(wc->wr_cqe, struct sluice_qp, drain_cqe);
 
@@ -54,23 +54,23 @@ static int sluice_qp_create(struct sluice_qp *qp)
 {
 	/* Devices tell their limit only by refusing; bnxt_re grants more than its 96. */
 	static const u32 inline_sizes[] = { 96, 48, 0 };
-	struct sluice_lane *lane = qp->lane;
+	struct sluice_cq *cq = qp->cq;
 	struct ib_qp_init_attr wanted = {
 		.event_handler = sluice_qp_event,
 		.qp_context = qp,
-		.send_cq = lane->cq,
-		.recv_cq = lane->cq,
-		.srq = lane->pool ? lane->pool->srq : NULL,
+		.send_cq = cq->ibcq,
+		.recv_cq = cq->ibcq,
+		.srq = cq->pool ? cq->pool->srq : NULL,
 		.cap = {
 			.max_send_wr = SLUICE_QUEUE_DEPTH,
-			.max_recv_wr = lane->pool ? 0 : SLUICE_QUEUE_DEPTH,
+			.max_recv_wr = cq->pool ? 0 : SLUICE_QUEUE_DEPTH,
 			.max_send_sge = 1 + qp->conn.max_frags,
-			.max_recv_sge = lane->pool ? 0 : 1,
+			.max_recv_sge = cq->pool ? 0 : 1,
 		},
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_RC,
 	};
-	struct ib_pd *pd = qp->one_sided ? sluice_mover_create(qp, &wanted) : lane->dev->pd;
+	struct ib_pd *pd = qp->one_sided ? sluice_mover_create(qp, &wanted) : cq->dev->pd;
 	int i, err;
 
 	if (IS_ERR(pd))
@@ -101,7 +101,7 @@ int sluice_qp_setup(struct sluice_qp *qp)
 	qp->drain_cqe.done = sluice_qp_drained;
 	init_completion(&qp->last_wqe);
 
-	err = sluice_lane_join(qp) ?: sluice_qp_create(qp);
+	err = sluice_cq_join(qp) ?: sluice_qp_create(qp);
 	return err || qp->no_data ? err : sluice_qp_alloc_slots(qp);
 }
 
@@ -109,7 +109,7 @@ int sluice_qp_setup(struct sluice_qp *qp)
 int sluice_qp_start(struct sluice_qp *qp)
 {
 	qp->live = true;
-	if (qp->lane->pool || qp->no_data)
+	if (qp->cq->pool || qp->no_data)
 		return 0;
 	qp->pool = sluice_pool_create(qp->qp->pd, NULL, qp, SLUICE_CONN_DEPTH);
 	return qp->pool ? sluice_pool_post(qp->pool) : -ENOMEM;
@@ -192,6 +192,6 @@ void sluice_qp_teardown(struct sluice_qp *qp)
 		sluice_pool_destroy(qp->pool);
 	sluice_mover_destroy(qp);
 	kfree(qp->slots);
-	if (qp->lane)
-		sluice_lane_leave(qp);
+	if (qp->cq)
+		sluice_cq_leave(qp);
 }

@@ -85,25 +85,25 @@ u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest)
 }
 
 /* Gets back the buffers that are known to be lost, and counts those that may be. */
-void sluice_lane_recover(struct sluice_lane *lane)
+void sluice_cq_recover(struct sluice_cq *cq)
 {
 	struct sluice_qp *qp;
 	u32 oldest, last;
 
 	lockdep_assert_held(&sluice_devices_lock);
-	if (!lane->pool || !(lane->dev->quirks & SLUICE_QUIRK_LOSES_BUFFERS))
+	if (!cq->pool || !(cq->dev->quirks & SLUICE_QUIRK_LOSES_BUFFERS))
 		return;
 	/* These two pair with the releases in sluice_pool_completed(). */
-	oldest = smp_load_acquire(&lane->pool->newest);
-	if (lane->deaths_at != oldest)
-		lane->deaths = 0;
-	lane->deaths_at = oldest;
-	list_for_each_entry(qp, &lane->dev->qps, node) {
+	oldest = smp_load_acquire(&cq->pool->newest);
+	if (cq->deaths_at != oldest)
+		cq->deaths = 0;
+	cq->deaths_at = oldest;
+	list_for_each_entry(qp, &cq->dev->qps, node) {
 		last = smp_load_acquire(&qp->last_buffer); /* see above */
-		if (qp->lane == lane && !qp->one_sided && (s32)(last - oldest) < 0)
+		if (qp->cq == cq && !qp->one_sided && (s32)(last - oldest) < 0)
 			oldest = last;
 	}
-	lane->missing = sluice_pool_recover(lane->pool, oldest) + lane->deaths;
+	cq->missing = sluice_pool_recover(cq->pool, oldest) + cq->deaths;
 }
 
 /*

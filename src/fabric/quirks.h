@@ -24,7 +24,7 @@ enum sluice_quirk {
 	SLUICE_QUIRK_FIXED_IOVA		= BIT(8),
 };
 
-struct sluice_lane;
+struct sluice_cq;
 struct sluice_pool;
 struct sluice_qp;
 
@@ -32,7 +32,7 @@ u32 sluice_device_quirks(const struct ib_device *ibdev);
 __be32 sluice_qp_seal(u32 number, u32 len);
 bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc);
 u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest);
-void sluice_lane_recover(struct sluice_lane *lane);
+void sluice_cq_recover(struct sluice_cq *cq);
 void sluice_qp_quiesce(struct sluice_qp *qp);
 int sluice_qp_connect_in_thread(struct sluice_qp *qp, struct rdma_conn_param *param);
 

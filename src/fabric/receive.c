@@ -16,7 +16,7 @@ static void sluice_qp_fail_receive(struct sluice_qp *qp, const struct ib_wc *wc)
 		sluice_conn_blame_peer(&qp->conn, -EMSGSIZE);
 }
 
-void sluice_qp_received(struct ib_cq *cq, struct ib_wc *wc)
+void sluice_qp_received(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	struct sluice_receive *receive = container_of(wc->wr_cqe, struct sluice_receive, cqe);
 	struct sluice_qp *qp = receive->pool->qp ?: wc->qp->qp_context;

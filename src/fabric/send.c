@@ -86,7 +86,7 @@ void sluice_qp_complete(struct sluice_qp *qp, const struct ib_wc *wc, u32 count)
 	rcu_read_unlock();
 }
 
-static void sluice_qp_sent(struct ib_cq *cq, struct ib_wc *wc)
+static void sluice_qp_sent(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	struct sluice_send_slot *slot = container_of(wc->wr_cqe, struct sluice_send_slot, cqe);
 

@@ -112,7 +112,7 @@ static enum sluice_verdict sluice_knock_confirm(struct sluice_knock *knock,
 	struct sluice_conn_params params = {
 		.ops = &sluice_query_ops,
 		.owner = knock,
-		.spread = sluice_key_spread(&knock->key),
+		.vector_hint = sluice_key_vector_hint(&knock->key),
 		.greeting = &greeting,
 		.greeting_len = sizeof(greeting),
 		.no_data = true,

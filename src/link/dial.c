@@ -129,7 +129,7 @@ void sluice_link_greet(struct sluice_link *link, enum sluice_greeting_kind kind,
 	*params = (struct sluice_conn_params) {
 		.ops = &sluice_link_conn_ops,
 		.owner = link,
-		.spread = sluice_key_spread(&link->key),
+		.vector_hint = sluice_key_vector_hint(&link->key),
 		.greeting = greeting,
 		.greeting_len = sizeof(*greeting),
 	};

@@ -51,7 +51,7 @@ bool sluice_link_retire(struct sluice_link *link);
 void sluice_net_kick_links(struct sluice_net *snet);
 void sluice_net_drop_remotes(struct sluice_net *snet);
 void sluice_remote_put(struct sluice_remote *remote);
-u32 sluice_key_spread(const struct sluice_link_key *key);
+u32 sluice_key_vector_hint(const struct sluice_link_key *key);
 
 /* link.c */
 

@@ -55,7 +55,7 @@ void sluice_link_set_state(struct sluice_link *link, enum sluice_link_phase stat
 		link->since = jiffies;
 	}
 	if (state == SLUICE_LINK_S_UP)
-		WRITE_ONCE(link->poller, link->conn->poller);
+		WRITE_ONCE(link->napi_id, link->conn->napi_id);
 	WRITE_ONCE(link->state, state);
 }
 

@@ -162,7 +162,7 @@ const struct sluice_path *sluice_link_path(const struct sluice_link *link);
 u64 sluice_link_id(const struct sluice_link *link);
 int sluice_link_ifindex(const struct sluice_link *link);
 int sluice_link_vrf(const struct sluice_link *link);
-u32 sluice_link_poller(const struct sluice_link *link);
+u32 sluice_link_napi_id(const struct sluice_link *link);
 u32 sluice_link_breaks(const struct sluice_link *link);
 u32 sluice_link_generation(const struct sluice_link *link);
 unsigned long sluice_link_silence(const struct sluice_link *link);

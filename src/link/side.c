@@ -59,7 +59,7 @@ static void sluice_side_greet(struct sluice_link *link, const struct sluice_side
 	greeting->serial = cpu_to_le32(side->serial);
 	sluice_link_prove(link, greeting, &side->path);
 
-	params->spread = sluice_key_spread(&link->key);
+	params->vector_hint = sluice_key_vector_hint(&link->key);
 	params->greeting = greeting;
 	params->greeting_len = sizeof(*greeting);
 	params->no_data = true;

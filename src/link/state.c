@@ -34,9 +34,9 @@ int sluice_link_vrf(const struct sluice_link *link)
 	return link->vrf;
 }
 
-u32 sluice_link_poller(const struct sluice_link *link)
+u32 sluice_link_napi_id(const struct sluice_link *link)
 {
-	return READ_ONCE(link->poller);
+	return READ_ONCE(link->napi_id);
 }
 
 u32 sluice_link_breaks(const struct sluice_link *link)

@@ -263,7 +263,7 @@ struct sluice_peer_port;
  * @expects_until: until when the peer counts as owing an answer, whatever it has acknowledged
  * @dozing: @work is not due for a long time, and a send must bring it forward
  * @moved: @via is not its own path; may be read without the lock
- * @poller: that of @conn when it was last up; likewise
+ * @napi_id: that of @conn when it was last up; likewise
  * @address: what has become of its own addresses; see address.c
  * @newcomer: a member has joined while it was suspended
  * @error: why it last broke
@@ -340,7 +340,7 @@ struct sluice_link {
 	unsigned long expects_until;
 	bool dozing;
 	bool moved;
-	u32 poller;
+	u32 napi_id;
 	struct sluice_link_address address;
 	bool newcomer;
 	int error;

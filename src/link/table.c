@@ -11,7 +11,7 @@ static u32 sluice_path_hash(const struct sluice_path *path)
 	return jhash_2words(ipv6_addr_hash(&path->local), ipv6_addr_hash(&path->remote), 0);
 }
 
-u32 sluice_key_spread(const struct sluice_link_key *key)
+u32 sluice_key_vector_hint(const struct sluice_link_key *key)
 {
 	return (sluice_path_hash(&key->path) >> 1) + key->slot;
 }

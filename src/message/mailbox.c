@@ -58,7 +58,7 @@ unsigned int sluice_mailbox_note(struct sock *sk, const struct sluice_channel *c
 	if (sluice_sk_option(sk, SLUICE_OPT_EVENTS) & SLUICE_EVENT_ROOM)
 		to_review |= SLUICE_CH_ROOM;
 	if (events & SLUICE_CH_DATA)
-		WRITE_ONCE(sluice_sk(sk)->poller, sluice_link_poller(ch->link));
+		WRITE_ONCE(sluice_sk(sk)->napi_id, sluice_link_napi_id(ch->link));
 
 	spin_lock(&box->lock);
 	sluice_line_queue(box, line, readable, events & SLUICE_CH_TAKEN);

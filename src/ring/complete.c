@@ -48,21 +48,21 @@ static bool sluice_ring_can(struct sluice_ring *ring, bool (*can)(struct sluice_
 }
 
 /* Completions that the program has not taken, by its own word. */
-static u32 sluice_cq_used(struct sluice_ring *ring)
+static u32 sluice_ring_cq_used(struct sluice_ring *ring)
 {
 	lockdep_assert_held(&ring->lock);
 	/* It has read the entries before we write them again. */
 	return ring->cq_tail - smp_load_acquire(&ring->state->cq_head);
 }
 
-static bool sluice_cq_has_room(struct sluice_ring *ring, u32 unused)
+static bool sluice_ring_cq_has_room(struct sluice_ring *ring, u32 unused)
 {
-	return sluice_cq_used(ring) < ring->layout.cq_entries - ring->cq_promised;
+	return sluice_ring_cq_used(ring) < ring->layout.cq_entries - ring->cq_promised;
 }
 
 bool sluice_ring_has_room(struct sluice_ring *ring)
 {
-	return sluice_ring_can(ring, sluice_cq_has_room, 0);
+	return sluice_ring_can(ring, sluice_ring_cq_has_room, 0);
 }
 
 /* There is room, or was until the program moved its head back. */
@@ -120,9 +120,9 @@ u32 sluice_ring_post(struct sluice_ring *ring, const struct sluice_cqe *cqe)
 	return tail;
 }
 
-static bool sluice_cq_is_taken(struct sluice_ring *ring, u32 end)
+static bool sluice_ring_cq_is_taken(struct sluice_ring *ring, u32 end)
 {
-	return sluice_cq_used(ring) <= ring->cq_tail - end;
+	return sluice_ring_cq_used(ring) <= ring->cq_tail - end;
 }
 
 /* Whether the program has taken the completions before @end. If not, @att is served when it has. */
@@ -132,7 +132,7 @@ bool sluice_ring_is_taken(struct sluice_attachment *att, u32 end)
 	bool taken;
 
 	spin_lock_bh(&ring->lock);
-	taken = sluice_ring_can(ring, sluice_cq_is_taken, end);
+	taken = sluice_ring_can(ring, sluice_ring_cq_is_taken, end);
 	if (!taken)
 		list_move_tail(&att->holding, &ring->holding);
 	spin_unlock_bh(&ring->lock);
@@ -220,7 +220,7 @@ int sluice_ring_draw_spare(struct sluice_ring *ring)
 
 	lockdep_assert_held(&ring->lock);
 	if (!list_empty(&ring->finished) || !list_empty(&ring->starving) ||
-	    !sluice_cq_has_room(ring, 0) || !sluice_fill_has_buffer(ring, 0))
+	    !sluice_ring_cq_has_room(ring, 0) || !sluice_fill_has_buffer(ring, 0))
 		return -EAGAIN;
 	buffer = sluice_fill_first(ring);
 	if (buffer >= ring->layout.recv_buffers)
@@ -250,7 +250,7 @@ int sluice_ring_resume(struct sluice_ring *ring)
 	bool sound;
 
 	spin_lock_bh(&ring->lock);
-	sound = sluice_cq_used(ring) <= ring->layout.cq_entries &&
+	sound = sluice_ring_cq_used(ring) <= ring->layout.cq_entries &&
 		sluice_fill_count(ring) <= ring->layout.fill_entries;
 	if (ring->stalled) {
 		ring->stalled = false;
@@ -274,7 +274,7 @@ bool sluice_ring_has_enough(struct sluice_ring *ring, u32 wanted)
 	bool enough;
 
 	spin_lock_bh(&ring->lock);
-	enough = sluice_cq_used(ring) >= (ring->stalled ? 1 : wanted);
+	enough = sluice_ring_cq_used(ring) >= (ring->stalled ? 1 : wanted);
 	spin_unlock_bh(&ring->lock);
 	return enough;
 }
@@ -287,7 +287,7 @@ static int sluice_ring_wait_timed(struct sluice_ring *ring, const struct sluice_
 
 	while (!sluice_ring_has_enough(ring, args->wait_for) &&
 	       ktime_us_delta(ktime_get(), start) < spin && !signal_pending(current))
-		sluice_busy_poll(sluice_net(ring->net), READ_ONCE(ring->poller));
+		sluice_busy_poll(sluice_net(ring->net), READ_ONCE(ring->napi_id));
 	if (sluice_ring_has_enough(ring, args->wait_for))
 		return 0;
 	if (args->timeout_usecs != SLUICE_WAIT_FOREVER)

@@ -31,7 +31,7 @@
  * @attachments: by id; an entry is erased only after it has been marked as gone
  * @next_attachment: its allocation cursor
  * @wait: for completions
- * @poller: of the socket that was last served; under no lock
+ * @napi_id: of the socket that was last served; under no lock
  * @bh_work: serves @pending
  * @work: serves @slow
  * @free_work: ends the ring
@@ -65,7 +65,7 @@ struct sluice_ring {
 	struct xarray attachments;
 	u32 next_attachment;
 	wait_queue_head_t wait;
-	u32 poller;
+	u32 napi_id;
 	struct sluice_bh_work bh_work;
 	struct work_struct work;
 	struct work_struct free_work;

@@ -152,13 +152,13 @@ static void sluice_att_start_jobs(struct sluice_attachment *att)
 /* The socket is locked; without @may_sleep, by its spinlock alone. */
 void sluice_att_serve(struct sluice_attachment *att, bool may_sleep)
 {
-	u32 poller;
+	u32 napi_id;
 
 	if (att->gone)
 		return;
-	poller = sluice_sock_poller(att->tap.sk);
-	if (poller)
-		WRITE_ONCE(att->ring->poller, poller);
+	napi_id = sluice_sock_napi_id(att->tap.sk);
+	if (napi_id)
+		WRITE_ONCE(att->ring->napi_id, napi_id);
 	if (may_sleep && sluice_att_has_messages(att))
 		sluice_tap_settle(att->tap.sk);
 	/* Before the sends, which a notice that has now been taken would stop. */

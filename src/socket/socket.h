@@ -80,7 +80,7 @@ struct sluice_tap {
  * @connects: counts them, for that
  * @connect_result: of the last one, once its channel has gone
  * @backed_up: a stream's last write has left bytes unsent; a hint, under no lock
- * @poller: of the link that last brought a message; under no lock
+ * @napi_id: of the link that last brought a message; under no lock
  * @prepaid: bytes of announced messages that are charged
  * @payer: constant
  * @options: may be read without the socket lock
@@ -107,7 +107,7 @@ struct sluice_sock {
 	unsigned int connects;
 	int connect_result;
 	bool backed_up;
-	u32 poller;
+	u32 napi_id;
 	u32 prepaid;
 	struct sluice_payer payer;
 	int options[SLUICE_NR_OPTIONS];
@@ -277,7 +277,7 @@ int sluice_sock_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 void sluice_sock_put_channels(struct list_head *closed, long linger);
 
 /* wait.c */
-u32 sluice_sock_poller(struct sock *sk);
+u32 sluice_sock_napi_id(struct sock *sk);
 int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
 		     u32 arg);
 int sluice_sock_wait_data(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),

@@ -37,11 +37,11 @@ int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *
 }
 
 /* Where the locked socket's data completes, or last did. */
-u32 sluice_sock_poller(struct sock *sk)
+u32 sluice_sock_napi_id(struct sock *sk)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 
-	return ch ? sluice_link_poller(ch->link) : READ_ONCE(sluice_sk(sk)->poller);
+	return ch ? sluice_link_napi_id(ch->link) : READ_ONCE(sluice_sk(sk)->napi_id);
 }
 
 static u32 sluice_sock_spin_usecs(const struct sock *sk)
@@ -60,14 +60,14 @@ static int sluice_sock_spin(struct sock *sk, long *timeout,
 	ktime_t end = ktime_add_us(ktime_get(), sluice_sock_spin_usecs(sk));
 	unsigned int disconnects = sluice_sk(sk)->disconnects;
 	unsigned long start = jiffies, spent;
-	u32 poller;
+	u32 napi_id;
 	int err;
 
 	do {
-		poller = sluice_sock_poller(sk);
+		napi_id = sluice_sock_napi_id(sk);
 		/* Other threads may want to send meanwhile. */
 		release_sock(sk);
-		sluice_busy_poll(sluice_sk_net(sk), poller);
+		sluice_busy_poll(sluice_sk_net(sk), napi_id);
 		lock_sock(sk);
 		if (disconnects != sluice_sk(sk)->disconnects)
 			return -EPIPE;

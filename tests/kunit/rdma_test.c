@@ -133,7 +133,7 @@ static void watch_stop(void *context)
 }
 
 /* Connects the stream, and returns the lane that it arrives on. */
-static struct sluice_lane *watch_connect(struct kunit *test)
+static struct sluice_cq *watch_connect(struct kunit *test)
 {
 	struct socket *listener = sluice_test_listen(test, PORT);
 	struct sluice_address_entry address;
@@ -146,7 +146,7 @@ static struct sluice_lane *watch_connect(struct kunit *test)
 	watch.qp = sluice_qp_of(sluice_sk_channel(watch.in->sk)->link->conn);
 	release_sock(watch.in->sk);
 	KUNIT_ASSERT_NOT_NULL(test, watch.qp->qp->srq);
-	return watch.qp->lane;
+	return watch.qp->cq;
 }
 
 /* Sends at least @packets, checks their bytes, and expects refills of @batch meanwhile. */
@@ -182,47 +182,47 @@ static void stream_rdma_refills_the_srq_by_16(struct kunit *test)
 
 static void stream_rdma_completes_in_napi(struct kunit *test)
 {
-	struct sluice_lane *lane = watch_connect(test);
+	struct sluice_cq *cq = watch_connect(test);
 	char byte = 0;
 
-	KUNIT_EXPECT_PTR_EQ(test, watch.qp->qp->recv_cq, lane->cq);
-	napi_disable(&lane->napi);
+	KUNIT_EXPECT_PTR_EQ(test, watch.qp->qp->recv_cq, cq->ibcq);
+	napi_disable(&cq->napi);
 	KUNIT_EXPECT_EQ(test, sluice_test_send(watch.out, "x", 1, 0), 1);
 	msleep(100);
 	KUNIT_EXPECT_EQ(test, sluice_test_recv(watch.in, &byte, 1, MSG_DONTWAIT), -EAGAIN);
 
-	napi_enable(&lane->napi);
-	sluice_bh_work_queue(&lane->raise);
+	napi_enable(&cq->napi);
+	sluice_bh_work_queue(&cq->raise);
 	KUNIT_EXPECT_EQ(test, sluice_test_recv(watch.in, &byte, 1, 0), 1);
 	KUNIT_EXPECT_EQ(test, byte, 'x');
 }
 
-/* Stand-ins for @count queue pairs join @lane, and then all die. */
-static void kill_queue_pairs(struct kunit *test, struct sluice_lane *lane, u32 count)
+/* Stand-ins for @count queue pairs join @cq, and then all die. */
+static void kill_queue_pairs(struct kunit *test, struct sluice_cq *cq, u32 count)
 {
 	struct sluice_qp *qps = kunit_kcalloc(test, count, sizeof(*qps), GFP_KERNEL), *qp;
 
 	KUNIT_ASSERT_NOT_NULL(test, qps);
 	for (qp = qps; qp < qps + count; qp++) {
 		qp->id = watch.qp->id;
-		qp->spread = watch.qp->spread;
+		qp->vector_hint = watch.qp->vector_hint;
 		qp->live = true;
-		KUNIT_EXPECT_EQ(test, sluice_lane_join(qp), 0);
-		KUNIT_EXPECT_PTR_EQ(test, qp->lane, lane);
+		KUNIT_EXPECT_EQ(test, sluice_cq_join(qp), 0);
+		KUNIT_EXPECT_PTR_EQ(test, qp->cq, cq);
 	}
 	for (qp = qps; qp < qps + count; qp++) {
-		if (qp->lane)
-			sluice_lane_leave(qp);
+		if (qp->cq)
+			sluice_cq_leave(qp);
 	}
 }
 
 /* The worst case: as many die as still leaves the lane open, and then a whole lane's worth. */
-static void fault_rdma_worn_lane_refills_at_once(struct kunit *test)
+static void fault_rdma_worn_cq_refills_at_once(struct kunit *test)
 {
-	struct sluice_lane *lane = watch_connect(test);
+	struct sluice_cq *cq = watch_connect(test);
 
-	kill_queue_pairs(test, lane, lane->pool->size / 4 - 1 - lane->missing);
-	kill_queue_pairs(test, lane, lane->max_users - lane->users);
+	kill_queue_pairs(test, cq, cq->pool->size / 4 - 1 - cq->missing);
+	kill_queue_pairs(test, cq, cq->max_users - cq->users);
 	watch_refills(test, 32, 1);
 }
 
@@ -263,7 +263,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(stream_rdma_completes_in_napi),
 	KUNIT_CASE(fault_rdma_lost_buffer_is_found),
 	/* Last, since its link stays on the worn lane. */
-	KUNIT_CASE(fault_rdma_worn_lane_refills_at_once),
+	KUNIT_CASE(fault_rdma_worn_cq_refills_at_once),
 	{}
 };
 

@@ -54,7 +54,7 @@ static const struct {
 	{ "sluice_cm_greet", NULL, false, true },
 	{ "sluice_mover_post", NULL, false, true },
 	{ "sluice_qp_quiesce", NULL, false, true },
-	{ "sluice_lane_create_srq", NULL, false, true },
+	{ "sluice_cq_create_srq", NULL, false, true },
 	{ "sluice_pool_post_locked", "ib_post_srq_recv", false, true },
 };
 

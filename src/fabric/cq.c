@@ -29,150 +29,150 @@ bool sluice_device_uses_srq(struct ib_device *ibdev)
 	       !rdma_protocol_iwarp(ibdev, rdma_start_port(ibdev));
 }
 
-static void sluice_lane_srq_event(struct ib_event *event, void *context)
+static void sluice_cq_srq_event(struct ib_event *event, void *context)
 {
 	/* Nothing to do: on an error the queue pairs that use the SRQ fail too. */
 }
 
-static int sluice_lane_create_srq(struct sluice_lane *lane, u32 size)
+static int sluice_cq_create_srq(struct sluice_cq *cq, u32 size)
 {
 	struct ib_srq_init_attr attr = {
-		.event_handler = sluice_lane_srq_event,
+		.event_handler = sluice_cq_srq_event,
 		.attr = { .max_wr = size, .max_sge = 1 },
 		.srq_type = IB_SRQT_BASIC,
 	};
 	struct ib_srq *srq;
 
-	srq = ib_create_srq(lane->dev->pd, &attr);
+	srq = ib_create_srq(cq->dev->pd, &attr);
 	if (IS_ERR(srq))
 		return PTR_ERR(srq);
-	lane->pool = sluice_pool_create(lane->dev->pd, srq, NULL, size);
-	if (!lane->pool) {
+	cq->pool = sluice_pool_create(cq->dev->pd, srq, NULL, size);
+	if (!cq->pool) {
 		ib_destroy_srq(srq);
 		return -ENOMEM;
 	}
-	return sluice_pool_post(lane->pool);
+	return sluice_pool_post(cq->pool);
 }
 
-static void sluice_lane_destroy(struct sluice_lane *lane)
+static void sluice_cq_destroy(struct sluice_cq *cq)
 {
-	sluice_poller_stop(lane);
-	if (lane->pool) {
-		ib_destroy_srq(lane->pool->srq);
-		sluice_pool_destroy(lane->pool);
+	sluice_cq_stop(cq);
+	if (cq->pool) {
+		ib_destroy_srq(cq->pool->srq);
+		sluice_pool_destroy(cq->pool);
 	}
-	list_del(&lane->node);
-	kfree(lane);
+	list_del(&cq->node);
+	kfree(cq);
 }
 
-static struct sluice_lane *sluice_lane_create(struct sluice_device *dev, u32 vector)
+static struct sluice_cq *sluice_cq_create(struct sluice_device *dev, u32 vector)
 {
 	const struct ib_device_attr *attrs = &dev->ibdev->attrs;
 	u32 cq_size = min(attrs->max_cqe, SLUICE_CQ_SIZE), shared;
-	struct sluice_lane *lane;
+	struct sluice_cq *cq;
 	int err;
 
-	lane = kzalloc(sizeof(*lane), GFP_KERNEL);
-	if (!lane)
+	cq = kzalloc(sizeof(*cq), GFP_KERNEL);
+	if (!cq)
 		return ERR_PTR(-ENOMEM);
-	lane->dev = dev;
-	lane->vector = vector;
-	err = sluice_poller_start(lane, cq_size);
+	cq->dev = dev;
+	cq->vector = vector;
+	err = sluice_cq_start(cq, cq_size);
 	if (err) {
-		kfree(lane);
+		kfree(cq);
 		return ERR_PTR(err);
 	}
-	list_add(&lane->node, &dev->lanes);
+	list_add(&cq->node, &dev->cqs);
 
 	if (sluice_device_uses_srq(dev->ibdev)) {
 		shared = min3(srq_size, (u32)attrs->max_srq_wr, cq_size - SLUICE_QUEUE_DEPTH);
-		lane->max_users = (cq_size - shared) / SLUICE_QUEUE_DEPTH;
-		err = sluice_lane_create_srq(lane, shared);
+		cq->max_users = (cq_size - shared) / SLUICE_QUEUE_DEPTH;
+		err = sluice_cq_create_srq(cq, shared);
 	} else {
-		lane->max_users = cq_size / (2 * SLUICE_QUEUE_DEPTH);
+		cq->max_users = cq_size / (2 * SLUICE_QUEUE_DEPTH);
 	}
 	if (err) {
-		sluice_lane_destroy(lane);
+		sluice_cq_destroy(cq);
 		return ERR_PTR(err);
 	}
-	return lane;
+	return cq;
 }
 
-static bool sluice_lane_has_room(struct sluice_lane *lane)
+static bool sluice_cq_has_room(struct sluice_cq *cq)
 {
-	if (lane->users >= lane->max_users)
+	if (cq->users >= cq->max_users)
 		return false;
-	sluice_lane_recover(lane);
-	return !lane->pool || lane->missing < lane->pool->size / 4;
+	sluice_cq_recover(cq);
+	return !cq->pool || cq->missing < cq->pool->size / 4;
 }
 
-static struct sluice_lane *sluice_lane_find(struct ib_device *ibdev, u32 spread)
+static struct sluice_cq *sluice_cq_find(struct ib_device *ibdev, u32 vector_hint)
 {
 	u32 vectors = clamp_t(u32, ibdev->num_comp_vectors, 1, num_online_cpus());
 	struct sluice_device *dev;
-	struct sluice_lane *lane;
+	struct sluice_cq *cq;
 
 	list_for_each_entry(dev, &sluice_devices, node) {
 		if (dev->ibdev != ibdev)
 			continue;
-		list_for_each_entry(lane, &dev->lanes, node) {
-			if (lane->vector == spread % vectors && sluice_lane_has_room(lane))
-				return lane;
+		list_for_each_entry(cq, &dev->cqs, node) {
+			if (cq->vector == vector_hint % vectors && sluice_cq_has_room(cq))
+				return cq;
 		}
-		return sluice_lane_create(dev, spread % vectors);
+		return sluice_cq_create(dev, vector_hint % vectors);
 	}
 	return ERR_PTR(-ENODEV);
 }
 
 /* Each user may be cut off while it fills a buffer. */
-static void sluice_lane_set_batch(struct sluice_lane *lane)
+static void sluice_cq_set_batch(struct sluice_cq *cq)
 {
 	lockdep_assert_held(&sluice_devices_lock);
-	if (lane->pool)
-		sluice_pool_set_batch(lane->pool, lane->users + lane->missing);
+	if (cq->pool)
+		sluice_pool_set_batch(cq->pool, cq->users + cq->missing);
 }
 
 /* Until it leaves again, @qp keeps its device from being removed. */
-int sluice_lane_join(struct sluice_qp *qp)
+int sluice_cq_join(struct sluice_qp *qp)
 {
-	struct sluice_lane *lane;
+	struct sluice_cq *cq;
 
 	mutex_lock(&sluice_devices_lock);
-	lane = sluice_lane_find(qp->id->device, qp->spread);
-	if (!IS_ERR(lane)) {
-		lane->users++;
-		sluice_lane_set_batch(lane);
-		list_add(&qp->node, &lane->dev->qps);
-		qp->lane = lane;
-		qp->last_buffer = lane->pool ? READ_ONCE(lane->pool->newest) : 0;
-		qp->conn.poller = lane->napi.napi_id;
+	cq = sluice_cq_find(qp->id->device, qp->vector_hint);
+	if (!IS_ERR(cq)) {
+		cq->users++;
+		sluice_cq_set_batch(cq);
+		list_add(&qp->node, &cq->dev->qps);
+		qp->cq = cq;
+		qp->last_buffer = cq->pool ? READ_ONCE(cq->pool->newest) : 0;
+		qp->conn.napi_id = cq->napi.napi_id;
 	}
 	mutex_unlock(&sluice_devices_lock);
-	return PTR_ERR_OR_ZERO(lane);
+	return PTR_ERR_OR_ZERO(cq);
 }
 
-void sluice_lane_leave(struct sluice_qp *qp)
+void sluice_cq_leave(struct sluice_qp *qp)
 {
-	struct sluice_lane *lane = qp->lane;
+	struct sluice_cq *cq = qp->cq;
 
 	mutex_lock(&sluice_devices_lock);
-	if (--lane->users) {
-		sluice_lane_recover(lane);
+	if (--cq->users) {
+		sluice_cq_recover(cq);
 		if (qp->live && !qp->one_sided &&
-		    (lane->dev->quirks & SLUICE_QUIRK_LOSES_BUFFERS)) {
-			lane->deaths++;
-			lane->missing++;
+		    (cq->dev->quirks & SLUICE_QUIRK_LOSES_BUFFERS)) {
+			cq->deaths++;
+			cq->missing++;
 		}
-		sluice_lane_set_batch(lane);
+		sluice_cq_set_batch(cq);
 	} else {
-		sluice_lane_destroy(lane);
+		sluice_cq_destroy(cq);
 	}
 	list_del(&qp->node);
 	mutex_unlock(&sluice_devices_lock);
 	wake_up(&sluice_devices_wait);
 }
 
-int sluice_lanes_check_parameters(void)
+int sluice_cqs_check_parameters(void)
 {
 	if (srq_size < SLUICE_SRQ_MIN || srq_size > SLUICE_SRQ_MAX) {
 		pr_err("srq_size must be from %u to %u\n", SLUICE_SRQ_MIN, SLUICE_SRQ_MAX);
