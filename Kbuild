@@ -6,8 +6,8 @@ obj-m := sluice.o
 parts := $(addprefix src/, main.o \
 	$(addprefix core/, allowance.o counters.o interfaces.o net.o payer.o prefixes.o \
 		quota.o settings.o sysctl.o user.o) \
-	$(addprefix fabric/, cm.o conn.o cq.o device.o listener.o loop.o mover.o napi.o \
-		pool.o qp.o quirks.o receive.o send.o slow.o) \
+	$(addprefix fabric/, cm.o conn.o cq.o device.o listener.o loop.o napi.o pool.o \
+		qp.o quirks.o receive.o rma.o send.o slow.o) \
 	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o \
 		init.o keep.o link.o loan.o notifier.o paths.o peer_port.o proof.o receive.o \
 		report.o resume.o send.o service.o side.o state.o table.o throttle.o watch.o \

@@ -21,7 +21,7 @@
 #define SLUICE_ORPHAN_RETRY_STEPS 8
 #define SLUICE_LAST_ACK_TICK	(HZ / 40)
 
-static const u8 sluice_channel_moves[] = {
+static const u8 sluice_channel_transitions[] = {
 	[SLUICE_CHANNEL_NEW] = BIT(SLUICE_CHANNEL_OPEN) | BIT(SLUICE_CHANNEL_RESETTING) |
 			       BIT(SLUICE_CHANNEL_ENDED),
 	[SLUICE_CHANNEL_OPENING] = BIT(SLUICE_CHANNEL_OPEN) | BIT(SLUICE_CHANNEL_RESETTING) |
@@ -36,7 +36,7 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 	struct sluice_link *link = ch->link;
 
 	lockdep_assert_held(&ch->lock);
-	WARN_ON_ONCE(!(sluice_channel_moves[ch->state] & BIT(state)));
+	WARN_ON_ONCE(!(sluice_channel_transitions[ch->state] & BIT(state)));
 	trace_sluice_channel_state(ch, state);
 
 	/* Whoever sees it open, without the lock, also sees who is at its ends. */

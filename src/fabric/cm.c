@@ -307,10 +307,10 @@ static const struct sluice_conn_kind sluice_cm_kind = {
 	.send = sluice_qp_send,
 	.take_page = sluice_qp_take_page,
 	.recycle = sluice_qp_recycle,
-	.move = sluice_mover_move,
-	.expose = sluice_mover_expose,
-	.conceal = sluice_mover_conceal,
-	.halt = sluice_qp_halt_moves,
+	.post_rma = sluice_rma_ctx_post,
+	.reg_mr = sluice_rma_ctx_reg_mr,
+	.dereg_mr = sluice_rma_ctx_dereg_mr,
+	.halt = sluice_qp_halt_rma,
 	.close = sluice_cm_close,
 };
 

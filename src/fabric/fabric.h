@@ -18,7 +18,7 @@
 /* Enough to fill a packet from scattered 4 KiB pages. */
 #define SLUICE_PACKET_FRAGS	9
 /* Most READs and WRITEs that it may have uncompleted. */
-#define SLUICE_MOVE_DEPTH	16
+#define SLUICE_RMA_DEPTH	16
 /* What rdma_cm carries in a connection request on every transport. */
 #define SLUICE_GREETING_MAX	56
 
@@ -53,17 +53,17 @@ struct sluice_buffer {
 /**
  * struct sluice_key - how a peer names exposed memory
  * @key: the remote key
- * @probe_key: on iWARP, of a byte that may always be read
+ * @flush_key: on iWARP, of a byte that may always be read
  * @address: of the start of its first page
  */
 struct sluice_key {
 	u32 key;
-	u32 probe_key;
+	u32 flush_key;
 	u64 address;
 };
 
 /**
- * struct sluice_move - local memory, to READ into, WRITE from or expose
+ * struct sluice_rma_wr - local memory, to READ into, WRITE from or expose
  * @pages: one entry for each whole page
  * @offset: in the first
  * @len: bytes
@@ -71,7 +71,7 @@ struct sluice_key {
  * @write: it is a WRITE; or the peer may write to what is exposed
  * @read: the peer may read that
  */
-struct sluice_move {
+struct sluice_rma_wr {
 	const struct bio_vec *pages;
 	u32 offset;
 	u32 len;
@@ -131,9 +131,9 @@ struct sluice_conn_kind {
 	int (*send)(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal);
 	struct page *(*take_page)(struct sluice_conn *conn, struct sluice_buffer *buf);
 	int (*recycle)(struct sluice_conn *conn, struct sluice_buffer *buf);
-	int (*move)(struct sluice_conn *conn, const struct sluice_move *move);
-	struct sluice_key *(*expose)(struct sluice_conn *conn, const struct sluice_move *range);
-	void (*conceal)(struct sluice_conn *conn, struct sluice_key *key);
+	int (*post_rma)(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
+	struct sluice_key *(*reg_mr)(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
+	void (*dereg_mr)(struct sluice_conn *conn, struct sluice_key *key);
 	void (*halt)(struct sluice_conn *conn);
 	void (*close)(struct sluice_conn *conn);
 };
@@ -231,22 +231,22 @@ static inline int sluice_conn_recycle(struct sluice_conn *conn, struct sluice_bu
  * After -ENOMEM nothing has happened. After another errno the move counts as
  * posted, and the connection must be closed.
  */
-static inline int sluice_conn_move(struct sluice_conn *conn, const struct sluice_move *move)
+static inline int sluice_conn_post_rma(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr)
 {
-	return conn->kind->move(conn, move);
+	return conn->kind->post_rma(conn, rma_wr);
 }
 
 /* Lets the peer reach memory of at most key_pages pages. Sleeps; one caller at a time. */
-static inline struct sluice_key *sluice_conn_expose(struct sluice_conn *conn,
-						    const struct sluice_move *range)
+static inline struct sluice_key *sluice_conn_reg_mr(struct sluice_conn *conn,
+						    const struct sluice_rma_wr *rma_wr)
 {
-	return conn->kind->expose(conn, range);
+	return conn->kind->reg_mr(conn, rma_wr);
 }
 
 /* Undoes that, before the close, when the peer has stopped or the connection is halted. */
-static inline void sluice_conn_conceal(struct sluice_conn *conn, struct sluice_key *key)
+static inline void sluice_conn_dereg_mr(struct sluice_conn *conn, struct sluice_key *key)
 {
-	conn->kind->conceal(conn, key);
+	conn->kind->dereg_mr(conn, key);
 }
 
 /* Afterwards the peer can reach nothing. Sleeps. */

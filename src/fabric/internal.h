@@ -159,7 +159,7 @@ void sluice_napi_exit(void);
 /* Each queue also takes the marker that drains it. */
 #define SLUICE_QUEUE_DEPTH	(SLUICE_CONN_DEPTH + 1)
 
-struct sluice_mover;
+struct sluice_rma_ctx;
 struct sluice_send_slot;
 
 /**
@@ -171,9 +171,9 @@ struct sluice_send_slot;
  * @qp: the queue pair
  * @pool: its own receive buffers, where the lane has none
  * @slots: its uncompleted sends
- * @mover: what it has instead if it is @one_sided
- * @mover_next: the slot there for the next move; the poster's
- * @mover_oldest: and that of the first uncompleted one; as @completed
+ * @rma_ctx: what it has instead if it is @one_sided
+ * @rma_next: the slot there for the next move; the poster's
+ * @rma_oldest: and that of the first uncompleted one; as @completed
  * @posted: sends posted; the sender's alone
  * @completed: sends completed; the poller's, and after the close the closer's
  * @received: sealed sends that have come; the poller's
@@ -209,9 +209,9 @@ struct sluice_qp {
 	struct ib_qp *qp;
 	struct sluice_pool *pool;
 	struct sluice_send_slot *slots;
-	struct sluice_mover *mover;
-	u32 mover_next;
-	u32 mover_oldest;
+	struct sluice_rma_ctx *rma_ctx;
+	u32 rma_next;
+	u32 rma_oldest;
 	u32 posted;
 	u32 completed;
 	u32 received;
@@ -248,7 +248,7 @@ static inline struct sluice_qp *sluice_qp_of(struct sluice_conn *conn)
 int sluice_qp_setup(struct sluice_qp *qp);
 int sluice_qp_start(struct sluice_qp *qp);
 void sluice_qp_stop_sends(struct sluice_qp *qp);
-void sluice_qp_halt_moves(struct sluice_conn *conn);
+void sluice_qp_halt_rma(struct sluice_conn *conn);
 void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc);
 void sluice_qp_teardown(struct sluice_qp *qp);
 
@@ -285,11 +285,11 @@ void sluice_slow_end(struct sluice_qp *qp);
 /* mover.c */
 
 u32 sluice_key_pages(void);
-struct ib_pd *sluice_mover_create(struct sluice_qp *qp, struct ib_qp_init_attr *attr);
-void sluice_mover_destroy(struct sluice_qp *qp);
-int sluice_mover_move(struct sluice_conn *conn, const struct sluice_move *move);
-void sluice_mover_retire(struct sluice_qp *qp, u32 count);
-struct sluice_key *sluice_mover_expose(struct sluice_conn *conn, const struct sluice_move *range);
-void sluice_mover_conceal(struct sluice_conn *conn, struct sluice_key *key);
+struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr *attr);
+void sluice_rma_ctx_destroy(struct sluice_qp *qp);
+int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
+void sluice_rma_ctx_retire(struct sluice_qp *qp, u32 count);
+struct sluice_key *sluice_rma_ctx_reg_mr(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
+void sluice_rma_ctx_dereg_mr(struct sluice_conn *conn, struct sluice_key *key);
 
 #endif /* SLUICE_FABRIC_INTERNAL_H */

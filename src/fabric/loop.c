@@ -49,7 +49,7 @@ struct sluice_loop {
 
 struct sluice_loop_key {
 	struct sluice_key key;
-	struct sluice_move range;
+	struct sluice_rma_wr rma_wr;
 };
 
 static struct workqueue_struct *sluice_loop_wq;
@@ -158,18 +158,18 @@ static void sluice_loop_copy_pages(const struct bio_vec *to, u32 to_offset,
 }
 
 /* Both ends are this module, so the range has been checked. The key may have gone. */
-static int sluice_loop_move(struct sluice_conn *conn, const struct sluice_move *move)
+static int sluice_loop_post_rma(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr)
 {
 	struct sluice_loop *loop = sluice_loop_end_of(conn)->loop;
-	u32 len = min_t(u32, move->len, SLUICE_BUFFER_SIZE), there = move->remote.address;
+	u32 len = min_t(u32, rma_wr->len, SLUICE_BUFFER_SIZE), there = rma_wr->remote.address;
 	struct sluice_loop_key *key;
 
 	xa_lock(&loop->keys);
-	key = loop->halted ? NULL : xa_load(&loop->keys, move->remote.key);
-	if (key && move->write)
-		sluice_loop_copy_pages(key->range.pages, there, move->pages, move->offset, len);
+	key = loop->halted ? NULL : xa_load(&loop->keys, rma_wr->remote.key);
+	if (key && rma_wr->write)
+		sluice_loop_copy_pages(key->rma_wr.pages, there, rma_wr->pages, rma_wr->offset, len);
 	else if (key)
-		sluice_loop_copy_pages(move->pages, move->offset, key->range.pages, there, len);
+		sluice_loop_copy_pages(rma_wr->pages, rma_wr->offset, key->rma_wr.pages, there, len);
 	xa_unlock(&loop->keys);
 	if (!key)
 		return -ECONNRESET;
@@ -177,15 +177,15 @@ static int sluice_loop_move(struct sluice_conn *conn, const struct sluice_move *
 	return len;
 }
 
-static struct sluice_key *sluice_loop_expose(struct sluice_conn *conn,
-					     const struct sluice_move *range)
+static struct sluice_key *sluice_loop_reg_mr(struct sluice_conn *conn,
+					     const struct sluice_rma_wr *rma_wr)
 {
 	struct sluice_loop *loop = sluice_loop_end_of(conn)->loop;
 	struct sluice_loop_key *key = kzalloc(sizeof(*key), GFP_KERNEL);
 
 	if (!key)
 		return ERR_PTR(-ENOMEM);
-	key->range = *range;
+	key->rma_wr = *rma_wr;
 	if (xa_alloc_cyclic_bh(&loop->keys, &key->key.key, key, xa_limit_32b, &loop->next_key,
 			       GFP_KERNEL) >= 0)
 		return &key->key;
@@ -193,7 +193,7 @@ static struct sluice_key *sluice_loop_expose(struct sluice_conn *conn,
 	return ERR_PTR(-ENOMEM);
 }
 
-static void sluice_loop_conceal(struct sluice_conn *conn, struct sluice_key *key)
+static void sluice_loop_dereg_mr(struct sluice_conn *conn, struct sluice_key *key)
 {
 	kfree(xa_erase_bh(&sluice_loop_end_of(conn)->loop->keys, key->key));
 }
@@ -266,9 +266,9 @@ static const struct sluice_conn_kind sluice_loop_kind = {
 	.send = sluice_loop_send,
 	.take_page = sluice_loop_take_page,
 	.recycle = sluice_loop_recycle,
-	.move = sluice_loop_move,
-	.expose = sluice_loop_expose,
-	.conceal = sluice_loop_conceal,
+	.post_rma = sluice_loop_post_rma,
+	.reg_mr = sluice_loop_reg_mr,
+	.dereg_mr = sluice_loop_dereg_mr,
 	.halt = sluice_loop_halt,
 	.close = sluice_loop_close,
 };

@@ -70,7 +70,7 @@ static int sluice_qp_create(struct sluice_qp *qp)
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_RC,
 	};
-	struct ib_pd *pd = qp->one_sided ? sluice_mover_create(qp, &wanted) : cq->dev->pd;
+	struct ib_pd *pd = qp->one_sided ? sluice_rma_ctx_create(qp, &wanted) : cq->dev->pd;
 	int i, err;
 
 	if (IS_ERR(pd))
@@ -154,7 +154,7 @@ void sluice_qp_stop_sends(struct sluice_qp *qp)
 	sluice_qp_retire(qp, qp->posted);
 }
 
-void sluice_qp_halt_moves(struct sluice_conn *conn)
+void sluice_qp_halt_rma(struct sluice_conn *conn)
 {
 	struct sluice_qp *qp = sluice_qp_of(conn);
 
@@ -190,7 +190,7 @@ void sluice_qp_teardown(struct sluice_qp *qp)
 		synchronize_rcu();
 	if (qp->pool)
 		sluice_pool_destroy(qp->pool);
-	sluice_mover_destroy(qp);
+	sluice_rma_ctx_destroy(qp);
 	kfree(qp->slots);
 	if (qp->cq)
 		sluice_cq_leave(qp);

@@ -60,8 +60,8 @@ static int sluice_qp_map(struct sluice_qp *qp, struct sluice_send_slot *slot,
 
 void sluice_qp_retire(struct sluice_qp *qp, u32 count)
 {
-	if (qp->mover)
-		sluice_mover_retire(qp, count);
+	if (qp->rma_ctx)
+		sluice_rma_ctx_retire(qp, count);
 	for (; qp->completed != count; qp->completed++)
 		sluice_qp_unmap(qp, &qp->slots[qp->completed % SLUICE_SEND_SLOTS]);
 }

@@ -25,7 +25,7 @@ static_assert(SLUICE_COUNT_BAD_OVERSIZED - SLUICE_COUNT_BAD_EARLY ==
 
 #define TO(state)	BIT(SLUICE_LINK_S_##state)
 
-static const u16 sluice_link_moves[] = {
+static const u16 sluice_link_transitions[] = {
 	[SLUICE_LINK_S_IDLE] = TO(DIALING) | TO(ACCEPTING) | TO(DEAD),
 	[SLUICE_LINK_S_DIALING] = TO(UP) | TO(BROKEN),
 	[SLUICE_LINK_S_ACCEPTING] = TO(UP) | TO(BROKEN),
@@ -40,7 +40,7 @@ static const u16 sluice_link_moves[] = {
 void sluice_link_set_state(struct sluice_link *link, enum sluice_link_phase state)
 {
 	lockdep_assert_held(&link->lock);
-	WARN_ON_ONCE(!(sluice_link_moves[link->state] & BIT(state)));
+	WARN_ON_ONCE(!(sluice_link_transitions[link->state] & BIT(state)));
 	trace_sluice_link_state(link, state);
 
 	if (state == SLUICE_LINK_S_UP && sluice_link_is_established(link)) {
@@ -83,7 +83,7 @@ void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, con
 	bool established = sluice_link_is_established(link);
 	bool waiting = err == -ETIMEDOUT || err == -EBUSY;
 
-	if (!(sluice_link_moves[link->state] & TO(BROKEN)))
+	if (!(sluice_link_transitions[link->state] & TO(BROKEN)))
 		return;
 	sluice_link_note_failure(link, err, reason);
 	link->failure.fatal = reason;
@@ -123,7 +123,7 @@ void sluice_link_interrupt(struct sluice_link *link, int err, const char *reason
 {
 	if (!sluice_link_is_established(link) || sluice_link_is_loopback(link)) {
 		sluice_link_break_locked(link, err, sluice_error_is_passing(err), reason);
-	} else if (sluice_link_moves[link->state] & TO(INTERRUPTED)) {
+	} else if (sluice_link_transitions[link->state] & TO(INTERRUPTED)) {
 		sluice_link_note_failure(link, err, reason);
 		sluice_count(link->snet, SLUICE_COUNT_LINKS_INTERRUPTED, 1);
 		sluice_link_set_state(link, SLUICE_LINK_S_INTERRUPTED);

@@ -262,7 +262,7 @@ struct sluice_wire_answer {
 	__le32 shift;
 	__le64 value;
 	__le64 address;
-	__le32 probe_key;
+	__le32 flush_key;
 } __packed;
 
 static_assert(sizeof(struct sluice_greeting) == 56);

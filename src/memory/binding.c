@@ -82,7 +82,7 @@ static void sluice_binding_destroy(struct sluice_binding *binding)
 	spin_unlock_bh(&grant->lock);
 
 	xa_for_each(&binding->keys, segment, key) {
-		sluice_conn_conceal(bridge->in.conn, key);
+		sluice_conn_dereg_mr(bridge->in.conn, key);
 		cond_resched();
 	}
 	xa_destroy(&binding->keys);
@@ -138,7 +138,7 @@ static struct sluice_key *sluice_binding_register(struct sluice_binding *binding
 	struct sluice_conn *conn = binding->bridge->in.conn;
 	u64 base = round_down(piece->offset, PAGE_SIZE) + (u64)segment * size;
 	u64 start = max(base, piece->offset);
-	struct sluice_move range = {
+	struct sluice_rma_wr rma_wr = {
 		.pages = piece->pages + (base >> PAGE_SHIFT),
 		.offset = start - base,
 		.len = min(base + size, piece->offset + piece->len) - start,
@@ -149,7 +149,7 @@ static struct sluice_key *sluice_binding_register(struct sluice_binding *binding
 
 	if (xa_reserve(&binding->keys, segment, GFP_KERNEL))
 		return ERR_PTR(-ENOMEM);
-	key = sluice_conn_expose(conn, &range);
+	key = sluice_conn_reg_mr(conn, &rma_wr);
 	if (IS_ERR(key))
 		return key;
 	xa_store(&binding->keys, segment, key, GFP_KERNEL);
@@ -177,7 +177,7 @@ static int sluice_binding_describe(struct sluice_binding *binding, struct sluice
 		.shift = cpu_to_le32(shift),
 		.value = cpu_to_le64(grant->piece.len),
 		.address = cpu_to_le64(key->address),
-		.probe_key = cpu_to_le32(key->probe_key),
+		.flush_key = cpu_to_le32(key->flush_key),
 	};
 	return 0;
 }

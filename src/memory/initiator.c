@@ -77,7 +77,7 @@ static void sluice_initiator_failed(struct sluice_conn *conn, int err, const voi
 static const struct sluice_conn_ops sluice_initiator_conn_ops = {
 	.connected = sluice_initiator_connected,
 	.failed = sluice_initiator_failed,
-	.sent = sluice_initiator_moved,
+	.sent = sluice_initiator_completed,
 };
 
 /* Ends the side connection, which has failed. Accesses that wait fail with @err, if it is set. */

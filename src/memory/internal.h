@@ -77,7 +77,7 @@ struct sluice_access_queue {
  * @nr_queues: how many
  * @waiting: how many of them have a READ or WRITE to post
  * @turns: those that may post now
- * @moves: those in flight
+ * @wrs: those in flight
  * @oldest: the first of those
  * @flying: how many there are
  * @completed: moves so far
@@ -101,7 +101,7 @@ struct sluice_initiator {
 	struct {
 		struct sluice_access *access;
 		u32 len;
-	} moves[SLUICE_MOVE_DEPTH];
+	} wrs[SLUICE_RMA_DEPTH];
 	unsigned int oldest;
 	unsigned int flying;
 	u32 completed;
@@ -244,7 +244,7 @@ void sluice_atomics_expire(struct sluice_bridge *bridge);
 void sluice_transfer_enqueue(struct sluice_bridge *bridge, struct sluice_access *access);
 void sluice_initiator_revoke(struct sluice_bridge *bridge, u32 slot);
 void sluice_initiator_pump(struct sluice_bridge *bridge);
-void sluice_initiator_moved(struct sluice_conn *conn, u32 count);
+void sluice_initiator_completed(struct sluice_conn *conn, u32 count);
 void sluice_initiator_interrupt(struct sluice_bridge *bridge, int err);
 void sluice_transfers_expire(struct sluice_bridge *bridge);
 

@@ -116,7 +116,7 @@ enum sluice_fault sluice_permit_learn(struct sluice_bridge *bridge, const struct
 		return SLUICE_FAULT_NO_MEMORY;
 	key->key = le32_to_cpu(answer->key);
 	key->address = le64_to_cpu(answer->address);
-	key->probe_key = le32_to_cpu(answer->probe_key);
+	key->flush_key = le32_to_cpu(answer->flush_key);
 	old = xa_store(&permit->keys, div_u64(permit->shift + offset, permit->segment_size), key,
 		       SLUICE_GFP_PERMIT);
 	permit->nr_keys += !old;
@@ -124,8 +124,8 @@ enum sluice_fault sluice_permit_learn(struct sluice_bridge *bridge, const struct
 	return xa_is_err(old) ? SLUICE_FAULT_NO_MEMORY : SLUICE_OK;
 }
 
-/* Sets the remote half of @move, and cuts it to its segment. Returns false if it has no key. */
-bool sluice_permit_locate(struct sluice_permit *permit, u64 offset, struct sluice_move *move)
+/* Sets the remote half of @rma_wr, and cuts it to its segment. Returns false if it has no key. */
+bool sluice_permit_locate(struct sluice_permit *permit, u64 offset, struct sluice_rma_wr *rma_wr)
 {
 	const struct sluice_key *key;
 	u32 within;
@@ -134,9 +134,9 @@ bool sluice_permit_locate(struct sluice_permit *permit, u64 offset, struct sluic
 		      div_u64_rem(permit->shift + offset, permit->segment_size, &within));
 	if (!key)
 		return false;
-	move->remote = *key;
-	move->remote.address += within;
-	move->len = min(move->len, permit->segment_size - within);
+	rma_wr->remote = *key;
+	rma_wr->remote.address += within;
+	rma_wr->len = min(rma_wr->len, permit->segment_size - within);
 	return true;
 }
 

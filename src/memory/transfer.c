@@ -9,7 +9,7 @@
 #include "permit.h"
 
 /* Accesses that fail at once post nothing, so the queue pair does not bound a run. */
-#define SLUICE_PUMP_BUDGET	(4 * SLUICE_MOVE_DEPTH)
+#define SLUICE_PUMP_BUDGET	(4 * SLUICE_RMA_DEPTH)
 
 static struct sluice_access *sluice_transfer_first(struct sluice_access_queue *queue)
 {
@@ -113,7 +113,7 @@ static int sluice_access_post(struct sluice_bridge *bridge, struct sluice_access
 {
 	u64 local = access->local.offset + access->posted;
 	struct sluice_initiator *out = &bridge->out;
-	struct sluice_move move = {
+	struct sluice_rma_wr rma_wr = {
 		.pages = access->local.pages + (local >> PAGE_SHIFT),
 		.offset = offset_in_page(local),
 		.len = min_t(u64, access->local.len - access->posted, SZ_1G),
@@ -131,19 +131,19 @@ static int sluice_access_post(struct sluice_bridge *bridge, struct sluice_access
 		return ret;
 	if (access->permit->revoked)
 		return -ENOKEY;
-	if (!sluice_permit_locate(access->permit, access->offset + access->posted, &move))
+	if (!sluice_permit_locate(access->permit, access->offset + access->posted, &rma_wr))
 		return sluice_initiator_resolve(bridge, access);
-	if (out->flying == SLUICE_MOVE_DEPTH)
+	if (out->flying == SLUICE_RMA_DEPTH)
 		return -EAGAIN;
 
-	ret = sluice_conn_move(out->conn, &move);
+	ret = sluice_conn_post_rma(out->conn, &rma_wr);
 	if (ret == -ENOMEM)
 		return ret;
 	if (!out->flying)
 		out->waits_since = jiffies;
-	slot = (out->oldest + out->flying++) % SLUICE_MOVE_DEPTH;
-	out->moves[slot].access = access;
-	out->moves[slot].len = max(ret, 0);
+	slot = (out->oldest + out->flying++) % SLUICE_RMA_DEPTH;
+	out->wrs[slot].access = access;
+	out->wrs[slot].len = max(ret, 0);
 	access->flying++;
 	if (ret < 0) {
 		sluice_initiator_fail(bridge, ret);
@@ -200,12 +200,12 @@ void sluice_initiator_revoke(struct sluice_bridge *bridge, u32 slot)
 static struct sluice_access *sluice_initiator_land(struct sluice_bridge *bridge, bool completed)
 {
 	struct sluice_initiator *out = &bridge->out;
-	struct sluice_access *access = out->moves[out->oldest].access;
-	u32 len = out->moves[out->oldest].len;
+	struct sluice_access *access = out->wrs[out->oldest].access;
+	u32 len = out->wrs[out->oldest].len;
 
 	if (completed)
 		access->landed += len;
-	out->oldest = (out->oldest + 1) % SLUICE_MOVE_DEPTH;
+	out->oldest = (out->oldest + 1) % SLUICE_RMA_DEPTH;
 	out->flying--;
 	out->completed++;
 	access->flying--;
@@ -214,7 +214,7 @@ static struct sluice_access *sluice_initiator_land(struct sluice_bridge *bridge,
 	return access;
 }
 
-void sluice_initiator_moved(struct sluice_conn *conn, u32 count)
+void sluice_initiator_completed(struct sluice_conn *conn, u32 count)
 {
 	struct sluice_bridge *bridge = conn->owner;
 	struct sluice_initiator *out = &bridge->out;
@@ -334,7 +334,7 @@ void sluice_transfers_expire(struct sluice_bridge *bridge)
 	spin_lock_bh(&bridge->lock);
 	/* A move cannot be taken back but with its queue pair. */
 	for (i = 0; i < out->flying; i++) {
-		access = out->moves[(out->oldest + i) % SLUICE_MOVE_DEPTH].access;
+		access = out->wrs[(out->oldest + i) % SLUICE_RMA_DEPTH].access;
 		if (sluice_bridge_is_given_up(bridge, access->ch)) {
 			access->repeatable = false;
 			sluice_initiator_fail(bridge, -ECONNABORTED);

@@ -40,7 +40,7 @@ static struct sluice_permit *find(struct sluice_bridge *bridge, u32 id, u8 secre
 
 static void access_permit_cuts_moves_at_segments(struct kunit *test)
 {
-	struct sluice_move move = { .len = SZ_1M };
+	struct sluice_rma_wr rma_wr = { .len = SZ_1M };
 	struct sluice_permit *permit;
 
 	KUNIT_ASSERT_EQ(test, learn(test->priv, 1, 1, SEGMENT, &good), SLUICE_OK);
@@ -48,12 +48,12 @@ static void access_permit_cuts_moves_at_segments(struct kunit *test)
 	KUNIT_ASSERT_NOT_NULL(test, permit);
 	KUNIT_EXPECT_NULL(test, find(test->priv, 1, 2));
 
-	KUNIT_EXPECT_FALSE(test, sluice_permit_locate(permit, SEGMENT - SHIFT - 1, &move));
-	KUNIT_EXPECT_FALSE(test, sluice_permit_locate(permit, 2 * SEGMENT - SHIFT, &move));
-	KUNIT_ASSERT_TRUE(test, sluice_permit_locate(permit, SEGMENT, &move));
-	KUNIT_EXPECT_EQ(test, move.remote.key, 7);
-	KUNIT_EXPECT_EQ(test, move.remote.address, SZ_1G + SHIFT);
-	KUNIT_EXPECT_EQ(test, move.len, SEGMENT - SHIFT);
+	KUNIT_EXPECT_FALSE(test, sluice_permit_locate(permit, SEGMENT - SHIFT - 1, &rma_wr));
+	KUNIT_EXPECT_FALSE(test, sluice_permit_locate(permit, 2 * SEGMENT - SHIFT, &rma_wr));
+	KUNIT_ASSERT_TRUE(test, sluice_permit_locate(permit, SEGMENT, &rma_wr));
+	KUNIT_EXPECT_EQ(test, rma_wr.remote.key, 7);
+	KUNIT_EXPECT_EQ(test, rma_wr.remote.address, SZ_1G + SHIFT);
+	KUNIT_EXPECT_EQ(test, rma_wr.len, SEGMENT - SHIFT);
 }
 
 static void access_permit_bad_answers(struct kunit *test)

@@ -10,32 +10,32 @@
 
 #include "internal.h"
 
-#define SLUICE_MOVE_PAGES	16
+#define SLUICE_RMA_PAGES	16
 #define SLUICE_KEY_BYTES_MAX	SZ_256M
 #define SLUICE_REGISTER_SECONDS	10
 /* In place of the DMA address, which is a kernel pointer on software devices. */
 #define SLUICE_KEY_ADDRESS	BIT_ULL(32)
 
 /* On iWARP each move takes two work requests, and the probe one. */
-static_assert(2 * SLUICE_MOVE_DEPTH + 1 <= SLUICE_CONN_DEPTH);
+static_assert(2 * SLUICE_RMA_DEPTH + 1 <= SLUICE_CONN_DEPTH);
 
 /* More needs large allocations on mlx5, and two-level lists on irdma. */
 static unsigned int key_pages = 512;
 module_param(key_pages, uint, 0644);
 MODULE_PARM_DESC(key_pages, "Most pages under one remote key (default: 512)");
 
-struct sluice_move_slot {
+struct sluice_rma_slot {
 	struct ib_cqe cqe;
 	struct sluice_qp *qp;
 	u32 number;
 	int nents;
 	enum dma_data_direction direction;
 	struct ib_mr *sink;		/* iWARP only */
-	struct scatterlist sg[SLUICE_MOVE_PAGES];
+	struct scatterlist sg[SLUICE_RMA_PAGES];
 };
 
 /* One byte at each end, for the READ that follows a WRITE on iWARP. */
-struct sluice_probe {
+struct sluice_flush_byte {
 	struct scatterlist sg;
 	struct ib_mr *mr;
 	struct ib_reg_wr reg;
@@ -43,16 +43,16 @@ struct sluice_probe {
 	bool posted;
 };
 
-struct sluice_mover {
+struct sluice_rma_ctx {
 	struct ib_pd *pd;
-	struct sluice_probe probe;
+	struct sluice_flush_byte flush;
 	bool iwarp;
 	u32 write_pages;
 	u32 read_pages;
 	struct ib_cqe quiet_cqe;
 	struct ib_cqe register_cqe;
 	struct completion registered;
-	struct sluice_move_slot slots[SLUICE_MOVE_DEPTH];
+	struct sluice_rma_slot slots[SLUICE_RMA_DEPTH];
 };
 
 struct sluice_qp_key {
@@ -95,37 +95,37 @@ static int sluice_mr_prepare(struct ib_reg_wr *wr, struct ib_mr *mr, struct scat
 	return 0;
 }
 
-static void sluice_slot_unmap(struct sluice_qp *qp, struct sluice_move_slot *slot)
+static void sluice_slot_unmap(struct sluice_qp *qp, struct sluice_rma_slot *slot)
 {
 	ib_dma_unmap_sg(qp->qp->device, slot->sg, slot->nents, slot->direction);
 }
 
 /* The first @count moves have ended. */
-void sluice_mover_retire(struct sluice_qp *qp, u32 count)
+void sluice_rma_ctx_retire(struct sluice_qp *qp, u32 count)
 {
 	for (; qp->completed != count; qp->completed++) {
-		sluice_slot_unmap(qp, &qp->mover->slots[qp->mover_oldest]);
-		qp->mover_oldest = (qp->mover_oldest + 1) % SLUICE_MOVE_DEPTH;
+		sluice_slot_unmap(qp, &qp->rma_ctx->slots[qp->rma_oldest]);
+		qp->rma_oldest = (qp->rma_oldest + 1) % SLUICE_RMA_DEPTH;
 	}
 }
 
-static void sluice_mover_moved(struct ib_cq *ibcq, struct ib_wc *wc)
+static void sluice_rma_ctx_completed(struct ib_cq *ibcq, struct ib_wc *wc)
 {
-	struct sluice_move_slot *slot = container_of(wc->wr_cqe, struct sluice_move_slot, cqe);
+	struct sluice_rma_slot *slot = container_of(wc->wr_cqe, struct sluice_rma_slot, cqe);
 
 	sluice_qp_complete(slot->qp, wc, slot->number + 1);
 }
 
 /* For a request that is followed by another, whose completion counts. */
-static void sluice_mover_passed(struct ib_cq *ibcq, struct ib_wc *wc)
+static void sluice_rma_ctx_unsignalled(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	if (wc->status != IB_WC_SUCCESS)
 		sluice_qp_complete(wc->qp->qp_context, wc, 0);
 }
 
 /* iWARP writes a READ's answer through a key of ours, which that READ then ends. */
-static int sluice_mover_post_iwarp_read(struct sluice_qp *qp, struct sluice_move_slot *slot,
-					int mapped, struct ib_rdma_wr *read)
+static int sluice_rma_ctx_post_iwarp_read(struct sluice_qp *qp, struct sluice_rma_slot *slot,
+					  int mapped, struct ib_rdma_wr *read)
 {
 	struct ib_reg_wr reg;
 	int err;
@@ -144,108 +144,108 @@ static int sluice_mover_post_iwarp_read(struct sluice_qp *qp, struct sluice_move
 }
 
 /* Posts @wr, behind the probe's registration if that is still to do. */
-static int sluice_mover_post_probed(struct sluice_qp *qp, struct ib_send_wr *wr)
+static int sluice_rma_ctx_post_send(struct sluice_qp *qp, struct ib_send_wr *wr)
 {
-	struct sluice_probe *probe = &qp->mover->probe;
+	struct sluice_flush_byte *flush = &qp->rma_ctx->flush;
 
-	if (!probe->mr || probe->posted)
+	if (!flush->mr || flush->posted)
 		return ib_post_send(qp->qp, wr, NULL);
-	probe->posted = true;
-	probe->reg.wr.wr_cqe = wr->wr_cqe;
-	probe->reg.wr.next = wr;
-	return ib_post_send(qp->qp, &probe->reg.wr, NULL);
+	flush->posted = true;
+	flush->reg.wr.wr_cqe = wr->wr_cqe;
+	flush->reg.wr.next = wr;
+	return ib_post_send(qp->qp, &flush->reg.wr, NULL);
 }
 
 /*
  * iWARP completes a WRITE when TCP has it, but answers a READ behind it only when
  * it has landed. Not an empty one: siw answers that with the last one's length.
  */
-static int sluice_mover_post_iwarp_write(struct sluice_qp *qp, struct ib_rdma_wr *write,
-					 u32 probe_key)
+static int sluice_rma_ctx_post_iwarp_write(struct sluice_qp *qp, struct ib_rdma_wr *write,
+					   u32 flush_key)
 {
-	struct ib_sge sink = { SLUICE_KEY_ADDRESS, 1, qp->mover->probe.mr->lkey };
+	struct ib_sge sink = { SLUICE_KEY_ADDRESS, 1, qp->rma_ctx->flush.mr->lkey };
 	struct ib_rdma_wr read = *write;
 
 	read.wr.opcode = IB_WR_RDMA_READ;
 	read.wr.sg_list = &sink;
 	read.wr.num_sge = 1;
 	read.remote_addr = SLUICE_KEY_ADDRESS;
-	read.rkey = probe_key;
+	read.rkey = flush_key;
 	if (!(qp->quirks & SLUICE_QUIRK_LENDS_PAGES))
 		write->wr.send_flags = 0;
-	write->wr.wr_cqe = &qp->mover->quiet_cqe;
+	write->wr.wr_cqe = &qp->rma_ctx->quiet_cqe;
 	write->wr.next = &read.wr;
-	return sluice_mover_post_probed(qp, &write->wr);
+	return sluice_rma_ctx_post_send(qp, &write->wr);
 }
 
-static int sluice_mover_post(struct sluice_qp *qp, struct sluice_move_slot *slot, int mapped,
-			     const struct sluice_move *move)
+static int sluice_rma_ctx_post_slot(struct sluice_qp *qp, struct sluice_rma_slot *slot, int mapped,
+				    const struct sluice_rma_wr *rma_wr)
 {
-	struct ib_sge sges[SLUICE_MOVE_PAGES];
+	struct ib_sge sges[SLUICE_RMA_PAGES];
 	struct ib_rdma_wr wr = {
 		.wr.wr_cqe = &slot->cqe,
 		.wr.sg_list = sges,
 		.wr.num_sge = mapped,
-		.wr.opcode = move->write ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ,
+		.wr.opcode = rma_wr->write ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ,
 		.wr.send_flags = IB_SEND_SIGNALED,
-		.remote_addr = move->remote.address,
-		.rkey = move->remote.key,
+		.remote_addr = rma_wr->remote.address,
+		.rkey = rma_wr->remote.key,
 	};
 	struct scatterlist *sg;
 	int i;
 
 	for_each_sg(slot->sg, sg, mapped, i)
 		sges[i] = (struct ib_sge) { sg_dma_address(sg), sg_dma_len(sg),
-					    qp->mover->pd->local_dma_lkey };
-	if (!qp->mover->iwarp)
+					    qp->rma_ctx->pd->local_dma_lkey };
+	if (!qp->rma_ctx->iwarp)
 		return ib_post_send(qp->qp, &wr.wr, NULL);
-	return move->write ? sluice_mover_post_iwarp_write(qp, &wr, move->remote.probe_key) :
-			     sluice_mover_post_iwarp_read(qp, slot, mapped, &wr);
+	return rma_wr->write ? sluice_rma_ctx_post_iwarp_write(qp, &wr, rma_wr->remote.flush_key) :
+			       sluice_rma_ctx_post_iwarp_read(qp, slot, mapped, &wr);
 }
 
-int sluice_mover_move(struct sluice_conn *conn, const struct sluice_move *move)
+int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr)
 {
 	struct sluice_qp *qp = sluice_qp_of(conn);
-	struct sluice_mover *mover = qp->mover;
-	struct sluice_move_slot *slot = &mover->slots[qp->mover_next];
-	u32 pages = move->write ? mover->write_pages : mover->read_pages;
-	u32 len = min_t(u32, move->len, pages * PAGE_SIZE - move->offset);
+	struct sluice_rma_ctx *rma_ctx = qp->rma_ctx;
+	struct sluice_rma_slot *slot = &rma_ctx->slots[qp->rma_next];
+	u32 pages = rma_wr->write ? rma_ctx->write_pages : rma_ctx->read_pages;
+	u32 len = min_t(u32, rma_wr->len, pages * PAGE_SIZE - rma_wr->offset);
 	int mapped, err;
 
 	slot->number = qp->posted;
-	slot->direction = move->write ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
-	slot->nents = DIV_ROUND_UP(move->offset + len, PAGE_SIZE);
+	slot->direction = rma_wr->write ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+	slot->nents = DIV_ROUND_UP(rma_wr->offset + len, PAGE_SIZE);
 	sg_init_table(slot->sg, slot->nents);
-	sluice_sg_fill(slot->sg, move->pages, move->offset, len);
+	sluice_sg_fill(slot->sg, rma_wr->pages, rma_wr->offset, len);
 	mapped = ib_dma_map_sg(qp->qp->device, slot->sg, slot->nents, slot->direction);
 	if (!mapped)
 		return -ENOMEM;
 
 	/* Counted even if it fails, since the first of two requests may have been posted. */
 	qp->posted++;
-	qp->mover_next = (qp->mover_next + 1) % SLUICE_MOVE_DEPTH;
-	err = sluice_mover_post(qp, slot, mapped, move);
+	qp->rma_next = (qp->rma_next + 1) % SLUICE_RMA_DEPTH;
+	err = sluice_rma_ctx_post_slot(qp, slot, mapped, rma_wr);
 	return err ? -ECONNABORTED : len;
 }
 
-static void sluice_mover_registered(struct ib_cq *ibcq, struct ib_wc *wc)
+static void sluice_rma_ctx_registered(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	struct sluice_qp *qp = wc->qp->qp_context;
 
 	if (wc->status != IB_WC_SUCCESS)
 		sluice_conn_fail(&qp->conn, -ECONNABORTED, NULL, 0);
-	complete(&qp->mover->registered);
+	complete(&qp->rma_ctx->registered);
 }
 
 /* On siw the request waits behind answers to READs, which a dead peer does not take. */
-static bool sluice_mover_await(struct sluice_qp *qp)
+static bool sluice_rma_ctx_await(struct sluice_qp *qp)
 {
 	const struct sluice_conn_ops *ops;
 	bool silent = false;
 	int seconds;
 
 	for (seconds = 0; seconds < SLUICE_REGISTER_SECONDS && !silent; seconds++) {
-		if (wait_for_completion_timeout(&qp->mover->registered, HZ))
+		if (wait_for_completion_timeout(&qp->rma_ctx->registered, HZ))
 			return true;
 		rcu_read_lock_bh();
 		ops = rcu_dereference_bh(qp->conn.ops);
@@ -256,21 +256,21 @@ static bool sluice_mover_await(struct sluice_qp *qp)
 }
 
 /* Runs a request about a key. If that fails, the queue pair has been halted. */
-static int sluice_mover_run(struct sluice_qp *qp, struct ib_send_wr *wr)
+static int sluice_rma_ctx_run(struct sluice_qp *qp, struct ib_send_wr *wr)
 {
-	struct sluice_mover *mover = qp->mover;
+	struct sluice_rma_ctx *rma_ctx = qp->rma_ctx;
 	int err;
 
-	wr->wr_cqe = &mover->register_cqe;
+	wr->wr_cqe = &rma_ctx->register_cqe;
 	wr->send_flags = IB_SEND_SIGNALED;
-	reinit_completion(&mover->registered);
-	if (sluice_mover_post_probed(qp, wr) || !sluice_mover_await(qp))
+	reinit_completion(&rma_ctx->registered);
+	if (sluice_rma_ctx_post_send(qp, wr) || !sluice_rma_ctx_await(qp))
 		sluice_conn_fail(&qp->conn, -ECONNABORTED, NULL, 0);
 
 	/* The request must be out of the queue before its key can go. */
 	err = READ_ONCE(qp->conn.error);
 	if (err)
-		sluice_qp_halt_moves(&qp->conn);
+		sluice_qp_halt_rma(&qp->conn);
 	return err;
 }
 
@@ -295,10 +295,10 @@ static int sluice_key_check_coherence(struct ib_device *ibdev, struct sg_table *
 	return 0;
 }
 
-struct sluice_key *sluice_mover_expose(struct sluice_conn *conn, const struct sluice_move *range)
+struct sluice_key *sluice_rma_ctx_reg_mr(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr)
 {
-	int access = range->read ? IB_ACCESS_REMOTE_READ : 0, err = -ENOMEM;
-	u32 pages = DIV_ROUND_UP(range->offset + range->len, PAGE_SIZE);
+	int access = rma_wr->read ? IB_ACCESS_REMOTE_READ : 0, err = -ENOMEM;
+	u32 pages = DIV_ROUND_UP(rma_wr->offset + rma_wr->len, PAGE_SIZE);
 	struct sluice_qp *qp = sluice_qp_of(conn);
 	struct sluice_qp_key *key;
 	struct ib_reg_wr reg;
@@ -308,28 +308,28 @@ struct sluice_key *sluice_mover_expose(struct sluice_conn *conn, const struct sl
 		return ERR_PTR(err);
 	if (sg_alloc_table(&key->table, pages, GFP_KERNEL))
 		goto free_key;
-	sluice_sg_fill(key->table.sgl, range->pages, range->offset, range->len);
-	key->direction = range->write ? DMA_BIDIRECTIONAL : DMA_TO_DEVICE;
+	sluice_sg_fill(key->table.sgl, rma_wr->pages, rma_wr->offset, rma_wr->len);
+	key->direction = rma_wr->write ? DMA_BIDIRECTIONAL : DMA_TO_DEVICE;
 	err = ib_dma_map_sgtable_attrs(qp->qp->device, &key->table, key->direction, 0);
 	if (err)
 		goto free_table;
 	err = sluice_key_check_coherence(qp->qp->device, &key->table);
 	if (err)
 		goto unmap;
-	key->mr = ib_alloc_mr(qp->mover->pd, IB_MR_TYPE_MEM_REG, pages);
+	key->mr = ib_alloc_mr(qp->rma_ctx->pd, IB_MR_TYPE_MEM_REG, pages);
 	err = PTR_ERR_OR_ZERO(key->mr);
 	if (err)
 		goto unmap;
 
-	if (range->write)
+	if (rma_wr->write)
 		access |= IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE;
 	err = sluice_mr_prepare(&reg, key->mr, key->table.sgl, key->table.nents, access) ?:
-	      sluice_mover_run(qp, &reg.wr);
+	      sluice_rma_ctx_run(qp, &reg.wr);
 	if (err)
 		goto free_mr;
 	key->key.key = key->mr->rkey;
-	key->key.probe_key = qp->mover->probe.mr ? qp->mover->probe.mr->rkey : 0;
-	key->key.address = key->mr->iova - range->offset;
+	key->key.flush_key = qp->rma_ctx->flush.mr ? qp->rma_ctx->flush.mr->rkey : 0;
+	key->key.address = key->mr->iova - rma_wr->offset;
 	return &key->key;
 
 free_mr:
@@ -343,16 +343,16 @@ free_key:
 	return ERR_PTR(err);
 }
 
-void sluice_mover_conceal(struct sluice_conn *conn, struct sluice_key *exposed)
+void sluice_rma_ctx_dereg_mr(struct sluice_conn *conn, struct sluice_key *registered)
 {
-	struct sluice_qp_key *key = container_of(exposed, struct sluice_qp_key, key);
+	struct sluice_qp_key *key = container_of(registered, struct sluice_qp_key, key);
 	struct ib_send_wr invalidate = { .opcode = IB_WR_LOCAL_INV };
 	struct sluice_qp *qp = sluice_qp_of(conn);
 
 	/* The invalidation waits behind a READ's answer, and RCU waits for a WRITE's copy. */
 	if ((qp->quirks & SLUICE_QUIRK_EARLY_DEREG) && !qp->halted) {
 		invalidate.ex.invalidate_rkey = key->mr->rkey;
-		sluice_mover_run(qp, &invalidate);
+		sluice_rma_ctx_run(qp, &invalidate);
 		if (key->direction == DMA_BIDIRECTIONAL)
 			synchronize_rcu_expedited();
 	}
@@ -362,87 +362,87 @@ void sluice_mover_conceal(struct sluice_conn *conn, struct sluice_key *exposed)
 	kfree(key);
 }
 
-static int sluice_probe_create(struct sluice_probe *probe, struct ib_pd *pd, bool sink)
+static int sluice_flush_byte_create(struct sluice_flush_byte *flush, struct ib_pd *pd, bool sink)
 {
 	struct page *page = alloc_page(GFP_KERNEL | __GFP_ZERO);
 	struct ib_mr *mr;
 
 	if (!page)
 		return -ENOMEM;
-	sg_init_table(&probe->sg, 1);
-	sg_set_page(&probe->sg, page, 1, 0);
-	probe->mapped = ib_dma_map_sg(pd->device, &probe->sg, 1, DMA_BIDIRECTIONAL);
-	if (!probe->mapped)
+	sg_init_table(&flush->sg, 1);
+	sg_set_page(&flush->sg, page, 1, 0);
+	flush->mapped = ib_dma_map_sg(pd->device, &flush->sg, 1, DMA_BIDIRECTIONAL);
+	if (!flush->mapped)
 		return -ENOMEM;
 	mr = ib_alloc_mr(pd, IB_MR_TYPE_MEM_REG, 1);
 	if (IS_ERR(mr))
 		return PTR_ERR(mr);
-	probe->mr = mr;
-	return sluice_mr_prepare(&probe->reg, mr, &probe->sg, 1, !sink ? IB_ACCESS_REMOTE_READ :
+	flush->mr = mr;
+	return sluice_mr_prepare(&flush->reg, mr, &flush->sg, 1, !sink ? IB_ACCESS_REMOTE_READ :
 				 IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE);
 }
 
 /* Also one that is half made, or not at all. */
-static void sluice_probe_destroy(struct sluice_probe *probe, struct ib_pd *pd)
+static void sluice_flush_byte_destroy(struct sluice_flush_byte *flush, struct ib_pd *pd)
 {
-	if (probe->mr)
-		ib_dereg_mr(probe->mr);
-	if (probe->mapped)
-		ib_dma_unmap_sg(pd->device, &probe->sg, 1, DMA_BIDIRECTIONAL);
-	if (probe->sg.length)
-		put_page(sg_page(&probe->sg));
+	if (flush->mr)
+		ib_dereg_mr(flush->mr);
+	if (flush->mapped)
+		ib_dma_unmap_sg(pd->device, &flush->sg, 1, DMA_BIDIRECTIONAL);
+	if (flush->sg.length)
+		put_page(sg_page(&flush->sg));
 }
 
-static int sluice_mover_prepare_iwarp(struct sluice_mover *mover, bool dialed)
+static int sluice_rma_ctx_prepare_iwarp(struct sluice_rma_ctx *rma_ctx, bool dialed)
 {
 	struct ib_mr *mr;
 	int i;
 
-	for (i = 0; dialed && i < SLUICE_MOVE_DEPTH; i++) {
-		mr = ib_alloc_mr(mover->pd, IB_MR_TYPE_MEM_REG, SLUICE_MOVE_PAGES);
+	for (i = 0; dialed && i < SLUICE_RMA_DEPTH; i++) {
+		mr = ib_alloc_mr(rma_ctx->pd, IB_MR_TYPE_MEM_REG, SLUICE_RMA_PAGES);
 		if (IS_ERR(mr))
 			return PTR_ERR(mr);
-		mover->slots[i].sink = mr;
+		rma_ctx->slots[i].sink = mr;
 	}
-	return sluice_probe_create(&mover->probe, mover->pd, dialed);
+	return sluice_flush_byte_create(&rma_ctx->flush, rma_ctx->pd, dialed);
 }
 
-/* Sets the domain and the limits in @attr. sluice_mover_destroy() undoes it, even if it fails. */
-struct ib_pd *sluice_mover_create(struct sluice_qp *qp, struct ib_qp_init_attr *attr)
+/* Sets the domain and the limits in @attr. sluice_rma_ctx_destroy() undoes it, even if it fails. */
+struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr *attr)
 {
 	struct ib_device *ibdev = qp->id->device;
 	const struct ib_device_attr *limits = &ibdev->attrs;
-	struct sluice_mover *mover;
+	struct sluice_rma_ctx *rma_ctx;
 	struct ib_pd *pd;
 	int i, err;
 
 	if (!(limits->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
-	    limits->max_fast_reg_page_list_len < SLUICE_MOVE_PAGES)
+	    limits->max_fast_reg_page_list_len < SLUICE_RMA_PAGES)
 		return ERR_PTR(-EOPNOTSUPP);
-	mover = kvzalloc_node(sizeof(*mover), GFP_KERNEL, ibdev_to_node(ibdev));
-	if (!mover)
+	rma_ctx = kvzalloc_node(sizeof(*rma_ctx), GFP_KERNEL, ibdev_to_node(ibdev));
+	if (!rma_ctx)
 		return ERR_PTR(-ENOMEM);
 	pd = ib_alloc_pd(ibdev, 0);
 	if (IS_ERR(pd)) {
-		kvfree(mover);
+		kvfree(rma_ctx);
 		return pd;
 	}
-	qp->mover = mover;
+	qp->rma_ctx = rma_ctx;
 	qp->conn.key_pages = min(sluice_key_pages(), limits->max_fast_reg_page_list_len);
-	mover->pd = pd;
-	mover->iwarp = rdma_protocol_iwarp(ibdev, qp->id->port_num);
-	mover->write_pages = min(limits->max_send_sge, SLUICE_MOVE_PAGES);
-	mover->read_pages = mover->iwarp ? SLUICE_MOVE_PAGES :
-			    min_not_zero(mover->write_pages, (u32)limits->max_sge_rd);
-	mover->quiet_cqe.done = sluice_mover_passed;
-	mover->register_cqe.done = sluice_mover_registered;
-	init_completion(&mover->registered);
+	rma_ctx->pd = pd;
+	rma_ctx->iwarp = rdma_protocol_iwarp(ibdev, qp->id->port_num);
+	rma_ctx->write_pages = min(limits->max_send_sge, SLUICE_RMA_PAGES);
+	rma_ctx->read_pages = rma_ctx->iwarp ? SLUICE_RMA_PAGES :
+			      min_not_zero(rma_ctx->write_pages, (u32)limits->max_sge_rd);
+	rma_ctx->quiet_cqe.done = sluice_rma_ctx_unsignalled;
+	rma_ctx->register_cqe.done = sluice_rma_ctx_registered;
+	init_completion(&rma_ctx->registered);
 
-	for (i = 0; i < SLUICE_MOVE_DEPTH; i++) {
-		mover->slots[i].cqe.done = sluice_mover_moved;
-		mover->slots[i].qp = qp;
+	for (i = 0; i < SLUICE_RMA_DEPTH; i++) {
+		rma_ctx->slots[i].cqe.done = sluice_rma_ctx_completed;
+		rma_ctx->slots[i].qp = qp;
 	}
-	err = mover->iwarp ? sluice_mover_prepare_iwarp(mover, qp->dialed) : 0;
+	err = rma_ctx->iwarp ? sluice_rma_ctx_prepare_iwarp(rma_ctx, qp->dialed) : 0;
 	if (err)
 		return ERR_PTR(err);
 
@@ -450,20 +450,20 @@ struct ib_pd *sluice_mover_create(struct sluice_qp *qp, struct ib_qp_init_attr *
 	attr->srq = NULL;
 	attr->cap.max_recv_wr = 1;
 	attr->cap.max_recv_sge = 1;
-	attr->cap.max_send_sge = mover->write_pages;
+	attr->cap.max_send_sge = rma_ctx->write_pages;
 	return pd;
 }
 
 /* The queue pair is gone. */
-void sluice_mover_destroy(struct sluice_qp *qp)
+void sluice_rma_ctx_destroy(struct sluice_qp *qp)
 {
 	int i;
 
-	if (!qp->mover)
+	if (!qp->rma_ctx)
 		return;
-	for (i = 0; i < SLUICE_MOVE_DEPTH && qp->mover->slots[i].sink; i++)
-		ib_dereg_mr(qp->mover->slots[i].sink);
-	sluice_probe_destroy(&qp->mover->probe, qp->mover->pd);
-	ib_dealloc_pd(qp->mover->pd);
-	kvfree(qp->mover);
+	for (i = 0; i < SLUICE_RMA_DEPTH && qp->rma_ctx->slots[i].sink; i++)
+		ib_dereg_mr(qp->rma_ctx->slots[i].sink);
+	sluice_flush_byte_destroy(&qp->rma_ctx->flush, qp->rma_ctx->pd);
+	ib_dealloc_pd(qp->rma_ctx->pd);
+	kvfree(qp->rma_ctx);
 }
