@@ -132,7 +132,7 @@ void sluice_channel_give_up(struct sluice_channel *ch, int err)
 		ch->reset_flags = SLUICE_RESET_CUT;
 		/* A peer that had no room for the channel has forgotten it. */
 		if (ch->orphan && ch->retries && !ch->known) {
-			ch->greet = true;
+			ch->owes_handshake = true;
 			ch->known = true;
 		}
 	}
@@ -149,7 +149,7 @@ void sluice_channel_time_out(struct sluice_channel *ch)
 void sluice_channel_send_open(struct sluice_channel *ch)
 {
 	ch->known = false;
-	ch->greet = true;
+	ch->owes_handshake = true;
 	ch->window.offered = 0;
 	mod_timer(&ch->timer, ch->deadline);
 	sluice_channel_schedule(ch);
@@ -370,7 +370,7 @@ bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel
 	waits = ch->state == SLUICE_CHANNEL_NEW;
 	if (waits) {
 		sluice_channel_configure(ch, config);
-		ch->greet = true;
+		ch->owes_handshake = true;
 		if (ch->msgs)
 			sluice_messages_declare(ch);
 		sluice_channel_set_state(ch, SLUICE_CHANNEL_OPEN);

@@ -88,7 +88,7 @@ struct sluice_messages;
  * @error: why it was aborted, or zero
  * @sk: the socket to wake, or NULL
  * @connected: it has been open; may be read without the lock
- * @greet: it has to send its OPEN or ACCEPT
+ * @owes_handshake: it has to send its OPEN or ACCEPT
  * @known: the peer has heard of it, or will
  * @eof: the peer has sent all that it will; may be read without the lock
  * @starved: the peer has run out of window; likewise
@@ -150,7 +150,7 @@ struct sluice_channel {
 	unsigned int events;
 	int error;
 	struct sock *sk;
-	bool connected, greet, known;
+	bool connected, owes_handshake, known;
 	bool eof, starved, rx_shut;
 	bool unreported, owes_window, recalls, yields, halved;
 	bool tx_shut, fin_sent, held, orphan;

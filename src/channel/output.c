@@ -49,12 +49,12 @@ void sluice_channel_schedule(struct sluice_channel *ch)
 
 	switch (ch->state) {
 	case SLUICE_CHANNEL_OPENING:
-		if (!ch->greet)
+		if (!ch->owes_handshake)
 			return;
 		break;
 	case SLUICE_CHANNEL_OPEN:
 		bytes = sluice_channel_sendable(ch);
-		if (!bytes && !ch->greet && !sluice_channel_due(ch))
+		if (!bytes && !ch->owes_handshake && !sluice_channel_due(ch))
 			return;
 		break;
 	case SLUICE_CHANNEL_RESETTING:
@@ -106,7 +106,7 @@ static void sluice_channel_put_accept(struct sluice_channel *ch, struct sluice_w
 	accept->uid = cpu_to_le32(ch->uid);
 	if (ch->msgs)
 		sluice_channel_put_instance(ch, writer);
-	ch->greet = false;
+	ch->owes_handshake = false;
 }
 
 static void sluice_channel_put_receipt(struct sluice_channel *ch, struct sluice_writer *writer)
@@ -165,7 +165,7 @@ static void sluice_channel_put_open(struct sluice_channel *ch, struct sluice_wri
 		memcpy(addresses->src, &ch->ends.path.local, sizeof(addresses->src));
 		memcpy(addresses->dst, &ch->ends.path.remote, sizeof(addresses->dst));
 	}
-	ch->greet = false;
+	ch->owes_handshake = false;
 	ch->known = true;
 }
 
@@ -245,7 +245,7 @@ static void sluice_channel_fill_open(struct sluice_channel *ch, struct sluice_wr
 	enum sluice_frame_type type;
 	u32 sendable;
 
-	if (ch->greet)
+	if (ch->owes_handshake)
 		sluice_channel_put_accept(ch, writer);
 	if (ch->msgs)
 		sluice_messages_hasten_receipt(ch->msgs);
@@ -275,7 +275,7 @@ void sluice_channel_fill(struct sluice_member *member, struct sluice_writer *wri
 	/* A redirected channel may still get the turn that it had on its first link. */
 	switch (likely(ch->link == writer->link) ? ch->state : SLUICE_CHANNEL_ENDED) {
 	case SLUICE_CHANNEL_OPENING:
-		if (ch->greet)
+		if (ch->owes_handshake)
 			sluice_channel_put_open(ch, writer);
 		break;
 	case SLUICE_CHANNEL_OPEN:
@@ -284,9 +284,9 @@ void sluice_channel_fill(struct sluice_member *member, struct sluice_writer *wri
 		break;
 	case SLUICE_CHANNEL_RESETTING:
 		/* The peer's connect succeeds first, as it would have with more luck. */
-		if (ch->greet && ch->connected)
+		if (ch->owes_handshake && ch->connected)
 			sluice_channel_put_accept(ch, writer);
-		else if (ch->greet && ch->reset_flags == SLUICE_RESET_CUT)
+		else if (ch->owes_handshake && ch->reset_flags == SLUICE_RESET_CUT)
 			sluice_channel_put_open(ch, writer);
 		if (ch->msgs && ch->connected)
 			sluice_channel_put_receipt(ch, writer);

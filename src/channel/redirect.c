@@ -25,7 +25,7 @@ static bool sluice_redirect_is_due(const struct sluice_redirect *redirect)
 	const struct sluice_channel *ch = redirect->ch;
 
 	return ch->link == redirect->from && ch->state == SLUICE_CHANNEL_OPENING && !ch->known &&
-	       !ch->greet;
+	       !ch->owes_handshake;
 }
 
 /* Gives the channel the caller's membership of @link, where @id is reserved. */

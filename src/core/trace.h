@@ -34,13 +34,13 @@ struct sluice_path;
 			 { 7, "RESET" }, { 8, "RECEIPT" }, { 9, "CALL" }, \
 			 { 10, "ANSWER" }, { 11, "ADDRESSES" })
 
-#define sluice_show_greeting(value) \
+#define sluice_show_cm_msg(value) \
 	__print_symbolic(value, \
 			 { 1, "HELLO" }, { 2, "WELCOME" }, { 3, "QUERY" }, \
 			 { 4, "VERDICT" }, { 5, "SIDE" }, { 6, "RESUME" }, \
 			 { 7, "RESUMED" })
 
-#define sluice_show_verdict(value) \
+#define sluice_show_cm_status(value) \
 	__print_symbolic(value, \
 			 { 1, "VERSION" }, { 2, "INVALID" }, { 3, "CONFIRMED" }, \
 			 { 4, "UNKNOWN" }, { 5, "UNCONFIRMED" }, { 6, "COLLISION" }, \
@@ -104,8 +104,8 @@ TRACE_EVENT(sluice_refusal,
 			   __entry->verdict = verdict;),
 	    TP_printk("local=%pI6c remote=%pI6c %s: %s",
 		      __entry->local, __entry->remote,
-		      sluice_show_greeting(__entry->kind),
-		      sluice_show_verdict(__entry->verdict)));
+		      sluice_show_cm_msg(__entry->kind),
+		      sluice_show_cm_status(__entry->verdict)));
 
 TRACE_EVENT(sluice_attempt,
 	    TP_PROTO(const struct sluice_link *link, const struct sluice_attempt *attempt),

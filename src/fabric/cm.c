@@ -103,8 +103,8 @@ static int sluice_cm_prepare(struct sluice_qp *qp, struct rdma_conn_param *param
 	const struct ib_device_attr *limits = &qp->id->device->attrs;
 
 	*param = (struct rdma_conn_param) {
-		.private_data = qp->greeting,
-		.private_data_len = qp->greeting_len,
+		.private_data = qp->cm_msg,
+		.private_data_len = qp->cm_msg_len,
 		.retry_count = SLUICE_RETRIES,
 		.rnr_retry_count = SLUICE_RNR_FOREVER,
 	};
@@ -118,7 +118,7 @@ static int sluice_cm_prepare(struct sluice_qp *qp, struct rdma_conn_param *param
 	       sluice_qp_setup(qp);
 }
 
-static int sluice_cm_greet(struct sluice_qp *qp)
+static int sluice_cm_request(struct sluice_qp *qp)
 {
 	struct rdma_conn_param param;
 	int err = sluice_cm_prepare(qp, &param);
@@ -133,7 +133,7 @@ static int sluice_cm_greet(struct sluice_qp *qp)
 static void sluice_cm_connect(struct work_struct *work)
 {
 	struct sluice_qp *qp = container_of(work, struct sluice_qp, connect_work);
-	int err = rcu_access_pointer(qp->conn.ops) ? sluice_cm_greet(qp) : 0;
+	int err = rcu_access_pointer(qp->conn.ops) ? sluice_cm_request(qp) : 0;
 
 	/* iWARP reports here that nothing listens on the service's TCP port. */
 	if (err == -ECONNREFUSED)
@@ -154,15 +154,15 @@ static int sluice_cm_routed(struct sluice_qp *qp)
 
 static void sluice_cm_rejected(struct sluice_qp *qp, struct rdma_cm_event *event)
 {
-	const void *greeting = event->param.conn.private_data;
+	const void *cm_msg = event->param.conn.private_data;
 	u8 len = event->param.conn.private_data_len;
 
 	/*
 	 * Not rdma_consumer_reject_data(): it hides siw's greetings, and passes the
 	 * padding of a reject that rdma_cm itself sent after a failure.
 	 */
-	if (greeting && memchr_inv(greeting, 0, len))
-		sluice_conn_fail(&qp->conn, -ECONNREFUSED, greeting, len);
+	if (cm_msg && memchr_inv(cm_msg, 0, len))
+		sluice_conn_fail(&qp->conn, -ECONNREFUSED, cm_msg, len);
 	else if (event->status == IB_CM_REJ_INVALID_SERVICE_ID || event->status == -ECONNREFUSED)
 		sluice_conn_fail(&qp->conn, -EPROTONOSUPPORT, NULL, 0);
 	else
@@ -236,8 +236,8 @@ static void sluice_cm_configure(struct sluice_qp *qp, const struct sluice_conn_p
 	qp->vector_hint = params->vector_hint;
 	qp->no_data = params->no_data;
 	qp->one_sided = params->one_sided;
-	qp->greeting_len = params->greeting_len;
-	memcpy(qp->greeting, params->greeting, params->greeting_len);
+	qp->cm_msg_len = params->cm_msg_len;
+	memcpy(qp->cm_msg, params->cm_msg, params->cm_msg_len);
 }
 
 static int sluice_cm_dial(struct sluice_conn *conn, const struct sluice_path *path,
@@ -271,9 +271,9 @@ static int sluice_cm_accept(struct sluice_conn *conn, const struct sluice_conn_p
 	return err;
 }
 
-static void sluice_cm_reject(struct sluice_conn *conn, const void *greeting, u8 len)
+static void sluice_cm_reject(struct sluice_conn *conn, const void *cm_msg, u8 len)
 {
-	rdma_reject(sluice_qp_of(conn)->id, greeting, len, IB_CM_REJ_CONSUMER_DEFINED);
+	rdma_reject(sluice_qp_of(conn)->id, cm_msg, len, IB_CM_REJ_CONSUMER_DEFINED);
 }
 
 static void sluice_cm_destroy(struct work_struct *work)

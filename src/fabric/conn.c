@@ -18,18 +18,18 @@ struct page *sluice_buffer_alloc_page(int node, bool may_sleep)
 				get_order(SLUICE_BUFFER_SIZE));
 }
 
-void sluice_conn_connected(struct sluice_conn *conn, const void *greeting, size_t len)
+void sluice_conn_connected(struct sluice_conn *conn, const void *cm_msg, size_t len)
 {
 	const struct sluice_conn_ops *ops;
 
 	rcu_read_lock_bh();
 	ops = rcu_dereference_bh(conn->ops);
 	if (ops)
-		ops->connected(conn, greeting, len);
+		ops->connected(conn, cm_msg, len);
 	rcu_read_unlock_bh();
 }
 
-static void sluice_conn_report(struct sluice_conn *conn, int err, const void *greeting, size_t len)
+static void sluice_conn_report(struct sluice_conn *conn, int err, const void *cm_msg, size_t len)
 {
 	const struct sluice_conn_ops *ops;
 
@@ -37,15 +37,15 @@ static void sluice_conn_report(struct sluice_conn *conn, int err, const void *gr
 	rcu_read_lock_bh();
 	ops = rcu_dereference_bh(conn->ops);
 	if (ops)
-		ops->failed(conn, err, greeting, len);
+		ops->failed(conn, err, cm_msg, len);
 	rcu_read_unlock_bh();
 }
 
 /* Not from a hard interrupt. */
-void sluice_conn_fail(struct sluice_conn *conn, int err, const void *greeting, size_t len)
+void sluice_conn_fail(struct sluice_conn *conn, int err, const void *cm_msg, size_t len)
 {
 	if (!cmpxchg(&conn->error, 0, err))
-		sluice_conn_report(conn, err, greeting, len);
+		sluice_conn_report(conn, err, cm_msg, len);
 }
 
 /* For bad input. A device's event or the peer's disconnect may have been reported first. */
@@ -105,9 +105,9 @@ int sluice_conn_accept(struct sluice_conn *conn, const struct sluice_conn_params
 }
 
 /* Answers a request with a greeting, and closes the connection. */
-void sluice_conn_reject(struct sluice_conn *conn, const void *greeting, u8 len)
+void sluice_conn_reject(struct sluice_conn *conn, const void *cm_msg, u8 len)
 {
-	conn->kind->reject(conn, greeting, len);
+	conn->kind->reject(conn, cm_msg, len);
 	sluice_conn_close(conn);
 }
 

@@ -20,7 +20,7 @@
 /* Most READs and WRITEs that it may have uncompleted. */
 #define SLUICE_RMA_DEPTH	16
 /* What rdma_cm carries in a connection request on every transport. */
-#define SLUICE_GREETING_MAX	56
+#define SLUICE_CM_MSG_MAX	56
 
 /**
  * struct sluice_packet - what fills one receive buffer; it must not change until it has completed
@@ -95,8 +95,8 @@ struct sluice_conn;
  *	the end that exposes memory
  */
 struct sluice_conn_ops {
-	void (*connected)(struct sluice_conn *conn, const void *greeting, size_t len);
-	void (*failed)(struct sluice_conn *conn, int err, const void *greeting, size_t len);
+	void (*connected)(struct sluice_conn *conn, const void *cm_msg, size_t len);
+	void (*failed)(struct sluice_conn *conn, int err, const void *cm_msg, size_t len);
 	void (*received)(struct sluice_conn *conn, struct sluice_buffer *buf);
 	void (*sent)(struct sluice_conn *conn, u32 count);
 	bool (*is_silent)(struct sluice_conn *conn);
@@ -107,8 +107,8 @@ struct sluice_conn_ops {
  * @ops: its events
  * @owner: for @ops to find their state
  * @vector_hint: connections that differ in this prefer different completion vectors
- * @greeting: goes to the peer with the request or the acceptance
- * @greeting_len: at most SLUICE_GREETING_MAX
+ * @cm_msg: goes to the peer with the request or the acceptance
+ * @cm_msg_len: at most SLUICE_CM_MSG_MAX
  * @no_data: no packets are exchanged, so no receive buffers are needed
  * @one_sided: it is for moves by its dialer, to what the other end exposes
  */
@@ -116,8 +116,8 @@ struct sluice_conn_params {
 	const struct sluice_conn_ops *ops;
 	void *owner;
 	u32 vector_hint;
-	const void *greeting;
-	u8 greeting_len;
+	const void *cm_msg;
+	u8 cm_msg_len;
 	bool no_data;
 	bool one_sided;
 };
@@ -127,7 +127,7 @@ struct sluice_conn_kind {
 	int (*dial)(struct sluice_conn *conn, const struct sluice_path *path,
 		    const struct sluice_conn_params *params);
 	int (*accept)(struct sluice_conn *conn, const struct sluice_conn_params *params);
-	void (*reject)(struct sluice_conn *conn, const void *greeting, u8 len);
+	void (*reject)(struct sluice_conn *conn, const void *cm_msg, u8 len);
 	int (*send)(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal);
 	struct page *(*take_page)(struct sluice_conn *conn, struct sluice_buffer *buf);
 	int (*recycle)(struct sluice_conn *conn, struct sluice_buffer *buf);
@@ -165,15 +165,15 @@ struct sluice_conn {
  * @net: the namespace it called
  * @path: the remote address is only what the peer claims
  * @ifindex: the interface of the local address
- * @greeting: what it said, perhaps padded
- * @greeting_len: how much
+ * @cm_msg: what it said, perhaps padded
+ * @cm_msg_len: how much
  */
 struct sluice_request {
 	struct net *net;
 	struct sluice_path path;
 	int ifindex;
-	const void *greeting;
-	size_t greeting_len;
+	const void *cm_msg;
+	size_t cm_msg_len;
 };
 
 /**
@@ -196,7 +196,7 @@ struct sluice_conn *sluice_conn_create(struct net *net, const struct sluice_path
 int sluice_conn_dial(struct sluice_conn *conn, const struct sluice_path *path,
 		     const struct sluice_conn_params *params);
 int sluice_conn_accept(struct sluice_conn *conn, const struct sluice_conn_params *params);
-void sluice_conn_reject(struct sluice_conn *conn, const void *greeting, u8 len);
+void sluice_conn_reject(struct sluice_conn *conn, const void *cm_msg, u8 len);
 void sluice_conn_close(struct sluice_conn *conn);
 
 /*

@@ -15,8 +15,8 @@
 
 extern const struct sluice_fabric_ops *sluice_fabric_ops;
 
-void sluice_conn_connected(struct sluice_conn *conn, const void *greeting, size_t len);
-void sluice_conn_fail(struct sluice_conn *conn, int err, const void *greeting, size_t len);
+void sluice_conn_connected(struct sluice_conn *conn, const void *cm_msg, size_t len);
+void sluice_conn_fail(struct sluice_conn *conn, int err, const void *cm_msg, size_t len);
 void sluice_conn_blame_peer(struct sluice_conn *conn, int err);
 struct page *sluice_buffer_alloc_page(int node, bool may_sleep);
 
@@ -188,8 +188,8 @@ struct sluice_send_slot;
  * @halted: by sluice_conn_halt()
  * @closing: it is counted among those that wait to be destroyed
  * @peer_seals: the sends that it receives carry a seal; the poller's
- * @greeting_len: the size of @greeting
- * @greeting: what to say when the route is known
+ * @cm_msg_len: the size of @cm_msg
+ * @cm_msg: what to say when the route is known
  * @remote: the address that was dialed
  * @slow_node: in the list of slow dials, under its lock
  * @dial_over: a slow dial has returned, or is no longer wanted
@@ -226,8 +226,8 @@ struct sluice_qp {
 	bool halted;
 	bool closing;
 	bool peer_seals;
-	u8 greeting_len;
-	u8 greeting[SLUICE_GREETING_MAX];
+	u8 cm_msg_len;
+	u8 cm_msg[SLUICE_CM_MSG_MAX];
 	struct in6_addr remote;
 	struct list_head slow_node;
 	struct completion dial_over;

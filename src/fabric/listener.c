@@ -48,8 +48,8 @@ static int sluice_listener_request(struct sluice_listener *listener, struct rdma
 		.net = listener->net,
 		.path.local = listener->addr,
 		.ifindex = listener->ifindex,
-		.greeting = event->param.conn.private_data,
-		.greeting_len = event->param.conn.private_data_len,
+		.cm_msg = event->param.conn.private_data,
+		.cm_msg_len = event->param.conn.private_data_len,
 	};
 	struct in6_addr *remote = &request.path.remote;
 	struct sluice_conn *conn;

@@ -215,8 +215,8 @@ static int sluice_loop_dial(struct sluice_conn *conn, const struct sluice_path *
 		.net = end->loop->net,
 		.path = { .local = path->remote, .remote = path->local },
 		.ifindex = LOOPBACK_IFINDEX,
-		.greeting = params->greeting,
-		.greeting_len = params->greeting_len,
+		.cm_msg = params->cm_msg,
+		.cm_msg_len = params->cm_msg_len,
 	};
 
 	end->one_sided = params->one_sided;
@@ -227,14 +227,14 @@ static int sluice_loop_dial(struct sluice_conn *conn, const struct sluice_path *
 
 static int sluice_loop_accept(struct sluice_conn *conn, const struct sluice_conn_params *params)
 {
-	sluice_conn_connected(&sluice_loop_end_of(conn)->other->conn, params->greeting,
-			      params->greeting_len);
+	sluice_conn_connected(&sluice_loop_end_of(conn)->other->conn, params->cm_msg,
+			      params->cm_msg_len);
 	return 0;
 }
 
-static void sluice_loop_reject(struct sluice_conn *conn, const void *greeting, u8 len)
+static void sluice_loop_reject(struct sluice_conn *conn, const void *cm_msg, u8 len)
 {
-	sluice_conn_fail(&sluice_loop_end_of(conn)->other->conn, -ECONNREFUSED, greeting, len);
+	sluice_conn_fail(&sluice_loop_end_of(conn)->other->conn, -ECONNREFUSED, cm_msg, len);
 }
 
 static void sluice_loop_free(struct sluice_loop *loop)

@@ -28,62 +28,62 @@ struct sluice_knock {
 	struct sluice_conn *conn;
 	struct sluice_link_key key;
 	int ifindex;
-	struct sluice_greeting hello;
+	struct sluice_cm_msg hello;
 	struct work_struct work;
 	struct completion answered;
-	enum sluice_verdict answer;
+	enum sluice_cm_status answer;
 };
 
 /* Knocks sleep for long, and must not hold up the links that exist. */
 static struct workqueue_struct *sluice_knock_wq;
 
 static void sluice_accept_answer(struct sluice_net *snet, struct sluice_conn *conn,
-				 enum sluice_verdict verdict)
+				 enum sluice_cm_status status)
 {
-	struct sluice_greeting reply;
+	struct sluice_cm_msg reply;
 
-	sluice_greeting_init(&reply, SLUICE_VERDICT);
-	reply.verdict = verdict;
+	sluice_cm_msg_init(&reply, SLUICE_REPLY);
+	reply.status = status;
 	reply.instance = cpu_to_le64(snet->instance);
 	sluice_conn_reject(conn, &reply, sizeof(reply));
 }
 
-static enum sluice_counter sluice_refusal_counter(enum sluice_greeting_kind kind,
-						  enum sluice_verdict verdict)
+static enum sluice_counter sluice_refusal_counter(enum sluice_cm_msg_kind kind,
+						  enum sluice_cm_status status)
 {
-	if (verdict == SLUICE_VERDICT_FORBIDDEN)
+	if (status == SLUICE_CM_FORBIDDEN)
 		return SLUICE_COUNT_LINKS_FORBIDDEN;
 	if (kind == SLUICE_RESUME)
 		return SLUICE_COUNT_RESUMES_REFUSED;
-	if (verdict == SLUICE_VERDICT_COLLISION)
+	if (status == SLUICE_CM_COLLISION)
 		return SLUICE_COUNT_DIAL_COLLISIONS;
-	if (verdict == SLUICE_VERDICT_UNCONFIRMED)
+	if (status == SLUICE_CM_UNCONFIRMED)
 		return SLUICE_COUNT_LINKS_UNCONFIRMED;
-	if (verdict == SLUICE_VERDICT_LIMIT)
+	if (status == SLUICE_CM_LIMIT)
 		return SLUICE_COUNT_LINKS_LIMITED;
 	return SLUICE_COUNT_LINKS_REFUSED;
 }
 
 /* Turns down a request with a greeting of this @kind, and closes @conn. */
 void sluice_accept_refuse(struct sluice_net *snet, struct sluice_conn *conn,
-			  const struct sluice_path *path, enum sluice_greeting_kind kind,
-			  enum sluice_verdict verdict)
+			  const struct sluice_path *path, enum sluice_cm_msg_kind kind,
+			  enum sluice_cm_status status)
 {
-	trace_sluice_refusal(path, kind, verdict);
-	sluice_count(snet, sluice_refusal_counter(kind, verdict), 1);
-	sluice_accept_answer(snet, conn, verdict);
+	trace_sluice_refusal(path, kind, status);
+	sluice_count(snet, sluice_refusal_counter(kind, status), 1);
+	sluice_accept_answer(snet, conn, status);
 }
 
 static void sluice_query_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
 {
 	struct sluice_knock *knock = conn->owner;
-	struct sluice_greeting reply;
+	struct sluice_cm_msg reply;
 
-	if (!sluice_greeting_parse(&reply, data, len) && reply.kind == SLUICE_VERDICT &&
-	    reply.verdict == SLUICE_VERDICT_CONFIRMED)
-		knock->answer = SLUICE_VERDICT_NONE;
+	if (!sluice_cm_msg_parse(&reply, data, len) && reply.kind == SLUICE_REPLY &&
+	    reply.status == SLUICE_CM_CONFIRMED)
+		knock->answer = SLUICE_CM_OK;
 	else if (data || err == -EPROTONOSUPPORT || err == -EHOSTUNREACH || err == -ENETUNREACH)
-		knock->answer = SLUICE_VERDICT_UNCONFIRMED;
+		knock->answer = SLUICE_CM_UNCONFIRMED;
 	complete(&knock->answered);
 }
 
@@ -105,34 +105,34 @@ static const struct sluice_conn_ops sluice_query_ops = {
 };
 
 /* Asks the claimed address. The caller closes *@query, if it is set. */
-static enum sluice_verdict sluice_knock_confirm(struct sluice_knock *knock,
-						struct sluice_conn **query)
+static enum sluice_cm_status sluice_knock_confirm(struct sluice_knock *knock,
+						  struct sluice_conn **query)
 {
-	struct sluice_greeting greeting;
+	struct sluice_cm_msg cm_msg;
 	struct sluice_conn_params params = {
 		.ops = &sluice_query_ops,
 		.owner = knock,
 		.vector_hint = sluice_key_vector_hint(&knock->key),
-		.greeting = &greeting,
-		.greeting_len = sizeof(greeting),
+		.cm_msg = &cm_msg,
+		.cm_msg_len = sizeof(cm_msg),
 		.no_data = true,
 	};
 	struct sluice_conn *conn;
 
 	if (sluice_path_is_loopback(&knock->key.path))
-		return SLUICE_VERDICT_NONE;
+		return SLUICE_CM_OK;
 
-	sluice_greeting_init(&greeting, SLUICE_QUERY);
-	greeting.nonce = knock->hello.nonce;
-	greeting.slot = knock->hello.slot;
+	sluice_cm_msg_init(&cm_msg, SLUICE_QUERY);
+	cm_msg.nonce = knock->hello.nonce;
+	cm_msg.slot = knock->hello.slot;
 	conn = sluice_conn_create(knock->snet->net, &knock->key.path);
 	if (IS_ERR(conn))
-		return SLUICE_VERDICT_BUSY;
+		return SLUICE_CM_BUSY;
 	*query = conn;
 
 	if (sluice_conn_dial(conn, &knock->key.path, &params) ||
 	    !wait_for_completion_timeout(&knock->answered, SLUICE_QUERY_WAIT))
-		return SLUICE_VERDICT_BUSY;
+		return SLUICE_CM_BUSY;
 	return knock->answer;
 }
 
@@ -145,8 +145,8 @@ static bool sluice_link_wins(const struct sluice_link *link, u64 peer_instance)
 }
 
 /* Decides between a confirmed HELLO and the link's connection, and breaks the loser. */
-static enum sluice_verdict sluice_link_arbitrate(struct sluice_link *link,
-						 const struct sluice_greeting *hello)
+static enum sluice_cm_status sluice_link_arbitrate(struct sluice_link *link,
+						   const struct sluice_cm_msg *hello)
 {
 	u64 instance = le64_to_cpu(hello->instance);
 	const char *reason = NULL;
@@ -167,19 +167,19 @@ static enum sluice_verdict sluice_link_arbitrate(struct sluice_link *link,
 	if (!keep)
 		sluice_link_break_locked(link, -ECONNRESET, true, reason);
 	spin_unlock_bh(&link->lock);
-	return keep ? SLUICE_VERDICT_COLLISION : SLUICE_VERDICT_NONE;
+	return keep ? SLUICE_CM_COLLISION : SLUICE_CM_OK;
 }
 
-static enum sluice_verdict sluice_link_accept(struct sluice_link *link, struct sluice_knock *knock)
+static enum sluice_cm_status sluice_link_accept(struct sluice_link *link, struct sluice_knock *knock)
 {
 	struct sluice_conn_params params;
-	struct sluice_greeting welcome;
+	struct sluice_cm_msg welcome;
 	int err;
 
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_BROKEN)
 		sluice_link_clear(link);
 	if (!sluice_link_set_interface(link, knock->ifindex))
-		return SLUICE_VERDICT_BUSY;
+		return SLUICE_CM_BUSY;
 
 	spin_lock_bh(&link->lock);
 	link->conn = knock->conn;
@@ -187,34 +187,34 @@ static enum sluice_verdict sluice_link_accept(struct sluice_link *link, struct s
 	sluice_link_set_state(link, SLUICE_LINK_S_ACCEPTING);
 	spin_unlock_bh(&link->lock);
 
-	sluice_link_greet(link, SLUICE_WELCOME, &link->key.path, &welcome, &params);
+	sluice_link_init_cm_msg(link, SLUICE_WELCOME, &link->key.path, &welcome, &params);
 	sluice_link_make_secret(link, &welcome);
 	err = sluice_link_start(link, &knock->hello) ?: sluice_conn_accept(knock->conn, &params);
 	if (err)
 		sluice_link_break(link, -ECONNABORTED, true, "a connection could not be accepted");
-	return SLUICE_VERDICT_NONE;
+	return SLUICE_CM_OK;
 }
 
 /* Gives the knock's connection to its link, unless it returns a refusal. */
-static enum sluice_verdict sluice_knock_admit(struct sluice_knock *knock)
+static enum sluice_cm_status sluice_knock_admit(struct sluice_knock *knock)
 {
-	enum sluice_verdict verdict;
+	enum sluice_cm_status status;
 	struct sluice_link *link;
 
 	link = sluice_link_get_pinned(knock->snet, &knock->key);
 	if (!link)
-		return SLUICE_VERDICT_BUSY;
+		return SLUICE_CM_BUSY;
 	mutex_lock(&link->setup);
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->members) &&
 	    sluice_remote_is_over(link->snet, link->remote, SLUICE_SET_REMOTE_LINKS,
 				  READ_ONCE(link->remote->links)))
-		verdict = SLUICE_VERDICT_LIMIT;
+		status = SLUICE_CM_LIMIT;
 	else
-		verdict = sluice_link_arbitrate(link, &knock->hello) ?:
-			  sluice_link_accept(link, knock);
+		status = sluice_link_arbitrate(link, &knock->hello) ?:
+			 sluice_link_accept(link, knock);
 	mutex_unlock(&link->setup);
 	sluice_link_unpin(link);
-	return verdict;
+	return status;
 }
 
 static void sluice_knock_work(struct work_struct *work)
@@ -223,11 +223,11 @@ static void sluice_knock_work(struct work_struct *work)
 	struct sluice_net *snet = knock->snet;
 	struct sluice_conn *query = NULL;
 	struct net *net = snet->net;
-	enum sluice_verdict verdict;
+	enum sluice_cm_status status;
 
-	verdict = sluice_knock_confirm(knock, &query) ?: sluice_knock_admit(knock);
-	if (verdict)
-		sluice_accept_refuse(snet, knock->conn, &knock->key.path, SLUICE_HELLO, verdict);
+	status = sluice_knock_confirm(knock, &query) ?: sluice_knock_admit(knock);
+	if (status)
+		sluice_accept_refuse(snet, knock->conn, &knock->key.path, SLUICE_HELLO, status);
 	if (query)
 		sluice_conn_close(query);
 
@@ -254,15 +254,15 @@ static bool sluice_knock_fits(struct sluice_net *snet, const struct sluice_link_
 	return !snet->stopping && all < SLUICE_MAX_KNOCKS && same < SLUICE_MAX_PEER_KNOCKS;
 }
 
-static enum sluice_verdict sluice_knock_start(struct sluice_net *snet, struct sluice_conn *conn,
-					      const struct sluice_request *request,
-					      const struct sluice_greeting *hello)
+static enum sluice_cm_status sluice_knock_start(struct sluice_net *snet, struct sluice_conn *conn,
+						const struct sluice_request *request,
+						const struct sluice_cm_msg *hello)
 {
 	struct sluice_knock *knock = kzalloc(sizeof(*knock), GFP_KERNEL);
 	bool fits;
 
 	if (!knock)
-		return SLUICE_VERDICT_BUSY;
+		return SLUICE_CM_BUSY;
 	knock->snet = snet;
 	knock->conn = conn;
 	knock->key.path = request->path;
@@ -270,7 +270,7 @@ static enum sluice_verdict sluice_knock_start(struct sluice_net *snet, struct sl
 	knock->key.mirror = ipv6_addr_equal(&request->path.local, &request->path.remote);
 	knock->ifindex = request->ifindex;
 	knock->hello = *hello;
-	knock->answer = SLUICE_VERDICT_BUSY;
+	knock->answer = SLUICE_CM_BUSY;
 	INIT_WORK(&knock->work, sluice_knock_work);
 	init_completion(&knock->answered);
 
@@ -281,17 +281,17 @@ static enum sluice_verdict sluice_knock_start(struct sluice_net *snet, struct sl
 	spin_unlock(&snet->lock);
 	if (!fits) {
 		kfree(knock);
-		return SLUICE_VERDICT_BUSY;
+		return SLUICE_CM_BUSY;
 	}
 
 	get_net(snet->net);
 	queue_work(sluice_knock_wq, &knock->work);
-	return SLUICE_VERDICT_NONE;
+	return SLUICE_CM_OK;
 }
 
 /* Whether we are dialing the asker, with the nonce that it names. */
 static bool sluice_accept_is_ours(struct sluice_net *snet, const struct sluice_path *path,
-				  const struct sluice_greeting *query)
+				  const struct sluice_cm_msg *query)
 {
 	struct sluice_link_key key = { .path = *path, .slot = query->slot };
 	struct sluice_link *link;
@@ -313,32 +313,32 @@ void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request
 {
 	struct sluice_net *snet = sluice_net(request->net);
 	const struct sluice_path *path = &request->path;
-	struct sluice_greeting greeting = {};
-	enum sluice_verdict verdict;
+	struct sluice_cm_msg cm_msg = {};
+	enum sluice_cm_status status;
 
-	verdict = sluice_greeting_parse(&greeting, request->greeting, request->greeting_len);
+	status = sluice_cm_msg_parse(&cm_msg, request->cm_msg, request->cm_msg_len);
 	if (!sluice_path_is_loopback(path) &&
 	    !sluice_prefixes_allow(&snet->prefixes, &path->remote))
-		verdict = SLUICE_VERDICT_FORBIDDEN;
-	if (verdict == SLUICE_VERDICT_VERSION)
-		sluice_report_version(&path->remote, &greeting);
+		status = SLUICE_CM_FORBIDDEN;
+	if (status == SLUICE_CM_VERSION)
+		sluice_report_version(&path->remote, &cm_msg);
 
-	if (!verdict && greeting.kind == SLUICE_QUERY) {
-		sluice_accept_answer(snet, conn, sluice_accept_is_ours(snet, path, &greeting) ?
-					SLUICE_VERDICT_CONFIRMED : SLUICE_VERDICT_UNKNOWN);
+	if (!status && cm_msg.kind == SLUICE_QUERY) {
+		sluice_accept_answer(snet, conn, sluice_accept_is_ours(snet, path, &cm_msg) ?
+					SLUICE_CM_CONFIRMED : SLUICE_CM_UNKNOWN);
 		return;
 	}
 
-	if (!verdict && greeting.kind == SLUICE_SIDE)
-		verdict = sluice_side_request(snet, conn, path, &greeting);
-	else if (!verdict && greeting.kind == SLUICE_RESUME)
-		verdict = sluice_resume_request(snet, conn, path, &greeting);
-	else if (!verdict && greeting.kind == SLUICE_HELLO)
-		verdict = sluice_knock_start(snet, conn, request, &greeting);
-	else if (!verdict)
-		verdict = SLUICE_VERDICT_INVALID;
-	if (verdict)
-		sluice_accept_refuse(snet, conn, path, greeting.kind, verdict);
+	if (!status && cm_msg.kind == SLUICE_SIDE)
+		status = sluice_side_request(snet, conn, path, &cm_msg);
+	else if (!status && cm_msg.kind == SLUICE_RESUME)
+		status = sluice_resume_request(snet, conn, path, &cm_msg);
+	else if (!status && cm_msg.kind == SLUICE_HELLO)
+		status = sluice_knock_start(snet, conn, request, &cm_msg);
+	else if (!status)
+		status = SLUICE_CM_INVALID;
+	if (status)
+		sluice_accept_refuse(snet, conn, path, cm_msg.kind, status);
 }
 
 /* Hurries the knocks of a host that is stopping. */

@@ -42,7 +42,7 @@ void sluice_attempts_event(struct sluice_link *link, struct sluice_conn *conn, i
 			   const void *data, size_t len)
 {
 	struct sluice_attempt *attempt = link->resume.attempts;
-	struct sluice_greeting reply = {};
+	struct sluice_cm_msg reply = {};
 
 	while (attempt->conn != conn) {
 		if (++attempt == link->resume.attempts + SLUICE_ATTEMPTS)
@@ -59,8 +59,8 @@ void sluice_attempts_event(struct sluice_link *link, struct sluice_conn *conn, i
 	if (!err && (!sluice_link_verify(link, &reply, &attempt->path) ||
 		     le32_to_cpu(reply.serial) != attempt->generation))
 		err = -EPROTO;
-	if (!attempt->greeting.kind)
-		attempt->greeting = reply;
+	if (!attempt->cm_msg.kind)
+		attempt->cm_msg = reply;
 	attempt->error = err;
 	sluice_link_kick(link);
 }
@@ -101,7 +101,7 @@ static bool sluice_link_is_away(const struct sluice_link *link, const struct slu
 
 static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attempt *attempt)
 {
-	bool same = le64_to_cpu(attempt->greeting.instance) == link->peer_instance;
+	bool same = le64_to_cpu(attempt->cm_msg.instance) == link->peer_instance;
 	struct sluice_resume *resume = &link->resume;
 	int err = attempt->error;
 
@@ -140,7 +140,7 @@ void sluice_attempts_settle(struct sluice_link *link)
 			continue;
 		spin_lock_bh(&link->lock);
 		failed = attempt->error;
-		accepted = attempt->greeting.kind;
+		accepted = attempt->cm_msg.kind;
 		spin_unlock_bh(&link->lock);
 
 		if (sluice_before(resume->generation, attempt->generation)) {
@@ -208,7 +208,7 @@ static void sluice_attempt_dial(struct sluice_link *link, struct sluice_attempt 
 	struct sluice_conn *conn = sluice_conn_create(link->snet->net, path);
 	struct sluice_resume *resume = &link->resume;
 	struct sluice_conn_params params;
-	struct sluice_greeting greeting;
+	struct sluice_cm_msg cm_msg;
 	int err = PTR_ERR_OR_ZERO(conn);
 
 	resume->highest += (resume->highest & 1) == link->acceptor ? 2 : 1;
@@ -227,10 +227,10 @@ static void sluice_attempt_dial(struct sluice_link *link, struct sluice_attempt 
 	if (err)
 		return;
 
-	sluice_link_greet(link, SLUICE_RESUME, path, &greeting, &params);
-	greeting.serial = cpu_to_le32(attempt->generation);
-	greeting.flags = doubt ? SLUICE_GREETING_DOUBT : 0;
-	sluice_link_prove(link, &greeting, path);
+	sluice_link_init_cm_msg(link, SLUICE_RESUME, path, &cm_msg, &params);
+	cm_msg.serial = cpu_to_le32(attempt->generation);
+	cm_msg.flags = doubt ? SLUICE_CM_MSG_DOUBT : 0;
+	sluice_link_prove(link, &cm_msg, path);
 	err = sluice_conn_dial(conn, path, &params);
 	if (err) {
 		spin_lock_bh(&link->lock);

@@ -2,45 +2,45 @@
 /* The dialing end of a link's handshake. accept.c describes the whole. */
 #include "internal.h"
 
-void sluice_report_version(const struct in6_addr *peer, const struct sluice_greeting *greeting)
+void sluice_report_version(const struct in6_addr *peer, const struct sluice_cm_msg *cm_msg)
 {
 	pr_warn_ratelimited("%pI6c speaks protocol versions %u to %u, and this host %u to %u\n",
-			    peer, greeting->min_version, greeting->version,
+			    peer, cm_msg->min_version, cm_msg->version,
 			    SLUICE_WIRE_MIN_VERSION, SLUICE_WIRE_VERSION);
 }
 
 /* Returns zero for a sound greeting of this @kind, or else a connect's errno. */
-int sluice_link_read_reply(struct sluice_link *link, struct sluice_greeting *reply,
-			   enum sluice_greeting_kind kind, const void *data, size_t len)
+int sluice_link_read_reply(struct sluice_link *link, struct sluice_cm_msg *reply,
+			   enum sluice_cm_msg_kind kind, const void *data, size_t len)
 {
-	enum sluice_verdict verdict = sluice_greeting_parse(reply, data, len);
+	enum sluice_cm_status status = sluice_cm_msg_parse(reply, data, len);
 
-	if (verdict == SLUICE_VERDICT_VERSION) {
+	if (status == SLUICE_CM_VERSION) {
 		sluice_report_version(&link->key.path.remote, reply);
 		return -EPROTO;
 	}
 	/* Something else has the service's port. */
-	return verdict || reply->kind != kind ? -EPROTONOSUPPORT : 0;
+	return status || reply->kind != kind ? -EPROTONOSUPPORT : 0;
 }
 
 /* Returns the errno that a refusal stands for, and -ESTALE if the link is unknown. */
-int sluice_link_read_refusal(struct sluice_link *link, struct sluice_greeting *refusal,
+int sluice_link_read_refusal(struct sluice_link *link, struct sluice_cm_msg *refusal,
 			     const void *data, size_t len)
 {
-	int err = sluice_link_read_reply(link, refusal, SLUICE_VERDICT, data, len);
+	int err = sluice_link_read_reply(link, refusal, SLUICE_REPLY, data, len);
 
 	if (err)
 		return err;
-	switch (refusal->verdict) {
-	case SLUICE_VERDICT_COLLISION:
-	case SLUICE_VERDICT_BUSY:
+	switch (refusal->status) {
+	case SLUICE_CM_COLLISION:
+	case SLUICE_CM_BUSY:
 		return -EBUSY;
-	case SLUICE_VERDICT_UNCONFIRMED:
-	case SLUICE_VERDICT_FORBIDDEN:
+	case SLUICE_CM_UNCONFIRMED:
+	case SLUICE_CM_FORBIDDEN:
 		return -EACCES;
-	case SLUICE_VERDICT_LIMIT:
+	case SLUICE_CM_LIMIT:
 		return -EUSERS;
-	case SLUICE_VERDICT_UNKNOWN:
+	case SLUICE_CM_UNKNOWN:
 		return sluice_link_is_established(link) ? -ESTALE : -EPROTO;
 	default:
 		return -EPROTO;
@@ -49,7 +49,7 @@ int sluice_link_read_refusal(struct sluice_link *link, struct sluice_greeting *r
 
 static void sluice_link_welcomed(struct sluice_link *link, const void *data, size_t len)
 {
-	struct sluice_greeting welcome;
+	struct sluice_cm_msg welcome;
 	int err;
 
 	err = sluice_link_read_reply(link, &welcome, SLUICE_WELCOME, data, len);
@@ -76,7 +76,7 @@ static void sluice_link_connected(struct sluice_conn *conn, const void *data, si
 static void sluice_link_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
 {
 	struct sluice_link *link = conn->owner;
-	struct sluice_greeting refusal;
+	struct sluice_cm_msg refusal;
 
 	spin_lock(&link->lock);
 	if (conn != link->conn) {
@@ -112,26 +112,26 @@ int sluice_link_interface(struct sluice_link *link, const struct sluice_path *pa
 }
 
 /* Writes a greeting for the link's own connection on @path, and the @params that carry it. */
-void sluice_link_greet(struct sluice_link *link, enum sluice_greeting_kind kind,
-		       const struct sluice_path *path, struct sluice_greeting *greeting,
-		       struct sluice_conn_params *params)
+void sluice_link_init_cm_msg(struct sluice_link *link, enum sluice_cm_msg_kind kind,
+			     const struct sluice_path *path, struct sluice_cm_msg *cm_msg,
+			     struct sluice_conn_params *params)
 {
 	lockdep_assert_held(&link->setup);
-	sluice_greeting_init(greeting, kind);
-	greeting->instance = cpu_to_le64(link->snet->instance);
-	greeting->serial = cpu_to_le32(atomic_inc_return(&link->snet->serial));
-	greeting->first_seq = cpu_to_le32(link->flow.next);
-	greeting->max_packet = cpu_to_le32(SLUICE_BUFFER_SIZE);
-	greeting->credits = cpu_to_le16(SLUICE_CREDITS);
-	greeting->slot = link->key.slot;
-	greeting->interface = cpu_to_le32(sluice_link_interface(link, path));
+	sluice_cm_msg_init(cm_msg, kind);
+	cm_msg->instance = cpu_to_le64(link->snet->instance);
+	cm_msg->serial = cpu_to_le32(atomic_inc_return(&link->snet->serial));
+	cm_msg->first_seq = cpu_to_le32(link->flow.next);
+	cm_msg->max_packet = cpu_to_le32(SLUICE_BUFFER_SIZE);
+	cm_msg->credits = cpu_to_le16(SLUICE_CREDITS);
+	cm_msg->slot = link->key.slot;
+	cm_msg->interface = cpu_to_le32(sluice_link_interface(link, path));
 
 	*params = (struct sluice_conn_params) {
 		.ops = &sluice_link_conn_ops,
 		.owner = link,
 		.vector_hint = sluice_key_vector_hint(&link->key),
-		.greeting = greeting,
-		.greeting_len = sizeof(*greeting),
+		.cm_msg = cm_msg,
+		.cm_msg_len = sizeof(*cm_msg),
 	};
 }
 
@@ -139,7 +139,7 @@ static int sluice_link_call(struct sluice_link *link)
 {
 	const struct sluice_path *path = &link->key.path;
 	struct sluice_conn_params params;
-	struct sluice_greeting hello;
+	struct sluice_cm_msg hello;
 	struct sluice_conn *conn;
 	int ifindex;
 
@@ -164,7 +164,7 @@ static int sluice_link_call(struct sluice_link *link)
 	link->conn = conn;
 	spin_unlock_bh(&link->lock);
 
-	sluice_link_greet(link, SLUICE_HELLO, path, &hello, &params);
+	sluice_link_init_cm_msg(link, SLUICE_HELLO, path, &hello, &params);
 	hello.nonce = cpu_to_le64(link->nonce);
 	return sluice_conn_dial(conn, path, &params);
 }

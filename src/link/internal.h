@@ -9,7 +9,7 @@
 
 static_assert(SLUICE_CREDITS * SLUICE_BUFFER_SIZE == SLUICE_MAX_UNACKED);
 static_assert(SLUICE_CREDITS + SLUICE_BARE_RESERVE <= SLUICE_CONN_DEPTH);
-static_assert(sizeof(struct sluice_greeting) <= SLUICE_GREETING_MAX);
+static_assert(sizeof(struct sluice_cm_msg) <= SLUICE_CM_MSG_MAX);
 static_assert(SLUICE_MAX_LINKS <= SLUICE_WIRE_FIXED_SLOT);
 static_assert(SLUICE_WIRE_FIXED_SLOT + SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);
 
@@ -44,7 +44,7 @@ struct sluice_link *sluice_link_find(struct sluice_net *snet, const struct sluic
 void sluice_link_hash_nonce(struct sluice_link *link);
 void sluice_link_unhash_nonce(struct sluice_link *link);
 struct sluice_link *sluice_link_find_by_nonce(struct sluice_net *snet, const struct sluice_path *path,
-					      const struct sluice_greeting *greeting);
+					      const struct sluice_cm_msg *cm_msg);
 struct sluice_link *sluice_link_get_pinned(struct sluice_net *snet, const struct sluice_link_key *key);
 void sluice_link_unpin(struct sluice_link *link);
 bool sluice_link_retire(struct sluice_link *link);
@@ -63,7 +63,7 @@ void sluice_link_break(struct sluice_link *link, int err, bool retry, const char
 void sluice_link_interrupt(struct sluice_link *link, int err, const char *reason);
 void sluice_link_fault(struct sluice_link *link, enum sluice_fault fault);
 void sluice_link_clear(struct sluice_link *link);
-int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *peer);
+int sluice_link_start(struct sluice_link *link, const struct sluice_cm_msg *peer);
 
 /* address.c */
 
@@ -76,14 +76,14 @@ bool sluice_link_may_take(const struct sluice_link *link, const struct sluice_pa
 
 /* proof.c */
 
-void sluice_link_make_secret(struct sluice_link *link, struct sluice_greeting *welcome);
-void sluice_link_take_secret(struct sluice_link *link, const struct sluice_greeting *welcome);
+void sluice_link_make_secret(struct sluice_link *link, struct sluice_cm_msg *welcome);
+void sluice_link_take_secret(struct sluice_link *link, const struct sluice_cm_msg *welcome);
 __le64 sluice_link_first_proof(const struct sluice_link *link, bool ours);
-__le64 sluice_link_proof(const struct sluice_link *link, const struct sluice_greeting *greeting,
+__le64 sluice_link_proof(const struct sluice_link *link, const struct sluice_cm_msg *cm_msg,
 			 const struct in6_addr *sender, const struct in6_addr *receiver);
-void sluice_link_prove(const struct sluice_link *link, struct sluice_greeting *greeting,
+void sluice_link_prove(const struct sluice_link *link, struct sluice_cm_msg *cm_msg,
 		       const struct sluice_path *path);
-bool sluice_link_verify(const struct sluice_link *link, const struct sluice_greeting *greeting,
+bool sluice_link_verify(const struct sluice_link *link, const struct sluice_cm_msg *cm_msg,
 			const struct sluice_path *path);
 
 /* watch.c */
@@ -188,7 +188,7 @@ unsigned long sluice_peer_port_quiet(const struct sluice_peer_port *port, unsign
 unsigned long sluice_peer_port_pause(const struct sluice_peer_port *port);
 unsigned long sluice_peer_port_patience(const struct sluice_peer_port *port, unsigned long since);
 int sluice_link_set_port(struct sluice_link *link, const struct sluice_path *path,
-			 const struct sluice_greeting *greeting);
+			 const struct sluice_cm_msg *cm_msg);
 void sluice_link_drop_port(struct sluice_link *link);
 
 /* throttle.c */
@@ -212,16 +212,16 @@ void sluice_failed_links_clear(struct sluice_net *snet);
 /* dial.c */
 
 int sluice_link_interface(struct sluice_link *link, const struct sluice_path *path);
-void sluice_link_greet(struct sluice_link *link, enum sluice_greeting_kind kind,
-		       const struct sluice_path *path, struct sluice_greeting *greeting,
-		       struct sluice_conn_params *params);
-int sluice_link_read_reply(struct sluice_link *link, struct sluice_greeting *reply,
-			   enum sluice_greeting_kind kind, const void *data, size_t len);
-int sluice_link_read_refusal(struct sluice_link *link, struct sluice_greeting *refusal,
+void sluice_link_init_cm_msg(struct sluice_link *link, enum sluice_cm_msg_kind kind,
+			     const struct sluice_path *path, struct sluice_cm_msg *cm_msg,
+			     struct sluice_conn_params *params);
+int sluice_link_read_reply(struct sluice_link *link, struct sluice_cm_msg *reply,
+			   enum sluice_cm_msg_kind kind, const void *data, size_t len);
+int sluice_link_read_refusal(struct sluice_link *link, struct sluice_cm_msg *refusal,
 			     const void *data, size_t len);
 void sluice_link_dial(struct sluice_link *link);
 void sluice_link_finish_dial(struct sluice_link *link);
-void sluice_report_version(const struct in6_addr *peer, const struct sluice_greeting *greeting);
+void sluice_report_version(const struct in6_addr *peer, const struct sluice_cm_msg *cm_msg);
 
 /* Whether a dial that has failed so might well work next time. */
 static inline bool sluice_error_is_passing(int err)
@@ -232,8 +232,8 @@ static inline bool sluice_error_is_passing(int err)
 /* accept.c */
 
 void sluice_accept_refuse(struct sluice_net *snet, struct sluice_conn *conn,
-			  const struct sluice_path *path, enum sluice_greeting_kind kind,
-			  enum sluice_verdict verdict);
+			  const struct sluice_path *path, enum sluice_cm_msg_kind kind,
+			  enum sluice_cm_status status);
 void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request *request);
 void sluice_accept_stop(struct sluice_net *snet);
 int sluice_accept_init(void);
@@ -246,9 +246,9 @@ void sluice_resume_stop(struct sluice_link *link);
 void sluice_resume_review(struct sluice_link *link);
 void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attempt);
 void sluice_resume_settle(struct sluice_link *link);
-enum sluice_verdict sluice_resume_request(struct sluice_net *snet, struct sluice_conn *conn,
-					  const struct sluice_path *path,
-					  const struct sluice_greeting *greeting);
+enum sluice_cm_status sluice_resume_request(struct sluice_net *snet, struct sluice_conn *conn,
+					    const struct sluice_path *path,
+					    const struct sluice_cm_msg *cm_msg);
 
 /* attempt.c */
 
@@ -287,9 +287,9 @@ static inline struct sluice_member *sluice_link_agent_locked(const struct sluice
 
 void sluice_link_tell_agent(struct sluice_link *link);
 void sluice_link_drop_agent(struct sluice_link *link);
-enum sluice_verdict sluice_side_request(struct sluice_net *snet, struct sluice_conn *conn,
-					const struct sluice_path *path,
-					const struct sluice_greeting *greeting);
+enum sluice_cm_status sluice_side_request(struct sluice_net *snet, struct sluice_conn *conn,
+					  const struct sluice_path *path,
+					  const struct sluice_cm_msg *cm_msg);
 
 /* send.c */
 

@@ -145,7 +145,7 @@ void sluice_link_fault(struct sluice_link *link, enum sluice_fault fault)
 }
 
 /* Prepares for traffic with the peer that sent this HELLO or WELCOME. */
-int sluice_link_start(struct sluice_link *link, const struct sluice_greeting *peer)
+int sluice_link_start(struct sluice_link *link, const struct sluice_cm_msg *peer)
 {
 	lockdep_assert_held(&link->setup);
 	link->peer_instance = le64_to_cpu(peer->instance);

@@ -147,8 +147,8 @@ struct sluice_link_ops {
  * @broken: the link's channels have failed with @err, and it has let go of @agent. May sleep.
  */
 struct sluice_bridge_ops {
-	enum sluice_verdict (*knock)(struct sluice_link *link, struct sluice_conn *conn,
-				     const struct sluice_side *side);
+	enum sluice_cm_status (*knock)(struct sluice_link *link, struct sluice_conn *conn,
+				       const struct sluice_side *side);
 	void (*changed)(struct sluice_member *agent);
 	void (*broken)(struct sluice_member *agent, int err);
 };

@@ -111,9 +111,9 @@ static struct sluice_peer_port *sluice_link_swap_port(struct sluice_link *link,
 	return port;
 }
 
-/* The link's connection is, or is about to be, on @path, to the sender of @greeting. */
+/* The link's connection is, or is about to be, on @path, to the sender of @cm_msg. */
 int sluice_link_set_port(struct sluice_link *link, const struct sluice_path *path,
-			 const struct sluice_greeting *greeting)
+			 const struct sluice_cm_msg *cm_msg)
 {
 	struct sluice_peer_port *fresh = kzalloc(sizeof(*fresh), GFP_KERNEL), *old;
 	struct sluice_net *snet = link->snet;
@@ -121,8 +121,8 @@ int sluice_link_set_port(struct sluice_link *link, const struct sluice_path *pat
 	lockdep_assert_held(&link->setup);
 	if (!fresh)
 		return -ENOMEM;
-	fresh->instance = le64_to_cpu(greeting->instance);
-	fresh->theirs = le32_to_cpu(greeting->interface);
+	fresh->instance = le64_to_cpu(cm_msg->instance);
+	fresh->theirs = le32_to_cpu(cm_msg->interface);
 	fresh->ours = sluice_link_interface(link, path);
 	fresh->answered_at = jiffies;
 	sluice_cwnd_init(&fresh->cwnd);

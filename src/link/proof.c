@@ -8,50 +8,50 @@
  */
 #include "internal.h"
 
-void sluice_link_take_secret(struct sluice_link *link, const struct sluice_greeting *welcome)
+void sluice_link_take_secret(struct sluice_link *link, const struct sluice_cm_msg *welcome)
 {
 	link->secret.key[0] = le64_to_cpu(welcome->nonce);
 	link->secret.key[1] = le64_to_cpu(welcome->proof);
 }
 
-void sluice_link_make_secret(struct sluice_link *link, struct sluice_greeting *welcome)
+void sluice_link_make_secret(struct sluice_link *link, struct sluice_cm_msg *welcome)
 {
 	welcome->nonce = cpu_to_le64(get_random_u64());
 	welcome->proof = cpu_to_le64(get_random_u64());
 	sluice_link_take_secret(link, welcome);
 }
 
-__le64 sluice_link_proof(const struct sluice_link *link, const struct sluice_greeting *greeting,
+__le64 sluice_link_proof(const struct sluice_link *link, const struct sluice_cm_msg *cm_msg,
 			 const struct in6_addr *sender, const struct in6_addr *receiver)
 {
 	struct {
-		struct sluice_greeting greeting;
+		struct sluice_cm_msg cm_msg;
 		struct in6_addr sender, receiver;
-	} __aligned(SIPHASH_ALIGNMENT) text = { *greeting, *sender, *receiver };
+	} __aligned(SIPHASH_ALIGNMENT) text = { *cm_msg, *sender, *receiver };
 
-	text.greeting.proof = 0;
+	text.cm_msg.proof = 0;
 	return cpu_to_le64(siphash(&text, sizeof(text), &link->secret));
 }
 
 /* Names the link in a greeting that is otherwise complete, and adds the proof for @path. */
-void sluice_link_prove(const struct sluice_link *link, struct sluice_greeting *greeting,
+void sluice_link_prove(const struct sluice_link *link, struct sluice_cm_msg *cm_msg,
 		       const struct sluice_path *path)
 {
-	greeting->instance = cpu_to_le64(link->snet->instance);
-	greeting->nonce = cpu_to_le64(link->nonce);
-	greeting->flags |= link->acceptor ? SLUICE_GREETING_ACCEPTOR : 0;
-	greeting->proof = sluice_link_proof(link, greeting, &path->local, &path->remote);
+	cm_msg->instance = cpu_to_le64(link->snet->instance);
+	cm_msg->nonce = cpu_to_le64(link->nonce);
+	cm_msg->flags |= link->acceptor ? SLUICE_CM_MSG_ACCEPTOR : 0;
+	cm_msg->proof = sluice_link_proof(link, cm_msg, &path->local, &path->remote);
 }
 
 /* Whether a greeting that has come on @path is from the other end of this link. */
-bool sluice_link_verify(const struct sluice_link *link, const struct sluice_greeting *greeting,
+bool sluice_link_verify(const struct sluice_link *link, const struct sluice_cm_msg *cm_msg,
 			const struct sluice_path *path)
 {
 	/* The flag tells the ends apart if both are in this host. */
-	return le64_to_cpu(greeting->nonce) == link->nonce &&
-	       le64_to_cpu(greeting->instance) == link->peer_instance &&
-	       !(greeting->flags & SLUICE_GREETING_ACCEPTOR) == link->acceptor &&
-	       greeting->proof == sluice_link_proof(link, greeting, &path->remote, &path->local);
+	return le64_to_cpu(cm_msg->nonce) == link->nonce &&
+	       le64_to_cpu(cm_msg->instance) == link->peer_instance &&
+	       !(cm_msg->flags & SLUICE_CM_MSG_ACCEPTOR) == link->acceptor &&
+	       cm_msg->proof == sluice_link_proof(link, cm_msg, &path->remote, &path->local);
 }
 
 /*
@@ -60,7 +60,7 @@ bool sluice_link_verify(const struct sluice_link *link, const struct sluice_gree
  */
 __le64 sluice_link_first_proof(const struct sluice_link *link, bool ours)
 {
-	struct sluice_greeting text = { .serial = cpu_to_le32(link->resume.generation) };
+	struct sluice_cm_msg text = { .serial = cpu_to_le32(link->resume.generation) };
 	const struct sluice_path *path = &link->via;
 
 	return ours ? sluice_link_proof(link, &text, &path->local, &path->remote) :

@@ -43,7 +43,7 @@ void sluice_resume_stop(struct sluice_link *link)
 	sluice_link_unhash_nonce(link);
 	if (knock->conn)
 		sluice_accept_refuse(link->snet, knock->conn, &knock->path, SLUICE_RESUME,
-				     SLUICE_VERDICT_UNKNOWN);
+				     SLUICE_CM_UNKNOWN);
 	knock->conn = NULL;
 	sluice_attempts_stop(link);
 }
@@ -110,7 +110,7 @@ static bool sluice_resume_prepare(struct sluice_link *link, const struct sluice_
 	sluice_resume_suspend(link);
 
 	if (!allowed || READ_ONCE(link->state) != SLUICE_LINK_S_SUSPENDED ||
-	    sluice_link_set_port(link, path, &attempt->greeting))
+	    sluice_link_set_port(link, path, &attempt->cm_msg))
 		return false;
 	/* Another device may take fewer fragments. On the same path, a failed post tells of it. */
 	if (sluice_path_equal(path, &link->via) && READ_ONCE(link->failure.error) != -ECONNABORTED)
@@ -161,8 +161,8 @@ static void sluice_resume_finish(struct sluice_link *link)
 /* Takes the connection out of one of our attempts that the peer has accepted, if it can. */
 void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attempt)
 {
-	u32 expected = le32_to_cpu(attempt->greeting.first_seq);
-	u32 limit = expected + le16_to_cpu(attempt->greeting.credits);
+	u32 expected = le32_to_cpu(attempt->cm_msg.first_seq);
+	u32 limit = expected + le16_to_cpu(attempt->cm_msg.credits);
 
 	if (!sluice_resume_prepare(link, attempt,
 				   sluice_link_is_ailing(link) ? "the path was silent" : NULL))
@@ -201,31 +201,31 @@ static bool sluice_resume_is_needless(struct sluice_link *link)
 	return needless;
 }
 
-static enum sluice_verdict sluice_resume_judge(struct sluice_link *link,
-					       const struct sluice_attempt *knock)
+static enum sluice_cm_status sluice_resume_judge(struct sluice_link *link,
+						 const struct sluice_attempt *knock)
 {
 	if (!sluice_before(link->resume.generation, knock->generation))
-		return SLUICE_VERDICT_COLLISION;
+		return SLUICE_CM_COLLISION;
 	if (!sluice_setting(link->snet, SLUICE_SET_FAILOVER) &&
 	    !sluice_link_has_used(link, &knock->path))
-		return SLUICE_VERDICT_BUSY;
-	if ((knock->greeting.flags & SLUICE_GREETING_DOUBT) && sluice_resume_is_needless(link))
-		return SLUICE_VERDICT_BUSY;
-	return sluice_fabric_is_behind() ? SLUICE_VERDICT_BUSY : SLUICE_VERDICT_NONE;
+		return SLUICE_CM_BUSY;
+	if ((knock->cm_msg.flags & SLUICE_CM_MSG_DOUBT) && sluice_resume_is_needless(link))
+		return SLUICE_CM_BUSY;
+	return sluice_fabric_is_behind() ? SLUICE_CM_BUSY : SLUICE_CM_OK;
 }
 
 /* Takes the connection out of the peer's attempt, unless it returns a refusal. */
-static enum sluice_verdict sluice_resume_accept(struct sluice_link *link,
-						struct sluice_attempt *knock)
+static enum sluice_cm_status sluice_resume_accept(struct sluice_link *link,
+						  struct sluice_attempt *knock)
 {
-	bool doubt = knock->greeting.flags & SLUICE_GREETING_DOUBT;
+	bool doubt = knock->cm_msg.flags & SLUICE_CM_MSG_DOUBT;
 	struct sluice_conn_params params;
-	struct sluice_greeting reply;
+	struct sluice_cm_msg reply;
 
 	if (!sluice_resume_prepare(link, knock, doubt ? "the path was silent" : NULL))
-		return SLUICE_VERDICT_BUSY;
-	sluice_link_greet(link, SLUICE_RESUMED, &knock->path, &reply, &params);
-	reply.serial = knock->greeting.serial;
+		return SLUICE_CM_BUSY;
+	sluice_link_init_cm_msg(link, SLUICE_RESUMED, &knock->path, &reply, &params);
+	reply.serial = knock->cm_msg.serial;
 	reply.first_seq = cpu_to_le32(link->flow.done);
 	sluice_link_prove(link, &reply, &knock->path);
 
@@ -234,7 +234,7 @@ static enum sluice_verdict sluice_resume_accept(struct sluice_link *link,
 		sluice_resume_install(link, knock, SLUICE_LINK_S_RESUMING);
 	spin_unlock_bh(&link->lock);
 	if (knock->conn)
-		return SLUICE_VERDICT_BUSY;
+		return SLUICE_CM_BUSY;
 
 	link->resume.failures++;
 	if (sluice_conn_accept(link->conn, &params)) {
@@ -243,7 +243,7 @@ static enum sluice_verdict sluice_resume_accept(struct sluice_link *link,
 		spin_unlock_bh(&link->lock);
 	}
 	sluice_resume_finish(link);
-	return SLUICE_VERDICT_NONE;
+	return SLUICE_CM_OK;
 }
 
 static bool sluice_resume_take_knock(struct sluice_link *link, struct sluice_attempt *knock)
@@ -258,7 +258,7 @@ static bool sluice_resume_take_knock(struct sluice_link *link, struct sluice_att
 /* Deals with what has happened to an established link's connection, and to attempts. */
 void sluice_resume_settle(struct sluice_link *link)
 {
-	enum sluice_verdict verdict;
+	enum sluice_cm_status status;
 	struct sluice_attempt knock;
 
 	sluice_resume_suspend(link);
@@ -266,22 +266,22 @@ void sluice_resume_settle(struct sluice_link *link)
 	if (!sluice_resume_take_knock(link, &knock))
 		return;
 
-	verdict = sluice_resume_judge(link, &knock) ?: sluice_resume_accept(link, &knock);
+	status = sluice_resume_judge(link, &knock) ?: sluice_resume_accept(link, &knock);
 	/* If we are slower than the peer's retries, each would end the one before, unused. */
-	if (!verdict && READ_ONCE(link->state) == SLUICE_LINK_S_RESUMING &&
+	if (!status && READ_ONCE(link->state) == SLUICE_LINK_S_RESUMING &&
 	    sluice_resume_take_knock(link, &knock))
-		verdict = SLUICE_VERDICT_BUSY;
-	if (verdict)
-		sluice_accept_refuse(link->snet, knock.conn, &knock.path, SLUICE_RESUME, verdict);
+		status = SLUICE_CM_BUSY;
+	if (status)
+		sluice_accept_refuse(link->snet, knock.conn, &knock.path, SLUICE_RESUME, status);
 }
 
 /* Under the link's lock. */
-static enum sluice_verdict sluice_resume_queue(struct sluice_link *link,
-					       const struct sluice_attempt *knock)
+static enum sluice_cm_status sluice_resume_queue(struct sluice_link *link,
+						 const struct sluice_attempt *knock)
 {
 	/* One that was refused may have been overheard too. */
 	if (!sluice_before(link->resume.heard, knock->generation))
-		return SLUICE_VERDICT_COLLISION;
+		return SLUICE_CM_COLLISION;
 	link->resume.heard = knock->generation;
 
 	/* The dialer has our WELCOME and takes the link for up, though no packet has come. */
@@ -290,36 +290,36 @@ static enum sluice_verdict sluice_resume_queue(struct sluice_link *link,
 		sluice_link_interrupt(link, -ETIMEDOUT, "the first packet was late");
 	}
 	if (link->resume.knock.conn)
-		return SLUICE_VERDICT_BUSY;
+		return SLUICE_CM_BUSY;
 	link->resume.knock = *knock;
 	sluice_link_kick(link);
-	return SLUICE_VERDICT_NONE;
+	return SLUICE_CM_OK;
 }
 
 /*
  * Hands a peer's RESUME to its link, unless it returns a refusal. Its proof stands in for
  * confirming the source.
  */
-enum sluice_verdict sluice_resume_request(struct sluice_net *snet, struct sluice_conn *conn,
-					  const struct sluice_path *path,
-					  const struct sluice_greeting *greeting)
+enum sluice_cm_status sluice_resume_request(struct sluice_net *snet, struct sluice_conn *conn,
+					    const struct sluice_path *path,
+					    const struct sluice_cm_msg *cm_msg)
 {
-	enum sluice_verdict verdict = SLUICE_VERDICT_UNKNOWN;
+	enum sluice_cm_status status = SLUICE_CM_UNKNOWN;
 	struct sluice_attempt knock = {
 		.conn = conn,
 		.path = *path,
-		.generation = le32_to_cpu(greeting->serial),
-		.greeting = *greeting,
+		.generation = le32_to_cpu(cm_msg->serial),
+		.cm_msg = *cm_msg,
 	};
 	struct sluice_link *link;
 
 	spin_lock(&snet->lock);
-	link = sluice_link_find_by_nonce(snet, path, greeting);
+	link = sluice_link_find_by_nonce(snet, path, cm_msg);
 	if (link) {
 		spin_lock_bh(&link->lock);
-		verdict = sluice_resume_queue(link, &knock);
+		status = sluice_resume_queue(link, &knock);
 		spin_unlock_bh(&link->lock);
 	}
 	spin_unlock(&snet->lock);
-	return verdict;
+	return status;
 }

@@ -51,17 +51,17 @@ void sluice_link_drop_agent(struct sluice_link *link)
 		sluice_bridge_ops->broken(agent, link->error);
 }
 
-static void sluice_side_greet(struct sluice_link *link, const struct sluice_side *side,
-			      enum sluice_greeting_kind kind, struct sluice_greeting *greeting,
-			      struct sluice_conn_params *params)
+static void sluice_side_init_cm_msg(struct sluice_link *link, const struct sluice_side *side,
+				    enum sluice_cm_msg_kind kind, struct sluice_cm_msg *cm_msg,
+				    struct sluice_conn_params *params)
 {
-	sluice_greeting_init(greeting, kind);
-	greeting->serial = cpu_to_le32(side->serial);
-	sluice_link_prove(link, greeting, &side->path);
+	sluice_cm_msg_init(cm_msg, kind);
+	cm_msg->serial = cpu_to_le32(side->serial);
+	sluice_link_prove(link, cm_msg, &side->path);
 
 	params->vector_hint = sluice_key_vector_hint(&link->key);
-	params->greeting = greeting;
-	params->greeting_len = sizeof(*greeting);
+	params->cm_msg = cm_msg;
+	params->cm_msg_len = sizeof(*cm_msg);
 	params->no_data = true;
 	params->one_sided = true;
 }
@@ -84,7 +84,7 @@ struct sluice_path sluice_link_via(struct sluice_link *link)
 int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn,
 			  const struct sluice_side *side, struct sluice_conn_params *params)
 {
-	struct sluice_greeting greeting;
+	struct sluice_cm_msg cm_msg;
 	struct sluice_conn *fresh;
 
 	fresh = sluice_conn_create(link->snet->net, &side->path);
@@ -92,7 +92,7 @@ int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn,
 		return PTR_ERR(fresh);
 	WRITE_ONCE(*conn, fresh);
 
-	sluice_side_greet(link, side, SLUICE_SIDE, &greeting, params);
+	sluice_side_init_cm_msg(link, side, SLUICE_SIDE, &cm_msg, params);
 	return sluice_conn_dial(fresh, &side->path, params);
 }
 
@@ -100,9 +100,9 @@ int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn,
 bool sluice_link_is_side_reply(struct sluice_link *link, const struct sluice_side *side,
 			       const void *data, size_t len)
 {
-	struct sluice_greeting reply;
+	struct sluice_cm_msg reply;
 
-	return !sluice_link_read_reply(link, &reply, SLUICE_VERDICT, data, len) &&
+	return !sluice_link_read_reply(link, &reply, SLUICE_REPLY, data, len) &&
 	       le32_to_cpu(reply.serial) == side->serial &&
 	       sluice_link_verify(link, &reply, &side->path);
 }
@@ -111,34 +111,34 @@ bool sluice_link_is_side_reply(struct sluice_link *link, const struct sluice_sid
 int sluice_link_accept_side(struct sluice_link *link, struct sluice_conn *conn,
 			    const struct sluice_side *side, struct sluice_conn_params *params)
 {
-	struct sluice_greeting greeting;
+	struct sluice_cm_msg cm_msg;
 
-	sluice_side_greet(link, side, SLUICE_VERDICT, &greeting, params);
+	sluice_side_init_cm_msg(link, side, SLUICE_REPLY, &cm_msg, params);
 	return sluice_conn_accept(conn, params);
 }
 
 /* Hands a peer's side connection to its link, unless it returns a refusal. */
-enum sluice_verdict sluice_side_request(struct sluice_net *snet, struct sluice_conn *conn,
-					const struct sluice_path *path,
-					const struct sluice_greeting *greeting)
+enum sluice_cm_status sluice_side_request(struct sluice_net *snet, struct sluice_conn *conn,
+					  const struct sluice_path *path,
+					  const struct sluice_cm_msg *cm_msg)
 {
-	struct sluice_side side = { le32_to_cpu(greeting->serial), *path };
-	enum sluice_verdict verdict;
+	struct sluice_side side = { le32_to_cpu(cm_msg->serial), *path };
+	enum sluice_cm_status status;
 	struct sluice_link *link;
 
 	spin_lock(&snet->lock);
 	rcu_read_lock_bh();
-	link = sluice_link_find_by_nonce(snet, path, greeting);
+	link = sluice_link_find_by_nonce(snet, path, cm_msg);
 	if (!link) {
-		verdict = SLUICE_VERDICT_UNKNOWN;
+		status = SLUICE_CM_UNKNOWN;
 	} else if (!sluice_before(link->side_serial, side.serial)) {
-		verdict = SLUICE_VERDICT_COLLISION;
+		status = SLUICE_CM_COLLISION;
 	} else {
 		link->side_serial = side.serial;
-		verdict = READ_ONCE(link->address.fenced) ? SLUICE_VERDICT_BUSY :
-			  sluice_bridge_ops->knock(link, conn, &side);
+		status = READ_ONCE(link->address.fenced) ? SLUICE_CM_BUSY :
+			 sluice_bridge_ops->knock(link, conn, &side);
 	}
 	rcu_read_unlock_bh();
 	spin_unlock(&snet->lock);
-	return verdict;
+	return status;
 }

@@ -122,7 +122,7 @@ struct sluice_link_key {
  * @since: when it was dialed
  * @again: it repeats the one before
  * @error: why it has failed, or zero
- * @greeting: what the peer has said, once its kind is set
+ * @cm_msg: what the peer has said, once its kind is set
  */
 struct sluice_attempt {
 	struct sluice_conn *conn;
@@ -131,7 +131,7 @@ struct sluice_attempt {
 	unsigned long since;
 	bool again;
 	int error;
-	struct sluice_greeting greeting;
+	struct sluice_cm_msg cm_msg;
 };
 
 /**
@@ -354,7 +354,7 @@ struct sluice_link {
 	bool retry;
 	unsigned int failures;
 	u64 nonce;
-	struct sluice_greeting welcome;
+	struct sluice_cm_msg welcome;
 	unsigned int members;
 	unsigned int pins;
 	unsigned long empty_since;

@@ -45,15 +45,15 @@ void sluice_link_unhash_nonce(struct sluice_link *link)
 
 /* The link that a SIDE or a RESUME on @path is for, if its proof holds. */
 struct sluice_link *sluice_link_find_by_nonce(struct sluice_net *snet, const struct sluice_path *path,
-					      const struct sluice_greeting *greeting)
+					      const struct sluice_cm_msg *cm_msg)
 {
 	struct sluice_link *link;
 
 	lockdep_assert_held(&snet->lock);
-	hash_for_each_possible(snet->links_by_nonce, link, nonce_node, le64_to_cpu(greeting->nonce)) {
-		if (sluice_link_verify(link, greeting, path) &&
+	hash_for_each_possible(snet->links_by_nonce, link, nonce_node, le64_to_cpu(cm_msg->nonce)) {
+		if (sluice_link_verify(link, cm_msg, path) &&
 		    (sluice_link_is_established(link) ||
-		     (greeting->kind == SLUICE_RESUME &&
+		     (cm_msg->kind == SLUICE_RESUME &&
 		      READ_ONCE(link->state) == SLUICE_LINK_S_ACCEPTING)))
 			return link;
 	}

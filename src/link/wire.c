@@ -59,9 +59,9 @@ const char *sluice_fault_name(enum sluice_fault fault)
 	return sluice_fault_names[fault];
 }
 
-void sluice_greeting_init(struct sluice_greeting *greeting, enum sluice_greeting_kind kind)
+void sluice_cm_msg_init(struct sluice_cm_msg *cm_msg, enum sluice_cm_msg_kind kind)
 {
-	*greeting = (struct sluice_greeting) {
+	*cm_msg = (struct sluice_cm_msg) {
 		.magic = cpu_to_le32(SLUICE_WIRE_MAGIC),
 		.version = SLUICE_WIRE_VERSION,
 		.min_version = SLUICE_WIRE_MIN_VERSION,
@@ -71,46 +71,46 @@ void sluice_greeting_init(struct sluice_greeting *greeting, enum sluice_greeting
 }
 
 /**
- * sluice_greeting_parse() - copy a greeting and check it
- * @greeting: the copy; its versions are valid after SLUICE_VERDICT_VERSION
+ * sluice_cm_msg_parse() - copy a greeting and check it
+ * @cm_msg: the copy; its versions are valid after SLUICE_CM_VERSION
  * @data: private data, perhaps padded
  * @len: its size
  *
- * Return: SLUICE_VERDICT_NONE, or what is wrong.
+ * Return: SLUICE_CM_OK, or what is wrong.
  */
-enum sluice_verdict sluice_greeting_parse(struct sluice_greeting *greeting, const void *data,
+enum sluice_cm_status sluice_cm_msg_parse(struct sluice_cm_msg *cm_msg, const void *data,
 					  size_t len)
 {
-	if (!data || len < offsetofend(struct sluice_greeting, verdict))
-		return SLUICE_VERDICT_INVALID;
-	memset(greeting, 0, sizeof(*greeting));
-	memcpy(greeting, data, min(len, sizeof(*greeting)));
+	if (!data || len < offsetofend(struct sluice_cm_msg, status))
+		return SLUICE_CM_INVALID;
+	memset(cm_msg, 0, sizeof(*cm_msg));
+	memcpy(cm_msg, data, min(len, sizeof(*cm_msg)));
 
-	if (le32_to_cpu(greeting->magic) != SLUICE_WIRE_MAGIC ||
-	    greeting->min_version > greeting->version)
-		return SLUICE_VERDICT_INVALID;
-	if (greeting->min_version > SLUICE_WIRE_VERSION ||
-	    greeting->version < SLUICE_WIRE_MIN_VERSION)
-		return SLUICE_VERDICT_VERSION;
-	if (len < sizeof(*greeting) || greeting->slot >= SLUICE_WIRE_SLOTS)
-		return SLUICE_VERDICT_INVALID;
+	if (le32_to_cpu(cm_msg->magic) != SLUICE_WIRE_MAGIC ||
+	    cm_msg->min_version > cm_msg->version)
+		return SLUICE_CM_INVALID;
+	if (cm_msg->min_version > SLUICE_WIRE_VERSION ||
+	    cm_msg->version < SLUICE_WIRE_MIN_VERSION)
+		return SLUICE_CM_VERSION;
+	if (len < sizeof(*cm_msg) || cm_msg->slot >= SLUICE_WIRE_SLOTS)
+		return SLUICE_CM_INVALID;
 
-	switch (greeting->kind) {
+	switch (cm_msg->kind) {
 	case SLUICE_HELLO:
 	case SLUICE_WELCOME:
-		if (!greeting->credits ||
-		    le32_to_cpu(greeting->max_packet) < SLUICE_WIRE_MIN_PACKET)
-			return SLUICE_VERDICT_INVALID;
-		return SLUICE_VERDICT_NONE;
+		if (!cm_msg->credits ||
+		    le32_to_cpu(cm_msg->max_packet) < SLUICE_WIRE_MIN_PACKET)
+			return SLUICE_CM_INVALID;
+		return SLUICE_CM_OK;
 	case SLUICE_RESUMED:
-		return greeting->credits ? SLUICE_VERDICT_NONE : SLUICE_VERDICT_INVALID;
+		return cm_msg->credits ? SLUICE_CM_OK : SLUICE_CM_INVALID;
 	case SLUICE_RESUME:
 	case SLUICE_QUERY:
-	case SLUICE_VERDICT:
+	case SLUICE_REPLY:
 	case SLUICE_SIDE:
-		return SLUICE_VERDICT_NONE;
+		return SLUICE_CM_OK;
 	default:
-		return SLUICE_VERDICT_INVALID;
+		return SLUICE_CM_INVALID;
 	}
 }
 

@@ -28,44 +28,44 @@
 #define SLUICE_WINDOW_MAX	0x40000000U
 #define SLUICE_WIRE_MAX_MESSAGE	0x1000000U
 
-enum sluice_greeting_kind {
+enum sluice_cm_msg_kind {
 	SLUICE_HELLO = 1,
 	SLUICE_WELCOME,
 	SLUICE_QUERY,
-	SLUICE_VERDICT,
+	SLUICE_REPLY,
 	SLUICE_SIDE,
 	SLUICE_RESUME,
 	SLUICE_RESUMED,
 };
 
-enum sluice_verdict {
-	SLUICE_VERDICT_NONE,
-	SLUICE_VERDICT_VERSION,
-	SLUICE_VERDICT_INVALID,
-	SLUICE_VERDICT_CONFIRMED,
-	SLUICE_VERDICT_UNKNOWN,
-	SLUICE_VERDICT_UNCONFIRMED,
-	SLUICE_VERDICT_COLLISION,
-	SLUICE_VERDICT_BUSY,
-	SLUICE_VERDICT_FORBIDDEN,
-	SLUICE_VERDICT_LIMIT,
+enum sluice_cm_status {
+	SLUICE_CM_OK,
+	SLUICE_CM_VERSION,
+	SLUICE_CM_INVALID,
+	SLUICE_CM_CONFIRMED,
+	SLUICE_CM_UNKNOWN,
+	SLUICE_CM_UNCONFIRMED,
+	SLUICE_CM_COLLISION,
+	SLUICE_CM_BUSY,
+	SLUICE_CM_FORBIDDEN,
+	SLUICE_CM_LIMIT,
 };
 
 /* With a proof: the sender is the end that accepted the link's HELLO. */
-#define SLUICE_GREETING_ACCEPTOR	0x01
+#define SLUICE_CM_MSG_ACCEPTOR	0x01
 /* RESUME: the sender's connection has not failed, and is only silent. */
-#define SLUICE_GREETING_DOUBT		0x02
+#define SLUICE_CM_MSG_DOUBT		0x02
 
 /*
  * rdma_cm private data. The first eight bytes mean the same in every version.
  * A WELCOME has the link's secret in place of the nonce and the proof.
  */
-struct sluice_greeting {
+struct sluice_cm_msg {
 	__le32 magic;
 	u8 version;
 	u8 min_version;
 	u8 kind;
-	u8 verdict;
+	u8 status;
 	__le64 instance;
 	__le64 nonce;
 	__le32 features;
@@ -265,7 +265,7 @@ struct sluice_wire_answer {
 	__le32 flush_key;
 } __packed;
 
-static_assert(sizeof(struct sluice_greeting) == 56);
+static_assert(sizeof(struct sluice_cm_msg) == 56);
 static_assert(sizeof(struct sluice_header) == 16);
 static_assert(sizeof(struct sluice_frame_header) == 16);
 static_assert(sizeof(struct sluice_open) == 12);
@@ -345,8 +345,8 @@ static inline bool sluice_call_is_atomic(const struct sluice_wire_call *call)
 }
 
 const char *sluice_fault_name(enum sluice_fault fault);
-void sluice_greeting_init(struct sluice_greeting *greeting, enum sluice_greeting_kind kind);
-enum sluice_verdict sluice_greeting_parse(struct sluice_greeting *greeting, const void *data,
+void sluice_cm_msg_init(struct sluice_cm_msg *cm_msg, enum sluice_cm_msg_kind kind);
+enum sluice_cm_status sluice_cm_msg_parse(struct sluice_cm_msg *cm_msg, const void *data,
 					  size_t len);
 enum sluice_fault sluice_frame_parse(struct sluice_frame *frame, const void *data, u32 len);
 void sluice_frame_encode(struct sluice_frame_header *header, const struct sluice_frame *frame);

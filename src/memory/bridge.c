@@ -89,14 +89,14 @@ struct sluice_bridge *sluice_bridge_get(struct sluice_link *link)
 	return agent ? sluice_bridge_of(agent) : ERR_PTR(-ECONNRESET);
 }
 
-static enum sluice_verdict sluice_bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
-					       const struct sluice_side *side)
+static enum sluice_cm_status sluice_bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
+						 const struct sluice_side *side)
 {
 	struct sluice_bridge *bridge = sluice_bridge_get(link);
 	bool free;
 
 	if (IS_ERR(bridge))
-		return SLUICE_VERDICT_BUSY;
+		return SLUICE_CM_BUSY;
 	spin_lock(&bridge->lock);
 	free = !bridge->dead && !bridge->in.knock;
 	if (free) {
@@ -105,7 +105,7 @@ static enum sluice_verdict sluice_bridge_knock(struct sluice_link *link, struct 
 		sluice_bridge_kick(bridge);
 	}
 	spin_unlock(&bridge->lock);
-	return free ? SLUICE_VERDICT_NONE : SLUICE_VERDICT_BUSY;
+	return free ? SLUICE_CM_OK : SLUICE_CM_BUSY;
 }
 
 static void sluice_bridge_changed(struct sluice_member *agent)

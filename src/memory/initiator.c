@@ -53,12 +53,12 @@ void sluice_initiator_wake(struct sluice_bridge *bridge)
 		sluice_bridge_kick(bridge);
 }
 
-static void sluice_initiator_connected(struct sluice_conn *conn, const void *greeting, size_t len)
+static void sluice_initiator_connected(struct sluice_conn *conn, const void *cm_msg, size_t len)
 {
 	struct sluice_bridge *bridge = conn->owner;
 
 	spin_lock_bh(&bridge->lock);
-	if (!sluice_link_is_side_reply(bridge->link, &bridge->out.side, greeting, len))
+	if (!sluice_link_is_side_reply(bridge->link, &bridge->out.side, cm_msg, len))
 		sluice_initiator_fail(bridge, -EPROTO);
 	bridge->out.up = !bridge->out.error;
 	sluice_initiator_pump(bridge);

@@ -263,7 +263,7 @@ static void sluice_transfers_forget_keys(struct sluice_bridge *bridge,
 }
 
 /* Why the READs and WRITEs of a channel should stop waiting, or zero. */
-static int sluice_transfers_verdict(struct sluice_bridge *bridge, struct sluice_access_queue *queue)
+static int sluice_transfers_error(struct sluice_bridge *bridge, struct sluice_access_queue *queue)
 {
 	if (sluice_bridge_is_given_up(bridge, queue->ch))
 		return READ_ONCE(queue->ch->error) ?: -ENOKEY;
@@ -282,7 +282,7 @@ static void sluice_transfers_fail(struct sluice_bridge *bridge, struct sluice_ac
 
 	spin_lock_bh(&bridge->lock);
 	first = sluice_transfer_first(queue);
-	err = err ?: sluice_transfers_verdict(bridge, queue);
+	err = err ?: sluice_transfers_error(bridge, queue);
 	if (first && err) {
 		sluice_transfers_withdraw_call(bridge, queue);
 		list_splice_init(&queue->transfers, &rest);

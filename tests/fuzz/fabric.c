@@ -36,7 +36,7 @@ struct end {
 	bool dialing, has_queue_pair;
 	u8 to_say, to_report;		/* enum word */
 	int error;
-	u8 greeting[SLUICE_GREETING_MAX], greeting_len;
+	u8 cm_msg[SLUICE_CM_MSG_MAX], cm_msg_len;
 	struct send sends[SLUICE_CONN_DEPTH];
 	u32 posted, arrived, acked, signalled, completed;
 	struct list_head inbox;
@@ -91,18 +91,18 @@ static void note_packet(const struct end *end, const char *what, const struct sl
 	     what, header->seq, header->ack, header->limit, header->bare_seen, header->flags);
 }
 
-static void end_say(struct end *end, enum word word, const void *greeting, u8 len)
+static void end_say(struct end *end, enum word word, const void *cm_msg, u8 len)
 {
-	const struct sluice_greeting *said = (void *)end->greeting;
+	const struct sluice_cm_msg *said = (void *)end->cm_msg;
 
-	if (greeting) {
-		CHECK(len <= SLUICE_GREETING_MAX);
-		memcpy(end->greeting, greeting, len);
-		end->greeting_len = len;
+	if (cm_msg) {
+		CHECK(len <= SLUICE_CM_MSG_MAX);
+		memcpy(end->cm_msg, cm_msg, len);
+		end->cm_msg_len = len;
 		note("host %d port %d conn %d: %s kind %u verdict %u serial %u seq %d slot %u",
 		     end->host, address_port(&end->path.local), end->id,
 		     word == REQUEST ? "dials" : word == ACCEPT ? "accepts" : "rejects",
-		     said->kind, said->verdict, said->serial, said->first_seq, said->slot);
+		     said->kind, said->status, said->serial, said->first_seq, said->slot);
 	}
 	end->to_say |= word;
 	work_queue(NULL, &end->wire, end_port(end)->delay + capacity_queue(end->host, len));
@@ -192,8 +192,8 @@ static void end_take_request(struct end *end)
 		.net = &nets[end->host],
 		.path = end->path,
 		.ifindex = 2 + address_port(&end->path.local),
-		.greeting = end->peer->greeting,
-		.greeting_len = end->peer->greeting_len,
+		.cm_msg = end->peer->cm_msg,
+		.cm_msg_len = end->peer->cm_msg_len,
 	};
 
 	if (!end_is_stranger(end) && !network_listens(end->host, &end->path.local)) {
@@ -226,11 +226,11 @@ static void end_run_manager(struct work_struct *work)
 		end_note(end, "is connected");
 		end->may_send = true;
 		work_queue(NULL, &end->queue, 0);
-		sluice_conn_connected(&end->conn, end->peer->greeting, end->peer->greeting_len);
+		sluice_conn_connected(&end->conn, end->peer->cm_msg, end->peer->cm_msg_len);
 	} else if (word == REJECT) {
 		end_note(end, "is rejected");
-		sluice_conn_fail(&end->conn, -ECONNREFUSED, end->peer->greeting,
-				 end->peer->greeting_len);
+		sluice_conn_fail(&end->conn, -ECONNREFUSED, end->peer->cm_msg,
+				 end->peer->cm_msg_len);
 	} else if (word == FAILURE) {
 		end_note(end, strerror(-end->error));
 		sluice_conn_fail(&end->conn, end->error, NULL, 0);
@@ -378,7 +378,7 @@ static int end_dial(struct sluice_conn *conn, const struct sluice_path *path,
 	end->dialing = true;
 	capacity_count_dial(end->host, 1);
 	capacity_set_up(end->host, 1);
-	end_say(end, REQUEST, params->greeting, params->greeting_len);
+	end_say(end, REQUEST, params->cm_msg, params->cm_msg_len);
 	return 0;
 }
 
@@ -392,13 +392,13 @@ static int end_accept(struct sluice_conn *conn, const struct sluice_conn_params 
 	end->no_data = params->no_data;
 	end->has_queue_pair = true;
 	capacity_set_up(end->host, 1);
-	end_say(end, ACCEPT, params->greeting, params->greeting_len);
+	end_say(end, ACCEPT, params->cm_msg, params->cm_msg_len);
 	return 0;
 }
 
-static void end_reject(struct sluice_conn *conn, const void *greeting, u8 len)
+static void end_reject(struct sluice_conn *conn, const void *cm_msg, u8 len)
 {
-	end_say(end_of(conn), REJECT, greeting, len);
+	end_say(end_of(conn), REJECT, cm_msg, len);
 }
 
 static struct sluice_buffer *buffer_create(const struct sluice_packet *packet)

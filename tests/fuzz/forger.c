@@ -15,11 +15,11 @@ static void forger_connected(struct sluice_conn *conn, const void *data, size_t 
 
 static void forger_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
 {
-	struct sluice_greeting reply;
+	struct sluice_cm_msg reply;
 
 	if (data) {
-		CHECK(!sluice_greeting_parse(&reply, data, len));
-		CHECK(reply.verdict == SLUICE_VERDICT_UNKNOWN);
+		CHECK(!sluice_cm_msg_parse(&reply, data, len));
+		CHECK(reply.status == SLUICE_CM_UNKNOWN);
 		goal_reach("forged token");
 	}
 	complete(&forgery.answered);
@@ -30,36 +30,36 @@ static const struct sluice_conn_ops forger_ops = {
 	.failed = forger_failed,
 };
 
-static void forger_greet(struct sluice_link *link, struct sluice_greeting *greeting)
+static void forger_greet(struct sluice_link *link, struct sluice_cm_msg *cm_msg)
 {
-	sluice_greeting_init(greeting, SLUICE_RESUME);
-	greeting->serial = link->resume.highest + 2;
-	greeting->max_packet = SLUICE_BUFFER_SIZE;
-	greeting->credits = SLUICE_CREDITS;
-	sluice_link_prove(link, greeting, &link->via);
+	sluice_cm_msg_init(cm_msg, SLUICE_RESUME);
+	cm_msg->serial = link->resume.highest + 2;
+	cm_msg->max_packet = SLUICE_BUFFER_SIZE;
+	cm_msg->credits = SLUICE_CREDITS;
+	sluice_link_prove(link, cm_msg, &link->via);
 	if (forgery.bit < 64)
-		greeting->proof ^= 1ULL << forgery.bit;
+		cm_msg->proof ^= 1ULL << forgery.bit;
 	else if (forgery.bit < 128)
-		greeting->nonce ^= 1ULL << forgery.bit % 64;
+		cm_msg->nonce ^= 1ULL << forgery.bit % 64;
 	else if (forgery.bit < 224)
-		greeting->instance ^= 1ULL << forgery.bit % 64;
+		cm_msg->instance ^= 1ULL << forgery.bit % 64;
 	else
-		greeting->flags ^= SLUICE_GREETING_ACCEPTOR;
+		cm_msg->flags ^= SLUICE_CM_MSG_ACCEPTOR;
 }
 
 static void forger_dial(void)
 {
 	struct sluice_link *link = forgery.sk->ch->link;
 	struct sluice_path path = link->via;
-	struct sluice_greeting greeting;
+	struct sluice_cm_msg cm_msg;
 	struct sluice_conn_params params = {
 		.ops = &forger_ops,
-		.greeting = &greeting,
-		.greeting_len = sizeof(greeting),
+		.cm_msg = &cm_msg,
+		.cm_msg_len = sizeof(cm_msg),
 	};
 	struct sluice_conn *conn;
 
-	forger_greet(link, &greeting);
+	forger_greet(link, &cm_msg);
 	init_completion(&forgery.answered);
 	conn = sluice_conn_create(&nets[forgery.sk->host], &path);
 	if (IS_ERR(conn))

@@ -14,7 +14,7 @@
 struct line {
 	struct sluice_conn *conn;
 	struct sluice_path path;
-	struct sluice_greeting said;
+	struct sluice_cm_msg said;
 	struct sluice_packet packets[SLUICE_CONN_DEPTH];
 	u32 posted, completed;
 	bool awaits_proof;
@@ -93,7 +93,7 @@ static void line_received(struct sluice_conn *conn, struct sluice_buffer *buf)
 }
 
 /* The greetings have been exchanged. */
-static void line_start(struct line *line, const struct sluice_greeting *heard)
+static void line_start(struct line *line, const struct sluice_cm_msg *heard)
 {
 	struct sluice_flow *flow = &peer.flow;
 
@@ -116,7 +116,7 @@ static void line_start(struct line *line, const struct sluice_greeting *heard)
 
 static void line_prove(struct line *line, u32 generation)
 {
-	struct sluice_greeting text = { .serial = generation };
+	struct sluice_cm_msg text = { .serial = generation };
 	struct sluice_first_packet first = {
 		.proof = sluice_link_proof(&peer.secret, &text, &line->path.local,
 					   &line->path.remote),
@@ -128,9 +128,9 @@ static void line_prove(struct line *line, u32 generation)
 
 static void line_connected(struct sluice_conn *conn, const void *data, size_t len)
 {
-	struct sluice_greeting heard;
+	struct sluice_cm_msg heard;
 
-	CHECK(!sluice_greeting_parse(&heard, data, len));
+	CHECK(!sluice_cm_msg_parse(&heard, data, len));
 	line_start(conn->owner, &heard);
 	if (heard.kind == SLUICE_RESUMED)
 		line_prove(conn->owner, heard.serial);
@@ -182,9 +182,9 @@ static struct line *line_create(struct sluice_conn *conn)
 static struct sluice_conn_params line_greet(struct line *line, u8 kind, u32 serial,
 					    const struct event *how)
 {
-	struct sluice_greeting *said = &line->said;
+	struct sluice_cm_msg *said = &line->said;
 
-	sluice_greeting_init(said, kind);
+	sluice_cm_msg_init(said, kind);
 	said->instance = peer.instance;
 	said->nonce = kind == SLUICE_HELLO ? get_random_u64() : peer.nonce;
 	said->serial = serial;
@@ -194,16 +194,16 @@ static struct sluice_conn_params line_greet(struct line *line, u8 kind, u32 seri
 	if (how->where >= 248)
 		said->min_version = ++said->version;
 	if (kind >= SLUICE_SIDE) {
-		said->flags = (peer.acceptor ? SLUICE_GREETING_ACCEPTOR : 0) |
-			      (how->d & 4 ? SLUICE_GREETING_DOUBT : 0);
+		said->flags = (peer.acceptor ? SLUICE_CM_MSG_ACCEPTOR : 0) |
+			      (how->d & 4 ? SLUICE_CM_MSG_DOUBT : 0);
 		said->proof = sluice_link_proof(&peer.secret, said, &line->path.local,
 						&line->path.remote);
 	}
 	return (struct sluice_conn_params) {
 		.ops = &line_ops,
 		.owner = line,
-		.greeting = said,
-		.greeting_len = spoil(said, sizeof(*said), how),
+		.cm_msg = said,
+		.cm_msg_len = spoil(said, sizeof(*said), how),
 	};
 }
 
@@ -211,16 +211,16 @@ static void peer_answer(struct sluice_conn *conn, const struct sluice_request *r
 {
 	struct event how = peer.answer;
 	struct sluice_conn_params params;
-	struct sluice_greeting heard;
+	struct sluice_cm_msg heard;
 	struct line refusal, *line;
 
-	CHECK(!sluice_greeting_parse(&heard, request->greeting, request->greeting_len));
+	CHECK(!sluice_cm_msg_parse(&heard, request->cm_msg, request->cm_msg_len));
 	if (how.c & 1)
 		peer.answer = (struct event) {};
 	if (how.a % 4 == 1 || peer.stopping || (heard.kind == SLUICE_QUERY && how.a < 128)) {
-		params = line_greet(&refusal, SLUICE_VERDICT, 0, &how);
-		refusal.said.verdict = how.a % 4 == 1 ? how.b % 12 : SLUICE_VERDICT_CONFIRMED;
-		sluice_conn_reject(conn, params.greeting, params.greeting_len);
+		params = line_greet(&refusal, SLUICE_REPLY, 0, &how);
+		refusal.said.status = how.a % 4 == 1 ? how.b % 12 : SLUICE_CM_CONFIRMED;
+		sluice_conn_reject(conn, params.cm_msg, params.cm_msg_len);
 		return;
 	}
 

@@ -2,30 +2,30 @@
 /* The parsers that keep no state or little: greetings, frames, headers and the framer. */
 #include "fuzz.h"
 
-static void check_greeting(const u8 *data, size_t size)
+static void check_cm_msg(const u8 *data, size_t size)
 {
-	struct sluice_greeting greeting, again;
+	struct sluice_cm_msg cm_msg, again;
 
-	if (sluice_greeting_parse(&greeting, data, size))
+	if (sluice_cm_msg_parse(&cm_msg, data, size))
 		return;
-	CHECK(size >= sizeof(greeting) && !memcmp(&greeting, data, sizeof(greeting)));
-	CHECK(greeting.min_version <= SLUICE_WIRE_VERSION && greeting.slot < SLUICE_WIRE_SLOTS);
-	if (greeting.kind == SLUICE_HELLO || greeting.kind == SLUICE_WELCOME)
-		CHECK(greeting.credits && greeting.max_packet >= SLUICE_WIRE_MIN_PACKET);
-	CHECK(sluice_greeting_parse(&again, data, sizeof(again) - 1) == SLUICE_VERDICT_INVALID);
+	CHECK(size >= sizeof(cm_msg) && !memcmp(&cm_msg, data, sizeof(cm_msg)));
+	CHECK(cm_msg.min_version <= SLUICE_WIRE_VERSION && cm_msg.slot < SLUICE_WIRE_SLOTS);
+	if (cm_msg.kind == SLUICE_HELLO || cm_msg.kind == SLUICE_WELCOME)
+		CHECK(cm_msg.credits && cm_msg.max_packet >= SLUICE_WIRE_MIN_PACKET);
+	CHECK(sluice_cm_msg_parse(&again, data, sizeof(again) - 1) == SLUICE_CM_INVALID);
 }
 
 /* Chance would not find the magic, so the input is also tried as changes to a sound greeting. */
-static void check_changed_greeting(const u8 *data, size_t size)
+static void check_changed_cm_msg(const u8 *data, size_t size)
 {
-	struct sluice_greeting greeting;
+	struct sluice_cm_msg cm_msg;
 
-	sluice_greeting_init(&greeting, SLUICE_HELLO);
-	greeting.max_packet = SLUICE_WIRE_MIN_PACKET;
-	greeting.credits = 1;
+	sluice_cm_msg_init(&cm_msg, SLUICE_HELLO);
+	cm_msg.max_packet = SLUICE_WIRE_MIN_PACKET;
+	cm_msg.credits = 1;
 	for (size_t at = 0; at + 1 < min(size, 8); at += 2)
-		((u8 *)&greeting)[data[at] % sizeof(greeting)] = data[at + 1];
-	check_greeting((const u8 *)&greeting, sizeof(greeting));
+		((u8 *)&cm_msg)[data[at] % sizeof(cm_msg)] = data[at + 1];
+	check_cm_msg((const u8 *)&cm_msg, sizeof(cm_msg));
 }
 
 static void check_frames(const u8 *data, size_t size)
@@ -99,8 +99,8 @@ static void check_headers(void)
 
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
-	check_greeting(data, size);
-	check_changed_greeting(data, size);
+	check_cm_msg(data, size);
+	check_changed_cm_msg(data, size);
 	check_frames(data, size);
 	check_framer(data, size, size ? 1 + data[size - 1] % 40 : 1);
 	input_start(data, size);

@@ -59,9 +59,9 @@ void on_sluice_link_fault(const struct sluice_link *link, int fault)
 	goal_reach(sluice_fault_name(fault));
 }
 
-void on_sluice_refusal(const struct sluice_path *path, int kind, int verdict)
+void on_sluice_refusal(const struct sluice_path *path, int kind, int status)
 {
-	if (kind == SLUICE_RESUME && verdict == SLUICE_VERDICT_UNKNOWN)
+	if (kind == SLUICE_RESUME && status == SLUICE_CM_UNKNOWN)
 		goal_reach("unknown token");
 }
 

@@ -12,10 +12,10 @@ static enum sluice_fault bridge_frame(struct sluice_link *link, const struct slu
 	return frame->flags || frame->window >= SLUICE_WIRE_CALLS ? SLUICE_FAULT_CALL : SLUICE_OK;
 }
 
-static enum sluice_verdict bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
-					const struct sluice_side *side)
+static enum sluice_cm_status bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
+					  const struct sluice_side *side)
 {
-	return SLUICE_VERDICT_BUSY;
+	return SLUICE_CM_BUSY;
 }
 
 static const struct sluice_bridge_ops bridge_ops = { .knock = bridge_knock };

@@ -26,7 +26,7 @@ enum sluice_victim_kind {
 	SLUICE_VICTIM_KINDS,
 };
 
-enum sluice_moment { SLUICE_AT_ONCE, SLUICE_AT_SEND, SLUICE_AT_GREETING, SLUICE_MOMENTS };
+enum sluice_moment { SLUICE_AT_ONCE, SLUICE_AT_SEND, SLUICE_AT_CM_MSG, SLUICE_MOMENTS };
 
 static const char *const sluice_kind_names[] = {
 	"hello", "resume", "query", "new_side", "link", "side",
@@ -147,23 +147,23 @@ void sluice_breaker_forget(struct ib_qp *qp)
 	kfree(victim);
 }
 
-static enum sluice_victim_kind sluice_kind_of(const struct sluice_greeting *greeting)
+static enum sluice_victim_kind sluice_kind_of(const struct sluice_cm_msg *cm_msg)
 {
-	switch (greeting->kind) {
+	switch (cm_msg->kind) {
 	case SLUICE_HELLO:
 	case SLUICE_WELCOME:
 		return SLUICE_VICTIM_HELLO;
 	case SLUICE_QUERY:
 		return SLUICE_VICTIM_QUERY;
 	case SLUICE_SIDE:
-	case SLUICE_VERDICT:
+	case SLUICE_REPLY:
 		return SLUICE_VICTIM_NEW_SIDE;
 	default:
 		return SLUICE_VICTIM_RESUME;
 	}
 }
 
-int sluice_breaker_greeted(struct rdma_cm_id *id, const struct rdma_conn_param *param, int err)
+int sluice_breaker_sent_cm_msg(struct rdma_cm_id *id, const struct rdma_conn_param *param, int err)
 {
 	enum sluice_victim_kind kind = sluice_kind_of(param->private_data);
 	struct sluice_order *order = &sluice_orders[kind];
@@ -181,11 +181,11 @@ int sluice_breaker_greeted(struct rdma_cm_id *id, const struct rdma_conn_param *
 		order->greetings--;
 		at_once = !order->delay_ms;
 		if (!at_once)
-			sluice_victim_doom(victim, SLUICE_AT_GREETING, order->delay_ms);
+			sluice_victim_doom(victim, SLUICE_AT_CM_MSG, order->delay_ms);
 	}
 	spin_unlock_bh(&sluice_breaker_lock);
 	if (at_once)
-		sluice_victim_break(victim, SLUICE_AT_GREETING);
+		sluice_victim_break(victim, SLUICE_AT_CM_MSG);
 	mutex_unlock(&sluice_breaker_mutex);
 	return 0;
 }

@@ -241,14 +241,14 @@ static inline int sluice_destroy_qp(struct ib_qp *qp)
 	sluice_breaker_adopt(__id, SLUICE_OR_ERRNO(rdma_create_qp, __id, __VA_ARGS__));	\
 })
 
-#define SLUICE_GREET(name, id, param) ({						\
+#define SLUICE_CM_CALL(name, id, param) ({						\
 	struct rdma_conn_param *__param = (param);					\
 	struct rdma_cm_id *__id = (id);							\
 											\
-	sluice_breaker_greeted(__id, __param, SLUICE_OR_ERRNO(name, __id, __param));	\
+	sluice_breaker_sent_cm_msg(__id, __param, SLUICE_OR_ERRNO(name, __id, __param));	\
 })
 
-#define rdma_accept(...)		SLUICE_GREET(rdma_accept, __VA_ARGS__)
-#define rdma_connect(...)		SLUICE_GREET(rdma_connect, __VA_ARGS__)
+#define rdma_accept(...)		SLUICE_CM_CALL(rdma_accept, __VA_ARGS__)
+#define rdma_connect(...)		SLUICE_CM_CALL(rdma_connect, __VA_ARGS__)
 
 #endif /* SLUICE_INJECT_CALLS_H */

@@ -43,7 +43,7 @@ void sluice_inject_unload(void);
 
 int sluice_breaker_adopt(struct rdma_cm_id *id, int err);
 void sluice_breaker_forget(struct ib_qp *qp);
-int sluice_breaker_greeted(struct rdma_cm_id *id, const struct rdma_conn_param *param, int err);
+int sluice_breaker_sent_cm_msg(struct rdma_cm_id *id, const struct rdma_conn_param *param, int err);
 int sluice_breaker_posted(struct ib_qp *qp, const struct ib_send_wr *wr, int err);
 void sluice_breaker_init(struct dentry *folder);
 void sluice_breaker_exit(void);

@@ -10,7 +10,7 @@
  * @generation: its number
  * @successor: is dialed while this one is being accepted
  * @accepted: by the link
- * @verdict: with which it was refused
+ * @status: with which it was refused
  * @most_frags: that a packet on it has had
  * @bytes: of all those packets
  */
@@ -21,18 +21,18 @@ struct spare {
 	u32 generation;
 	struct spare *successor;
 	bool accepted;
-	u8 verdict;
+	u8 status;
 	u32 most_frags;
 	u32 bytes;
 };
 
-static enum sluice_verdict spare_dial(struct spare *spare)
+static enum sluice_cm_status spare_dial(struct spare *spare)
 {
 	struct sluice_link *link = spare->rig->link;
-	struct sluice_greeting resume;
+	struct sluice_cm_msg resume;
 
-	sluice_greeting_init(&resume, SLUICE_RESUME);
-	resume.flags = link->acceptor ? 0 : SLUICE_GREETING_ACCEPTOR;
+	sluice_cm_msg_init(&resume, SLUICE_RESUME);
+	resume.flags = link->acceptor ? 0 : SLUICE_CM_MSG_ACCEPTOR;
 	resume.instance = cpu_to_le64(link->peer_instance);
 	resume.nonce = cpu_to_le64(link->nonce);
 	resume.serial = cpu_to_le32(spare->generation);
@@ -52,9 +52,9 @@ static int spare_accept(struct sluice_conn *conn, const struct sluice_conn_param
 
 static void spare_reject(struct sluice_conn *conn, const void *data, u8 len)
 {
-	const struct sluice_greeting *greeting = data;
+	const struct sluice_cm_msg *cm_msg = data;
 
-	container_of(conn, struct spare, conn)->verdict = greeting->verdict;
+	container_of(conn, struct spare, conn)->status = cm_msg->status;
 }
 
 static int spare_send(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal)
@@ -104,7 +104,7 @@ static struct spare *spares_create(struct kunit *test, int count)
 
 static void spare_resume(struct kunit *test, struct spare *spare)
 {
-	KUNIT_ASSERT_EQ(test, spare_dial(spare), SLUICE_VERDICT_NONE);
+	KUNIT_ASSERT_EQ(test, spare_dial(spare), SLUICE_CM_OK);
 	rig_settle(spare->rig);
 	KUNIT_ASSERT_TRUE(test, spare->accepted);
 }
@@ -120,7 +120,7 @@ static void fault_resume_outlasts_the_next_attempt(struct kunit *test)
 	spare_resume(test, &spares[0]);
 	rig_settle(rig);
 	KUNIT_EXPECT_FALSE(test, spares[1].accepted);
-	KUNIT_EXPECT_EQ(test, spares[1].verdict, SLUICE_VERDICT_BUSY);
+	KUNIT_EXPECT_EQ(test, spares[1].status, SLUICE_CM_BUSY);
 	KUNIT_EXPECT_PTR_EQ(test, rig->link->conn, &spares[0].conn);
 }
 

@@ -190,7 +190,7 @@ struct rig *rig_create(struct kunit *test)
 	struct rig *rig = kunit_kzalloc(test, sizeof(*rig), GFP_KERNEL);
 	struct sluice_conn_params params;
 	struct sluice_link_key key = {};
-	struct sluice_greeting greeting;
+	struct sluice_cm_msg cm_msg;
 	int err;
 
 	KUNIT_ASSERT_NOT_NULL(test, rig);
@@ -213,8 +213,8 @@ struct rig *rig_create(struct kunit *test)
 	sluice_link_set_state(rig->link, SLUICE_LINK_S_ACCEPTING);
 	spin_unlock_bh(&rig->link->lock);
 	/* The peer is a mirror image. */
-	sluice_link_greet(rig->link, SLUICE_WELCOME, &rig->link->key.path, &greeting, &params);
-	err = sluice_link_start(rig->link, &greeting) ?: sluice_conn_accept(&rig->conn, &params);
+	sluice_link_init_cm_msg(rig->link, SLUICE_WELCOME, &rig->link->key.path, &cm_msg, &params);
+	err = sluice_link_start(rig->link, &cm_msg) ?: sluice_conn_accept(&rig->conn, &params);
 	rig->flow = rig->link->flow;
 	mutex_unlock(&rig->link->setup);
 

@@ -64,36 +64,36 @@ static void stream_wire_greetings(struct kunit *test)
 	};
 	static const struct {
 		u8 offset, value;
-		enum sluice_verdict verdict;
+		enum sluice_cm_status status;
 	} cases[] = {
-		{ 0, 's', SLUICE_VERDICT_INVALID },
-		{ 4, 0, SLUICE_VERDICT_INVALID },
-		{ 4, 200, SLUICE_VERDICT_NONE },	/* newer, and still speaks ours */
-		{ 6, 0, SLUICE_VERDICT_INVALID },
-		{ 24, 0xff, SLUICE_VERDICT_NONE },	/* features that we lack */
-		{ 37, 0x0f, SLUICE_VERDICT_INVALID },
-		{ 40, 0, SLUICE_VERDICT_INVALID },
-		{ 42, 32, SLUICE_VERDICT_INVALID },
-		{ 47, 1, SLUICE_VERDICT_NONE },		/* any interface */
+		{ 0, 's', SLUICE_CM_INVALID },
+		{ 4, 0, SLUICE_CM_INVALID },
+		{ 4, 200, SLUICE_CM_OK },	/* newer, and still speaks ours */
+		{ 6, 0, SLUICE_CM_INVALID },
+		{ 24, 0xff, SLUICE_CM_OK },	/* features that we lack */
+		{ 37, 0x0f, SLUICE_CM_INVALID },
+		{ 40, 0, SLUICE_CM_INVALID },
+		{ 42, 32, SLUICE_CM_INVALID },
+		{ 47, 1, SLUICE_CM_OK },		/* any interface */
 	};
-	struct sluice_greeting greeting;
+	struct sluice_cm_msg cm_msg;
 	u8 bytes[sizeof(hello)];
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(cases); i++) {
 		memcpy(bytes, hello, sizeof(bytes));
 		bytes[cases[i].offset] = cases[i].value;
-		KUNIT_EXPECT_EQ_MSG(test, sluice_greeting_parse(&greeting, bytes, sizeof(bytes)),
-				    cases[i].verdict, "case %d", i);
+		KUNIT_EXPECT_EQ_MSG(test, sluice_cm_msg_parse(&cm_msg, bytes, sizeof(bytes)),
+				    cases[i].status, "case %d", i);
 	}
-	for (i = 0; i < sizeof(greeting); i++)
-		KUNIT_EXPECT_EQ(test, sluice_greeting_parse(&greeting, hello, i),
-				SLUICE_VERDICT_INVALID);
+	for (i = 0; i < sizeof(cm_msg); i++)
+		KUNIT_EXPECT_EQ(test, sluice_cm_msg_parse(&cm_msg, hello, i),
+				SLUICE_CM_INVALID);
 
 	/* Eight bytes are enough to tell that the versions do not meet. */
 	memcpy(bytes, "SLCE\x04\x03\x00", 8);
-	KUNIT_EXPECT_EQ(test, sluice_greeting_parse(&greeting, bytes, 8), SLUICE_VERDICT_VERSION);
-	KUNIT_EXPECT_EQ(test, greeting.min_version, 3);
+	KUNIT_EXPECT_EQ(test, sluice_cm_msg_parse(&cm_msg, bytes, 8), SLUICE_CM_VERSION);
+	KUNIT_EXPECT_EQ(test, cm_msg.min_version, 3);
 }
 
 static struct kunit_case cases[] = {

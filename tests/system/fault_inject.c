@@ -51,7 +51,7 @@ static const struct {
 	{ "sluice_qp_connect_in_thread", NULL, true, false },
 	{ "sluice_connect_thread", NULL, true, false },
 	/* Not for iWARP. */
-	{ "sluice_cm_greet", NULL, false, true },
+	{ "sluice_cm_request", NULL, false, true },
 	{ "sluice_rma_ctx_post_slot", NULL, false, true },
 	{ "sluice_qp_quiesce", NULL, false, true },
 	{ "sluice_cq_create_srq", NULL, false, true },

@@ -576,7 +576,7 @@ TEST(fault_input_tracepoints_fire, ANY_FABRIC)
 		link_open(link, BYTES, OPEN_STREAM, STREAM_PORT);
 		link_send_data(link, BYTES, 0, GOOD_BYTES);
 		link_settle(link);
-		EQUAL(impostor_refused(greeting_of(HELLO)).verdict, UNCONFIRMED);
+		EQUAL(impostor_refused(cm_msg_of(HELLO)).cm_status, UNCONFIRMED);
 		link_drop(link);
 		link_accept_resume(link, impostor_request(link), link->expected);
 		link_send(link, &(struct packet){ .len = -1 });

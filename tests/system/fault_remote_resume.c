@@ -56,7 +56,7 @@ static struct talk talk_dialed_by_module(void)
 		talk.fd = dial(CLIENT_IP, PORT);
 		return talk;
 	}
-	talk.link = link_accept(impostor_request(NULL), greeting_of(WELCOME));
+	talk.link = link_accept(impostor_request(NULL), cm_msg_of(WELCOME));
 	talk.channel = EXPECT(talk.link, OPEN, ANY_CHANNEL).frame.channel | YOURS;
 	ADD(&packet, NULL, ACCEPT, .channel = talk.channel, .window = OFFER, .len = sizeof(uint32_t));
 	link_send(talk.link, &packet);
@@ -117,9 +117,9 @@ static void talk_end(struct talk *talk)
 }
 
 /* The module dials too, and its generations rise, so the impostor's is well ahead. */
-static struct greeting resume_ahead(struct link *link, uint32_t from)
+static struct cm_msg resume_ahead(struct link *link, uint32_t from)
 {
-	struct greeting resume = link_resume_greeting(link);
+	struct cm_msg resume = link_resume_cm_msg(link);
 
 	resume.serial += 100;
 	return link_resume(link, resume, from);
@@ -134,28 +134,28 @@ static void check_log(const char *text)
 		FAIL("the kernel's log lacks \"%s\"", text);
 }
 
-static struct greeting of_versions(struct greeting greeting, int oldest, int newest)
+static struct cm_msg of_versions(struct cm_msg cm_msg, int oldest, int newest)
 {
-	greeting.min_version = oldest;
-	greeting.version = newest;
-	return greeting;
+	cm_msg.min_version = oldest;
+	cm_msg.version = newest;
+	return cm_msg;
 }
 
 static void check_versions(void)
 {
-	struct greeting reply;
+	struct cm_msg reply;
 	struct link *link;
 	int fd;
 
 	if (client) {
-		reply = impostor_refused(of_versions(greeting_of(HELLO), 1, 1));
-		EQUAL(reply.verdict, VERSION);
+		reply = impostor_refused(of_versions(cm_msg_of(HELLO), 1, 1));
+		EQUAL(reply.cm_status, VERSION);
 		EQUAL(reply.min_version, 2);
 		EQUAL(reply.version, 2);
 		meet();
-		request_refuse(impostor_request(NULL), of_versions(verdict_of(VERSION), 1, 1));
+		request_refuse(impostor_request(NULL), of_versions(cm_status_of(VERSION), 1, 1));
 		/* A peer that should have refused. */
-		link = link_accept(impostor_request(NULL), of_versions(greeting_of(WELCOME), 3, 4));
+		link = link_accept(impostor_request(NULL), of_versions(cm_msg_of(WELCOME), 3, 4));
 		CHECK(link->ended);
 		link_forget(link);
 	} else {
@@ -176,8 +176,8 @@ TEST(fault_remote_refusal_misses_the_next_connect, ANY_FABRIC)
 {
 	start();
 	if (client) {
-		request_refuse(impostor_request(NULL), verdict_of(FORBIDDEN));
-		request_refuse(impostor_request(NULL), verdict_of(LIMIT));
+		request_refuse(impostor_request(NULL), cm_status_of(FORBIDDEN));
+		request_refuse(impostor_request(NULL), cm_status_of(LIMIT));
 	} else {
 		int first = new_socket(CLIENT_IP, 0), second = new_socket(CLIENT_IP, 0);
 
@@ -196,11 +196,11 @@ TEST(fault_remote_resume_before_the_first_packet, BOTH_QUEUES)
 
 	start();
 	if (client) {
-		struct greeting resume;
+		struct cm_msg resume;
 
 		talk.link = link_dial_mutely();
-		resume = link_resume_greeting(talk.link);
-		resume.flags |= GREETING_DOUBT;
+		resume = link_resume_cm_msg(talk.link);
+		resume.flags |= CM_MSG_DOUBT;
 		link_resume(talk.link, resume, talk.link->expected);
 		talk.link->hoards = false;
 		link_open(talk.link, CHANNEL, OPEN_STREAM, PORT);
@@ -214,27 +214,27 @@ TEST(fault_remote_resume_before_the_first_packet, BOTH_QUEUES)
 
 static void refuse_strangers(struct link *link)
 {
-	struct greeting sound = link_resume_greeting(link), greeting = greeting_of(HELLO);
+	struct cm_msg sound = link_resume_cm_msg(link), cm_msg = cm_msg_of(HELLO);
 
 	/* It names the slot that is in use, and a host that has restarted. */
-	greeting.instance++;
-	EQUAL(impostor_refused(greeting).verdict, UNCONFIRMED);
-	greeting.kind = QUERY;
-	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
-	greeting.kind = 77;
-	EQUAL(impostor_refused(greeting).verdict, INVALID);
+	cm_msg.instance++;
+	EQUAL(impostor_refused(cm_msg).cm_status, UNCONFIRMED);
+	cm_msg.kind = QUERY;
+	EQUAL(impostor_refused(cm_msg).cm_status, UNKNOWN);
+	cm_msg.kind = 77;
+	EQUAL(impostor_refused(cm_msg).cm_status, INVALID);
 
-	greeting = sound;
-	greeting.nonce ^= 1ULL << 63;
-	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
-	greeting = sound;
-	greeting.instance++;
-	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
-	greeting = sound;
-	greeting.serial = 2;
-	greeting = impostor_refused(PROVED(link, greeting));
-	EQUAL(greeting.verdict, COLLISION);
-	EQUAL(greeting.instance, link->peer.instance);
+	cm_msg = sound;
+	cm_msg.nonce ^= 1ULL << 63;
+	EQUAL(impostor_refused(cm_msg).cm_status, UNKNOWN);
+	cm_msg = sound;
+	cm_msg.instance++;
+	EQUAL(impostor_refused(cm_msg).cm_status, UNKNOWN);
+	cm_msg = sound;
+	cm_msg.serial = 2;
+	cm_msg = impostor_refused(PROVED(link, cm_msg));
+	EQUAL(cm_msg.cm_status, COLLISION);
+	EQUAL(cm_msg.instance, link->peer.instance);
 	CHECK(!link->ended);
 }
 
@@ -272,40 +272,40 @@ TEST(fault_remote_refusals_disturb_nothing, BOTH_QUEUES)
 }
 
 /* What somebody could make of the greetings that have crossed the fabric, without the secret. */
-static void forge_and_replay(struct link *link, struct greeting used)
+static void forge_and_replay(struct link *link, struct cm_msg used)
 {
-	struct greeting next = link_resume_greeting(link), greeting = used;
+	struct cm_msg next = link_resume_cm_msg(link), cm_msg = used;
 
-	EQUAL(impostor_refused(used).verdict, COLLISION);
-	greeting.serial = next.serial;
-	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
-	greeting = next;
-	greeting.proof ^= 1;
-	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
+	EQUAL(impostor_refused(used).cm_status, COLLISION);
+	cm_msg.serial = next.serial;
+	EQUAL(impostor_refused(cm_msg).cm_status, UNKNOWN);
+	cm_msg = next;
+	cm_msg.proof ^= 1;
+	EQUAL(impostor_refused(cm_msg).cm_status, UNKNOWN);
 	/* Sound, but for other addresses. */
-	greeting = link_prove(link, next, "10.2.0.2", BYSTANDER_IP);
-	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
-	greeting = link_prove(link, next, SERVER_IP, CLIENT_IP);
-	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
-	greeting = next;
-	greeting.kind = SIDE;
-	EQUAL(impostor_refused(greeting).verdict, UNKNOWN);
+	cm_msg = link_prove(link, next, "10.2.0.2", BYSTANDER_IP);
+	EQUAL(impostor_refused(cm_msg).cm_status, UNKNOWN);
+	cm_msg = link_prove(link, next, SERVER_IP, CLIENT_IP);
+	EQUAL(impostor_refused(cm_msg).cm_status, UNKNOWN);
+	cm_msg = next;
+	cm_msg.kind = SIDE;
+	EQUAL(impostor_refused(cm_msg).cm_status, UNKNOWN);
 	CHECK(!link->ended);
 }
 
 /* A side connection's serial must rise too. */
 static void replay_side(struct link *link)
 {
-	struct greeting side = link_resume_greeting(link), reply;
+	struct cm_msg side = link_resume_cm_msg(link), reply;
 
 	side.kind = SIDE;
 	side.serial = 1;
 	side = PROVED(link, side);
 	/* A VERDICT of zero accepts it. */
 	reply = impostor_refused(side);
-	EQUAL(reply.verdict, 0);
+	EQUAL(reply.cm_status, 0);
 	EQUAL(reply.proof, link_prove(link, reply, SERVER_IP, CLIENT_IP).proof);
-	EQUAL(impostor_refused(side).verdict, COLLISION);
+	EQUAL(impostor_refused(side).cm_status, COLLISION);
 }
 
 TEST(fault_remote_forged_and_replayed_resumes, BOTH_QUEUES)
@@ -316,7 +316,7 @@ TEST(fault_remote_forged_and_replayed_resumes, BOTH_QUEUES)
 	talk = talk_dialed_by_impostor();
 	talk_goes_on(&talk);
 	if (client) {
-		struct greeting used = link_resume_greeting(talk.link);
+		struct cm_msg used = link_resume_cm_msg(talk.link);
 
 		/* Only the WELCOME has had the secret. */
 		CHECK(!memmem(&used, sizeof(used), talk.link->secret, 8));
@@ -375,15 +375,15 @@ TEST(fault_remote_forged_answer_gets_nothing, BOTH_QUEUES)
 	talk_goes_on(&talk);
 	if (client) {
 		struct link *link = talk.link;
-		struct greeting resumed;
+		struct cm_msg resumed;
 		struct request request;
 
 		link_drop(link);
 		request = impostor_request(link);
-		CHECK(!memmem(&request.greeting, sizeof(request.greeting), link->secret, 8));
-		CHECK(!memmem(&request.greeting, sizeof(request.greeting), link->secret + 8, 8));
-		resumed = link_resumed_greeting(link, request, link->expected);
-		resumed.proof = request.greeting.proof;
+		CHECK(!memmem(&request.cm_msg, sizeof(request.cm_msg), link->secret, 8));
+		CHECK(!memmem(&request.cm_msg, sizeof(request.cm_msg), link->secret + 8, 8));
+		resumed = link_resumed_cm_msg(link, request, link->expected);
+		resumed.proof = request.cm_msg.proof;
 		link_accept_resume_with(link, request, resumed);
 		CHECK(link->ended && !link->may_send);
 		link_drop(link);
@@ -443,7 +443,7 @@ static void check_replay(struct talk talk, bool impostor_dials)
 static void check_both_at_once(struct talk talk)
 {
 	struct link *link = talk.link;
-	struct greeting resume;
+	struct cm_msg resume;
 	struct request theirs;
 
 	talk_goes_on(&talk);
@@ -455,10 +455,10 @@ static void check_both_at_once(struct talk talk)
 	talk_goes_on(&talk);
 	if (client) {
 		link_drop(link);
-		request_refuse(impostor_request(link), verdict_of(BUSY));
+		request_refuse(impostor_request(link), cm_status_of(BUSY));
 		theirs = impostor_request(link);
-		resume = link_resume_greeting(link);
-		resume.serial = theirs.greeting.serial - 1;
+		resume = link_resume_cm_msg(link);
+		resume.serial = theirs.cm_msg.serial - 1;
 		/* The lower one serves until the higher one is accepted. */
 		link_resume(link, resume, link->expected);
 		link_drop(link);
@@ -468,10 +468,10 @@ static void check_both_at_once(struct talk talk)
 	if (client) {
 		link_drop(link);
 		theirs = impostor_request(link);
-		resume = link_resume_greeting(link);
-		EQUAL(resume.serial, theirs.greeting.serial + 1);
+		resume = link_resume_cm_msg(link);
+		EQUAL(resume.serial, theirs.cm_msg.serial + 1);
 		link_resume(link, resume, link->expected);
-		request_refuse(theirs, verdict_of(COLLISION));
+		request_refuse(theirs, cm_status_of(COLLISION));
 	}
 	talk_end(&talk);
 }
@@ -481,7 +481,7 @@ static void check_forgotten(struct talk talk)
 	talk_goes_on(&talk);
 	if (client) {
 		link_drop(talk.link);
-		request_refuse(impostor_request(talk.link), verdict_of(UNKNOWN));
+		request_refuse(impostor_request(talk.link), cm_status_of(UNKNOWN));
 		/* So that no second refusal can come to the first one's aid. */
 		meet();
 		link_forget(talk.link);

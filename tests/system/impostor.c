@@ -65,9 +65,9 @@ void connection_fail(struct connection *conn)
 }
 
 /* The module may have withdrawn its request, and then there is nobody to tell. */
-void connection_refuse(struct connection *conn, struct greeting verdict)
+void connection_refuse(struct connection *conn, struct cm_msg cm_status)
 {
-	rdma_reject(conn->id, &verdict, sizeof(verdict));
+	rdma_reject(conn->id, &cm_status, sizeof(cm_status));
 	connection_close(conn);
 }
 
@@ -95,8 +95,8 @@ static void post_send(struct connection *conn, struct header header, const struc
 		connection_fail(conn);
 }
 
-/* Gives it a queue pair, and returns the parameters that carry @greeting. */
-struct rdma_conn_param connection_prepare(struct connection *conn, const struct greeting *greeting)
+/* Gives it a queue pair, and returns the parameters that carry @cm_msg. */
+struct rdma_conn_param connection_prepare(struct connection *conn, const struct cm_msg *cm_msg)
 {
 	struct ibv_qp_init_attr queues = { .send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC,
 					   .cap = { SENDS, RECEIVES, 1, 1, 0 }, .sq_sig_all = 1 };
@@ -104,13 +104,13 @@ struct rdma_conn_param connection_prepare(struct connection *conn, const struct 
 	OK(rdma_create_qp(conn->id, mr->pd, &queues));
 	for (int i = 0; i < RECEIVES; i++)
 		post_receive(conn, i);
-	return (struct rdma_conn_param){ .private_data = greeting, .retry_count = 7,
-					 .private_data_len = sizeof(*greeting),
+	return (struct rdma_conn_param){ .private_data = cm_msg, .retry_count = 7,
+					 .private_data_len = sizeof(*cm_msg),
 					 .rnr_retry_count = 7 };
 }
 
 /* Returns once the module has accepted or refused. */
-struct connection *connection_dial(const struct greeting *greeting)
+struct connection *connection_dial(const struct cm_msg *cm_msg)
 {
 	struct address from = address(CLIENT_IP, 0), to = address(SERVER_IP, SERVICE_PORT);
 	struct rdma_conn_param param;
@@ -121,7 +121,7 @@ struct connection *connection_dial(const struct greeting *greeting)
 	conn = connection_new(id);
 	OK(rdma_resolve_addr(id, &from.any, &to.any, PATIENCE_S * 1000));
 	WAIT(conn->state == ROUTED);
-	param = connection_prepare(conn, greeting);
+	param = connection_prepare(conn, cm_msg);
 	OK(rdma_connect(id, &param));
 	WAIT(conn->state != ROUTED);
 	CHECK(!memcmp(conn->heard.magic, "SLCE", 4));
@@ -260,38 +260,38 @@ static void take_completions(void)
 		on_completion(&wc);
 }
 
-struct link *link_named(const struct greeting *greeting)
+struct link *link_named(const struct cm_msg *cm_msg)
 {
 	struct link *link = impostor_links;
 
-	while (link && (link->token != greeting->nonce || link->own.slot != greeting->slot))
+	while (link && (link->token != cm_msg->nonce || link->own.slot != cm_msg->slot))
 		link = link->older;
 	return link;
 }
 
 static void on_request(struct connection *conn)
 {
-	const struct greeting *greeting = &conn->heard;
-	struct link *link = link_named(greeting);
+	const struct cm_msg *cm_msg = &conn->heard;
+	struct link *link = link_named(cm_msg);
 
 	conn->state = ASKING;
-	if (greeting->kind == HELLO)
+	if (cm_msg->kind == HELLO)
 		return;
 	if (!link) {
-		connection_refuse(conn, verdict_of(UNKNOWN));
-	} else if (greeting->kind == QUERY) {
-		connection_refuse(conn, verdict_of(CONFIRMED));
+		connection_refuse(conn, cm_status_of(UNKNOWN));
+	} else if (cm_msg->kind == QUERY) {
+		connection_refuse(conn, cm_status_of(CONFIRMED));
 	} else {
-		EQUAL(greeting->kind, RESUME);
-		EQUAL(greeting->instance, link->peer.instance);
-		EQUAL(greeting->flags & GREETING_ACCEPTOR, !link->acceptor);
-		EQUAL(greeting->proof, link_prove(link, *greeting, SERVER_IP, CLIENT_IP).proof);
-		EQUAL(greeting->serial % 2, !link->acceptor);
-		if (greeting->serial > link->generation)
-			link->generation = greeting->serial;
+		EQUAL(cm_msg->kind, RESUME);
+		EQUAL(cm_msg->instance, link->peer.instance);
+		EQUAL(cm_msg->flags & CM_MSG_ACCEPTOR, !link->acceptor);
+		EQUAL(cm_msg->proof, link_prove(link, *cm_msg, SERVER_IP, CLIENT_IP).proof);
+		EQUAL(cm_msg->serial % 2, !link->acceptor);
+		if (cm_msg->serial > link->generation)
+			link->generation = cm_msg->serial;
 		/* A slow guest looks silent, and the script has not asked for that. */
-		if (greeting->flags & GREETING_DOUBT)
-			connection_refuse(conn, verdict_of(BUSY));
+		if (cm_msg->flags & CM_MSG_DOUBT)
+			connection_refuse(conn, cm_status_of(BUSY));
 	}
 }
 

@@ -24,17 +24,17 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-en
 /* The impostor offers this much on every channel, and never more. */
 #define OFFER		(1024 * 1024)
 
-enum { HELLO = 1, WELCOME, QUERY, VERDICT, SIDE, RESUME, RESUMED };
+enum { HELLO = 1, WELCOME, QUERY, CM_STATUS, SIDE, RESUME, RESUMED };
 enum { VERSION = 1, INVALID, CONFIRMED, UNKNOWN, UNCONFIRMED, COLLISION, BUSY, FORBIDDEN, LIMIT };
-enum { GREETING_ACCEPTOR = 1, GREETING_DOUBT = 2 };
+enum { CM_MSG_ACCEPTOR = 1, CM_MSG_DOUBT = 2 };
 enum { HEADER_ANSWER = 1, HEADER_BYE = 2 };
 enum { OPEN = 1, ACCEPT, DATA, WINDOW, FIN, CLOSE, RESET, RECEIPT, CALL, ANSWER, ADDRESSES };
 enum { OPEN_STREAM = 1, OPEN_MESSAGES };
 enum { CALL_FETCH_ADD = 3 };
 
-struct greeting {
+struct cm_msg {
 	char magic[4];
-	uint8_t version, min_version, kind, verdict;
+	uint8_t version, min_version, kind, cm_status;
 	uint64_t instance, nonce;
 	uint32_t features, serial, first_seq, max_packet;
 	uint16_t credits;
@@ -103,7 +103,7 @@ struct arrival {
 
 /* A thread keeps each link alive: it acknowledges, answers probes and checks the numbering. */
 struct link {
-	struct greeting own, peer;	/* the HELLO and WELCOME */
+	struct cm_msg own, peer;	/* the HELLO and WELCOME */
 	uint64_t token;
 	unsigned char secret[16];
 	bool acceptor;
@@ -130,7 +130,7 @@ struct link {
 
 /* A request of the module's that waits for an answer. */
 struct request {
-	struct greeting greeting;
+	struct cm_msg cm_msg;
 	long at_ms;
 	struct connection *connection;
 };
@@ -140,36 +140,36 @@ void impostor_start(void);
 
 /* Handshakes. The impostor confirms a QUERY only for a link that it has made. */
 
-struct greeting greeting_of(int kind);
+struct cm_msg cm_msg_of(int kind);
 /* Returns the module's VERDICT on a greeting that it must refuse. */
-struct greeting impostor_refused(struct greeting greeting);
+struct cm_msg impostor_refused(struct cm_msg cm_msg);
 /* Waits for a HELLO, or with a @link for its RESUME. One in DOUBT gets BUSY by itself. */
 struct request impostor_request(const struct link *link);
 bool impostor_try_request(const struct link *link, struct request *request);
-void request_refuse(struct request request, struct greeting verdict);
-struct greeting verdict_of(int verdict);
+void request_refuse(struct request request, struct cm_msg cm_status);
+struct cm_msg cm_status_of(int cm_status);
 
 struct link *link_dial(void);
 /* With one credit, and withholding from the start. */
 struct link *link_dial_stingily(int slot);
 /* Hoarding from the start, so that the module gets no first packet. */
 struct link *link_dial_mutely(void);
-struct link *link_accept(struct request hello, struct greeting welcome);
+struct link *link_accept(struct request hello, struct cm_msg welcome);
 /* Destroys the queue pair without a word, and keeps the link. */
 void link_drop(struct link *link);
 /* Says BYE if it still can, and frees the link. */
 void link_forget(struct link *link);
 
 /* Gives a greeting the proof of a sender at @from, for a receiver at @to. */
-struct greeting link_prove(const struct link *link, struct greeting greeting, const char *from,
-			   const char *to);
-#define PROVED(link, greeting)	link_prove(link, greeting, CLIENT_IP, SERVER_IP)
+struct cm_msg link_prove(const struct link *link, struct cm_msg cm_msg, const char *from,
+			 const char *to);
+#define PROVED(link, cm_msg)	link_prove(link, cm_msg, CLIENT_IP, SERVER_IP)
 /* A sound RESUME of the next generation that is the impostor's to use. */
-struct greeting link_resume_greeting(const struct link *link);
+struct cm_msg link_resume_cm_msg(const struct link *link);
 /* Both resume a link, the second only after a drop, and ask for the module's packets from @from on. */
-struct greeting link_resume(struct link *link, struct greeting resume, uint32_t from);
-struct greeting link_resumed_greeting(const struct link *link, struct request resume, uint32_t from);
-void link_accept_resume_with(struct link *link, struct request resume, struct greeting resumed);
+struct cm_msg link_resume(struct link *link, struct cm_msg resume, uint32_t from);
+struct cm_msg link_resumed_cm_msg(const struct link *link, struct request resume, uint32_t from);
+void link_accept_resume_with(struct link *link, struct request resume, struct cm_msg resumed);
 void link_accept_resume(struct link *link, struct request resume, uint32_t from);
 
 /* Packets */

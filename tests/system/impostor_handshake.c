@@ -10,31 +10,31 @@
 
 static uint32_t serial;
 
-struct greeting greeting_of(int kind)
+struct cm_msg cm_msg_of(int kind)
 {
 	/* The numbers of its packets soon wrap. */
-	return (struct greeting){ { 'S', 'L', 'C', 'E' }, .version = 2, .min_version = 2,
-				  .features = UNKNOWN_FEATURE,
-				  .kind = kind, .instance = INSTANCE, .first_seq = -3,
-				  .serial = kind <= WELCOME ? ++serial : 0,
-				  .max_packet = PACKET_MAX, .credits = CREDITS };
+	return (struct cm_msg){ { 'S', 'L', 'C', 'E' }, .version = 2, .min_version = 2,
+				.features = UNKNOWN_FEATURE,
+				.kind = kind, .instance = INSTANCE, .first_seq = -3,
+				.serial = kind <= WELCOME ? ++serial : 0,
+				.max_packet = PACKET_MAX, .credits = CREDITS };
 }
 
-struct greeting verdict_of(int verdict)
+struct cm_msg cm_status_of(int cm_status)
 {
-	struct greeting greeting = greeting_of(VERDICT);
+	struct cm_msg cm_msg = cm_msg_of(CM_STATUS);
 
-	greeting.verdict = verdict;
-	return greeting;
+	cm_msg.cm_status = cm_status;
+	return cm_msg;
 }
 
-struct greeting impostor_refused(struct greeting greeting)
+struct cm_msg impostor_refused(struct cm_msg cm_msg)
 {
 	LOCKED();
-	struct connection *conn = connection_dial(&greeting);
-	struct greeting reply = conn->heard;
+	struct connection *conn = connection_dial(&cm_msg);
+	struct cm_msg reply = conn->heard;
 
-	EQUAL(reply.kind, VERDICT);
+	EQUAL(reply.kind, CM_STATUS);
 	connection_close(conn);
 	return reply;
 }
@@ -49,7 +49,7 @@ static bool take_request(const struct link *link, struct request *request)
 		    (link && link_named(&conn->heard) != link))
 			continue;
 		if (link && (int32_t)(conn->heard.serial - link->resumed) <= 0)
-			connection_refuse(conn, verdict_of(COLLISION));
+			connection_refuse(conn, cm_status_of(COLLISION));
 		else if (!first || (int32_t)(conn->heard.serial - first->heard.serial) < 0)
 			first = conn;
 	}
@@ -76,35 +76,35 @@ struct request impostor_request(const struct link *link)
 	return request;
 }
 
-void request_refuse(struct request request, struct greeting verdict)
+void request_refuse(struct request request, struct cm_msg cm_status)
 {
 	LOCKED();
 
-	connection_refuse(request.connection, verdict);
+	connection_refuse(request.connection, cm_status);
 }
 
-static void link_take_secret(struct link *link, const struct greeting *welcome)
+static void link_take_secret(struct link *link, const struct cm_msg *welcome)
 {
 	memcpy(link->secret, &welcome->nonce, 8);
 	memcpy(link->secret + 8, &welcome->proof, 8);
 }
 
-struct greeting link_prove(const struct link *link, struct greeting greeting, const char *from,
-			   const char *to)
+struct cm_msg link_prove(const struct link *link, struct cm_msg cm_msg, const char *from,
+			 const char *to)
 {
 	struct {
-		struct greeting greeting;
+		struct cm_msg cm_msg;
 		unsigned char ends[2][16];
-	} text = { greeting, { { [10] = 0xff, 0xff }, { [10] = 0xff, 0xff } } };
+	} text = { cm_msg, { { [10] = 0xff, 0xff }, { [10] = 0xff, 0xff } } };
 
 	CHECK(inet_pton(AF_INET, from, text.ends[0] + 12) && inet_pton(AF_INET, to, text.ends[1] + 12));
-	text.greeting.proof = 0;
-	crypto_shorthash_siphash24((unsigned char *)&greeting.proof, (unsigned char *)&text,
+	text.cm_msg.proof = 0;
+	crypto_shorthash_siphash24((unsigned char *)&cm_msg.proof, (unsigned char *)&text,
 				   sizeof(text), link->secret);
-	return greeting;
+	return cm_msg;
 }
 
-static struct link *link_new(struct greeting own, uint64_t token)
+static struct link *link_new(struct cm_msg own, uint64_t token)
 {
 	struct link *link = calloc(1, sizeof(*link));
 
@@ -135,7 +135,7 @@ void link_discard_from(struct link *link, uint32_t from)
 static uint64_t first_proof(const struct link *link, uint32_t generation, const char *from,
 			    const char *to)
 {
-	return link_prove(link, (struct greeting){ .serial = generation }, from, to).proof;
+	return link_prove(link, (struct cm_msg){ .serial = generation }, from, to).proof;
 }
 
 static void link_send_proof(struct link *link, uint32_t generation)
@@ -173,10 +173,10 @@ static void link_attach(struct link *link, struct connection *conn, uint32_t fro
 	link_respond(link);
 }
 
-static void link_answer(struct link *link, struct connection *conn, struct greeting greeting,
+static void link_answer(struct link *link, struct connection *conn, struct cm_msg cm_msg,
 			uint32_t from)
 {
-	struct rdma_conn_param param = connection_prepare(conn, &greeting);
+	struct rdma_conn_param param = connection_prepare(conn, &cm_msg);
 
 	link_attach(link, conn, from, false);
 	if (rdma_accept(conn->id, &param))
@@ -187,7 +187,7 @@ static void link_answer(struct link *link, struct connection *conn, struct greet
 static struct link *dial_link(int slot, bool stingy, bool mute)
 {
 	LOCKED();
-	struct greeting hello = greeting_of(HELLO);
+	struct cm_msg hello = cm_msg_of(HELLO);
 	struct connection *conn;
 	struct link *link;
 
@@ -199,7 +199,7 @@ static struct link *dial_link(int slot, bool stingy, bool mute)
 	link->hoards = mute;
 	conn = connection_dial(&hello);
 	link->peer = conn->heard;
-	EQUAL(link->peer.verdict, 0);
+	EQUAL(link->peer.cm_status, 0);
 	EQUAL(link->peer.kind, WELCOME);
 	link_take_secret(link, &link->peer);
 	link_attach(link, conn, link->peer.first_seq, true);
@@ -221,17 +221,17 @@ struct link *link_dial_stingily(int slot)
 	return dial_link(slot, true, false);
 }
 
-struct link *link_accept(struct request hello, struct greeting welcome)
+struct link *link_accept(struct request hello, struct cm_msg welcome)
 {
 	LOCKED();
 	struct link *link;
 
-	welcome.slot = hello.greeting.slot;
+	welcome.slot = hello.cm_msg.slot;
 	welcome.nonce = INSTANCE * welcome.serial;
 	welcome.proof = ~welcome.nonce;
-	link = link_new(welcome, hello.greeting.nonce);
+	link = link_new(welcome, hello.cm_msg.nonce);
 	link_take_secret(link, &welcome);
-	link->peer = hello.greeting;
+	link->peer = hello.cm_msg;
 	link_answer(link, hello.connection, welcome, link->peer.first_seq);
 	return link;
 }
@@ -256,26 +256,26 @@ void link_forget(struct link *link)
 
 	LOCKED();
 	while (take_request(link, &request))
-		connection_refuse(request.connection, verdict_of(UNKNOWN));
+		connection_refuse(request.connection, cm_status_of(UNKNOWN));
 	while (*at != link)
 		at = &(*at)->older;
 	*at = link->older;
 	free(link);
 }
 
-struct greeting link_resume_greeting(const struct link *link)
+struct cm_msg link_resume_cm_msg(const struct link *link)
 {
-	struct greeting resume = greeting_of(RESUME);
+	struct cm_msg resume = cm_msg_of(RESUME);
 
 	resume.nonce = link->token;
 	resume.slot = link->own.slot;
-	resume.flags = link->acceptor ? GREETING_ACCEPTOR : 0;
+	resume.flags = link->acceptor ? CM_MSG_ACCEPTOR : 0;
 	resume.serial = link->generation + 1;
 	resume.serial += resume.serial % 2 != link->acceptor;
 	return PROVED(link, resume);
 }
 
-struct greeting link_resume(struct link *link, struct greeting resume, uint32_t from)
+struct cm_msg link_resume(struct link *link, struct cm_msg resume, uint32_t from)
 {
 	LOCKED();
 	struct connection *conn;
@@ -283,13 +283,13 @@ struct greeting link_resume(struct link *link, struct greeting resume, uint32_t 
 	resume = PROVED(link, resume);
 	conn = connection_dial(&resume);
 	/* So says a module that has only just answered the last one. */
-	if (conn->heard.verdict == BUSY) {
+	if (conn->heard.cm_status == BUSY) {
 		connection_close(conn);
 		resume.serial += 2;
 		resume = PROVED(link, resume);
 		conn = connection_dial(&resume);
 	}
-	EQUAL(conn->heard.verdict, 0);
+	EQUAL(conn->heard.cm_status, 0);
 	EQUAL(conn->heard.kind, RESUMED);
 	EQUAL(conn->heard.serial, resume.serial);
 	EQUAL(conn->heard.instance, link->peer.instance);
@@ -305,20 +305,20 @@ struct greeting link_resume(struct link *link, struct greeting resume, uint32_t 
 	return conn->heard;
 }
 
-struct greeting link_resumed_greeting(const struct link *link, struct request resume, uint32_t from)
+struct cm_msg link_resumed_cm_msg(const struct link *link, struct request resume, uint32_t from)
 {
-	struct greeting resumed = greeting_of(RESUMED);
+	struct cm_msg resumed = cm_msg_of(RESUMED);
 
-	resumed.serial = resume.greeting.serial;
+	resumed.serial = resume.cm_msg.serial;
 	resumed.slot = link->own.slot;
 	resumed.first_seq = from;
 	resumed.credits = link->own.credits;
 	resumed.nonce = link->token;
-	resumed.flags = link->acceptor ? GREETING_ACCEPTOR : 0;
+	resumed.flags = link->acceptor ? CM_MSG_ACCEPTOR : 0;
 	return PROVED(link, resumed);
 }
 
-void link_accept_resume_with(struct link *link, struct request resume, struct greeting resumed)
+void link_accept_resume_with(struct link *link, struct request resume, struct cm_msg resumed)
 {
 	LOCKED();
 
@@ -327,5 +327,5 @@ void link_accept_resume_with(struct link *link, struct request resume, struct gr
 
 void link_accept_resume(struct link *link, struct request resume, uint32_t from)
 {
-	link_accept_resume_with(link, resume, link_resumed_greeting(link, resume, from));
+	link_accept_resume_with(link, resume, link_resumed_cm_msg(link, resume, from));
 }

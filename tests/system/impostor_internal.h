@@ -16,7 +16,7 @@ struct connection {
 	uint32_t number;		/* completions name it, and may outlive it */
 	struct link *link;
 	enum { RESOLVING, ROUTED, ASKING, TAKEN, ESTABLISHED, OVER } state;
-	struct greeting heard;
+	struct cm_msg heard;
 	long heard_ms;
 	unsigned int posted, completed;
 };
@@ -53,14 +53,14 @@ static inline void unlock(pthread_mutex_t **held)
 
 void connection_close(struct connection *conn);
 void connection_fail(struct connection *conn);
-void connection_refuse(struct connection *conn, struct greeting verdict);
-struct rdma_conn_param connection_prepare(struct connection *conn, const struct greeting *greeting);
-struct connection *connection_dial(const struct greeting *greeting);
+void connection_refuse(struct connection *conn, struct cm_msg cm_status);
+struct rdma_conn_param connection_prepare(struct connection *conn, const struct cm_msg *cm_msg);
+struct connection *connection_dial(const struct cm_msg *cm_msg);
 uint16_t link_bare_left(const struct link *link);
 bool link_has_room(const struct link *link);
 void link_transmit(struct link *link, const struct packet *packet);
 void link_respond(struct link *link);
-struct link *link_named(const struct greeting *greeting);
+struct link *link_named(const struct cm_msg *cm_msg);
 void link_discard_from(struct link *link, uint32_t from);
 
 #endif /* SLUICE_TEST_IMPOSTOR_INTERNAL_H */
