@@ -168,7 +168,7 @@ static bool sluice_channel_take_page(struct sluice_channel *ch, const struct slu
 	if (!sluice_frame_fills(frame, buf) ||
 	    (payer && !sluice_channel_charge_page(ch, buf->page)))
 		return false;
-	chunk = sluice_chunk_alloc_bare();
+	chunk = sluice_chunk_alloc_empty();
 	if (!chunk)
 		return false;
 	bytes.bv_offset = frame->payload - page_address(buf->page);

@@ -114,7 +114,7 @@ struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_payer *pay
 }
 
 /* A chunk for sluice_queue_append_page(). Does not sleep. */
-struct sluice_chunk *sluice_chunk_alloc_bare(void)
+struct sluice_chunk *sluice_chunk_alloc_empty(void)
 {
 	return sluice_chunk_new(0, GFP_NOWAIT | __GFP_NOWARN);
 }
@@ -283,19 +283,19 @@ int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
 }
 
 /* Queues @bytes of a receive buffer, and takes over the reference. @payer may be NULL. */
-void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *bare,
+void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *chunk,
 			      const struct bio_vec *bytes, const struct sluice_payer *payer)
 {
-	bare->page = bytes->bv_page;
-	bare->size = page_size(bare->page);
-	bare->start = bytes->bv_offset;
-	bare->end = bytes->bv_offset;
+	chunk->page = bytes->bv_page;
+	chunk->size = page_size(chunk->page);
+	chunk->start = bytes->bv_offset;
+	chunk->end = bytes->bv_offset;
 	if (payer) {
-		sluice_chunk_charge(bare, payer);
-		bare->foreign = true;
-		queue->foreign += bare->size;
+		sluice_chunk_charge(chunk, payer);
+		chunk->foreign = true;
+		queue->foreign += chunk->size;
 	}
-	sluice_queue_commit(queue, bare, bytes->bv_len);
+	sluice_queue_commit(queue, chunk, bytes->bv_len);
 }
 
 /* What its payer has been charged for the queue. */

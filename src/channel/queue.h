@@ -77,7 +77,7 @@ static inline void *sluice_chunk_data(const struct sluice_chunk *chunk)
 
 struct page *sluice_chunk_locate(const struct sluice_chunk *chunk, u32 *offset, u32 *len);
 struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_payer *payer, gfp_t gfp);
-struct sluice_chunk *sluice_chunk_alloc_bare(void);
+struct sluice_chunk *sluice_chunk_alloc_empty(void);
 void sluice_chunk_free(struct sluice_chunk *chunk);
 
 static inline void sluice_queue_init(struct sluice_queue *queue)
@@ -91,7 +91,7 @@ struct sluice_chunk *sluice_queue_reserve(struct sluice_queue *queue);
 void sluice_queue_commit(struct sluice_queue *queue, struct sluice_chunk *chunk, u32 len);
 int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
 			const struct sluice_payer *payer, gfp_t gfp);
-void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *bare,
+void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *chunk,
 			      const struct bio_vec *bytes, const struct sluice_payer *payer);
 long sluice_queue_cost(const struct sluice_queue *queue);
 u32 sluice_queue_peek(const struct sluice_queue *queue, u32 offset, const void **data);

@@ -32,11 +32,11 @@ void sluice_flow_suspend(struct sluice_flow *flow)
 	flow->limit = flow->acked;
 	flow->expected = flow->done;
 	flow->told = flow->done;
-	flow->bare_sent = 0;
-	flow->bare_returned = 0;
-	flow->bare_seen = 0;
-	flow->bare_told = 0;
-	flow->unsure_bare = 0;
+	flow->pure_acks_sent = 0;
+	flow->pure_acks_returned = 0;
+	flow->pure_acks_seen = 0;
+	flow->pure_acks_told = 0;
+	flow->unsure_pure_acks = 0;
 	flow->answer = false;
 	flow->ask = false;
 }
@@ -54,30 +54,30 @@ bool sluice_flow_rewind(struct sluice_flow *flow, u32 ack, u32 limit)
 
 /* Takes in a header. A bare packet's buffer must be reposted before the next stamp. */
 enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct sluice_header *header,
-				     bool bare)
+				     bool pure_ack)
 {
 	u32 ack = le32_to_cpu(header->ack), limit = le32_to_cpu(header->limit);
-	u16 returned = le16_to_cpu(header->bare_seen);
+	u16 returned = le16_to_cpu(header->pure_acks_seen);
 
 	if (header->flags & ~SLUICE_HEADER_ANSWER)
 		return SLUICE_FAULT_RESERVED;
 	if (le32_to_cpu(header->seq) != flow->expected)
 		return SLUICE_FAULT_SEQUENCE;
-	if (bare ? (u16)(flow->bare_seen - flow->bare_told) >= SLUICE_BARE_RESERVE :
-		   flow->expected - flow->told >= SLUICE_CREDITS)
+	if (pure_ack ? (u16)(flow->pure_acks_seen - flow->pure_acks_told) >= SLUICE_PURE_ACK_RESERVE :
+		       flow->expected - flow->told >= SLUICE_CREDITS)
 		return SLUICE_FAULT_CREDIT;
 	if (ack - flow->acked > flow->next - flow->acked ||
-	    (u16)(returned - flow->bare_returned) > (u16)(flow->bare_sent - flow->bare_returned) ||
+	    (u16)(returned - flow->pure_acks_returned) > (u16)(flow->pure_acks_sent - flow->pure_acks_returned) ||
 	    sluice_before(limit, flow->limit) || limit - ack > U16_MAX)
 		return SLUICE_FAULT_ACK;
 
 	WRITE_ONCE(flow->acked, ack);
 	flow->limit = limit;
-	flow->bare_returned = returned;
-	if (sluice_before(flow->unsure_top, ack) || (s16)(returned - flow->unsure_bare) > 0)
+	flow->pure_acks_returned = returned;
+	if (sluice_before(flow->unsure_top, ack) || (s16)(returned - flow->unsure_pure_acks) > 0)
 		flow->unsure = false;
-	if (bare) {
-		flow->bare_seen++;
+	if (pure_ack) {
+		flow->pure_acks_seen++;
 		flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
 	} else {
 		flow->expected++;
@@ -86,21 +86,21 @@ enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct slui
 }
 
 /* Fills in the header of a packet that is about to be sent. */
-void sluice_flow_stamp(struct sluice_flow *flow, struct sluice_header *header, bool bare)
+void sluice_flow_stamp(struct sluice_flow *flow, struct sluice_header *header, bool pure_ack)
 {
 	header->seq = cpu_to_le32(flow->next);
 	header->ack = cpu_to_le32(flow->done);
 	header->limit = cpu_to_le32(flow->done + SLUICE_CREDITS);
-	header->bare_seen = cpu_to_le16(flow->bare_seen);
+	header->pure_acks_seen = cpu_to_le16(flow->pure_acks_seen);
 	header->flags = flow->ask ? SLUICE_HEADER_ANSWER : 0;
 	header->reserved = 0;
 
-	if (bare)
-		flow->bare_sent++;
+	if (pure_ack)
+		flow->pure_acks_sent++;
 	else if (flow->next++ == flow->top)
 		flow->top++;
 	flow->told = flow->done;
-	flow->bare_told = flow->bare_seen;
+	flow->pure_acks_told = flow->pure_acks_seen;
 	flow->answer = false;
 	flow->ask = false;
 }

@@ -18,15 +18,15 @@
  * @expected: the number of the peer's next packet
  * @done: we have dealt with its packets before this one, and given their buffers back
  * @told: @done, as our last header gave it
- * @bare_sent: our bare packets
- * @bare_returned: those that the peer has seen
- * @bare_seen: the peer's bare packets
- * @bare_told: @bare_seen, as our last header gave it
+ * @pure_acks_sent: our bare packets
+ * @pure_acks_returned: those that the peer has seen
+ * @pure_acks_seen: the peer's bare packets
+ * @pure_acks_told: @pure_acks_seen, as our last header gave it
  * @answer: the peer should get a header soon, whatever is in it
  * @ask: our next header asks for an answer
  * @unsure: the peer has not shown that it has had a header with @done
  * @unsure_top: @top when @done last rose, so that any later packet will do
- * @unsure_bare: @bare_sent then, likewise
+ * @unsure_pure_acks: @pure_acks_sent then, likewise
  */
 struct sluice_flow {
 	u32 next;
@@ -36,15 +36,15 @@ struct sluice_flow {
 	u32 expected;
 	u32 done;
 	u32 told;
-	u16 bare_sent;
-	u16 bare_returned;
-	u16 bare_seen;
-	u16 bare_told;
+	u16 pure_acks_sent;
+	u16 pure_acks_returned;
+	u16 pure_acks_seen;
+	u16 pure_acks_told;
 	bool answer;
 	bool ask;
 	bool unsure;
 	u32 unsure_top;
-	u16 unsure_bare;
+	u16 unsure_pure_acks;
 };
 
 static inline bool sluice_flow_has_credit(const struct sluice_flow *flow)
@@ -63,16 +63,16 @@ static inline void sluice_flow_finish(struct sluice_flow *flow, const struct slu
 	flow->done++;
 	flow->unsure = true;
 	flow->unsure_top = flow->top;
-	flow->unsure_bare = flow->bare_sent;
+	flow->unsure_pure_acks = flow->pure_acks_sent;
 	flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
 }
 
 /* Whether a bare packet is both needed and allowed. */
-static inline bool sluice_flow_wants_bare(const struct sluice_flow *flow)
+static inline bool sluice_flow_wants_pure_ack(const struct sluice_flow *flow)
 {
-	u16 left = SLUICE_BARE_RESERVE - (u16)(flow->bare_sent - flow->bare_returned);
+	u16 left = SLUICE_PURE_ACK_RESERVE - (u16)(flow->pure_acks_sent - flow->pure_acks_returned);
 
-	if ((u16)(flow->bare_seen - flow->bare_told) >= SLUICE_BARE_BATCH)
+	if ((u16)(flow->pure_acks_seen - flow->pure_acks_told) >= SLUICE_PURE_ACK_BATCH)
 		return left > 0;
 	return left > 1 && (flow->answer || flow->ask ||
 			    flow->done - flow->told >= SLUICE_ACK_BATCH);
@@ -82,7 +82,7 @@ void sluice_flow_start(struct sluice_flow *flow, u32 first_seq, u32 peer_first_s
 void sluice_flow_suspend(struct sluice_flow *flow);
 bool sluice_flow_rewind(struct sluice_flow *flow, u32 ack, u32 limit);
 enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct sluice_header *header,
-				     bool bare);
-void sluice_flow_stamp(struct sluice_flow *flow, struct sluice_header *header, bool bare);
+				     bool pure_ack);
+void sluice_flow_stamp(struct sluice_flow *flow, struct sluice_header *header, bool pure_ack);
 
 #endif /* SLUICE_FLOW_H */

@@ -8,7 +8,7 @@
 #include "state.h"
 
 static_assert(SLUICE_CREDITS * SLUICE_BUFFER_SIZE == SLUICE_MAX_UNACKED);
-static_assert(SLUICE_CREDITS + SLUICE_BARE_RESERVE <= SLUICE_CONN_DEPTH);
+static_assert(SLUICE_CREDITS + SLUICE_PURE_ACK_RESERVE <= SLUICE_CONN_DEPTH);
 static_assert(sizeof(struct sluice_cm_msg) <= SLUICE_CM_MSG_MAX);
 static_assert(SLUICE_MAX_LINKS <= SLUICE_WIRE_FIXED_SLOT);
 static_assert(SLUICE_WIRE_FIXED_SLOT + SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);

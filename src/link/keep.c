@@ -8,7 +8,7 @@
 #include "internal.h"
 
 /* The numbered packets, the bare ones, and BYE. */
-#define SLUICE_SENDER_SIZE	(SLUICE_CREDITS + SLUICE_BARE_RESERVE + 1)
+#define SLUICE_SENDER_SIZE	(SLUICE_CREDITS + SLUICE_PURE_ACK_RESERVE + 1)
 
 static void sluice_send_drop_frags(struct sluice_send *send)
 {
@@ -114,7 +114,7 @@ int sluice_sender_start(struct sluice_link *link, u32 max_packet)
 	tx->ring = kcalloc(SLUICE_SENDER_SIZE, sizeof(*tx->ring), GFP_KERNEL);
 	if (!tx->ring)
 		return -ENOMEM;
-	tx->bare = tx->ring + SLUICE_CREDITS;
+	tx->pure_ack = tx->ring + SLUICE_CREDITS;
 	sluice_sender_reset(tx);
 	for (i = 0; i < SLUICE_SENDER_SIZE; i++) {
 		struct sluice_packet *packet = &tx->ring[i].packet;

@@ -107,9 +107,9 @@ static void sluice_receiver_show_numbers(const struct sluice_flow *flow,
 {
 	pr_warn_ratelimited("got seq %u ack %u limit %u bare %u, against seq %u ack %u-%u limit %u bare %u-%u\n",
 			    le32_to_cpu(header->seq), le32_to_cpu(header->ack),
-			    le32_to_cpu(header->limit), le16_to_cpu(header->bare_seen),
+			    le32_to_cpu(header->limit), le16_to_cpu(header->pure_acks_seen),
 			    flow->expected, flow->acked, flow->next, flow->limit,
-			    flow->bare_returned, flow->bare_sent);
+			    flow->pure_acks_returned, flow->pure_acks_sent);
 }
 
 static enum sluice_fault sluice_receiver_check(struct sluice_link *link, struct sluice_buffer *buf)
@@ -165,14 +165,14 @@ static bool sluice_receiver_admit(struct sluice_link *link, struct sluice_buffer
 {
 	const struct sluice_header *header = page_address(buf->page);
 	enum sluice_fault fault;
-	bool bare;
+	bool pure_ack;
 
 	if (unlikely(link->state == SLUICE_LINK_S_RESUMING) &&
 	    !sluice_receiver_take_proof(link, buf))
 		return false;
-	bare = buf->len == sizeof(*header);
+	pure_ack = buf->len == sizeof(*header);
 	/* Also if the news of the disconnection has overtaken it. */
-	if (unlikely(bare && header->flags == SLUICE_HEADER_BYE))
+	if (unlikely(pure_ack && header->flags == SLUICE_HEADER_BYE))
 		sluice_link_break_locked(link, -ECONNRESET, true,
 					 link->members ? "closed by the peer" : NULL);
 	if (link->state == SLUICE_LINK_S_BROKEN || link->state == SLUICE_LINK_S_INTERRUPTED)
@@ -180,7 +180,7 @@ static bool sluice_receiver_admit(struct sluice_link *link, struct sluice_buffer
 	fault = sluice_receiver_check(link, buf);
 	if (unlikely(fault))
 		sluice_link_fault(link, fault);
-	return !fault && !bare;
+	return !fault && !pure_ack;
 }
 
 void sluice_receiver_packet(struct sluice_conn *conn, struct sluice_buffer *buf)

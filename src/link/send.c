@@ -121,26 +121,26 @@ static bool sluice_sender_fill(struct sluice_link *link, struct sluice_packet *p
 	return packet->len > sizeof(struct sluice_header);
 }
 
-static void sluice_sender_post(struct sluice_link *link, struct sluice_send *send, bool bare)
+static void sluice_sender_post(struct sluice_link *link, struct sluice_send *send, bool pure_ack)
 	__must_hold(&link->lock)
 {
 	struct sluice_packet *packet = &send->packet;
 	struct sluice_sender *tx = &link->tx;
-	bool signal = bare || packet->nr_frags || link->flow.ask;
+	bool signal = pure_ack || packet->nr_frags || link->flow.ask;
 	int err;
 
-	sluice_flow_stamp(&link->flow, packet->head, bare);
+	sluice_flow_stamp(&link->flow, packet->head, pure_ack);
 	send->post = tx->posted++;
 	link->stats.sends++;
 	link->stats.bytes_sent += packet->len;
-	if (unlikely(link->dozing) && !bare)
+	if (unlikely(link->dozing) && !pure_ack)
 		sluice_link_stop_dozing(link);
-	sluice_count(link->snet, bare ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
+	sluice_count(link->snet, pure_ack ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
 
 	/* Ask for a completion if pages, loans or packets held back will wait for it. */
 	signal = signal || ++tx->unsignalled == SLUICE_SIGNAL_EVERY ||
 		 link->flow.next - tx->flying >= SLUICE_BUSY;
-	if (!bare && sluice_link_has_cwnd(link)) {
+	if (!pure_ack && sluice_link_has_cwnd(link)) {
 		sluice_cwnd_charge(link, sluice_sender_in_flight(link));
 		signal = true;
 	}
@@ -156,10 +156,10 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 		sluice_link_interrupt(link, -ECONNABORTED, "a send could not be posted");
 }
 
-static bool sluice_sender_post_bare(struct sluice_link *link)
+static bool sluice_sender_post_pure_ack(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
-	struct sluice_send *send = &tx->bare[link->flow.bare_sent % SLUICE_BARE_RESERVE];
+	struct sluice_send *send = &tx->pure_ack[link->flow.pure_acks_sent % SLUICE_PURE_ACK_RESERVE];
 	struct sluice_first_packet *first = send->packet.head;
 
 	if (!sluice_send_is_complete(tx, send))
@@ -182,7 +182,7 @@ static bool sluice_sender_step(struct sluice_link *link)
 	struct sluice_send *send = sluice_sender_slot(tx, link->flow.next);
 
 	if (unlikely(tx->owes_proof))
-		return sluice_sender_post_bare(link);
+		return sluice_sender_post_pure_ack(link);
 	if (unlikely(link->flow.next != link->flow.top)) {
 		if (sluice_sender_has_room(link)) {
 			/* Loans may wait for the answer that the first copies asked for. */
@@ -200,7 +200,7 @@ static bool sluice_sender_step(struct sluice_link *link)
 		return true;
 	}
 
-	return sluice_flow_wants_bare(&link->flow) && sluice_sender_post_bare(link);
+	return sluice_flow_wants_pure_ack(&link->flow) && sluice_sender_post_pure_ack(link);
 }
 
 /* Sends what can be sent. Drops the link's lock meanwhile; bottom halves stay off. */
@@ -211,7 +211,7 @@ void sluice_sender_run(struct sluice_link *link)
 
 	lockdep_assert_held(&link->lock);
 	if (tx->running || (list_empty(&tx->turns) && link->flow.next == link->flow.top &&
-			    !sluice_flow_wants_bare(&link->flow)))
+			    !sluice_flow_wants_pure_ack(&link->flow)))
 		return;
 	tx->running = true;
 	rcu_read_lock();
@@ -287,7 +287,7 @@ void sluice_link_push(struct sluice_link *link)
 void sluice_sender_say_bye(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
-	struct sluice_packet *packet = &tx->bare[SLUICE_BARE_RESERVE].packet;
+	struct sluice_packet *packet = &tx->pure_ack[SLUICE_PURE_ACK_RESERVE].packet;
 	int err = -EAGAIN;
 
 	*(struct sluice_header *)packet->head =

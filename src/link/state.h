@@ -45,7 +45,7 @@ struct sluice_send {
  * @proof: owed in the first packet, on a connection that we have dialed to resume
  * @owes_proof: that packet has not been sent
  * @ring: numbered packets, from @oldest to the flow's top
- * @bare: bare packets, and then one for BYE
+ * @pure_ack: bare packets, and then one for BYE
  * @oldest: the first packet that is still kept
  * @flying: the first that is neither completed nor acknowledged
  * @posted: sends of both kinds
@@ -66,7 +66,7 @@ struct sluice_sender {
 	bool owes_proof;
 	__le64 proof;
 	struct sluice_send *ring;
-	struct sluice_send *bare;
+	struct sluice_send *pure_ack;
 	u32 oldest;
 	u32 flying;
 	u32 posted;

@@ -21,8 +21,8 @@
 #define SLUICE_WIRE_ADDRESSES	4
 #define SLUICE_WIRE_MIN_PACKET	4096
 /* Bare sends that may be unreturned, and how many of them are worth returning. */
-#define SLUICE_BARE_RESERVE	8
-#define SLUICE_BARE_BATCH	4
+#define SLUICE_PURE_ACK_RESERVE	8
+#define SLUICE_PURE_ACK_BATCH	4
 /* What a data frame takes from the window beside its payload. */
 #define SLUICE_FRAME_COST	64
 #define SLUICE_WINDOW_MAX	0x40000000U
@@ -89,7 +89,7 @@ struct sluice_header {
 	__le32 seq;
 	__le32 ack;
 	__le32 limit;
-	__le16 bare_seen;
+	__le16 pure_acks_seen;
 	u8 flags;
 	u8 reserved;
 } __packed;

@@ -88,7 +88,7 @@ static void note_packet(const struct end *end, const char *what, const struct sl
 	if (!tracing || buf->len < sizeof(*header))
 		return;
 	note("host %d conn %d %s seq %d ack %d limit %d bare %u flags %u", end->host, end->id,
-	     what, header->seq, header->ack, header->limit, header->bare_seen, header->flags);
+	     what, header->seq, header->ack, header->limit, header->pure_acks_seen, header->flags);
 }
 
 static void end_say(struct end *end, enum word word, const void *cm_msg, u8 len)
@@ -306,7 +306,7 @@ static bool end_carry_packets(struct end *end)
 			work_queue(NULL, &end->wire, send->due - jiffies);
 			return true;
 		}
-		if (peer->buffers >= SLUICE_BARE_RESERVE + SLUICE_CREDITS || peer->no_data) {
+		if (peer->buffers >= SLUICE_PURE_ACK_RESERVE + SLUICE_CREDITS || peer->no_data) {
 			CHECK(fabric.stranger);
 			return false;
 		}

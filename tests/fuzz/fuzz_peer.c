@@ -62,7 +62,7 @@ static void peer_acknowledge(void)
 	struct sluice_header header;
 
 	peer.flow.answer |= sluice_flow_owes_ack(&peer.flow);
-	if (peer.line && !peer.quiet && sluice_flow_wants_bare(&peer.flow)) {
+	if (peer.line && !peer.quiet && sluice_flow_wants_pure_ack(&peer.flow)) {
 		sluice_flow_stamp(&peer.flow, &header, true);
 		line_post(peer.line, &header, sizeof(header));
 	}
@@ -74,18 +74,18 @@ static void line_received(struct sluice_conn *conn, struct sluice_buffer *buf)
 	const struct sluice_header *header = page_address(buf->page);
 	struct line *line = conn->owner;
 	struct sluice_frame frame;
-	bool bare;
+	bool pure_ack;
 
 	if (xchg(&line->awaits_proof, false) && buf->len == sizeof(struct sluice_first_packet))
 		buf->len = sizeof(*header);
-	bare = buf->len == sizeof(*header);
+	pure_ack = buf->len == sizeof(*header);
 	for (u32 at = sizeof(*header); at != buf->len;) {
 		CHECK(!sluice_frame_parse(&frame, (const u8 *)header + at, buf->len - at));
 		frames_learn(&frame);
 		at += sizeof(struct sluice_frame_header) + frame.len;
 	}
 	if (conn->owner == peer.line) {
-		if (!sluice_flow_arrive(&peer.flow, header, bare) && !bare)
+		if (!sluice_flow_arrive(&peer.flow, header, pure_ack) && !pure_ack)
 			sluice_flow_finish(&peer.flow, header);
 		peer_acknowledge();
 	}
@@ -274,7 +274,7 @@ static void peer_send(const struct event *how)
 	local_bh_enable();
 }
 
-static void peer_send_bare(void)
+static void peer_send_pure_ack(void)
 {
 	struct sluice_header bye = { .flags = SLUICE_HEADER_BYE };
 
@@ -323,7 +323,7 @@ static void peer_act(void)
 	} else if (kind < 12) {
 		peer_dial();
 	} else if (kind == 12) {
-		peer_send_bare();
+		peer_send_pure_ack();
 	} else if (kind == 13) {
 		/* The next events, as they are. */
 		peer.len = event.a & 1 ? sizeof(struct sluice_header) : 0;

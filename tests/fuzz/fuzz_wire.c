@@ -67,15 +67,15 @@ static void check_headers(void)
 	sluice_flow_start(&flow, first, ~first, 1 + take(1));
 	while (input_left()) {
 		u8 what = take(1);
-		bool bare = what & 1;
+		bool pure_ack = what & 1;
 
 		if (what & 2) {
-			if (bare ? sluice_flow_wants_bare(&flow) : sluice_flow_has_credit(&flow))
-				sluice_flow_stamp(&flow, &header, bare);
+			if (pure_ack ? sluice_flow_wants_pure_ack(&flow) : sluice_flow_has_credit(&flow))
+				sluice_flow_stamp(&flow, &header, pure_ack);
 			continue;
 		}
 		header = (struct sluice_header) {
-			flow.expected, flow.acked, flow.limit, flow.bare_returned,
+			flow.expected, flow.acked, flow.limit, flow.pure_acks_returned,
 		};
 		for (int i = 0; i < what >> 6; i++) {
 			u8 *byte = (u8 *)&header + take(1) % sizeof(header);
@@ -83,16 +83,16 @@ static void check_headers(void)
 			*byte += take(1);
 		}
 		memcpy(&before, &flow, sizeof(flow));
-		if (sluice_flow_arrive(&flow, &header, bare)) {
+		if (sluice_flow_arrive(&flow, &header, pure_ack)) {
 			CHECK(!memcmp(&before, &flow, sizeof(flow)));
 			continue;
 		}
 		CHECK(flow.acked - before.acked <= flow.next - before.acked);
 		CHECK(!sluice_before(flow.limit, before.limit));
 		CHECK(flow.expected - flow.told <= SLUICE_CREDITS);
-		CHECK((u16)(flow.bare_seen - flow.bare_told) <= SLUICE_BARE_RESERVE);
-		CHECK((u16)(flow.bare_sent - flow.bare_returned) <= SLUICE_BARE_RESERVE);
-		if (!bare)
+		CHECK((u16)(flow.pure_acks_seen - flow.pure_acks_told) <= SLUICE_PURE_ACK_RESERVE);
+		CHECK((u16)(flow.pure_acks_sent - flow.pure_acks_returned) <= SLUICE_PURE_ACK_RESERVE);
+		if (!pure_ack)
 			sluice_flow_finish(&flow, &header);
 	}
 }

@@ -8,13 +8,13 @@
 #include "link/pace.h"
 
 /* What a plain receive queue holds. */
-#define BUFFERS	(SLUICE_CREDITS + SLUICE_BARE_RESERVE)
+#define BUFFERS	(SLUICE_CREDITS + SLUICE_PURE_ACK_RESERVE)
 
 struct end {
 	struct sluice_flow flow;
 	struct {
 		struct sluice_header header;
-		bool bare;
+		bool pure_ack;
 	} inbox[BUFFERS];
 	u32 head, tail;
 	u32 to_send, received;
@@ -22,27 +22,27 @@ struct end {
 
 static bool end_send(struct kunit *test, struct end *from, struct end *to)
 {
-	bool bare = !from->to_send || !sluice_flow_has_credit(&from->flow);
+	bool pure_ack = !from->to_send || !sluice_flow_has_credit(&from->flow);
 
-	if (bare && !sluice_flow_wants_bare(&from->flow))
+	if (pure_ack && !sluice_flow_wants_pure_ack(&from->flow))
 		return false;
 	KUNIT_ASSERT_LT(test, to->tail - to->head, BUFFERS);
-	to->inbox[to->tail % BUFFERS].bare = bare;
-	sluice_flow_stamp(&from->flow, &to->inbox[to->tail++ % BUFFERS].header, bare);
-	from->to_send -= !bare;
+	to->inbox[to->tail % BUFFERS].pure_ack = pure_ack;
+	sluice_flow_stamp(&from->flow, &to->inbox[to->tail++ % BUFFERS].header, pure_ack);
+	from->to_send -= !pure_ack;
 	return true;
 }
 
 static bool end_receive(struct kunit *test, struct end *end)
 {
 	struct sluice_header *header = &end->inbox[end->head % BUFFERS].header;
-	bool bare = end->inbox[end->head % BUFFERS].bare;
+	bool pure_ack = end->inbox[end->head % BUFFERS].pure_ack;
 
 	if (end->head == end->tail)
 		return false;
 	end->head++;
-	KUNIT_ASSERT_EQ(test, sluice_flow_arrive(&end->flow, header, bare), SLUICE_OK);
-	if (!bare) {
+	KUNIT_ASSERT_EQ(test, sluice_flow_arrive(&end->flow, header, pure_ack), SLUICE_OK);
+	if (!pure_ack) {
 		sluice_flow_finish(&end->flow, header);
 		end->received++;
 	}
@@ -101,13 +101,13 @@ static void stream_flow_never_overruns_or_stalls(struct kunit *test)
 }
 
 static enum sluice_fault arrive(struct sluice_flow *flow, u32 seq, u32 ack, u32 limit, u16 seen,
-				bool bare)
+				bool pure_ack)
 {
 	struct sluice_header header = {
 		cpu_to_le32(seq), cpu_to_le32(ack), cpu_to_le32(limit), cpu_to_le16(seen),
 	};
 
-	return sluice_flow_arrive(flow, &header, bare);
+	return sluice_flow_arrive(flow, &header, pure_ack);
 }
 
 static void stream_flow_refuses_lies(struct kunit *test)
@@ -123,7 +123,7 @@ static void stream_flow_refuses_lies(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, arrive(&flow, 0, 10, 1 << 20, 0, false), SLUICE_FAULT_ACK);
 	KUNIT_EXPECT_EQ(test, arrive(&flow, 0, 10, 14, 1, false), SLUICE_FAULT_ACK);
 
-	for (i = 0; i < SLUICE_BARE_RESERVE; i++)
+	for (i = 0; i < SLUICE_PURE_ACK_RESERVE; i++)
 		KUNIT_EXPECT_EQ(test, arrive(&flow, 0, 10, 14, 0, true), SLUICE_OK);
 	KUNIT_EXPECT_EQ(test, arrive(&flow, 0, 10, 14, 0, true), SLUICE_FAULT_CREDIT);
 	for (i = 0; i < SLUICE_CREDITS; i++)

@@ -390,7 +390,7 @@ static void stream_link_is_not_idle_before_its_ack_arrives(struct kunit *test)
 	sluice_link_watch(link, &doubt);
 	KUNIT_EXPECT_EQ(test, link->state, SLUICE_LINK_S_UP);
 	/* The answer counts although a later header has crossed it. */
-	link->flow.bare_sent++;
+	link->flow.pure_acks_sent++;
 	rig_ack(rig);
 	sluice_link_watch(link, &doubt);
 	KUNIT_EXPECT_EQ(test, link->state, SLUICE_LINK_S_BROKEN);

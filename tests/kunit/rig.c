@@ -22,7 +22,7 @@ static void rig_log(struct rig *rig, const struct sluice_packet *packet)
 static int rig_conn_send(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal)
 {
 	struct rig *rig = container_of(conn, struct rig, conn);
-	bool bare = packet->len == sizeof(struct sluice_header);
+	bool pure_ack = packet->len == sizeof(struct sluice_header);
 
 	/* Nobody would complete it. */
 	if (((struct sluice_header *)packet->head)->flags == SLUICE_HEADER_BYE) {
@@ -32,8 +32,8 @@ static int rig_conn_send(struct sluice_conn *conn, const struct sluice_packet *p
 	spin_lock(&rig->lock);
 	rig->most_pending = max(rig->most_pending, ++rig->posted - rig->completed);
 	WARN_ON(((struct sluice_header *)packet->head)->reserved);
-	WARN_ON(sluice_flow_arrive(&rig->flow, packet->head, bare));
-	if (!bare) {
+	WARN_ON(sluice_flow_arrive(&rig->flow, packet->head, pure_ack));
+	if (!pure_ack) {
 		sluice_flow_finish(&rig->flow, packet->head);
 		rig->numbered++;
 		rig_log(rig, packet);
@@ -83,12 +83,12 @@ static void rig_deliver(struct rig *rig, u32 len)
 	local_bh_enable();
 }
 
-static void *rig_stamp(struct rig *rig, bool bare)
+static void *rig_stamp(struct rig *rig, bool pure_ack)
 {
 	struct sluice_header *header = page_address(rig->buf.page);
 
 	spin_lock_bh(&rig->lock);
-	sluice_flow_stamp(&rig->flow, header, bare);
+	sluice_flow_stamp(&rig->flow, header, pure_ack);
 	spin_unlock_bh(&rig->lock);
 	le32_add_cpu(&header->limit, rig->extra_credits);
 	header->reserved = rig->reserved;
@@ -118,7 +118,7 @@ void rig_ack(struct rig *rig)
 
 	spin_lock_bh(&rig->lock);
 	rig->flow.answer = true;
-	allowed = sluice_flow_wants_bare(&rig->flow);
+	allowed = sluice_flow_wants_pure_ack(&rig->flow);
 	spin_unlock_bh(&rig->lock);
 	if (allowed) {
 		rig_stamp(rig, true);

@@ -34,24 +34,24 @@ static void overrun_packets(struct link *link, struct packet *packet)
 	packet->skew.flags = HEADER_ANSWER;
 	/* Credit comes back in headers, until the module has no bare packet left for them. */
 	link->hoards = true;
-	for (int i = 0; (uint16_t)(link->bare_seen - link->bare_told) < BARE_RESERVE - 1; i++) {
+	for (int i = 0; (uint16_t)(link->pure_acks_seen - link->pure_ack_told) < PURE_ACK_RESERVE - 1; i++) {
 		BETWEEN(i, 0, 100);
 		link_send(link, packet);
 		EVENTUALLY(link->acked == link->next ||
-			   (uint16_t)(link->bare_seen - link->bare_told) >= BARE_RESERVE - 1);
+			   (uint16_t)(link->pure_acks_seen - link->pure_ack_told) >= PURE_ACK_RESERVE - 1);
 	}
 	link->reckless = true;
 	for (int left = link->limit - link->next + 2; left; left--)
 		link_send(link, packet);
 }
 
-static void overrun_bare(struct link *link, struct packet *packet)
+static void overrun_pure_ack(struct link *link, struct packet *packet)
 {
 	packet->skew.flags = HEADER_ANSWER;
 	link->hoards = true;
 	link->reckless = true;
 	/* It gets some back, until the module has spent its own. */
-	for (int i = 0; i < 4 * BARE_RESERVE; i++)
+	for (int i = 0; i < 4 * PURE_ACK_RESERVE; i++)
 		link_send(link, packet);
 }
 
@@ -107,12 +107,12 @@ static const struct offence {
 	{ "sequence", "a repeat", FRAME(DATA, .channel = BYTES, .len = 100), .skew.seq = -1 },
 	{ "sequence", "a bare packet", .skew.seq = 1U << 31 },
 	{ "credit", "numbered packets", .prepare = overrun_packets },
-	{ "credit", "bare packets", .prepare = overrun_bare },
+	{ "credit", "bare packets", .prepare = overrun_pure_ack },
 	{ "ack", "of what was never sent", .skew = { .ack = 100, .limit = 100 } },
 	{ "ack", "one that falls", .skew.ack = -100 },
 	{ "ack", "a limit that falls", .skew.limit = -CREDITS },
 	{ "ack", "a limit too far", .skew.limit = 65536 - CREDITS },
-	{ "ack", "of bare packets never sent", .skew.bare_seen = 100 },
+	{ "ack", "of bare packets never sent", .skew.pure_acks_seen = 100 },
 	{ "reserved", "a header's flag", .skew.flags = 0x80 },
 	{ "reserved", "a frame's flag", FRAME(DATA, .flags = 2, .channel = BYTES, .len = 1) },
 	{ "reserved", "a frame's bytes", FRAME(WINDOW, .reserved = 1, .channel = BYTES) },

@@ -8,7 +8,7 @@
 #include "impostor_internal.h"
 
 #define SERVICE_PORT	1005
-#define RECEIVES	(CREDITS + BARE_RESERVE + 1)
+#define RECEIVES	(CREDITS + PURE_ACK_RESERVE + 1)
 #define SENDS		64
 
 pthread_mutex_t impostor_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -130,9 +130,9 @@ struct connection *connection_dial(const struct cm_msg *cm_msg)
 
 /* Packets on a link */
 
-uint16_t link_bare_left(const struct link *link)
+uint16_t link_pure_ack_left(const struct link *link)
 {
-	return BARE_RESERVE - (uint16_t)(link->bare_sent - link->bare_returned);
+	return PURE_ACK_RESERVE - (uint16_t)(link->pure_ack_sent - link->pure_ack_returned);
 }
 
 bool link_has_room(const struct link *link)
@@ -147,29 +147,29 @@ void link_transmit(struct link *link, const struct packet *packet)
 	if (!link->withholds)
 		link->done = link->expected;
 	if (!link->hoards)
-		link->bare_told = link->bare_seen;
+		link->pure_ack_told = link->pure_acks_seen;
 	link->told = link->done;
 	link->owes = false;
 	post_send(link->connection, (struct header){
 		link->next + skew->seq, link->done + skew->ack,
-		link->done + link->own.credits + skew->limit, link->bare_told + skew->bare_seen,
+		link->done + link->own.credits + skew->limit, link->pure_ack_told + skew->pure_acks_seen,
 		skew->flags, skew->reserved }, packet);
-	if (packet->len && !packet->bare)
+	if (packet->len && !packet->pure_ack)
 		link->next++;
 	else
-		link->bare_sent++;
+		link->pure_ack_sent++;
 }
 
 void link_respond(struct link *link)
 {
-	static const struct packet bare;
+	static const struct packet pure_ack;
 	bool due = link->owes || (!link->withholds && link->told != link->expected);
 
 	if (link->ended || link->hoards || !link_has_room(link))
 		return;
-	if ((uint16_t)(link->bare_seen - link->bare_told) >= BARE_RESERVE / 2 ?
-	    link_bare_left(link) > 0 : due && link_bare_left(link) > 1)
-		link_transmit(link, &bare);
+	if ((uint16_t)(link->pure_acks_seen - link->pure_ack_told) >= PURE_ACK_RESERVE / 2 ?
+	    link_pure_ack_left(link) > 0 : due && link_pure_ack_left(link) > 1)
+		link_transmit(link, &pure_ack);
 }
 
 static void queue_frames(struct link *link, const char *at, const char *end)
@@ -215,11 +215,11 @@ static void receive(struct link *link, const char *bytes, size_t len)
 	link->acked = header.ack;
 	link->limit = header.limit;
 	EQUAL(header.reserved, 0);
-	link->bare_returned = header.bare_seen;
+	link->pure_ack_returned = header.pure_acks_seen;
 	link->owes |= header.flags & HEADER_ANSWER;
 	link->may_send = true;
 	if (len == sizeof(header)) {
-		link->bare_seen++;
+		link->pure_acks_seen++;
 		return;
 	}
 	queue_frames(link, bytes + sizeof(header), bytes + len);

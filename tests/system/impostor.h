@@ -17,7 +17,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-en
 
 #define PACKET_MAX	4096
 #define CREDITS		32
-#define BARE_RESERVE	8
+#define PURE_ACK_RESERVE	8
 #define FRAME_COST	64
 #define YOURS		0x80000000U
 #define ANY_CHANNEL	0xffffffffU
@@ -45,7 +45,7 @@ struct cm_msg {
 
 struct header {
 	uint32_t seq, ack, limit;
-	uint16_t bare_seen;
+	uint16_t pure_acks_seen;
 	uint8_t flags, reserved;
 };
 
@@ -91,7 +91,7 @@ struct packet {
 	struct header skew;		/* added to the fields of the right header */
 	char frames[PACKET_MAX - sizeof(struct header)];
 	int len;			/* of the frames: below zero cuts the header short */
-	bool bare;			/* it has a proof in place of frames */
+	bool pure_ack;			/* it has a proof in place of frames */
 };
 
 /* A frame from the module. */
@@ -117,7 +117,7 @@ struct link {
 
 	_Atomic bool ended;		/* its queue pair has failed, or BYE has come */
 	_Atomic uint32_t next, acked, limit, expected, done;
-	_Atomic uint16_t bare_sent, bare_returned, bare_seen, bare_told;
+	_Atomic uint16_t pure_ack_sent, pure_ack_returned, pure_acks_seen, pure_ack_told;
 
 	/* Not for scripts. */
 	struct connection *connection;

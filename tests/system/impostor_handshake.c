@@ -141,7 +141,7 @@ static uint64_t first_proof(const struct link *link, uint32_t generation, const 
 static void link_send_proof(struct link *link, uint32_t generation)
 {
 	uint64_t proof = first_proof(link, generation, CLIENT_IP, SERVER_IP) + link->bluffs;
-	struct packet packet = { .len = sizeof(proof), .bare = true };
+	struct packet packet = { .len = sizeof(proof), .pure_ack = true };
 
 	memcpy(packet.frames, &proof, sizeof(proof));
 	link_transmit(link, &packet);
@@ -157,10 +157,10 @@ static void link_attach(struct link *link, struct connection *conn, uint32_t fro
 	link->expected = from;
 	link->done = from;
 	link->told = from;
-	link->bare_sent = 0;
-	link->bare_returned = 0;
-	link->bare_seen = 0;
-	link->bare_told = 0;
+	link->pure_ack_sent = 0;
+	link->pure_ack_returned = 0;
+	link->pure_acks_seen = 0;
+	link->pure_ack_told = 0;
 	link->ended = conn->state == OVER;
 	link->may_send = dialed;
 	link->owes = dialed;

@@ -56,7 +56,7 @@ void connection_fail(struct connection *conn);
 void connection_refuse(struct connection *conn, struct cm_msg cm_status);
 struct rdma_conn_param connection_prepare(struct connection *conn, const struct cm_msg *cm_msg);
 struct connection *connection_dial(const struct cm_msg *cm_msg);
-uint16_t link_bare_left(const struct link *link);
+uint16_t link_pure_ack_left(const struct link *link);
 bool link_has_room(const struct link *link);
 void link_transmit(struct link *link, const struct packet *packet);
 void link_respond(struct link *link);

@@ -30,7 +30,7 @@ static bool has_credit(const struct link *link, const struct packet *packet)
 {
 	if (link->reckless || (packet->skew.flags & HEADER_BYE))
 		return true;
-	return packet->len ? (int32_t)(link->limit - link->next) > 0 : link_bare_left(link) > 1;
+	return packet->len ? (int32_t)(link->limit - link->next) > 0 : link_pure_ack_left(link) > 1;
 }
 
 void link_send(struct link *link, const struct packet *packet)
