@@ -53,7 +53,7 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 		/* A close may go on waiting, when the host is no longer there to ask. */
 		WRITE_ONCE(ch->timeout, sluice_channel_timeout(ch));
 		xa_erase(sluice_link_channels(link), ch->id);
-		sluice_link_leave(link, &ch->member);
+		sluice_link_leave(link, &ch->source);
 		ch->events |= SLUICE_CH_LEFT;
 	}
 }
@@ -256,8 +256,8 @@ struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp)
 	if (messages)
 		ch->msgs = &container_of(ch, struct sluice_message_channel, ch)->msgs;
 	refcount_set(&ch->ref, 1);
-	ch->member.fill = sluice_channel_fill;
-	INIT_LIST_HEAD(&ch->member.turn);
+	ch->source.fill = sluice_channel_fill;
+	INIT_LIST_HEAD(&ch->source.turn);
 	spin_lock_init(&ch->lock);
 	sluice_queue_init(&ch->rx);
 	sluice_queue_init(&ch->tx);
@@ -350,7 +350,7 @@ struct sluice_channel *sluice_channel_connect(struct sluice_net *snet, struct so
 
 	err = sluice_link_alloc_id(link, &ch->id, ch);
 	if (err < 0) {
-		sluice_link_leave(link, &ch->member);
+		sluice_link_leave(link, &ch->source);
 		refcount_dec(&ch->ref);
 		sluice_channel_put(ch);
 		return ERR_PTR(-ENOMEM);

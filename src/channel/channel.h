@@ -70,7 +70,7 @@ struct sluice_messages;
  * @rcu: the link and the timer reach a channel without a reference
  * @link: referenced. A redirect changes it once, under @lock, before the channel is open.
  * @first_link: the one before that, or NULL; stays referenced for readers with no lock
- * @member: the link's
+ * @source: the link's
  * @link_breaks: how often the link had broken when the opener joined it
  * @ends: constant
  * @converted: its opener is a TCP socket to its program; constant
@@ -132,7 +132,7 @@ struct sluice_channel {
 	struct rcu_head rcu;
 	struct sluice_link *link;
 	struct sluice_link *first_link;
-	struct sluice_member member;
+	struct sluice_tx_source source;
 	u32 link_breaks;
 	struct sluice_endpoints ends;
 	bool converted;

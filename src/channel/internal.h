@@ -108,7 +108,7 @@ static inline void sluice_channel_drop_unsent(struct sluice_channel *ch, int err
 
 /* output.c */
 void sluice_channel_schedule(struct sluice_channel *ch);
-void sluice_channel_fill(struct sluice_member *member, struct sluice_writer *writer);
+void sluice_channel_fill(struct sluice_tx_source *source, struct sluice_writer *writer);
 
 /* input.c */
 void sluice_channel_frames_register(void);

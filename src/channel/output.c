@@ -62,7 +62,7 @@ void sluice_channel_schedule(struct sluice_channel *ch)
 	default:
 		return;
 	}
-	sluice_link_schedule(ch->link, &ch->member, bytes + sizeof(struct sluice_frame_header));
+	sluice_link_schedule(ch->link, &ch->source, bytes + sizeof(struct sluice_frame_header));
 	ch->events |= SLUICE_CH_PUSH;
 }
 
@@ -267,9 +267,9 @@ static void sluice_channel_fill_open(struct sluice_channel *ch, struct sluice_wr
 		sluice_channel_try_finish(ch);
 }
 
-void sluice_channel_fill(struct sluice_member *member, struct sluice_writer *writer)
+void sluice_channel_fill(struct sluice_tx_source *source, struct sluice_writer *writer)
 {
-	struct sluice_channel *ch = container_of(member, struct sluice_channel, member);
+	struct sluice_channel *ch = container_of(source, struct sluice_channel, source);
 
 	sluice_channel_lock(ch);
 	/* A redirected channel may still get the turn that it had on its first link. */

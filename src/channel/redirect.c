@@ -34,7 +34,7 @@ static void sluice_channel_move(struct sluice_channel *ch, struct sluice_link *l
 	xa_erase(sluice_link_channels(ch->link), ch->id);
 	sluice_link_change_timeout(ch->link, ch->share.timeout, 0);
 	sluice_link_change_timeout(link, 0, ch->share.timeout);
-	sluice_link_leave(ch->link, &ch->member);
+	sluice_link_leave(ch->link, &ch->source);
 	WRITE_ONCE(ch->first_link, ch->link);
 	WRITE_ONCE(ch->link, link);
 	ch->link_breaks = sluice_link_breaks(link);

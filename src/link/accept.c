@@ -205,7 +205,7 @@ static enum sluice_cm_status sluice_knock_admit(struct sluice_knock *knock)
 	if (!link)
 		return SLUICE_CM_BUSY;
 	mutex_lock(&link->setup);
-	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->members) &&
+	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->nr_channels) &&
 	    sluice_remote_is_over(link->snet, link->remote, SLUICE_SET_REMOTE_LINKS,
 				  READ_ONCE(link->remote->links)))
 		status = SLUICE_CM_LIMIT;

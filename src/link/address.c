@@ -36,7 +36,7 @@ static void sluice_link_lose_address(struct sluice_link *link, bool fence)
 	sluice_link_kick(link);
 	spin_unlock_bh(&link->lock);
 
-	sluice_link_tell_agent(link);
+	sluice_link_notify_rma(link);
 }
 
 /* From the notifier, so that nothing more is sent or taken when the deletion returns. */

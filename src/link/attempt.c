@@ -253,15 +253,15 @@ static void sluice_attempt_start(struct sluice_link *link, struct sluice_attempt
 /* A link that nobody here needs is kept only in case the peer does. */
 static bool sluice_link_wants_attempt(struct sluice_link *link, bool doubt)
 {
-	struct sluice_member *agent;
+	struct sluice_tx_source *rma_source;
 	bool wants;
 
 	spin_lock_bh(&link->lock);
-	agent = sluice_link_agent_locked(link);
+	rma_source = sluice_link_rma_source_locked(link);
 	wants = (link->state == SLUICE_LINK_S_SUSPENDED ||
 		 (doubt && sluice_link_is_connected(link))) && !link->address.fenced &&
-		(link->members || !sluice_link_is_acked(link, link->tx.precious) ||
-		 (agent && !list_empty(&agent->turn)));
+		(link->nr_channels || !sluice_link_is_acked(link, link->tx.precious) ||
+		 (rma_source && !list_empty(&rma_source->turn)));
 	spin_unlock_bh(&link->lock);
 	return wants;
 }
@@ -307,7 +307,7 @@ static void sluice_attempts_hurry(struct sluice_link *link)
 	    !sluice_link_has_home(link))
 		return;
 	spin_lock_bh(&link->lock);
-	due = link->newcomer && link->state == SLUICE_LINK_S_SUSPENDED;
+	due = link->new_channel && link->state == SLUICE_LINK_S_SUSPENDED;
 	spin_unlock_bh(&link->lock);
 	if (!due)
 		return;
@@ -316,7 +316,7 @@ static void sluice_attempts_hurry(struct sluice_link *link)
 		return;
 
 	spin_lock_bh(&link->lock);
-	link->newcomer = false;
+	link->new_channel = false;
 	spin_unlock_bh(&link->lock);
 	resume->hurries++;
 	sluice_attempt_dial(link, attempt, &link->key.path, false);

@@ -90,7 +90,7 @@ static void sluice_link_failed(struct sluice_conn *conn, int err, const void *da
 	} else {
 		err = data ? sluice_link_read_refusal(link, &refusal, data, len) : err;
 		/* A connection in memory ends only when its other end closes. */
-		sluice_link_interrupt(link, err, sluice_link_is_loopback(link) && !link->members ?
+		sluice_link_interrupt(link, err, sluice_link_is_loopback(link) && !link->nr_channels ?
 						 NULL : sluice_link_explain(err));
 	}
 	spin_unlock(&link->lock);
@@ -196,7 +196,7 @@ void sluice_link_finish_dial(struct sluice_link *link)
 
 	spin_lock_bh(&link->lock);
 	welcomed = link->welcome.kind;
-	if (!welcomed && !link->members)
+	if (!welcomed && !link->nr_channels)
 		sluice_link_break_locked(link, -ECONNABORTED, true, NULL);
 	spin_unlock_bh(&link->lock);
 	if (!welcomed)

@@ -262,7 +262,7 @@ void sluice_attempts_stop(struct sluice_link *link);
 /* paths.c */
 
 void sluice_paths_announce(struct sluice_link *link);
-void sluice_paths_fill(struct sluice_member *member, struct sluice_writer *writer);
+void sluice_paths_fill(struct sluice_tx_source *source, struct sluice_writer *writer);
 sluice_frame_handler sluice_paths_frame;
 void sluice_paths_next(struct sluice_link *link, struct sluice_path *path);
 
@@ -280,13 +280,13 @@ static inline bool sluice_link_has_home(const struct sluice_link *link)
 
 /* side.c */
 
-static inline struct sluice_member *sluice_link_agent_locked(const struct sluice_link *link)
+static inline struct sluice_tx_source *sluice_link_rma_source_locked(const struct sluice_link *link)
 {
-	return rcu_dereference_protected(link->agent, lockdep_is_held(&link->lock));
+	return rcu_dereference_protected(link->rma_source, lockdep_is_held(&link->lock));
 }
 
-void sluice_link_tell_agent(struct sluice_link *link);
-void sluice_link_drop_agent(struct sluice_link *link);
+void sluice_link_notify_rma(struct sluice_link *link);
+void sluice_link_stop_rma(struct sluice_link *link);
 enum sluice_cm_status sluice_side_request(struct sluice_net *snet, struct sluice_conn *conn,
 					  const struct sluice_path *path,
 					  const struct sluice_cm_msg *cm_msg);
@@ -295,7 +295,7 @@ enum sluice_cm_status sluice_side_request(struct sluice_net *snet, struct sluice
 
 void sluice_sender_say_bye(struct sluice_link *link);
 void sluice_sender_run(struct sluice_link *link);
-void sluice_sender_forget(struct sluice_link *link, struct sluice_member *member);
+void sluice_sender_forget(struct sluice_link *link, struct sluice_tx_source *source);
 void sluice_sender_completed(struct sluice_conn *conn, u32 count);
 
 /* keep.c */

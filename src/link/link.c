@@ -89,7 +89,7 @@ void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, con
 	link->failure.fatal = reason;
 	if (established && time_after(jiffies, link->since + HZ))
 		link->failures = 0;
-	if (established && link->members)
+	if (established && link->nr_channels)
 		sluice_count(link->snet, SLUICE_COUNT_LINKS_FAILED, 1);
 	link->error = err;
 	WRITE_ONCE(link->breaks, link->breaks + 1);
@@ -191,7 +191,7 @@ void sluice_link_clear(struct sluice_link *link)
 				link->retry && !sluice_link_must_end(link));
 	if (link->farewell)
 		sluice_sender_say_bye(link);
-	sluice_link_drop_agent(link);
+	sluice_link_stop_rma(link);
 	if (link->conn)
 		sluice_conn_close(link->conn);
 	sluice_sender_stop(link);
@@ -209,7 +209,7 @@ void sluice_link_clear(struct sluice_link *link)
 	WRITE_ONCE(link->address.peer_lost, false);
 	link->ours.count = 0;
 	link->theirs.count = 0;
-	sluice_sender_forget(link, &link->herald);
+	sluice_sender_forget(link, &link->addr_source);
 	if (!link->retry)
 		link->failures = 0;
 	sluice_link_set_state(link, SLUICE_LINK_S_IDLE);
@@ -245,7 +245,7 @@ static unsigned long sluice_link_step(struct sluice_link *link)
 	case SLUICE_LINK_S_IDLE:
 		if (time_before(now, link->redial_at))
 			return link->redial_at - now;
-		if (READ_ONCE(link->members) && !READ_ONCE(link->pins))
+		if (READ_ONCE(link->nr_channels) && !READ_ONCE(link->pins))
 			sluice_link_dial(link);
 		break;
 	case SLUICE_LINK_S_DIALING:
@@ -254,8 +254,8 @@ static unsigned long sluice_link_step(struct sluice_link *link)
 	case SLUICE_LINK_S_ACCEPTING:
 		spin_lock_bh(&link->lock);
 		if (link->state == SLUICE_LINK_S_ACCEPTING &&
-		    time_after(now, link->since + (link->members ? SLUICE_ACCEPT_HURRY :
-								   SLUICE_ACCEPT_WAIT)))
+		    time_after(now, link->since + (link->nr_channels ? SLUICE_ACCEPT_HURRY :
+								       SLUICE_ACCEPT_WAIT)))
 			sluice_link_break_locked(link, -ETIMEDOUT, true, "the peer was silent");
 		spin_unlock_bh(&link->lock);
 		break;
@@ -315,7 +315,7 @@ static void sluice_link_work(struct work_struct *work)
 		sluice_link_clear(link);
 
 	/* One that was waiting to dial may have lost its last member. */
-	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->members))
+	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->nr_channels))
 		sluice_dials_settle(link);
 	retired = READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !link->dials.active &&
 		  sluice_link_retire(link);
@@ -360,8 +360,8 @@ struct sluice_link *sluice_link_alloc(struct sluice_net *snet, const struct slui
 	/* Numbers wrap early in every link's life, where a mistake would be noticed. */
 	sluice_flow_start(&link->flow, -4 * SLUICE_CREDITS, 0, 0);
 	link->tx.oldest = link->flow.next;
-	link->herald.fill = sluice_paths_fill;
-	INIT_LIST_HEAD(&link->herald.turn);
+	link->addr_source.fill = sluice_paths_fill;
+	INIT_LIST_HEAD(&link->addr_source.turn);
 	INIT_LIST_HEAD(&link->tx.turns);
 	INIT_LIST_HEAD(&link->tx.loans);
 	sluice_receiver_init(link);
@@ -384,23 +384,23 @@ void sluice_link_join_this(struct sluice_link *link)
 	refcount_inc(&link->ref);
 	sluice_net_use(link->snet);
 	spin_lock_bh(&link->lock);
-	WRITE_ONCE(link->members, link->members + 1);
+	WRITE_ONCE(link->nr_channels, link->nr_channels + 1);
 	if (link->state == SLUICE_LINK_S_IDLE ||
-	    (link->state == SLUICE_LINK_S_SUSPENDED && (link->members == 1 || !link->newcomer)))
+	    (link->state == SLUICE_LINK_S_SUSPENDED && (link->nr_channels == 1 || !link->new_channel)))
 		sluice_link_kick(link);
-	link->newcomer = link->state == SLUICE_LINK_S_SUSPENDED;
+	link->new_channel = link->state == SLUICE_LINK_S_SUSPENDED;
 	spin_unlock_bh(&link->lock);
 }
 
-/* The caller keeps its reference, but may no longer use the link's host. @member may be NULL. */
-void sluice_link_leave(struct sluice_link *link, struct sluice_member *member)
+/* The caller keeps its reference, but may no longer use the link's host. @source may be NULL. */
+void sluice_link_leave(struct sluice_link *link, struct sluice_tx_source *source)
 {
 	sluice_net_unuse(link->snet);
 	spin_lock_bh(&link->lock);
-	if (member)
-		sluice_sender_forget(link, member);
-	WRITE_ONCE(link->members, link->members - 1);
-	if (!link->members) {
+	if (source)
+		sluice_sender_forget(link, source);
+	WRITE_ONCE(link->nr_channels, link->nr_channels - 1);
+	if (!link->nr_channels) {
 		link->empty_since = jiffies;
 		/* The next connect must not pay for what went before it. */
 		WRITE_ONCE(link->failures, 0);

@@ -18,15 +18,15 @@ struct sluice_link;
 struct sluice_writer;
 
 /**
- * struct sluice_member - something that takes turns to add frames to a link's packets
+ * struct sluice_tx_source - something that takes turns to add frames to a link's packets
  * @fill: takes a turn, under RCU with bottom halves off and no link lock held. A member that
  *	has more to send schedules itself again.
  * @turn: in the link's queue; the link's lock covers this field and the rest
  * @waiting: about how many bytes the member wants to send
  * @served: the member has had a turn
  */
-struct sluice_member {
-	void (*fill)(struct sluice_member *member, struct sluice_writer *writer);
+struct sluice_tx_source {
+	void (*fill)(struct sluice_tx_source *source, struct sluice_writer *writer);
 	struct list_head turn;
 	u32 waiting;
 	bool served;
@@ -144,13 +144,13 @@ struct sluice_link_ops {
  * @knock: the peer dials its side connection. Unless it returns a refusal, the
  *	callee owns @conn. Bottom halves are off.
  * @changed: the link has a new connection, or has been fenced. Bottom halves are off.
- * @broken: the link's channels have failed with @err, and it has let go of @agent. May sleep.
+ * @broken: the link's channels have failed with @err, and it has let go of @rma_source. May sleep.
  */
 struct sluice_bridge_ops {
 	enum sluice_cm_status (*knock)(struct sluice_link *link, struct sluice_conn *conn,
 				       const struct sluice_side *side);
-	void (*changed)(struct sluice_member *agent);
-	void (*broken)(struct sluice_member *agent, int err);
+	void (*changed)(struct sluice_tx_source *rma_source);
+	void (*broken)(struct sluice_tx_source *rma_source, int err);
 };
 
 extern const struct sluice_bridge_ops *sluice_bridge_ops;
@@ -198,20 +198,20 @@ void sluice_service_list(struct sluice_net *snet, struct sluice_listing *listing
 struct sluice_link *sluice_link_join(struct sluice_net *snet, const struct sluice_path *path,
 				     u32 hash, bool fixed);
 void sluice_link_join_this(struct sluice_link *link);
-void sluice_link_leave(struct sluice_link *link, struct sluice_member *member);
+void sluice_link_leave(struct sluice_link *link, struct sluice_tx_source *source);
 void sluice_link_put(struct sluice_link *link);
 void sluice_link_change_timeout(struct sluice_link *link, unsigned long from, unsigned long to);
 void sluice_link_expect_answers(struct sluice_link *link);
 unsigned long sluice_jitter(unsigned long delay);
 
-void sluice_link_schedule(struct sluice_link *link, struct sluice_member *member, u32 bytes);
-void sluice_link_unschedule(struct sluice_link *link, struct sluice_member *member);
+void sluice_link_schedule(struct sluice_link *link, struct sluice_tx_source *source, u32 bytes);
+void sluice_link_unschedule(struct sluice_link *link, struct sluice_tx_source *source);
 bool sluice_link_hold_loan(struct sluice_link *link, struct sluice_loan *loan, u32 mark);
 void sluice_link_forsake_loans(struct sluice_link *link, u32 channel, int err);
 void sluice_link_push(struct sluice_link *link);
 
-struct sluice_member *sluice_link_agent(struct sluice_link *link);
-struct sluice_member *sluice_link_set_agent(struct sluice_link *link, struct sluice_member *agent);
+struct sluice_tx_source *sluice_link_rma_source(struct sluice_link *link);
+struct sluice_tx_source *sluice_link_set_rma_source(struct sluice_link *link, struct sluice_tx_source *rma_source);
 struct sluice_path sluice_link_via(struct sluice_link *link);
 int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn,
 			  const struct sluice_side *side, struct sluice_conn_params *params);

@@ -100,12 +100,12 @@ void sluice_paths_announce(struct sluice_link *link)
 	    READ_ONCE(link->address.lost) == READ_ONCE(link->address.told))
 		return;
 	local_bh_disable();
-	sluice_link_schedule(link, &link->herald, sizeof(struct sluice_frame_header));
+	sluice_link_schedule(link, &link->addr_source, sizeof(struct sluice_frame_header));
 	sluice_link_push(link);
 	local_bh_enable();
 }
 
-void sluice_paths_fill(struct sluice_member *member, struct sluice_writer *writer)
+void sluice_paths_fill(struct sluice_tx_source *source, struct sluice_writer *writer)
 {
 	struct sluice_frame frame = { .type = SLUICE_FRAME_ADDRESSES };
 	struct sluice_link *link = writer->link;

@@ -174,7 +174,7 @@ static bool sluice_receiver_admit(struct sluice_link *link, struct sluice_buffer
 	/* Also if the news of the disconnection has overtaken it. */
 	if (unlikely(pure_ack && header->flags == SLUICE_HEADER_BYE))
 		sluice_link_break_locked(link, -ECONNRESET, true,
-					 link->members ? "closed by the peer" : NULL);
+					 link->nr_channels ? "closed by the peer" : NULL);
 	if (link->state == SLUICE_LINK_S_BROKEN || link->state == SLUICE_LINK_S_INTERRUPTED)
 		return false;
 	fault = sluice_receiver_check(link, buf);

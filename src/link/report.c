@@ -61,7 +61,7 @@ static enum sluice_link_state sluice_link_state(const struct sluice_link *link)
 		return SLUICE_LINK_FAILED;
 	if (sluice_link_is_established(link))
 		return SLUICE_LINK_RESUMING;
-	if (link->members || link->state == SLUICE_LINK_S_ACCEPTING)
+	if (link->nr_channels || link->state == SLUICE_LINK_S_ACCEPTING)
 		return SLUICE_LINK_CONNECTING;
 	return SLUICE_LINK_CLOSING;
 }
@@ -79,7 +79,7 @@ static void sluice_link_describe(struct sluice_link *link, struct sluice_link_en
 	entry->state = sluice_link_state(link);
 	if (entry->state == SLUICE_LINK_UP)
 		strscpy(entry->device, link->conn->device, sizeof(entry->device));
-	entry->channels = link->members;
+	entry->channels = link->nr_channels;
 	entry->error = -link->failure.error;
 	strscpy(entry->reason, link->failure.reason ?: "", sizeof(entry->reason));
 	entry->bytes_sent = link->stats.bytes_sent;

@@ -155,7 +155,7 @@ static void sluice_resume_finish(struct sluice_link *link)
 	/* The two ends try in turn, and not at once. */
 	if (link->acceptor)
 		link->resume.home_at += SLUICE_HOME_DELAY / 2;
-	sluice_link_tell_agent(link);
+	sluice_link_notify_rma(link);
 }
 
 /* Takes the connection out of one of our attempts that the peer has accepted, if it can. */

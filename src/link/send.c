@@ -76,12 +76,12 @@ static bool sluice_sender_may_fill(struct sluice_link *link)
 	return !sluice_link_has_cwnd(link) || sluice_cwnd_admit(link);
 }
 
-void sluice_sender_forget(struct sluice_link *link, struct sluice_member *member)
+void sluice_sender_forget(struct sluice_link *link, struct sluice_tx_source *source)
 {
 	lockdep_assert_held(&link->lock);
-	list_del_init(&member->turn);
-	link->tx.waiting -= member->waiting;
-	member->waiting = 0;
+	list_del_init(&source->turn);
+	link->tx.waiting -= source->waiting;
+	source->waiting = 0;
 }
 
 /* Gives out turns until the packet is full. Returns whether anything is in it. */
@@ -97,22 +97,22 @@ static bool sluice_sender_fill(struct sluice_link *link, struct sluice_packet *p
 		.max_frags = link->conn->max_frags,
 		.mark = link->flow.next + 1,
 	};
-	struct sluice_member *member;
+	struct sluice_tx_source *source;
 
 	packet->head_len = 0;
 	packet->len = 0;
 	sluice_writer_put(&writer, sizeof(struct sluice_header));
 
 	while (writer.head_room >= SLUICE_TURN_ROOM && !list_empty(&tx->turns)) {
-		member = list_first_entry(&tx->turns, struct sluice_member, turn);
-		sluice_sender_forget(link, member);
-		if (member != tx->last_member && member->served)
+		source = list_first_entry(&tx->turns, struct sluice_tx_source, turn);
+		sluice_sender_forget(link, source);
+		if (source != tx->last_source && source->served)
 			tx->shared_until = jiffies + SLUICE_SHARED_TIME;
-		member->served = true;
-		tx->last_member = member;
+		source->served = true;
+		tx->last_source = source;
 
 		spin_unlock(&link->lock);
-		member->fill(member, &writer);
+		source->fill(source, &writer);
 		spin_lock(&link->lock);
 	}
 
@@ -251,27 +251,27 @@ void sluice_sender_completed(struct sluice_conn *conn, u32 count)
 /**
  * sluice_link_schedule() - ask for a turn
  * @link: the member's link
- * @member: it keeps its place if it already has one
+ * @source: it keeps its place if it already has one
  * @bytes: about how much it could send
  *
  * With bottom halves off. Outside the link's own callbacks, sluice_link_push()
  * must follow.
  */
-void sluice_link_schedule(struct sluice_link *link, struct sluice_member *member, u32 bytes)
+void sluice_link_schedule(struct sluice_link *link, struct sluice_tx_source *source, u32 bytes)
 {
 	spin_lock(&link->lock);
-	if (list_empty(&member->turn))
-		list_add_tail(&member->turn, &link->tx.turns);
-	link->tx.waiting -= member->waiting;
+	if (list_empty(&source->turn))
+		list_add_tail(&source->turn, &link->tx.turns);
+	link->tx.waiting -= source->waiting;
 	link->tx.waiting += bytes;
-	member->waiting = bytes;
+	source->waiting = bytes;
 	spin_unlock(&link->lock);
 }
 
-void sluice_link_unschedule(struct sluice_link *link, struct sluice_member *member)
+void sluice_link_unschedule(struct sluice_link *link, struct sluice_tx_source *source)
 {
 	spin_lock_bh(&link->lock);
-	sluice_sender_forget(link, member);
+	sluice_sender_forget(link, source);
 	spin_unlock_bh(&link->lock);
 }
 

@@ -11,44 +11,44 @@
 const struct sluice_bridge_ops *sluice_bridge_ops __read_mostly;
 
 /* The memory layer's member of the link, or NULL. Bottom halves are off. */
-struct sluice_member *sluice_link_agent(struct sluice_link *link)
+struct sluice_tx_source *sluice_link_rma_source(struct sluice_link *link)
 {
-	return rcu_dereference_bh(link->agent);
+	return rcu_dereference_bh(link->rma_source);
 }
 
-/* Gives an established link @agent, unless it has one. Returns the one that it has, or NULL. */
-struct sluice_member *sluice_link_set_agent(struct sluice_link *link, struct sluice_member *agent)
+/* Gives an established link @rma_source, unless it has one. Returns the one that it has, or NULL. */
+struct sluice_tx_source *sluice_link_set_rma_source(struct sluice_link *link, struct sluice_tx_source *rma_source)
 {
 	spin_lock(&link->lock);
-	if (!sluice_link_agent_locked(link) && sluice_link_is_established(link))
-		rcu_assign_pointer(link->agent, agent);
-	agent = sluice_link_agent_locked(link);
+	if (!sluice_link_rma_source_locked(link) && sluice_link_is_established(link))
+		rcu_assign_pointer(link->rma_source, rma_source);
+	rma_source = sluice_link_rma_source_locked(link);
 	spin_unlock(&link->lock);
-	return agent;
+	return rma_source;
 }
 
-void sluice_link_tell_agent(struct sluice_link *link)
+void sluice_link_notify_rma(struct sluice_link *link)
 {
-	struct sluice_member *agent;
+	struct sluice_tx_source *rma_source;
 
 	rcu_read_lock_bh();
-	agent = sluice_link_agent(link);
-	if (agent)
-		sluice_bridge_ops->changed(agent);
+	rma_source = sluice_link_rma_source(link);
+	if (rma_source)
+		sluice_bridge_ops->changed(rma_source);
 	rcu_read_unlock_bh();
 }
 
 /* The link has broken. */
-void sluice_link_drop_agent(struct sluice_link *link)
+void sluice_link_stop_rma(struct sluice_link *link)
 {
-	struct sluice_member *agent;
+	struct sluice_tx_source *rma_source;
 
 	spin_lock_bh(&link->lock);
-	agent = sluice_link_agent_locked(link);
-	RCU_INIT_POINTER(link->agent, NULL);
+	rma_source = sluice_link_rma_source_locked(link);
+	RCU_INIT_POINTER(link->rma_source, NULL);
 	spin_unlock_bh(&link->lock);
-	if (agent)
-		sluice_bridge_ops->broken(agent, link->error);
+	if (rma_source)
+		sluice_bridge_ops->broken(rma_source, link->error);
 }
 
 static void sluice_side_init_cm_msg(struct sluice_link *link, const struct sluice_side *side,

@@ -54,7 +54,7 @@ struct sluice_send {
  * @offset: bytes of numbered packets so far
  * @max_packet: what the peer can take
  * @precious: the mark of the last packet that cannot simply be sent again
- * @last_member: who had the last turn; never dereferenced
+ * @last_source: who had the last turn; never dereferenced
  * @shared_until: when to stop assuming that several members are active
  * @pace: how much to post while they are
  */
@@ -75,7 +75,7 @@ struct sluice_sender {
 	u32 offset;
 	u32 max_packet;
 	u32 precious;
-	const struct sluice_member *last_member;
+	const struct sluice_tx_source *last_source;
 	unsigned long shared_until;
 	struct sluice_pace pace;
 };
@@ -265,7 +265,7 @@ struct sluice_peer_port;
  * @moved: @via is not its own path; may be read without the lock
  * @napi_id: that of @conn when it was last up; likewise
  * @address: what has become of its own addresses; see address.c
- * @newcomer: a member has joined while it was suspended
+ * @new_channel: a member has joined while it was suspended
  * @error: why it last broke
  * @breaks: how often it has; may be read without the lock
  * @farewell: the peer should be told of that
@@ -274,11 +274,11 @@ struct sluice_peer_port;
  * @failures: connections in a row that did not last, since it had no member
  * @nonce: of the HELLO, whichever end sent it; from then on the link's token
  * @welcome: the answer to it, once its kind is set
- * @members: channels on it
+ * @nr_channels: channels on it
  * @pins: requests that are about to give it a connection
  * @empty_since: when the last member left
- * @agent: the memory layer's member, or NULL
- * @herald: takes the turns that tell the peer of @ours
+ * @rma_source: the memory layer's member, or NULL
+ * @addr_source: takes the turns that tell the peer of @ours
  * @ours: this host's other addresses
  * @theirs: the peer's
  * @flow: its numbers
@@ -342,7 +342,7 @@ struct sluice_link {
 	bool moved;
 	u32 napi_id;
 	struct sluice_link_address address;
-	bool newcomer;
+	bool new_channel;
 	int error;
 	u32 breaks;
 	bool farewell;
@@ -355,11 +355,11 @@ struct sluice_link {
 	unsigned int failures;
 	u64 nonce;
 	struct sluice_cm_msg welcome;
-	unsigned int members;
+	unsigned int nr_channels;
 	unsigned int pins;
 	unsigned long empty_since;
-	struct sluice_member __rcu *agent;
-	struct sluice_member herald;
+	struct sluice_tx_source __rcu *rma_source;
+	struct sluice_tx_source addr_source;
 	struct sluice_address_list ours;
 	struct sluice_address_list theirs;
 	struct sluice_flow flow;

@@ -177,7 +177,7 @@ static u8 sluice_net_choose_slot(struct sluice_net *snet, const struct sluice_pa
 		if (slot >= SLUICE_MAX_LINKS || link->key.mirror ||
 		    READ_ONCE(link->address.retired) || !sluice_path_equal(&link->key.path, path))
 			continue;
-		load[slot] = READ_ONCE(link->members);
+		load[slot] = READ_ONCE(link->nr_channels);
 		if (READ_ONCE(link->moved))
 			moved |= BIT(slot);
 	}
@@ -246,7 +246,7 @@ bool sluice_link_retire(struct sluice_link *link)
 
 	spin_lock(&snet->lock);
 	spin_lock_bh(&link->lock);
-	unused = !link->members && !link->pins;
+	unused = !link->nr_channels && !link->pins;
 	if (unused)
 		sluice_link_set_state(link, SLUICE_LINK_S_DEAD);
 	spin_unlock_bh(&link->lock);

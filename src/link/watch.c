@@ -173,7 +173,7 @@ static bool sluice_link_is_idle(struct sluice_link *link, unsigned long timeout)
 		     link->flow.unsure))
 		idle = max(idle, timeout);
 	/* A packet that is being dealt with may be about to add a member. */
-	if (link->members || link->flow.done != link->flow.expected)
+	if (link->nr_channels || link->flow.done != link->flow.expected)
 		return false;
 	/* One that is being filled may have the last words of a member that has just left. */
 	return !link->tx.running && sluice_link_is_acked(link, link->tx.precious) &&

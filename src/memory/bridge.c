@@ -58,8 +58,8 @@ static struct sluice_bridge *sluice_bridge_alloc(struct sluice_link *link)
 	if (!bridge)
 		return NULL;
 	bridge->link = link;
-	bridge->member.fill = sluice_calls_fill;
-	INIT_LIST_HEAD(&bridge->member.turn);
+	bridge->source.fill = sluice_calls_fill;
+	INIT_LIST_HEAD(&bridge->source.turn);
 	INIT_DELAYED_WORK(&bridge->work, sluice_bridge_work);
 	spin_lock_init(&bridge->lock);
 	INIT_LIST_HEAD(&bridge->unsent);
@@ -75,18 +75,18 @@ static struct sluice_bridge *sluice_bridge_alloc(struct sluice_link *link)
 /* Finds or makes the bridge of an established link, or an ERR_PTR(). Bottom halves are off. */
 struct sluice_bridge *sluice_bridge_get(struct sluice_link *link)
 {
-	struct sluice_member *agent = sluice_link_agent(link);
+	struct sluice_tx_source *rma_source = sluice_link_rma_source(link);
 	struct sluice_bridge *fresh;
 
-	if (agent)
-		return sluice_bridge_of(agent);
+	if (rma_source)
+		return sluice_bridge_of(rma_source);
 	fresh = sluice_bridge_alloc(link);
 	if (!fresh)
 		return ERR_PTR(-ENOMEM);
-	agent = sluice_link_set_agent(link, &fresh->member);
-	if (agent != &fresh->member)
+	rma_source = sluice_link_set_rma_source(link, &fresh->source);
+	if (rma_source != &fresh->source)
 		kfree(fresh);
-	return agent ? sluice_bridge_of(agent) : ERR_PTR(-ECONNRESET);
+	return rma_source ? sluice_bridge_of(rma_source) : ERR_PTR(-ECONNRESET);
 }
 
 static enum sluice_cm_status sluice_bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
@@ -108,23 +108,23 @@ static enum sluice_cm_status sluice_bridge_knock(struct sluice_link *link, struc
 	return free ? SLUICE_CM_OK : SLUICE_CM_BUSY;
 }
 
-static void sluice_bridge_changed(struct sluice_member *agent)
+static void sluice_bridge_changed(struct sluice_tx_source *rma_source)
 {
-	struct sluice_bridge *bridge = sluice_bridge_of(agent);
+	struct sluice_bridge *bridge = sluice_bridge_of(rma_source);
 
 	spin_lock(&bridge->lock);
 	sluice_bridge_kick(bridge);
 	spin_unlock(&bridge->lock);
 }
 
-static void sluice_bridge_broken(struct sluice_member *agent, int err)
+static void sluice_bridge_broken(struct sluice_tx_source *rma_source, int err)
 {
-	struct sluice_bridge *bridge = sluice_bridge_of(agent);
+	struct sluice_bridge *bridge = sluice_bridge_of(rma_source);
 
 	spin_lock_bh(&bridge->lock);
 	bridge->dead = true;
 	spin_unlock_bh(&bridge->lock);
-	sluice_link_unschedule(bridge->link, agent);
+	sluice_link_unschedule(bridge->link, rma_source);
 	cancel_delayed_work_sync(&bridge->work);
 
 	sluice_initiator_stop(bridge, err);

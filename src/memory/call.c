@@ -33,7 +33,7 @@ static bool sluice_calls_may_send(const struct sluice_bridge *bridge)
 static void sluice_calls_schedule(struct sluice_bridge *bridge)
 {
 	if (!bridge->dead && (bridge->ready || sluice_calls_may_send(bridge)))
-		sluice_link_schedule(bridge->link, &bridge->member, SLUICE_CALL_SIZE);
+		sluice_link_schedule(bridge->link, &bridge->source, SLUICE_CALL_SIZE);
 }
 
 void sluice_call_start(struct sluice_bridge *bridge, struct sluice_call *call)
@@ -101,9 +101,9 @@ static void sluice_calls_put_call(struct sluice_bridge *bridge, struct sluice_wr
 	bridge->calling |= BIT_ULL(slot);
 }
 
-void sluice_calls_fill(struct sluice_member *member, struct sluice_writer *writer)
+void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *writer)
 {
-	struct sluice_bridge *bridge = sluice_bridge_of(member);
+	struct sluice_bridge *bridge = sluice_bridge_of(source);
 
 	spin_lock(&bridge->lock);
 	/* Answers first: a key must not arrive after the call that revokes it. */

@@ -140,7 +140,7 @@ struct sluice_owner {
 /**
  * struct sluice_bridge - see above
  * @link: constant
- * @member: takes turns on @link for calls and answers
+ * @source: takes turns on @link for calls and answers
  * @rcu: for freeing
  * @work: does all that may sleep
  * @lock: covers the rest, with bottom halves off; comes before the link's
@@ -156,7 +156,7 @@ struct sluice_owner {
  */
 struct sluice_bridge {
 	struct sluice_link *link;
-	struct sluice_member member;
+	struct sluice_tx_source source;
 	struct rcu_head rcu;
 	struct delayed_work work;
 
@@ -172,9 +172,9 @@ struct sluice_bridge {
 	struct sluice_owner in;
 };
 
-static inline struct sluice_bridge *sluice_bridge_of(struct sluice_member *member)
+static inline struct sluice_bridge *sluice_bridge_of(struct sluice_tx_source *source)
 {
-	return container_of(member, struct sluice_bridge, member);
+	return container_of(source, struct sluice_bridge, source);
 }
 
 static inline bool sluice_bridge_has_waited(const struct sluice_bridge *bridge, unsigned long since)
@@ -211,7 +211,7 @@ void sluice_bridge_watch(struct sluice_bridge *bridge);
 void sluice_bridge_unlock(struct sluice_bridge *bridge) __releases(&bridge->lock);
 
 /* call.c; all but the first two need the bridge's lock */
-void sluice_calls_fill(struct sluice_member *member, struct sluice_writer *writer);
+void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *writer);
 sluice_frame_handler sluice_calls_frame;
 void sluice_call_start(struct sluice_bridge *bridge, struct sluice_call *call);
 void sluice_call_withdraw(struct sluice_bridge *bridge, struct sluice_call *call);

@@ -110,7 +110,7 @@ struct sluice_contact *sluice_contact_get(struct sluice_mailbox *box,
 	contact->id = (u64)box->generation << 32 | index;
 	contact->ends = *ends;
 	INIT_LIST_HEAD(&contact->lines);
-	sluice_source_init(&contact->source);
+	sluice_msg_sender_init(&contact->sender);
 	INIT_LIST_HEAD(&contact->queue);
 	for (i = 0; i < SLUICE_EVENT_TYPES; i++) {
 		INIT_LIST_HEAD(&contact->reports[i].node);

@@ -37,22 +37,22 @@ struct sluice_reserve {
 };
 
 /**
- * struct sluice_source - a sender, to the reader; under the mailbox's own lock
+ * struct sluice_msg_sender - a sender, to the reader; under the mailbox's own lock
  * @turn: in the mailbox's @ready or @passed
  * @lines: its lines that have a whole message. After a failure there may be two,
  *	and the one that had a message first has the earlier ones.
  * @fetching: the one whose first message is being fetched; then it has no turn
  */
-struct sluice_source {
+struct sluice_msg_sender {
 	struct list_head turn;
 	struct list_head lines;
 	struct sluice_line *fetching;
 };
 
-static inline void sluice_source_init(struct sluice_source *source)
+static inline void sluice_msg_sender_init(struct sluice_msg_sender *sender)
 {
-	INIT_LIST_HEAD(&source->turn);
-	INIT_LIST_HEAD(&source->lines);
+	INIT_LIST_HEAD(&sender->turn);
+	INIT_LIST_HEAD(&sender->lines);
 }
 
 /**
@@ -116,7 +116,7 @@ struct sluice_report {
  * @out: the one line that is used for sending, which keeps them in order
  * @lines: see struct sluice_line
  * @nr_lines: all that point here
- * @source: its turn to be read
+ * @sender: its turn to be read
  * @queue: in the mailbox's @spare or @retries
  * @reports: its events, by the bit number of their type
  * @notice: what its notice will say
@@ -139,7 +139,7 @@ struct sluice_contact {
 	struct sluice_line *out;
 	struct list_head lines;
 	unsigned int nr_lines;
-	struct sluice_source source;
+	struct sluice_msg_sender sender;
 	struct list_head queue;
 	struct sluice_report reports[SLUICE_EVENT_TYPES];
 	struct {
@@ -176,7 +176,7 @@ enum sluice_chore {
  * @cursor: the next one that a listing will look at
  * @ready: sources that have a whole message, in the order of their turns
  * @passed: those whose message a ring has no place for
- * @source: a connected socket's
+ * @sender: a connected socket's
  * @changed: lines to be looked at
  * @stirs: counts the changes that a blocked sender or flush may wait for
  * @lost: a connected socket has a notice
@@ -224,7 +224,7 @@ struct sluice_mailbox {
 	struct list_head *cursor;
 	struct list_head ready;
 	struct list_head passed;
-	struct sluice_source source;
+	struct sluice_msg_sender sender;
 	struct list_head changed;
 	u32 stirs;
 	bool lost;
@@ -273,10 +273,10 @@ static inline unsigned int sluice_mailbox_setting(const struct sluice_mailbox *b
 	return sluice_setting(sluice_sk_net(box->sk), which);
 }
 
-static inline struct sluice_source *sluice_line_source(struct sluice_mailbox *box,
-						       struct sluice_line *line)
+static inline struct sluice_msg_sender *sluice_line_sender(struct sluice_mailbox *box,
+							   struct sluice_line *line)
 {
-	return line->contact ? &line->contact->source : &box->source;
+	return line->contact ? &line->contact->sender : &box->sender;
 }
 
 /* For a locked socket. Only its owner takes lines off these lists, and a wake-up follows an add. */

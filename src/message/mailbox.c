@@ -20,27 +20,27 @@ void sluice_mailbox_kick(struct sluice_mailbox *box)
 static void sluice_line_queue(struct sluice_mailbox *box, struct sluice_line *line, bool readable,
 			      bool served)
 {
-	struct sluice_source *source = sluice_line_source(box, line);
+	struct sluice_msg_sender *sender = sluice_line_sender(box, line);
 
 	if (!readable)
 		list_del_init(&line->ready);
 	else if (list_empty(&line->ready))
-		list_add_tail(&line->ready, &source->lines);
+		list_add_tail(&line->ready, &sender->lines);
 
-	if (list_empty(&source->lines) || source->fetching)
-		list_del_init(&source->turn);
-	else if (served || list_empty(&source->turn))
-		list_move_tail(&source->turn, &box->ready);
+	if (list_empty(&sender->lines) || sender->fetching)
+		list_del_init(&sender->turn);
+	else if (served || list_empty(&sender->turn))
+		list_move_tail(&sender->turn, &box->ready);
 }
 
 void sluice_line_set_fetching(struct sluice_mailbox *box, struct sluice_line *line, bool fetching)
 {
 	spin_lock_bh(&box->lock);
-	sluice_line_source(box, line)->fetching = fetching ? line : NULL;
+	sluice_line_sender(box, line)->fetching = fetching ? line : NULL;
 	sluice_line_queue(box, line, true, false);
 	/* After a peek, the next receive must get the same message. */
 	if (!fetching)
-		list_move(&sluice_line_source(box, line)->turn, &box->ready);
+		list_move(&sluice_line_sender(box, line)->turn, &box->ready);
 	spin_unlock_bh(&box->lock);
 	box->fetches += fetching ? 1 : -1;
 }
@@ -88,7 +88,7 @@ unsigned int sluice_mailbox_note(struct sock *sk, const struct sluice_channel *c
  */
 struct sluice_line *sluice_mailbox_next(struct sluice_mailbox *box, bool rewind)
 {
-	struct sluice_source *source;
+	struct sluice_msg_sender *sender;
 	struct sluice_line *line;
 
 	if (sluice_mailbox_is_empty(box))
@@ -96,8 +96,8 @@ struct sluice_line *sluice_mailbox_next(struct sluice_mailbox *box, bool rewind)
 	spin_lock_bh(&box->lock);
 	if (rewind)
 		list_splice_init(&box->passed, &box->ready);
-	source = list_first_entry_or_null(&box->ready, struct sluice_source, turn);
-	line = source ? list_first_entry(&source->lines, struct sluice_line, ready) : NULL;
+	sender = list_first_entry_or_null(&box->ready, struct sluice_msg_sender, turn);
+	line = sender ? list_first_entry(&sender->lines, struct sluice_line, ready) : NULL;
 	spin_unlock_bh(&box->lock);
 	return line;
 }
@@ -163,7 +163,7 @@ void sluice_line_attach(struct sluice_mailbox *box, struct sluice_line *line,
 /* Its channel, if it got one, has been closed or disowned. The caller keeps the reference. */
 void sluice_line_free(struct sluice_mailbox *box, struct sluice_line *line)
 {
-	if (sluice_line_source(box, line)->fetching == line)
+	if (sluice_line_sender(box, line)->fetching == line)
 		sluice_line_set_fetching(box, line, false);
 	spin_lock_bh(&box->lock);
 	box->nr_lines -= !list_empty(&line->node);
@@ -407,7 +407,7 @@ int sluice_mailbox_create(struct sock *sk)
 	INIT_LIST_HEAD(&box->lines);
 	INIT_LIST_HEAD(&box->ready);
 	INIT_LIST_HEAD(&box->passed);
-	sluice_source_init(&box->source);
+	sluice_msg_sender_init(&box->sender);
 	INIT_LIST_HEAD(&box->changed);
 	INIT_LIST_HEAD(&box->knocks);
 	sluice_budget_init(box);

@@ -42,7 +42,7 @@ void sluice_tap_pass(struct sock *sk, const struct sluice_head *head, bool told)
 
 	head->line->passed |= told;
 	spin_lock_bh(&box->lock);
-	list_move_tail(&sluice_line_source(box, head->line)->turn, &box->passed);
+	list_move_tail(&sluice_line_sender(box, head->line)->turn, &box->passed);
 	spin_unlock_bh(&box->lock);
 }
 
@@ -57,8 +57,8 @@ void sluice_tap_rewind(struct sock *sk, u64 peer)
 	spin_lock_bh(&box->lock);
 	if (!contact)
 		list_splice_init(&box->passed, &box->ready);
-	else if (!list_empty(&contact->source.turn))
-		list_move(&contact->source.turn, &box->ready);
+	else if (!list_empty(&contact->sender.turn))
+		list_move(&contact->sender.turn, &box->ready);
 	spin_unlock_bh(&box->lock);
 }
 
@@ -102,7 +102,7 @@ int sluice_tap_peer_ending(struct sock *sk, u64 peer)
 
 	if (IS_ERR(contact))
 		return PTR_ERR(contact);
-	if (!list_empty(&contact->lines) || !list_empty(&contact->source.lines))
+	if (!list_empty(&contact->lines) || !list_empty(&contact->sender.lines))
 		return 0;
 	return contact->error;
 }

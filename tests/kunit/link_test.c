@@ -138,7 +138,7 @@ static void stream_link_refuses_and_forgets(struct kunit *test)
 	rig_send_open(rig, 1, RIG_PORT + 1, SZ_4K);
 	KUNIT_ASSERT_EQ(test, rig->nr_frames, 1);
 	KUNIT_EXPECT_EQ(test, rig->frames[0].type, SLUICE_FRAME_RESET);
-	KUNIT_EXPECT_EQ(test, rig->link->members, 0);
+	KUNIT_EXPECT_EQ(test, rig->link->nr_channels, 0);
 
 	/* What crossed the refusal is ignored. */
 	rig_frame(rig, &(struct sluice_frame) { SLUICE_FRAME_RESET, 0, 1 });
@@ -294,7 +294,7 @@ static void stream_link_forgets_failures_when_unused(struct kunit *test)
 }
 
 static sluice_frame_handler *real_open;
-static void (*real_fill)(struct sluice_member *member, struct sluice_writer *writer);
+static void (*real_fill)(struct sluice_tx_source *source, struct sluice_writer *writer);
 static struct sluice_link *watched;
 
 /* Holds off the link's work item, so that the test can do what it may do on another CPU. */
@@ -343,10 +343,10 @@ static void stream_link_is_not_idle_during_an_open(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, sluice_test_accept(test, rig->listener)->sk->sk_err, 0);
 }
 
-static void watch_after_fill(struct sluice_member *member, struct sluice_writer *writer)
+static void watch_after_fill(struct sluice_tx_source *source, struct sluice_writer *writer)
 {
-	real_fill(member, writer);
-	if (!watched->members)
+	real_fill(source, writer);
+	if (!watched->nr_channels)
 		watch_as_long_empty(watched);
 }
 
@@ -361,10 +361,10 @@ static void stream_link_is_not_idle_during_a_last_turn(struct kunit *test)
 	send_all(test, sock, "tail", 4);
 	rig_ack(rig);
 	spy_start(rig);
-	real_fill = ch->member.fill;
-	WRITE_ONCE(ch->member.fill, watch_after_fill);
+	real_fill = ch->source.fill;
+	WRITE_ONCE(ch->source.fill, watch_after_fill);
 	sluice_test_close(test, sock);
-	KUNIT_EXPECT_EQ(test, rig->link->members, 0);
+	KUNIT_EXPECT_EQ(test, rig->link->nr_channels, 0);
 	KUNIT_EXPECT_EQ(test, spy_stop(), SLUICE_LINK_S_UP);
 }
 

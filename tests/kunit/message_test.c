@@ -252,7 +252,7 @@ static void message_link_forgets_a_withdrawn_open(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, rig->nr_frames, 1);
 	KUNIT_EXPECT_EQ(test, rig->frames[0].type, SLUICE_FRAME_ACCEPT);
 	KUNIT_EXPECT_EQ(test, rig->frames[0].channel, SLUICE_CHANNEL_YOURS | 2);
-	KUNIT_EXPECT_EQ(test, rig->link->members, 1);
+	KUNIT_EXPECT_EQ(test, rig->link->nr_channels, 1);
 }
 
 /* The sender's last OPEN and its close both come after the mailbox has looked for OPENs. */
