@@ -9,11 +9,11 @@ parts := $(addprefix src/, main.o \
 	$(addprefix fabric/, cm.o conn.o cq.o device.o listener.o loop.o napi.o pool.o \
 		qp.o quirks.o receive.o rma.o send.o slow.o) \
 	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o \
-		init.o keep.o link.o loan.o notifier.o paths.o peer_port.o proof.o receive.o \
-		report.o resume.o send.o service.o side.o state.o table.o throttle.o watch.o \
-		wire.o) \
+		init.o link.o notifier.o paths.o peer_port.o proof.o receive.o replay.o report.o \
+		resume.o send.o service.o side.o state.o table.o throttle.o watch.o wire.o \
+		zerocopy.o) \
 	$(addprefix channel/, channel.o data.o framer.o grant.o input.o link_events.o \
-		message.o orphan.o output.o parcel.o queue.o receipt.o reclaim.o redirect.o \
+		message.o orphan.o output.o queue.o receipt.o reclaim.o redirect.o send_desc.o \
 		share.o sizing.o) \
 	$(addprefix memory/, access.o atomic.o binding.o bridge.o call.o grant.o \
 		initiator.o memlock.o permit.o region.o serve.o transfer.o) \

@@ -142,7 +142,7 @@ void sluice_channel_give_up(struct sluice_channel *ch, int err)
 void sluice_channel_time_out(struct sluice_channel *ch)
 {
 	sluice_channel_count(ch, SLUICE_COUNT_TIMEOUTS, 1);
-	sluice_link_forsake_loans(ch->link, ch->id, -ETIMEDOUT);
+	sluice_link_fail_zc(ch->link, ch->id, -ETIMEDOUT);
 	sluice_channel_give_up(ch, -ETIMEDOUT);
 }
 
@@ -261,7 +261,7 @@ struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp)
 	spin_lock_init(&ch->lock);
 	sluice_queue_init(&ch->rx);
 	sluice_queue_init(&ch->tx);
-	INIT_LIST_HEAD(&ch->loans);
+	INIT_LIST_HEAD(&ch->zc_list);
 	INIT_LIST_HEAD(&ch->user_node);
 	timer_setup(&ch->timer, sluice_channel_timer, 0);
 	return ch;

@@ -117,7 +117,7 @@ struct sluice_messages;
  * @rx: bytes for the user
  * @tx: bytes for the link
  * @tx_total: bytes that it has taken so far
- * @loans: those whose last byte it has not
+ * @zc_list: those whose last byte it has not
  * @share: what it is counted as by its link, that one's remote address and its user
  * @timeout: see struct sluice_channel_config
  * @opened_at: when it opened, which showed that the peer was there
@@ -168,7 +168,7 @@ struct sluice_channel {
 	struct sluice_queue rx;
 	struct sluice_queue tx;
 	u64 tx_total;
-	struct list_head loans;
+	struct list_head zc_list;
 	struct {
 		u32 promised;
 		u32 timeout;

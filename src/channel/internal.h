@@ -97,13 +97,13 @@ bool sluice_link_may_answer(struct sluice_link *link);
 bool sluice_link_may_admit(struct sluice_link *link);
 
 /* parcel.c */
-void sluice_channel_pass_loans(struct sluice_channel *ch, int err);
+void sluice_channel_pass_zc(struct sluice_channel *ch, int err);
 
 static inline void sluice_channel_drop_unsent(struct sluice_channel *ch, int err)
 {
 	sluice_channel_let_go(ch);
 	sluice_queue_purge(&ch->tx);
-	sluice_channel_pass_loans(ch, err);
+	sluice_channel_pass_zc(ch, err);
 }
 
 /* output.c */
@@ -114,7 +114,7 @@ void sluice_channel_fill(struct sluice_tx_source *source, struct sluice_writer *
 void sluice_channel_frames_register(void);
 
 /* message.c */
-void sluice_messages_wrote(struct sluice_channel *ch, const struct sluice_parcel *parcel,
+void sluice_messages_wrote(struct sluice_channel *ch, const struct sluice_send_desc *desc,
 			   bool dropped);
 void sluice_messages_arrived(struct sluice_channel *ch, const struct sluice_framer *framer);
 void sluice_messages_lose_peer(struct sluice_channel *ch);

@@ -78,7 +78,7 @@ static void sluice_channels_broken(struct sluice_link *link, int err, bool retry
 static bool sluice_channel_endure(struct sluice_channel *ch, long silence)
 {
 	if (ch->state == SLUICE_CHANNEL_RESETTING && silence >= sluice_channel_timeout(ch))
-		sluice_link_forsake_loans(ch->link, ch->id, -ETIMEDOUT);
+		sluice_link_fail_zc(ch->link, ch->id, -ETIMEDOUT);
 	/* One that is opening has its own deadline. */
 	if (ch->state != SLUICE_CHANNEL_OPEN)
 		return ch->state == SLUICE_CHANNEL_OPENING && ch->known;

@@ -3,23 +3,23 @@
 #include "internal.h"
 
 /* A message has been queued, or counts as if it had. */
-void sluice_messages_wrote(struct sluice_channel *ch, const struct sluice_parcel *parcel,
+void sluice_messages_wrote(struct sluice_channel *ch, const struct sluice_send_desc *desc,
 			   bool dropped)
 {
-	u32 size = sizeof(struct sluice_message_header) + parcel->len;
+	u32 size = sizeof(struct sluice_message_header) + desc->len;
 	struct sluice_messages *msgs = ch->msgs;
 
 	msgs->written++;
 	if (dropped)
 		return;
 	sluice_channel_count(ch, SLUICE_COUNT_MESSAGES_SENT, 1);
-	msgs->lent |= parcel->rendezvous;
-	if (parcel->rendezvous || msgs->held + size >= parcel->hold_bytes) {
+	msgs->lent |= desc->rendezvous;
+	if (desc->rendezvous || msgs->held + size >= desc->hold_bytes) {
 		msgs->held = 0;
 		return;
 	}
 	if (!msgs->held)
-		msgs->held_until = jiffies + parcel->hold_time;
+		msgs->held_until = jiffies + desc->hold_time;
 	msgs->held += size;
 	sluice_messages_arm(ch);
 }

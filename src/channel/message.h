@@ -7,7 +7,7 @@
 #define SLUICE_CHANNEL_MESSAGE_H
 
 #include "framer.h"
-#include "parcel.h"
+#include "send_desc.h"
 
 /* Offered past the end of a message, for the cost of its frames and the next header. */
 #define SLUICE_MESSAGE_MARGIN	SZ_2K

@@ -218,8 +218,8 @@ static void sluice_channel_put_data(struct sluice_channel *ch, struct sluice_wri
 	sluice_channel_mark(ch, writer, len);
 	sluice_channel_count(ch, SLUICE_COUNT_BYTES_SENT, len);
 	ch->tx_total += len;
-	if (!list_empty(&ch->loans))
-		sluice_channel_pass_loans(ch, 0);
+	if (!list_empty(&ch->zc_list))
+		sluice_channel_pass_zc(ch, 0);
 
 	if (ch->orphan)
 		sluice_orphan_advance(ch);

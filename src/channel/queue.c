@@ -11,7 +11,7 @@
 #include <linux/slab.h>
 #include <linux/uio.h>
 
-#include "parcel.h"
+#include "send_desc.h"
 
 #define SLUICE_CHUNK_MIN	256U
 #define SLUICE_CHUNK_SLAB_MAX	2048U
@@ -159,55 +159,55 @@ void sluice_queue_commit(struct sluice_queue *queue, struct sluice_chunk *chunk,
 }
 
 /* Finds it room, in chunks of @least bytes or more if that is easy. */
-int sluice_draft_alloc(struct sluice_draft *draft, u32 least, const struct sluice_payer *payer,
-		       gfp_t gfp)
+int sluice_txn_alloc(struct sluice_txn *txn, u32 least, const struct sluice_payer *payer,
+		     gfp_t gfp)
 {
-	u32 room = draft->tail ? draft->tail->size - draft->tail->end : 0;
+	u32 room = txn->tail ? txn->tail->size - txn->tail->end : 0;
 	struct sluice_chunk *chunk;
 
-	for (; room < draft->len; room += chunk->size) {
-		chunk = sluice_chunk_alloc(max(draft->len - room, least), payer, gfp);
+	for (; room < txn->len; room += chunk->size) {
+		chunk = sluice_chunk_alloc(max(txn->len - room, least), payer, gfp);
 		if (!chunk)
 			return -ENOMEM;
-		list_add_tail(&chunk->node, &draft->fresh);
+		list_add_tail(&chunk->node, &txn->fresh);
 	}
 	return 0;
 }
 
 /* The place for its next bytes. Cuts *@len to what fits there. */
-static void *sluice_draft_next(struct sluice_draft *draft, u32 *len)
+static void *sluice_txn_next(struct sluice_txn *txn, u32 *len)
 {
-	if (!draft->chunk || draft->offset == draft->chunk->size) {
-		draft->chunk = draft->chunk == draft->tail ?
-			       list_first_entry(&draft->fresh, struct sluice_chunk, node) :
-			       list_next_entry(draft->chunk, node);
-		draft->offset = 0;
+	if (!txn->chunk || txn->offset == txn->chunk->size) {
+		txn->chunk = txn->chunk == txn->tail ?
+			     list_first_entry(&txn->fresh, struct sluice_chunk, node) :
+			     list_next_entry(txn->chunk, node);
+		txn->offset = 0;
 	}
-	*len = min(*len, draft->chunk->size - draft->offset);
-	draft->offset += *len;
-	return sluice_chunk_data(draft->chunk) + draft->offset - *len;
+	*len = min(*len, txn->chunk->size - txn->offset);
+	txn->offset += *len;
+	return sluice_chunk_data(txn->chunk) + txn->offset - *len;
 }
 
-void sluice_draft_put(struct sluice_draft *draft, const void *data, u32 size)
+void sluice_txn_put(struct sluice_txn *txn, const void *data, u32 size)
 {
 	void *place;
 	u32 len;
 
 	for (; size; data += len, size -= len) {
 		len = size;
-		place = sluice_draft_next(draft, &len);
+		place = sluice_txn_next(txn, &len);
 		memcpy(place, data, len);
 	}
 }
 
 /* Copies in all that is left of @from. May sleep. */
-int sluice_draft_copy(struct sluice_draft *draft, struct iov_iter *from)
+int sluice_txn_copy(struct sluice_txn *txn, struct iov_iter *from)
 {
 	void *place;
 	u32 len;
 
 	while ((len = iov_iter_count(from))) {
-		place = sluice_draft_next(draft, &len);
+		place = sluice_txn_next(txn, &len);
 		if (copy_from_iter(place, len, from) != len)
 			return -EFAULT;
 		if (iov_iter_count(from))
@@ -217,8 +217,8 @@ int sluice_draft_copy(struct sluice_draft *draft, struct iov_iter *from)
 }
 
 /* Adds @len bytes at @offset in @pages, behind all that is copied. */
-int sluice_draft_borrow(struct sluice_draft *draft, const struct bio_vec *pages, u32 offset,
-			u32 len, const struct sluice_payer *payer, gfp_t gfp)
+int sluice_txn_borrow(struct sluice_txn *txn, const struct bio_vec *pages, u32 offset,
+		      u32 len, const struct sluice_payer *payer, gfp_t gfp)
 {
 	struct mem_cgroup *old = set_active_memcg(payer->memcg);
 	struct sluice_chunk *chunk = sluice_chunk_new(0, gfp | __GFP_ACCOUNT);
@@ -232,11 +232,11 @@ int sluice_draft_borrow(struct sluice_draft *draft, const struct bio_vec *pages,
 	chunk->end = offset;
 	chunk->size = offset + len;
 	sluice_chunk_charge(chunk, payer);
-	list_add_tail(&chunk->node, &draft->loans);
+	list_add_tail(&chunk->node, &txn->zc_list);
 	return 0;
 }
 
-static u32 sluice_draft_commit(struct sluice_queue *queue, struct sluice_chunk *chunk, u32 left)
+static u32 sluice_txn_commit(struct sluice_queue *queue, struct sluice_chunk *chunk, u32 left)
 {
 	u32 len = min(left, chunk->size - chunk->end);
 
@@ -245,20 +245,20 @@ static u32 sluice_draft_commit(struct sluice_queue *queue, struct sluice_chunk *
 }
 
 /* Queues its bytes, or drops them. */
-void sluice_draft_end(struct sluice_draft *draft, struct sluice_queue *queue, bool keep)
+void sluice_txn_end(struct sluice_txn *txn, struct sluice_queue *queue, bool keep)
 {
 	struct sluice_chunk *chunk, *next;
-	u32 left = keep ? draft->len : 0;
+	u32 left = keep ? txn->len : 0;
 
-	if (draft->tail)
-		left = sluice_draft_commit(queue, draft->tail, left);
-	list_for_each_entry_safe(chunk, next, &draft->fresh, node) {
+	if (txn->tail)
+		left = sluice_txn_commit(queue, txn->tail, left);
+	list_for_each_entry_safe(chunk, next, &txn->fresh, node) {
 		list_del_init(&chunk->node);
-		left = sluice_draft_commit(queue, chunk, left);
+		left = sluice_txn_commit(queue, chunk, left);
 	}
-	list_for_each_entry_safe(chunk, next, &draft->loans, node) {
+	list_for_each_entry_safe(chunk, next, &txn->zc_list, node) {
 		list_del_init(&chunk->node);
-		sluice_draft_commit(queue, chunk, keep ? U32_MAX : 0);
+		sluice_txn_commit(queue, chunk, keep ? U32_MAX : 0);
 	}
 }
 
@@ -266,19 +266,19 @@ void sluice_draft_end(struct sluice_draft *draft, struct sluice_queue *queue, bo
 int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
 			const struct sluice_payer *payer, gfp_t gfp)
 {
-	struct sluice_draft draft;
+	struct sluice_txn txn;
 	void *place;
 	u32 part;
 	int err;
 
-	sluice_draft_init(&draft, sluice_queue_open_tail(queue), len);
-	err = sluice_draft_alloc(&draft, min_t(u64, queue->bytes, PAGE_SIZE), payer, gfp);
+	sluice_txn_init(&txn, sluice_queue_open_tail(queue), len);
+	err = sluice_txn_alloc(&txn, min_t(u64, queue->bytes, PAGE_SIZE), payer, gfp);
 	for (; !err && len; data += part, len -= part) {
 		part = len;
-		place = sluice_draft_next(&draft, &part);
+		place = sluice_txn_next(&txn, &part);
 		memcpy(place, data, part);
 	}
-	sluice_draft_end(&draft, queue, !err);
+	sluice_txn_end(&txn, queue, !err);
 	return err;
 }
 

@@ -48,18 +48,18 @@ struct sluice_queue {
 };
 
 /**
- * struct sluice_draft - bytes that will join a queue all at once, or not at all
+ * struct sluice_txn - bytes that will join a queue all at once, or not at all
  * @tail: the queue's reserved chunk, or NULL
  * @fresh: the chunks that follow it
- * @loans: borrowed chunks, which follow those
+ * @zc_list: borrowed chunks, which follow those
  * @len: how many bytes are copied
  * @chunk: where the next one is copied to
  * @offset: likewise
  */
-struct sluice_draft {
+struct sluice_txn {
 	struct sluice_chunk *tail;
 	struct list_head fresh;
-	struct list_head loans;
+	struct list_head zc_list;
 	u32 len;
 	struct sluice_chunk *chunk;
 	u32 offset;
@@ -100,13 +100,13 @@ int sluice_queue_copy_out(const struct sluice_queue *queue, u32 offset, struct i
 void sluice_queue_consume(struct sluice_queue *queue, u64 len);
 void sluice_queue_retract(struct sluice_queue *queue, u32 len);
 
-int sluice_draft_alloc(struct sluice_draft *draft, u32 least, const struct sluice_payer *payer,
-		       gfp_t gfp);
-void sluice_draft_put(struct sluice_draft *draft, const void *data, u32 size);
-int sluice_draft_copy(struct sluice_draft *draft, struct iov_iter *from);
-int sluice_draft_borrow(struct sluice_draft *draft, const struct bio_vec *pages, u32 offset,
-			u32 len, const struct sluice_payer *payer, gfp_t gfp);
-void sluice_draft_end(struct sluice_draft *draft, struct sluice_queue *queue, bool keep);
+int sluice_txn_alloc(struct sluice_txn *txn, u32 least, const struct sluice_payer *payer,
+		     gfp_t gfp);
+void sluice_txn_put(struct sluice_txn *txn, const void *data, u32 size);
+int sluice_txn_copy(struct sluice_txn *txn, struct iov_iter *from);
+int sluice_txn_borrow(struct sluice_txn *txn, const struct bio_vec *pages, u32 offset,
+		      u32 len, const struct sluice_payer *payer, gfp_t gfp);
+void sluice_txn_end(struct sluice_txn *txn, struct sluice_queue *queue, bool keep);
 
 static inline struct sluice_chunk *sluice_queue_first(const struct sluice_queue *queue)
 {
@@ -125,15 +125,15 @@ static inline void *sluice_queue_extend(struct sluice_queue *queue, u32 len)
 	return sluice_chunk_data(tail) + tail->end - len;
 }
 
-/* Starts a draft that will copy @len bytes. sluice_draft_end() must follow. */
-static inline void sluice_draft_init(struct sluice_draft *draft, struct sluice_chunk *tail, u32 len)
+/* Starts a draft that will copy @len bytes. sluice_txn_end() must follow. */
+static inline void sluice_txn_init(struct sluice_txn *txn, struct sluice_chunk *tail, u32 len)
 {
-	draft->tail = tail;
-	INIT_LIST_HEAD(&draft->fresh);
-	INIT_LIST_HEAD(&draft->loans);
-	draft->len = len;
-	draft->chunk = tail;
-	draft->offset = tail ? tail->end : 0;
+	txn->tail = tail;
+	INIT_LIST_HEAD(&txn->fresh);
+	INIT_LIST_HEAD(&txn->zc_list);
+	txn->len = len;
+	txn->chunk = tail;
+	txn->offset = tail ? tail->end : 0;
 }
 
 static inline void sluice_queue_purge(struct sluice_queue *queue)

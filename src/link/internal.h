@@ -322,8 +322,8 @@ static inline bool sluice_send_is_complete(const struct sluice_sender *tx,
 
 /* loan.c */
 
-void sluice_sender_end_loans(struct sluice_sender *tx, int err);
-void sluice_sender_cut_loans(struct sluice_link *link);
+void sluice_sender_complete_zc(struct sluice_sender *tx, int err);
+void sluice_sender_cancel_zc(struct sluice_link *link);
 
 /* receive.c */
 

@@ -363,7 +363,7 @@ struct sluice_link *sluice_link_alloc(struct sluice_net *snet, const struct slui
 	link->addr_source.fill = sluice_paths_fill;
 	INIT_LIST_HEAD(&link->addr_source.turn);
 	INIT_LIST_HEAD(&link->tx.turns);
-	INIT_LIST_HEAD(&link->tx.loans);
+	INIT_LIST_HEAD(&link->tx.zc_list);
 	sluice_receiver_init(link);
 	return link;
 }

@@ -33,7 +33,7 @@ struct sluice_tx_source {
 };
 
 /**
- * struct sluice_loan - waits until the packets with somebody's bytes are not needed any more
+ * struct sluice_zc_notify - waits until the packets with somebody's bytes are not needed any more
  * @node: in its channel's list, and then in its link's
  * @end: the channel's
  * @channel: its number
@@ -42,14 +42,14 @@ struct sluice_tx_source {
  * @error: zero if the peer's kernel has the bytes
  * @done: comes with bottom halves off and locks held, so it may take only leaf locks
  */
-struct sluice_loan {
+struct sluice_zc_notify {
 	struct list_head node;
 	u64 end;
 	u32 channel;
 	unsigned long timeout;
 	u32 mark;
 	int error;
-	void (*done)(struct sluice_loan *loan);
+	void (*done)(struct sluice_zc_notify *zc);
 };
 
 /**
@@ -206,8 +206,8 @@ unsigned long sluice_jitter(unsigned long delay);
 
 void sluice_link_schedule(struct sluice_link *link, struct sluice_tx_source *source, u32 bytes);
 void sluice_link_unschedule(struct sluice_link *link, struct sluice_tx_source *source);
-bool sluice_link_hold_loan(struct sluice_link *link, struct sluice_loan *loan, u32 mark);
-void sluice_link_forsake_loans(struct sluice_link *link, u32 channel, int err);
+bool sluice_link_hold_zc(struct sluice_link *link, struct sluice_zc_notify *zc, u32 mark);
+void sluice_link_fail_zc(struct sluice_link *link, u32 channel, int err);
 void sluice_link_push(struct sluice_link *link);
 
 struct sluice_tx_source *sluice_link_rma_source(struct sluice_link *link);

@@ -39,7 +39,7 @@ struct sluice_send {
 /**
  * struct sluice_sender - the sending half of a link
  * @turns: members that have something to send
- * @loans: those that wait for packets, in their order
+ * @zc_list: those that wait for packets, in their order
  * @waiting: the sum of their bytes
  * @running: somebody is sending, and owns the packet being built
  * @proof: owed in the first packet, on a connection that we have dialed to resume
@@ -60,7 +60,7 @@ struct sluice_send {
  */
 struct sluice_sender {
 	struct list_head turns;
-	struct list_head loans;
+	struct list_head zc_list;
 	unsigned long waiting;
 	bool running;
 	bool owes_proof;

@@ -208,7 +208,7 @@ unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt)
 	awaited = (silence < shortest && !stuck) || sluice_link_ops->silent(link, silence);
 	if (sluice_link_is_ailing(link) && !sluice_link_is_loopback(link)) {
 		WRITE_ONCE(link->ailed_at, jiffies);
-		sluice_sender_cut_loans(link);
+		sluice_sender_cancel_zc(link);
 		wake_up_all(&link->acked_wait);
 	}
 

@@ -23,7 +23,7 @@ struct sluice_grantee {
 
 /**
  * struct sluice_grant - see above
- * @piece: the memory
+ * @range: the memory
  * @rights: SLUICE_GRANT_* bits
  * @grantee: who has them
  * @done: it is revoked and nothing can reach the memory. Comes in any context,
@@ -35,7 +35,7 @@ struct sluice_grantee {
  * @bindings: to the bridges where it has keys
  */
 struct sluice_grant {
-	struct sluice_piece piece;
+	struct sluice_mem_range range;
 	u32 rights;
 	struct sluice_grantee grantee;
 	void (*done)(struct sluice_grant *grant);
@@ -93,7 +93,7 @@ struct sluice_access {
 	u16 op;
 	struct sluice_wire_token token;
 	u64 offset;
-	struct sluice_piece local;
+	struct sluice_mem_range local;
 	u64 operand;
 	u64 compare;
 	unsigned int retries;

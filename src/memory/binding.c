@@ -134,14 +134,14 @@ static struct sluice_key *sluice_binding_register(struct sluice_binding *binding
 						  unsigned long segment, u32 size)
 {
 	const struct sluice_grant *grant = binding->grant;
-	const struct sluice_piece *piece = &grant->piece;
+	const struct sluice_mem_range *range = &grant->range;
 	struct sluice_conn *conn = binding->bridge->in.conn;
-	u64 base = round_down(piece->offset, PAGE_SIZE) + (u64)segment * size;
-	u64 start = max(base, piece->offset);
+	u64 base = round_down(range->offset, PAGE_SIZE) + (u64)segment * size;
+	u64 start = max(base, range->offset);
 	struct sluice_rma_wr rma_wr = {
-		.pages = piece->pages + (base >> PAGE_SHIFT),
+		.pages = range->pages + (base >> PAGE_SHIFT),
 		.offset = start - base,
-		.len = min(base + size, piece->offset + piece->len) - start,
+		.len = min(base + size, range->offset + range->len) - start,
 		.read = grant->rights & SLUICE_GRANT_READ,
 		.write = grant->rights & SLUICE_GRANT_WRITE,
 	};
@@ -162,7 +162,7 @@ static int sluice_binding_describe(struct sluice_binding *binding, struct sluice
 {
 	u32 size = binding->bridge->in.conn->key_pages << PAGE_SHIFT;
 	const struct sluice_grant *grant = binding->grant;
-	u32 shift = offset_in_page(grant->piece.offset);
+	u32 shift = offset_in_page(grant->range.offset);
 	unsigned long segment = div_u64(shift + le64_to_cpu(asked->call.offset), size);
 	struct sluice_key *key = xa_load(&binding->keys, segment);
 
@@ -175,7 +175,7 @@ static int sluice_binding_describe(struct sluice_binding *binding, struct sluice
 		.key = cpu_to_le32(key->key),
 		.segment_size = cpu_to_le32(size),
 		.shift = cpu_to_le32(shift),
-		.value = cpu_to_le64(grant->piece.len),
+		.value = cpu_to_le64(grant->range.len),
 		.address = cpu_to_le64(key->address),
 		.flush_key = cpu_to_le32(key->flush_key),
 	};

@@ -189,13 +189,13 @@ void sluice_region_destroy(struct sluice_region *region)
 	kfree(region);
 }
 
-/* Fills in @piece, which then needs sluice_region_unuse(), or returns -EFAULT. */
+/* Fills in @range, which then needs sluice_region_unuse(), or returns -EFAULT. */
 int sluice_region_use(struct sluice_region *region, u64 offset, u64 len,
-		      struct sluice_piece *piece)
+		      struct sluice_mem_range *range)
 {
 	if (!sluice_region_holds(region, offset, len))
 		return -EFAULT;
 	atomic_inc(&region->users);
-	*piece = (struct sluice_piece) { region->pages, region->start + offset, len, region };
+	*range = (struct sluice_mem_range) { region->pages, region->start + offset, len, region };
 	return 0;
 }

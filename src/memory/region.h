@@ -4,7 +4,7 @@
 
 #include <linux/sluice.h>
 
-#include "channel/parcel.h"
+#include "channel/send_desc.h"
 
 /**
  * struct sluice_region - memory that can be reached from any context
@@ -34,7 +34,7 @@ struct sluice_region *sluice_region_pin(struct sluice_region_args *args);
 struct sluice_region *sluice_region_wrap(void *vmalloc_area, size_t len);
 void sluice_region_destroy(struct sluice_region *region);
 int sluice_region_use(struct sluice_region *region, u64 offset, u64 len,
-		      struct sluice_piece *piece);
+		      struct sluice_mem_range *range);
 
 static inline bool sluice_region_holds(const struct sluice_region *region, u64 offset, u64 len)
 {
@@ -51,9 +51,9 @@ static inline void *sluice_region_address(const struct sluice_region *region, u6
 	return page_address(region->pages[start >> PAGE_SHIFT].bv_page) + offset_in_page(start);
 }
 
-static inline void sluice_region_unuse(const struct sluice_piece *piece)
+static inline void sluice_region_unuse(const struct sluice_mem_range *range)
 {
-	struct sluice_region *region = piece->owner;
+	struct sluice_region *region = range->owner;
 
 	/* Pairs with the acquire in sluice_region_is_used(). */
 	if (region)

@@ -29,9 +29,9 @@ static enum sluice_status sluice_grant_check(const struct sluice_grant *grant,
 	}
 	if (!(grant->rights & right))
 		return SLUICE_STATUS_NO_RIGHT;
-	if (!len || offset > grant->piece.len || len > grant->piece.len - offset)
+	if (!len || offset > grant->range.len || len > grant->range.len - offset)
 		return SLUICE_STATUS_RANGE;
-	if (right == SLUICE_GRANT_ATOMIC && !IS_ALIGNED(grant->piece.offset + offset, sizeof(u64)))
+	if (right == SLUICE_GRANT_ATOMIC && !IS_ALIGNED(grant->range.offset + offset, sizeof(u64)))
 		return SLUICE_STATUS_ALIGNMENT;
 	return SLUICE_STATUS_OK;
 }
@@ -40,8 +40,8 @@ static enum sluice_status sluice_grant_check(const struct sluice_grant *grant,
 static u64 sluice_grant_run_atomic(const struct sluice_grant *grant,
 				   const struct sluice_wire_call *call)
 {
-	u64 offset = grant->piece.offset + le64_to_cpu(call->offset);
-	atomic64_t *word = page_address(grant->piece.pages[offset >> PAGE_SHIFT].bv_page) +
+	u64 offset = grant->range.offset + le64_to_cpu(call->offset);
+	atomic64_t *word = page_address(grant->range.pages[offset >> PAGE_SHIFT].bv_page) +
 			   offset_in_page(offset);
 
 	if (call->kind == SLUICE_CALL_FETCH_ADD)

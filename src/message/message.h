@@ -55,8 +55,8 @@ bool sluice_endpoint_is_open(struct sock *sk);
 
 /* send.c; these may sleep */
 struct sluice_channel *sluice_message_channel(struct sock *sk, u64 peer);
-int sluice_message_send_parcel(struct sock *sk, u64 peer, struct sluice_parcel *parcel);
-bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_parcel *parcel);
+int sluice_message_send_desc(struct sock *sk, u64 peer, struct sluice_send_desc *desc);
+bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc);
 
 /* tap.c */
 bool sluice_tap_peek(struct sock *sk, struct sluice_head *head);

@@ -12,17 +12,17 @@
 static_assert(SLUICE_MAX_MESSAGE == SLUICE_WIRE_MAX_MESSAGE);
 static_assert(sizeof(struct sluice_message_header) == SLUICE_MESSAGE_COST);
 
-struct sluice_letter {
+struct sluice_msg_send {
 	struct msghdr *msg;
-	struct sluice_parcel parcel;
+	struct sluice_send_desc desc;
 	u64 peer;
 	bool has_peer;
 	long timeout;
 };
 
-static int sluice_letter_parse(struct sluice_letter *letter)
+static int sluice_msg_send_parse(struct sluice_msg_send *send)
 {
-	struct msghdr *msg = letter->msg;
+	struct msghdr *msg = send->msg;
 	struct cmsghdr *cmsg;
 
 	for_each_cmsghdr(cmsg, msg) {
@@ -33,34 +33,34 @@ static int sluice_letter_parse(struct sluice_letter *letter)
 		if (cmsg->cmsg_len != CMSG_LEN(sizeof(u64)))
 			return -EINVAL;
 		if (cmsg->cmsg_type == SLUICE_CMSG_TAG) {
-			memcpy(&letter->parcel.tag, CMSG_DATA(cmsg), sizeof(u64));
+			memcpy(&send->desc.tag, CMSG_DATA(cmsg), sizeof(u64));
 		} else if (cmsg->cmsg_type == SLUICE_CMSG_PEER) {
-			memcpy(&letter->peer, CMSG_DATA(cmsg), sizeof(u64));
-			letter->has_peer = true;
+			memcpy(&send->peer, CMSG_DATA(cmsg), sizeof(u64));
+			send->has_peer = true;
 		} else {
 			return -EINVAL;
 		}
 	}
-	return letter->has_peer && msg->msg_namelen ? -EINVAL : 0;
+	return send->has_peer && msg->msg_namelen ? -EINVAL : 0;
 }
 
-static bool sluice_letter_has_memory(struct sock *sk, const struct sluice_letter *letter)
+static bool sluice_msg_send_has_memory(struct sock *sk, const struct sluice_msg_send *send)
 {
-	return letter->parcel.len <= SLUICE_SEND_FLOOR ||
-	       sluice_payer_may_hold(&sluice_sk(sk)->payer, letter->parcel.len);
+	return send->desc.len <= SLUICE_SEND_FLOOR ||
+	       sluice_payer_may_hold(&sluice_sk(sk)->payer, send->desc.len);
 }
 
-static int sluice_letter_await_memory(struct sluice_mailbox *box, struct sluice_letter *letter)
+static int sluice_msg_send_await_memory(struct sluice_mailbox *box, struct sluice_msg_send *send)
 {
-	long nap = min_t(long, letter->timeout, SLUICE_MEMORY_TICK), left = nap;
+	long nap = min_t(long, send->timeout, SLUICE_MEMORY_TICK), left = nap;
 	int err;
 
 	if (!nap)
 		return -ENOBUFS;
 	err = sluice_mailbox_wait(box, sluice_mailbox_stirs(box), &left);
-	if (letter->timeout == MAX_SCHEDULE_TIMEOUT)
+	if (send->timeout == MAX_SCHEDULE_TIMEOUT)
 		return err == -EINTR ? -ERESTARTSYS : err;
-	letter->timeout -= nap - left;
+	send->timeout -= nap - left;
 	return err;
 }
 
@@ -74,7 +74,7 @@ static void sluice_line_count_sent(struct sluice_line *line)
 }
 
 static int sluice_line_send(struct sock *sk, struct sluice_line *line,
-			    struct sluice_parcel *parcel, bool more)
+			    struct sluice_send_desc *desc, bool more)
 {
 	u32 hold = sluice_sk_option(sk, SLUICE_OPT_BATCH_BYTES);
 	int err;
@@ -83,25 +83,25 @@ static int sluice_line_send(struct sock *sk, struct sluice_line *line,
 		hold = max_t(u32, hold, SLUICE_CORK_BYTES);
 	if (hold) {
 		/* Or a sender that waits for room would wait for the batch's timeout. */
-		parcel->hold_bytes = min(hold, sluice_send_level(sk));
-		parcel->hold_time = usecs_to_jiffies(sluice_sk_option(sk, SLUICE_OPT_BATCH_USECS));
+		desc->hold_bytes = min(hold, sluice_send_level(sk));
+		desc->hold_time = usecs_to_jiffies(sluice_sk_option(sk, SLUICE_OPT_BATCH_USECS));
 	}
-	err = sluice_channel_send(line->ch, parcel, sk->sk_allocation);
+	err = sluice_channel_send(line->ch, desc, sk->sk_allocation);
 	if (!err)
 		sluice_line_count_sent(line);
 	return err;
 }
 
 /* Returns 1 when the message is queued, or an errno. */
-static int sluice_letter_post(struct sock *sk, struct sluice_line *line,
-			      struct sluice_letter *letter)
+static int sluice_msg_send_post(struct sock *sk, struct sluice_line *line,
+				struct sluice_msg_send *send)
 {
-	return sluice_line_send(sk, line, &letter->parcel, letter->msg->msg_flags & MSG_MORE) ?: 1;
+	return sluice_line_send(sk, line, &send->desc, send->msg->msg_flags & MSG_MORE) ?: 1;
 }
 
 /* Sleeps once, if the channel is still full. Returns its refusal if it has one by then. */
-static int sluice_letter_await_room(struct sluice_mailbox *box, struct sluice_channel *ch,
-				    struct sluice_letter *letter)
+static int sluice_msg_send_await_room(struct sluice_mailbox *box, struct sluice_channel *ch,
+				      struct sluice_msg_send *send)
 {
 	u32 stirs = sluice_mailbox_stirs(box);
 	struct sluice_tally tally;
@@ -114,7 +114,7 @@ static int sluice_letter_await_room(struct sluice_mailbox *box, struct sluice_ch
 		return 0;
 
 	sluice_channel_get(ch);
-	err = sluice_mailbox_wait(box, stirs, &letter->timeout);
+	err = sluice_mailbox_wait(box, stirs, &send->timeout);
 	sluice_channel_tally(ch, &tally);
 	sluice_channel_put(ch);
 	/* A connection reports its error once, through the socket. */
@@ -124,35 +124,35 @@ static int sluice_letter_await_room(struct sluice_mailbox *box, struct sluice_ch
 	return tally.refusal;
 }
 
-static int sluice_connection_send(struct sluice_mailbox *box, struct sluice_letter *letter)
+static int sluice_connection_send(struct sluice_mailbox *box, struct sluice_msg_send *send)
 {
 	struct sock *sk = box->sk;
 	struct sluice_channel *ch;
 	struct sluice_tally tally;
 	int err;
 
-	if (letter->has_peer || letter->msg->msg_namelen)
+	if (send->has_peer || send->msg->msg_namelen)
 		return -EISCONN;
-	err = sluice_sock_await_connect(sk, &letter->timeout);
+	err = sluice_sock_await_connect(sk, &send->timeout);
 	while (!err) {
 		ch = box->line->ch;
 		if (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)
 			err = -EPIPE;
 		else if (!sluice_send_room(sk, ch))
-			err = sluice_letter_await_room(box, ch, letter);
-		else if (!sluice_letter_has_memory(sk, letter))
-			err = sluice_letter_await_memory(box, letter);
+			err = sluice_msg_send_await_room(box, ch, send);
+		else if (!sluice_msg_send_has_memory(sk, send))
+			err = sluice_msg_send_await_memory(box, send);
 		else
-			err = sluice_letter_post(sk, box->line, letter);
+			err = sluice_msg_send_post(sk, box->line, send);
 	}
 	if (err != -EPIPE || !box->line)
-		return sk_stream_error(sk, letter->msg->msg_flags, min(err, 0));
+		return sk_stream_error(sk, send->msg->msg_flags, min(err, 0));
 
 	/* sk_err waits until the last message has been read. */
 	sluice_channel_tally(box->line->ch, &tally);
 	if (tally.readable && tally.error)
 		err = tally.error;
-	return sk_stream_error(sk, letter->msg->msg_flags, err);
+	return sk_stream_error(sk, send->msg->msg_flags, err);
 }
 
 /* Readies what a lookup has found for sending. Either may be an ERR_PTR(). */
@@ -168,56 +168,56 @@ static struct sluice_contact *sluice_endpoint_ready(struct sluice_mailbox *box,
 	return err ? ERR_PTR(err) : contact;
 }
 
-static struct sluice_contact *sluice_letter_address(struct sluice_mailbox *box,
-						    struct sluice_letter *letter)
+static struct sluice_contact *sluice_msg_send_address(struct sluice_mailbox *box,
+						      struct sluice_msg_send *send)
 {
-	struct msghdr *msg = letter->msg;
+	struct msghdr *msg = send->msg;
 
 	if (sluice_sk_shutdown(box->sk) & SEND_SHUTDOWN)
 		return ERR_PTR(-EPIPE);
-	if (letter->has_peer)
-		return sluice_contact_by_id(box, letter->peer);
+	if (send->has_peer)
+		return sluice_contact_by_id(box, send->peer);
 	return sluice_contact_by_address(box, msg->msg_name, msg->msg_namelen, true);
 }
 
 /* Returns 1 when the message is queued, zero to be called again, or an errno. */
-static int sluice_endpoint_try_send(struct sluice_mailbox *box, struct sluice_letter *letter)
+static int sluice_endpoint_try_send(struct sluice_mailbox *box, struct sluice_msg_send *send)
 {
 	struct sluice_contact *contact;
 	struct sluice_line *line;
 
-	contact = sluice_endpoint_ready(box, sluice_letter_address(box, letter));
+	contact = sluice_endpoint_ready(box, sluice_msg_send_address(box, send));
 	if (IS_ERR(contact))
 		return PTR_ERR(contact);
 	line = contact->out;
 	if (!sluice_send_room(box->sk, line->ch)) {
-		if (letter->timeout)
-			return sluice_letter_await_room(box, line->ch, letter);
+		if (send->timeout)
+			return sluice_msg_send_await_room(box, line->ch, send);
 		sluice_channel_flush(line->ch);
 		sluice_peer_want_room(box, contact);
 		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, box->sk);
 		return -EAGAIN;
 	}
-	if (!sluice_letter_has_memory(box->sk, letter))
-		return sluice_letter_await_memory(box, letter);
-	return sluice_letter_post(box->sk, line, letter);
+	if (!sluice_msg_send_has_memory(box->sk, send))
+		return sluice_msg_send_await_memory(box, send);
+	return sluice_msg_send_post(box->sk, line, send);
 }
 
-static int sluice_endpoint_send(struct sluice_mailbox *box, struct sluice_letter *letter)
+static int sluice_endpoint_send(struct sluice_mailbox *box, struct sluice_msg_send *send)
 {
 	int ret;
 
-	if (!letter->has_peer && !letter->msg->msg_namelen)
+	if (!send->has_peer && !send->msg->msg_namelen)
 		return -EDESTADDRREQ;
 	ret = sluice_endpoint_start(box->sk);
 	while (!ret)
-		ret = sluice_endpoint_try_send(box, letter);
+		ret = sluice_endpoint_try_send(box, send);
 	return min(ret, 0);
 }
 
 int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 {
-	struct sluice_letter letter = { .msg = msg };
+	struct sluice_msg_send send = { .msg = msg };
 	struct sock *sk = sock->sk;
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 	int err;
@@ -227,21 +227,21 @@ int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	len = msg_data_left(msg);
 	if (len > SLUICE_MAX_MESSAGE)
 		return -EMSGSIZE;
-	letter.parcel.len = len;
-	letter.parcel.iter = &msg->msg_iter;
-	err = sluice_letter_parse(&letter);
+	send.desc.len = len;
+	send.desc.iter = &msg->msg_iter;
+	err = sluice_msg_send_parse(&send);
 	if (err)
 		return err;
 
 	lock_sock(sk);
-	letter.timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
+	send.timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
 	sluice_mailbox_settle(box);
 	if (sk->sk_state == TCP_LISTEN)
 		err = -ENOTCONN;
 	else if (box->line)
-		err = sluice_connection_send(box, &letter);
+		err = sluice_connection_send(box, &send);
 	else
-		err = sluice_endpoint_send(box, &letter);
+		err = sluice_endpoint_send(box, &send);
 	release_sock(sk);
 	return err ?: len;
 }
@@ -274,11 +274,11 @@ struct sluice_channel *sluice_message_channel(struct sock *sk, u64 peer)
 }
 
 /* For sluice_tap_send(). */
-int sluice_message_send_parcel(struct sock *sk, u64 peer, struct sluice_parcel *parcel)
+int sluice_message_send_desc(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
 	struct sluice_line *line;
 
-	if (parcel->len > SLUICE_MAX_MESSAGE)
+	if (desc->len > SLUICE_MAX_MESSAGE)
 		return -EMSGSIZE;
 	line = sluice_message_line(sk, peer);
 	if (IS_ERR(line))
@@ -286,11 +286,11 @@ int sluice_message_send_parcel(struct sock *sk, u64 peer, struct sluice_parcel *
 	if (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)
 		return -EPIPE;
 	/* An announcement outlives a job that is cancelled, so jobs do not bound them. */
-	if (parcel->rendezvous && !sluice_send_room(sk, line->ch) &&
+	if (desc->rendezvous && !sluice_send_room(sk, line->ch) &&
 	    !sluice_user_may_reserve(line->ch->payer.user))
 		return -ENOBUFS;
-	sluice_send_choose_copy(sk, line->ch, parcel);
-	return sluice_line_send(sk, line, parcel, false);
+	sluice_send_choose_copy(sk, line->ch, desc);
+	return sluice_line_send(sk, line, desc, false);
 }
 
 /* As sluice_message_line(), but NULL in place of an error or of opening one. */
@@ -308,16 +308,16 @@ static struct sluice_line *sluice_message_open_line(struct sluice_mailbox *box, 
 }
 
 /* For sluice_tap_send_small(). */
-bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_parcel *parcel)
+bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
 	struct sluice_line *line = sluice_message_open_line(sluice_mailbox(sk), peer);
 
 	if (!line)
 		return false;
 	if (!sluice_sk_option(sk, SLUICE_OPT_BATCH_BYTES) &&
-	    !sluice_sk_option(sk, SLUICE_OPT_CORK) && sluice_parcel_append(sk, line->ch, parcel)) {
+	    !sluice_sk_option(sk, SLUICE_OPT_CORK) && sluice_send_append(sk, line->ch, desc)) {
 		sluice_line_count_sent(line);
 		return true;
 	}
-	return sluice_send_room(sk, line->ch) && !sluice_line_send(sk, line, parcel, false);
+	return sluice_send_room(sk, line->ch) && !sluice_line_send(sk, line, desc, false);
 }

@@ -128,7 +128,7 @@ static void sluice_stage_fill(struct work_struct *work)
 	int err = sluice_stage_alloc_pages(stage);
 
 	set_active_memcg(old);
-	stage->access.local = (struct sluice_piece) { .pages = stage->pages, .len = stage->len };
+	stage->access.local = (struct sluice_mem_range) { .pages = stage->pages, .len = stage->len };
 	if (err)
 		sluice_stage_filled(&stage->access, err);
 	else

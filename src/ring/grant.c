@@ -33,7 +33,7 @@ struct sluice_ring_grant {
 /* Its keys are made later, for the peer, by a work item. So they are paid for in advance. */
 static long sluice_ring_grant_cost(const struct sluice_grant *grant)
 {
-	return SLUICE_KEY_COST + (grant->piece.len >> PAGE_SHIFT) * SLUICE_KEY_PAGE_COST;
+	return SLUICE_KEY_COST + (grant->range.len >> PAGE_SHIFT) * SLUICE_KEY_PAGE_COST;
 }
 
 static void sluice_ring_grant_done(struct sluice_grant *grant)
@@ -42,9 +42,9 @@ static void sluice_ring_grant_done(struct sluice_grant *grant)
 	struct sluice_ring *ring = ours->ring;
 
 	/* First, so that a program that sees the completion has room for its next grant. */
-	if (grant->piece.owner)
+	if (grant->range.owner)
 		sluice_quota_return(ring->payer.user, SLUICE_QUOTA_GRANTS);
-	sluice_region_unuse(&grant->piece);
+	sluice_region_unuse(&grant->range);
 	sluice_user_charge(ring->payer.user, -(long)sizeof(*ours) - sluice_ring_grant_cost(grant));
 	if (ours->job)
 		sluice_job_finish(ours->job, ours->result);
@@ -124,7 +124,7 @@ int sluice_ring_grant(struct sluice_ring *ring, struct sluice_grant_args *args)
 		return -EINVAL;
 	mutex_lock(&ring->submit_lock);
 	err = sluice_ring_use_span(ring, &args->span, args->rights & ~SLUICE_GRANT_READ,
-				   &model.piece);
+				   &model.range);
 	mutex_unlock(&ring->submit_lock);
 	if (err)
 		return err;
@@ -138,7 +138,7 @@ int sluice_ring_grant(struct sluice_ring *ring, struct sluice_grant_args *args)
 		sluice_att_put(att);
 	}
 	if (err)
-		sluice_region_unuse(&model.piece);
+		sluice_region_unuse(&model.range);
 	return err;
 }
 
@@ -169,12 +169,12 @@ void sluice_att_revoke_all(struct sluice_attachment *att)
 /* Sends a token in place of the job's message. On success the job waits among the flushes. */
 int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *job)
 {
-	struct sluice_grant model = { .piece = job->pieces[0], .rights = SLUICE_GRANT_READ };
+	struct sluice_grant model = { .range = job->ranges[0], .rights = SLUICE_GRANT_READ };
 	struct sluice_wire_rendezvous wire = { .len = cpu_to_le64(job->len) };
 	struct kvec vec = { &wire, sizeof(wire) };
 	struct sluice_ring_grant *ours;
 	struct iov_iter iter;
-	struct sluice_parcel parcel = {
+	struct sluice_send_desc desc = {
 		.len = sizeof(wire),
 		.tag = job->cqe.tag,
 		.iter = &iter,
@@ -183,7 +183,7 @@ int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *jo
 	int err;
 
 	/* The job keeps the region in use. */
-	model.piece.owner = NULL;
+	model.range.owner = NULL;
 	model.grantee.ch = sluice_tap_channel(att->tap.sk, job->cqe.peer);
 	if (IS_ERR(model.grantee.ch))
 		return PTR_ERR(model.grantee.ch);
@@ -193,7 +193,7 @@ int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *jo
 
 	wire.token = ours->grant.token;
 	iov_iter_kvec(&iter, ITER_SOURCE, &vec, 1, sizeof(wire));
-	err = sluice_tap_send(att->tap.sk, job->cqe.peer, &parcel);
+	err = sluice_tap_send(att->tap.sk, job->cqe.peer, &desc);
 	if (err) {
 		sluice_ring_grant_end(ours, job, err);
 		return 0;

@@ -200,11 +200,11 @@ struct sluice_ring_grant;
  * @len: of its pieces together; in a receive from the pool, of a buffer
  * @got: bytes that a stream's receive has so far
  * @cqe: its completion
- * @loan: of a send, a WRITE's notice, or a stream's flush
+ * @zc: of a send, a WRITE's notice, or a stream's flush
  * @flush: of a message socket
  * @rendezvous: of a send
- * @nr_pieces: how many of @pieces are in use
- * @pieces: its spans
+ * @nr_ranges: how many of @ranges are in use
+ * @ranges: its spans
  */
 struct sluice_job {
 	struct list_head node;
@@ -222,12 +222,12 @@ struct sluice_job {
 	u64 got;
 	struct sluice_cqe cqe;
 	union {
-		struct sluice_loan loan;
+		struct sluice_zc_notify zc;
 		struct sluice_flush flush;
 		struct sluice_ring_grant *rendezvous;
 	};
-	unsigned int nr_pieces;
-	struct sluice_piece pieces[];
+	unsigned int nr_ranges;
+	struct sluice_mem_range ranges[];
 };
 
 /**
@@ -277,17 +277,17 @@ int sluice_tap_connect_result(struct sock *sk, unsigned int *connects);
 int sluice_tap_ending(struct sock *sk);
 u32 sluice_tap_unread(struct sock *sk);
 u32 sluice_tap_read(struct sock *sk, struct iov_iter *to);
-int sluice_tap_send(struct sock *sk, u64 peer, struct sluice_parcel *parcel);
-bool sluice_tap_send_small(struct sock *sk, u64 peer, struct sluice_parcel *parcel);
+int sluice_tap_send(struct sock *sk, u64 peer, struct sluice_send_desc *desc);
+bool sluice_tap_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc);
 struct sluice_channel *sluice_tap_channel(struct sock *sk, u64 peer);
 int sluice_tap_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee);
-int sluice_tap_await_ack(struct sock *sk, struct sluice_loan *loan);
+int sluice_tap_await_ack(struct sock *sk, struct sluice_zc_notify *zc);
 
 /* regions.c */
 int sluice_ring_add_pool(struct sluice_ring *ring, u32 id, u64 offset, u64 len);
 void sluice_ring_drop_regions(struct sluice_ring *ring, bool all);
 int sluice_ring_use_span(struct sluice_ring *ring, const struct sluice_span *span, bool write,
-			 struct sluice_piece *piece);
+			 struct sluice_mem_range *range);
 int sluice_ring_register(struct sluice_ring *ring, struct sluice_region_args *args);
 int sluice_ring_unregister(struct sluice_ring *ring, u32 id);
 

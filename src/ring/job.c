@@ -26,8 +26,8 @@ struct sluice_chain {
 
 static void sluice_job_unuse(struct sluice_job *job)
 {
-	while (job->nr_pieces)
-		sluice_region_unuse(&job->pieces[--job->nr_pieces]);
+	while (job->nr_ranges)
+		sluice_region_unuse(&job->ranges[--job->nr_ranges]);
 }
 
 /* Frees a job that is on no list. */
@@ -124,7 +124,7 @@ static void sluice_chain_advance(struct sluice_chain *chain, struct list_head *s
 		if (job->flags & SLUICE_SQE_FORWARD) {
 			job->cqe.tag = chain->tag;
 			job->len = min(job->len, chain->len);
-			job->pieces[0].len = job->len;
+			job->ranges[0].len = job->len;
 		}
 		chain->running++;
 		sluice_job_release(job, served);

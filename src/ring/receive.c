@@ -58,7 +58,7 @@ static int sluice_receive_prepare(struct sluice_attachment *att, struct sluice_j
 	}
 	buffer = sluice_ring_draw(att);
 	if (buffer >= 0) {
-		job->pieces[0].offset = buffer * job->len;
+		job->ranges[0].offset = buffer * job->len;
 		return 0;
 	}
 	if (multishot)
@@ -74,7 +74,7 @@ void sluice_receive_name_buffer(const struct sluice_job *job, struct sluice_cqe 
 	if (!(job->flags & SLUICE_SQE_POOL))
 		return;
 	cqe->flags = SLUICE_CQE_BUFFER;
-	cqe->offset = job->pieces[0].offset;
+	cqe->offset = job->ranges[0].offset;
 	cqe->buffer = (u32)cqe->offset / (u32)job->len;
 }
 
@@ -113,7 +113,7 @@ static bool sluice_receive_bytes(struct sluice_attachment *att)
 		if (err)
 			return err != -EAGAIN;
 		len = min_t(u64, job->len - job->got, SLUICE_ATOMIC_COPY_MAX);
-		sluice_piece_iter(&iter, ITER_DEST, job->pieces, job->got, len);
+		sluice_mem_range_iter(&iter, ITER_DEST, job->ranges, job->got, len);
 		job->got += sluice_tap_read(sk, &iter);
 	}
 
@@ -202,7 +202,7 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 		return true;
 	}
 	if (copy)
-		sluice_piece_iter(&iter, ITER_DEST, job->pieces, 0, head.message.len);
+		sluice_mem_range_iter(&iter, ITER_DEST, job->ranges, 0, head.message.len);
 	sluice_tap_take(sk, &head, copy ? &iter : NULL);
 	sluice_receive_complete(job, head.message.len, head.peer, head.message.tag);
 	return true;

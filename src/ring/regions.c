@@ -33,9 +33,9 @@ void sluice_ring_drop_regions(struct sluice_ring *ring, bool all)
 	}
 }
 
-/* Under the submit lock. On success @piece needs sluice_region_unuse(). */
+/* Under the submit lock. On success @range needs sluice_region_unuse(). */
 int sluice_ring_use_span(struct sluice_ring *ring, const struct sluice_span *span, bool write,
-			 struct sluice_piece *piece)
+			 struct sluice_mem_range *range)
 {
 	struct sluice_region *region = xa_load(&ring->regions, span->region);
 
@@ -45,7 +45,7 @@ int sluice_ring_use_span(struct sluice_ring *ring, const struct sluice_span *spa
 		return -EFAULT;
 	if (write && !region->writable)
 		return -EACCES;
-	return sluice_region_use(region, span->offset, span->len, piece);
+	return sluice_region_use(region, span->offset, span->len, range);
 }
 
 static int sluice_ring_add_region(struct sluice_ring *ring, struct sluice_region_args *args)

@@ -21,7 +21,7 @@ static void sluice_remote_done(struct sluice_access *access, int err)
 {
 	struct sluice_job *job = sluice_job_of(access);
 
-	if (!job->nr_pieces && !err)
+	if (!job->nr_ranges && !err)
 		job->cqe.value = access->operand;
 	sluice_job_finish(job, err ?: (s64)job->len);
 }
@@ -96,7 +96,7 @@ void sluice_remote_start(struct sluice_attachment *att, struct sluice_job *job)
 	atomic_inc(&ch->accesses);
 	job->remote->ch = ch;
 	job->remote->access.op = job->cqe.op;
-	job->remote->access.local = job->pieces[0];
+	job->remote->access.local = job->ranges[0];
 	if (list_empty(&att->opening) && sluice_remote_is_decided(job))
 		sluice_remote_launch(att, job);
 	else
@@ -109,20 +109,20 @@ static void sluice_notice_end(struct sluice_job *job, int err)
 	sluice_job_finish(job, err ? -ECOMM : (s64)job->len);
 }
 
-static void sluice_notice_repaid(struct sluice_loan *loan)
+static void sluice_notice_zc_done(struct sluice_zc_notify *zc)
 {
-	sluice_notice_end(container_of(loan, struct sluice_job, loan), loan->error);
+	sluice_notice_end(container_of(zc, struct sluice_job, zc), zc->error);
 }
 
 /* As with a send, the job stays while its message is past the send buffer. That bounds them. */
 static void sluice_remote_notify(struct sluice_attachment *att, struct sluice_job *job)
 {
-	struct sluice_parcel parcel = { .tag = job->cqe.tag, .loan = &job->loan };
+	struct sluice_send_desc desc = { .tag = job->cqe.tag, .zc = &job->zc };
 	int err;
 
-	job->loan.done = sluice_notice_repaid;
-	err = sluice_tap_send(att->tap.sk, job->cqe.peer, &parcel);
-	if (err || !parcel.loan)
+	job->zc.done = sluice_notice_zc_done;
+	err = sluice_tap_send(att->tap.sk, job->cqe.peer, &desc);
+	if (err || !desc.zc)
 		sluice_notice_end(job, err);
 }
 
@@ -212,7 +212,7 @@ void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
 	remote->access = (struct sluice_access) {
 		.op = SLUICE_OP_READ,
 		.token = head->message.token,
-		.local = job->pieces[0],
+		.local = job->ranges[0],
 		.retries = SLUICE_RENDEZVOUS_RETRIES,
 		.repeatable = true,
 		.done = sluice_fetch_done,

@@ -23,21 +23,21 @@ bool sluice_att_may_walk(struct sluice_attachment *att, bool may_sleep, unsigned
 	return may_sleep;
 }
 
-static void sluice_job_repaid(struct sluice_loan *loan)
+static void sluice_job_zc_done(struct sluice_zc_notify *zc)
 {
-	struct sluice_job *job = container_of(loan, struct sluice_job, loan);
+	struct sluice_job *job = container_of(zc, struct sluice_job, zc);
 
-	sluice_job_finish(job, loan->error ?: (s64)job->len);
+	sluice_job_finish(job, zc->error ?: (s64)job->len);
 }
 
 static void sluice_send_start(struct sluice_attachment *att, struct sluice_job *job)
 {
-	struct sluice_parcel parcel = {
+	struct sluice_send_desc desc = {
 		.len = job->len,
 		.tag = job->cqe.tag,
-		.pieces = job->pieces,
-		.nr_pieces = job->nr_pieces,
-		.loan = &job->loan,
+		.ranges = job->ranges,
+		.nr_ranges = job->nr_ranges,
+		.zc = &job->zc,
 	};
 	int err = -EINVAL;
 
@@ -48,13 +48,13 @@ static void sluice_send_start(struct sluice_attachment *att, struct sluice_job *
 			sluice_job_finish(job, err);
 		return;
 	}
-	job->loan.done = sluice_job_repaid;
+	job->zc.done = sluice_job_zc_done;
 	if (sluice_att_has_messages(att) ||
-	    (!job->cqe.peer && (!parcel.tag || (job->flags & SLUICE_SQE_FORWARD))))
-		err = sluice_tap_send(att->tap.sk, job->cqe.peer, &parcel);
+	    (!job->cqe.peer && (!desc.tag || (job->flags & SLUICE_SQE_FORWARD))))
+		err = sluice_tap_send(att->tap.sk, job->cqe.peer, &desc);
 	/* A job that has been lent may be gone already. */
-	if (err || !parcel.loan)
-		sluice_job_finish(job, err ?: (s64)parcel.len);
+	if (err || !desc.zc)
+		sluice_job_finish(job, err ?: (s64)desc.len);
 }
 
 static void sluice_flush_job_start(struct sluice_attachment *att, struct sluice_job *job)
@@ -66,8 +66,8 @@ static void sluice_flush_job_start(struct sluice_attachment *att, struct sluice_
 		if (!err)
 			list_add_tail(&job->node, &att->flushes);
 	} else {
-		job->loan.done = sluice_job_repaid;
-		err = job->cqe.peer ? -EINVAL : sluice_tap_await_ack(att->tap.sk, &job->loan);
+		job->zc.done = sluice_job_zc_done;
+		err = job->cqe.peer ? -EINVAL : sluice_tap_await_ack(att->tap.sk, &job->zc);
 	}
 	if (err)
 		sluice_job_finish(job, err);

@@ -62,42 +62,42 @@ u32 sluice_tap_read(struct sock *sk, struct iov_iter *to)
  * sluice_tap_send() - queue a parcel, whatever room there is
  * @sk: the socket
  * @peer: the destination's id, or zero
- * @parcel: with a loan, which is cleared if the payload has been copied
+ * @desc: with a loan, which is cleared if the payload has been copied
  *
  * Return: zero or an errno.
  */
-int sluice_tap_send(struct sock *sk, u64 peer, struct sluice_parcel *parcel)
+int sluice_tap_send(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 	int err;
 
 	if (sk->sk_type == SOCK_RDM) {
-		err = sluice_message_send_parcel(sk, peer, parcel);
+		err = sluice_message_send_desc(sk, peer, desc);
 	} else if (!ch || (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)) {
 		err = -EPIPE;
-	} else if (!parcel->len) {
-		parcel->loan = NULL;
+	} else if (!desc->len) {
+		desc->zc = NULL;
 		err = 0;
 	} else {
-		sluice_send_choose_copy(sk, ch, parcel);
-		err = sluice_channel_send(ch, parcel, sk->sk_allocation);
+		sluice_send_choose_copy(sk, ch, desc);
+		err = sluice_channel_send(ch, desc, sk->sk_allocation);
 	}
 	return err == -EPIPE && ch ? READ_ONCE(ch->error) ?: err : err;
 }
 
 /* A shortcut for a parcel of bytes. Returns whether it has worked; if not, nothing is sent. */
-bool sluice_tap_send_small(struct sock *sk, u64 peer, struct sluice_parcel *parcel)
+bool sluice_tap_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 
 	if (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)
 		return false;
 	if (sk->sk_type == SOCK_RDM)
-		return sluice_message_send_small(sk, peer, parcel);
-	if (!ch || peer || parcel->tag)
+		return sluice_message_send_small(sk, peer, desc);
+	if (!ch || peer || desc->tag)
 		return false;
-	return sluice_parcel_append(sk, ch, parcel) ||
-	       (sluice_send_room(sk, ch) && !sluice_channel_send(ch, parcel, sk->sk_allocation));
+	return sluice_send_append(sk, ch, desc) ||
+	       (sluice_send_room(sk, ch) && !sluice_channel_send(ch, desc, sk->sk_allocation));
 }
 
 /* The channel to a peer, which may be opening, or an ERR_PTR(). Valid while @sk stays locked. */
@@ -119,12 +119,12 @@ int sluice_tap_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee
 }
 
 /* A stream's flush. */
-int sluice_tap_await_ack(struct sock *sk, struct sluice_loan *loan)
+int sluice_tap_await_ack(struct sock *sk, struct sluice_zc_notify *zc)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 
 	if (!ch)
 		return -ENOTCONN;
-	sluice_channel_await_ack(ch, loan);
+	sluice_channel_await_ack(ch, zc);
 	return 0;
 }

@@ -70,7 +70,7 @@ static void sluice_streak_complete(struct sluice_ring *ring, const struct sluice
 bool sluice_streak_send(struct sluice_ring *ring, struct sluice_streak *streak,
 			const struct sluice_sqe *sqe)
 {
-	struct sluice_parcel parcel = { .len = sqe->span.len, .tag = sqe->tag };
+	struct sluice_send_desc desc = { .len = sqe->span.len, .tag = sqe->tag };
 	bool quiet = sqe->flags & SLUICE_SQE_QUIET, sent;
 	struct sluice_attachment *att;
 
@@ -78,12 +78,12 @@ bool sluice_streak_send(struct sluice_ring *ring, struct sluice_streak *streak,
 		sluice_streak_end(streak);
 		streak->socket = sqe->socket;
 	}
-	parcel.bytes = sluice_streak_data(ring, streak, &sqe->span);
-	att = parcel.bytes ? sluice_streak_hold(ring, streak) : NULL;
+	desc.bytes = sluice_streak_data(ring, streak, &sqe->span);
+	att = desc.bytes ? sluice_streak_hold(ring, streak) : NULL;
 	if (!att || (!quiet && !sluice_ring_promise(att)))
 		return false;
 
-	sent = sluice_tap_send_small(att->tap.sk, sqe->peer, &parcel);
+	sent = sluice_tap_send_small(att->tap.sk, sqe->peer, &desc);
 	if (!quiet && sent)
 		sluice_streak_complete(ring, sqe);
 	else if (!quiet)

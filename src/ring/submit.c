@@ -122,14 +122,14 @@ static int sluice_job_add_span(struct sluice_ring *ring, struct sluice_job *job,
 
 	if (!sluice_span_is_set(span))
 		return 0;
-	if (!job->nr_pieces) {
+	if (!job->nr_ranges) {
 		job->cqe.region = span->region;
 		job->cqe.offset = span->offset;
 	}
-	err = sluice_ring_use_span(ring, span, write, &job->pieces[job->nr_pieces]);
+	err = sluice_ring_use_span(ring, span, write, &job->ranges[job->nr_ranges]);
 	if (err)
 		return err;
-	job->nr_pieces++;
+	job->nr_ranges++;
 	job->len += span->len;
 	return 0;
 }
@@ -181,10 +181,10 @@ static struct sluice_job *sluice_job_parse(struct sluice_ring *ring, const struc
 	size_t spans = sound && (sqe->flags & SLUICE_SQE_GATHER) ? sqe->span.len : 1;
 	struct sluice_job *job;
 
-	job = sluice_payer_zalloc(&ring->payer, struct_size(job, pieces, spans));
+	job = sluice_payer_zalloc(&ring->payer, struct_size(job, ranges, spans));
 	if (!job)
 		return NULL;
-	job->size = struct_size(job, pieces, spans);
+	job->size = struct_size(job, ranges, spans);
 	job->ring = ring;
 	INIT_LIST_HEAD(&job->node);
 	job->flags = sqe->flags;

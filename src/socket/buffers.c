@@ -129,8 +129,8 @@ bool sluice_send_is_ready(struct sock *sk, struct sluice_channel *ch)
 
 /* Drops the loan of a parcel that is better copied. */
 void sluice_send_choose_copy(struct sock *sk, struct sluice_channel *ch,
-			     struct sluice_parcel *parcel)
+			     struct sluice_send_desc *desc)
 {
-	if (parcel->len <= SLUICE_COPY_MAX && sluice_send_room(sk, ch))
-		parcel->loan = NULL;
+	if (desc->len <= SLUICE_COPY_MAX && sluice_send_room(sk, ch))
+		desc->zc = NULL;
 }

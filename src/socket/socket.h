@@ -366,11 +366,11 @@ static inline u32 sluice_send_most(const struct sock *sk)
 }
 
 /* A shortcut that saves 57% of the instructions of a ring's 64-byte send on localhost. */
-static inline bool sluice_parcel_append(const struct sock *sk, struct sluice_channel *ch,
-					const struct sluice_parcel *parcel)
+static inline bool sluice_send_append(const struct sock *sk, struct sluice_channel *ch,
+				      const struct sluice_send_desc *desc)
 {
 	return sluice_channel_unsent(ch) &&
-	       sluice_channel_append(ch, parcel->tag, parcel->bytes, parcel->len,
+	       sluice_channel_append(ch, desc->tag, desc->bytes, desc->len,
 				     sluice_send_most(sk));
 }
 
@@ -386,7 +386,7 @@ u32 sluice_send_level(struct sock *sk);
 u32 sluice_send_room(struct sock *sk, struct sluice_channel *ch);
 bool sluice_send_is_ready(struct sock *sk, struct sluice_channel *ch);
 void sluice_send_choose_copy(struct sock *sk, struct sluice_channel *ch,
-			     struct sluice_parcel *parcel);
+			     struct sluice_send_desc *desc);
 int sluice_set_rcvlowat(struct sock *sk, int bytes);
 
 /* stream.c */

@@ -165,7 +165,7 @@ struct sock {
 	int error;
 	u64 written, writing, read;	/* bytes of payload */
 	u32 sent, taken;		/* messages */
-	unsigned int loans;
+	unsigned int zc_list;
 	int charged;
 };
 

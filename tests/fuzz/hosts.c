@@ -127,5 +127,5 @@ void hosts_stop(void)
 	tasks_unpause();
 	tasks_call(module_unload);
 	for (int i = 0; i < users.nr_socks; i++)
-		CHECK(!users.socks[i].loans);
+		CHECK(!users.socks[i].zc_list);
 }

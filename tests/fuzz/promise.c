@@ -71,7 +71,7 @@ bool promise_is_calm(void)
 /* The greeting that accepts a resume is an answer too, if it acknowledges anything. */
 static void note_progress(struct sock *sk)
 {
-	if ((sk->ch || sk->loans) && xchg(&sk->acked, sk->link->flow.acked) != sk->link->flow.acked)
+	if ((sk->ch || sk->zc_list) && xchg(&sk->acked, sk->link->flow.acked) != sk->link->flow.acked)
 		sk->heard_at = state.last_tick;
 }
 
@@ -86,7 +86,7 @@ static void check_deadline(const struct sock *sk)
 		return;
 	if (waits)
 		die("socket %d has not timed out", sk->id);
-	if (sk->loans && jiffies - state.short_at > SLACK)
+	if (sk->zc_list && jiffies - state.short_at > SLACK)
 		die("a loan of socket %d has not timed out", sk->id);
 }
 
@@ -145,7 +145,7 @@ static const char *sock_awaits(const struct sock *sk)
 {
 	const struct sock *peer = sk->peer;
 
-	if (sk->loans)
+	if (sk->zc_list)
 		return "its loans";
 	if (!sk->ch || sk->error)
 		return NULL;

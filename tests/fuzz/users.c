@@ -9,16 +9,16 @@
 
 #define PATTERN_PERIOD	65521
 #define MAX_WRITE	(3 * SZ_64K)
-#define MAX_LOAN_PAGES	(MAX_WRITE / PAGE_SIZE + 2)
+#define MAX_ZC_PAGES	(MAX_WRITE / PAGE_SIZE + 2)
 #define MAX_UNSENT	(2 * SZ_128K)
 #define FIRST_PORT	1000
 
-struct loan {
-	struct sluice_loan loan;
+struct zc {
+	struct sluice_zc_notify zc;
 	struct sock *sk;
 	u64 end;
 	unsigned int nr_pages;
-	struct bio_vec pages[MAX_LOAN_PAGES];
+	struct bio_vec pages[MAX_ZC_PAGES];
 };
 
 enum policy { ADMIT, ADMIT_LATER, BACKLOG_FULL, REFUSE };
@@ -186,48 +186,48 @@ static bool sock_accept(struct sock *sk)
 }
 
 /* The program reuses its memory at once. */
-static void loan_done(struct sluice_loan *done)
+static void zc_done(struct sluice_zc_notify *done)
 {
-	struct loan *loan = container_of(done, struct loan, loan);
-	const struct sock *peer = loan->sk->peer;
+	struct zc *zc = container_of(done, struct zc, zc);
+	const struct sock *peer = zc->sk->peer;
 
-	note("host %d socket %d: a loan ends with %d", loan->sk->host, loan->sk->id, done->error);
+	note("host %d socket %d: a loan ends with %d", zc->sk->host, zc->sk->id, done->error);
 	if (!done->error && peer && !peer->may_fail && peer->ch && !peer->ch->msgs)
-		CHECK(peer->ch->window.received >= loan->end);
-	for (unsigned int i = 0; i < loan->nr_pages; i++) {
-		memset(page_address(loan->pages[i].bv_page), 0xee, PAGE_SIZE);
-		put_page(loan->pages[i].bv_page);
+		CHECK(peer->ch->window.received >= zc->end);
+	for (unsigned int i = 0; i < zc->nr_pages; i++) {
+		memset(page_address(zc->pages[i].bv_page), 0xee, PAGE_SIZE);
+		put_page(zc->pages[i].bv_page);
 	}
-	loan->sk->loans--;
-	free(loan);
+	zc->sk->zc_list--;
+	free(zc);
 }
 
-static int sock_lend(struct sock *sk, struct sluice_parcel *parcel)
+static int sock_lend(struct sock *sk, struct sluice_send_desc *desc)
 {
-	struct loan *loan = calloc(1, sizeof(*loan));
-	struct sluice_piece piece = { .offset = sk->written % PAGE_SIZE, .len = parcel->len };
+	struct zc *zc = calloc(1, sizeof(*zc));
+	struct sluice_mem_range range = { .offset = sk->written % PAGE_SIZE, .len = desc->len };
 	struct iov_iter iter;
 	int err;
 
-	CHECK(loan);
-	loan->loan.done = loan_done;
-	loan->sk = sk;
-	loan->end = sk->written + piece.len;
-	while (loan->nr_pages * PAGE_SIZE < piece.offset + piece.len)
-		loan->pages[loan->nr_pages++].bv_page = page_create(PAGE_SIZE);
-	piece.pages = loan->pages;
-	sluice_piece_iter(&iter, ITER_DEST, &piece, 0, piece.len);
-	copy_to_iter(pattern_at(sk, sk->written), piece.len, &iter);
+	CHECK(zc);
+	zc->zc.done = zc_done;
+	zc->sk = sk;
+	zc->end = sk->written + range.len;
+	while (zc->nr_pages * PAGE_SIZE < range.offset + range.len)
+		zc->pages[zc->nr_pages++].bv_page = page_create(PAGE_SIZE);
+	range.pages = zc->pages;
+	sluice_mem_range_iter(&iter, ITER_DEST, &range, 0, range.len);
+	copy_to_iter(pattern_at(sk, sk->written), range.len, &iter);
 
-	sk->loans++;
-	*parcel = (struct sluice_parcel) {
-		.len = piece.len, .tag = parcel->tag, .pieces = &piece, .nr_pieces = 1,
-		.loan = &loan->loan,
+	sk->zc_list++;
+	*desc = (struct sluice_send_desc) {
+		.len = range.len, .tag = desc->tag, .ranges = &range, .nr_ranges = 1,
+		.zc = &zc->zc,
 	};
-	err = sluice_channel_send(sk->ch, parcel, GFP_KERNEL);
+	err = sluice_channel_send(sk->ch, desc, GFP_KERNEL);
 	if (err) {
-		loan->loan.error = err;
-		loan_done(&loan->loan);
+		zc->zc.error = err;
+		zc_done(&zc->zc);
 	}
 	return err;
 }
@@ -238,7 +238,7 @@ static void sock_write(struct sock *sk, u32 len, bool lend, bool hold)
 	int how = hold ? SLUICE_HOLD_CORK : SLUICE_HOLD_NONE;
 	struct sluice_channel *ch = sk->ch;
 	struct iov_iter iter;
-	struct sluice_parcel parcel = {
+	struct sluice_send_desc desc = {
 		.len = len, .tag = (u64)sk->sent << 32 | len, .iter = &iter,
 		.hold_bytes = hold ? SZ_4K : 0, .hold_time = HZ / 10,
 	};
@@ -253,7 +253,7 @@ static void sock_write(struct sock *sk, u32 len, bool lend, bool hold)
 	iov_iter_kvec(&iter, ITER_SOURCE, &vec, 1, len);
 
 	if (!lend && !hold && len && len <= SLUICE_COPY_MAX &&
-	    sluice_channel_append(ch, parcel.tag, vec.iov_base, len, U32_MAX)) {
+	    sluice_channel_append(ch, desc.tag, vec.iov_base, len, U32_MAX)) {
 		sk->written += len;
 		sk->sent += !!ch->msgs;
 		return;
@@ -261,7 +261,7 @@ static void sock_write(struct sock *sk, u32 len, bool lend, bool hold)
 	if (lend || ch->msgs) {
 		/* It may be delivered before the call returns. */
 		sk->writing = len;
-		err = lend ? sock_lend(sk, &parcel) : sluice_channel_send(ch, &parcel, GFP_KERNEL);
+		err = lend ? sock_lend(sk, &desc) : sluice_channel_send(ch, &desc, GFP_KERNEL);
 		sk->writing = 0;
 		if (err)
 			return;

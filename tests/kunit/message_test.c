@@ -4,7 +4,7 @@
 #include <net/sock.h>
 
 #include "channel/message.h"
-#include "channel/parcel.h"
+#include "channel/send_desc.h"
 #include "message/internal.h"
 #include "rig.h"
 
@@ -289,7 +289,7 @@ static void message_link_takes_nothing_after_a_loss(struct kunit *test)
 {
 	struct rig *rig = rig_create(test);
 	struct socket *sock = sluice_test_bind_as(test, SOCK_RDM, MESSAGE_PORT);
-	struct sluice_parcel parcel = { .len = 1, .bytes = "x" };
+	struct sluice_send_desc desc = { .len = 1, .bytes = "x" };
 	struct sluice_channel *ch;
 	u8 byte;
 
@@ -300,8 +300,8 @@ static void message_link_takes_nothing_after_a_loss(struct kunit *test)
 
 	lock_sock(sock->sk);
 	rig_frame(rig, &(struct sluice_frame) { SLUICE_FRAME_RESET, 0, 1 });
-	KUNIT_EXPECT_EQ(test, sluice_channel_send(ch, &parcel, GFP_KERNEL), 0);
-	KUNIT_EXPECT_EQ(test, sluice_channel_send(ch, &parcel, GFP_KERNEL), -ECONNRESET);
+	KUNIT_EXPECT_EQ(test, sluice_channel_send(ch, &desc, GFP_KERNEL), 0);
+	KUNIT_EXPECT_EQ(test, sluice_channel_send(ch, &desc, GFP_KERNEL), -ECONNRESET);
 	KUNIT_EXPECT_EQ(test, ch->msgs->written, 1);
 	release_sock(sock->sk);
 }

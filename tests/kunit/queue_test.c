@@ -42,11 +42,11 @@ static void stream_queue_keeps_bytes_in_order(struct kunit *test)
 		} else if (in > out) {
 			len = min(len, in - out);
 			for (skip = 0; skip < len;) {
-				u32 piece = sluice_queue_peek(&queue, skip, &data);
+				u32 range = sluice_queue_peek(&queue, skip, &data);
 
-				KUNIT_ASSERT_GT(test, piece, 0);
-				KUNIT_ASSERT_EQ(test, memcmp(data, bytes + out + skip, piece), 0);
-				skip += piece;
+				KUNIT_ASSERT_GT(test, range, 0);
+				KUNIT_ASSERT_EQ(test, memcmp(data, bytes + out + skip, range), 0);
+				skip += range;
 			}
 			sluice_queue_consume(&queue, len);
 			out += len;

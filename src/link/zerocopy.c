@@ -8,16 +8,16 @@ static bool sluice_sender_keeps(const struct sluice_sender *tx, u32 mark)
 }
 
 /* Ends the loans whose packets are no longer kept, or with @err all of them. */
-void sluice_sender_end_loans(struct sluice_sender *tx, int err)
+void sluice_sender_complete_zc(struct sluice_sender *tx, int err)
 {
-	struct sluice_loan *loan, *next;
+	struct sluice_zc_notify *zc, *next;
 
-	list_for_each_entry_safe(loan, next, &tx->loans, node) {
-		if (!err && sluice_sender_keeps(tx, loan->mark))
+	list_for_each_entry_safe(zc, next, &tx->zc_list, node) {
+		if (!err && sluice_sender_keeps(tx, zc->mark))
 			break;
-		list_del(&loan->node);
-		loan->error = loan->error ?: err;
-		loan->done(loan);
+		list_del(&zc->node);
+		zc->error = zc->error ?: err;
+		zc->done(zc);
 	}
 }
 
@@ -25,20 +25,20 @@ void sluice_sender_end_loans(struct sluice_sender *tx, int err)
  * Takes a loan if the packet with @mark is still kept, and then hastens its end.
  * With bottom halves off; outside a turn, sluice_link_push() must follow.
  */
-bool sluice_link_hold_loan(struct sluice_link *link, struct sluice_loan *loan, u32 mark)
+bool sluice_link_hold_zc(struct sluice_link *link, struct sluice_zc_notify *zc, u32 mark)
 {
-	struct sluice_loan *before;
+	struct sluice_zc_notify *before;
 	bool kept;
 
 	spin_lock(&link->lock);
 	kept = sluice_sender_keeps(&link->tx, mark);
 	if (kept) {
-		loan->mark = mark;
-		list_for_each_entry_reverse(before, &link->tx.loans, node) {
+		zc->mark = mark;
+		list_for_each_entry_reverse(before, &link->tx.zc_list, node) {
 			if (!sluice_before(mark, before->mark))
 				break;
 		}
-		list_add(&loan->node, &before->node);
+		list_add(&zc->node, &before->node);
 		link->flow.ask = true;
 	}
 	spin_unlock(&link->lock);
@@ -46,14 +46,14 @@ bool sluice_link_hold_loan(struct sluice_link *link, struct sluice_loan *loan, u
 }
 
 /* The channel has failed, so its loans should not wait long for a silent peer. */
-void sluice_link_forsake_loans(struct sluice_link *link, u32 channel, int err)
+void sluice_link_fail_zc(struct sluice_link *link, u32 channel, int err)
 {
-	struct sluice_loan *loan;
+	struct sluice_zc_notify *zc;
 
 	spin_lock(&link->lock);
-	list_for_each_entry(loan, &link->tx.loans, node) {
-		if (loan->channel == channel)
-			loan->error = loan->error ?: err;
+	list_for_each_entry(zc, &link->tx.zc_list, node) {
+		if (zc->channel == channel)
+			zc->error = zc->error ?: err;
 	}
 	spin_unlock(&link->lock);
 }
@@ -62,18 +62,18 @@ void sluice_link_forsake_loans(struct sluice_link *link, u32 channel, int err)
  * Ends the loans of failed channels. Their bytes may yet be sent, among those of
  * others, so first the device must let go of them, and then they are copied.
  */
-void sluice_sender_cut_loans(struct sluice_link *link)
+void sluice_sender_cancel_zc(struct sluice_link *link)
 {
 	unsigned long timeout = sluice_setting_jiffies(link->snet, SLUICE_SET_TIMEOUT);
-	struct sluice_loan *loan, *next;
+	struct sluice_zc_notify *zc, *next;
 	bool any = false;
 
 	spin_lock_bh(&link->lock);
-	list_for_each_entry(loan, &link->tx.loans, node) {
-		if (link->silence >= (loan->timeout ?: timeout) &&
-		    !xa_load(&link->channels, loan->channel))
-			loan->error = loan->error ?: -ETIMEDOUT;
-		any |= !!loan->error;
+	list_for_each_entry(zc, &link->tx.zc_list, node) {
+		if (link->silence >= (zc->timeout ?: timeout) &&
+		    !xa_load(&link->channels, zc->channel))
+			zc->error = zc->error ?: -ETIMEDOUT;
+		any |= !!zc->error;
 	}
 	if (any)
 		sluice_link_interrupt(link, -ETIMEDOUT, "the peer was silent");
@@ -83,10 +83,10 @@ void sluice_sender_cut_loans(struct sluice_link *link)
 		return;
 
 	spin_lock_bh(&link->lock);
-	list_for_each_entry_safe(loan, next, &link->tx.loans, node) {
-		if (loan->error) {
-			list_del(&loan->node);
-			loan->done(loan);
+	list_for_each_entry_safe(zc, next, &link->tx.zc_list, node) {
+		if (zc->error) {
+			list_del(&zc->node);
+			zc->done(zc);
 		}
 	}
 	spin_unlock_bh(&link->lock);

@@ -31,8 +31,8 @@ void sluice_sender_reclaim(struct sluice_link *link)
 	while (tx->oldest != flow->acked &&
 	       sluice_send_is_complete(tx, sluice_sender_slot(tx, tx->oldest)))
 		sluice_send_drop_frags(sluice_sender_slot(tx, tx->oldest++));
-	if (!list_empty(&tx->loans))
-		sluice_sender_end_loans(tx, 0);
+	if (!list_empty(&tx->zc_list))
+		sluice_sender_complete_zc(tx, 0);
 }
 
 static int sluice_send_flatten(struct sluice_send *send)
@@ -147,7 +147,7 @@ void sluice_sender_stop(struct sluice_link *link)
 	link->flow.next = link->flow.top;
 	WRITE_ONCE(link->flow.acked, link->flow.top);
 	tx->oldest = link->flow.top;
-	sluice_sender_end_loans(tx, link->error);
+	sluice_sender_complete_zc(tx, link->error);
 	spin_unlock_bh(&link->lock);
 	wake_up_all(&link->acked_wait);
 }

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Queueing a parcel, whole or not at all.
+ *
+ * A loan waits in its channel until the last byte before it has been put in a
+ * packet, or dropped, and then in the link until that packet is no longer needed.
+ */
+#include "internal.h"
+
+/* A chunk counts in 32 bits. */
+#define SLUICE_ZC_CHUNK_MAX	SZ_1G
+
+/* Passes on the loans whose bytes have all left the queue. */
+void sluice_channel_pass_zc(struct sluice_channel *ch, int err)
+{
+	struct sluice_zc_notify *zc, *next;
+
+	list_for_each_entry_safe(zc, next, &ch->zc_list, node) {
+		if (!err && zc->end > ch->tx_total)
+			break;
+		list_del(&zc->node);
+		zc->error = err;
+		zc->channel = ch->id;
+		zc->timeout = ch->timeout;
+		if (!ch->marked || !sluice_link_hold_zc(ch->link, zc, ch->mark))
+			zc->done(zc);
+		else
+			ch->events |= SLUICE_CH_PUSH;
+	}
+}
+
+static void sluice_channel_add_zc(struct sluice_channel *ch, struct sluice_zc_notify *zc, int err)
+{
+	zc->end = ch->tx_total + ch->tx.bytes;
+	list_add_tail(&zc->node, &ch->zc_list);
+	sluice_channel_let_go(ch);
+	sluice_channel_pass_zc(ch, err);
+}
+
+/* Has @zc done when the peer's kernel holds what a stream has been given so far. */
+void sluice_channel_await_ack(struct sluice_channel *ch, struct sluice_zc_notify *zc)
+{
+	sluice_channel_lock(ch);
+	sluice_channel_add_zc(ch, zc, ch->error);
+	sluice_channel_schedule(ch);
+	sluice_channel_unlock(ch);
+}
+
+static int sluice_send_desc_copy(const struct sluice_send_desc *desc, struct sluice_txn *txn,
+				 bool with_header)
+{
+	struct sluice_message_header header = {
+		.len = cpu_to_le32(desc->len),
+		.flags = cpu_to_le32(desc->rendezvous ? SLUICE_MESSAGE_RENDEZVOUS : 0),
+		.tag = cpu_to_le64(desc->tag),
+	};
+	struct iov_iter iter;
+	unsigned int i;
+
+	if (with_header)
+		sluice_txn_put(txn, &header, sizeof(header));
+	if (desc->iter)
+		return sluice_txn_copy(txn, desc->iter);
+	if (desc->bytes)
+		sluice_txn_put(txn, desc->bytes, desc->len);
+	for (i = 0; !desc->zc && i < desc->nr_ranges; i++) {
+		sluice_mem_range_iter(&iter, ITER_SOURCE, &desc->ranges[i], 0, desc->ranges[i].len);
+		sluice_txn_copy(txn, &iter);
+	}
+	return 0;
+}
+
+static int sluice_send_desc_attach(const struct sluice_send_desc *desc, struct sluice_txn *txn,
+				   const struct sluice_payer *payer, gfp_t gfp)
+{
+	const struct sluice_mem_range *range;
+	u64 done, offset;
+	u32 len;
+
+	for (range = desc->ranges; range < desc->ranges + desc->nr_ranges; range++) {
+		for (done = 0; done < range->len; done += len) {
+			len = min_t(u64, range->len - done, SLUICE_ZC_CHUNK_MAX);
+			offset = range->offset + done;
+			if (sluice_txn_borrow(txn, range->pages + (offset >> PAGE_SHIFT),
+					      offset_in_page(offset), len, payer, gfp))
+				return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+/* Why the peer will not get what is written now, or zero. */
+static int sluice_channel_refusal(struct sluice_channel *ch)
+{
+	if (ch->msgs)
+		return sluice_messages_refusal(ch);
+	/* The peer has closed. */
+	if (ch->state == SLUICE_CHANNEL_ENDED)
+		sluice_channel_abort(ch, -EPIPE, false);
+	return ch->error;
+}
+
+/**
+ * sluice_channel_send() - queue a parcel
+ * @ch: a channel that the user has not shut down; it may still be opening
+ * @desc: not empty, on a stream. On success its loan is done sooner or later,
+ *	perhaps before this returns.
+ * @gfp: for the queue's memory
+ *
+ * If the peer takes no more, a hidden channel counts the message and drops it, as
+ * if it had gone a moment earlier. Its user has yet to hear of the failure. But it
+ * gives the reason if it has lost a message already, whose loan may have told of that.
+ *
+ * Return: zero, -ENOMEM, -EFAULT, that reason, or -EPIPE if the peer takes no more.
+ */
+int sluice_channel_send(struct sluice_channel *ch, const struct sluice_send_desc *desc, gfp_t gfp)
+{
+	u32 queued = sluice_channel_unsent(ch), size = desc->zc ? 0 : desc->len;
+	struct sluice_chunk *tail = NULL;
+	struct sluice_txn txn;
+	int err, refusal;
+
+	if (queued) {
+		spin_lock_bh(&ch->lock);
+		tail = sluice_queue_reserve(&ch->tx);
+		spin_unlock_bh(&ch->lock);
+	}
+	size += ch->msgs ? sizeof(struct sluice_message_header) : 0;
+	sluice_txn_init(&txn, tail, size);
+	/* Nothing can share the chunk of a loan's header. */
+	err = sluice_txn_alloc(&txn, desc->zc ? 0 : queued, &ch->payer, gfp) ?:
+	      sluice_send_desc_copy(desc, &txn, ch->msgs);
+	if (!err && desc->zc)
+		err = sluice_send_desc_attach(desc, &txn, &ch->payer, gfp);
+
+	sluice_channel_lock(ch);
+	refusal = sluice_channel_refusal(ch);
+	if (!err && refusal && !(ch->msgs && ch->msgs->hidden))
+		err = -EPIPE;
+	else if (!err && refusal && ch->msgs->peer_read != (u32)ch->msgs->written)
+		err = refusal;
+	sluice_txn_end(&txn, &ch->tx, !err && !refusal);
+	if (!err) {
+		ch->held = false;
+		if (ch->msgs)
+			sluice_messages_wrote(ch, desc, refusal);
+		if (desc->zc)
+			sluice_channel_add_zc(ch, desc->zc, refusal);
+		sluice_channel_schedule(ch);
+	}
+	sluice_channel_unlock(ch);
+	return err;
+}
