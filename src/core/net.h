@@ -31,7 +31,7 @@
  * @dials: slots that links hold for their dials
  * @dial_queue: links that wait for such a slot
  * @failed: what is left of the last links that failed, the latest first
- * @knocks: requests whose source is being confirmed
+ * @conn_reqs: requests whose source is being confirmed
  * @stopping: the module is being unloaded, or the namespace deleted
  * @node: in the list of hosts
  * @service_lock: covers @addresses
@@ -59,7 +59,7 @@ struct sluice_net {
 	unsigned int dials;
 	struct list_head dial_queue;
 	struct list_head failed;
-	struct list_head knocks;
+	struct list_head conn_reqs;
 	bool stopping;
 
 	struct list_head node;

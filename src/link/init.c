@@ -58,7 +58,7 @@ static bool sluice_net_is_empty(struct sluice_net *snet)
 	bool empty;
 
 	spin_lock(&snet->lock);
-	empty = !snet->nr_links && list_empty(&snet->knocks);
+	empty = !snet->nr_links && list_empty(&snet->conn_reqs);
 	spin_unlock(&snet->lock);
 	return empty;
 }
@@ -74,7 +74,7 @@ static int __net_init sluice_links_net_init(struct net *net)
 	hash_init(snet->peer_ports);
 	INIT_LIST_HEAD(&snet->dial_queue);
 	INIT_LIST_HEAD(&snet->failed);
-	INIT_LIST_HEAD(&snet->knocks);
+	INIT_LIST_HEAD(&snet->conn_reqs);
 	sluice_service_start(snet);
 	return 0;
 }

@@ -141,14 +141,14 @@ struct sluice_link_ops {
 
 /**
  * struct sluice_bridge_ops - the memory layer, likewise
- * @knock: the peer dials its side connection. Unless it returns a refusal, the
+ * @request: the peer dials its side connection. Unless it returns a refusal, the
  *	callee owns @conn. Bottom halves are off.
  * @changed: the link has a new connection, or has been fenced. Bottom halves are off.
  * @broken: the link's channels have failed with @err, and it has let go of @rma_source. May sleep.
  */
 struct sluice_bridge_ops {
-	enum sluice_cm_status (*knock)(struct sluice_link *link, struct sluice_conn *conn,
-				       const struct sluice_side *side);
+	enum sluice_cm_status (*request)(struct sluice_link *link, struct sluice_conn *conn,
+					 const struct sluice_side *side);
 	void (*changed)(struct sluice_tx_source *rma_source);
 	void (*broken)(struct sluice_tx_source *rma_source, int err);
 };

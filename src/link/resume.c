@@ -38,13 +38,13 @@ void sluice_resume_start(struct sluice_link *link)
 /* The link has broken. */
 void sluice_resume_stop(struct sluice_link *link)
 {
-	struct sluice_attempt *knock = &link->resume.knock;
+	struct sluice_attempt *incoming = &link->resume.incoming;
 
 	sluice_link_unhash_nonce(link);
-	if (knock->conn)
-		sluice_accept_refuse(link->snet, knock->conn, &knock->path, SLUICE_RESUME,
+	if (incoming->conn)
+		sluice_accept_refuse(link->snet, incoming->conn, &incoming->path, SLUICE_RESUME,
 				     SLUICE_CM_UNKNOWN);
-	knock->conn = NULL;
+	incoming->conn = NULL;
 	sluice_attempts_stop(link);
 }
 
@@ -202,38 +202,38 @@ static bool sluice_resume_is_needless(struct sluice_link *link)
 }
 
 static enum sluice_cm_status sluice_resume_judge(struct sluice_link *link,
-						 const struct sluice_attempt *knock)
+						 const struct sluice_attempt *incoming)
 {
-	if (!sluice_before(link->resume.generation, knock->generation))
+	if (!sluice_before(link->resume.generation, incoming->generation))
 		return SLUICE_CM_COLLISION;
 	if (!sluice_setting(link->snet, SLUICE_SET_FAILOVER) &&
-	    !sluice_link_has_used(link, &knock->path))
+	    !sluice_link_has_used(link, &incoming->path))
 		return SLUICE_CM_BUSY;
-	if ((knock->cm_msg.flags & SLUICE_CM_MSG_DOUBT) && sluice_resume_is_needless(link))
+	if ((incoming->cm_msg.flags & SLUICE_CM_MSG_DOUBT) && sluice_resume_is_needless(link))
 		return SLUICE_CM_BUSY;
 	return sluice_fabric_is_behind() ? SLUICE_CM_BUSY : SLUICE_CM_OK;
 }
 
 /* Takes the connection out of the peer's attempt, unless it returns a refusal. */
 static enum sluice_cm_status sluice_resume_accept(struct sluice_link *link,
-						  struct sluice_attempt *knock)
+						  struct sluice_attempt *incoming)
 {
-	bool doubt = knock->cm_msg.flags & SLUICE_CM_MSG_DOUBT;
+	bool doubt = incoming->cm_msg.flags & SLUICE_CM_MSG_DOUBT;
 	struct sluice_conn_params params;
 	struct sluice_cm_msg reply;
 
-	if (!sluice_resume_prepare(link, knock, doubt ? "the path was silent" : NULL))
+	if (!sluice_resume_prepare(link, incoming, doubt ? "the path was silent" : NULL))
 		return SLUICE_CM_BUSY;
-	sluice_link_init_cm_msg(link, SLUICE_RESUMED, &knock->path, &reply, &params);
-	reply.serial = knock->cm_msg.serial;
+	sluice_link_init_cm_msg(link, SLUICE_RESUMED, &incoming->path, &reply, &params);
+	reply.serial = incoming->cm_msg.serial;
 	reply.first_seq = cpu_to_le32(link->flow.done);
-	sluice_link_prove(link, &reply, &knock->path);
+	sluice_link_prove(link, &reply, &incoming->path);
 
 	spin_lock_bh(&link->lock);
-	if (sluice_resume_is_prepared(link, knock))
-		sluice_resume_install(link, knock, SLUICE_LINK_S_RESUMING);
+	if (sluice_resume_is_prepared(link, incoming))
+		sluice_resume_install(link, incoming, SLUICE_LINK_S_RESUMING);
 	spin_unlock_bh(&link->lock);
-	if (knock->conn)
+	if (incoming->conn)
 		return SLUICE_CM_BUSY;
 
 	link->resume.failures++;
@@ -246,52 +246,52 @@ static enum sluice_cm_status sluice_resume_accept(struct sluice_link *link,
 	return SLUICE_CM_OK;
 }
 
-static bool sluice_resume_take_knock(struct sluice_link *link, struct sluice_attempt *knock)
+static bool sluice_resume_take_incoming(struct sluice_link *link, struct sluice_attempt *incoming)
 {
 	spin_lock_bh(&link->lock);
-	*knock = link->resume.knock;
-	link->resume.knock.conn = NULL;
+	*incoming = link->resume.incoming;
+	link->resume.incoming.conn = NULL;
 	spin_unlock_bh(&link->lock);
-	return knock->conn;
+	return incoming->conn;
 }
 
 /* Deals with what has happened to an established link's connection, and to attempts. */
 void sluice_resume_settle(struct sluice_link *link)
 {
 	enum sluice_cm_status status;
-	struct sluice_attempt knock;
+	struct sluice_attempt incoming;
 
 	sluice_resume_suspend(link);
 	sluice_attempts_settle(link);
-	if (!sluice_resume_take_knock(link, &knock))
+	if (!sluice_resume_take_incoming(link, &incoming))
 		return;
 
-	status = sluice_resume_judge(link, &knock) ?: sluice_resume_accept(link, &knock);
+	status = sluice_resume_judge(link, &incoming) ?: sluice_resume_accept(link, &incoming);
 	/* If we are slower than the peer's retries, each would end the one before, unused. */
 	if (!status && READ_ONCE(link->state) == SLUICE_LINK_S_RESUMING &&
-	    sluice_resume_take_knock(link, &knock))
+	    sluice_resume_take_incoming(link, &incoming))
 		status = SLUICE_CM_BUSY;
 	if (status)
-		sluice_accept_refuse(link->snet, knock.conn, &knock.path, SLUICE_RESUME, status);
+		sluice_accept_refuse(link->snet, incoming.conn, &incoming.path, SLUICE_RESUME, status);
 }
 
 /* Under the link's lock. */
 static enum sluice_cm_status sluice_resume_queue(struct sluice_link *link,
-						 const struct sluice_attempt *knock)
+						 const struct sluice_attempt *incoming)
 {
 	/* One that was refused may have been overheard too. */
-	if (!sluice_before(link->resume.heard, knock->generation))
+	if (!sluice_before(link->resume.heard, incoming->generation))
 		return SLUICE_CM_COLLISION;
-	link->resume.heard = knock->generation;
+	link->resume.heard = incoming->generation;
 
 	/* The dialer has our WELCOME and takes the link for up, though no packet has come. */
 	if (link->state == SLUICE_LINK_S_ACCEPTING) {
 		sluice_link_set_state(link, SLUICE_LINK_S_UP);
 		sluice_link_interrupt(link, -ETIMEDOUT, "the first packet was late");
 	}
-	if (link->resume.knock.conn)
+	if (link->resume.incoming.conn)
 		return SLUICE_CM_BUSY;
-	link->resume.knock = *knock;
+	link->resume.incoming = *incoming;
 	sluice_link_kick(link);
 	return SLUICE_CM_OK;
 }
@@ -305,7 +305,7 @@ enum sluice_cm_status sluice_resume_request(struct sluice_net *snet, struct slui
 					    const struct sluice_cm_msg *cm_msg)
 {
 	enum sluice_cm_status status = SLUICE_CM_UNKNOWN;
-	struct sluice_attempt knock = {
+	struct sluice_attempt incoming = {
 		.conn = conn,
 		.path = *path,
 		.generation = le32_to_cpu(cm_msg->serial),
@@ -317,7 +317,7 @@ enum sluice_cm_status sluice_resume_request(struct sluice_net *snet, struct slui
 	link = sluice_link_find_by_nonce(snet, path, cm_msg);
 	if (link) {
 		spin_lock_bh(&link->lock);
-		status = sluice_resume_queue(link, &knock);
+		status = sluice_resume_queue(link, &incoming);
 		spin_unlock_bh(&link->lock);
 	}
 	spin_unlock(&snet->lock);

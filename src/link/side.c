@@ -136,7 +136,7 @@ enum sluice_cm_status sluice_side_request(struct sluice_net *snet, struct sluice
 	} else {
 		link->side_serial = side.serial;
 		status = READ_ONCE(link->address.fenced) ? SLUICE_CM_BUSY :
-			 sluice_bridge_ops->knock(link, conn, &side);
+			 sluice_bridge_ops->request(link, conn, &side);
 	}
 	rcu_read_unlock_bh();
 	spin_unlock(&snet->lock);

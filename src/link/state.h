@@ -137,7 +137,7 @@ struct sluice_attempt {
 /**
  * struct sluice_resume - replacing a link's connection; changed under its setup mutex
  * @attempts: our dials; their events come under the link's lock
- * @knock: the peer's, which comes under that lock too
+ * @incoming: the peer's, which comes under that lock too
  * @generation: of the link's last connection
  * @highest: that either end is known to have used
  * @heard: the highest that the peer has proved, taken or not; under the link's lock
@@ -155,7 +155,7 @@ struct sluice_attempt {
  */
 struct sluice_resume {
 	struct sluice_attempt attempts[SLUICE_ATTEMPTS];
-	struct sluice_attempt knock;
+	struct sluice_attempt incoming;
 	u32 generation;
 	u32 highest;
 	u32 heard;

@@ -245,7 +245,7 @@ static bool sluice_owner_is_silent(struct sluice_conn *conn)
 
 	return sluice_link_is_in_doubt(link) || !sluice_link_is_established(link) ||
 	       bridge->in.generation != sluice_link_generation(link) ||
-	       READ_ONCE(bridge->in.knock);
+	       READ_ONCE(bridge->in.request);
 }
 
 static const struct sluice_conn_ops sluice_owner_conn_ops = {
@@ -258,24 +258,24 @@ static void sluice_owner_renew(struct sluice_bridge *bridge)
 {
 	struct sluice_conn_params params = { .ops = &sluice_owner_conn_ops, .owner = bridge };
 	struct sluice_owner *in = &bridge->in;
-	struct sluice_conn *knock = NULL;
+	struct sluice_conn *request = NULL;
 	struct sluice_side side;
 	bool failed;
 
 	spin_lock_bh(&bridge->lock);
-	swap(knock, in->knock);
-	side = in->knock_side;
+	swap(request, in->request);
+	side = in->request_side;
 	failed = in->failed || sluice_link_is_fenced(bridge->link);
 	spin_unlock_bh(&bridge->lock);
 
-	if (failed || knock)
+	if (failed || request)
 		sluice_owner_close(bridge);
-	if (!knock)
+	if (!request)
 		return;
-	in->conn = knock;
+	in->conn = request;
 	in->serial = side.serial;
 	in->generation = sluice_link_generation(bridge->link);
-	if (sluice_link_accept_side(bridge->link, knock, &side, &params) ||
+	if (sluice_link_accept_side(bridge->link, request, &side, &params) ||
 	    sluice_link_is_fenced(bridge->link))
 		sluice_owner_close(bridge);
 }
@@ -339,8 +339,8 @@ void sluice_owner_stop(struct sluice_bridge *bridge)
 	u64 resolves;
 
 	sluice_owner_close(bridge);
-	if (bridge->in.knock)
-		sluice_conn_close(bridge->in.knock);
+	if (bridge->in.request)
+		sluice_conn_close(bridge->in.request);
 	for (resolves = bridge->in.resolves; resolves; resolves &= resolves - 1) {
 		sluice_channel_put(bridge->asked[__ffs64(resolves)].ch);
 		sluice_grant_put(bridge->asked[__ffs64(resolves)].grant);

@@ -89,8 +89,8 @@ struct sluice_bridge *sluice_bridge_get(struct sluice_link *link)
 	return rma_source ? sluice_bridge_of(rma_source) : ERR_PTR(-ECONNRESET);
 }
 
-static enum sluice_cm_status sluice_bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
-						 const struct sluice_side *side)
+static enum sluice_cm_status sluice_bridge_request(struct sluice_link *link, struct sluice_conn *conn,
+						   const struct sluice_side *side)
 {
 	struct sluice_bridge *bridge = sluice_bridge_get(link);
 	bool free;
@@ -98,10 +98,10 @@ static enum sluice_cm_status sluice_bridge_knock(struct sluice_link *link, struc
 	if (IS_ERR(bridge))
 		return SLUICE_CM_BUSY;
 	spin_lock(&bridge->lock);
-	free = !bridge->dead && !bridge->in.knock;
+	free = !bridge->dead && !bridge->in.request;
 	if (free) {
-		bridge->in.knock = conn;
-		bridge->in.knock_side = *side;
+		bridge->in.request = conn;
+		bridge->in.request_side = *side;
 		sluice_bridge_kick(bridge);
 	}
 	spin_unlock(&bridge->lock);
@@ -134,7 +134,7 @@ static void sluice_bridge_broken(struct sluice_tx_source *rma_source, int err)
 }
 
 static const struct sluice_bridge_ops sluice_link_bridge_ops = {
-	.knock = sluice_bridge_knock,
+	.request = sluice_bridge_request,
 	.changed = sluice_bridge_changed,
 	.broken = sluice_bridge_broken,
 };

@@ -118,8 +118,8 @@ struct sluice_initiator {
  * @generation: that of the link's connection when it was accepted; likewise
  * @bindings: by grant; likewise
  * @failed: @conn is useless
- * @knock: a new one, to take its place
- * @knock_side: its number and its path
+ * @request: a new one, to take its place
+ * @request_side: its number and its path
  * @resolves: a bit for each of the peer's calls that waits for a key
  * @revoking: bindings that wait for the peer's answer, the oldest first
  * @released: and those that have it
@@ -130,8 +130,8 @@ struct sluice_owner {
 	u32 generation;
 	struct xarray bindings;
 	bool failed;
-	struct sluice_conn *knock;
-	struct sluice_side knock_side;
+	struct sluice_conn *request;
+	struct sluice_side request_side;
 	u64 resolves;
 	struct list_head revoking;
 	struct list_head released;

@@ -8,7 +8,7 @@
 #include "internal.h"
 
 /* Senders past these are told to come again. */
-#define SLUICE_MAILBOX_KNOCKS	1024
+#define SLUICE_MAX_QUEUED_OPENS	1024
 #define SLUICE_MAX_PEER_LINES	8
 #define SLUICE_RECONTACT_STEPS	5U
 
@@ -94,7 +94,7 @@ void sluice_endpoint_report_loss(struct sock *sk)
 }
 
 /* From the incoming callback, under the accept lock. */
-int sluice_endpoint_knock(struct sock *sk, struct sluice_channel *ch)
+int sluice_endpoint_queue_open(struct sock *sk, struct sluice_channel *ch)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 
@@ -106,11 +106,11 @@ int sluice_endpoint_knock(struct sock *sk, struct sluice_channel *ch)
 			sluice_endpoint_report_loss(sk);
 		return -ECONNREFUSED;
 	}
-	if (box->nr_knocks >= SLUICE_MAILBOX_KNOCKS)
+	if (box->nr_opens >= SLUICE_MAX_QUEUED_OPENS)
 		return -EBUSY;
 	sluice_channel_get(ch);
-	list_add_tail(&ch->accept_node, &box->knocks);
-	box->nr_knocks++;
+	list_add_tail(&ch->accept_node, &box->opens);
+	box->nr_opens++;
 	sluice_mailbox_kick(box);
 	return 0;
 }
@@ -120,15 +120,15 @@ static void sluice_endpoint_answer(struct sluice_mailbox *box,
 				   int (*answer)(struct sock *sk, struct sluice_channel *ch))
 {
 	struct sluice_channel *ch, *next;
-	LIST_HEAD(knocks);
+	LIST_HEAD(opens);
 	int err;
 
 	spin_lock_bh(&sluice_sk(box->sk)->accept_lock);
-	list_splice_init(&box->knocks, &knocks);
-	box->nr_knocks = 0;
+	list_splice_init(&box->opens, &opens);
+	box->nr_opens = 0;
 	spin_unlock_bh(&sluice_sk(box->sk)->accept_lock);
 
-	list_for_each_entry_safe(ch, next, &knocks, accept_node) {
+	list_for_each_entry_safe(ch, next, &opens, accept_node) {
 		list_del(&ch->accept_node);
 		err = answer(box->sk, ch);
 		if (err)

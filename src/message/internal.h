@@ -171,7 +171,7 @@ enum sluice_chore {
  * @deferred: that found the socket locked; under the socket's spinlock
  * @timer: for the next chore
  * @rang: it has run
- * @lock: covers the fields down to @knocks; taken under a channel's
+ * @lock: covers the fields down to @opens; taken under a channel's
  * @lines: all of them
  * @cursor: the next one that a listing will look at
  * @ready: sources that have a whole message, in the order of their turns
@@ -180,8 +180,8 @@ enum sluice_chore {
  * @changed: lines to be looked at
  * @stirs: counts the changes that a blocked sender or flush may wait for
  * @lost: a connected socket has a notice
- * @knocks: channels that wait to be admitted, under the socket's accept_lock
- * @nr_knocks: likewise
+ * @opens: channels that wait to be admitted, under the socket's accept_lock
+ * @nr_opens: likewise
  * @open: it is an endpoint that takes them; written under that lock too
  * @used: it has acted as one, and can no longer become anything else
  * @lost_told: a connected socket's notice has been read
@@ -229,8 +229,8 @@ struct sluice_mailbox {
 	u32 stirs;
 	bool lost;
 
-	struct list_head knocks;
-	unsigned int nr_knocks;
+	struct list_head opens;
+	unsigned int nr_opens;
 	bool open;
 
 	bool used;
@@ -358,7 +358,7 @@ void sluice_contacts_clear(struct sluice_mailbox *box);
 /* endpoint.c */
 int sluice_endpoint_start(struct sock *sk);
 int sluice_endpoint_resume(struct sock *sk);
-int sluice_endpoint_knock(struct sock *sk, struct sluice_channel *ch);
+int sluice_endpoint_queue_open(struct sock *sk, struct sluice_channel *ch);
 bool sluice_endpoint_is_used(struct sock *sk);
 bool sluice_endpoint_has_channels(struct sock *sk);
 s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer);
@@ -438,7 +438,7 @@ int sluice_mailbox_next_size(struct sluice_mailbox *box);
 static inline void sluice_mailbox_settle(struct sluice_mailbox *box)
 {
 	lockdep_assert(lockdep_sock_is_held(box->sk));
-	if (!list_empty(&box->knocks) || !list_empty(&box->changed) || atomic_read(&box->rang))
+	if (!list_empty(&box->opens) || !list_empty(&box->changed) || atomic_read(&box->rang))
 		sluice_mailbox_catch_up(box);
 }
 

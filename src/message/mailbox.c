@@ -191,7 +191,7 @@ void sluice_line_review(struct sluice_mailbox *box, struct sluice_line *line)
 		return;
 	sluice_channel_tally(line->ch, &tally);
 	/* A peer must not leave while a channel that it opened before this end is still to come. */
-	if (tally.ended && !list_empty(&box->knocks))
+	if (tally.ended && !list_empty(&box->opens))
 		sluice_endpoint_admit(box);
 	sluice_peer_review(box, line, &tally);
 }
@@ -254,7 +254,7 @@ void sluice_mailbox_catch_up(struct sluice_mailbox *box)
 	struct sluice_line *line;
 	unsigned int left;
 
-	if (!list_empty(&box->knocks))
+	if (!list_empty(&box->opens))
 		sluice_endpoint_admit(box);
 	left = box->nr_lines;
 	while (left-- && !list_empty(&box->changed) && (line = sluice_mailbox_next_changed(box))) {
@@ -409,7 +409,7 @@ int sluice_mailbox_create(struct sock *sk)
 	INIT_LIST_HEAD(&box->passed);
 	sluice_msg_sender_init(&box->sender);
 	INIT_LIST_HEAD(&box->changed);
-	INIT_LIST_HEAD(&box->knocks);
+	INIT_LIST_HEAD(&box->opens);
 	sluice_budget_init(box);
 	INIT_LIST_HEAD(&box->stage_queue);
 	xa_init_flags(&box->index, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);

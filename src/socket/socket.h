@@ -128,7 +128,7 @@ struct sluice_sock {
  * @note: from the channel's mirror callback; returns the events to wake for
  * @reads: counts the messages that the program has taken; needs no lock
  * @describe: fills in a listing's entry for a connectionless socket; needs no lock
- * @knock: takes a peer's OPEN, or returns its refusal; under the accept lock
+ * @queue_open: takes a peer's OPEN, or returns its refusal; under the accept lock
  * @prepare: completes the configuration of the one channel of a connected socket
  * @connect: that channel exists
  * @disconnect: undoes @prepare and @connect
@@ -151,7 +151,7 @@ struct sluice_message_ops {
 	unsigned int (*note)(struct sock *sk, const struct sluice_channel *ch, unsigned int events);
 	u32 (*reads)(struct sock *sk);
 	void (*describe)(struct sock *sk, struct sluice_socket_entry *entry);
-	int (*knock)(struct sock *sk, struct sluice_channel *ch);
+	int (*queue_open)(struct sock *sk, struct sluice_channel *ch);
 	int (*prepare)(struct sock *sk, struct sluice_channel_config *config);
 	void (*connect)(struct sock *sk, struct sluice_channel *ch);
 	void (*disconnect)(struct sock *sk);

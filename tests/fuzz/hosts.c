@@ -12,13 +12,13 @@ static enum sluice_fault bridge_frame(struct sluice_link *link, const struct slu
 	return frame->flags || frame->window >= SLUICE_WIRE_CALLS ? SLUICE_FAULT_CALL : SLUICE_OK;
 }
 
-static enum sluice_cm_status bridge_knock(struct sluice_link *link, struct sluice_conn *conn,
-					  const struct sluice_side *side)
+static enum sluice_cm_status bridge_request(struct sluice_link *link, struct sluice_conn *conn,
+					    const struct sluice_side *side)
 {
 	return SLUICE_CM_BUSY;
 }
 
-static const struct sluice_bridge_ops bridge_ops = { .knock = bridge_knock };
+static const struct sluice_bridge_ops bridge_ops = { .request = bridge_request };
 
 static void host_configure(unsigned int *value)
 {
