@@ -10,13 +10,13 @@ parts := $(addprefix src/, main.o \
 		qp.o quirks.o receive.o rma.o send.o slow.o) \
 	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o \
 		init.o link.o notifier.o paths.o peer_port.o proof.o receive.o replay.o report.o \
-		resume.o send.o service.o side.o state.o table.o throttle.o watch.o wire.o \
+		resume.o rma_conn.o send.o service.o state.o table.o throttle.o watch.o wire.o \
 		zerocopy.o) \
 	$(addprefix channel/, channel.o data.o framer.o grant.o input.o link_events.o \
 		message.o orphan.o output.o queue.o receipt.o reclaim.o redirect.o send_desc.o \
 		share.o sizing.o) \
-	$(addprefix memory/, access.o atomic.o binding.o bridge.o call.o grant.o \
-		initiator.o memlock.o permit.o region.o serve.o transfer.o) \
+	$(addprefix memory/, access.o atomic.o binding.o call.o grant.o initiator.o \
+		memlock.o permit.o region.o rma.o serve.o transfer.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o connect.o destinations.o diag.o \
 		generic.o listen.o options.o policy.o port.o proto.o sock.o stream.o wait.o) \

@@ -329,8 +329,8 @@ void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request
 		return;
 	}
 
-	if (!status && cm_msg.kind == SLUICE_SIDE)
-		status = sluice_side_request(snet, conn, path, &cm_msg);
+	if (!status && cm_msg.kind == SLUICE_RMA_CONNECT)
+		status = sluice_rma_conn_request(snet, conn, path, &cm_msg);
 	else if (!status && cm_msg.kind == SLUICE_RESUME)
 		status = sluice_resume_request(snet, conn, path, &cm_msg);
 	else if (!status && cm_msg.kind == SLUICE_HELLO)

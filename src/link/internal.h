@@ -287,9 +287,9 @@ static inline struct sluice_tx_source *sluice_link_rma_source_locked(const struc
 
 void sluice_link_notify_rma(struct sluice_link *link);
 void sluice_link_stop_rma(struct sluice_link *link);
-enum sluice_cm_status sluice_side_request(struct sluice_net *snet, struct sluice_conn *conn,
-					  const struct sluice_path *path,
-					  const struct sluice_cm_msg *cm_msg);
+enum sluice_cm_status sluice_rma_conn_request(struct sluice_net *snet, struct sluice_conn *conn,
+					      const struct sluice_path *path,
+					      const struct sluice_cm_msg *cm_msg);
 
 /* send.c */
 

@@ -151,7 +151,7 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_cm_msg *peer
 	link->peer_instance = le64_to_cpu(peer->instance);
 	link->peer_serial = le32_to_cpu(peer->serial);
 	link->peer_features = le32_to_cpu(peer->features);
-	link->side_serial = 0;
+	link->rma_serial = 0;
 	link->acceptor = peer->kind == SLUICE_HELLO;
 	link->probed_at = 0;
 	link->progress_at = jiffies;

@@ -53,11 +53,11 @@ struct sluice_zc_notify {
 };
 
 /**
- * struct sluice_side - what the proofs of a side connection are bound to
+ * struct sluice_rma_dial - what the proofs of a side connection are bound to
  * @serial: counts the dials of its end
  * @path: its addresses
  */
-struct sluice_side {
+struct sluice_rma_dial {
 	u32 serial;
 	struct sluice_path path;
 };
@@ -140,20 +140,20 @@ struct sluice_link_ops {
 };
 
 /**
- * struct sluice_bridge_ops - the memory layer, likewise
+ * struct sluice_rma_ops - the memory layer, likewise
  * @request: the peer dials its side connection. Unless it returns a refusal, the
  *	callee owns @conn. Bottom halves are off.
  * @changed: the link has a new connection, or has been fenced. Bottom halves are off.
  * @broken: the link's channels have failed with @err, and it has let go of @rma_source. May sleep.
  */
-struct sluice_bridge_ops {
+struct sluice_rma_ops {
 	enum sluice_cm_status (*request)(struct sluice_link *link, struct sluice_conn *conn,
-					 const struct sluice_side *side);
+					 const struct sluice_rma_dial *dial);
 	void (*changed)(struct sluice_tx_source *rma_source);
 	void (*broken)(struct sluice_tx_source *rma_source, int err);
 };
 
-extern const struct sluice_bridge_ops *sluice_bridge_ops;
+extern const struct sluice_rma_ops *sluice_rma_ops;
 
 /* state.c */
 struct sluice_net *sluice_link_net(const struct sluice_link *link);
@@ -213,12 +213,12 @@ void sluice_link_push(struct sluice_link *link);
 struct sluice_tx_source *sluice_link_rma_source(struct sluice_link *link);
 struct sluice_tx_source *sluice_link_set_rma_source(struct sluice_link *link, struct sluice_tx_source *rma_source);
 struct sluice_path sluice_link_via(struct sluice_link *link);
-int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn,
-			  const struct sluice_side *side, struct sluice_conn_params *params);
-bool sluice_link_is_side_reply(struct sluice_link *link, const struct sluice_side *side,
-			       const void *data, size_t len);
-int sluice_link_accept_side(struct sluice_link *link, struct sluice_conn *conn,
-			    const struct sluice_side *side, struct sluice_conn_params *params);
+int sluice_link_dial_rma(struct sluice_link *link, struct sluice_conn **conn,
+			 const struct sluice_rma_dial *dial, struct sluice_conn_params *params);
+bool sluice_link_is_rma_reply(struct sluice_link *link, const struct sluice_rma_dial *dial,
+			      const void *data, size_t len);
+int sluice_link_accept_rma(struct sluice_link *link, struct sluice_conn *conn,
+			   const struct sluice_rma_dial *dial, struct sluice_conn_params *params);
 
 /* Whether a frame ends its packet, and is so large that keeping the page wastes little. */
 static inline bool sluice_frame_fills(const struct sluice_frame *frame,

@@ -220,7 +220,7 @@ struct sluice_peer_port;
  * @snet: the link holds its namespace until it is dead
  * @node: in the host's table
  * @nonce_node: in its table of tokens, while the link has a peer
- * @side_serial: the highest that the peer has proved; under the host's lock
+ * @rma_serial: the highest that the peer has proved; under the host's lock
  * @remote: constant, and referenced
  * @key: constant
  * @id: constant, for listings
@@ -292,7 +292,7 @@ struct sluice_link {
 	struct sluice_net *snet;
 	struct hlist_node node;
 	struct hlist_node nonce_node;
-	u32 side_serial;
+	u32 rma_serial;
 	struct sluice_remote *remote;
 	struct sluice_link_key key;
 	u64 id;

@@ -107,7 +107,7 @@ enum sluice_cm_status sluice_cm_msg_parse(struct sluice_cm_msg *cm_msg, const vo
 	case SLUICE_RESUME:
 	case SLUICE_QUERY:
 	case SLUICE_REPLY:
-	case SLUICE_SIDE:
+	case SLUICE_RMA_CONNECT:
 		return SLUICE_CM_OK;
 	default:
 		return SLUICE_CM_INVALID;

@@ -33,7 +33,7 @@ enum sluice_cm_msg_kind {
 	SLUICE_WELCOME,
 	SLUICE_QUERY,
 	SLUICE_REPLY,
-	SLUICE_SIDE,
+	SLUICE_RMA_CONNECT,
 	SLUICE_RESUME,
 	SLUICE_RESUMED,
 };
@@ -235,7 +235,7 @@ enum sluice_call_kind {
 struct sluice_wire_call {
 	u8 kind;
 	u8 reserved[3];
-	__le32 side;
+	__le32 serial;
 	struct sluice_wire_token token;
 	__le64 offset;
 	__le64 operand;
@@ -249,7 +249,7 @@ enum sluice_status {
 	SLUICE_STATUS_RANGE,
 	SLUICE_STATUS_ALIGNMENT,
 	SLUICE_STATUS_NO_KEY,
-	SLUICE_STATUS_NO_SIDE,
+	SLUICE_STATUS_NO_CONN,
 };
 
 /* The payload of ANSWER. */

@@ -39,12 +39,12 @@ void sluice_access_describe(struct sluice_access *access, u8 kind)
 }
 
 /* Puts a queue that has changed on the right lists. Comes before the end of its last access. */
-void sluice_access_queue_update(struct sluice_bridge *bridge, struct sluice_access_queue *queue)
+void sluice_access_queue_update(struct sluice_rma *rma, struct sluice_access_queue *queue)
 {
 	bool transfers = !list_empty(&queue->transfers), used = transfers || queue->nr_calling;
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_initiator *out = &rma->out;
 
-	lockdep_assert_held(&bridge->lock);
+	lockdep_assert_held(&rma->lock);
 	out->waiting += transfers - queue->counted;
 	queue->counted = transfers;
 
@@ -63,27 +63,27 @@ void sluice_access_queue_update(struct sluice_bridge *bridge, struct sluice_acce
 }
 
 /* Calls @visit, with no lock held, for every queue that is in use now and stays so. May sleep. */
-void sluice_access_queues_visit(struct sluice_bridge *bridge, int err,
-				void (*visit)(struct sluice_bridge *bridge,
+void sluice_access_queues_visit(struct sluice_rma *rma, int err,
+				void (*visit)(struct sluice_rma *rma,
 					      struct sluice_access_queue *queue, int err))
 {
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_initiator *out = &rma->out;
 	struct sluice_access_queue *queue;
 	unsigned int left;
 
-	spin_lock_bh(&bridge->lock);
+	spin_lock_bh(&rma->lock);
 	for (left = out->nr_queues; left && out->nr_queues; left--) {
 		queue = list_first_entry(&out->queues, struct sluice_access_queue, node);
 		list_move_tail(&queue->node, &out->queues);
 		sluice_channel_get(queue->ch);
-		spin_unlock_bh(&bridge->lock);
+		spin_unlock_bh(&rma->lock);
 
-		visit(bridge, queue, err);
+		visit(rma, queue, err);
 		sluice_channel_put(queue->ch);
 		cond_resched();
-		spin_lock_bh(&bridge->lock);
+		spin_lock_bh(&rma->lock);
 	}
-	spin_unlock_bh(&bridge->lock);
+	spin_unlock_bh(&rma->lock);
 }
 
 static struct sluice_access_queue *sluice_access_queue_alloc(struct sluice_channel *ch)
@@ -101,11 +101,11 @@ static struct sluice_access_queue *sluice_access_queue_alloc(struct sluice_chann
 	return queue;
 }
 
-static int sluice_access_enqueue(struct sluice_bridge *bridge, struct sluice_access *access)
+static int sluice_access_enqueue(struct sluice_rma *rma, struct sluice_access *access)
 {
 	struct sluice_channel *ch = access->ch;
 
-	if (bridge->dead)
+	if (rma->dead)
 		return -ECONNRESET;
 	if (!ch->access_queue)
 		ch->access_queue = sluice_access_queue_alloc(ch);
@@ -113,16 +113,16 @@ static int sluice_access_enqueue(struct sluice_bridge *bridge, struct sluice_acc
 		return -ENOMEM;
 
 	if (access->op == SLUICE_OP_READ || access->op == SLUICE_OP_WRITE)
-		sluice_transfer_enqueue(bridge, access);
+		sluice_transfer_enqueue(rma, access);
 	else
-		sluice_atomic_enqueue(bridge, access);
+		sluice_atomic_enqueue(rma, access);
 	return 0;
 }
 
 /* Starts it through @ch, which has been open. Its callback may come before this returns. */
 void sluice_access_start(struct sluice_access *access, struct sluice_channel *ch)
 {
-	struct sluice_bridge *bridge;
+	struct sluice_rma *rma;
 	int err;
 
 	sluice_channel_get(ch);
@@ -137,12 +137,12 @@ void sluice_access_start(struct sluice_access *access, struct sluice_channel *ch
 	rcu_read_lock_bh();
 	/* While the channel is open, the link has the peer that its number belongs to. */
 	err = READ_ONCE(ch->state) == SLUICE_CHANNEL_OPEN ? 0 : READ_ONCE(ch->error) ?: -ENOKEY;
-	bridge = err ? ERR_PTR(err) : sluice_bridge_get(ch->link);
-	err = PTR_ERR_OR_ZERO(bridge);
+	rma = err ? ERR_PTR(err) : sluice_rma_get(ch->link);
+	err = PTR_ERR_OR_ZERO(rma);
 	if (!err) {
-		spin_lock_bh(&bridge->lock);
-		err = sluice_access_enqueue(bridge, access);
-		sluice_bridge_unlock(bridge);
+		spin_lock_bh(&rma->lock);
+		err = sluice_access_enqueue(rma, access);
+		sluice_rma_unlock(rma);
 	}
 	rcu_read_unlock_bh();
 	if (err)

@@ -47,7 +47,7 @@ struct sluice_grant {
 	struct list_head bindings;
 };
 
-struct sluice_bridge;
+struct sluice_rma;
 
 /**
  * struct sluice_call - a question to the peer's kernel
@@ -62,7 +62,7 @@ struct sluice_call {
 	u32 channel;
 	unsigned long since;
 	struct sluice_wire_call wire;
-	enum sluice_fault (*answered)(struct sluice_bridge *bridge, struct sluice_call *call,
+	enum sluice_fault (*answered)(struct sluice_rma *rma, struct sluice_call *call,
 				      const struct sluice_wire_answer *answer);
 };
 
@@ -114,8 +114,8 @@ struct sluice_access {
 #define SLUICE_RENDEZVOUS_RETRIES	3
 
 /* bridge.c */
-int sluice_bridges_init(void);
-void sluice_bridges_exit(void);
+int sluice_rmas_init(void);
+void sluice_rmas_exit(void);
 
 /* grant.c */
 int sluice_grant_open(struct sluice_grant *grant);

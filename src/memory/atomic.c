@@ -5,7 +5,7 @@
 /* One channel leaves the rest of the link's calls to the others. */
 #define SLUICE_CHANNEL_CALLS	(SLUICE_WIRE_CALLS / 2)
 
-static void sluice_atomics_advance(struct sluice_bridge *bridge, struct sluice_access_queue *queue)
+static void sluice_atomics_advance(struct sluice_rma *rma, struct sluice_access_queue *queue)
 {
 	struct sluice_access *access;
 
@@ -13,42 +13,42 @@ static void sluice_atomics_advance(struct sluice_bridge *bridge, struct sluice_a
 		access = list_first_entry(&queue->atomics, struct sluice_access, node);
 		list_move_tail(&access->node, &queue->calling);
 		queue->nr_calling++;
-		sluice_call_start(bridge, &access->call);
+		sluice_call_start(rma, &access->call);
 	}
-	sluice_access_queue_update(bridge, queue);
+	sluice_access_queue_update(rma, queue);
 }
 
-static void sluice_atomic_end(struct sluice_bridge *bridge, struct sluice_access *access, int err)
+static void sluice_atomic_end(struct sluice_rma *rma, struct sluice_access *access, int err)
 {
 	struct sluice_access_queue *queue = access->ch->access_queue;
 
 	list_del(&access->node);
 	queue->nr_calling--;
-	sluice_atomics_advance(bridge, queue);
+	sluice_atomics_advance(rma, queue);
 	sluice_access_end(access, err);
 }
 
-static enum sluice_fault sluice_atomic_answered(struct sluice_bridge *bridge,
+static enum sluice_fault sluice_atomic_answered(struct sluice_rma *rma,
 						struct sluice_call *call,
 						const struct sluice_wire_answer *answer)
 {
 	struct sluice_access *access = container_of(call, struct sluice_access, call);
 
 	access->operand = le64_to_cpu(answer->value);
-	sluice_atomic_end(bridge, access, sluice_status_errno(answer->status));
+	sluice_atomic_end(rma, access, sluice_status_errno(answer->status));
 	return SLUICE_OK;
 }
 
-void sluice_atomic_enqueue(struct sluice_bridge *bridge, struct sluice_access *access)
+void sluice_atomic_enqueue(struct sluice_rma *rma, struct sluice_access *access)
 {
 	sluice_access_describe(access, access->op == SLUICE_OP_FETCH_ADD ?
 				       SLUICE_CALL_FETCH_ADD : SLUICE_CALL_COMPARE_SWAP);
 	access->call.answered = sluice_atomic_answered;
 	list_add_tail(&access->node, &access->ch->access_queue->atomics);
-	sluice_atomics_advance(bridge, access->ch->access_queue);
+	sluice_atomics_advance(rma, access->ch->access_queue);
 }
 
-static void sluice_atomics_expire_queue(struct sluice_bridge *bridge,
+static void sluice_atomics_expire_queue(struct sluice_rma *rma,
 					struct sluice_access_queue *queue, int unused)
 {
 	int err = READ_ONCE(queue->ch->error) ?: -ETIMEDOUT;
@@ -56,23 +56,23 @@ static void sluice_atomics_expire_queue(struct sluice_bridge *bridge,
 	LIST_HEAD(behind);
 	bool sent;
 
-	spin_lock_bh(&bridge->lock);
+	spin_lock_bh(&rma->lock);
 	list_for_each_entry_safe(access, next, &queue->calling, node) {
-		if (!bridge->dead && !sluice_bridge_is_ignored(bridge, access->call.since) &&
-		    !sluice_bridge_is_given_up(bridge, queue->ch))
+		if (!rma->dead && !sluice_rma_is_ignored(rma, access->call.since) &&
+		    !sluice_rma_is_given_up(rma, queue->ch))
 			break;
 		/* Those behind it have waited as long, and would each wait a timeout more. */
 		list_splice_init(&queue->atomics, &behind);
 		sent = list_empty(&access->call.node);
-		sluice_call_withdraw(bridge, &access->call);
-		sluice_atomic_end(bridge, access, sent ? -ECOMM : err);
+		sluice_call_withdraw(rma, &access->call);
+		sluice_atomic_end(rma, access, sent ? -ECOMM : err);
 	}
-	sluice_bridge_unlock(bridge);
+	sluice_rma_unlock(rma);
 	sluice_accesses_fail(&behind, err);
 }
 
 /* Gives up the atomic operations that will not be answered. May sleep. */
-void sluice_atomics_expire(struct sluice_bridge *bridge)
+void sluice_atomics_expire(struct sluice_rma *rma)
 {
-	sluice_access_queues_visit(bridge, 0, sluice_atomics_expire_queue);
+	sluice_access_queues_visit(rma, 0, sluice_atomics_expire_queue);
 }

@@ -14,7 +14,7 @@
 /**
  * struct sluice_binding - a grant's keys on one side connection
  * @grant: referenced
- * @bridge: outlives it
+ * @rma: outlives it
  * @sibling: in the grant's list, under its lock
  * @keys: by segment
  * @ch: referenced; the last that a key was asked through, for its timeout
@@ -23,7 +23,7 @@
  */
 struct sluice_binding {
 	struct sluice_grant *grant;
-	struct sluice_bridge *bridge;
+	struct sluice_rma *rma;
 	struct list_head sibling;
 	struct xarray keys;
 	struct sluice_channel *ch;
@@ -31,36 +31,36 @@ struct sluice_binding {
 	struct sluice_call call;
 };
 
-static enum sluice_fault sluice_binding_released(struct sluice_bridge *bridge,
+static enum sluice_fault sluice_binding_released(struct sluice_rma *rma,
 						 struct sluice_call *call,
 						 const struct sluice_wire_answer *answer)
 {
 	struct sluice_binding *binding = container_of(call, struct sluice_binding, call);
 
-	list_move_tail(&binding->node, &bridge->in.released);
-	sluice_bridge_kick(bridge);
+	list_move_tail(&binding->node, &rma->in.released);
+	sluice_rma_kick(rma);
 	return SLUICE_OK;
 }
 
 void sluice_grant_revoke_bindings(struct sluice_grant *grant)
 {
 	struct sluice_binding *binding;
-	struct sluice_bridge *bridge;
+	struct sluice_rma *rma;
 
 	spin_lock_bh(&grant->lock);
 	grant->revoked = true;
 	list_for_each_entry(binding, &grant->bindings, sibling) {
-		bridge = binding->bridge;
+		rma = binding->rma;
 		binding->call.wire.kind = SLUICE_CALL_REVOKE;
 		binding->call.wire.token = grant->token;
 		binding->call.answered = sluice_binding_released;
 
-		spin_lock(&bridge->lock);
-		list_add_tail(&binding->node, &bridge->in.revoking);
-		sluice_call_start(bridge, &binding->call);
+		spin_lock(&rma->lock);
+		list_add_tail(&binding->node, &rma->in.revoking);
+		sluice_call_start(rma, &binding->call);
 		/* It sends the call. */
-		sluice_bridge_kick(bridge);
-		spin_unlock(&bridge->lock);
+		sluice_rma_kick(rma);
+		spin_unlock(&rma->lock);
 	}
 	spin_unlock_bh(&grant->lock);
 }
@@ -68,52 +68,52 @@ void sluice_grant_revoke_bindings(struct sluice_grant *grant)
 /* The peer has let go of it, or the connection has been halted. */
 static void sluice_binding_destroy(struct sluice_binding *binding)
 {
-	struct sluice_bridge *bridge = binding->bridge;
+	struct sluice_rma *rma = binding->rma;
 	struct sluice_grant *grant = binding->grant;
 	struct sluice_key *key;
 	unsigned long segment;
 
 	spin_lock_bh(&grant->lock);
 	list_del(&binding->sibling);
-	spin_lock(&bridge->lock);
+	spin_lock(&rma->lock);
 	list_del(&binding->node);
-	sluice_call_withdraw(bridge, &binding->call);
-	spin_unlock(&bridge->lock);
+	sluice_call_withdraw(rma, &binding->call);
+	spin_unlock(&rma->lock);
 	spin_unlock_bh(&grant->lock);
 
 	xa_for_each(&binding->keys, segment, key) {
-		sluice_conn_dereg_mr(bridge->in.conn, key);
+		sluice_conn_dereg_mr(rma->in.conn, key);
 		cond_resched();
 	}
 	xa_destroy(&binding->keys);
-	xa_erase_bh(&bridge->in.bindings, le32_to_cpu(grant->token.id));
+	xa_erase_bh(&rma->in.bindings, le32_to_cpu(grant->token.id));
 	sluice_channel_put(binding->ch);
 	kfree(binding);
 	sluice_grant_put(grant);
 }
 
 /* Finds or makes one, or returns an ERR_PTR(). */
-static struct sluice_binding *sluice_binding_get(struct sluice_bridge *bridge,
-						 const struct sluice_asked *asked)
+static struct sluice_binding *sluice_binding_get(struct sluice_rma *rma,
+						 const struct sluice_peer_call *peer_call)
 {
-	struct sluice_grant *grant = asked->grant;
+	struct sluice_grant *grant = peer_call->grant;
 	u32 id = le32_to_cpu(grant->token.id);
-	struct sluice_binding *binding = xa_load(&bridge->in.bindings, id);
+	struct sluice_binding *binding = xa_load(&rma->in.bindings, id);
 	bool revoked;
 
 	/* An id comes round again only after two billion others. */
 	if (binding)
 		return binding->grant == grant ? binding : ERR_PTR(-EBUSY);
 	binding = kzalloc(sizeof(*binding), GFP_KERNEL);
-	if (!binding || xa_insert_bh(&bridge->in.bindings, id, binding, GFP_KERNEL)) {
+	if (!binding || xa_insert_bh(&rma->in.bindings, id, binding, GFP_KERNEL)) {
 		kfree(binding);
 		return ERR_PTR(-ENOMEM);
 	}
 	binding->grant = grant;
 	refcount_inc(&grant->ref);
-	binding->ch = asked->ch;
+	binding->ch = peer_call->ch;
 	sluice_channel_get(binding->ch);
-	binding->bridge = bridge;
+	binding->rma = rma;
 	INIT_LIST_HEAD(&binding->sibling);
 	xa_init(&binding->keys);
 	INIT_LIST_HEAD(&binding->node);
@@ -135,7 +135,7 @@ static struct sluice_key *sluice_binding_register(struct sluice_binding *binding
 {
 	const struct sluice_grant *grant = binding->grant;
 	const struct sluice_mem_range *range = &grant->range;
-	struct sluice_conn *conn = binding->bridge->in.conn;
+	struct sluice_conn *conn = binding->rma->in.conn;
 	u64 base = round_down(range->offset, PAGE_SIZE) + (u64)segment * size;
 	u64 start = max(base, range->offset);
 	struct sluice_rma_wr rma_wr = {
@@ -153,24 +153,24 @@ static struct sluice_key *sluice_binding_register(struct sluice_binding *binding
 	if (IS_ERR(key))
 		return key;
 	xa_store(&binding->keys, segment, key, GFP_KERNEL);
-	sluice_count(sluice_link_net(binding->bridge->link), SLUICE_COUNT_KEYS_REGISTERED, 1);
+	sluice_count(sluice_link_net(binding->rma->link), SLUICE_COUNT_KEYS_REGISTERED, 1);
 	return key;
 }
 
 /* Fills in the answer with the key to the first byte that is asked for. */
-static int sluice_binding_describe(struct sluice_binding *binding, struct sluice_asked *asked)
+static int sluice_binding_describe(struct sluice_binding *binding, struct sluice_peer_call *peer_call)
 {
-	u32 size = binding->bridge->in.conn->key_pages << PAGE_SHIFT;
+	u32 size = binding->rma->in.conn->key_pages << PAGE_SHIFT;
 	const struct sluice_grant *grant = binding->grant;
 	u32 shift = offset_in_page(grant->range.offset);
-	unsigned long segment = div_u64(shift + le64_to_cpu(asked->call.offset), size);
+	unsigned long segment = div_u64(shift + le64_to_cpu(peer_call->call.offset), size);
 	struct sluice_key *key = xa_load(&binding->keys, segment);
 
-	swap(binding->ch, asked->ch);
+	swap(binding->ch, peer_call->ch);
 	key = key ?: sluice_binding_register(binding, segment, size);
 	if (IS_ERR(key))
 		return PTR_ERR(key);
-	asked->answer = (struct sluice_wire_answer) {
+	peer_call->answer = (struct sluice_wire_answer) {
 		.rights = grant->rights,
 		.key = cpu_to_le32(key->key),
 		.segment_size = cpu_to_le32(size),
@@ -182,70 +182,70 @@ static int sluice_binding_describe(struct sluice_binding *binding, struct sluice
 	return 0;
 }
 
-static void sluice_owner_resolve(struct sluice_bridge *bridge, u32 slot)
+static void sluice_owner_resolve(struct sluice_rma *rma, u32 slot)
 {
 	struct sluice_binding *binding = ERR_PTR(-ENOTCONN);
-	struct sluice_asked *asked = &bridge->asked[slot];
+	struct sluice_peer_call *peer_call = &rma->peer_call[slot];
 	enum sluice_status status = SLUICE_STATUS_OK;
-	struct sluice_grant *grant = asked->grant;
+	struct sluice_grant *grant = peer_call->grant;
 	int err;
 
-	if (bridge->in.conn && le32_to_cpu(asked->call.side) == bridge->in.serial)
-		binding = sluice_binding_get(bridge, asked);
-	err = PTR_ERR_OR_ZERO(binding) ?: sluice_binding_describe(binding, asked);
-	sluice_channel_put(asked->ch);
+	if (rma->in.conn && le32_to_cpu(peer_call->call.serial) == rma->in.serial)
+		binding = sluice_binding_get(rma, peer_call);
+	err = PTR_ERR_OR_ZERO(binding) ?: sluice_binding_describe(binding, peer_call);
+	sluice_channel_put(peer_call->ch);
 
-	spin_lock_bh(&bridge->lock);
+	spin_lock_bh(&rma->lock);
 	/* The call that revokes it may have left already. */
 	if (err == -ENOKEY || (!err && !list_empty(&binding->node)))
 		status = SLUICE_STATUS_NO_GRANT;
 	else if (err)
-		status = err == -ENOTCONN || bridge->in.failed ? SLUICE_STATUS_NO_SIDE :
-								 SLUICE_STATUS_NO_KEY;
-	bridge->in.resolves &= ~BIT_ULL(slot);
-	sluice_call_answer(bridge, slot, status);
-	sluice_bridge_unlock(bridge);
+		status = err == -ENOTCONN || rma->in.failed ? SLUICE_STATUS_NO_CONN :
+							      SLUICE_STATUS_NO_KEY;
+	rma->in.resolves &= ~BIT_ULL(slot);
+	sluice_call_answer(rma, slot, status);
+	sluice_rma_unlock(rma);
 	sluice_grant_put(grant);
 }
 
-static void sluice_owner_close(struct sluice_bridge *bridge)
+static void sluice_owner_close(struct sluice_rma *rma)
 {
 	struct sluice_binding *binding;
 	unsigned long id;
 
-	if (!bridge->in.conn)
+	if (!rma->in.conn)
 		return;
 	/* First, since on siw an access can go on after its key has ended. */
-	sluice_conn_halt(bridge->in.conn);
-	xa_for_each(&bridge->in.bindings, id, binding)
+	sluice_conn_halt(rma->in.conn);
+	xa_for_each(&rma->in.bindings, id, binding)
 		sluice_binding_destroy(binding);
-	sluice_conn_close(bridge->in.conn);
-	bridge->in.conn = NULL;
+	sluice_conn_close(rma->in.conn);
+	rma->in.conn = NULL;
 
-	spin_lock_bh(&bridge->lock);
-	bridge->in.failed = false;
-	spin_unlock_bh(&bridge->lock);
+	spin_lock_bh(&rma->lock);
+	rma->in.failed = false;
+	spin_unlock_bh(&rma->lock);
 }
 
 static void sluice_owner_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
 {
-	struct sluice_bridge *bridge = conn->owner;
+	struct sluice_rma *rma = conn->owner;
 
-	spin_lock(&bridge->lock);
-	bridge->in.failed = true;
-	sluice_bridge_kick(bridge);
-	spin_unlock(&bridge->lock);
+	spin_lock(&rma->lock);
+	rma->in.failed = true;
+	sluice_rma_kick(rma);
+	spin_unlock(&rma->lock);
 }
 
 /* The link may be well again, on another path. */
 static bool sluice_owner_is_silent(struct sluice_conn *conn)
 {
-	struct sluice_bridge *bridge = conn->owner;
-	struct sluice_link *link = bridge->link;
+	struct sluice_rma *rma = conn->owner;
+	struct sluice_link *link = rma->link;
 
 	return sluice_link_is_in_doubt(link) || !sluice_link_is_established(link) ||
-	       bridge->in.generation != sluice_link_generation(link) ||
-	       READ_ONCE(bridge->in.request);
+	       rma->in.generation != sluice_link_generation(link) ||
+	       READ_ONCE(rma->in.request);
 }
 
 static const struct sluice_conn_ops sluice_owner_conn_ops = {
@@ -254,43 +254,43 @@ static const struct sluice_conn_ops sluice_owner_conn_ops = {
 };
 
 /* Replaces the side connection, if it has failed or is fenced, or the peer has dialed another. */
-static void sluice_owner_renew(struct sluice_bridge *bridge)
+static void sluice_owner_renew(struct sluice_rma *rma)
 {
-	struct sluice_conn_params params = { .ops = &sluice_owner_conn_ops, .owner = bridge };
-	struct sluice_owner *in = &bridge->in;
+	struct sluice_conn_params params = { .ops = &sluice_owner_conn_ops, .owner = rma };
+	struct sluice_owner *in = &rma->in;
 	struct sluice_conn *request = NULL;
-	struct sluice_side side;
+	struct sluice_rma_dial dial;
 	bool failed;
 
-	spin_lock_bh(&bridge->lock);
+	spin_lock_bh(&rma->lock);
 	swap(request, in->request);
-	side = in->request_side;
-	failed = in->failed || sluice_link_is_fenced(bridge->link);
-	spin_unlock_bh(&bridge->lock);
+	dial = in->request_dial;
+	failed = in->failed || sluice_link_is_fenced(rma->link);
+	spin_unlock_bh(&rma->lock);
 
 	if (failed || request)
-		sluice_owner_close(bridge);
+		sluice_owner_close(rma);
 	if (!request)
 		return;
 	in->conn = request;
-	in->serial = side.serial;
-	in->generation = sluice_link_generation(bridge->link);
-	if (sluice_link_accept_side(bridge->link, request, &side, &params) ||
-	    sluice_link_is_fenced(bridge->link))
-		sluice_owner_close(bridge);
+	in->serial = dial.serial;
+	in->generation = sluice_link_generation(rma->link);
+	if (sluice_link_accept_rma(rma->link, request, &dial, &params) ||
+	    sluice_link_is_fenced(rma->link))
+		sluice_owner_close(rma);
 }
 
 /* Whether a revoke waits on a silent link for a channel that has given up. */
-static bool sluice_owner_is_given_up(struct sluice_bridge *bridge)
+static bool sluice_owner_is_given_up(struct sluice_rma *rma)
 {
 	struct sluice_binding *binding;
 	unsigned long id;
 
-	if (!sluice_link_is_ailing(bridge->link))
+	if (!sluice_link_is_ailing(rma->link))
 		return false;
 	/* A revoke that begins just now is seen at the next tick. */
-	xa_for_each(&bridge->in.bindings, id, binding) {
-		if (!list_empty(&binding->node) && sluice_bridge_is_given_up(bridge, binding->ch))
+	xa_for_each(&rma->in.bindings, id, binding) {
+		if (!list_empty(&binding->node) && sluice_rma_is_given_up(rma, binding->ch))
 			return true;
 		cond_resched();
 	}
@@ -298,52 +298,52 @@ static bool sluice_owner_is_given_up(struct sluice_bridge *bridge)
 }
 
 /* Ends some bindings that the peer has let go of, or all if it is late with one. */
-static void sluice_owner_release(struct sluice_bridge *bridge)
+static void sluice_owner_release(struct sluice_rma *rma)
 {
 	struct sluice_binding *binding, *oldest;
 	unsigned int budget = SLUICE_RELEASE_BUDGET;
 	bool waits, late;
 
 	do {
-		spin_lock_bh(&bridge->lock);
-		binding = list_first_entry_or_null(&bridge->in.released, typeof(*binding), node);
-		oldest = list_first_entry_or_null(&bridge->in.revoking, typeof(*oldest), node);
+		spin_lock_bh(&rma->lock);
+		binding = list_first_entry_or_null(&rma->in.released, typeof(*binding), node);
+		oldest = list_first_entry_or_null(&rma->in.revoking, typeof(*oldest), node);
 		waits = !binding && oldest;
-		late = waits && sluice_bridge_has_waited(bridge, oldest->call.since);
+		late = waits && sluice_rma_has_waited(rma, oldest->call.since);
 		if (binding && !--budget)
-			sluice_bridge_kick(bridge);
-		sluice_bridge_unlock(bridge);
+			sluice_rma_kick(rma);
+		sluice_rma_unlock(rma);
 		if (binding)
 			sluice_binding_destroy(binding);
 	} while (binding && budget);
-	if (late || (waits && sluice_owner_is_given_up(bridge)))
-		sluice_owner_close(bridge);
+	if (late || (waits && sluice_owner_is_given_up(rma)))
+		sluice_owner_close(rma);
 }
 
-void sluice_owner_work(struct sluice_bridge *bridge)
+void sluice_owner_work(struct sluice_rma *rma)
 {
 	u64 resolves;
 
-	sluice_owner_renew(bridge);
-	spin_lock_bh(&bridge->lock);
-	resolves = bridge->in.resolves;
-	spin_unlock_bh(&bridge->lock);
+	sluice_owner_renew(rma);
+	spin_lock_bh(&rma->lock);
+	resolves = rma->in.resolves;
+	spin_unlock_bh(&rma->lock);
 	for (; resolves; resolves &= resolves - 1)
-		sluice_owner_resolve(bridge, __ffs64(resolves));
-	sluice_owner_release(bridge);
+		sluice_owner_resolve(rma, __ffs64(resolves));
+	sluice_owner_release(rma);
 }
 
 /* The bridge is dead, and its work item has stopped. */
-void sluice_owner_stop(struct sluice_bridge *bridge)
+void sluice_owner_stop(struct sluice_rma *rma)
 {
 	u64 resolves;
 
-	sluice_owner_close(bridge);
-	if (bridge->in.request)
-		sluice_conn_close(bridge->in.request);
-	for (resolves = bridge->in.resolves; resolves; resolves &= resolves - 1) {
-		sluice_channel_put(bridge->asked[__ffs64(resolves)].ch);
-		sluice_grant_put(bridge->asked[__ffs64(resolves)].grant);
+	sluice_owner_close(rma);
+	if (rma->in.request)
+		sluice_conn_close(rma->in.request);
+	for (resolves = rma->in.resolves; resolves; resolves &= resolves - 1) {
+		sluice_channel_put(rma->peer_call[__ffs64(resolves)].ch);
+		sluice_grant_put(rma->peer_call[__ffs64(resolves)].grant);
 	}
-	xa_destroy(&bridge->in.bindings);
+	xa_destroy(&rma->in.bindings);
 }

@@ -25,67 +25,67 @@ int sluice_status_errno(u8 status)
 	return status < ARRAY_SIZE(errnos) ? errnos[status] : -EREMOTEIO;
 }
 
-static bool sluice_calls_may_send(const struct sluice_bridge *bridge)
+static bool sluice_calls_may_send(const struct sluice_rma *rma)
 {
-	return !list_empty(&bridge->unsent) && ~bridge->calling;
+	return !list_empty(&rma->unsent) && ~rma->calling;
 }
 
-static void sluice_calls_schedule(struct sluice_bridge *bridge)
+static void sluice_calls_schedule(struct sluice_rma *rma)
 {
-	if (!bridge->dead && (bridge->ready || sluice_calls_may_send(bridge)))
-		sluice_link_schedule(bridge->link, &bridge->source, SLUICE_CALL_SIZE);
+	if (!rma->dead && (rma->ready || sluice_calls_may_send(rma)))
+		sluice_link_schedule(rma->link, &rma->source, SLUICE_CALL_SIZE);
 }
 
-void sluice_call_start(struct sluice_bridge *bridge, struct sluice_call *call)
+void sluice_call_start(struct sluice_rma *rma, struct sluice_call *call)
 {
-	lockdep_assert_held(&bridge->lock);
+	lockdep_assert_held(&rma->lock);
 	call->since = jiffies;
-	list_add_tail(&call->node, &bridge->unsent);
-	sluice_bridge_watch(bridge);
-	sluice_calls_schedule(bridge);
+	list_add_tail(&call->node, &rma->unsent);
+	sluice_rma_watch(rma);
+	sluice_calls_schedule(rma);
 }
 
 /* Its callback will not come. It need not be under way. */
-void sluice_call_withdraw(struct sluice_bridge *bridge, struct sluice_call *call)
+void sluice_call_withdraw(struct sluice_rma *rma, struct sluice_call *call)
 {
 	int slot;
 
 	list_del_init(&call->node);
 	for (slot = 0; slot < SLUICE_WIRE_CALLS; slot++) {
-		if (bridge->calls[slot] == call)
-			bridge->calls[slot] = NULL;
+		if (rma->calls[slot] == call)
+			rma->calls[slot] = NULL;
 	}
 }
 
 /* Sends the answer to the peer's call in @slot, whose other fields have been filled in. */
-void sluice_call_answer(struct sluice_bridge *bridge, u32 slot, enum sluice_status status)
+void sluice_call_answer(struct sluice_rma *rma, u32 slot, enum sluice_status status)
 {
-	lockdep_assert_held(&bridge->lock);
-	bridge->asked[slot].answer.status = status;
-	bridge->ready |= BIT_ULL(slot);
-	sluice_calls_schedule(bridge);
+	lockdep_assert_held(&rma->lock);
+	rma->peer_call[slot].answer.status = status;
+	rma->ready |= BIT_ULL(slot);
+	sluice_calls_schedule(rma);
 }
 
-static void sluice_calls_put_answer(struct sluice_bridge *bridge, struct sluice_writer *writer)
+static void sluice_calls_put_answer(struct sluice_rma *rma, struct sluice_writer *writer)
 {
-	u32 slot = __ffs64(bridge->ready);
+	u32 slot = __ffs64(rma->ready);
 	struct sluice_frame frame = {
 		.type = SLUICE_FRAME_ANSWER,
 		.window = slot,
 		.len = sizeof(struct sluice_wire_answer),
-		.payload = &bridge->asked[slot].answer,
+		.payload = &rma->peer_call[slot].answer,
 	};
 
 	sluice_writer_put_frame(writer, &frame);
 	writer->precious = true;
-	bridge->ready &= ~BIT_ULL(slot);
-	bridge->owed &= ~BIT_ULL(slot);
+	rma->ready &= ~BIT_ULL(slot);
+	rma->owed &= ~BIT_ULL(slot);
 }
 
-static void sluice_calls_put_call(struct sluice_bridge *bridge, struct sluice_writer *writer)
+static void sluice_calls_put_call(struct sluice_rma *rma, struct sluice_writer *writer)
 {
-	struct sluice_call *call = list_first_entry(&bridge->unsent, struct sluice_call, node);
-	u32 slot = __ffs64(~bridge->calling);
+	struct sluice_call *call = list_first_entry(&rma->unsent, struct sluice_call, node);
+	u32 slot = __ffs64(~rma->calling);
 	struct sluice_frame frame = {
 		.type = SLUICE_FRAME_CALL,
 		.channel = call->channel,
@@ -97,88 +97,88 @@ static void sluice_calls_put_call(struct sluice_bridge *bridge, struct sluice_wr
 	sluice_writer_put_frame(writer, &frame);
 	writer->precious = true;
 	list_del_init(&call->node);
-	bridge->calls[slot] = call;
-	bridge->calling |= BIT_ULL(slot);
+	rma->calls[slot] = call;
+	rma->calling |= BIT_ULL(slot);
 }
 
 void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *writer)
 {
-	struct sluice_bridge *bridge = sluice_bridge_of(source);
+	struct sluice_rma *rma = sluice_rma_of(source);
 
-	spin_lock(&bridge->lock);
+	spin_lock(&rma->lock);
 	/* Answers first: a key must not arrive after the call that revokes it. */
-	while (writer->head_room >= SLUICE_CALL_SIZE && bridge->ready)
-		sluice_calls_put_answer(bridge, writer);
-	while (writer->head_room >= SLUICE_CALL_SIZE && sluice_calls_may_send(bridge))
-		sluice_calls_put_call(bridge, writer);
-	sluice_calls_schedule(bridge);
-	spin_unlock(&bridge->lock);
+	while (writer->head_room >= SLUICE_CALL_SIZE && rma->ready)
+		sluice_calls_put_answer(rma, writer);
+	while (writer->head_room >= SLUICE_CALL_SIZE && sluice_calls_may_send(rma))
+		sluice_calls_put_call(rma, writer);
+	sluice_calls_schedule(rma);
+	spin_unlock(&rma->lock);
 }
 
-static enum sluice_fault sluice_calls_on_call(struct sluice_bridge *bridge, u32 slot,
+static enum sluice_fault sluice_calls_on_call(struct sluice_rma *rma, u32 slot,
 					      const struct sluice_frame *frame)
 {
 	const struct sluice_wire_call *call = frame->payload;
 
-	if ((bridge->owed & BIT_ULL(slot)) || call->kind < SLUICE_CALL_READ ||
+	if ((rma->owed & BIT_ULL(slot)) || call->kind < SLUICE_CALL_READ ||
 	    call->kind > SLUICE_CALL_REVOKE)
 		return SLUICE_FAULT_CALL;
 	if (memchr_inv(call->reserved, 0, sizeof(call->reserved)))
 		return SLUICE_FAULT_RESERVED;
 
-	bridge->owed |= BIT_ULL(slot);
-	bridge->asked[slot] = (struct sluice_asked) {
+	rma->owed |= BIT_ULL(slot);
+	rma->peer_call[slot] = (struct sluice_peer_call) {
 		.call = *call,
 		.channel = frame->channel ^ SLUICE_CHANNEL_YOURS,
 	};
 	if (call->kind == SLUICE_CALL_REVOKE)
-		sluice_initiator_revoke(bridge, slot);
+		sluice_initiator_revoke(rma, slot);
 	else
-		sluice_grant_serve(bridge, slot);
+		sluice_grant_serve(rma, slot);
 	return SLUICE_OK;
 }
 
-static enum sluice_fault sluice_calls_on_answer(struct sluice_bridge *bridge, u32 slot,
+static enum sluice_fault sluice_calls_on_answer(struct sluice_rma *rma, u32 slot,
 						const struct sluice_wire_answer *answer)
 {
-	struct sluice_call *call = bridge->calls[slot];
+	struct sluice_call *call = rma->calls[slot];
 	enum sluice_fault fault;
 
-	if (!(bridge->calling & BIT_ULL(slot)))
+	if (!(rma->calling & BIT_ULL(slot)))
 		return SLUICE_FAULT_CALL;
 	if (answer->reserved)
 		return SLUICE_FAULT_RESERVED;
-	fault = call ? call->answered(bridge, call, answer) : SLUICE_OK;
+	fault = call ? call->answered(rma, call, answer) : SLUICE_OK;
 	if (fault)
 		return fault;
-	bridge->calls[slot] = NULL;
-	bridge->calling &= ~BIT_ULL(slot);
-	sluice_calls_schedule(bridge);
+	rma->calls[slot] = NULL;
+	rma->calling &= ~BIT_ULL(slot);
+	sluice_calls_schedule(rma);
 	return SLUICE_OK;
 }
 
 enum sluice_fault sluice_calls_frame(struct sluice_link *link, const struct sluice_frame *frame,
 				     struct sluice_buffer *buf)
 {
-	struct sluice_bridge *bridge = sluice_bridge_get(link);
+	struct sluice_rma *rma = sluice_rma_get(link);
 	enum sluice_fault fault;
 
-	if (IS_ERR(bridge))
-		return PTR_ERR(bridge) == -ENOMEM ? SLUICE_FAULT_NO_MEMORY : SLUICE_OK;
+	if (IS_ERR(rma))
+		return PTR_ERR(rma) == -ENOMEM ? SLUICE_FAULT_NO_MEMORY : SLUICE_OK;
 	if (frame->window >= SLUICE_WIRE_CALLS)
 		return SLUICE_FAULT_CALL;
 
-	spin_lock(&bridge->lock);
+	spin_lock(&rma->lock);
 	if (frame->type == SLUICE_FRAME_CALL)
-		fault = sluice_calls_on_call(bridge, frame->window, frame);
+		fault = sluice_calls_on_call(rma, frame->window, frame);
 	else
-		fault = sluice_calls_on_answer(bridge, frame->window, frame->payload);
-	spin_unlock(&bridge->lock);
+		fault = sluice_calls_on_answer(rma, frame->window, frame->payload);
+	spin_unlock(&rma->lock);
 	return fault;
 }
 
 /* Whether anybody waits for an answer. */
-bool sluice_calls_are_pending(const struct sluice_bridge *bridge)
+bool sluice_calls_are_pending(const struct sluice_rma *rma)
 {
-	return !list_empty(&bridge->unsent) || memchr_inv(bridge->calls, 0, sizeof(bridge->calls));
+	return !list_empty(&rma->unsent) || memchr_inv(rma->calls, 0, sizeof(rma->calls));
 }

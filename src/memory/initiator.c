@@ -15,63 +15,63 @@
 #define SLUICE_QUICK_DIALS	3
 #define SLUICE_DIAL_PAUSE	(HZ / 2)
 
-void sluice_initiator_fail(struct sluice_bridge *bridge, int err)
+void sluice_initiator_fail(struct sluice_rma *rma, int err)
 {
-	bridge->out.up = false;
-	bridge->out.error = bridge->out.error ?: err;
-	sluice_bridge_kick(bridge);
+	rma->out.up = false;
+	rma->out.error = rma->out.error ?: err;
+	sluice_rma_kick(rma);
 }
 
-static bool sluice_initiator_is_suspect(const struct sluice_bridge *bridge)
+static bool sluice_initiator_is_suspect(const struct sluice_rma *rma)
 {
-	return bridge->out.generation != sluice_link_generation(bridge->link);
+	return rma->out.generation != sluice_link_generation(rma->link);
 }
 
 /* Whether the link has moved to another path, so that this one is likely dead. */
-bool sluice_initiator_is_left_behind(struct sluice_bridge *bridge)
+bool sluice_initiator_is_left_behind(struct sluice_rma *rma)
 {
 	struct sluice_path via;
 
-	if (!sluice_initiator_is_suspect(bridge))
+	if (!sluice_initiator_is_suspect(rma))
 		return false;
-	via = sluice_link_via(bridge->link);
-	return !sluice_path_equal(&via, &bridge->out.side.path);
+	via = sluice_link_via(rma->link);
+	return !sluice_path_equal(&via, &rma->out.dial.path);
 }
 
 /* Before an access is queued. */
-void sluice_initiator_wake(struct sluice_bridge *bridge)
+void sluice_initiator_wake(struct sluice_rma *rma)
 {
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_initiator *out = &rma->out;
 
 	if (!sluice_initiator_is_busy(out)) {
 		out->advanced_at = jiffies;
-		if (out->up && sluice_initiator_is_suspect(bridge))
-			sluice_initiator_fail(bridge, -ECONNRESET);
+		if (out->up && sluice_initiator_is_suspect(rma))
+			sluice_initiator_fail(rma, -ECONNRESET);
 	}
-	sluice_bridge_watch(bridge);
+	sluice_rma_watch(rma);
 	if (!READ_ONCE(out->conn))
-		sluice_bridge_kick(bridge);
+		sluice_rma_kick(rma);
 }
 
 static void sluice_initiator_connected(struct sluice_conn *conn, const void *cm_msg, size_t len)
 {
-	struct sluice_bridge *bridge = conn->owner;
+	struct sluice_rma *rma = conn->owner;
 
-	spin_lock_bh(&bridge->lock);
-	if (!sluice_link_is_side_reply(bridge->link, &bridge->out.side, cm_msg, len))
-		sluice_initiator_fail(bridge, -EPROTO);
-	bridge->out.up = !bridge->out.error;
-	sluice_initiator_pump(bridge);
-	sluice_bridge_unlock(bridge);
+	spin_lock_bh(&rma->lock);
+	if (!sluice_link_is_rma_reply(rma->link, &rma->out.dial, cm_msg, len))
+		sluice_initiator_fail(rma, -EPROTO);
+	rma->out.up = !rma->out.error;
+	sluice_initiator_pump(rma);
+	sluice_rma_unlock(rma);
 }
 
 static void sluice_initiator_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
 {
-	struct sluice_bridge *bridge = conn->owner;
+	struct sluice_rma *rma = conn->owner;
 
-	spin_lock(&bridge->lock);
-	sluice_initiator_fail(bridge, err);
-	spin_unlock(&bridge->lock);
+	spin_lock(&rma->lock);
+	sluice_initiator_fail(rma, err);
+	spin_unlock(&rma->lock);
 }
 
 static const struct sluice_conn_ops sluice_initiator_conn_ops = {
@@ -81,95 +81,95 @@ static const struct sluice_conn_ops sluice_initiator_conn_ops = {
 };
 
 /* Ends the side connection, which has failed. Accesses that wait fail with @err, if it is set. */
-static void sluice_initiator_close(struct sluice_bridge *bridge, int err)
+static void sluice_initiator_close(struct sluice_rma *rma, int err)
 {
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_initiator *out = &rma->out;
 
 	if (out->conn)
 		sluice_conn_close(out->conn);
-	sluice_initiator_interrupt(bridge, err);
-	spin_lock_bh(&bridge->lock);
+	sluice_initiator_interrupt(rma, err);
+	spin_lock_bh(&rma->lock);
 	/* What is queued now has come since the others failed. */
 	if (err)
 		out->advanced_at = jiffies;
 	out->conn = NULL;
 	out->error = 0;
-	sluice_bridge_unlock(bridge);
+	sluice_rma_unlock(rma);
 }
 
-static void sluice_initiator_dial(struct sluice_bridge *bridge)
+static void sluice_initiator_dial(struct sluice_rma *rma)
 {
-	struct sluice_conn_params params = { .ops = &sluice_initiator_conn_ops, .owner = bridge };
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_conn_params params = { .ops = &sluice_initiator_conn_ops, .owner = rma };
+	struct sluice_initiator *out = &rma->out;
 	bool due;
 	int err;
 
-	spin_lock_bh(&bridge->lock);
-	due = !out->conn && out->waiting && sluice_link_is_connected(bridge->link) &&
+	spin_lock_bh(&rma->lock);
+	due = !out->conn && out->waiting && sluice_link_is_connected(rma->link) &&
 	      (out->failures < SLUICE_QUICK_DIALS ||
 	       time_after_eq(jiffies, out->dialed_at + SLUICE_DIAL_PAUSE));
 	if (due) {
-		out->side.serial++;
+		out->dial.serial++;
 		out->failures++;
-		out->generation = sluice_link_generation(bridge->link);
-		out->side.path = sluice_link_via(bridge->link);
+		out->generation = sluice_link_generation(rma->link);
+		out->dial.path = sluice_link_via(rma->link);
 		out->dialed_at = jiffies;
 		out->waits_since = jiffies;
 	}
-	spin_unlock_bh(&bridge->lock);
+	spin_unlock_bh(&rma->lock);
 
-	err = due ? sluice_link_dial_side(bridge->link, &out->conn, &out->side, &params) : 0;
+	err = due ? sluice_link_dial_rma(rma->link, &out->conn, &out->dial, &params) : 0;
 	if (err) {
-		spin_lock_bh(&bridge->lock);
-		sluice_initiator_fail(bridge, err);
-		spin_unlock_bh(&bridge->lock);
+		spin_lock_bh(&rma->lock);
+		sluice_initiator_fail(rma, err);
+		spin_unlock_bh(&rma->lock);
 	}
 }
 
 /* Its other end may have gone unheard, and rxe would send to that for ever. */
-static bool sluice_initiator_is_stalled(struct sluice_bridge *bridge)
+static bool sluice_initiator_is_stalled(struct sluice_rma *rma)
 {
-	const struct sluice_initiator *out = &bridge->out;
+	const struct sluice_initiator *out = &rma->out;
 
-	if (!out->conn || (out->up && !out->flying) || !sluice_link_is_connected(bridge->link))
+	if (!out->conn || (out->up && !out->flying) || !sluice_link_is_connected(rma->link))
 		return false;
-	if (sluice_initiator_is_suspect(bridge))
+	if (sluice_initiator_is_suspect(rma))
 		return time_after(jiffies, out->waits_since + SLUICE_STALL_SUSPECT);
-	return !sluice_link_is_ailing(bridge->link) &&
+	return !sluice_link_is_ailing(rma->link) &&
 	       time_after(jiffies, out->waits_since + SLUICE_STALL);
 }
 
 /* Returns whether anything still waits for the peer. */
-bool sluice_initiator_work(struct sluice_bridge *bridge)
+bool sluice_initiator_work(struct sluice_rma *rma)
 {
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_initiator *out = &rma->out;
 	bool late;
 	int err;
 
-	sluice_transfers_expire(bridge);
-	spin_lock_bh(&bridge->lock);
-	late = sluice_initiator_is_busy(out) && sluice_bridge_is_ignored(bridge, out->advanced_at);
-	if (late || sluice_initiator_is_stalled(bridge))
-		sluice_initiator_fail(bridge, -ETIMEDOUT);
-	if (out->conn && sluice_link_is_fenced(bridge->link))
-		sluice_initiator_fail(bridge, -EADDRNOTAVAIL);
+	sluice_transfers_expire(rma);
+	spin_lock_bh(&rma->lock);
+	late = sluice_initiator_is_busy(out) && sluice_rma_is_ignored(rma, out->advanced_at);
+	if (late || sluice_initiator_is_stalled(rma))
+		sluice_initiator_fail(rma, -ETIMEDOUT);
+	if (out->conn && sluice_link_is_fenced(rma->link))
+		sluice_initiator_fail(rma, -EADDRNOTAVAIL);
 	err = out->error;
-	sluice_bridge_unlock(bridge);
+	sluice_rma_unlock(rma);
 
 	if (late)
-		sluice_initiator_close(bridge, -ETIMEDOUT);
+		sluice_initiator_close(rma, -ETIMEDOUT);
 	else if (err)
-		sluice_initiator_close(bridge, err == -EOPNOTSUPP ? err : 0);
-	sluice_initiator_dial(bridge);
+		sluice_initiator_close(rma, err == -EOPNOTSUPP ? err : 0);
+	sluice_initiator_dial(rma);
 	/* Whoever makes it busy meanwhile sets the watch itself. */
 	return data_race(sluice_initiator_is_busy(out));
 }
 
 /* The bridge is dead, and its work item has stopped. */
-void sluice_initiator_stop(struct sluice_bridge *bridge, int err)
+void sluice_initiator_stop(struct sluice_rma *rma, int err)
 {
-	spin_lock_bh(&bridge->lock);
-	sluice_initiator_fail(bridge, err);
-	spin_unlock_bh(&bridge->lock);
-	sluice_initiator_close(bridge, err);
+	spin_lock_bh(&rma->lock);
+	sluice_initiator_fail(rma, err);
+	spin_unlock_bh(&rma->lock);
+	sluice_initiator_close(rma, err);
 }

@@ -23,14 +23,14 @@
 #include "access.h"
 
 /**
- * struct sluice_asked - a call of the peer's
+ * struct sluice_peer_call - a call of the peer's
  * @call: what it asks
  * @channel: ours, that it came through
  * @ch: the same; referenced while it waits for the work item
  * @grant: likewise
  * @answer: once it is ready
  */
-struct sluice_asked {
+struct sluice_peer_call {
 	struct sluice_wire_call call;
 	u32 channel;
 	struct sluice_channel *ch;
@@ -67,7 +67,7 @@ struct sluice_access_queue {
 /**
  * struct sluice_initiator - the end of a bridge that reads and writes
  * @conn: our side connection; changed by the work item
- * @side: its number and its path
+ * @dial: its number and its path
  * @generation: that of the link's connection when it was dialed
  * @up: it is connected, and has not failed
  * @error: why it has failed, or zero
@@ -88,7 +88,7 @@ struct sluice_access_queue {
  */
 struct sluice_initiator {
 	struct sluice_conn *conn;
-	struct sluice_side side;
+	struct sluice_rma_dial dial;
 	u32 generation;
 	bool up;
 	int error;
@@ -119,7 +119,7 @@ struct sluice_initiator {
  * @bindings: by grant; likewise
  * @failed: @conn is useless
  * @request: a new one, to take its place
- * @request_side: its number and its path
+ * @request_dial: its number and its path
  * @resolves: a bit for each of the peer's calls that waits for a key
  * @revoking: bindings that wait for the peer's answer, the oldest first
  * @released: and those that have it
@@ -131,14 +131,14 @@ struct sluice_owner {
 	struct xarray bindings;
 	bool failed;
 	struct sluice_conn *request;
-	struct sluice_side request_side;
+	struct sluice_rma_dial request_dial;
 	u64 resolves;
 	struct list_head revoking;
 	struct list_head released;
 };
 
 /**
- * struct sluice_bridge - see above
+ * struct sluice_rma - see above
  * @link: constant
  * @source: takes turns on @link for calls and answers
  * @rcu: for freeing
@@ -148,13 +148,13 @@ struct sluice_owner {
  * @unsent: our calls that have no slot yet
  * @calls: those that have; NULL for one that was withdrawn
  * @calling: a bit for each slot in use
- * @asked: the peer's calls
+ * @peer_call: the peer's calls
  * @owed: a bit for each that has not been answered
  * @ready: and for each whose answer is to be sent
  * @out: see above
  * @in: likewise
  */
-struct sluice_bridge {
+struct sluice_rma {
 	struct sluice_link *link;
 	struct sluice_tx_source source;
 	struct rcu_head rcu;
@@ -165,95 +165,95 @@ struct sluice_bridge {
 	struct list_head unsent;
 	struct sluice_call *calls[SLUICE_WIRE_CALLS];
 	u64 calling;
-	struct sluice_asked asked[SLUICE_WIRE_CALLS];
+	struct sluice_peer_call peer_call[SLUICE_WIRE_CALLS];
 	u64 owed;
 	u64 ready;
 	struct sluice_initiator out;
 	struct sluice_owner in;
 };
 
-static inline struct sluice_bridge *sluice_bridge_of(struct sluice_tx_source *source)
+static inline struct sluice_rma *sluice_rma_of(struct sluice_tx_source *source)
 {
-	return container_of(source, struct sluice_bridge, source);
+	return container_of(source, struct sluice_rma, source);
 }
 
-static inline bool sluice_bridge_has_waited(const struct sluice_bridge *bridge, unsigned long since)
+static inline bool sluice_rma_has_waited(const struct sluice_rma *rma, unsigned long since)
 {
-	unsigned long timeout = sluice_setting_jiffies(sluice_link_net(bridge->link), SLUICE_SET_TIMEOUT);
+	unsigned long timeout = sluice_setting_jiffies(sluice_link_net(rma->link), SLUICE_SET_TIMEOUT);
 
 	return time_after_eq(jiffies, since + timeout);
 }
 
 /* Likewise, but how long to wait for a silent link is for each channel to decide. */
-static inline bool sluice_bridge_is_ignored(const struct sluice_bridge *bridge, unsigned long since)
+static inline bool sluice_rma_is_ignored(const struct sluice_rma *rma, unsigned long since)
 {
-	return sluice_bridge_has_waited(bridge, since) &&
-	       sluice_bridge_has_waited(bridge, sluice_link_ailed_at(bridge->link));
+	return sluice_rma_has_waited(rma, since) &&
+	       sluice_rma_has_waited(rma, sluice_link_ailed_at(rma->link));
 }
 
 /*
  * Whether the link is silent, and @ch waits for it no longer. One that has only closed
  * still waits for its timeout, since others share the side connection.
  */
-static inline bool sluice_bridge_is_given_up(const struct sluice_bridge *bridge,
-					     const struct sluice_channel *ch)
+static inline bool sluice_rma_is_given_up(const struct sluice_rma *rma,
+					  const struct sluice_channel *ch)
 {
-	return READ_ONCE(ch->state) != SLUICE_CHANNEL_OPEN && sluice_link_is_ailing(bridge->link) &&
-	       sluice_link_silence(bridge->link) >= sluice_channel_timeout(ch);
+	return READ_ONCE(ch->state) != SLUICE_CHANNEL_OPEN && sluice_link_is_ailing(rma->link) &&
+	       sluice_link_silence(rma->link) >= sluice_channel_timeout(ch);
 }
 
 /* bridge.c */
-struct sluice_bridge *sluice_bridge_get(struct sluice_link *link);
-void sluice_bridge_kick(struct sluice_bridge *bridge);
-extern struct workqueue_struct *sluice_bridge_wq;
+struct sluice_rma *sluice_rma_get(struct sluice_link *link);
+void sluice_rma_kick(struct sluice_rma *rma);
+extern struct workqueue_struct *sluice_rma_wq;
 
-void sluice_bridge_watch(struct sluice_bridge *bridge);
-void sluice_bridge_unlock(struct sluice_bridge *bridge) __releases(&bridge->lock);
+void sluice_rma_watch(struct sluice_rma *rma);
+void sluice_rma_unlock(struct sluice_rma *rma) __releases(&rma->lock);
 
 /* call.c; all but the first two need the bridge's lock */
 void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *writer);
 sluice_frame_handler sluice_calls_frame;
-void sluice_call_start(struct sluice_bridge *bridge, struct sluice_call *call);
-void sluice_call_withdraw(struct sluice_bridge *bridge, struct sluice_call *call);
-void sluice_call_answer(struct sluice_bridge *bridge, u32 slot, enum sluice_status status);
-bool sluice_calls_are_pending(const struct sluice_bridge *bridge);
+void sluice_call_start(struct sluice_rma *rma, struct sluice_call *call);
+void sluice_call_withdraw(struct sluice_rma *rma, struct sluice_call *call);
+void sluice_call_answer(struct sluice_rma *rma, u32 slot, enum sluice_status status);
+bool sluice_calls_are_pending(const struct sluice_rma *rma);
 int sluice_status_errno(u8 status);
 
 /* serve.c */
-void sluice_grant_serve(struct sluice_bridge *bridge, u32 slot);
+void sluice_grant_serve(struct sluice_rma *rma, u32 slot);
 
 /* binding.c */
 void sluice_grant_revoke_bindings(struct sluice_grant *grant);
-void sluice_owner_work(struct sluice_bridge *bridge);
-void sluice_owner_stop(struct sluice_bridge *bridge);
+void sluice_owner_work(struct sluice_rma *rma);
+void sluice_owner_stop(struct sluice_rma *rma);
 
 /* access.c */
 void sluice_access_end(struct sluice_access *access, int err);
 void sluice_accesses_fail(struct list_head *accesses, int err);
 void sluice_access_describe(struct sluice_access *access, u8 kind);
-void sluice_access_queue_update(struct sluice_bridge *bridge, struct sluice_access_queue *queue);
-void sluice_access_queues_visit(struct sluice_bridge *bridge, int err,
-				void (*visit)(struct sluice_bridge *bridge,
+void sluice_access_queue_update(struct sluice_rma *rma, struct sluice_access_queue *queue);
+void sluice_access_queues_visit(struct sluice_rma *rma, int err,
+				void (*visit)(struct sluice_rma *rma,
 					      struct sluice_access_queue *queue, int err));
 
 /* atomic.c */
-void sluice_atomic_enqueue(struct sluice_bridge *bridge, struct sluice_access *access);
-void sluice_atomics_expire(struct sluice_bridge *bridge);
+void sluice_atomic_enqueue(struct sluice_rma *rma, struct sluice_access *access);
+void sluice_atomics_expire(struct sluice_rma *rma);
 
 /* transfer.c; the last two take the bridge's lock themselves */
-void sluice_transfer_enqueue(struct sluice_bridge *bridge, struct sluice_access *access);
-void sluice_initiator_revoke(struct sluice_bridge *bridge, u32 slot);
-void sluice_initiator_pump(struct sluice_bridge *bridge);
+void sluice_transfer_enqueue(struct sluice_rma *rma, struct sluice_access *access);
+void sluice_initiator_revoke(struct sluice_rma *rma, u32 slot);
+void sluice_initiator_pump(struct sluice_rma *rma);
 void sluice_initiator_completed(struct sluice_conn *conn, u32 count);
-void sluice_initiator_interrupt(struct sluice_bridge *bridge, int err);
-void sluice_transfers_expire(struct sluice_bridge *bridge);
+void sluice_initiator_interrupt(struct sluice_rma *rma, int err);
+void sluice_transfers_expire(struct sluice_rma *rma);
 
 /* initiator.c */
-void sluice_initiator_fail(struct sluice_bridge *bridge, int err);
-bool sluice_initiator_is_left_behind(struct sluice_bridge *bridge);
-void sluice_initiator_wake(struct sluice_bridge *bridge);
-bool sluice_initiator_work(struct sluice_bridge *bridge);
-void sluice_initiator_stop(struct sluice_bridge *bridge, int err);
+void sluice_initiator_fail(struct sluice_rma *rma, int err);
+bool sluice_initiator_is_left_behind(struct sluice_rma *rma);
+void sluice_initiator_wake(struct sluice_rma *rma);
+bool sluice_initiator_work(struct sluice_rma *rma);
+void sluice_initiator_stop(struct sluice_rma *rma, int err);
 
 static inline bool sluice_initiator_is_busy(const struct sluice_initiator *out)
 {

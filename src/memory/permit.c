@@ -6,10 +6,10 @@
 
 #define SLUICE_GFP_PERMIT	(GFP_ATOMIC | __GFP_NOWARN)
 
-struct sluice_permit *sluice_permit_find(struct sluice_bridge *bridge,
+struct sluice_permit *sluice_permit_find(struct sluice_rma *rma,
 					 const struct sluice_wire_token *token)
 {
-	struct sluice_permit *permit = xa_load(&bridge->out.permits, le32_to_cpu(token->id));
+	struct sluice_permit *permit = xa_load(&rma->out.permits, le32_to_cpu(token->id));
 
 	return permit && !crypto_memneq(&permit->token, token, sizeof(*token)) ? permit : NULL;
 }
@@ -39,10 +39,10 @@ static void sluice_permit_free(struct sluice_permit *permit)
 		return;
 	}
 	INIT_WORK(&permit->work, sluice_permit_work);
-	queue_work(sluice_bridge_wq, &permit->work);
+	queue_work(sluice_rma_wq, &permit->work);
 }
 
-static enum sluice_fault sluice_permit_add(struct sluice_bridge *bridge,
+static enum sluice_fault sluice_permit_add(struct sluice_rma *rma,
 					   const struct sluice_wire_token *token,
 					   const struct sluice_wire_answer *answer)
 {
@@ -57,7 +57,7 @@ static enum sluice_fault sluice_permit_add(struct sluice_bridge *bridge,
 	permit->segment_size = le32_to_cpu(answer->segment_size);
 	permit->shift = le32_to_cpu(answer->shift);
 	xa_init_flags(&permit->keys, XA_FLAGS_LOCK_BH);
-	err = xa_insert(&bridge->out.permits, le32_to_cpu(token->id), permit, SLUICE_GFP_PERMIT);
+	err = xa_insert(&rma->out.permits, le32_to_cpu(token->id), permit, SLUICE_GFP_PERMIT);
 	if (!err)
 		return SLUICE_OK;
 	kfree(permit);
@@ -66,32 +66,32 @@ static enum sluice_fault sluice_permit_add(struct sluice_bridge *bridge,
 }
 
 /* Forgets the permits that no access holds. Takes the bridge's lock for one at a time. */
-void sluice_permits_evict(struct sluice_bridge *bridge)
+void sluice_permits_evict(struct sluice_rma *rma)
 {
 	struct sluice_permit *permit;
 	unsigned long id;
 
-	spin_lock_bh(&bridge->lock);
-	bridge->out.keys = 0;
-	xa_for_each(&bridge->out.permits, id, permit) {
+	spin_lock_bh(&rma->lock);
+	rma->out.keys = 0;
+	xa_for_each(&rma->out.permits, id, permit) {
 		if (!permit->users)
-			sluice_permit_free(xa_erase(&bridge->out.permits, id));
-		spin_unlock_bh(&bridge->lock);
+			sluice_permit_free(xa_erase(&rma->out.permits, id));
+		spin_unlock_bh(&rma->lock);
 		cond_resched();
-		spin_lock_bh(&bridge->lock);
+		spin_lock_bh(&rma->lock);
 	}
-	spin_unlock_bh(&bridge->lock);
+	spin_unlock_bh(&rma->lock);
 }
 
 /* For the bridge's work item, which runs every tick while keys are being asked for. */
-void sluice_permits_trim(struct sluice_bridge *bridge)
+void sluice_permits_trim(struct sluice_rma *rma)
 {
-	if (data_race(bridge->out.keys) > SLUICE_MAX_KEYS)
-		sluice_permits_evict(bridge);
+	if (data_race(rma->out.keys) > SLUICE_MAX_KEYS)
+		sluice_permits_evict(rma);
 }
 
 /* Keeps the owner's good answer to @call. After SLUICE_FAULT_NO_MEMORY it may be repeated. */
-enum sluice_fault sluice_permit_learn(struct sluice_bridge *bridge, const struct sluice_call *call,
+enum sluice_fault sluice_permit_learn(struct sluice_rma *rma, const struct sluice_call *call,
 				      const struct sluice_wire_answer *answer)
 {
 	const struct sluice_wire_token *token = &call->wire.token;
@@ -104,11 +104,11 @@ enum sluice_fault sluice_permit_learn(struct sluice_bridge *bridge, const struct
 	if (size < SZ_4K || le32_to_cpu(answer->shift) >= size ||
 	    (s64)le64_to_cpu(answer->value) < 0)
 		return SLUICE_FAULT_CALL;
-	bridge->out.keys++;
-	fault = sluice_permit_find(bridge, token) ? 0 : sluice_permit_add(bridge, token, answer);
+	rma->out.keys++;
+	fault = sluice_permit_find(rma, token) ? 0 : sluice_permit_add(rma, token, answer);
 	if (fault)
 		return fault;
-	permit = sluice_permit_find(bridge, token);
+	permit = sluice_permit_find(rma, token);
 	permit->channel = call->channel;
 
 	key = kmalloc(sizeof(*key), SLUICE_GFP_PERMIT);
@@ -140,26 +140,26 @@ bool sluice_permit_locate(struct sluice_permit *permit, u64 offset, struct sluic
 	return true;
 }
 
-void sluice_permit_put(struct sluice_bridge *bridge, struct sluice_permit *permit)
+void sluice_permit_put(struct sluice_rma *rma, struct sluice_permit *permit)
 {
 	if (--permit->users || !permit->revoked)
 		return;
-	sluice_call_answer(bridge, permit->slot, SLUICE_STATUS_OK);
+	sluice_call_answer(rma, permit->slot, SLUICE_STATUS_OK);
 	sluice_permit_free(permit);
 }
 
 /* The owner's call in @slot. */
-void sluice_permit_revoke(struct sluice_bridge *bridge, u32 slot)
+void sluice_permit_revoke(struct sluice_rma *rma, u32 slot)
 {
-	struct sluice_permit *permit = sluice_permit_find(bridge, &bridge->asked[slot].call.token);
+	struct sluice_permit *permit = sluice_permit_find(rma, &rma->peer_call[slot].call.token);
 
 	if (!permit) {
-		sluice_call_answer(bridge, slot, SLUICE_STATUS_OK);
+		sluice_call_answer(rma, slot, SLUICE_STATUS_OK);
 		return;
 	}
-	xa_erase(&bridge->out.permits, le32_to_cpu(permit->token.id));
+	xa_erase(&rma->out.permits, le32_to_cpu(permit->token.id));
 	permit->revoked = true;
 	permit->slot = slot;
 	permit->users++;
-	sluice_permit_put(bridge, permit);
+	sluice_permit_put(rma, permit);
 }

@@ -39,14 +39,14 @@ struct sluice_permit {
 	struct work_struct work;
 };
 
-struct sluice_permit *sluice_permit_find(struct sluice_bridge *bridge,
+struct sluice_permit *sluice_permit_find(struct sluice_rma *rma,
 					 const struct sluice_wire_token *token);
-enum sluice_fault sluice_permit_learn(struct sluice_bridge *bridge, const struct sluice_call *call,
+enum sluice_fault sluice_permit_learn(struct sluice_rma *rma, const struct sluice_call *call,
 				      const struct sluice_wire_answer *answer);
 bool sluice_permit_locate(struct sluice_permit *permit, u64 offset, struct sluice_rma_wr *rma_wr);
-void sluice_permit_put(struct sluice_bridge *bridge, struct sluice_permit *permit);
-void sluice_permit_revoke(struct sluice_bridge *bridge, u32 slot);
-void sluice_permits_evict(struct sluice_bridge *bridge);
-void sluice_permits_trim(struct sluice_bridge *bridge);
+void sluice_permit_put(struct sluice_rma *rma, struct sluice_permit *permit);
+void sluice_permit_revoke(struct sluice_rma *rma, u32 slot);
+void sluice_permits_evict(struct sluice_rma *rma);
+void sluice_permits_trim(struct sluice_rma *rma);
 
 #endif /* SLUICE_PERMIT_H */

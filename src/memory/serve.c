@@ -50,29 +50,29 @@ static u64 sluice_grant_run_atomic(const struct sluice_grant *grant,
 }
 
 /* The peer's call in @slot wants to use a grant. */
-void sluice_grant_serve(struct sluice_bridge *bridge, u32 slot)
+void sluice_grant_serve(struct sluice_rma *rma, u32 slot)
 {
-	struct sluice_asked *asked = &bridge->asked[slot];
-	struct sluice_grant *grant = sluice_grant_find(&asked->call.token);
-	struct sluice_channel *ch = xa_load(sluice_link_channels(bridge->link), asked->channel);
+	struct sluice_peer_call *peer_call = &rma->peer_call[slot];
+	struct sluice_grant *grant = sluice_grant_find(&peer_call->call.token);
+	struct sluice_channel *ch = xa_load(sluice_link_channels(rma->link), peer_call->channel);
 	enum sluice_status status = SLUICE_STATUS_NO_GRANT;
 
 	if (grant && sluice_grant_is_for(grant, ch))
-		status = sluice_grant_check(grant, &asked->call);
+		status = sluice_grant_check(grant, &peer_call->call);
 
-	if (!status && sluice_call_is_atomic(&asked->call)) {
-		asked->answer.value = cpu_to_le64(sluice_grant_run_atomic(grant, &asked->call));
-		sluice_count(sluice_link_net(bridge->link), SLUICE_COUNT_ATOMICS, 1);
+	if (!status && sluice_call_is_atomic(&peer_call->call)) {
+		peer_call->answer.value = cpu_to_le64(sluice_grant_run_atomic(grant, &peer_call->call));
+		sluice_count(sluice_link_net(rma->link), SLUICE_COUNT_ATOMICS, 1);
 	} else if (!status && refcount_inc_not_zero(&ch->ref)) {
-		asked->ch = ch;
-		asked->grant = grant;
-		bridge->in.resolves |= BIT_ULL(slot);
-		sluice_bridge_kick(bridge);
+		peer_call->ch = ch;
+		peer_call->grant = grant;
+		rma->in.resolves |= BIT_ULL(slot);
+		sluice_rma_kick(rma);
 		return;
 	} else if (!status) {
 		status = SLUICE_STATUS_NO_GRANT;
 	}
-	sluice_call_answer(bridge, slot, status);
+	sluice_call_answer(rma, slot, status);
 	if (grant)
 		sluice_grant_put(grant);
 }

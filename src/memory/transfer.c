@@ -16,26 +16,26 @@ static struct sluice_access *sluice_transfer_first(struct sluice_access_queue *q
 	return list_first_entry_or_null(&queue->transfers, struct sluice_access, node);
 }
 
-static void sluice_access_drop_permit(struct sluice_bridge *bridge, struct sluice_access *access)
+static void sluice_access_drop_permit(struct sluice_rma *rma, struct sluice_access *access)
 {
 	if (access->permit)
-		sluice_permit_put(bridge, access->permit);
+		sluice_permit_put(rma, access->permit);
 	access->permit = NULL;
 }
 
 /* Ends a READ or WRITE that has nothing left to post, if it has nothing in flight either. */
-static void sluice_access_settle(struct sluice_bridge *bridge, struct sluice_access *access)
+static void sluice_access_settle(struct sluice_rma *rma, struct sluice_access *access)
 {
 	if (access->flying || !list_empty(&access->node))
 		return;
-	sluice_access_drop_permit(bridge, access);
+	sluice_access_drop_permit(rma, access);
 	if (!access->error)
-		sluice_count(sluice_link_net(bridge->link), access->op == SLUICE_OP_READ ?
+		sluice_count(sluice_link_net(rma->link), access->op == SLUICE_OP_READ ?
 			     SLUICE_COUNT_BYTES_READ : SLUICE_COUNT_BYTES_WRITTEN, access->posted);
 	sluice_access_end(access, access->error);
 }
 
-static void sluice_access_dequeue(struct sluice_bridge *bridge, struct sluice_access *access,
+static void sluice_access_dequeue(struct sluice_rma *rma, struct sluice_access *access,
 				  int err)
 {
 	/* Only a revoke says by itself that it may come midway. */
@@ -43,15 +43,15 @@ static void sluice_access_dequeue(struct sluice_bridge *bridge, struct sluice_ac
 
 	access->error = err && midway ? -ECOMM : err;
 	list_del_init(&access->node);
-	sluice_access_queue_update(bridge, access->ch->access_queue);
-	sluice_access_settle(bridge, access);
+	sluice_access_queue_update(rma, access->ch->access_queue);
+	sluice_access_settle(rma, access);
 }
 
-static enum sluice_fault sluice_initiator_resolved(struct sluice_bridge *bridge,
+static enum sluice_fault sluice_initiator_resolved(struct sluice_rma *rma,
 						   struct sluice_call *call,
 						   const struct sluice_wire_answer *answer)
 {
-	enum sluice_fault fault = answer->status ? 0 : sluice_permit_learn(bridge, call, answer);
+	enum sluice_fault fault = answer->status ? 0 : sluice_permit_learn(rma, call, answer);
 	struct sluice_access *access = container_of(call, struct sluice_access, call);
 	struct sluice_access_queue *queue = access->ch->access_queue;
 
@@ -59,43 +59,43 @@ static enum sluice_fault sluice_initiator_resolved(struct sluice_bridge *bridge,
 		return fault;
 	/* It goes first, before another channel's answer can replace the permit. */
 	queue->resolving = false;
-	list_move(&queue->turn, &bridge->out.turns);
-	if (answer->status && answer->status != SLUICE_STATUS_NO_SIDE)
-		bridge->out.advanced_at = jiffies;
-	if (answer->status == SLUICE_STATUS_NO_SIDE)
-		sluice_initiator_fail(bridge, -ECONNRESET);
+	list_move(&queue->turn, &rma->out.turns);
+	if (answer->status && answer->status != SLUICE_STATUS_NO_CONN)
+		rma->out.advanced_at = jiffies;
+	if (answer->status == SLUICE_STATUS_NO_CONN)
+		sluice_initiator_fail(rma, -ECONNRESET);
 	else if (answer->status == SLUICE_STATUS_NO_KEY && access->refusals < access->retries)
 		access->refusals++;
 	else if (answer->status)
-		sluice_access_dequeue(bridge, access, sluice_status_errno(answer->status));
+		sluice_access_dequeue(rma, access, sluice_status_errno(answer->status));
 	else
 		access->refusals = 0;
-	sluice_initiator_pump(bridge);
+	sluice_initiator_pump(rma);
 	return SLUICE_OK;
 }
 
-static int sluice_initiator_resolve(struct sluice_bridge *bridge, struct sluice_access *access)
+static int sluice_initiator_resolve(struct sluice_rma *rma, struct sluice_access *access)
 {
 	struct sluice_call *call = &access->call;
 
 	sluice_access_describe(access,
 			       access->op == SLUICE_OP_READ ? SLUICE_CALL_READ : SLUICE_CALL_WRITE);
 	call->wire.operand = cpu_to_le64(access->local.len - access->posted);
-	call->wire.side = cpu_to_le32(bridge->out.side.serial);
+	call->wire.serial = cpu_to_le32(rma->out.dial.serial);
 	call->answered = sluice_initiator_resolved;
 	access->ch->access_queue->resolving = true;
-	sluice_call_start(bridge, call);
+	sluice_call_start(rma, call);
 	return -EINPROGRESS;
 }
 
 /* A wrong key or range would cost everybody the queue pair, so nothing unchecked is posted. */
-static int sluice_access_take_permit(struct sluice_bridge *bridge, struct sluice_access *access)
+static int sluice_access_take_permit(struct sluice_rma *rma, struct sluice_access *access)
 {
 	u32 right = access->op == SLUICE_OP_READ ? SLUICE_GRANT_READ : SLUICE_GRANT_WRITE;
-	struct sluice_permit *permit = sluice_permit_find(bridge, &access->token);
+	struct sluice_permit *permit = sluice_permit_find(rma, &access->token);
 
 	if (!permit || permit->channel != access->ch->id)
-		return sluice_initiator_resolve(bridge, access);
+		return sluice_initiator_resolve(rma, access);
 	if (!(permit->rights & right))
 		return -EACCES;
 	if (access->offset > permit->len || access->local.len > permit->len - access->offset)
@@ -109,10 +109,10 @@ static int sluice_access_take_permit(struct sluice_bridge *bridge, struct sluice
  * Posts the access's next slice. Returns zero, -EINPROGRESS if it waits for a key, -EAGAIN if
  * all must wait for the side connection, or why it fails.
  */
-static int sluice_access_post(struct sluice_bridge *bridge, struct sluice_access *access)
+static int sluice_access_post(struct sluice_rma *rma, struct sluice_access *access)
 {
 	u64 local = access->local.offset + access->posted;
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_initiator *out = &rma->out;
 	struct sluice_rma_wr rma_wr = {
 		.pages = access->local.pages + (local >> PAGE_SHIFT),
 		.offset = offset_in_page(local),
@@ -122,17 +122,17 @@ static int sluice_access_post(struct sluice_bridge *bridge, struct sluice_access
 	unsigned int slot;
 	int ret;
 
-	if (!out->flying && sluice_initiator_is_left_behind(bridge)) {
-		sluice_initiator_fail(bridge, -ECONNRESET);
+	if (!out->flying && sluice_initiator_is_left_behind(rma)) {
+		sluice_initiator_fail(rma, -ECONNRESET);
 		return -EAGAIN;
 	}
-	ret = access->permit ? 0 : sluice_access_take_permit(bridge, access);
+	ret = access->permit ? 0 : sluice_access_take_permit(rma, access);
 	if (ret)
 		return ret;
 	if (access->permit->revoked)
 		return -ENOKEY;
 	if (!sluice_permit_locate(access->permit, access->offset + access->posted, &rma_wr))
-		return sluice_initiator_resolve(bridge, access);
+		return sluice_initiator_resolve(rma, access);
 	if (out->flying == SLUICE_RMA_DEPTH)
 		return -EAGAIN;
 
@@ -146,7 +146,7 @@ static int sluice_access_post(struct sluice_bridge *bridge, struct sluice_access
 	out->wrs[slot].len = max(ret, 0);
 	access->flying++;
 	if (ret < 0) {
-		sluice_initiator_fail(bridge, ret);
+		sluice_initiator_fail(rma, ret);
 		return -EAGAIN;
 	}
 	access->posted += ret;
@@ -154,9 +154,9 @@ static int sluice_access_post(struct sluice_bridge *bridge, struct sluice_access
 	return 0;
 }
 
-void sluice_initiator_pump(struct sluice_bridge *bridge)
+void sluice_initiator_pump(struct sluice_rma *rma)
 {
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_initiator *out = &rma->out;
 	unsigned int budget = SLUICE_PUMP_BUDGET;
 	struct sluice_access_queue *queue;
 	struct sluice_access *access;
@@ -164,42 +164,42 @@ void sluice_initiator_pump(struct sluice_bridge *bridge)
 
 	while (out->up && !list_empty(&out->turns)) {
 		if (!budget--) {
-			sluice_bridge_kick(bridge);
+			sluice_rma_kick(rma);
 			return;
 		}
 		queue = list_first_entry(&out->turns, struct sluice_access_queue, turn);
 		access = sluice_transfer_first(queue);
-		err = sluice_access_post(bridge, access);
+		err = sluice_access_post(rma, access);
 		if (err == -EAGAIN)
 			return;
 		list_del_init(&queue->turn);
 		if (err == -EINPROGRESS || (!err && access->posted < access->local.len))
-			sluice_access_queue_update(bridge, queue);
+			sluice_access_queue_update(rma, queue);
 		else
-			sluice_access_dequeue(bridge, access, err);
+			sluice_access_dequeue(rma, access, err);
 	}
 }
 
-void sluice_transfer_enqueue(struct sluice_bridge *bridge, struct sluice_access *access)
+void sluice_transfer_enqueue(struct sluice_rma *rma, struct sluice_access *access)
 {
 	struct sluice_access_queue *queue = access->ch->access_queue;
 
-	sluice_initiator_wake(bridge);
+	sluice_initiator_wake(rma);
 	list_add_tail(&access->node, &queue->transfers);
-	sluice_access_queue_update(bridge, queue);
-	sluice_initiator_pump(bridge);
+	sluice_access_queue_update(rma, queue);
+	sluice_initiator_pump(rma);
 }
 
-void sluice_initiator_revoke(struct sluice_bridge *bridge, u32 slot)
+void sluice_initiator_revoke(struct sluice_rma *rma, u32 slot)
 {
-	sluice_permit_revoke(bridge, slot);
-	sluice_initiator_pump(bridge);
+	sluice_permit_revoke(rma, slot);
+	sluice_initiator_pump(rma);
 }
 
 /* Takes the oldest move off the side connection. */
-static struct sluice_access *sluice_initiator_land(struct sluice_bridge *bridge, bool completed)
+static struct sluice_access *sluice_initiator_land(struct sluice_rma *rma, bool completed)
 {
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_initiator *out = &rma->out;
 	struct sluice_access *access = out->wrs[out->oldest].access;
 	u32 len = out->wrs[out->oldest].len;
 
@@ -210,136 +210,136 @@ static struct sluice_access *sluice_initiator_land(struct sluice_bridge *bridge,
 	out->completed++;
 	access->flying--;
 	access->ch->access_queue->flying -= len;
-	sluice_access_queue_update(bridge, access->ch->access_queue);
+	sluice_access_queue_update(rma, access->ch->access_queue);
 	return access;
 }
 
 void sluice_initiator_completed(struct sluice_conn *conn, u32 count)
 {
-	struct sluice_bridge *bridge = conn->owner;
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_rma *rma = conn->owner;
+	struct sluice_initiator *out = &rma->out;
 
-	spin_lock_bh(&bridge->lock);
+	spin_lock_bh(&rma->lock);
 	out->advanced_at = jiffies;
 	out->waits_since = jiffies;
 	out->failures = 0;
 	while (out->completed != count)
-		sluice_access_settle(bridge, sluice_initiator_land(bridge, true));
-	sluice_initiator_pump(bridge);
-	sluice_bridge_unlock(bridge);
+		sluice_access_settle(rma, sluice_initiator_land(rma, true));
+	sluice_initiator_pump(rma);
+	sluice_rma_unlock(rma);
 }
 
 /* A WRITE is never repeated: it could undo what the owner has written since. */
-static void sluice_access_interrupt(struct sluice_bridge *bridge, struct sluice_access *access,
+static void sluice_access_interrupt(struct sluice_rma *rma, struct sluice_access *access,
 				    struct list_head *again)
 {
 	if (!access->repeatable || access->error) {
-		sluice_access_dequeue(bridge, access, -ECOMM);
+		sluice_access_dequeue(rma, access, -ECOMM);
 		return;
 	}
 	access->posted = access->landed;
-	sluice_access_drop_permit(bridge, access);
+	sluice_access_drop_permit(rma, access);
 	list_move(&access->node, again);
 }
 
-static void sluice_transfers_withdraw_call(struct sluice_bridge *bridge,
+static void sluice_transfers_withdraw_call(struct sluice_rma *rma,
 					   struct sluice_access_queue *queue)
 {
 	if (queue->resolving)
-		sluice_call_withdraw(bridge, &sluice_transfer_first(queue)->call);
+		sluice_call_withdraw(rma, &sluice_transfer_first(queue)->call);
 	queue->resolving = false;
 }
 
 /* Keys are good for one side connection, and that has been closed. */
-static void sluice_transfers_forget_keys(struct sluice_bridge *bridge,
+static void sluice_transfers_forget_keys(struct sluice_rma *rma,
 					 struct sluice_access_queue *queue, int unused)
 {
-	spin_lock_bh(&bridge->lock);
-	sluice_transfers_withdraw_call(bridge, queue);
+	spin_lock_bh(&rma->lock);
+	sluice_transfers_withdraw_call(rma, queue);
 	if (!list_empty(&queue->transfers))
-		sluice_access_drop_permit(bridge, sluice_transfer_first(queue));
-	sluice_access_queue_update(bridge, queue);
-	sluice_bridge_unlock(bridge);
+		sluice_access_drop_permit(rma, sluice_transfer_first(queue));
+	sluice_access_queue_update(rma, queue);
+	sluice_rma_unlock(rma);
 }
 
 /* Why the READs and WRITEs of a channel should stop waiting, or zero. */
-static int sluice_transfers_error(struct sluice_bridge *bridge, struct sluice_access_queue *queue)
+static int sluice_transfers_error(struct sluice_rma *rma, struct sluice_access_queue *queue)
 {
-	if (sluice_bridge_is_given_up(bridge, queue->ch))
+	if (sluice_rma_is_given_up(rma, queue->ch))
 		return READ_ONCE(queue->ch->error) ?: -ENOKEY;
 	if (queue->resolving &&
-	    sluice_bridge_is_ignored(bridge, sluice_transfer_first(queue)->call.since))
+	    sluice_rma_is_ignored(rma, sluice_transfer_first(queue)->call.since))
 		return -ETIMEDOUT;
 	return 0;
 }
 
 /* Fails what a channel has not posted: with @err, or without that if it has waited too long. */
-static void sluice_transfers_fail(struct sluice_bridge *bridge, struct sluice_access_queue *queue,
+static void sluice_transfers_fail(struct sluice_rma *rma, struct sluice_access_queue *queue,
 				  int err)
 {
 	struct sluice_access *first;
 	LIST_HEAD(rest);
 
-	spin_lock_bh(&bridge->lock);
+	spin_lock_bh(&rma->lock);
 	first = sluice_transfer_first(queue);
-	err = err ?: sluice_transfers_error(bridge, queue);
+	err = err ?: sluice_transfers_error(rma, queue);
 	if (first && err) {
-		sluice_transfers_withdraw_call(bridge, queue);
+		sluice_transfers_withdraw_call(rma, queue);
 		list_splice_init(&queue->transfers, &rest);
-		sluice_access_dequeue(bridge, first, err);
+		sluice_access_dequeue(rma, first, err);
 	}
-	sluice_bridge_unlock(bridge);
+	sluice_rma_unlock(rma);
 	sluice_accesses_fail(&rest, err);
 }
 
 /* The side connection is closed. What was not in flight fails with @err, or waits for the next. */
-void sluice_initiator_interrupt(struct sluice_bridge *bridge, int err)
+void sluice_initiator_interrupt(struct sluice_rma *rma, int err)
 {
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_initiator *out = &rma->out;
 	struct sluice_access *access, *next;
 	LIST_HEAD(again);
 
-	sluice_access_queues_visit(bridge, 0, sluice_transfers_forget_keys);
+	sluice_access_queues_visit(rma, 0, sluice_transfers_forget_keys);
 
-	spin_lock_bh(&bridge->lock);
+	spin_lock_bh(&rma->lock);
 	while (out->flying) {
-		access = sluice_initiator_land(bridge, false);
+		access = sluice_initiator_land(rma, false);
 		if (!access->flying)
-			sluice_access_interrupt(bridge, access, &again);
+			sluice_access_interrupt(rma, access, &again);
 	}
 	/* The newest is first here, so each queue gets its own back in their order. */
 	list_for_each_entry_safe(access, next, &again, node) {
 		list_move(&access->node, &access->ch->access_queue->transfers);
-		sluice_access_queue_update(bridge, access->ch->access_queue);
+		sluice_access_queue_update(rma, access->ch->access_queue);
 	}
 	out->completed = 0;
-	sluice_bridge_unlock(bridge);
+	sluice_rma_unlock(rma);
 	/* No access takes a permit until the next side connection is up. */
-	sluice_permits_evict(bridge);
+	sluice_permits_evict(rma);
 
 	if (err)
-		sluice_access_queues_visit(bridge, err, sluice_transfers_fail);
+		sluice_access_queues_visit(rma, err, sluice_transfers_fail);
 }
 
 /* Ends what waits in vain for a key, or on a silent link for a channel that has ended. */
-void sluice_transfers_expire(struct sluice_bridge *bridge)
+void sluice_transfers_expire(struct sluice_rma *rma)
 {
-	struct sluice_initiator *out = &bridge->out;
+	struct sluice_initiator *out = &rma->out;
 	struct sluice_access *access;
 	unsigned int i;
 
-	sluice_access_queues_visit(bridge, 0, sluice_transfers_fail);
-	sluice_permits_trim(bridge);
+	sluice_access_queues_visit(rma, 0, sluice_transfers_fail);
+	sluice_permits_trim(rma);
 
-	spin_lock_bh(&bridge->lock);
+	spin_lock_bh(&rma->lock);
 	/* A move cannot be taken back but with its queue pair. */
 	for (i = 0; i < out->flying; i++) {
 		access = out->wrs[(out->oldest + i) % SLUICE_RMA_DEPTH].access;
-		if (sluice_bridge_is_given_up(bridge, access->ch)) {
+		if (sluice_rma_is_given_up(rma, access->ch)) {
 			access->repeatable = false;
-			sluice_initiator_fail(bridge, -ECONNABORTED);
+			sluice_initiator_fail(rma, -ECONNABORTED);
 		}
 	}
-	sluice_initiator_pump(bridge);
-	sluice_bridge_unlock(bridge);
+	sluice_initiator_pump(rma);
+	sluice_rma_unlock(rma);
 }

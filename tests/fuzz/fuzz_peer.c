@@ -193,7 +193,7 @@ static struct sluice_conn_params line_greet(struct line *line, u8 kind, u32 seri
 	said->credits = how->d & 2 ? how->d * how->d : SLUICE_CREDITS;
 	if (how->where >= 248)
 		said->min_version = ++said->version;
-	if (kind >= SLUICE_SIDE) {
+	if (kind >= SLUICE_RMA_CONNECT) {
 		said->flags = (peer.acceptor ? SLUICE_CM_MSG_ACCEPTOR : 0) |
 			      (how->d & 4 ? SLUICE_CM_MSG_DOUBT : 0);
 		said->proof = sluice_link_proof(&peer.secret, said, &line->path.local,
@@ -242,7 +242,7 @@ static void peer_dial(void)
 {
 	static const u8 kinds[] = {
 		SLUICE_HELLO, SLUICE_HELLO, SLUICE_HELLO, SLUICE_RESUME, SLUICE_RESUME,
-		SLUICE_RESUME, SLUICE_QUERY, SLUICE_SIDE,
+		SLUICE_RESUME, SLUICE_QUERY, SLUICE_RMA_CONNECT,
 	};
 	u8 kind = kinds[event.a % 8];
 	struct sluice_path path = {

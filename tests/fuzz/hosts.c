@@ -6,19 +6,19 @@ static int nr_hosts, restarting;
 static u8 host_options;
 static const struct sluice_channel_ops *channel_ops;
 
-static enum sluice_fault bridge_frame(struct sluice_link *link, const struct sluice_frame *frame,
-				      struct sluice_buffer *buf)
+static enum sluice_fault rma_frame(struct sluice_link *link, const struct sluice_frame *frame,
+				   struct sluice_buffer *buf)
 {
 	return frame->flags || frame->window >= SLUICE_WIRE_CALLS ? SLUICE_FAULT_CALL : SLUICE_OK;
 }
 
-static enum sluice_cm_status bridge_request(struct sluice_link *link, struct sluice_conn *conn,
-					    const struct sluice_side *side)
+static enum sluice_cm_status rma_request(struct sluice_link *link, struct sluice_conn *conn,
+					 const struct sluice_rma_dial *side)
 {
 	return SLUICE_CM_BUSY;
 }
 
-static const struct sluice_bridge_ops bridge_ops = { .request = bridge_request };
+static const struct sluice_rma_ops rma_ops = { .request = rma_request };
 
 static void host_configure(unsigned int *value)
 {
@@ -79,9 +79,9 @@ u64 host_counter(int host, enum sluice_counter which)
 
 static void module_load(void)
 {
-	sluice_bridge_ops = &bridge_ops;
-	sluice_frame_register(SLUICE_FRAME_CALL, bridge_frame);
-	sluice_frame_register(SLUICE_FRAME_ANSWER, bridge_frame);
+	sluice_rma_ops = &rma_ops;
+	sluice_frame_register(SLUICE_FRAME_CALL, rma_frame);
+	sluice_frame_register(SLUICE_FRAME_ANSWER, rma_frame);
 	CHECK(!sluice_nets_init() && !sluice_channels_init(channel_ops));
 	CHECK(!sluice_payer_init(&users.payer));
 	for (int host = 0; host < nr_hosts; host++)

@@ -20,9 +20,9 @@ enum sluice_victim_kind {
 	SLUICE_VICTIM_HELLO,
 	SLUICE_VICTIM_RESUME,
 	SLUICE_VICTIM_QUERY,
-	SLUICE_VICTIM_NEW_SIDE,
+	SLUICE_VICTIM_NEW_RMA,
 	SLUICE_VICTIM_LINK,
-	SLUICE_VICTIM_SIDE,
+	SLUICE_VICTIM_RMA,
 	SLUICE_VICTIM_KINDS,
 };
 
@@ -155,9 +155,9 @@ static enum sluice_victim_kind sluice_kind_of(const struct sluice_cm_msg *cm_msg
 		return SLUICE_VICTIM_HELLO;
 	case SLUICE_QUERY:
 		return SLUICE_VICTIM_QUERY;
-	case SLUICE_SIDE:
+	case SLUICE_RMA_CONNECT:
 	case SLUICE_REPLY:
-		return SLUICE_VICTIM_NEW_SIDE;
+		return SLUICE_VICTIM_NEW_RMA;
 	default:
 		return SLUICE_VICTIM_RESUME;
 	}
@@ -201,8 +201,8 @@ int sluice_breaker_posted(struct ib_qp *qp, const struct ib_send_wr *wr, int err
 	spin_lock_bh(&sluice_breaker_lock);
 	victim = sluice_victim_find(qp);
 	if (victim && victim->kind != SLUICE_VICTIM_KINDS) {
-		if (victim->kind == SLUICE_VICTIM_NEW_SIDE)
-			WRITE_ONCE(victim->kind, SLUICE_VICTIM_SIDE);
+		if (victim->kind == SLUICE_VICTIM_NEW_RMA)
+			WRITE_ONCE(victim->kind, SLUICE_VICTIM_RMA);
 		else if (victim->kind <= SLUICE_VICTIM_RESUME)
 			WRITE_ONCE(victim->kind, SLUICE_VICTIM_LINK);
 		order = &sluice_orders[victim->kind];

@@ -16,7 +16,7 @@ static const struct sluice_wire_answer good = {
 	.address = cpu_to_le64(SZ_1G),
 };
 
-static enum sluice_fault learn(struct sluice_bridge *bridge, u32 id, u8 secret, u64 offset,
+static enum sluice_fault learn(struct sluice_rma *rma, u32 id, u8 secret, u64 offset,
 			       const struct sluice_wire_answer *answer)
 {
 	struct sluice_call call = {
@@ -25,17 +25,17 @@ static enum sluice_fault learn(struct sluice_bridge *bridge, u32 id, u8 secret, 
 	};
 	enum sluice_fault fault;
 
-	spin_lock_bh(&bridge->lock);
-	fault = sluice_permit_learn(bridge, &call, answer);
-	spin_unlock_bh(&bridge->lock);
+	spin_lock_bh(&rma->lock);
+	fault = sluice_permit_learn(rma, &call, answer);
+	spin_unlock_bh(&rma->lock);
 	return fault;
 }
 
-static struct sluice_permit *find(struct sluice_bridge *bridge, u32 id, u8 secret)
+static struct sluice_permit *find(struct sluice_rma *rma, u32 id, u8 secret)
 {
 	struct sluice_wire_token token = { .id = cpu_to_le32(id), .secret = { secret } };
 
-	return sluice_permit_find(bridge, &token);
+	return sluice_permit_find(rma, &token);
 }
 
 static void access_permit_cuts_moves_at_segments(struct kunit *test)
@@ -76,56 +76,56 @@ static void access_permit_bad_answers(struct kunit *test)
 
 static void access_permit_eviction_spares_those_in_use(struct kunit *test)
 {
-	struct sluice_bridge *bridge = test->priv;
+	struct sluice_rma *rma = test->priv;
 	struct sluice_permit *used;
 
-	KUNIT_ASSERT_EQ(test, learn(bridge, 1, 1, 0, &good), SLUICE_OK);
-	used = find(bridge, 1, 1);
+	KUNIT_ASSERT_EQ(test, learn(rma, 1, 1, 0, &good), SLUICE_OK);
+	used = find(rma, 1, 1);
 	used->users++;
-	bridge->out.keys = SLUICE_MAX_KEYS - 1;
-	KUNIT_EXPECT_EQ(test, learn(bridge, 2, 1, 0, &good), SLUICE_OK);
-	sluice_permits_trim(bridge);
-	KUNIT_EXPECT_NOT_NULL(test, find(bridge, 2, 1));
+	rma->out.keys = SLUICE_MAX_KEYS - 1;
+	KUNIT_EXPECT_EQ(test, learn(rma, 2, 1, 0, &good), SLUICE_OK);
+	sluice_permits_trim(rma);
+	KUNIT_EXPECT_NOT_NULL(test, find(rma, 2, 1));
 
-	KUNIT_EXPECT_EQ(test, learn(bridge, 3, 1, 0, &good), SLUICE_OK);
-	sluice_permits_trim(bridge);
-	KUNIT_ASSERT_PTR_EQ(test, find(bridge, 1, 1), used);
-	KUNIT_EXPECT_NULL(test, find(bridge, 2, 1));
-	KUNIT_EXPECT_NULL(test, find(bridge, 3, 1));
+	KUNIT_EXPECT_EQ(test, learn(rma, 3, 1, 0, &good), SLUICE_OK);
+	sluice_permits_trim(rma);
+	KUNIT_ASSERT_PTR_EQ(test, find(rma, 1, 1), used);
+	KUNIT_EXPECT_NULL(test, find(rma, 2, 1));
+	KUNIT_EXPECT_NULL(test, find(rma, 3, 1));
 	used->users--;
 }
 
 /* The leak scan checks that the work item frees them. */
 static void access_permit_with_many_keys(struct kunit *test)
 {
-	struct sluice_bridge *bridge = test->priv;
+	struct sluice_rma *rma = test->priv;
 	int i;
 
 	for (i = 0; i <= 2 * SLUICE_FEW_KEYS + 1; i++)
-		KUNIT_ASSERT_EQ(test, learn(bridge, 1, 1, i / 2 * SEGMENT, &good), SLUICE_OK);
-	KUNIT_EXPECT_EQ(test, find(bridge, 1, 1)->nr_keys, SLUICE_FEW_KEYS + 1);
-	sluice_permits_evict(bridge);
-	KUNIT_EXPECT_NULL(test, find(bridge, 1, 1));
+		KUNIT_ASSERT_EQ(test, learn(rma, 1, 1, i / 2 * SEGMENT, &good), SLUICE_OK);
+	KUNIT_EXPECT_EQ(test, find(rma, 1, 1)->nr_keys, SLUICE_FEW_KEYS + 1);
+	sluice_permits_evict(rma);
+	KUNIT_EXPECT_NULL(test, find(rma, 1, 1));
 }
 
 static int permit_init(struct kunit *test)
 {
-	struct sluice_bridge *bridge = kunit_kzalloc(test, sizeof(*bridge), GFP_KERNEL);
+	struct sluice_rma *rma = kunit_kzalloc(test, sizeof(*rma), GFP_KERNEL);
 
-	if (!bridge)
+	if (!rma)
 		return -ENOMEM;
-	spin_lock_init(&bridge->lock);
-	xa_init_flags(&bridge->out.permits, XA_FLAGS_LOCK_BH);
-	test->priv = bridge;
+	spin_lock_init(&rma->lock);
+	xa_init_flags(&rma->out.permits, XA_FLAGS_LOCK_BH);
+	test->priv = rma;
 	return 0;
 }
 
 static void permit_exit(struct kunit *test)
 {
-	struct sluice_bridge *bridge = test->priv;
+	struct sluice_rma *rma = test->priv;
 
-	if (bridge)
-		sluice_permits_evict(bridge);
+	if (rma)
+		sluice_permits_evict(rma);
 }
 
 static struct kunit_case cases[] = {

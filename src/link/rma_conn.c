@@ -8,7 +8,7 @@
  */
 #include "internal.h"
 
-const struct sluice_bridge_ops *sluice_bridge_ops __read_mostly;
+const struct sluice_rma_ops *sluice_rma_ops __read_mostly;
 
 /* The memory layer's member of the link, or NULL. Bottom halves are off. */
 struct sluice_tx_source *sluice_link_rma_source(struct sluice_link *link)
@@ -34,7 +34,7 @@ void sluice_link_notify_rma(struct sluice_link *link)
 	rcu_read_lock_bh();
 	rma_source = sluice_link_rma_source(link);
 	if (rma_source)
-		sluice_bridge_ops->changed(rma_source);
+		sluice_rma_ops->changed(rma_source);
 	rcu_read_unlock_bh();
 }
 
@@ -48,16 +48,16 @@ void sluice_link_stop_rma(struct sluice_link *link)
 	RCU_INIT_POINTER(link->rma_source, NULL);
 	spin_unlock_bh(&link->lock);
 	if (rma_source)
-		sluice_bridge_ops->broken(rma_source, link->error);
+		sluice_rma_ops->broken(rma_source, link->error);
 }
 
-static void sluice_side_init_cm_msg(struct sluice_link *link, const struct sluice_side *side,
-				    enum sluice_cm_msg_kind kind, struct sluice_cm_msg *cm_msg,
-				    struct sluice_conn_params *params)
+static void sluice_rma_conn_init_cm_msg(struct sluice_link *link, const struct sluice_rma_dial *dial,
+					enum sluice_cm_msg_kind kind, struct sluice_cm_msg *cm_msg,
+					struct sluice_conn_params *params)
 {
 	sluice_cm_msg_init(cm_msg, kind);
-	cm_msg->serial = cpu_to_le32(side->serial);
-	sluice_link_prove(link, cm_msg, &side->path);
+	cm_msg->serial = cpu_to_le32(dial->serial);
+	sluice_link_prove(link, cm_msg, &dial->path);
 
 	params->vector_hint = sluice_key_vector_hint(&link->key);
 	params->cm_msg = cm_msg;
@@ -81,48 +81,48 @@ struct sluice_path sluice_link_via(struct sluice_link *link)
  * Dials one of the link's side connections. @params has the owner.
  * The caller closes *@conn if it is set, even after an error. May sleep.
  */
-int sluice_link_dial_side(struct sluice_link *link, struct sluice_conn **conn,
-			  const struct sluice_side *side, struct sluice_conn_params *params)
+int sluice_link_dial_rma(struct sluice_link *link, struct sluice_conn **conn,
+			 const struct sluice_rma_dial *dial, struct sluice_conn_params *params)
 {
 	struct sluice_cm_msg cm_msg;
 	struct sluice_conn *fresh;
 
-	fresh = sluice_conn_create(link->snet->net, &side->path);
+	fresh = sluice_conn_create(link->snet->net, &dial->path);
 	if (IS_ERR(fresh))
 		return PTR_ERR(fresh);
 	WRITE_ONCE(*conn, fresh);
 
-	sluice_side_init_cm_msg(link, side, SLUICE_SIDE, &cm_msg, params);
-	return sluice_conn_dial(fresh, &side->path, params);
+	sluice_rma_conn_init_cm_msg(link, dial, SLUICE_RMA_CONNECT, &cm_msg, params);
+	return sluice_conn_dial(fresh, &dial->path, params);
 }
 
 /* Whether it is the peer that has accepted that dial. */
-bool sluice_link_is_side_reply(struct sluice_link *link, const struct sluice_side *side,
-			       const void *data, size_t len)
+bool sluice_link_is_rma_reply(struct sluice_link *link, const struct sluice_rma_dial *dial,
+			      const void *data, size_t len)
 {
 	struct sluice_cm_msg reply;
 
 	return !sluice_link_read_reply(link, &reply, SLUICE_REPLY, data, len) &&
-	       le32_to_cpu(reply.serial) == side->serial &&
-	       sluice_link_verify(link, &reply, &side->path);
+	       le32_to_cpu(reply.serial) == dial->serial &&
+	       sluice_link_verify(link, &reply, &dial->path);
 }
 
 /* Accepts a connection that the knock callback took. @params has the owner. May sleep. */
-int sluice_link_accept_side(struct sluice_link *link, struct sluice_conn *conn,
-			    const struct sluice_side *side, struct sluice_conn_params *params)
+int sluice_link_accept_rma(struct sluice_link *link, struct sluice_conn *conn,
+			   const struct sluice_rma_dial *dial, struct sluice_conn_params *params)
 {
 	struct sluice_cm_msg cm_msg;
 
-	sluice_side_init_cm_msg(link, side, SLUICE_REPLY, &cm_msg, params);
+	sluice_rma_conn_init_cm_msg(link, dial, SLUICE_REPLY, &cm_msg, params);
 	return sluice_conn_accept(conn, params);
 }
 
 /* Hands a peer's side connection to its link, unless it returns a refusal. */
-enum sluice_cm_status sluice_side_request(struct sluice_net *snet, struct sluice_conn *conn,
-					  const struct sluice_path *path,
-					  const struct sluice_cm_msg *cm_msg)
+enum sluice_cm_status sluice_rma_conn_request(struct sluice_net *snet, struct sluice_conn *conn,
+					      const struct sluice_path *path,
+					      const struct sluice_cm_msg *cm_msg)
 {
-	struct sluice_side side = { le32_to_cpu(cm_msg->serial), *path };
+	struct sluice_rma_dial dial = { le32_to_cpu(cm_msg->serial), *path };
 	enum sluice_cm_status status;
 	struct sluice_link *link;
 
@@ -131,12 +131,12 @@ enum sluice_cm_status sluice_side_request(struct sluice_net *snet, struct sluice
 	link = sluice_link_find_by_nonce(snet, path, cm_msg);
 	if (!link) {
 		status = SLUICE_CM_UNKNOWN;
-	} else if (!sluice_before(link->side_serial, side.serial)) {
+	} else if (!sluice_before(link->rma_serial, dial.serial)) {
 		status = SLUICE_CM_COLLISION;
 	} else {
-		link->side_serial = side.serial;
+		link->rma_serial = dial.serial;
 		status = READ_ONCE(link->address.fenced) ? SLUICE_CM_BUSY :
-			 sluice_bridge_ops->request(link, conn, &side);
+			 sluice_rma_ops->request(link, conn, &dial);
 	}
 	rcu_read_unlock_bh();
 	spin_unlock(&snet->lock);

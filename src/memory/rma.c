@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The life of a bridge. Whoever found it with bottom halves off may lock it. */
+#include "internal.h"
+
+/* Only while something waits. It adds to the pause of a failover. */
+#define SLUICE_RMA_TICK	(HZ / 8)
+
+struct workqueue_struct *sluice_rma_wq;
+
+/* Something waits for the peer, which may acknowledge everything and still never answer. */
+void sluice_rma_watch(struct sluice_rma *rma)
+{
+	lockdep_assert_held(&rma->lock);
+	if (!rma->dead && !delayed_work_pending(&rma->work))
+		queue_delayed_work(sluice_rma_wq, &rma->work, SLUICE_RMA_TICK);
+}
+
+void sluice_rma_kick(struct sluice_rma *rma)
+{
+	lockdep_assert_held(&rma->lock);
+	if (!rma->dead)
+		mod_delayed_work(sluice_rma_wq, &rma->work, 0);
+}
+
+/* Also sends what has been asked or answered. Not from the link's own callbacks. */
+void sluice_rma_unlock(struct sluice_rma *rma)
+	__releases(&rma->lock)
+{
+	bool push = !rma->dead && (rma->ready || !list_empty(&rma->unsent));
+
+	spin_unlock(&rma->lock);
+	if (push)
+		sluice_link_push(rma->link);
+	local_bh_enable();
+}
+
+static void sluice_rma_work(struct work_struct *work)
+{
+	struct sluice_rma *rma = container_of(to_delayed_work(work), struct sluice_rma,
+					      work);
+	bool waits;
+
+	waits = sluice_initiator_work(rma);
+	sluice_owner_work(rma);
+	sluice_atomics_expire(rma);
+	spin_lock_bh(&rma->lock);
+	if (sluice_calls_are_pending(rma) || waits) {
+		sluice_rma_watch(rma);
+		sluice_link_expect_answers(rma->link);
+	}
+	sluice_rma_unlock(rma);
+}
+
+static struct sluice_rma *sluice_rma_alloc(struct sluice_link *link)
+{
+	struct sluice_rma *rma = kzalloc(sizeof(*rma), GFP_ATOMIC | __GFP_NOWARN);
+
+	if (!rma)
+		return NULL;
+	rma->link = link;
+	rma->source.fill = sluice_calls_fill;
+	INIT_LIST_HEAD(&rma->source.turn);
+	INIT_DELAYED_WORK(&rma->work, sluice_rma_work);
+	spin_lock_init(&rma->lock);
+	INIT_LIST_HEAD(&rma->unsent);
+	INIT_LIST_HEAD(&rma->out.queues);
+	INIT_LIST_HEAD(&rma->out.turns);
+	xa_init_flags(&rma->out.permits, XA_FLAGS_LOCK_BH);
+	xa_init_flags(&rma->in.bindings, XA_FLAGS_LOCK_BH);
+	INIT_LIST_HEAD(&rma->in.revoking);
+	INIT_LIST_HEAD(&rma->in.released);
+	return rma;
+}
+
+/* Finds or makes the bridge of an established link, or an ERR_PTR(). Bottom halves are off. */
+struct sluice_rma *sluice_rma_get(struct sluice_link *link)
+{
+	struct sluice_tx_source *rma_source = sluice_link_rma_source(link);
+	struct sluice_rma *fresh;
+
+	if (rma_source)
+		return sluice_rma_of(rma_source);
+	fresh = sluice_rma_alloc(link);
+	if (!fresh)
+		return ERR_PTR(-ENOMEM);
+	rma_source = sluice_link_set_rma_source(link, &fresh->source);
+	if (rma_source != &fresh->source)
+		kfree(fresh);
+	return rma_source ? sluice_rma_of(rma_source) : ERR_PTR(-ECONNRESET);
+}
+
+static enum sluice_cm_status sluice_rma_request(struct sluice_link *link, struct sluice_conn *conn,
+						const struct sluice_rma_dial *dial)
+{
+	struct sluice_rma *rma = sluice_rma_get(link);
+	bool free;
+
+	if (IS_ERR(rma))
+		return SLUICE_CM_BUSY;
+	spin_lock(&rma->lock);
+	free = !rma->dead && !rma->in.request;
+	if (free) {
+		rma->in.request = conn;
+		rma->in.request_dial = *dial;
+		sluice_rma_kick(rma);
+	}
+	spin_unlock(&rma->lock);
+	return free ? SLUICE_CM_OK : SLUICE_CM_BUSY;
+}
+
+static void sluice_rma_changed(struct sluice_tx_source *rma_source)
+{
+	struct sluice_rma *rma = sluice_rma_of(rma_source);
+
+	spin_lock(&rma->lock);
+	sluice_rma_kick(rma);
+	spin_unlock(&rma->lock);
+}
+
+static void sluice_rma_broken(struct sluice_tx_source *rma_source, int err)
+{
+	struct sluice_rma *rma = sluice_rma_of(rma_source);
+
+	spin_lock_bh(&rma->lock);
+	rma->dead = true;
+	spin_unlock_bh(&rma->lock);
+	sluice_link_unschedule(rma->link, rma_source);
+	cancel_delayed_work_sync(&rma->work);
+
+	sluice_initiator_stop(rma, err);
+	sluice_owner_stop(rma);
+	sluice_atomics_expire(rma);
+	kfree_rcu(rma, rcu);
+}
+
+static const struct sluice_rma_ops sluice_link_rma_ops = {
+	.request = sluice_rma_request,
+	.changed = sluice_rma_changed,
+	.broken = sluice_rma_broken,
+};
+
+/* Before the links exist. */
+int sluice_rmas_init(void)
+{
+	sluice_rma_ops = &sluice_link_rma_ops;
+	sluice_frame_register(SLUICE_FRAME_CALL, sluice_calls_frame);
+	sluice_frame_register(SLUICE_FRAME_ANSWER, sluice_calls_frame);
+	sluice_rma_wq = alloc_workqueue("sluice_bridge", WQ_UNBOUND, 0);
+	return sluice_rma_wq ? 0 : -ENOMEM;
+}
+
+void sluice_rmas_exit(void)
+{
+	destroy_workqueue(sluice_rma_wq);
+}
