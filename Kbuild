@@ -15,8 +15,8 @@ parts := $(addprefix src/, main.o \
 	$(addprefix channel/, channel.o data.o framer.o grant.o input.o link_events.o \
 		message.o orphan.o output.o queue.o receipt.o reclaim.o redirect.o send_desc.o \
 		share.o sizing.o) \
-	$(addprefix memory/, access.o atomic.o binding.o call.o grant.o initiator.o \
-		memlock.o permit.o region.o rma.o serve.o transfer.o) \
+	$(addprefix memory/, access.o atomic.o call.o export.o grant.o import.o \
+		initiator.o memlock.o region.o rma.o serve.o transfer.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o connect.o destinations.o diag.o \
 		generic.o listen.o options.o policy.o port.o proto.o sock.o stream.o wait.o) \

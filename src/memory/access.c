@@ -128,7 +128,7 @@ void sluice_access_start(struct sluice_access *access, struct sluice_channel *ch
 	sluice_channel_get(ch);
 	atomic_inc(&ch->accesses);
 	access->ch = ch;
-	access->permit = NULL;
+	access->import = NULL;
 	access->refusals = 0;
 	access->posted = 0;
 	access->landed = 0;

@@ -32,7 +32,7 @@ struct sluice_grantee {
  * @ref: the table's, one for each binding, and one for each call
  * @lock: covers the rest, with bottom halves off; comes before a bridge's
  * @revoked: it has left the table
- * @bindings: to the bridges where it has keys
+ * @exports: to the bridges where it has keys
  */
 struct sluice_grant {
 	struct sluice_mem_range range;
@@ -44,7 +44,7 @@ struct sluice_grant {
 	refcount_t ref;
 	spinlock_t lock; /* see above */
 	bool revoked;
-	struct list_head bindings;
+	struct list_head exports;
 };
 
 struct sluice_rma;
@@ -66,7 +66,7 @@ struct sluice_call {
 				      const struct sluice_wire_answer *answer);
 };
 
-struct sluice_permit;
+struct sluice_import;
 
 /**
  * struct sluice_access - one READ, WRITE or atomic operation
@@ -82,7 +82,7 @@ struct sluice_permit;
  * @ch: referenced. This and the rest are the bridge's.
  * @node: in its channel's queue, until everything has been posted or answered
  * @refusals: keys in a row that the owner could not make
- * @permit: that it holds
+ * @import: that it holds
  * @posted: bytes so far
  * @landed: those whose moves have completed
  * @flying: moves that have not completed
@@ -103,7 +103,7 @@ struct sluice_access {
 	struct sluice_channel *ch;
 	struct list_head node;
 	unsigned int refusals;
-	struct sluice_permit *permit;
+	struct sluice_import *import;
 	u64 posted;
 	u64 landed;
 	unsigned int flying;

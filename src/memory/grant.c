@@ -23,7 +23,7 @@ int sluice_grant_open(struct sluice_grant *grant)
 	get_random_bytes(grant->token.secret, sizeof(grant->token.secret));
 	refcount_set(&grant->ref, 1);
 	spin_lock_init(&grant->lock);
-	INIT_LIST_HEAD(&grant->bindings);
+	INIT_LIST_HEAD(&grant->exports);
 	if (grant->grantee.ch)
 		sluice_channel_get(grant->grantee.ch);
 	xa_store_bh(&sluice_grants, id, grant, GFP_KERNEL);
@@ -57,6 +57,6 @@ struct sluice_grant *sluice_grant_find(const struct sluice_wire_token *token)
 void sluice_grant_revoke(struct sluice_grant *grant)
 {
 	xa_erase_bh(&sluice_grants, le32_to_cpu(grant->token.id));
-	sluice_grant_revoke_bindings(grant);
+	sluice_grant_revoke_exports(grant);
 	sluice_grant_put(grant);
 }

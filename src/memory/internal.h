@@ -81,7 +81,7 @@ struct sluice_access_queue {
  * @oldest: the first of those
  * @flying: how many there are
  * @completed: moves so far
- * @permits: by grant
+ * @imports: by grant
  * @keys: learnt since that was last thinned out
  * @advanced_at: when an access last got further
  * @waits_since: when the side connection last did something, or began to owe it
@@ -105,7 +105,7 @@ struct sluice_initiator {
 	unsigned int oldest;
 	unsigned int flying;
 	u32 completed;
-	struct xarray permits;
+	struct xarray imports;
 	unsigned int keys;
 	unsigned long advanced_at;
 	unsigned long waits_since;
@@ -116,7 +116,7 @@ struct sluice_initiator {
  * @conn: the peer's side connection; the work item's
  * @serial: its number; likewise
  * @generation: that of the link's connection when it was accepted; likewise
- * @bindings: by grant; likewise
+ * @exports: by grant; likewise
  * @failed: @conn is useless
  * @request: a new one, to take its place
  * @request_dial: its number and its path
@@ -128,7 +128,7 @@ struct sluice_owner {
 	struct sluice_conn *conn;
 	u32 serial;
 	u32 generation;
-	struct xarray bindings;
+	struct xarray exports;
 	bool failed;
 	struct sluice_conn *request;
 	struct sluice_rma_dial request_dial;
@@ -223,7 +223,7 @@ int sluice_status_errno(u8 status);
 void sluice_grant_serve(struct sluice_rma *rma, u32 slot);
 
 /* binding.c */
-void sluice_grant_revoke_bindings(struct sluice_grant *grant);
+void sluice_grant_revoke_exports(struct sluice_grant *grant);
 void sluice_owner_work(struct sluice_rma *rma);
 void sluice_owner_stop(struct sluice_rma *rma);
 

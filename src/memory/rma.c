@@ -65,8 +65,8 @@ static struct sluice_rma *sluice_rma_alloc(struct sluice_link *link)
 	INIT_LIST_HEAD(&rma->unsent);
 	INIT_LIST_HEAD(&rma->out.queues);
 	INIT_LIST_HEAD(&rma->out.turns);
-	xa_init_flags(&rma->out.permits, XA_FLAGS_LOCK_BH);
-	xa_init_flags(&rma->in.bindings, XA_FLAGS_LOCK_BH);
+	xa_init_flags(&rma->out.imports, XA_FLAGS_LOCK_BH);
+	xa_init_flags(&rma->in.exports, XA_FLAGS_LOCK_BH);
 	INIT_LIST_HEAD(&rma->in.revoking);
 	INIT_LIST_HEAD(&rma->in.released);
 	return rma;

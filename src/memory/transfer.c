@@ -6,7 +6,7 @@
  * whoever has made that possible: the caller, a completion or an answer. So only the
  * first of a queue can hold a permit or wait for a key.
  */
-#include "permit.h"
+#include "import.h"
 
 /* Accesses that fail at once post nothing, so the queue pair does not bound a run. */
 #define SLUICE_PUMP_BUDGET	(4 * SLUICE_RMA_DEPTH)
@@ -16,11 +16,11 @@ static struct sluice_access *sluice_transfer_first(struct sluice_access_queue *q
 	return list_first_entry_or_null(&queue->transfers, struct sluice_access, node);
 }
 
-static void sluice_access_drop_permit(struct sluice_rma *rma, struct sluice_access *access)
+static void sluice_access_drop_import(struct sluice_rma *rma, struct sluice_access *access)
 {
-	if (access->permit)
-		sluice_permit_put(rma, access->permit);
-	access->permit = NULL;
+	if (access->import)
+		sluice_import_put(rma, access->import);
+	access->import = NULL;
 }
 
 /* Ends a READ or WRITE that has nothing left to post, if it has nothing in flight either. */
@@ -28,7 +28,7 @@ static void sluice_access_settle(struct sluice_rma *rma, struct sluice_access *a
 {
 	if (access->flying || !list_empty(&access->node))
 		return;
-	sluice_access_drop_permit(rma, access);
+	sluice_access_drop_import(rma, access);
 	if (!access->error)
 		sluice_count(sluice_link_net(rma->link), access->op == SLUICE_OP_READ ?
 			     SLUICE_COUNT_BYTES_READ : SLUICE_COUNT_BYTES_WRITTEN, access->posted);
@@ -51,7 +51,7 @@ static enum sluice_fault sluice_initiator_resolved(struct sluice_rma *rma,
 						   struct sluice_call *call,
 						   const struct sluice_wire_answer *answer)
 {
-	enum sluice_fault fault = answer->status ? 0 : sluice_permit_learn(rma, call, answer);
+	enum sluice_fault fault = answer->status ? 0 : sluice_import_learn(rma, call, answer);
 	struct sluice_access *access = container_of(call, struct sluice_access, call);
 	struct sluice_access_queue *queue = access->ch->access_queue;
 
@@ -89,19 +89,19 @@ static int sluice_initiator_resolve(struct sluice_rma *rma, struct sluice_access
 }
 
 /* A wrong key or range would cost everybody the queue pair, so nothing unchecked is posted. */
-static int sluice_access_take_permit(struct sluice_rma *rma, struct sluice_access *access)
+static int sluice_access_take_import(struct sluice_rma *rma, struct sluice_access *access)
 {
 	u32 right = access->op == SLUICE_OP_READ ? SLUICE_GRANT_READ : SLUICE_GRANT_WRITE;
-	struct sluice_permit *permit = sluice_permit_find(rma, &access->token);
+	struct sluice_import *import = sluice_import_find(rma, &access->token);
 
-	if (!permit || permit->channel != access->ch->id)
+	if (!import || import->channel != access->ch->id)
 		return sluice_initiator_resolve(rma, access);
-	if (!(permit->rights & right))
+	if (!(import->rights & right))
 		return -EACCES;
-	if (access->offset > permit->len || access->local.len > permit->len - access->offset)
+	if (access->offset > import->len || access->local.len > import->len - access->offset)
 		return -ERANGE;
-	permit->users++;
-	access->permit = permit;
+	import->users++;
+	access->import = import;
 	return 0;
 }
 
@@ -126,12 +126,12 @@ static int sluice_access_post(struct sluice_rma *rma, struct sluice_access *acce
 		sluice_initiator_fail(rma, -ECONNRESET);
 		return -EAGAIN;
 	}
-	ret = access->permit ? 0 : sluice_access_take_permit(rma, access);
+	ret = access->import ? 0 : sluice_access_take_import(rma, access);
 	if (ret)
 		return ret;
-	if (access->permit->revoked)
+	if (access->import->revoked)
 		return -ENOKEY;
-	if (!sluice_permit_locate(access->permit, access->offset + access->posted, &rma_wr))
+	if (!sluice_import_locate(access->import, access->offset + access->posted, &rma_wr))
 		return sluice_initiator_resolve(rma, access);
 	if (out->flying == SLUICE_RMA_DEPTH)
 		return -EAGAIN;
@@ -192,7 +192,7 @@ void sluice_transfer_enqueue(struct sluice_rma *rma, struct sluice_access *acces
 
 void sluice_initiator_revoke(struct sluice_rma *rma, u32 slot)
 {
-	sluice_permit_revoke(rma, slot);
+	sluice_import_revoke(rma, slot);
 	sluice_initiator_pump(rma);
 }
 
@@ -238,7 +238,7 @@ static void sluice_access_interrupt(struct sluice_rma *rma, struct sluice_access
 		return;
 	}
 	access->posted = access->landed;
-	sluice_access_drop_permit(rma, access);
+	sluice_access_drop_import(rma, access);
 	list_move(&access->node, again);
 }
 
@@ -257,7 +257,7 @@ static void sluice_transfers_forget_keys(struct sluice_rma *rma,
 	spin_lock_bh(&rma->lock);
 	sluice_transfers_withdraw_call(rma, queue);
 	if (!list_empty(&queue->transfers))
-		sluice_access_drop_permit(rma, sluice_transfer_first(queue));
+		sluice_access_drop_import(rma, sluice_transfer_first(queue));
 	sluice_access_queue_update(rma, queue);
 	sluice_rma_unlock(rma);
 }
@@ -315,7 +315,7 @@ void sluice_initiator_interrupt(struct sluice_rma *rma, int err)
 	out->completed = 0;
 	sluice_rma_unlock(rma);
 	/* No access takes a permit until the next side connection is up. */
-	sluice_permits_evict(rma);
+	sluice_imports_evict(rma);
 
 	if (err)
 		sluice_access_queues_visit(rma, err, sluice_transfers_fail);
@@ -329,7 +329,7 @@ void sluice_transfers_expire(struct sluice_rma *rma)
 	unsigned int i;
 
 	sluice_access_queues_visit(rma, 0, sluice_transfers_fail);
-	sluice_permits_trim(rma);
+	sluice_imports_trim(rma);
 
 	spin_lock_bh(&rma->lock);
 	/* A move cannot be taken back but with its queue pair. */

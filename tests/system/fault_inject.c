@@ -42,7 +42,7 @@ static const struct {
 } unreached[] = {
 	/* They store into a reserved slot, which needs no memory. */
 	{ "sluice_grant_open", "xa_store_bh", true, true },
-	{ "sluice_binding_register", "xa_store", true, true },
+	{ "sluice_export_register", "xa_store", true, true },
 	/* For iWARP only. */
 	{ "sluice_rma_ctx_post_iwarp_read", NULL, true, false },
 	{ "sluice_rma_ctx_post_send", NULL, true, false },

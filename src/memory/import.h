@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef SLUICE_PERMIT_H
-#define SLUICE_PERMIT_H
+#ifndef SLUICE_IMPORT_H
+#define SLUICE_IMPORT_H
 
 #include "internal.h"
 
@@ -10,7 +10,7 @@
 #define SLUICE_FEW_KEYS		64
 
 /**
- * struct sluice_permit - what the owner has told us of a grant; under the bridge's lock
+ * struct sluice_import - what the owner has told us of a grant; under the bridge's lock
  * @token: of the grant
  * @channel: the last one that the owner accepted it from
  * @rights: SLUICE_GRANT_* bits
@@ -24,7 +24,7 @@
  * @slot: of the owner's call, which is answered when they have ended
  * @work: frees a permit that has many keys
  */
-struct sluice_permit {
+struct sluice_import {
 	struct sluice_wire_token token;
 	u32 channel;
 	u32 rights;
@@ -39,14 +39,14 @@ struct sluice_permit {
 	struct work_struct work;
 };
 
-struct sluice_permit *sluice_permit_find(struct sluice_rma *rma,
+struct sluice_import *sluice_import_find(struct sluice_rma *rma,
 					 const struct sluice_wire_token *token);
-enum sluice_fault sluice_permit_learn(struct sluice_rma *rma, const struct sluice_call *call,
+enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluice_call *call,
 				      const struct sluice_wire_answer *answer);
-bool sluice_permit_locate(struct sluice_permit *permit, u64 offset, struct sluice_rma_wr *rma_wr);
-void sluice_permit_put(struct sluice_rma *rma, struct sluice_permit *permit);
-void sluice_permit_revoke(struct sluice_rma *rma, u32 slot);
-void sluice_permits_evict(struct sluice_rma *rma);
-void sluice_permits_trim(struct sluice_rma *rma);
+bool sluice_import_locate(struct sluice_import *import, u64 offset, struct sluice_rma_wr *rma_wr);
+void sluice_import_put(struct sluice_rma *rma, struct sluice_import *import);
+void sluice_import_revoke(struct sluice_rma *rma, u32 slot);
+void sluice_imports_evict(struct sluice_rma *rma);
+void sluice_imports_trim(struct sluice_rma *rma);
 
-#endif /* SLUICE_PERMIT_H */
+#endif /* SLUICE_IMPORT_H */

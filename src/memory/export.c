@@ -12,7 +12,7 @@
 #define SLUICE_RELEASE_BUDGET	16
 
 /**
- * struct sluice_binding - a grant's keys on one side connection
+ * struct sluice_export - a grant's keys on one side connection
  * @grant: referenced
  * @rma: outlives it
  * @sibling: in the grant's list, under its lock
@@ -21,7 +21,7 @@
  * @node: in the bridge's @revoking or @released, under its lock, as are the rest
  * @call: that tells the peer
  */
-struct sluice_binding {
+struct sluice_export {
 	struct sluice_grant *grant;
 	struct sluice_rma *rma;
 	struct list_head sibling;
@@ -31,33 +31,33 @@ struct sluice_binding {
 	struct sluice_call call;
 };
 
-static enum sluice_fault sluice_binding_released(struct sluice_rma *rma,
-						 struct sluice_call *call,
-						 const struct sluice_wire_answer *answer)
+static enum sluice_fault sluice_export_released(struct sluice_rma *rma,
+						struct sluice_call *call,
+						const struct sluice_wire_answer *answer)
 {
-	struct sluice_binding *binding = container_of(call, struct sluice_binding, call);
+	struct sluice_export *export = container_of(call, struct sluice_export, call);
 
-	list_move_tail(&binding->node, &rma->in.released);
+	list_move_tail(&export->node, &rma->in.released);
 	sluice_rma_kick(rma);
 	return SLUICE_OK;
 }
 
-void sluice_grant_revoke_bindings(struct sluice_grant *grant)
+void sluice_grant_revoke_exports(struct sluice_grant *grant)
 {
-	struct sluice_binding *binding;
+	struct sluice_export *export;
 	struct sluice_rma *rma;
 
 	spin_lock_bh(&grant->lock);
 	grant->revoked = true;
-	list_for_each_entry(binding, &grant->bindings, sibling) {
-		rma = binding->rma;
-		binding->call.wire.kind = SLUICE_CALL_REVOKE;
-		binding->call.wire.token = grant->token;
-		binding->call.answered = sluice_binding_released;
+	list_for_each_entry(export, &grant->exports, sibling) {
+		rma = export->rma;
+		export->call.wire.kind = SLUICE_CALL_REVOKE;
+		export->call.wire.token = grant->token;
+		export->call.answered = sluice_export_released;
 
 		spin_lock(&rma->lock);
-		list_add_tail(&binding->node, &rma->in.revoking);
-		sluice_call_start(rma, &binding->call);
+		list_add_tail(&export->node, &rma->in.revoking);
+		sluice_call_start(rma, &export->call);
 		/* It sends the call. */
 		sluice_rma_kick(rma);
 		spin_unlock(&rma->lock);
@@ -66,76 +66,76 @@ void sluice_grant_revoke_bindings(struct sluice_grant *grant)
 }
 
 /* The peer has let go of it, or the connection has been halted. */
-static void sluice_binding_destroy(struct sluice_binding *binding)
+static void sluice_export_destroy(struct sluice_export *export)
 {
-	struct sluice_rma *rma = binding->rma;
-	struct sluice_grant *grant = binding->grant;
+	struct sluice_rma *rma = export->rma;
+	struct sluice_grant *grant = export->grant;
 	struct sluice_key *key;
 	unsigned long segment;
 
 	spin_lock_bh(&grant->lock);
-	list_del(&binding->sibling);
+	list_del(&export->sibling);
 	spin_lock(&rma->lock);
-	list_del(&binding->node);
-	sluice_call_withdraw(rma, &binding->call);
+	list_del(&export->node);
+	sluice_call_withdraw(rma, &export->call);
 	spin_unlock(&rma->lock);
 	spin_unlock_bh(&grant->lock);
 
-	xa_for_each(&binding->keys, segment, key) {
+	xa_for_each(&export->keys, segment, key) {
 		sluice_conn_dereg_mr(rma->in.conn, key);
 		cond_resched();
 	}
-	xa_destroy(&binding->keys);
-	xa_erase_bh(&rma->in.bindings, le32_to_cpu(grant->token.id));
-	sluice_channel_put(binding->ch);
-	kfree(binding);
+	xa_destroy(&export->keys);
+	xa_erase_bh(&rma->in.exports, le32_to_cpu(grant->token.id));
+	sluice_channel_put(export->ch);
+	kfree(export);
 	sluice_grant_put(grant);
 }
 
 /* Finds or makes one, or returns an ERR_PTR(). */
-static struct sluice_binding *sluice_binding_get(struct sluice_rma *rma,
-						 const struct sluice_peer_call *peer_call)
+static struct sluice_export *sluice_export_get(struct sluice_rma *rma,
+					       const struct sluice_peer_call *peer_call)
 {
 	struct sluice_grant *grant = peer_call->grant;
 	u32 id = le32_to_cpu(grant->token.id);
-	struct sluice_binding *binding = xa_load(&rma->in.bindings, id);
+	struct sluice_export *export = xa_load(&rma->in.exports, id);
 	bool revoked;
 
 	/* An id comes round again only after two billion others. */
-	if (binding)
-		return binding->grant == grant ? binding : ERR_PTR(-EBUSY);
-	binding = kzalloc(sizeof(*binding), GFP_KERNEL);
-	if (!binding || xa_insert_bh(&rma->in.bindings, id, binding, GFP_KERNEL)) {
-		kfree(binding);
+	if (export)
+		return export->grant == grant ? export : ERR_PTR(-EBUSY);
+	export = kzalloc(sizeof(*export), GFP_KERNEL);
+	if (!export || xa_insert_bh(&rma->in.exports, id, export, GFP_KERNEL)) {
+		kfree(export);
 		return ERR_PTR(-ENOMEM);
 	}
-	binding->grant = grant;
+	export->grant = grant;
 	refcount_inc(&grant->ref);
-	binding->ch = peer_call->ch;
-	sluice_channel_get(binding->ch);
-	binding->rma = rma;
-	INIT_LIST_HEAD(&binding->sibling);
-	xa_init(&binding->keys);
-	INIT_LIST_HEAD(&binding->node);
-	INIT_LIST_HEAD(&binding->call.node);
+	export->ch = peer_call->ch;
+	sluice_channel_get(export->ch);
+	export->rma = rma;
+	INIT_LIST_HEAD(&export->sibling);
+	xa_init(&export->keys);
+	INIT_LIST_HEAD(&export->node);
+	INIT_LIST_HEAD(&export->call.node);
 
 	spin_lock_bh(&grant->lock);
 	revoked = grant->revoked;
 	if (!revoked)
-		list_add(&binding->sibling, &grant->bindings);
+		list_add(&export->sibling, &grant->exports);
 	spin_unlock_bh(&grant->lock);
 	if (!revoked)
-		return binding;
-	sluice_binding_destroy(binding);
+		return export;
+	sluice_export_destroy(export);
 	return ERR_PTR(-ENOKEY);
 }
 
-static struct sluice_key *sluice_binding_register(struct sluice_binding *binding,
-						  unsigned long segment, u32 size)
+static struct sluice_key *sluice_export_register(struct sluice_export *export,
+						 unsigned long segment, u32 size)
 {
-	const struct sluice_grant *grant = binding->grant;
+	const struct sluice_grant *grant = export->grant;
 	const struct sluice_mem_range *range = &grant->range;
-	struct sluice_conn *conn = binding->rma->in.conn;
+	struct sluice_conn *conn = export->rma->in.conn;
 	u64 base = round_down(range->offset, PAGE_SIZE) + (u64)segment * size;
 	u64 start = max(base, range->offset);
 	struct sluice_rma_wr rma_wr = {
@@ -147,27 +147,27 @@ static struct sluice_key *sluice_binding_register(struct sluice_binding *binding
 	};
 	struct sluice_key *key;
 
-	if (xa_reserve(&binding->keys, segment, GFP_KERNEL))
+	if (xa_reserve(&export->keys, segment, GFP_KERNEL))
 		return ERR_PTR(-ENOMEM);
 	key = sluice_conn_reg_mr(conn, &rma_wr);
 	if (IS_ERR(key))
 		return key;
-	xa_store(&binding->keys, segment, key, GFP_KERNEL);
-	sluice_count(sluice_link_net(binding->rma->link), SLUICE_COUNT_KEYS_REGISTERED, 1);
+	xa_store(&export->keys, segment, key, GFP_KERNEL);
+	sluice_count(sluice_link_net(export->rma->link), SLUICE_COUNT_KEYS_REGISTERED, 1);
 	return key;
 }
 
 /* Fills in the answer with the key to the first byte that is asked for. */
-static int sluice_binding_describe(struct sluice_binding *binding, struct sluice_peer_call *peer_call)
+static int sluice_export_describe(struct sluice_export *export, struct sluice_peer_call *peer_call)
 {
-	u32 size = binding->rma->in.conn->key_pages << PAGE_SHIFT;
-	const struct sluice_grant *grant = binding->grant;
+	u32 size = export->rma->in.conn->key_pages << PAGE_SHIFT;
+	const struct sluice_grant *grant = export->grant;
 	u32 shift = offset_in_page(grant->range.offset);
 	unsigned long segment = div_u64(shift + le64_to_cpu(peer_call->call.offset), size);
-	struct sluice_key *key = xa_load(&binding->keys, segment);
+	struct sluice_key *key = xa_load(&export->keys, segment);
 
-	swap(binding->ch, peer_call->ch);
-	key = key ?: sluice_binding_register(binding, segment, size);
+	swap(export->ch, peer_call->ch);
+	key = key ?: sluice_export_register(export, segment, size);
 	if (IS_ERR(key))
 		return PTR_ERR(key);
 	peer_call->answer = (struct sluice_wire_answer) {
@@ -184,20 +184,20 @@ static int sluice_binding_describe(struct sluice_binding *binding, struct sluice
 
 static void sluice_owner_resolve(struct sluice_rma *rma, u32 slot)
 {
-	struct sluice_binding *binding = ERR_PTR(-ENOTCONN);
+	struct sluice_export *export = ERR_PTR(-ENOTCONN);
 	struct sluice_peer_call *peer_call = &rma->peer_call[slot];
 	enum sluice_status status = SLUICE_STATUS_OK;
 	struct sluice_grant *grant = peer_call->grant;
 	int err;
 
 	if (rma->in.conn && le32_to_cpu(peer_call->call.serial) == rma->in.serial)
-		binding = sluice_binding_get(rma, peer_call);
-	err = PTR_ERR_OR_ZERO(binding) ?: sluice_binding_describe(binding, peer_call);
+		export = sluice_export_get(rma, peer_call);
+	err = PTR_ERR_OR_ZERO(export) ?: sluice_export_describe(export, peer_call);
 	sluice_channel_put(peer_call->ch);
 
 	spin_lock_bh(&rma->lock);
 	/* The call that revokes it may have left already. */
-	if (err == -ENOKEY || (!err && !list_empty(&binding->node)))
+	if (err == -ENOKEY || (!err && !list_empty(&export->node)))
 		status = SLUICE_STATUS_NO_GRANT;
 	else if (err)
 		status = err == -ENOTCONN || rma->in.failed ? SLUICE_STATUS_NO_CONN :
@@ -210,15 +210,15 @@ static void sluice_owner_resolve(struct sluice_rma *rma, u32 slot)
 
 static void sluice_owner_close(struct sluice_rma *rma)
 {
-	struct sluice_binding *binding;
+	struct sluice_export *export;
 	unsigned long id;
 
 	if (!rma->in.conn)
 		return;
 	/* First, since on siw an access can go on after its key has ended. */
 	sluice_conn_halt(rma->in.conn);
-	xa_for_each(&rma->in.bindings, id, binding)
-		sluice_binding_destroy(binding);
+	xa_for_each(&rma->in.exports, id, export)
+		sluice_export_destroy(export);
 	sluice_conn_close(rma->in.conn);
 	rma->in.conn = NULL;
 
@@ -283,14 +283,14 @@ static void sluice_owner_renew(struct sluice_rma *rma)
 /* Whether a revoke waits on a silent link for a channel that has given up. */
 static bool sluice_owner_is_given_up(struct sluice_rma *rma)
 {
-	struct sluice_binding *binding;
+	struct sluice_export *export;
 	unsigned long id;
 
 	if (!sluice_link_is_ailing(rma->link))
 		return false;
 	/* A revoke that begins just now is seen at the next tick. */
-	xa_for_each(&rma->in.bindings, id, binding) {
-		if (!list_empty(&binding->node) && sluice_rma_is_given_up(rma, binding->ch))
+	xa_for_each(&rma->in.exports, id, export) {
+		if (!list_empty(&export->node) && sluice_rma_is_given_up(rma, export->ch))
 			return true;
 		cond_resched();
 	}
@@ -300,22 +300,22 @@ static bool sluice_owner_is_given_up(struct sluice_rma *rma)
 /* Ends some bindings that the peer has let go of, or all if it is late with one. */
 static void sluice_owner_release(struct sluice_rma *rma)
 {
-	struct sluice_binding *binding, *oldest;
+	struct sluice_export *export, *oldest;
 	unsigned int budget = SLUICE_RELEASE_BUDGET;
 	bool waits, late;
 
 	do {
 		spin_lock_bh(&rma->lock);
-		binding = list_first_entry_or_null(&rma->in.released, typeof(*binding), node);
+		export = list_first_entry_or_null(&rma->in.released, typeof(*export), node);
 		oldest = list_first_entry_or_null(&rma->in.revoking, typeof(*oldest), node);
-		waits = !binding && oldest;
+		waits = !export && oldest;
 		late = waits && sluice_rma_has_waited(rma, oldest->call.since);
-		if (binding && !--budget)
+		if (export && !--budget)
 			sluice_rma_kick(rma);
 		sluice_rma_unlock(rma);
-		if (binding)
-			sluice_binding_destroy(binding);
-	} while (binding && budget);
+		if (export)
+			sluice_export_destroy(export);
+	} while (export && budget);
 	if (late || (waits && sluice_owner_is_given_up(rma)))
 		sluice_owner_close(rma);
 }
@@ -345,5 +345,5 @@ void sluice_owner_stop(struct sluice_rma *rma)
 		sluice_channel_put(rma->peer_call[__ffs64(resolves)].ch);
 		sluice_grant_put(rma->peer_call[__ffs64(resolves)].grant);
 	}
-	xa_destroy(&rma->in.bindings);
+	xa_destroy(&rma->in.exports);
 }

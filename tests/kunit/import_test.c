@@ -2,7 +2,7 @@
 /* The initiator's store of keys, fed with an owner's answers. */
 #include <kunit/test.h>
 
-#include "memory/permit.h"
+#include "memory/import.h"
 
 #define SEGMENT	SZ_8K
 #define SHIFT	100
@@ -26,37 +26,37 @@ static enum sluice_fault learn(struct sluice_rma *rma, u32 id, u8 secret, u64 of
 	enum sluice_fault fault;
 
 	spin_lock_bh(&rma->lock);
-	fault = sluice_permit_learn(rma, &call, answer);
+	fault = sluice_import_learn(rma, &call, answer);
 	spin_unlock_bh(&rma->lock);
 	return fault;
 }
 
-static struct sluice_permit *find(struct sluice_rma *rma, u32 id, u8 secret)
+static struct sluice_import *find(struct sluice_rma *rma, u32 id, u8 secret)
 {
 	struct sluice_wire_token token = { .id = cpu_to_le32(id), .secret = { secret } };
 
-	return sluice_permit_find(rma, &token);
+	return sluice_import_find(rma, &token);
 }
 
-static void access_permit_cuts_moves_at_segments(struct kunit *test)
+static void access_import_cuts_moves_at_segments(struct kunit *test)
 {
 	struct sluice_rma_wr rma_wr = { .len = SZ_1M };
-	struct sluice_permit *permit;
+	struct sluice_import *import;
 
 	KUNIT_ASSERT_EQ(test, learn(test->priv, 1, 1, SEGMENT, &good), SLUICE_OK);
-	permit = find(test->priv, 1, 1);
-	KUNIT_ASSERT_NOT_NULL(test, permit);
+	import = find(test->priv, 1, 1);
+	KUNIT_ASSERT_NOT_NULL(test, import);
 	KUNIT_EXPECT_NULL(test, find(test->priv, 1, 2));
 
-	KUNIT_EXPECT_FALSE(test, sluice_permit_locate(permit, SEGMENT - SHIFT - 1, &rma_wr));
-	KUNIT_EXPECT_FALSE(test, sluice_permit_locate(permit, 2 * SEGMENT - SHIFT, &rma_wr));
-	KUNIT_ASSERT_TRUE(test, sluice_permit_locate(permit, SEGMENT, &rma_wr));
+	KUNIT_EXPECT_FALSE(test, sluice_import_locate(import, SEGMENT - SHIFT - 1, &rma_wr));
+	KUNIT_EXPECT_FALSE(test, sluice_import_locate(import, 2 * SEGMENT - SHIFT, &rma_wr));
+	KUNIT_ASSERT_TRUE(test, sluice_import_locate(import, SEGMENT, &rma_wr));
 	KUNIT_EXPECT_EQ(test, rma_wr.remote.key, 7);
 	KUNIT_EXPECT_EQ(test, rma_wr.remote.address, SZ_1G + SHIFT);
 	KUNIT_EXPECT_EQ(test, rma_wr.len, SEGMENT - SHIFT);
 }
 
-static void access_permit_bad_answers(struct kunit *test)
+static void access_import_bad_answers(struct kunit *test)
 {
 	struct sluice_wire_answer bad[] = { good, good, good };
 	int i;
@@ -74,21 +74,21 @@ static void access_permit_bad_answers(struct kunit *test)
 	KUNIT_EXPECT_NOT_NULL(test, find(test->priv, 1, 1));
 }
 
-static void access_permit_eviction_spares_those_in_use(struct kunit *test)
+static void access_import_eviction_spares_those_in_use(struct kunit *test)
 {
 	struct sluice_rma *rma = test->priv;
-	struct sluice_permit *used;
+	struct sluice_import *used;
 
 	KUNIT_ASSERT_EQ(test, learn(rma, 1, 1, 0, &good), SLUICE_OK);
 	used = find(rma, 1, 1);
 	used->users++;
 	rma->out.keys = SLUICE_MAX_KEYS - 1;
 	KUNIT_EXPECT_EQ(test, learn(rma, 2, 1, 0, &good), SLUICE_OK);
-	sluice_permits_trim(rma);
+	sluice_imports_trim(rma);
 	KUNIT_EXPECT_NOT_NULL(test, find(rma, 2, 1));
 
 	KUNIT_EXPECT_EQ(test, learn(rma, 3, 1, 0, &good), SLUICE_OK);
-	sluice_permits_trim(rma);
+	sluice_imports_trim(rma);
 	KUNIT_ASSERT_PTR_EQ(test, find(rma, 1, 1), used);
 	KUNIT_EXPECT_NULL(test, find(rma, 2, 1));
 	KUNIT_EXPECT_NULL(test, find(rma, 3, 1));
@@ -96,7 +96,7 @@ static void access_permit_eviction_spares_those_in_use(struct kunit *test)
 }
 
 /* The leak scan checks that the work item frees them. */
-static void access_permit_with_many_keys(struct kunit *test)
+static void access_import_with_many_keys(struct kunit *test)
 {
 	struct sluice_rma *rma = test->priv;
 	int i;
@@ -104,42 +104,42 @@ static void access_permit_with_many_keys(struct kunit *test)
 	for (i = 0; i <= 2 * SLUICE_FEW_KEYS + 1; i++)
 		KUNIT_ASSERT_EQ(test, learn(rma, 1, 1, i / 2 * SEGMENT, &good), SLUICE_OK);
 	KUNIT_EXPECT_EQ(test, find(rma, 1, 1)->nr_keys, SLUICE_FEW_KEYS + 1);
-	sluice_permits_evict(rma);
+	sluice_imports_evict(rma);
 	KUNIT_EXPECT_NULL(test, find(rma, 1, 1));
 }
 
-static int permit_init(struct kunit *test)
+static int import_init(struct kunit *test)
 {
 	struct sluice_rma *rma = kunit_kzalloc(test, sizeof(*rma), GFP_KERNEL);
 
 	if (!rma)
 		return -ENOMEM;
 	spin_lock_init(&rma->lock);
-	xa_init_flags(&rma->out.permits, XA_FLAGS_LOCK_BH);
+	xa_init_flags(&rma->out.imports, XA_FLAGS_LOCK_BH);
 	test->priv = rma;
 	return 0;
 }
 
-static void permit_exit(struct kunit *test)
+static void import_exit(struct kunit *test)
 {
 	struct sluice_rma *rma = test->priv;
 
 	if (rma)
-		sluice_permits_evict(rma);
+		sluice_imports_evict(rma);
 }
 
 static struct kunit_case cases[] = {
-	KUNIT_CASE(access_permit_cuts_moves_at_segments),
-	KUNIT_CASE(access_permit_bad_answers),
-	KUNIT_CASE(access_permit_eviction_spares_those_in_use),
-	KUNIT_CASE(access_permit_with_many_keys),
+	KUNIT_CASE(access_import_cuts_moves_at_segments),
+	KUNIT_CASE(access_import_bad_answers),
+	KUNIT_CASE(access_import_eviction_spares_those_in_use),
+	KUNIT_CASE(access_import_with_many_keys),
 	{}
 };
 
 static struct kunit_suite suite = {
 	.name = "sluice_permit",
-	.init = permit_init,
-	.exit = permit_exit,
+	.init = import_init,
+	.exit = import_exit,
 	.test_cases = cases,
 };
 

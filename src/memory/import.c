@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The initiator's store of keys. All but eviction needs the bridge's lock. */
+#include <crypto/algapi.h>
+
+#include "import.h"
+
+#define SLUICE_GFP_IMPORT	(GFP_ATOMIC | __GFP_NOWARN)
+
+struct sluice_import *sluice_import_find(struct sluice_rma *rma,
+					 const struct sluice_wire_token *token)
+{
+	struct sluice_import *import = xa_load(&rma->out.imports, le32_to_cpu(token->id));
+
+	return import && !crypto_memneq(&import->token, token, sizeof(*token)) ? import : NULL;
+}
+
+static void sluice_import_destroy(struct sluice_import *import, bool may_sleep)
+{
+	struct sluice_key *key;
+	unsigned long segment;
+
+	xa_for_each(&import->keys, segment, key) {
+		kfree(xa_erase_bh(&import->keys, segment));
+		if (may_sleep)
+			cond_resched();
+	}
+	kfree(import);
+}
+
+static void sluice_import_work(struct work_struct *work)
+{
+	sluice_import_destroy(container_of(work, struct sluice_import, work), true);
+}
+
+static void sluice_import_free(struct sluice_import *import)
+{
+	if (import->nr_keys <= SLUICE_FEW_KEYS) {
+		sluice_import_destroy(import, false);
+		return;
+	}
+	INIT_WORK(&import->work, sluice_import_work);
+	queue_work(sluice_rma_wq, &import->work);
+}
+
+static enum sluice_fault sluice_import_add(struct sluice_rma *rma,
+					   const struct sluice_wire_token *token,
+					   const struct sluice_wire_answer *answer)
+{
+	struct sluice_import *import = kzalloc(sizeof(*import), SLUICE_GFP_IMPORT);
+	int err;
+
+	if (!import)
+		return SLUICE_FAULT_NO_MEMORY;
+	import->token = *token;
+	import->rights = answer->rights;
+	import->len = le64_to_cpu(answer->value);
+	import->segment_size = le32_to_cpu(answer->segment_size);
+	import->shift = le32_to_cpu(answer->shift);
+	xa_init_flags(&import->keys, XA_FLAGS_LOCK_BH);
+	err = xa_insert(&rma->out.imports, le32_to_cpu(token->id), import, SLUICE_GFP_IMPORT);
+	if (!err)
+		return SLUICE_OK;
+	kfree(import);
+	/* The owner has two grants with one id. */
+	return err == -EBUSY ? SLUICE_FAULT_CALL : SLUICE_FAULT_NO_MEMORY;
+}
+
+/* Forgets the permits that no access holds. Takes the bridge's lock for one at a time. */
+void sluice_imports_evict(struct sluice_rma *rma)
+{
+	struct sluice_import *import;
+	unsigned long id;
+
+	spin_lock_bh(&rma->lock);
+	rma->out.keys = 0;
+	xa_for_each(&rma->out.imports, id, import) {
+		if (!import->users)
+			sluice_import_free(xa_erase(&rma->out.imports, id));
+		spin_unlock_bh(&rma->lock);
+		cond_resched();
+		spin_lock_bh(&rma->lock);
+	}
+	spin_unlock_bh(&rma->lock);
+}
+
+/* For the bridge's work item, which runs every tick while keys are being asked for. */
+void sluice_imports_trim(struct sluice_rma *rma)
+{
+	if (data_race(rma->out.keys) > SLUICE_MAX_KEYS)
+		sluice_imports_evict(rma);
+}
+
+/* Keeps the owner's good answer to @call. After SLUICE_FAULT_NO_MEMORY it may be repeated. */
+enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluice_call *call,
+				      const struct sluice_wire_answer *answer)
+{
+	const struct sluice_wire_token *token = &call->wire.token;
+	u64 offset = le64_to_cpu(call->wire.offset);
+	u32 size = le32_to_cpu(answer->segment_size);
+	struct sluice_import *import;
+	struct sluice_key *key, *old;
+	enum sluice_fault fault;
+
+	if (size < SZ_4K || le32_to_cpu(answer->shift) >= size ||
+	    (s64)le64_to_cpu(answer->value) < 0)
+		return SLUICE_FAULT_CALL;
+	rma->out.keys++;
+	fault = sluice_import_find(rma, token) ? 0 : sluice_import_add(rma, token, answer);
+	if (fault)
+		return fault;
+	import = sluice_import_find(rma, token);
+	import->channel = call->channel;
+
+	key = kmalloc(sizeof(*key), SLUICE_GFP_IMPORT);
+	if (!key)
+		return SLUICE_FAULT_NO_MEMORY;
+	key->key = le32_to_cpu(answer->key);
+	key->address = le64_to_cpu(answer->address);
+	key->flush_key = le32_to_cpu(answer->flush_key);
+	old = xa_store(&import->keys, div_u64(import->shift + offset, import->segment_size), key,
+		       SLUICE_GFP_IMPORT);
+	import->nr_keys += !old;
+	kfree(xa_is_err(old) ? key : old);
+	return xa_is_err(old) ? SLUICE_FAULT_NO_MEMORY : SLUICE_OK;
+}
+
+/* Sets the remote half of @rma_wr, and cuts it to its segment. Returns false if it has no key. */
+bool sluice_import_locate(struct sluice_import *import, u64 offset, struct sluice_rma_wr *rma_wr)
+{
+	const struct sluice_key *key;
+	u32 within;
+
+	key = xa_load(&import->keys,
+		      div_u64_rem(import->shift + offset, import->segment_size, &within));
+	if (!key)
+		return false;
+	rma_wr->remote = *key;
+	rma_wr->remote.address += within;
+	rma_wr->len = min(rma_wr->len, import->segment_size - within);
+	return true;
+}
+
+void sluice_import_put(struct sluice_rma *rma, struct sluice_import *import)
+{
+	if (--import->users || !import->revoked)
+		return;
+	sluice_call_answer(rma, import->slot, SLUICE_STATUS_OK);
+	sluice_import_free(import);
+}
+
+/* The owner's call in @slot. */
+void sluice_import_revoke(struct sluice_rma *rma, u32 slot)
+{
+	struct sluice_import *import = sluice_import_find(rma, &rma->peer_call[slot].call.token);
+
+	if (!import) {
+		sluice_call_answer(rma, slot, SLUICE_STATUS_OK);
+		return;
+	}
+	xa_erase(&rma->out.imports, le32_to_cpu(import->token.id));
+	import->revoked = true;
+	import->slot = slot;
+	import->users++;
+	sluice_import_put(rma, import);
+}
