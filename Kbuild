@@ -4,8 +4,8 @@ obj-m := sluice.o
 
 # trace.o is last, since it redefines the tracepoints' macros.
 parts := $(addprefix src/, main.o \
-	$(addprefix core/, allowance.o counters.o interfaces.o net.o payer.o prefixes.o \
-		quota.o settings.o sysctl.o user.o) \
+	$(addprefix core/, account.o allowance.o counters.o interfaces.o net.o \
+		prefixes.o quota.o settings.o sysctl.o user.o) \
 	$(addprefix fabric/, cm.o conn.o cq.o device.o listener.o loop.o napi.o pool.o \
 		qp.o quirks.o receive.o rma.o send.o slow.o) \
 	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o \

@@ -43,7 +43,7 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 	smp_store_release(&ch->state, state);
 	ch->events |= SLUICE_CH_STATE;
 	timer_delete(&ch->timer);
-	sluice_channel_account(ch);
+	sluice_channel_recount(ch);
 
 	if (state == SLUICE_CHANNEL_OPEN) {
 		WRITE_ONCE(ch->connected, true);
@@ -267,26 +267,26 @@ struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp)
 	return ch;
 }
 
-/* Moves the channel's charges to @payer, or with NULL ends them. */
-static void sluice_channel_set_payer(struct sluice_channel *ch, const struct sluice_payer *payer)
+/* Moves the channel's charges to @account, or with NULL ends them. */
+static void sluice_channel_set_account(struct sluice_channel *ch, const struct sluice_account *account)
 {
 	long cost = sluice_channel_size(ch->msgs) + sluice_queue_cost(&ch->rx);
-	struct sluice_payer old = ch->payer;
+	struct sluice_account old = ch->account;
 
-	if (payer) {
-		sluice_payer_copy(&ch->payer, payer);
-		sluice_payer_charge(payer, cost);
+	if (account) {
+		sluice_account_copy(&ch->account, account);
+		sluice_account_charge(account, cost);
 	}
 	if (old.user)
-		sluice_payer_charge(&old, -cost);
-	sluice_payer_release(&old);
+		sluice_account_charge(&old, -cost);
+	sluice_account_release(&old);
 }
 
 void sluice_channel_put(struct sluice_channel *ch)
 {
 	if (!refcount_dec_and_test(&ch->ref))
 		return;
-	sluice_channel_set_payer(ch, NULL);
+	sluice_channel_set_account(ch, NULL);
 	sluice_link_put(ch->link);
 	if (ch->first_link)
 		sluice_link_put(ch->first_link);
@@ -299,8 +299,8 @@ static void sluice_channel_configure(struct sluice_channel *ch,
 				     const struct sluice_channel_config *config)
 {
 	sluice_channel_get(ch);
-	sluice_channel_set_payer(ch, config->payer);
-	ch->window.size = min(config->window, sluice_user_first_window(ch->payer.user));
+	sluice_channel_set_account(ch, config->account);
+	ch->window.size = min(config->window, sluice_user_first_window(ch->account.user));
 	ch->first_window = ch->window.size;
 	ch->timeout = config->timeout;
 	ch->uid = config->uid;
@@ -327,9 +327,9 @@ struct sluice_channel *sluice_channel_connect(struct sluice_net *snet, struct so
 	struct sluice_link *link;
 	int err;
 
-	if (!sluice_payer_may_open(config->payer)) {
-		sluice_reclaim_orphans(config->payer->user);
-		if (!sluice_payer_may_open(config->payer))
+	if (!sluice_account_may_open(config->account)) {
+		sluice_reclaim_orphans(config->account->user);
+		if (!sluice_account_may_open(config->account))
 			return ERR_PTR(-ENOBUFS);
 	}
 	ch = sluice_channel_alloc(config->type, GFP_KERNEL_ACCOUNT);
@@ -424,18 +424,18 @@ void sluice_channel_refuse(struct sluice_channel *ch, int err)
 void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 			  const struct sluice_channel_config *config)
 {
-	const struct sluice_payer *payer = config->payer;
+	const struct sluice_account *account = config->account;
 
 	sluice_channel_lock(ch);
-	if (memcmp(&ch->payer, payer, sizeof(*payer))) {
+	if (memcmp(&ch->account, account, sizeof(*account))) {
 		sluice_channel_leave_user(ch);
-		sluice_channel_set_payer(ch, payer);
+		sluice_channel_set_account(ch, account);
 	}
 	ch->sk = sk;
 	/* The listener's may have changed while it was queued. */
 	if (ch->state == SLUICE_CHANNEL_OPEN)
 		WRITE_ONCE(ch->timeout, config->timeout);
-	sluice_channel_account(ch);
+	sluice_channel_recount(ch);
 	if (ch->msgs) {
 		ch->msgs->user = config->user;
 		/* An endpoint's reader may be asleep already. */
@@ -462,7 +462,7 @@ void sluice_channel_set_timeout(struct sluice_channel *ch, unsigned long timeout
 	} else if (timeout || ch->state != SLUICE_CHANNEL_ENDED) {
 		WRITE_ONCE(ch->timeout, timeout);
 	}
-	sluice_channel_account(ch);
+	sluice_channel_recount(ch);
 	sluice_channel_unlock(ch);
 }
 
@@ -506,7 +506,7 @@ void sluice_channel_close(struct sluice_channel *ch, int err)
 	if ((ch->rx.bytes && !ch->msgs) || (ch->state == SLUICE_CHANNEL_OPENING && !ch->tx.bytes))
 		err = err ?: -ECONNRESET;
 	sluice_queue_purge(&ch->rx);
-	sluice_channel_account(ch);
+	sluice_channel_recount(ch);
 	if (ch->msgs)
 		ch->msgs->owes = true;
 

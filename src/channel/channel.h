@@ -38,7 +38,7 @@ enum sluice_hold {
 
 /**
  * struct sluice_channel_config - what a channel takes from its socket or listener
- * @payer: whom to charge
+ * @account: whom to charge
  * @window: the most it may offer
  * @timeout: jiffies of silence that fail it, or zero for the host's setting
  * @type: an enum sluice_open_type
@@ -49,7 +49,7 @@ enum sluice_hold {
  * @user: for the callbacks, likewise
  */
 struct sluice_channel_config {
-	const struct sluice_payer *payer;
+	const struct sluice_account *account;
 	u32 window;
 	unsigned long timeout;
 	u8 type;
@@ -77,7 +77,7 @@ struct sluice_messages;
  * @uid: of the socket that opened or admitted it here
  * @peer_uid: the same at the other end, from its OPEN or ACCEPT
  * @msgs: constant; NULL for a stream
- * @payer: its listener's and then its socket's; changes under @lock
+ * @account: its listener's and then its socket's; changes under @lock
  * @accept_node: the user's
  * @user_node: in a list of its payer's user, under that one's lock
  * @accesses: one-sided operations that go through it, which keep it from idling
@@ -139,7 +139,7 @@ struct sluice_channel {
 	u32 uid;
 	u32 peer_uid;
 	struct sluice_messages *msgs;
-	struct sluice_payer payer;
+	struct sluice_account account;
 	struct list_head accept_node;
 	struct list_head user_node;
 	atomic_t accesses;

@@ -48,7 +48,7 @@ int sluice_channel_read(struct sluice_channel *ch, struct iov_iter *to, u32 len,
 		}
 	}
 	if (unlikely(ch->state != SLUICE_CHANNEL_OPEN || ch->share.promised > ch->window.size))
-		sluice_channel_account(ch);
+		sluice_channel_recount(ch);
 	if (sluice_channel_window_needs_watch(ch))
 		sluice_channel_watch_window(ch);
 	sluice_channel_unlock(ch);
@@ -94,7 +94,7 @@ int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 l
 		spin_unlock_bh(&ch->lock);
 	}
 	if (!chunk)
-		chunk = sluice_chunk_alloc(max(len, queued), &ch->payer, gfp);
+		chunk = sluice_chunk_alloc(max(len, queued), &ch->account, gfp);
 	if (!chunk)
 		return -ENOMEM;
 

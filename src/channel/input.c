@@ -39,7 +39,7 @@ static u64 sluice_instance_parse(const struct sluice_open_instance *wire)
 static int sluice_channel_offer(struct sluice_channel *ch)
 {
 	spin_lock(&ch->lock);
-	sluice_channel_account(ch);
+	sluice_channel_recount(ch);
 	spin_unlock(&ch->lock);
 	return sluice_channel_ops->incoming(ch);
 }
@@ -138,9 +138,9 @@ static enum sluice_fault sluice_channel_on_answer(struct sluice_channel *ch,
 }
 
 /* Whom to charge for what arrives now, or NULL if it has been paid for. */
-static const struct sluice_payer *sluice_channel_payer(const struct sluice_channel *ch)
+static const struct sluice_account *sluice_channel_account(const struct sluice_channel *ch)
 {
-	return ch->msgs && ch->msgs->granted ? NULL : &ch->payer;
+	return ch->msgs && ch->msgs->granted ? NULL : &ch->account;
 }
 
 /* A receive buffer belongs to no cgroup, so the socket is charged for one that it keeps. */
@@ -160,13 +160,13 @@ static bool sluice_channel_charge_page(struct sluice_channel *ch, struct page *p
 static bool sluice_channel_take_page(struct sluice_channel *ch, const struct sluice_frame *frame,
 				     struct sluice_buffer *buf)
 {
-	const struct sluice_payer *payer = sluice_channel_payer(ch);
+	const struct sluice_account *account = sluice_channel_account(ch);
 	struct bio_vec bytes = { .bv_len = frame->len };
 	struct sluice_chunk *chunk;
 
 	/* A charge that finds no page ends when the channel is unlocked. */
 	if (!sluice_frame_fills(frame, buf) ||
-	    (payer && !sluice_channel_charge_page(ch, buf->page)))
+	    (account && !sluice_channel_charge_page(ch, buf->page)))
 		return false;
 	chunk = sluice_chunk_alloc_empty();
 	if (!chunk)
@@ -177,7 +177,7 @@ static bool sluice_channel_take_page(struct sluice_channel *ch, const struct slu
 		sluice_chunk_free(chunk);
 		return false;
 	}
-	sluice_queue_append_page(&ch->rx, chunk, &bytes, payer);
+	sluice_queue_append_page(&ch->rx, chunk, &bytes, account);
 	sluice_channel_count(ch, SLUICE_COUNT_BYTES_HANDED_OVER, frame->len);
 	return true;
 }
@@ -188,14 +188,14 @@ static bool sluice_channel_take_page(struct sluice_channel *ch, const struct slu
  */
 static int sluice_channel_copy_in(struct sluice_channel *ch, const struct sluice_frame *frame)
 {
-	const struct sluice_payer *payer = sluice_channel_payer(ch);
+	const struct sluice_account *account = sluice_channel_account(ch);
 
-	if (payer && ch->window.size > ch->first_window) {
-		if (!sluice_queue_append(&ch->rx, frame->payload, frame->len, payer, GFP_NOWAIT))
+	if (account && ch->window.size > ch->first_window) {
+		if (!sluice_queue_append(&ch->rx, frame->payload, frame->len, account, GFP_NOWAIT))
 			return 0;
 		sluice_channel_halve_window(ch);
 	}
-	return sluice_queue_append(&ch->rx, frame->payload, frame->len, payer, GFP_ATOMIC);
+	return sluice_queue_append(&ch->rx, frame->payload, frame->len, account, GFP_ATOMIC);
 }
 
 static enum sluice_fault sluice_channel_store(struct sluice_channel *ch,
@@ -255,7 +255,7 @@ static void sluice_channel_on_fin(struct sluice_channel *ch)
 	if (ch->msgs)
 		ch->msgs->owes |= ch->msgs->delaying;
 	ch->events |= SLUICE_CH_STATE;
-	sluice_channel_account(ch);
+	sluice_channel_recount(ch);
 }
 
 static enum sluice_fault sluice_channel_on_window(struct sluice_channel *ch,

@@ -92,14 +92,14 @@ void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message 
 
 	if (ch->state == SLUICE_CHANNEL_OPEN) {
 		if (unlikely(ch->share.promised > ch->window.size))
-			sluice_channel_account(ch);
+			sluice_channel_recount(ch);
 		/* The sender of a rendezvous waits for this. */
 		msgs->owes |= message->remote;
 		sluice_messages_delay_receipt(ch);
 		sluice_messages_check_wants(ch);
 		sluice_channel_schedule(ch);
 	} else {
-		sluice_channel_account(ch);
+		sluice_channel_recount(ch);
 		/* The end, and its error, come after the last message. */
 		if (!sluice_messages_readable(msgs))
 			ch->events |= SLUICE_CH_STATE | (ch->error ? SLUICE_CH_ERROR : 0);
@@ -200,7 +200,7 @@ void sluice_channel_disown(struct sluice_channel *ch)
 {
 	sluice_channel_lock(ch);
 	sluice_channel_part(ch);
-	sluice_channel_account(ch);
+	sluice_channel_recount(ch);
 	ch->msgs->user = NULL;
 	ch->msgs->hidden = false;
 	sluice_messages_declare(ch);

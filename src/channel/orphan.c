@@ -19,7 +19,7 @@ static unsigned long sluice_orphan_linger(const struct sluice_channel *ch)
 
 static void sluice_orphan_go_last(struct sluice_channel *ch)
 {
-	struct sluice_user *user = ch->payer.user;
+	struct sluice_user *user = ch->account.user;
 
 	spin_lock(&user->lock);
 	list_move_tail(&ch->user_node, &user->orphans);

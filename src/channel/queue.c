@@ -54,10 +54,10 @@ static struct sluice_chunk *sluice_chunk_new(u32 size, gfp_t gfp)
 	return chunk;
 }
 
-static void sluice_chunk_charge(struct sluice_chunk *chunk, const struct sluice_payer *payer)
+static void sluice_chunk_charge(struct sluice_chunk *chunk, const struct sluice_account *account)
 {
-	chunk->payer = payer;
-	sluice_payer_charge(payer, sluice_chunk_cost(chunk));
+	chunk->account = account;
+	sluice_account_charge(account, sluice_chunk_cost(chunk));
 }
 
 static struct sluice_chunk *sluice_chunk_new_paged(u32 want, gfp_t gfp)
@@ -84,32 +84,32 @@ static struct sluice_chunk *sluice_chunk_new_paged(u32 want, gfp_t gfp)
 /**
  * sluice_chunk_alloc() - make an empty chunk
  * @want: the size that would suit; the chunk may be smaller or larger
- * @payer: whom to charge, which outlives the chunk; or NULL if the memory is paid for already
+ * @account: whom to charge, which outlives the chunk; or NULL if the memory is paid for already
  * @gfp: with GFP_ATOMIC a cgroup at its limit is charged all the same
  *
  * Return: the chunk, or NULL.
  */
-struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_payer *payer, gfp_t gfp)
+struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_account *account, gfp_t gfp)
 {
 	u32 slab = max_t(u32, sizeof(struct sluice_chunk) + want, SLUICE_CHUNK_MIN);
 	struct mem_cgroup *old = NULL;
 	struct sluice_chunk *chunk;
 
 	gfp |= __GFP_NOWARN;
-	if (payer) {
+	if (account) {
 		gfp |= __GFP_ACCOUNT;
-		old = set_active_memcg(payer->memcg);
+		old = set_active_memcg(account->memcg);
 	}
 	if (slab <= SLUICE_CHUNK_SLAB_MAX)
 		chunk = sluice_chunk_new(roundup_pow_of_two(slab) - sizeof(*chunk), gfp);
 	else
 		chunk = sluice_chunk_new_paged(want, gfp);
-	if (!payer)
+	if (!account)
 		return chunk;
 
 	set_active_memcg(old);
 	if (chunk)
-		sluice_chunk_charge(chunk, payer);
+		sluice_chunk_charge(chunk, account);
 	return chunk;
 }
 
@@ -122,8 +122,8 @@ struct sluice_chunk *sluice_chunk_alloc_empty(void)
 void sluice_chunk_free(struct sluice_chunk *chunk)
 {
 	list_del(&chunk->node);
-	if (chunk->payer)
-		sluice_payer_charge(chunk->payer, -sluice_chunk_cost(chunk));
+	if (chunk->account)
+		sluice_account_charge(chunk->account, -sluice_chunk_cost(chunk));
 	if (chunk->page)
 		put_page(chunk->page);
 	kfree(chunk);
@@ -159,14 +159,14 @@ void sluice_queue_commit(struct sluice_queue *queue, struct sluice_chunk *chunk,
 }
 
 /* Finds it room, in chunks of @least bytes or more if that is easy. */
-int sluice_txn_alloc(struct sluice_txn *txn, u32 least, const struct sluice_payer *payer,
+int sluice_txn_alloc(struct sluice_txn *txn, u32 least, const struct sluice_account *account,
 		     gfp_t gfp)
 {
 	u32 room = txn->tail ? txn->tail->size - txn->tail->end : 0;
 	struct sluice_chunk *chunk;
 
 	for (; room < txn->len; room += chunk->size) {
-		chunk = sluice_chunk_alloc(max(txn->len - room, least), payer, gfp);
+		chunk = sluice_chunk_alloc(max(txn->len - room, least), account, gfp);
 		if (!chunk)
 			return -ENOMEM;
 		list_add_tail(&chunk->node, &txn->fresh);
@@ -218,9 +218,9 @@ int sluice_txn_copy(struct sluice_txn *txn, struct iov_iter *from)
 
 /* Adds @len bytes at @offset in @pages, behind all that is copied. */
 int sluice_txn_borrow(struct sluice_txn *txn, const struct bio_vec *pages, u32 offset,
-		      u32 len, const struct sluice_payer *payer, gfp_t gfp)
+		      u32 len, const struct sluice_account *account, gfp_t gfp)
 {
-	struct mem_cgroup *old = set_active_memcg(payer->memcg);
+	struct mem_cgroup *old = set_active_memcg(account->memcg);
 	struct sluice_chunk *chunk = sluice_chunk_new(0, gfp | __GFP_ACCOUNT);
 
 	set_active_memcg(old);
@@ -231,7 +231,7 @@ int sluice_txn_borrow(struct sluice_txn *txn, const struct bio_vec *pages, u32 o
 	chunk->start = offset;
 	chunk->end = offset;
 	chunk->size = offset + len;
-	sluice_chunk_charge(chunk, payer);
+	sluice_chunk_charge(chunk, account);
 	list_add_tail(&chunk->node, &txn->zc_list);
 	return 0;
 }
@@ -264,7 +264,7 @@ void sluice_txn_end(struct sluice_txn *txn, struct sluice_queue *queue, bool kee
 
 /* Copies in all of @data, which is not empty, or none of it. @gfp must not sleep. */
 int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
-			const struct sluice_payer *payer, gfp_t gfp)
+			const struct sluice_account *account, gfp_t gfp)
 {
 	struct sluice_txn txn;
 	void *place;
@@ -272,7 +272,7 @@ int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
 	int err;
 
 	sluice_txn_init(&txn, sluice_queue_open_tail(queue), len);
-	err = sluice_txn_alloc(&txn, min_t(u64, queue->bytes, PAGE_SIZE), payer, gfp);
+	err = sluice_txn_alloc(&txn, min_t(u64, queue->bytes, PAGE_SIZE), account, gfp);
 	for (; !err && len; data += part, len -= part) {
 		part = len;
 		place = sluice_txn_next(&txn, &part);
@@ -282,16 +282,16 @@ int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
 	return err;
 }
 
-/* Queues @bytes of a receive buffer, and takes over the reference. @payer may be NULL. */
+/* Queues @bytes of a receive buffer, and takes over the reference. @account may be NULL. */
 void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *chunk,
-			      const struct bio_vec *bytes, const struct sluice_payer *payer)
+			      const struct bio_vec *bytes, const struct sluice_account *account)
 {
 	chunk->page = bytes->bv_page;
 	chunk->size = page_size(chunk->page);
 	chunk->start = bytes->bv_offset;
 	chunk->end = bytes->bv_offset;
-	if (payer) {
-		sluice_chunk_charge(chunk, payer);
+	if (account) {
+		sluice_chunk_charge(chunk, account);
 		chunk->foreign = true;
 		queue->foreign += chunk->size;
 	}
@@ -305,7 +305,7 @@ long sluice_queue_cost(const struct sluice_queue *queue)
 	long cost = 0;
 
 	list_for_each_entry(chunk, &queue->chunks, node)
-		cost += chunk->payer ? sluice_chunk_cost(chunk) : 0;
+		cost += chunk->account ? sluice_chunk_cost(chunk) : 0;
 	return cost;
 }
 

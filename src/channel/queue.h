@@ -6,14 +6,14 @@
 #include <linux/list.h>
 #include <linux/mm.h>
 
-#include "core/payer.h"
+#include "core/account.h"
 
 /**
  * struct sluice_chunk - a piece of a queue
  * @node: in the queue
  * @page: a compound page that holds the bytes, or NULL if they follow here
  * @borrowed: or else pages that are somebody else's, one entry for each
- * @payer: who was charged for it, or NULL
+ * @account: who was charged for it, or NULL
  * @start: of the bytes that are queued
  * @end: likewise; a writer may be copying in past it
  * @size: the room for bytes
@@ -26,7 +26,7 @@ struct sluice_chunk {
 	struct list_head node;
 	struct page *page;
 	const struct bio_vec *borrowed;
-	const struct sluice_payer *payer;
+	const struct sluice_account *account;
 	u32 start;
 	u32 end;
 	u32 size;
@@ -76,7 +76,7 @@ static inline void *sluice_chunk_data(const struct sluice_chunk *chunk)
 }
 
 struct page *sluice_chunk_locate(const struct sluice_chunk *chunk, u32 *offset, u32 *len);
-struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_payer *payer, gfp_t gfp);
+struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_account *account, gfp_t gfp);
 struct sluice_chunk *sluice_chunk_alloc_empty(void);
 void sluice_chunk_free(struct sluice_chunk *chunk);
 
@@ -90,9 +90,9 @@ static inline void sluice_queue_init(struct sluice_queue *queue)
 struct sluice_chunk *sluice_queue_reserve(struct sluice_queue *queue);
 void sluice_queue_commit(struct sluice_queue *queue, struct sluice_chunk *chunk, u32 len);
 int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
-			const struct sluice_payer *payer, gfp_t gfp);
+			const struct sluice_account *account, gfp_t gfp);
 void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *chunk,
-			      const struct bio_vec *bytes, const struct sluice_payer *payer);
+			      const struct bio_vec *bytes, const struct sluice_account *account);
 long sluice_queue_cost(const struct sluice_queue *queue);
 u32 sluice_queue_peek(const struct sluice_queue *queue, u32 offset, const void **data);
 int sluice_queue_copy_out(const struct sluice_queue *queue, u32 offset, struct iov_iter *to,
@@ -100,12 +100,12 @@ int sluice_queue_copy_out(const struct sluice_queue *queue, u32 offset, struct i
 void sluice_queue_consume(struct sluice_queue *queue, u64 len);
 void sluice_queue_retract(struct sluice_queue *queue, u32 len);
 
-int sluice_txn_alloc(struct sluice_txn *txn, u32 least, const struct sluice_payer *payer,
+int sluice_txn_alloc(struct sluice_txn *txn, u32 least, const struct sluice_account *account,
 		     gfp_t gfp);
 void sluice_txn_put(struct sluice_txn *txn, const void *data, u32 size);
 int sluice_txn_copy(struct sluice_txn *txn, struct iov_iter *from);
 int sluice_txn_borrow(struct sluice_txn *txn, const struct bio_vec *pages, u32 offset,
-		      u32 len, const struct sluice_payer *payer, gfp_t gfp);
+		      u32 len, const struct sluice_account *account, gfp_t gfp);
 void sluice_txn_end(struct sluice_txn *txn, struct sluice_queue *queue, bool keep);
 
 static inline struct sluice_chunk *sluice_queue_first(const struct sluice_queue *queue)

@@ -71,7 +71,7 @@ static int sluice_send_desc_copy(const struct sluice_send_desc *desc, struct slu
 }
 
 static int sluice_send_desc_attach(const struct sluice_send_desc *desc, struct sluice_txn *txn,
-				   const struct sluice_payer *payer, gfp_t gfp)
+				   const struct sluice_account *account, gfp_t gfp)
 {
 	const struct sluice_mem_range *range;
 	u64 done, offset;
@@ -82,7 +82,7 @@ static int sluice_send_desc_attach(const struct sluice_send_desc *desc, struct s
 			len = min_t(u64, range->len - done, SLUICE_ZC_CHUNK_MAX);
 			offset = range->offset + done;
 			if (sluice_txn_borrow(txn, range->pages + (offset >> PAGE_SHIFT),
-					      offset_in_page(offset), len, payer, gfp))
+					      offset_in_page(offset), len, account, gfp))
 				return -ENOMEM;
 		}
 	}
@@ -128,10 +128,10 @@ int sluice_channel_send(struct sluice_channel *ch, const struct sluice_send_desc
 	size += ch->msgs ? sizeof(struct sluice_message_header) : 0;
 	sluice_txn_init(&txn, tail, size);
 	/* Nothing can share the chunk of a loan's header. */
-	err = sluice_txn_alloc(&txn, desc->zc ? 0 : queued, &ch->payer, gfp) ?:
+	err = sluice_txn_alloc(&txn, desc->zc ? 0 : queued, &ch->account, gfp) ?:
 	      sluice_send_desc_copy(desc, &txn, ch->msgs);
 	if (!err && desc->zc)
-		err = sluice_send_desc_attach(desc, &txn, &ch->payer, gfp);
+		err = sluice_send_desc_attach(desc, &txn, &ch->account, gfp);
 
 	sluice_channel_lock(ch);
 	refusal = sluice_channel_refusal(ch);

@@ -15,7 +15,7 @@ static u32 sluice_channel_promise(const struct sluice_channel *ch)
 	return max(ch->window.size, sluice_window_unused(&ch->window));
 }
 
-static void sluice_channel_account_remote(struct sluice_channel *ch, bool live)
+static void sluice_channel_recount_remote(struct sluice_channel *ch, bool live)
 {
 	bool kept = (live || ch->connected) && !ch->orphan;
 	bool half_open = kept && !ch->sk;
@@ -41,9 +41,9 @@ static void sluice_channel_account_remote(struct sluice_channel *ch, bool live)
 	ch->share.promised = promised;
 }
 
-static void sluice_channel_account_user(struct sluice_channel *ch, bool live)
+static void sluice_channel_recount_user(struct sluice_channel *ch, bool live)
 {
-	struct sluice_user *user = ch->payer.user;
+	struct sluice_user *user = ch->account.user;
 	bool orphan = live && ch->orphan;
 	u32 growth = 0;
 
@@ -67,7 +67,7 @@ static void sluice_channel_account_user(struct sluice_channel *ch, bool live)
 }
 
 /* Brings the channel's shares up to date, after a change of its state, user or window. */
-void sluice_channel_account(struct sluice_channel *ch)
+void sluice_channel_recount(struct sluice_channel *ch)
 {
 	u32 timeout = ch->state == SLUICE_CHANNEL_ENDED ? 0 : min_t(u64, ch->timeout, U32_MAX);
 	bool live = ch->state <= SLUICE_CHANNEL_OPEN;
@@ -76,15 +76,15 @@ void sluice_channel_account(struct sluice_channel *ch)
 	if (timeout != ch->share.timeout)
 		sluice_link_change_timeout(ch->link, ch->share.timeout, timeout);
 	ch->share.timeout = timeout;
-	sluice_channel_account_remote(ch, live);
-	if (ch->payer.user)
-		sluice_channel_account_user(ch, live);
+	sluice_channel_recount_remote(ch, live);
+	if (ch->account.user)
+		sluice_channel_recount_user(ch, live);
 }
 
 /* Before the channel gets another payer. */
 void sluice_channel_leave_user(struct sluice_channel *ch)
 {
-	sluice_channel_account_user(ch, false);
+	sluice_channel_recount_user(ch, false);
 }
 
 static bool sluice_link_is_within(struct sluice_link *link, enum sluice_setting limit, u64 amount)
@@ -126,7 +126,7 @@ bool sluice_channel_may_grow(struct sluice_channel *ch, u32 window)
 		may = window <= SLUICE_FIRST_WINDOW ||
 		      sluice_link_may_promise(ch->link, window - ch->window.size, 3);
 		sluice_channel_count(ch, SLUICE_COUNT_WINDOWS_LIMITED, !may);
-		may = may && sluice_payer_may_promise(&ch->payer, window);
+		may = may && sluice_account_may_promise(&ch->account, window);
 	}
 	spin_unlock_bh(&ch->lock);
 	return may;

@@ -19,7 +19,7 @@ static bool sluice_channel_may_receive(const struct sluice_channel *ch)
 static void sluice_channel_set_size(struct sluice_channel *ch, u32 size)
 {
 	WRITE_ONCE(ch->window.size, size);
-	sluice_channel_account(ch);
+	sluice_channel_recount(ch);
 	if (ch->msgs)
 		sluice_messages_check_wants(ch);
 	sluice_channel_schedule(ch);
@@ -110,7 +110,7 @@ void sluice_channel_halve_window(struct sluice_channel *ch)
 
 	ch->halved = true;
 	sluice_channel_set_size(ch, min(half, ch->window.size));
-	sluice_reclaim_soon(ch->payer.user);
+	sluice_reclaim_soon(ch->account.user);
 }
 
 /* From the timer of an open channel that has a user. */
@@ -119,7 +119,7 @@ void sluice_channel_window_tick(struct sluice_channel *ch)
 	if (!sluice_channel_may_receive(ch))
 		return;
 	ch->owes_window |= ch->unreported && sluice_window_is_spent(&ch->window);
-	sluice_channel_account(ch);
+	sluice_channel_recount(ch);
 	if (!ch->share.growth)
 		return;
 	if (time_before(jiffies, ch->active_at + SLUICE_WINDOW_IDLE))
@@ -133,7 +133,7 @@ enum sluice_fault sluice_channel_on_yield(struct sluice_channel *ch, u32 spent)
 {
 	if (!sluice_window_take_back(&ch->window, spent))
 		return SLUICE_FAULT_WINDOW;
-	sluice_channel_account(ch);
+	sluice_channel_recount(ch);
 	if (ch->msgs)
 		ch->events |= SLUICE_CH_WINDOW;
 	else

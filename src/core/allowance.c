@@ -30,54 +30,54 @@ static s64 sluice_user_held(struct sluice_user *user)
 	return percpu_counter_read_positive(&user->bytes);
 }
 
-static s64 sluice_payer_held(const struct sluice_payer *payer)
+static s64 sluice_account_held(const struct sluice_account *account)
 {
-	return payer->usage ? atomic_long_read(&payer->usage->bytes) : 0;
+	return account->usage ? atomic_long_read(&account->usage->bytes) : 0;
 }
 
 /* The most that one buffer of the socket may take, if @reserved bytes are spoken for. */
-static u64 sluice_payer_room(const struct sluice_payer *payer, s64 reserved)
+static u64 sluice_account_room(const struct sluice_account *account, s64 reserved)
 {
-	s64 free = (s64)sluice_user_limit() - sluice_user_held(payer->user) - reserved;
-	s64 left = free / SLUICE_SOCKET_PART - sluice_payer_held(payer);
+	s64 free = (s64)sluice_user_limit() - sluice_user_held(account->user) - reserved;
+	s64 left = free / SLUICE_SOCKET_PART - sluice_account_held(account);
 
 	return left > 0 ? (u64)left / SLUICE_BUFFER_PART : 0;
 }
 
 /* Cuts the size of a buffer to what the socket may have now. */
-u32 sluice_payer_cap(const struct sluice_payer *payer, u32 wanted)
+u32 sluice_account_cap(const struct sluice_account *account, u32 wanted)
 {
-	u64 room = sluice_payer_room(payer, 0);
+	u64 room = sluice_account_room(account, 0);
 
 	if (likely(wanted <= room))
 		return wanted;
-	sluice_reclaim_soon(payer->user);
-	room = max_t(u64, room, sluice_user_may_reserve(payer->user) ? SLUICE_SEND_FLOOR :
-								       SLUICE_LEAST_WINDOW);
+	sluice_reclaim_soon(account->user);
+	room = max_t(u64, room, sluice_user_may_reserve(account->user) ? SLUICE_SEND_FLOOR :
+									 SLUICE_LEAST_WINDOW);
 	return min_t(u64, wanted, room);
 }
 
 /* Whether the socket may take a message of @bytes. One that is larger than a buffer may too. */
-bool sluice_payer_may_hold(const struct sluice_payer *payer, u64 bytes)
+bool sluice_account_may_hold(const struct sluice_account *account, u64 bytes)
 {
 	u64 limit, own, held;
 
-	if (sluice_payer_cap(payer, min_t(u64, bytes, U32_MAX)) == bytes)
+	if (sluice_account_cap(account, min_t(u64, bytes, U32_MAX)) == bytes)
 		return true;
 	limit = sluice_user_limit();
-	own = sluice_payer_held(payer);
-	held = sluice_user_held(payer->user);
+	own = sluice_account_held(account);
+	held = sluice_user_held(account->user);
 	/* The second terms let a message through that is large beside the whole limit. */
 	return (own + bytes <= limit / 4 || own < limit / 16) &&
 	       (held + bytes <= limit / 4 * 3 || held < limit / 4);
 }
 
 /* Whether a receive window may grow to this size. All growth stays within half of what is free. */
-bool sluice_payer_may_promise(const struct sluice_payer *payer, u32 window)
+bool sluice_account_may_promise(const struct sluice_account *account, u32 window)
 {
-	if (window <= sluice_payer_room(payer, 2 * atomic_long_read(&payer->user->promised)))
+	if (window <= sluice_account_room(account, 2 * atomic_long_read(&account->user->promised)))
 		return true;
-	sluice_reclaim_soon(payer->user);
+	sluice_reclaim_soon(account->user);
 	return false;
 }
 
@@ -87,21 +87,21 @@ static bool sluice_user_has_too_many(struct sluice_user *user)
 	return (u64)atomic_read(&user->channels) * SLUICE_LEAST_WINDOW >= sluice_user_limit();
 }
 
-static bool sluice_payer_has_room_to_open(const struct sluice_payer *payer)
+static bool sluice_account_has_room_to_open(const struct sluice_account *account)
 {
-	struct sluice_user *user = payer->user;
+	struct sluice_user *user = account->user;
 
 	/* The quick count lags, and a user that can open nothing may never bring it up to date. */
-	return sluice_payer_room(payer, 0) >= SLUICE_LEAST_WINDOW ||
-	       sluice_payer_room(payer, percpu_counter_sum_positive(&user->bytes) -
-					sluice_user_held(user)) >= SLUICE_LEAST_WINDOW;
+	return sluice_account_room(account, 0) >= SLUICE_LEAST_WINDOW ||
+	       sluice_account_room(account, percpu_counter_sum_positive(&user->bytes) -
+					    sluice_user_held(user)) >= SLUICE_LEAST_WINDOW;
 }
 
-bool sluice_payer_may_open(const struct sluice_payer *payer)
+bool sluice_account_may_open(const struct sluice_account *account)
 {
-	if (sluice_payer_has_room_to_open(payer) && !sluice_user_has_too_many(payer->user))
+	if (sluice_account_has_room_to_open(account) && !sluice_user_has_too_many(account->user))
 		return true;
-	sluice_reclaim_soon(payer->user);
+	sluice_reclaim_soon(account->user);
 	return false;
 }
 

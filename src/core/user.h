@@ -8,7 +8,7 @@
 #include <linux/uidgid.h>
 #include <linux/workqueue.h>
 
-#include "payer.h"
+#include "account.h"
 
 /**
  * struct sluice_user - what one real user id holds, in all namespaces

@@ -172,7 +172,7 @@ int sluice_budget_inherit(struct sluice_mailbox *box, struct sluice_line *line)
 	u32 committed = sluice_channel_committed(line->ch);
 
 	if (sluice_channel_has_grant(line->ch)) {
-		if (!sluice_sock_prepay(box->sk, committed))
+		if (!sluice_sock_precharge(box->sk, committed))
 			return -ENOBUFS;
 		line->reserved = committed;
 	}
@@ -190,7 +190,7 @@ void sluice_budget_abandon(struct sluice_mailbox *box)
 		/* The accepted socket could not return an overdraft. */
 		if (line->overdrawn) {
 			sluice_channel_close(line->ch, -ENOBUFS);
-			sluice_user_repay(sluice_sk(box->sk)->payer.user);
+			sluice_user_repay(sluice_sk(box->sk)->account.user);
 		}
 		sluice_budget_leave(box, line);
 		list_del_init(&line->claim);

@@ -65,7 +65,7 @@ static void sluice_contact_free(struct sluice_mailbox *box, struct sluice_contac
 	sluice_event_withdraw(contact, SLUICE_ALL_EVENTS);
 	list_del(&contact->queue);
 	box->nr_contacts--;
-	sluice_payer_free(&sluice_sk(box->sk)->payer, contact, sizeof(*contact));
+	sluice_account_free(&sluice_sk(box->sk)->account, contact, sizeof(*contact));
 }
 
 static bool sluice_contacts_forget_one(struct sluice_mailbox *box)
@@ -80,7 +80,7 @@ static bool sluice_contacts_forget_one(struct sluice_mailbox *box)
 static bool sluice_contacts_make_room(struct sluice_mailbox *box)
 {
 	if (box->nr_contacts < sluice_mailbox_setting(box, SLUICE_SET_MAX_PEERS) &&
-	    sluice_user_may_reserve(sluice_sk(box->sk)->payer.user))
+	    sluice_user_may_reserve(sluice_sk(box->sk)->account.user))
 		return true;
 	return sluice_contacts_forget_one(box);
 }
@@ -90,7 +90,7 @@ struct sluice_contact *sluice_contact_get(struct sluice_mailbox *box,
 					  const struct sluice_endpoints *ends)
 {
 	struct sluice_contact *contact = sluice_contact_find(box, ends);
-	const struct sluice_payer *payer = &sluice_sk(box->sk)->payer;
+	const struct sluice_account *account = &sluice_sk(box->sk)->account;
 	u32 index;
 	int i;
 
@@ -98,11 +98,11 @@ struct sluice_contact *sluice_contact_get(struct sluice_mailbox *box,
 		return contact;
 	if (!sluice_contacts_make_room(box))
 		return ERR_PTR(-ENOBUFS);
-	contact = sluice_payer_zalloc(payer, sizeof(*contact));
+	contact = sluice_account_zalloc(account, sizeof(*contact));
 	if (!contact)
 		return ERR_PTR(-ENOMEM);
 	if (xa_alloc(&box->index, &index, contact, xa_limit_31b, GFP_KERNEL)) {
-		sluice_payer_free(payer, contact, sizeof(*contact));
+		sluice_account_free(account, contact, sizeof(*contact));
 		return ERR_PTR(-ENOMEM);
 	}
 

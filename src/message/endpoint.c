@@ -144,7 +144,7 @@ static bool sluice_endpoint_is_full(struct sluice_mailbox *box)
 	unsigned int peers = sluice_mailbox_setting(box, SLUICE_SET_MAX_PEERS);
 
 	return box->nr_lines >= 2 * peers + SLUICE_MAX_PEER_LINES ||
-	       !sluice_payer_may_open(&sluice_sk(box->sk)->payer);
+	       !sluice_account_may_open(&sluice_sk(box->sk)->account);
 }
 
 static bool sluice_endpoint_may_admit(const struct sluice_contact *contact, u64 instance)

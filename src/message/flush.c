@@ -31,7 +31,7 @@ int sluice_flush_start(struct sluice_flush *flush, struct sock *sk, u64 peer)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 	struct sluice_contact *contact = peer ? sluice_contact_by_id(box, peer) : NULL;
-	const struct sluice_payer *payer = &sluice_sk(sk)->payer;
+	const struct sluice_account *account = &sluice_sk(sk)->account;
 	struct mem_cgroup *memcg;
 	unsigned long index;
 
@@ -40,12 +40,12 @@ int sluice_flush_start(struct sluice_flush *flush, struct sock *sk, u64 peer)
 	if (IS_ERR(contact))
 		return PTR_ERR(contact);
 	*flush = (struct sluice_flush) {
-		.user = payer->user,
+		.user = account->user,
 		.size = (contact ? 1 : box->nr_lines) * sizeof(*flush->awaited),
 	};
 	if (flush->size > PAGE_SIZE && !sluice_user_may_reserve(flush->user))
 		return -ENOBUFS;
-	memcg = set_active_memcg(payer->memcg);
+	memcg = set_active_memcg(account->memcg);
 	flush->awaited = kvmalloc(flush->size, GFP_KERNEL_ACCOUNT);
 	set_active_memcg(memcg);
 	if (!flush->awaited)

@@ -135,7 +135,7 @@ struct sluice_line *sluice_line_alloc(struct sluice_mailbox *box, struct sluice_
 {
 	struct sluice_line *line;
 
-	line = sluice_payer_zalloc(&sluice_sk(box->sk)->payer, sizeof(*line));
+	line = sluice_account_zalloc(&sluice_sk(box->sk)->account, sizeof(*line));
 	if (!line)
 		return NULL;
 	INIT_LIST_HEAD(&line->node);
@@ -177,7 +177,7 @@ void sluice_line_free(struct sluice_mailbox *box, struct sluice_line *line)
 	list_del(&line->sibling);
 	sluice_stage_drop(box, line);
 	sluice_budget_release(box, line);
-	sluice_payer_free(&sluice_sk(box->sk)->payer, line, sizeof(*line));
+	sluice_account_free(&sluice_sk(box->sk)->account, line, sizeof(*line));
 }
 
 /* Acts on the state of a line's channel. That may free the line. */
@@ -394,7 +394,7 @@ int sluice_mailbox_create(struct sock *sk)
 {
 	struct sluice_mailbox *box;
 
-	if (sluice_payer_track(&sluice_sk(sk)->payer))
+	if (sluice_account_track(&sluice_sk(sk)->account))
 		return -ENOMEM;
 	box = kzalloc(sizeof(*box), GFP_KERNEL_ACCOUNT);
 	if (!box)

@@ -18,7 +18,7 @@ enum { SLUICE_MEDIUM, SLUICE_LARGE };
 
 static struct sluice_user *sluice_reserve_user(const struct sluice_mailbox *box)
 {
-	return sluice_sk(box->sk)->payer.user;
+	return sluice_sk(box->sk)->account.user;
 }
 
 static struct sluice_reserve *sluice_reserve_for(struct sluice_mailbox *box, u32 size)
@@ -36,7 +36,7 @@ static bool sluice_reserve_is_full(const struct sluice_mailbox *box,
 
 static void sluice_reserve_repay(struct sluice_mailbox *box, struct sluice_line *line, u32 size)
 {
-	sluice_sock_refund(box->sk, size);
+	sluice_sock_uncharge(box->sk, size);
 	if (line->overdrawn)
 		sluice_user_repay(sluice_reserve_user(box));
 	line->overdrawn = false;
@@ -46,7 +46,7 @@ static bool sluice_reserve_pay(struct sluice_mailbox *box, struct sluice_line *l
 {
 	/* The first is needed for progress, and the others only for speed. */
 	if (line->reserve->count)
-		return sluice_sock_prepay_if_free(box->sk, size);
+		return sluice_sock_precharge_if_free(box->sk, size);
 
 	/* What can be sent at the user's limit can be received there too. */
 	if (size > SLUICE_SEND_FLOOR + SLUICE_MESSAGE_COST &&
@@ -55,7 +55,7 @@ static bool sluice_reserve_pay(struct sluice_mailbox *box, struct sluice_line *l
 		if (!line->overdrawn)
 			return false;
 	}
-	if (sluice_sock_prepay(box->sk, size))
+	if (sluice_sock_precharge(box->sk, size))
 		return true;
 	sluice_reserve_repay(box, line, 0);
 	return false;
@@ -125,7 +125,7 @@ void sluice_reserve_leave(struct sluice_mailbox *box, struct sluice_line *line)
 
 	/* An accepted socket may have inherited the room. */
 	if (!reserve) {
-		sluice_sock_refund(box->sk, line->reserved);
+		sluice_sock_uncharge(box->sk, line->reserved);
 		line->reserved = 0;
 		return;
 	}

@@ -47,7 +47,7 @@ static int sluice_msg_send_parse(struct sluice_msg_send *send)
 static bool sluice_msg_send_has_memory(struct sock *sk, const struct sluice_msg_send *send)
 {
 	return send->desc.len <= SLUICE_SEND_FLOOR ||
-	       sluice_payer_may_hold(&sluice_sk(sk)->payer, send->desc.len);
+	       sluice_account_may_hold(&sluice_sk(sk)->account, send->desc.len);
 }
 
 static int sluice_msg_send_await_memory(struct sluice_mailbox *box, struct sluice_msg_send *send)
@@ -287,7 +287,7 @@ int sluice_message_send_desc(struct sock *sk, u64 peer, struct sluice_send_desc 
 		return -EPIPE;
 	/* An announcement outlives a job that is cancelled, so jobs do not bound them. */
 	if (desc->rendezvous && !sluice_send_room(sk, line->ch) &&
-	    !sluice_user_may_reserve(line->ch->payer.user))
+	    !sluice_user_may_reserve(line->ch->account.user))
 		return -ENOBUFS;
 	sluice_send_choose_copy(sk, line->ch, desc);
 	return sluice_line_send(sk, line, desc, false);

@@ -19,7 +19,7 @@
  * struct sluice_stage - the first message of a line, or its start, in kernel pages
  * @ref: see above
  * @ch: referenced
- * @payer: is charged from the start until the pages are freed
+ * @account: is charged from the start until the pages are freed
  * @overdrawn: it is the one message past its user's limit
  * @len: bytes to fetch
  * @work: see above
@@ -34,7 +34,7 @@
 struct sluice_stage {
 	refcount_t ref;
 	struct sluice_channel *ch;
-	struct sluice_payer payer;
+	struct sluice_account account;
 	bool overdrawn;
 	u32 len;
 	struct work_struct work;
@@ -57,11 +57,11 @@ static void sluice_stage_free(struct work_struct *work)
 		cond_resched();
 	}
 	kvfree(stage->pages);
-	if (stage->payer.user)
-		sluice_payer_charge(&stage->payer, -(long)stage->len);
+	if (stage->account.user)
+		sluice_account_charge(&stage->account, -(long)stage->len);
 	if (stage->overdrawn)
-		sluice_user_repay(stage->payer.user);
-	sluice_payer_release(&stage->payer);
+		sluice_user_repay(stage->account.user);
+	sluice_account_release(&stage->account);
 	sluice_channel_put(stage->ch);
 	kfree(stage);
 }
@@ -124,7 +124,7 @@ static int sluice_stage_alloc_pages(struct sluice_stage *stage)
 static void sluice_stage_fill(struct work_struct *work)
 {
 	struct sluice_stage *stage = container_of(work, struct sluice_stage, work);
-	struct mem_cgroup *old = set_active_memcg(stage->payer.memcg);
+	struct mem_cgroup *old = set_active_memcg(stage->account.memcg);
 	int err = sluice_stage_alloc_pages(stage);
 
 	set_active_memcg(old);
@@ -137,14 +137,14 @@ static void sluice_stage_fill(struct work_struct *work)
 
 static bool sluice_stage_may_start(struct sluice_mailbox *box, struct sluice_stage *stage)
 {
-	const struct sluice_payer *payer = &sluice_sk(box->sk)->payer;
+	const struct sluice_account *account = &sluice_sk(box->sk)->account;
 
 	/* The first is needed for progress, and the others only for speed. */
 	if (box->nr_stages)
-		return sluice_payer_may_hold(payer, stage->len);
-	if (sluice_user_may_reserve(payer->user))
+		return sluice_account_may_hold(account, stage->len);
+	if (sluice_user_may_reserve(account->user))
 		return true;
-	stage->overdrawn = sluice_user_overdraw(payer->user);
+	stage->overdrawn = sluice_user_overdraw(account->user);
 	return stage->overdrawn;
 }
 
@@ -161,8 +161,8 @@ void sluice_stages_chore(struct sluice_mailbox *box)
 		}
 		list_del_init(&stage->node);
 		box->nr_stages++;
-		sluice_payer_copy(&stage->payer, &sluice_sk(box->sk)->payer);
-		sluice_payer_charge(&stage->payer, stage->len);
+		sluice_account_copy(&stage->account, &sluice_sk(box->sk)->account);
+		sluice_account_charge(&stage->account, stage->len);
 		refcount_inc(&stage->ref);
 		queue_work(sluice_mailbox_wq, &stage->work);
 	}

@@ -43,9 +43,9 @@ static void sluice_ring_grant_done(struct sluice_grant *grant)
 
 	/* First, so that a program that sees the completion has room for its next grant. */
 	if (grant->range.owner)
-		sluice_quota_return(ring->payer.user, SLUICE_QUOTA_GRANTS);
+		sluice_quota_return(ring->account.user, SLUICE_QUOTA_GRANTS);
 	sluice_region_unuse(&grant->range);
-	sluice_user_charge(ring->payer.user, -(long)sizeof(*ours) - sluice_ring_grant_cost(grant));
+	sluice_user_charge(ring->account.user, -(long)sizeof(*ours) - sluice_ring_grant_cost(grant));
 	if (ours->job)
 		sluice_job_finish(ours->job, ours->result);
 	kfree_rcu(ours, rcu);
@@ -57,7 +57,7 @@ static struct sluice_ring_grant *sluice_ring_grant_open(struct sluice_attachment
 							const struct sluice_grant *model)
 {
 	struct sluice_ring *ring = att->ring;
-	struct sluice_ring_grant *ours = sluice_payer_zalloc(&ring->payer, sizeof(*ours));
+	struct sluice_ring_grant *ours = sluice_account_zalloc(&ring->account, sizeof(*ours));
 	int err;
 
 	if (!ours)
@@ -69,10 +69,10 @@ static struct sluice_ring_grant *sluice_ring_grant_open(struct sluice_attachment
 	INIT_LIST_HEAD(&ours->node);
 	err = sluice_grant_open(&ours->grant);
 	if (err) {
-		sluice_payer_free(&ring->payer, ours, sizeof(*ours));
+		sluice_account_free(&ring->account, ours, sizeof(*ours));
 		return ERR_PTR(err);
 	}
-	sluice_user_charge(ring->payer.user, sluice_ring_grant_cost(model));
+	sluice_user_charge(ring->account.user, sluice_ring_grant_cost(model));
 	refcount_inc(&ring->ref);
 	return ours;
 }
@@ -91,7 +91,7 @@ static void sluice_ring_grant_end(struct sluice_ring_grant *ours, struct sluice_
 static int sluice_att_grant(struct sluice_attachment *att, struct sluice_grant *model,
 			    struct sluice_grant_args *args)
 {
-	struct sluice_user *user = att->ring->payer.user;
+	struct sluice_user *user = att->ring->account.user;
 	struct sluice_ring_grant *ours;
 	int err;
 

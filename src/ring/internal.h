@@ -21,7 +21,7 @@
  * struct sluice_ring - see above
  * @ref: its file's, and one for each attachment and job
  * @rcu: an alert may still take @lock
- * @payer: of the mapping and the jobs
+ * @account: of the mapping and the jobs
  * @net: whose counters it uses
  * @layout: as the program was told
  * @state: the start of the mapping
@@ -55,7 +55,7 @@
 struct sluice_ring {
 	refcount_t ref;
 	struct rcu_head rcu;
-	struct sluice_payer payer;
+	struct sluice_account account;
 	struct net *net;
 	struct sluice_ring_args layout;
 	struct sluice_ring_state *state;

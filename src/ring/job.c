@@ -35,8 +35,8 @@ void sluice_job_drop(struct sluice_job *job)
 {
 	sluice_job_unuse(job);
 	if (job->remote)
-		sluice_payer_free(&job->ring->payer, job->remote, sizeof(*job->remote));
-	sluice_payer_free(&job->ring->payer, job, job->size);
+		sluice_account_free(&job->ring->account, job->remote, sizeof(*job->remote));
+	sluice_account_free(&job->ring->account, job, job->size);
 }
 
 static void sluice_job_free(struct sluice_job *job)

@@ -29,7 +29,7 @@ void sluice_ring_drop_regions(struct sluice_ring *ring, bool all)
 		xa_erase(&ring->regions, id);
 		sluice_region_destroy(region);
 		if (id >= SLUICE_FIRST_REGION)
-			sluice_quota_return(ring->payer.user, SLUICE_QUOTA_REGIONS);
+			sluice_quota_return(ring->account.user, SLUICE_QUOTA_REGIONS);
 	}
 }
 
@@ -69,13 +69,13 @@ static int sluice_ring_add_region(struct sluice_ring *ring, struct sluice_region
 /* Returns the region's id. */
 int sluice_ring_register(struct sluice_ring *ring, struct sluice_region_args *args)
 {
-	int ret = sluice_quota_take(ring->payer.user, SLUICE_QUOTA_REGIONS);
+	int ret = sluice_quota_take(ring->account.user, SLUICE_QUOTA_REGIONS);
 
 	if (ret)
 		return ret;
 	ret = sluice_ring_add_region(ring, args);
 	if (ret < 0)
-		sluice_quota_return(ring->payer.user, SLUICE_QUOTA_REGIONS);
+		sluice_quota_return(ring->account.user, SLUICE_QUOTA_REGIONS);
 	return ret;
 }
 
@@ -98,6 +98,6 @@ int sluice_ring_unregister(struct sluice_ring *ring, u32 id)
 	if (err)
 		return err;
 	sluice_region_destroy(region);
-	sluice_quota_return(ring->payer.user, SLUICE_QUOTA_REGIONS);
+	sluice_quota_return(ring->account.user, SLUICE_QUOTA_REGIONS);
 	return 0;
 }

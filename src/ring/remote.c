@@ -10,7 +10,7 @@ static struct sluice_job *sluice_job_of(struct sluice_access *access)
 /* Gives a job what it needs for that. */
 int sluice_job_add_remote(struct sluice_job *job)
 {
-	job->remote = job->remote ?: sluice_payer_zalloc(&job->ring->payer, sizeof(*job->remote));
+	job->remote = job->remote ?: sluice_account_zalloc(&job->ring->account, sizeof(*job->remote));
 	if (!job->remote)
 		return -ENOMEM;
 	job->remote->job = job;

@@ -60,11 +60,11 @@ static int sluice_ring_alloc_mapping(struct sluice_ring *ring)
 	void *area;
 	u32 i;
 
-	if (!sluice_user_try_grow(ring->payer.user, layout->map_size))
+	if (!sluice_user_try_grow(ring->account.user, layout->map_size))
 		return -ENOBUFS;
 	area = __vmalloc(layout->map_size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
 	if (!area) {
-		sluice_user_charge(ring->payer.user, -layout->map_size);
+		sluice_user_charge(ring->account.user, -layout->map_size);
 		return -ENOMEM;
 	}
 	ring->state = area;
@@ -94,9 +94,9 @@ static void sluice_ring_free(struct work_struct *work)
 	xa_destroy(&ring->regions);
 	xa_destroy(&ring->attachments);
 	if (ring->state)
-		sluice_user_charge(ring->payer.user, -ring->layout.map_size);
+		sluice_user_charge(ring->account.user, -ring->layout.map_size);
 	vfree(ring->state);
-	sluice_payer_release(&ring->payer);
+	sluice_account_release(&ring->account);
 	put_net(ring->net);
 	kfree_rcu(ring, rcu);
 }
@@ -137,8 +137,8 @@ struct sluice_ring *sluice_ring_create(struct sluice_ring_args *args)
 	INIT_LIST_HEAD(&ring->starving);
 	INIT_LIST_HEAD(&ring->holding);
 
-	err = sluice_payer_init(&ring->payer) ?:
-	      sluice_quota_take(ring->payer.user, SLUICE_QUOTA_RINGS);
+	err = sluice_account_init(&ring->account) ?:
+	      sluice_quota_take(ring->account.user, SLUICE_QUOTA_RINGS);
 	if (err)
 		goto free;
 	err = sluice_ring_alloc_mapping(ring);
@@ -147,7 +147,7 @@ struct sluice_ring *sluice_ring_create(struct sluice_ring_args *args)
 	return ring;
 
 return_quota:
-	sluice_quota_return(ring->payer.user, SLUICE_QUOTA_RINGS);
+	sluice_quota_return(ring->account.user, SLUICE_QUOTA_RINGS);
 free:
 	sluice_ring_free(&ring->free_work);
 	return ERR_PTR(err);
@@ -169,7 +169,7 @@ void sluice_ring_close(struct sluice_ring *ring)
 	/* What the program pins next must not find these still counted. */
 	sluice_ring_drop_regions(ring, false);
 	/* What sends keep of it from here on is limited as memory. */
-	sluice_quota_return(ring->payer.user, SLUICE_QUOTA_RINGS);
+	sluice_quota_return(ring->account.user, SLUICE_QUOTA_RINGS);
 	if (refcount_dec_and_test(&ring->ref))
 		sluice_ring_free(&ring->free_work);
 }

@@ -181,7 +181,7 @@ static struct sluice_job *sluice_job_parse(struct sluice_ring *ring, const struc
 	size_t spans = sound && (sqe->flags & SLUICE_SQE_GATHER) ? sqe->span.len : 1;
 	struct sluice_job *job;
 
-	job = sluice_payer_zalloc(&ring->payer, struct_size(job, ranges, spans));
+	job = sluice_account_zalloc(&ring->account, struct_size(job, ranges, spans));
 	if (!job)
 		return NULL;
 	job->size = struct_size(job, ranges, spans);
@@ -234,7 +234,7 @@ static bool sluice_batch_may_launch(const struct sluice_ring *ring,
 	unsigned int jobs = READ_ONCE(ring->jobs);
 
 	if (jobs + batch->count <= SLUICE_MIN_JOBS ||
-	    (jobs < SLUICE_MAX_JOBS && sluice_user_may_reserve(ring->payer.user)))
+	    (jobs < SLUICE_MAX_JOBS && sluice_user_may_reserve(ring->account.user)))
 		return true;
 	/* A program at a limit must still be able to cancel. */
 	return batch->count == 1 && first->cqe.op == SLUICE_OP_CANCEL &&

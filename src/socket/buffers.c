@@ -21,37 +21,37 @@ bool sluice_sock_charge(struct sock *sk, int bytes)
 }
 
 /* With bottom halves on, the cgroup may reclaim memory for this. */
-bool sluice_sock_prepay(struct sock *sk, u32 bytes)
+bool sluice_sock_precharge(struct sock *sk, u32 bytes)
 {
 	bytes = PAGE_ALIGN(bytes);
 	if (!sluice_sock_charge(sk, bytes))
 		return false;
-	sluice_payer_charge(&sluice_sk(sk)->payer, bytes);
-	sluice_sk(sk)->prepaid += bytes;
+	sluice_account_charge(&sluice_sk(sk)->account, bytes);
+	sluice_sk(sk)->precharged += bytes;
 	return true;
 }
 
 /* The same for what only adds speed, which must push nothing else out. */
-bool sluice_sock_prepay_if_free(struct sock *sk, u32 bytes)
+bool sluice_sock_precharge_if_free(struct sock *sk, u32 bytes)
 {
 	bool paid;
 
-	if (!sluice_payer_may_hold(&sluice_sk(sk)->payer, bytes))
+	if (!sluice_account_may_hold(&sluice_sk(sk)->account, bytes))
 		return false;
 	local_bh_disable();
-	paid = sluice_sock_prepay(sk, bytes);
+	paid = sluice_sock_precharge(sk, bytes);
 	local_bh_enable();
 	return paid;
 }
 
-void sluice_sock_refund(struct sock *sk, u32 bytes)
+void sluice_sock_uncharge(struct sock *sk, u32 bytes)
 {
 	if (!bytes)
 		return;
 	bytes = PAGE_ALIGN(bytes);
 	sluice_sock_charge(sk, -bytes);
-	sluice_payer_charge(&sluice_sk(sk)->payer, -(long)bytes);
-	sluice_sk(sk)->prepaid -= bytes;
+	sluice_account_charge(&sluice_sk(sk)->account, -(long)bytes);
+	sluice_sk(sk)->precharged -= bytes;
 }
 
 /* As near to @size as SO_RCVBUF and the payer allow. */
@@ -104,7 +104,7 @@ int sluice_set_rcvlowat(struct sock *sk, int bytes)
 
 u32 sluice_send_limit(struct sock *sk)
 {
-	return sluice_payer_cap(&sluice_sk(sk)->payer, sluice_send_most(sk));
+	return sluice_account_cap(&sluice_sk(sk)->account, sluice_send_most(sk));
 }
 
 /* How much may be written now. */

@@ -101,7 +101,7 @@ int sluice_listener_offer(struct sock *sk, struct sluice_channel *ch)
 	spin_lock_bh(&ssk->accept_lock);
 	if (sk->sk_state != TCP_LISTEN) {
 		err = sluice_sk_is_msg(sk) ? sluice_message_ops->queue_open(sk, ch) : -ECONNREFUSED;
-	} else if (sk_acceptq_is_full(sk) || !sluice_payer_may_open(&ssk->payer)) {
+	} else if (sk_acceptq_is_full(sk) || !sluice_account_may_open(&ssk->account)) {
 		err = -EBUSY;
 	} else {
 		sluice_sock_config(sk, &config);

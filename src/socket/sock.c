@@ -120,7 +120,7 @@ int sluice_sock_init(struct sock *sk)
 {
 	sluice_sock_setup(sk);
 	sluice_sock_set_flags(sk);
-	return sluice_payer_init(&sluice_sk(sk)->payer) ?:
+	return sluice_account_init(&sluice_sk(sk)->account) ?:
 	       sk->sk_type == SOCK_RDM ? sluice_message_ops->init(sk) : 0;
 }
 
@@ -137,15 +137,15 @@ static void sluice_sock_destruct(struct sock *sk)
 /* Makes a socket of the family and type of @parent, which the caller pays for. NULL on failure. */
 struct sock *sluice_sock_alloc(const struct sock *parent, bool kern)
 {
-	struct sluice_payer payer;
+	struct sluice_account account;
 	struct sock *sk;
 
-	if (sluice_payer_init(&payer))
+	if (sluice_account_init(&account))
 		return NULL;
 	sk = sk_alloc(sock_net(parent), parent->sk_family, GFP_KERNEL, sluice_proto_of(parent),
 		      kern);
 	if (!sk) {
-		sluice_payer_release(&payer);
+		sluice_account_release(&account);
 		return NULL;
 	}
 	sock_init_data(NULL, sk);
@@ -157,7 +157,7 @@ struct sock *sluice_sock_alloc(const struct sock *parent, bool kern)
 		inet_sk(sk)->pinet6 = &((struct sluice_sock6 *)sk)->inet6;
 #endif
 	sluice_sock_setup(sk);
-	sluice_sk(sk)->payer = payer;
+	sluice_sk(sk)->account = account;
 	security_sk_clone(parent, sk);
 	return sk;
 }
@@ -249,7 +249,7 @@ void sluice_sock_destroy(struct sock *sk)
 	/* See sluice_sock_charge(). */
 	WRITE_ONCE(sk->sk_forward_alloc, 0);
 	kfree(sluice_sk(sk)->destinations);
-	sluice_payer_release(&sluice_sk(sk)->payer);
+	sluice_account_release(&sluice_sk(sk)->account);
 	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
 	sluice_net_unuse(sluice_sk_net(sk));
 }
@@ -259,7 +259,7 @@ void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *con
 	const struct sock *front = sluice_sk_front(sk);
 
 	*config = (struct sluice_channel_config) {
-		.payer = &sluice_sk(sk)->payer,
+		.account = &sluice_sk(sk)->account,
 		.window = sluice_sk_rcvbuf(sk),
 		.timeout = msecs_to_jiffies(sluice_sk_option(sk, SLUICE_OPT_USER_TIMEOUT)),
 		.type = SLUICE_OPEN_STREAM,
@@ -291,7 +291,7 @@ static void sluice_sock_stop(struct sock *sk, int err, struct list_head *closed)
 	}
 	if (sluice_sk_is_msg(sk))
 		sluice_message_ops->disconnect(sk);
-	sluice_sock_refund(sk, sluice_sk(sk)->prepaid);
+	sluice_sock_uncharge(sk, sluice_sk(sk)->precharged);
 }
 
 /* Lets go of closed channels, after waiting up to @linger for them to deliver. */

@@ -81,8 +81,8 @@ struct sluice_tap {
  * @connect_result: of the last one, once its channel has gone
  * @backed_up: a stream's last write has left bytes unsent; a hint, under no lock
  * @napi_id: of the link that last brought a message; under no lock
- * @prepaid: bytes of announced messages that are charged
- * @payer: constant
+ * @precharged: bytes of announced messages that are charged
+ * @account: constant
  * @options: may be read without the socket lock
  * @port_node: in the port table, under its bucket's lock
  * @listen_node: likewise
@@ -108,8 +108,8 @@ struct sluice_sock {
 	int connect_result;
 	bool backed_up;
 	u32 napi_id;
-	u32 prepaid;
-	struct sluice_payer payer;
+	u32 precharged;
+	struct sluice_account account;
 	int options[SLUICE_NR_OPTIONS];
 	struct hlist_node port_node;
 	struct hlist_node listen_node;
@@ -375,9 +375,9 @@ static inline bool sluice_send_append(const struct sock *sk, struct sluice_chann
 }
 
 bool sluice_sock_charge(struct sock *sk, int bytes);
-bool sluice_sock_prepay(struct sock *sk, u32 bytes);
-bool sluice_sock_prepay_if_free(struct sock *sk, u32 bytes);
-void sluice_sock_refund(struct sock *sk, u32 bytes);
+bool sluice_sock_precharge(struct sock *sk, u32 bytes);
+bool sluice_sock_precharge_if_free(struct sock *sk, u32 bytes);
+void sluice_sock_uncharge(struct sock *sk, u32 bytes);
 void sluice_window_fit(struct sock *sk, u32 bytes);
 void sluice_window_relieve(struct sock *sk, struct sluice_channel *ch);
 void sluice_window_tune(struct sock *sk, struct sluice_channel *ch);

@@ -172,7 +172,7 @@ struct sock {
 struct users {
 	struct sock socks[MAX_SOCKS];
 	int nr_socks;
-	struct sluice_payer payer;
+	struct sluice_account account;
 	unsigned long timeouts[2];	/* the hosts', and that of sockets with odd numbers */
 	bool trusting;			/* the peer is Sluice too, so what arrives is checked */
 	bool hasty;			/* idle links end long before the timeout */

@@ -23,7 +23,7 @@ static u32 write_size;
 static struct sluice_channel_config crowd_config(void)
 {
 	return (struct sluice_channel_config) {
-		.payer = &users.payer, .window = SLUICE_FIRST_WINDOW, .type = SLUICE_OPEN_STREAM,
+		.account = &users.account, .window = SLUICE_FIRST_WINDOW, .type = SLUICE_OPEN_STREAM,
 	};
 }
 

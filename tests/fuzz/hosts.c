@@ -83,7 +83,7 @@ static void module_load(void)
 	sluice_frame_register(SLUICE_FRAME_CALL, rma_frame);
 	sluice_frame_register(SLUICE_FRAME_ANSWER, rma_frame);
 	CHECK(!sluice_nets_init() && !sluice_channels_init(channel_ops));
-	CHECK(!sluice_payer_init(&users.payer));
+	CHECK(!sluice_account_init(&users.account));
 	for (int host = 0; host < nr_hosts; host++)
 		host_open(host);
 }
@@ -119,7 +119,7 @@ static void module_unload(void)
 		host_close(host);
 	sluice_channels_exit();
 	sluice_nets_exit();
-	sluice_payer_release(&users.payer);
+	sluice_account_release(&users.account);
 }
 
 void hosts_stop(void)

@@ -46,7 +46,7 @@ static u32 size_from(u8 byte)
 static struct sluice_channel_config sock_config(const struct sock *sk)
 {
 	return (struct sluice_channel_config) {
-		.payer = &users.payer,
+		.account = &users.account,
 		.window = sk->id % 4 == 3 ? SLUICE_MIN_BUFFER : SLUICE_FIRST_WINDOW,
 		.timeout = sock_timeout(sk) == users.timeouts[0] ? 0 : sock_timeout(sk),
 		.type = sk->type,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef SLUICE_PAYER_H
-#define SLUICE_PAYER_H
+#ifndef SLUICE_ACCOUNT_H
+#define SLUICE_ACCOUNT_H
 
 #include <linux/sizes.h>
 #include <linux/types.h>
@@ -24,32 +24,32 @@ enum sluice_quota {
 };
 
 /**
- * struct sluice_payer - who is charged for a channel, also after its socket is gone
+ * struct sluice_account - who is charged for a channel, also after its socket is gone
  * @user: the ledger of a user, or NULL if this payer is unset
  * @memcg: a memory cgroup, or NULL
  * @usage: what its socket holds, if that can have many channels; or NULL
  */
-struct sluice_payer {
+struct sluice_account {
 	struct sluice_user *user;
 	struct mem_cgroup *memcg;
 	struct sluice_usage *usage;
 };
 
-int sluice_payer_init(struct sluice_payer *payer);
-int sluice_payer_track(struct sluice_payer *payer);
-void sluice_payer_copy(struct sluice_payer *to, const struct sluice_payer *from);
-void sluice_payer_release(struct sluice_payer *payer);
-void sluice_payer_charge(const struct sluice_payer *payer, long bytes);
-void *sluice_payer_zalloc(const struct sluice_payer *payer, size_t size);
-void sluice_payer_free(const struct sluice_payer *payer, void *object, size_t size);
+int sluice_account_init(struct sluice_account *account);
+int sluice_account_track(struct sluice_account *account);
+void sluice_account_copy(struct sluice_account *to, const struct sluice_account *from);
+void sluice_account_release(struct sluice_account *account);
+void sluice_account_charge(const struct sluice_account *account, long bytes);
+void *sluice_account_zalloc(const struct sluice_account *account, size_t size);
+void sluice_account_free(const struct sluice_account *account, void *object, size_t size);
 void sluice_user_charge(struct sluice_user *user, long bytes);
 
 /* allowance.c */
 u64 sluice_user_limit(void);
-u32 sluice_payer_cap(const struct sluice_payer *payer, u32 wanted);
-bool sluice_payer_may_hold(const struct sluice_payer *payer, u64 bytes);
-bool sluice_payer_may_promise(const struct sluice_payer *payer, u32 window);
-bool sluice_payer_may_open(const struct sluice_payer *payer);
+u32 sluice_account_cap(const struct sluice_account *account, u32 wanted);
+bool sluice_account_may_hold(const struct sluice_account *account, u64 bytes);
+bool sluice_account_may_promise(const struct sluice_account *account, u32 window);
+bool sluice_account_may_open(const struct sluice_account *account);
 u32 sluice_user_first_window(struct sluice_user *user);
 bool sluice_user_try_grow(struct sluice_user *user, long bytes);
 bool sluice_user_may_reserve(struct sluice_user *user);
@@ -60,4 +60,4 @@ int sluice_quota_take(struct sluice_user *user, enum sluice_quota quota);
 void sluice_quota_return(struct sluice_user *user, enum sluice_quota quota);
 unsigned int sluice_quota_limit(enum sluice_quota quota);
 
-#endif /* SLUICE_PAYER_H */
+#endif /* SLUICE_ACCOUNT_H */
