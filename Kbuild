@@ -24,8 +24,9 @@ parts := $(addprefix src/, main.o \
 		ioctl.o mailbox.o ops.o peer.o receive.o reserve.o send.o stage.o tap.o) \
 	$(addprefix dual/, absent.o connect.o convert.o dual.o fallback.o listen.o \
 		ops.o) \
-	$(addprefix ring/, attach.o complete.o file.o grant.o job.o receive.o regions.o \
-		remote.o report.o ring.o run.o serve.o socket.o streak.o submit.o) \
+	$(addprefix ring/, attach.o complete.o file.o grant.o job.o receive.o \
+		recv_batch.o regions.o remote.o report.o ring.o send_batch.o serve.o socket.o \
+		submit.o) \
 	$(addprefix dev/, device.o) \
 	trace.o)
 

@@ -71,10 +71,10 @@ int sluice_channel_look(struct sluice_channel *ch, struct sluice_message *messag
 }
 
 /* Starts at the first message. The bytes stay in place until the user takes one. */
-void sluice_channel_run(struct sluice_channel *ch, struct sluice_run *run)
+void sluice_channel_iter_init(struct sluice_channel *ch, struct sluice_msg_iter *iter)
 {
 	spin_lock_bh(&ch->lock);
-	run->left = sluice_queue_peek(&ch->rx, 0, &run->next);
+	iter->left = sluice_queue_peek(&ch->rx, 0, &iter->next);
 	spin_unlock_bh(&ch->lock);
 }
 

@@ -81,14 +81,14 @@ struct sluice_message {
 };
 
 /**
- * struct sluice_run - the messages that lie whole in a channel's first chunk
+ * struct sluice_msg_iter - the messages that lie whole in a channel's first chunk
  * @next: the header of the next one
  * @left: bytes from there on
- * @tag: of the one that sluice_run_step() has found
+ * @tag: of the one that sluice_msg_iter_next() has found
  * @len: likewise
  * @payload: likewise
  */
-struct sluice_run {
+struct sluice_msg_iter {
 	const void *next;
 	u32 left;
 	u64 tag;
@@ -97,20 +97,20 @@ struct sluice_run {
 };
 
 /* Finds the next, unless it is a rendezvous. */
-static inline bool sluice_run_step(struct sluice_run *run)
+static inline bool sluice_msg_iter_next(struct sluice_msg_iter *iter)
 {
 	struct sluice_message_header header;
 
-	if (run->left < sizeof(header))
+	if (iter->left < sizeof(header))
 		return false;
-	memcpy(&header, run->next, sizeof(header));
-	run->tag = le64_to_cpu(header.tag);
-	run->len = le32_to_cpu(header.len);
-	if (header.flags || run->len > run->left - sizeof(header))
+	memcpy(&header, iter->next, sizeof(header));
+	iter->tag = le64_to_cpu(header.tag);
+	iter->len = le32_to_cpu(header.len);
+	if (header.flags || iter->len > iter->left - sizeof(header))
 		return false;
-	run->payload = run->next + sizeof(header);
-	run->next = run->payload + run->len;
-	run->left -= sizeof(header) + run->len;
+	iter->payload = iter->next + sizeof(header);
+	iter->next = iter->payload + iter->len;
+	iter->left -= sizeof(header) + iter->len;
 	return true;
 }
 
@@ -160,7 +160,7 @@ static inline int sluice_messages_refusal(const struct sluice_channel *ch)
 /* message.c */
 int sluice_channel_look(struct sluice_channel *ch, struct sluice_message *message,
 			struct iov_iter *to, u32 max);
-void sluice_channel_run(struct sluice_channel *ch, struct sluice_run *run);
+void sluice_channel_iter_init(struct sluice_channel *ch, struct sluice_msg_iter *iter);
 void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message *message);
 void sluice_channel_spoil(struct sluice_channel *ch, bool untold);
 void sluice_channel_ask_review(struct sluice_channel *ch);

@@ -60,7 +60,7 @@ bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_send_des
 
 /* tap.c */
 bool sluice_tap_peek(struct sock *sk, struct sluice_head *head);
-bool sluice_tap_run(struct sock *sk, const struct sluice_head *head, struct sluice_run *run);
+bool sluice_tap_iter_init(struct sock *sk, const struct sluice_head *head, struct sluice_msg_iter *iter);
 void sluice_tap_take(struct sock *sk, struct sluice_head *head, struct iov_iter *to);
 void sluice_tap_pass(struct sock *sk, const struct sluice_head *head, bool told);
 void sluice_tap_rewind(struct sock *sk, u64 peer);

@@ -18,11 +18,11 @@ bool sluice_tap_peek(struct sock *sk, struct sluice_head *head)
 }
 
 /* Shows it and those behind it. Returns whether no other sender waits for a turn. */
-bool sluice_tap_run(struct sock *sk, const struct sluice_head *head, struct sluice_run *run)
+bool sluice_tap_iter_init(struct sock *sk, const struct sluice_head *head, struct sluice_msg_iter *iter)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 
-	sluice_channel_run(head->line->ch, run);
+	sluice_channel_iter_init(head->line->ch, iter);
 	/* A sender that comes just now waits for one run. */
 	return data_race(list_is_singular(&box->ready)) && list_empty(&box->passed);
 }

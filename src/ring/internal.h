@@ -231,13 +231,13 @@ struct sluice_job {
 };
 
 /**
- * struct sluice_streak - the submitter's; see streak.c
+ * struct sluice_send_batch - the submitter's; see streak.c
  * @socket: the id in the last entry, if that was a small send
  * @att: referenced, with its socket locked; or NULL
  * @region: the last that was looked up, or NULL
  * @region_id: its id
  */
-struct sluice_streak {
+struct sluice_send_batch {
 	u32 socket;
 	struct sluice_attachment *att;
 	struct sluice_region *region;
@@ -318,12 +318,12 @@ int sluice_jobs_cancel(struct sluice_attachment *att, u64 cookie, u64 mask);
 int sluice_ring_submit(struct sluice_ring *ring);
 
 /* run.c */
-bool sluice_receive_run(struct sluice_attachment *att, struct sluice_head *head);
+bool sluice_recv_batch(struct sluice_attachment *att, struct sluice_head *head);
 
 /* streak.c */
-bool sluice_streak_send(struct sluice_ring *ring, struct sluice_streak *streak,
-			const struct sluice_sqe *sqe);
-void sluice_streak_end(struct sluice_streak *streak);
+bool sluice_send_batch_add(struct sluice_ring *ring, struct sluice_send_batch *batch,
+			   const struct sluice_sqe *sqe);
+void sluice_send_batch_end(struct sluice_send_batch *batch);
 
 /* attach.c */
 int sluice_ring_attach(struct sluice_ring *ring, const struct sluice_attach_args *args);

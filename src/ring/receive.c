@@ -163,7 +163,7 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 
 	if (!sluice_tap_peek(sk, &head))
 		return false;
-	if (sluice_receive_run(att, &head))
+	if (sluice_recv_batch(att, &head))
 		return true;
 	if (!sluice_receive_match(att, &head, may_sleep, &job)) {
 		att->hungry = !list_empty(&att->starving);

@@ -53,13 +53,13 @@ static const u16 sluice_rival_flags[] = {
 };
 
 /**
- * struct sluice_batch - the chain that is being read; a lone job is one too
+ * struct sluice_new_chain - the chain that is being read; a lone job is one too
  * @jobs: so far
  * @count: how many
  * @step: of the last
  * @receive_step: the first step that has a receive, or zero
  */
-struct sluice_batch {
+struct sluice_new_chain {
 	struct list_head jobs;
 	u32 count;
 	u32 step;
@@ -199,45 +199,45 @@ static struct sluice_job *sluice_job_parse(struct sluice_ring *ring, const struc
 	return job;
 }
 
-static void sluice_batch_add(struct sluice_batch *batch, struct sluice_job *job)
+static void sluice_new_chain_add(struct sluice_new_chain *chain, struct sluice_job *job)
 {
-	struct sluice_job *first = list_first_entry_or_null(&batch->jobs, struct sluice_job, link);
+	struct sluice_job *first = list_first_entry_or_null(&chain->jobs, struct sluice_job, link);
 	bool misplaced;
 
 	if (!first) {
-		batch->count = 0;
-		batch->step = 1;
-		batch->receive_step = 0;
+		chain->count = 0;
+		chain->step = 1;
+		chain->receive_step = 0;
 		misplaced = job->flags & SLUICE_SQE_JOINS;
 	} else {
-		batch->step += !!(job->flags & SLUICE_SQE_AFTER);
+		chain->step += !!(job->flags & SLUICE_SQE_AFTER);
 		misplaced = job->flags & SLUICE_SQE_MULTISHOT;
 		if (first->flags & SLUICE_SQE_MULTISHOT)
 			first->error = -EINVAL;
 	}
-	job->step = batch->step;
-	batch->count++;
+	job->step = chain->step;
+	chain->count++;
 
-	if (job->cqe.op == SLUICE_OP_RECV && !batch->receive_step)
-		batch->receive_step = job->step;
+	if (job->cqe.op == SLUICE_OP_RECV && !chain->receive_step)
+		chain->receive_step = job->step;
 	if (job->flags & SLUICE_SQE_FORWARD)
-		misplaced |= !batch->receive_step || batch->receive_step == job->step;
+		misplaced |= !chain->receive_step || chain->receive_step == job->step;
 	if (misplaced)
 		job->error = -EINVAL;
-	list_add_tail(&job->link, &batch->jobs);
+	list_add_tail(&job->link, &chain->jobs);
 }
 
-static bool sluice_batch_may_launch(const struct sluice_ring *ring,
-				    const struct sluice_batch *batch)
+static bool sluice_new_chain_may_launch(const struct sluice_ring *ring,
+					const struct sluice_new_chain *chain)
 {
-	const struct sluice_job *first = list_first_entry(&batch->jobs, struct sluice_job, link);
+	const struct sluice_job *first = list_first_entry(&chain->jobs, struct sluice_job, link);
 	unsigned int jobs = READ_ONCE(ring->jobs);
 
-	if (jobs + batch->count <= SLUICE_MIN_JOBS ||
+	if (jobs + chain->count <= SLUICE_MIN_JOBS ||
 	    (jobs < SLUICE_MAX_JOBS && sluice_user_may_reserve(ring->account.user)))
 		return true;
 	/* A program at a limit must still be able to cancel. */
-	return batch->count == 1 && first->cqe.op == SLUICE_OP_CANCEL &&
+	return chain->count == 1 && first->cqe.op == SLUICE_OP_CANCEL &&
 	       list_empty(&ring->finished) && jobs < 2 * SLUICE_MAX_JOBS;
 }
 
@@ -249,16 +249,16 @@ static void sluice_sq_advance(struct sluice_ring *ring, u32 head)
 }
 
 /* Launches the batch, which ends before @head. */
-static int sluice_batch_launch(struct sluice_ring *ring, struct sluice_batch *batch, u32 head,
-			       struct list_head *served)
+static int sluice_new_chain_launch(struct sluice_ring *ring, struct sluice_new_chain *chain, u32 head,
+				   struct list_head *served)
 {
 	int err;
 
-	if (list_empty(&batch->jobs))
+	if (list_empty(&chain->jobs))
 		return 0;
-	if (!sluice_batch_may_launch(ring, batch))
+	if (!sluice_new_chain_may_launch(ring, chain))
 		return -EBUSY;
-	err = sluice_jobs_launch(ring, &batch->jobs, served);
+	err = sluice_jobs_launch(ring, &chain->jobs, served);
 	if (!err)
 		sluice_sq_advance(ring, head);
 	return err;
@@ -286,8 +286,8 @@ static bool sluice_sqe_is_small_send(const struct sluice_ring *ring, const struc
 /* Takes whole chains. Returns why it stopped before @tail. */
 static int sluice_ring_take(struct sluice_ring *ring, u32 tail, struct list_head *served)
 {
-	struct sluice_batch batch = { .jobs = LIST_HEAD_INIT(batch.jobs) };
-	struct sluice_streak streak = {};
+	struct sluice_new_chain chain = { .jobs = LIST_HEAD_INIT(chain.jobs) };
+	struct sluice_send_batch batch = {};
 	struct sluice_job *job, *next;
 	struct sluice_sqe sqe;
 	int err = 0;
@@ -298,27 +298,27 @@ static int sluice_ring_take(struct sluice_ring *ring, u32 tail, struct list_head
 		/* Or the compiler could read the program's entry again in place of the copy. */
 		barrier_data(&sqe);
 		if (!(sqe.flags & SLUICE_SQE_JOINS))
-			err = sluice_batch_launch(ring, &batch, head, served);
+			err = sluice_new_chain_launch(ring, &chain, head, served);
 		if (err)
 			break;
 		if (!(head % SLUICE_SUBMIT_STEPS))
 			cond_resched();
 
 		if (!sluice_sqe_is_small_send(ring, &sqe, head + 1, tail)) {
-			sluice_streak_end(&streak);
-		} else if (sluice_streak_send(ring, &streak, &sqe)) {
+			sluice_send_batch_end(&batch);
+		} else if (sluice_send_batch_add(ring, &batch, &sqe)) {
 			sluice_sq_advance(ring, head + 1);
 			continue;
 		}
 		job = sluice_job_parse(ring, &sqe);
 		if (job)
-			sluice_batch_add(&batch, job);
+			sluice_new_chain_add(&chain, job);
 		else
 			err = -ENOMEM;
 	}
-	sluice_streak_end(&streak);
-	err = err ?: sluice_batch_launch(ring, &batch, tail, served);
-	list_for_each_entry_safe(job, next, &batch.jobs, link)
+	sluice_send_batch_end(&batch);
+	err = err ?: sluice_new_chain_launch(ring, &chain, tail, served);
+	list_for_each_entry_safe(job, next, &chain.jobs, link)
 		sluice_job_drop(job);
 	return err;
 }

@@ -8,54 +8,54 @@
 #include "internal.h"
 
 /* Messages that one turn takes, while nobody else waits. */
-#define SLUICE_RUN_MAX	64
+#define SLUICE_RECV_BATCH_MAX	64
 
-/* Gives a multishot receive the message that @run has found, if that needs no waiting. */
-static bool sluice_receive_next_of_run(struct sluice_job *job, u64 peer,
-				       const struct sluice_run *run)
+/* Gives a multishot receive the message that @iter has found, if that needs no waiting. */
+static bool sluice_recv_batch_add(struct sluice_job *job, u64 peer,
+				  const struct sluice_msg_iter *iter)
 {
 	struct sluice_ring *ring = job->ring;
 	struct sluice_cqe cqe = job->cqe;
 	int buffer;
 
-	if (run->len > SLUICE_COPY_MAX || !sluice_receive_fits(job, peer, run->tag, run->len))
+	if (iter->len > SLUICE_COPY_MAX || !sluice_receive_fits(job, peer, iter->tag, iter->len))
 		return false;
 	buffer = sluice_ring_draw_spare(ring);
 	if (buffer < 0)
 		return false;
 	cqe.flags = SLUICE_CQE_BUFFER | SLUICE_CQE_MORE;
-	cqe.result = run->len;
+	cqe.result = iter->len;
 	cqe.peer = peer;
-	cqe.tag = run->tag;
+	cqe.tag = iter->tag;
 	cqe.buffer = buffer;
 	cqe.offset = buffer * job->len;
-	memcpy((void *)ring->state + ring->layout.recv_offset + cqe.offset, run->payload, run->len);
+	memcpy((void *)ring->state + ring->layout.recv_offset + cqe.offset, iter->payload, iter->len);
 	sluice_ring_write(ring, &cqe);
 	return true;
 }
 
 /* Takes each lock once for many. Returns whether it has dealt with at least @head. */
-bool sluice_receive_run(struct sluice_attachment *att, struct sluice_head *head)
+bool sluice_recv_batch(struct sluice_attachment *att, struct sluice_head *head)
 {
 	struct sluice_job *job = list_first_entry_or_null(&att->receives, struct sluice_job, node);
 	struct sluice_ring *ring = att->ring;
 	u32 count = 0, most = 1;
-	struct sluice_run run;
+	struct sluice_msg_iter iter;
 	bool alone;
 
 	if (!job || !(job->flags & SLUICE_SQE_MULTISHOT) || sluice_job_is_fetching(job) ||
 	    head->message.len > SLUICE_COPY_MAX)
 		return false;
-	alone = sluice_tap_run(att->tap.sk, head, &run);
+	alone = sluice_tap_iter_init(att->tap.sk, head, &iter);
 
 	spin_lock_bh(&ring->lock);
 	if (alone && (list_empty(&ring->pending) ||
 		      (list_is_singular(&ring->pending) && !list_empty(&att->pending))))
-		most = SLUICE_RUN_MAX;
-	while (count < most && sluice_run_step(&run) &&
-	       sluice_receive_next_of_run(job, head->peer, &run)) {
+		most = SLUICE_RECV_BATCH_MAX;
+	while (count < most && sluice_msg_iter_next(&iter) &&
+	       sluice_recv_batch_add(job, head->peer, &iter)) {
 		if (count++)
-			sluice_message_extend(&head->message, run.len);
+			sluice_message_extend(&head->message, iter.len);
 	}
 	spin_unlock_bh(&ring->lock);
 	if (count)

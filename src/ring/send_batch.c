@@ -8,27 +8,27 @@
  */
 #include "internal.h"
 
-void sluice_streak_end(struct sluice_streak *streak)
+void sluice_send_batch_end(struct sluice_send_batch *batch)
 {
-	if (streak->att) {
-		release_sock(streak->att->tap.sk);
-		sluice_att_put(streak->att);
+	if (batch->att) {
+		release_sock(batch->att->tap.sk);
+		sluice_att_put(batch->att);
 	}
-	*streak = (struct sluice_streak) {};
+	*batch = (struct sluice_send_batch) {};
 }
 
 /* Returns the locked attachment, if all that was submitted to it before has started. */
-static struct sluice_attachment *sluice_streak_hold(struct sluice_ring *ring,
-						    struct sluice_streak *streak)
+static struct sluice_attachment *sluice_send_batch_hold(struct sluice_ring *ring,
+							struct sluice_send_batch *batch)
 {
-	struct sluice_attachment *att = streak->att;
+	struct sluice_attachment *att = batch->att;
 
 	if (!att) {
-		att = sluice_att_find(ring, streak->socket);
+		att = sluice_att_find(ring, batch->socket);
 		if (!att)
 			return NULL;
 		lock_sock(att->tap.sk);
-		streak->att = att;
+		batch->att = att;
 		if (!att->gone && sluice_att_has_messages(att))
 			sluice_tap_settle(att->tap.sk);
 	}
@@ -38,19 +38,19 @@ static struct sluice_attachment *sluice_streak_hold(struct sluice_ring *ring,
 }
 
 /* The bytes of a span that lies in one page, or NULL. The submit lock keeps its region. */
-static const void *sluice_streak_data(struct sluice_ring *ring, struct sluice_streak *streak,
-				      const struct sluice_span *span)
+static const void *sluice_send_batch_data(struct sluice_ring *ring, struct sluice_send_batch *batch,
+					  const struct sluice_span *span)
 {
-	if (!streak->region || streak->region_id != span->region) {
-		streak->region = xa_load(&ring->regions, span->region);
-		streak->region_id = span->region;
+	if (!batch->region || batch->region_id != span->region) {
+		batch->region = xa_load(&ring->regions, span->region);
+		batch->region_id = span->region;
 	}
-	if (!streak->region || span->reserved)
+	if (!batch->region || span->reserved)
 		return NULL;
-	return sluice_region_address(streak->region, span->offset, span->len);
+	return sluice_region_address(batch->region, span->offset, span->len);
 }
 
-static void sluice_streak_complete(struct sluice_ring *ring, const struct sluice_sqe *sqe)
+static void sluice_send_batch_complete(struct sluice_ring *ring, const struct sluice_sqe *sqe)
 {
 	struct sluice_cqe cqe = {
 		.op = sqe->op,
@@ -67,25 +67,25 @@ static void sluice_streak_complete(struct sluice_ring *ring, const struct sluice
 }
 
 /* @sqe is a sound send that is in no chain. Returns whether it has been done. */
-bool sluice_streak_send(struct sluice_ring *ring, struct sluice_streak *streak,
-			const struct sluice_sqe *sqe)
+bool sluice_send_batch_add(struct sluice_ring *ring, struct sluice_send_batch *batch,
+			   const struct sluice_sqe *sqe)
 {
 	struct sluice_send_desc desc = { .len = sqe->span.len, .tag = sqe->tag };
 	bool quiet = sqe->flags & SLUICE_SQE_QUIET, sent;
 	struct sluice_attachment *att;
 
-	if (sqe->socket != streak->socket) {
-		sluice_streak_end(streak);
-		streak->socket = sqe->socket;
+	if (sqe->socket != batch->socket) {
+		sluice_send_batch_end(batch);
+		batch->socket = sqe->socket;
 	}
-	desc.bytes = sluice_streak_data(ring, streak, &sqe->span);
-	att = desc.bytes ? sluice_streak_hold(ring, streak) : NULL;
+	desc.bytes = sluice_send_batch_data(ring, batch, &sqe->span);
+	att = desc.bytes ? sluice_send_batch_hold(ring, batch) : NULL;
 	if (!att || (!quiet && !sluice_ring_promise(att)))
 		return false;
 
 	sent = sluice_tap_send_small(att->tap.sk, sqe->peer, &desc);
 	if (!quiet && sent)
-		sluice_streak_complete(ring, sqe);
+		sluice_send_batch_complete(ring, sqe);
 	else if (!quiet)
 		sluice_ring_retract(ring);
 	return sent;
