@@ -195,7 +195,7 @@ int sluice_dual_replace(struct socket *old)
 		goto release;
 
 	lock_sock(sk);
-	if (!sluice_sock_is_fresh(sk) || sk->sk_num || rcu_access_pointer(sluice_sk(sk)->tap) ||
+	if (!sluice_sock_is_fresh(sk) || sk->sk_num || rcu_access_pointer(sluice_sk(sk)->hook) ||
 	    sluice_sock_has_own_rules(sk)) {
 		err = -EINVAL;
 	} else if (!sluice_sk(sk)->successor) {

@@ -154,12 +154,12 @@ void sluice_events_drop(struct sluice_mailbox *box, u32 type)
 /* Whether the error queue has something, which a ring does not take. Needs no lock. */
 bool sluice_events_are_readable(struct sluice_mailbox *box)
 {
-	struct sluice_tap *tap;
+	struct sluice_ring_hook *hook;
 	bool readable;
 
 	rcu_read_lock();
-	tap = rcu_dereference(sluice_sk(box->sk)->tap);
-	readable = sluice_events_are_pending(box) && !(tap && tap->takes_events);
+	hook = rcu_dereference(sluice_sk(box->sk)->hook);
+	readable = sluice_events_are_pending(box) && !(hook && hook->takes_events);
 	rcu_read_unlock();
 	return readable;
 }

@@ -12,13 +12,13 @@
 #include "socket/socket.h"
 
 /**
- * struct sluice_head - the message whose turn it is
+ * struct sluice_msg_head - the message whose turn it is
  * @line: where it is; valid while the socket stays locked
  * @peer: its source's id, or zero
  * @message: its tag and size
  * @passed: it has been passed over before
  */
-struct sluice_head {
+struct sluice_msg_head {
 	struct sluice_line *line;
 	u64 peer;
 	struct sluice_message message;
@@ -59,22 +59,22 @@ int sluice_message_send_desc(struct sock *sk, u64 peer, struct sluice_send_desc 
 bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc);
 
 /* tap.c */
-bool sluice_tap_peek(struct sock *sk, struct sluice_head *head);
-bool sluice_tap_iter_init(struct sock *sk, const struct sluice_head *head, struct sluice_msg_iter *iter);
-void sluice_tap_take(struct sock *sk, struct sluice_head *head, struct iov_iter *to);
-void sluice_tap_pass(struct sock *sk, const struct sluice_head *head, bool told);
-void sluice_tap_rewind(struct sock *sk, u64 peer);
-bool sluice_tap_has_message(struct sock *sk);
-bool sluice_tap_has_departures(struct sock *sk);
-int sluice_tap_take_loss(struct sock *sk);
-int sluice_tap_peer_ending(struct sock *sk, u64 peer);
-bool sluice_tap_has_event(struct sock *sk);
+bool sluice_hook_peek(struct sock *sk, struct sluice_msg_head *head);
+bool sluice_hook_iter_init(struct sock *sk, const struct sluice_msg_head *head, struct sluice_msg_iter *iter);
+void sluice_hook_take(struct sock *sk, struct sluice_msg_head *head, struct iov_iter *to);
+void sluice_hook_pass(struct sock *sk, const struct sluice_msg_head *head, bool told);
+void sluice_hook_rewind(struct sock *sk, u64 peer);
+bool sluice_hook_has_message(struct sock *sk);
+bool sluice_hook_has_departures(struct sock *sk);
+int sluice_hook_take_loss(struct sock *sk);
+int sluice_hook_peer_ending(struct sock *sk, u64 peer);
+bool sluice_hook_has_event(struct sock *sk);
 /* These may sleep. */
 void sluice_mailbox_forget_passes(struct sock *sk);
 int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee);
-void sluice_tap_settle(struct sock *sk);
-void sluice_tap_peek_event(struct sock *sk, struct sluice_event *event);
-void sluice_tap_drop_event(struct sock *sk, const struct sluice_event *event);
+void sluice_hook_settle(struct sock *sk);
+void sluice_hook_peek_event(struct sock *sk, struct sluice_event *event);
+void sluice_hook_drop_event(struct sock *sk, const struct sluice_event *event);
 
 /* fetch.c */
 enum sluice_fetch_outcome {

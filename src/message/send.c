@@ -265,7 +265,7 @@ static struct sluice_line *sluice_message_line(struct sock *sk, u64 peer)
 	return contact->out;
 }
 
-/* For sluice_tap_channel(). */
+/* For sluice_hook_channel(). */
 struct sluice_channel *sluice_message_channel(struct sock *sk, u64 peer)
 {
 	struct sluice_line *line = sluice_message_line(sk, peer);
@@ -273,7 +273,7 @@ struct sluice_channel *sluice_message_channel(struct sock *sk, u64 peer)
 	return IS_ERR(line) ? ERR_CAST(line) : line->ch;
 }
 
-/* For sluice_tap_send(). */
+/* For sluice_hook_send(). */
 int sluice_message_send_desc(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
 	struct sluice_line *line;
@@ -307,7 +307,7 @@ static struct sluice_line *sluice_message_open_line(struct sluice_mailbox *box, 
 	return contact->out;
 }
 
-/* For sluice_tap_send_small(). */
+/* For sluice_hook_send_small(). */
 bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
 	struct sluice_line *line = sluice_message_open_line(sluice_mailbox(sk), peer);

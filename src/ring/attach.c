@@ -7,9 +7,9 @@
 
 #define SLUICE_WATCH_ALL	(2 * SLUICE_WATCH_EVENTS - 1)
 
-static struct sluice_attachment *sluice_att_of(struct sluice_tap *tap)
+static struct sluice_attachment *sluice_att_of(struct sluice_ring_hook *hook)
 {
-	return container_of(tap, struct sluice_attachment, tap);
+	return container_of(hook, struct sluice_attachment, hook);
 }
 
 void sluice_att_put(struct sluice_attachment *att)
@@ -18,7 +18,7 @@ void sluice_att_put(struct sluice_attachment *att)
 		return;
 	/* The socket last, since it holds the module. */
 	sluice_ring_put(att->ring);
-	sock_put(att->tap.sk);
+	sock_put(att->hook.sk);
 	kfree_rcu(att, rcu);
 }
 
@@ -43,9 +43,9 @@ void sluice_att_schedule_slow(struct sluice_attachment *att)
 	queue_work(sluice_ring_wq, &att->ring->work);
 }
 
-static void sluice_att_alert(struct sluice_tap *tap)
+static void sluice_att_alert(struct sluice_ring_hook *hook)
 {
-	struct sluice_attachment *att = sluice_att_of(tap);
+	struct sluice_attachment *att = sluice_att_of(hook);
 
 	spin_lock_bh(&att->ring->lock);
 	/* The work item may be the one that found the socket locked. */
@@ -57,15 +57,15 @@ static void sluice_att_alert(struct sluice_tap *tap)
 }
 
 /* The socket is locked. */
-static void sluice_att_end(struct sluice_tap *tap)
+static void sluice_att_end(struct sluice_ring_hook *hook)
 {
-	struct sluice_attachment *att = sluice_att_of(tap);
+	struct sluice_attachment *att = sluice_att_of(hook);
 	struct sluice_ring *ring = att->ring;
 
-	RCU_INIT_POINTER(sluice_sk(tap->sk)->tap, NULL);
+	RCU_INIT_POINTER(sluice_sk(hook->sk)->hook, NULL);
 	/* Events that the ring has left are the program's again. */
-	if (tap->takes_events)
-		tap->sk->sk_state_change(tap->sk);
+	if (hook->takes_events)
+		hook->sk->sk_state_change(hook->sk);
 	spin_lock_bh(&ring->lock);
 	att->gone = true;
 	list_del_init(&att->pending);
@@ -81,7 +81,7 @@ static void sluice_att_end(struct sluice_tap *tap)
 	sluice_att_put(att);
 }
 
-static const struct sluice_tap_ops sluice_att_tap_ops = {
+static const struct sluice_ring_hook_ops sluice_att_hook_ops = {
 	.alert = sluice_att_alert,
 	.closed = sluice_att_end,
 };
@@ -93,9 +93,9 @@ static struct sluice_attachment *sluice_att_alloc(struct sluice_ring *ring, stru
 
 	if (!att)
 		return NULL;
-	att->tap.ops = &sluice_att_tap_ops;
-	att->tap.sk = sk;
-	att->tap.takes_events = args->watch & SLUICE_WATCH_EVENTS;
+	att->hook.ops = &sluice_att_hook_ops;
+	att->hook.sk = sk;
+	att->hook.takes_events = args->watch & SLUICE_WATCH_EVENTS;
 	sock_hold(sk);
 	refcount_set(&att->ref, 1);
 	att->ring = ring;
@@ -125,14 +125,14 @@ static int sluice_att_start(struct sluice_attachment *att)
 	struct sluice_ring *ring = att->ring;
 	int err;
 
-	if (rcu_access_pointer(sluice_sk(att->tap.sk)->tap))
+	if (rcu_access_pointer(sluice_sk(att->hook.sk)->hook))
 		return -EBUSY;
 	err = xa_alloc_cyclic(&ring->attachments, &att->id, att, xa_limit_31b,
 			      &ring->next_attachment, GFP_KERNEL);
 	if (err < 0)
 		return err;
-	rcu_assign_pointer(sluice_sk(att->tap.sk)->tap, &att->tap);
-	sluice_mailbox_forget_passes(att->tap.sk);
+	rcu_assign_pointer(sluice_sk(att->hook.sk)->hook, &att->hook);
+	sluice_mailbox_forget_passes(att->hook.sk);
 	sluice_att_serve(att, true);
 	return att->id;
 }
@@ -189,12 +189,12 @@ int sluice_ring_detach(struct sluice_ring *ring, u32 id)
 
 	if (!att)
 		return err;
-	lock_sock(att->tap.sk);
+	lock_sock(att->hook.sk);
 	if (!att->gone) {
-		sluice_att_end(&att->tap);
+		sluice_att_end(&att->hook);
 		err = 0;
 	}
-	release_sock(att->tap.sk);
+	release_sock(att->hook.sk);
 	sluice_att_put(att);
 	return err;
 }

@@ -99,7 +99,7 @@ static int sluice_att_grant(struct sluice_attachment *att, struct sluice_grant *
 		return -EBADF;
 	if (!sluice_user_may_reserve(user))
 		return -ENOBUFS;
-	err = sluice_tap_grantee(att->tap.sk, args->peer, &model->grantee) ?:
+	err = sluice_hook_grantee(att->hook.sk, args->peer, &model->grantee) ?:
 	      sluice_quota_take(user, SLUICE_QUOTA_GRANTS);
 	if (err)
 		return err;
@@ -132,9 +132,9 @@ int sluice_ring_grant(struct sluice_ring *ring, struct sluice_grant_args *args)
 	err = -EBADF;
 	att = sluice_att_find(ring, args->socket);
 	if (att) {
-		lock_sock(att->tap.sk);
+		lock_sock(att->hook.sk);
 		err = sluice_att_grant(att, &model, args);
-		release_sock(att->tap.sk);
+		release_sock(att->hook.sk);
 		sluice_att_put(att);
 	}
 	if (err)
@@ -184,7 +184,7 @@ int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *jo
 
 	/* The job keeps the region in use. */
 	model.range.owner = NULL;
-	model.grantee.ch = sluice_tap_channel(att->tap.sk, job->cqe.peer);
+	model.grantee.ch = sluice_hook_channel(att->hook.sk, job->cqe.peer);
 	if (IS_ERR(model.grantee.ch))
 		return PTR_ERR(model.grantee.ch);
 	ours = sluice_ring_grant_open(att, &model);
@@ -193,7 +193,7 @@ int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *jo
 
 	wire.token = ours->grant.token;
 	iov_iter_kvec(&iter, ITER_SOURCE, &vec, 1, sizeof(wire));
-	err = sluice_tap_send(att->tap.sk, job->cqe.peer, &desc);
+	err = sluice_hook_send(att->hook.sk, job->cqe.peer, &desc);
 	if (err) {
 		sluice_ring_grant_end(ours, job, err);
 		return 0;

@@ -91,7 +91,7 @@ struct sluice_ring {
 
 /**
  * struct sluice_attachment - a socket of a ring
- * @tap: holds a reference to the socket
+ * @hook: holds a reference to the socket
  * @ref: the ring's table's, and that of whoever is about to serve it
  * @rcu: for freeing
  * @ring: constant
@@ -113,8 +113,8 @@ struct sluice_ring {
  * @flushes: of a message socket, and the sends that wait for a rendezvous
  * @opening: one-sided jobs that wait for a channel to open
  * @grants: those that its program has made
- * @arrivals: see sluice_tap_backlog()
- * @connects: see sluice_tap_connect_result()
+ * @arrivals: see sluice_hook_backlog()
+ * @connects: see sluice_hook_connect_result()
  * @hungry: its last service ended for want of a buffer
  * @rewind: it has passed over messages for that
  * @rematch: a receive from the pool has ended since
@@ -125,7 +125,7 @@ struct sluice_ring {
  * The socket lock covers the rest.
  */
 struct sluice_attachment {
-	struct sluice_tap tap;
+	struct sluice_ring_hook hook;
 	refcount_t ref;
 	struct rcu_head rcu;
 	struct sluice_ring *ring;
@@ -246,7 +246,7 @@ struct sluice_send_batch {
 
 static inline bool sluice_att_has_messages(const struct sluice_attachment *att)
 {
-	return att->tap.sk->sk_type == SOCK_RDM;
+	return att->hook.sk->sk_type == SOCK_RDM;
 }
 
 static inline bool sluice_receive_fits(const struct sluice_job *job, u64 peer, u64 tag, u64 len)
@@ -270,18 +270,18 @@ void sluice_ring_close(struct sluice_ring *ring);
 /* socket.c; the first five also work under the socket's spinlock alone */
 
 /* The end of what can be received, and no error. */
-#define SLUICE_TAP_END	1
+#define SLUICE_HOOK_END	1
 
-int sluice_tap_backlog(struct sock *sk, unsigned int *arrivals);
-int sluice_tap_connect_result(struct sock *sk, unsigned int *connects);
-int sluice_tap_ending(struct sock *sk);
-u32 sluice_tap_unread(struct sock *sk);
-u32 sluice_tap_read(struct sock *sk, struct iov_iter *to);
-int sluice_tap_send(struct sock *sk, u64 peer, struct sluice_send_desc *desc);
-bool sluice_tap_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc);
-struct sluice_channel *sluice_tap_channel(struct sock *sk, u64 peer);
-int sluice_tap_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee);
-int sluice_tap_await_ack(struct sock *sk, struct sluice_zc_notify *zc);
+int sluice_hook_backlog(struct sock *sk, unsigned int *arrivals);
+int sluice_hook_connect_result(struct sock *sk, unsigned int *connects);
+int sluice_hook_ending(struct sock *sk);
+u32 sluice_hook_unread(struct sock *sk);
+u32 sluice_hook_read(struct sock *sk, struct iov_iter *to);
+int sluice_hook_send(struct sock *sk, u64 peer, struct sluice_send_desc *desc);
+bool sluice_hook_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc);
+struct sluice_channel *sluice_hook_channel(struct sock *sk, u64 peer);
+int sluice_hook_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee);
+int sluice_hook_await_ack(struct sock *sk, struct sluice_zc_notify *zc);
 
 /* regions.c */
 int sluice_ring_add_pool(struct sluice_ring *ring, u32 id, u64 offset, u64 len);
@@ -318,7 +318,7 @@ int sluice_jobs_cancel(struct sluice_attachment *att, u64 cookie, u64 mask);
 int sluice_ring_submit(struct sluice_ring *ring);
 
 /* run.c */
-bool sluice_recv_batch(struct sluice_attachment *att, struct sluice_head *head);
+bool sluice_recv_batch(struct sluice_attachment *att, struct sluice_msg_head *head);
 
 /* streak.c */
 bool sluice_send_batch_add(struct sluice_ring *ring, struct sluice_send_batch *batch,
@@ -361,13 +361,13 @@ bool sluice_remote_holds_fence(struct sluice_attachment *att, struct list_head *
 void sluice_remote_cancel(struct sluice_job *job);
 void sluice_remote_abandon(struct sluice_attachment *att);
 void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
-			const struct sluice_head *head);
+			const struct sluice_msg_head *head);
 struct sluice_job *sluice_fetch_next(struct sluice_attachment *att);
 int sluice_fetch_finish(struct sluice_attachment *att, struct sluice_job *job);
 void sluice_fetch_abandon(struct sluice_attachment *att, struct sluice_job *job);
 
 /* report.c */
-bool sluice_report_unclaimed(struct sluice_attachment *att, const struct sluice_head *head);
+bool sluice_report_unclaimed(struct sluice_attachment *att, const struct sluice_msg_head *head);
 void sluice_report_connections(struct sluice_attachment *att);
 void sluice_report_events(struct sluice_attachment *att, bool may_sleep);
 

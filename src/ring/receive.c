@@ -5,7 +5,7 @@
 /* Copies that one service makes, before other sockets get their turns. */
 #define SLUICE_RECEIVE_BUDGET	16
 
-/* Ends a receive that gets no more; @ending is SLUICE_TAP_END or an errno. */
+/* Ends a receive that gets no more; @ending is SLUICE_HOOK_END or an errno. */
 void sluice_receive_end(struct sluice_job *job, int ending)
 {
 	if (job->flags & SLUICE_SQE_POOL) {
@@ -13,7 +13,7 @@ void sluice_receive_end(struct sluice_job *job, int ending)
 		job->cqe.region = 0;
 		job->cqe.offset = 0;
 	}
-	if (!job->got && ending == SLUICE_TAP_END)
+	if (!job->got && ending == SLUICE_HOOK_END)
 		job->cqe.flags = SLUICE_CQE_END;
 	sluice_job_cut(job, job->got ? (s64)job->got : min(ending, 0));
 }
@@ -24,7 +24,7 @@ static int sluice_receive_check(struct sluice_attachment *att, const struct slui
 		return job->len && !job->cqe.peer && !job->cqe.tag && !job->mask ? 0 : -EINVAL;
 	if (job->flags & SLUICE_SQE_WAITALL)
 		return -EINVAL;
-	return job->cqe.peer ? sluice_tap_peer_ending(att->tap.sk, job->cqe.peer) : 0;
+	return job->cqe.peer ? sluice_hook_peer_ending(att->hook.sk, job->cqe.peer) : 0;
 }
 
 void sluice_receive_start(struct sluice_attachment *att, struct sluice_job *job)
@@ -37,7 +37,7 @@ void sluice_receive_start(struct sluice_attachment *att, struct sluice_job *job)
 	}
 	list_add_tail(&job->node, &att->receives);
 	if (sluice_att_has_messages(att))
-		sluice_tap_rewind(att->tap.sk, job->cqe.peer);
+		sluice_hook_rewind(att->hook.sk, job->cqe.peer);
 }
 
 /*
@@ -100,7 +100,7 @@ static void sluice_receive_complete(struct sluice_job *job, u64 len, u64 peer, u
 static bool sluice_receive_bytes(struct sluice_attachment *att)
 {
 	struct sluice_job *job = list_first_entry_or_null(&att->receives, struct sluice_job, node);
-	struct sock *sk = att->tap.sk;
+	struct sock *sk = att->hook.sk;
 	struct iov_iter iter;
 	u64 got;
 	u32 len;
@@ -108,19 +108,19 @@ static bool sluice_receive_bytes(struct sluice_attachment *att)
 
 	if (!job)
 		return false;
-	if (sluice_tap_unread(sk)) {
+	if (sluice_hook_unread(sk)) {
 		err = sluice_receive_prepare(att, job);
 		if (err)
 			return err != -EAGAIN;
 		len = min_t(u64, job->len - job->got, SLUICE_ATOMIC_COPY_MAX);
 		sluice_mem_range_iter(&iter, ITER_DEST, job->ranges, job->got, len);
-		job->got += sluice_tap_read(sk, &iter);
+		job->got += sluice_hook_read(sk, &iter);
 	}
 
 	/* A pool's buffer is never held, so that a cancel has none to hand over. */
 	if (!job->got || (job->got < job->len && !(job->flags & SLUICE_SQE_POOL) &&
-			  ((job->flags & SLUICE_SQE_WAITALL) || sluice_tap_unread(sk))))
-		return sluice_tap_unread(sk);
+			  ((job->flags & SLUICE_SQE_WAITALL) || sluice_hook_unread(sk))))
+		return sluice_hook_unread(sk);
 	got = job->got;
 	job->got = 0;
 	sluice_receive_complete(job, got, 0, 0);
@@ -128,7 +128,7 @@ static bool sluice_receive_bytes(struct sluice_attachment *att)
 }
 
 /* Finds the earliest receive for a message, or NULL. Returns false if that is left for later. */
-static bool sluice_receive_match(struct sluice_attachment *att, const struct sluice_head *head,
+static bool sluice_receive_match(struct sluice_attachment *att, const struct sluice_msg_head *head,
 				 bool may_sleep, struct sluice_job **match)
 {
 	unsigned int steps = 0;
@@ -154,14 +154,14 @@ static bool sluice_receive_match(struct sluice_attachment *att, const struct slu
 
 static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep)
 {
-	struct sock *sk = att->tap.sk;
-	struct sluice_head head;
+	struct sock *sk = att->hook.sk;
+	struct sluice_msg_head head;
 	struct sluice_job *job;
 	struct iov_iter iter;
 	bool copy;
 	int err;
 
-	if (!sluice_tap_peek(sk, &head))
+	if (!sluice_hook_peek(sk, &head))
 		return false;
 	if (sluice_recv_batch(att, &head))
 		return true;
@@ -172,11 +172,11 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 	if (!job) {
 		if (!sluice_report_unclaimed(att, &head))
 			return false;
-		sluice_tap_pass(sk, &head, true);
+		sluice_hook_pass(sk, &head, true);
 		return true;
 	}
 	if (sluice_job_is_fetching(job)) {
-		sluice_tap_pass(sk, &head, false);
+		sluice_hook_pass(sk, &head, false);
 		return true;
 	}
 	copy = head.message.len && !(job->flags & SLUICE_SQE_DISCARD);
@@ -188,7 +188,7 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 	err = sluice_receive_prepare(att, job);
 	if (err == -EAGAIN && att->hungry && !list_is_singular(&att->receives)) {
 		/* Others' messages may have places of their own. */
-		sluice_tap_pass(sk, &head, false);
+		sluice_hook_pass(sk, &head, false);
 		att->rewind = true;
 		return true;
 	}
@@ -203,7 +203,7 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 	}
 	if (copy)
 		sluice_mem_range_iter(&iter, ITER_DEST, job->ranges, 0, head.message.len);
-	sluice_tap_take(sk, &head, copy ? &iter : NULL);
+	sluice_hook_take(sk, &head, copy ? &iter : NULL);
 	sluice_receive_complete(job, head.message.len, head.peer, head.message.tag);
 	return true;
 }
@@ -221,7 +221,7 @@ static void sluice_receive_fetched(struct sluice_attachment *att)
 			return;
 		/* Messages may have waited for this receive. */
 		if (job->flags & SLUICE_SQE_POOL)
-			sluice_tap_rewind(att->tap.sk, 0);
+			sluice_hook_rewind(att->hook.sk, 0);
 		err = sluice_fetch_finish(att, job);
 		if (!err) {
 			sluice_receive_complete(job, job->remote->access.local.len,
@@ -242,8 +242,8 @@ static void sluice_receive_end_all(struct sluice_attachment *att, int ending, bo
 	unsigned int steps = 0;
 	int err;
 
-	att->departures |= sluice_att_has_messages(att) && sluice_tap_has_departures(att->tap.sk);
-	if (!ending && !att->departures && !READ_ONCE(att->tap.sk->sk_err))
+	att->departures |= sluice_att_has_messages(att) && sluice_hook_has_departures(att->hook.sk);
+	if (!ending && !att->departures && !READ_ONCE(att->hook.sk->sk_err))
 		return;
 	list_for_each_entry_safe(job, next, &att->receives, node) {
 		if (!sluice_att_may_walk(att, may_sleep, &steps))
@@ -252,9 +252,9 @@ static void sluice_receive_end_all(struct sluice_attachment *att, int ending, bo
 			continue;
 		err = ending;
 		if (!err && job->cqe.peer)
-			err = sluice_tap_peer_ending(att->tap.sk, job->cqe.peer);
+			err = sluice_hook_peer_ending(att->hook.sk, job->cqe.peer);
 		else if (!err)
-			err = sluice_tap_take_loss(att->tap.sk);
+			err = sluice_hook_take_loss(att->hook.sk);
 		if (err)
 			sluice_receive_end(job, err);
 	}
@@ -272,7 +272,7 @@ static void sluice_receive_queue_for_pool(struct sluice_attachment *att, bool mo
 			sluice_ring_stop_starving(att);
 	} else if (sluice_ring_may_draw(att) || rematch) {
 		att->rewind = false;
-		sluice_tap_rewind(att->tap.sk, 0);
+		sluice_hook_rewind(att->hook.sk, 0);
 		sluice_att_defer(att, false);
 	}
 }
@@ -281,12 +281,12 @@ void sluice_receive_serve(struct sluice_attachment *att, bool may_sleep)
 {
 	bool more = !list_empty(&att->receives) || (att->watch & SLUICE_WATCH_UNCLAIMED);
 	bool messages = sluice_att_has_messages(att);
-	struct sock *sk = att->tap.sk;
+	struct sock *sk = att->hook.sk;
 	int budget, ending;
 
 	sluice_receive_fetched(att);
 	/* Looked at first: if the connection had ended, all its data is there. */
-	ending = sluice_tap_ending(sk);
+	ending = sluice_hook_ending(sk);
 	att->hungry = false;
 	for (budget = SLUICE_RECEIVE_BUDGET; more && budget; budget--)
 		more = messages ? sluice_receive_message(att, may_sleep) :
@@ -295,7 +295,7 @@ void sluice_receive_serve(struct sluice_attachment *att, bool may_sleep)
 		sluice_att_defer(att, false);
 	sluice_receive_queue_for_pool(att, more);
 
-	if (ending && (messages ? sluice_tap_has_message(sk) : sluice_tap_unread(sk)))
+	if (ending && (messages ? sluice_hook_has_message(sk) : sluice_hook_unread(sk)))
 		ending = 0;
 	sluice_receive_end_all(att, ending, may_sleep);
 }

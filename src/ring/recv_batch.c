@@ -35,7 +35,7 @@ static bool sluice_recv_batch_add(struct sluice_job *job, u64 peer,
 }
 
 /* Takes each lock once for many. Returns whether it has dealt with at least @head. */
-bool sluice_recv_batch(struct sluice_attachment *att, struct sluice_head *head)
+bool sluice_recv_batch(struct sluice_attachment *att, struct sluice_msg_head *head)
 {
 	struct sluice_job *job = list_first_entry_or_null(&att->receives, struct sluice_job, node);
 	struct sluice_ring *ring = att->ring;
@@ -46,7 +46,7 @@ bool sluice_recv_batch(struct sluice_attachment *att, struct sluice_head *head)
 	if (!job || !(job->flags & SLUICE_SQE_MULTISHOT) || sluice_job_is_fetching(job) ||
 	    head->message.len > SLUICE_COPY_MAX)
 		return false;
-	alone = sluice_tap_iter_init(att->tap.sk, head, &iter);
+	alone = sluice_hook_iter_init(att->hook.sk, head, &iter);
 
 	spin_lock_bh(&ring->lock);
 	if (alone && (list_empty(&ring->pending) ||
@@ -59,6 +59,6 @@ bool sluice_recv_batch(struct sluice_attachment *att, struct sluice_head *head)
 	}
 	spin_unlock_bh(&ring->lock);
 	if (count)
-		sluice_tap_take(att->tap.sk, head, NULL);
+		sluice_hook_take(att->hook.sk, head, NULL);
 	return count;
 }

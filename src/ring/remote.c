@@ -86,7 +86,7 @@ void sluice_remote_start(struct sluice_attachment *att, struct sluice_job *job)
 	struct sluice_channel *ch = ERR_PTR(-EINVAL);
 
 	if (sluice_att_has_messages(att) || !(job->cqe.peer || (job->flags & SLUICE_SQE_NOTIFY)))
-		ch = sluice_tap_channel(att->tap.sk, job->cqe.peer);
+		ch = sluice_hook_channel(att->hook.sk, job->cqe.peer);
 	if (IS_ERR(ch)) {
 		sluice_job_finish(job, PTR_ERR(ch));
 		return;
@@ -121,7 +121,7 @@ static void sluice_remote_notify(struct sluice_attachment *att, struct sluice_jo
 	int err;
 
 	job->zc.done = sluice_notice_zc_done;
-	err = sluice_tap_send(att->tap.sk, job->cqe.peer, &desc);
+	err = sluice_hook_send(att->hook.sk, job->cqe.peer, &desc);
 	if (err || !desc.zc)
 		sluice_notice_end(job, err);
 }
@@ -205,7 +205,7 @@ static void sluice_fetch_done(struct sluice_access *access, int err)
 
 /* Has a receive READ the message at @head. It stays among the receives, and is busy. */
 void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
-			const struct sluice_head *head)
+			const struct sluice_msg_head *head)
 {
 	struct sluice_remote_op *remote = job->remote;
 
@@ -221,7 +221,7 @@ void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
 	remote->peer = head->peer;
 	remote->tag = head->message.tag;
 	remote->landed = false;
-	remote->ch = sluice_fetch_begin(att->tap.sk, head->line);
+	remote->ch = sluice_fetch_begin(att->hook.sk, head->line);
 	sluice_access_start(&remote->access, remote->ch);
 }
 
@@ -250,7 +250,7 @@ int sluice_fetch_finish(struct sluice_attachment *att, struct sluice_job *job)
 	if (remote->error)
 		outcome = remote->error == -ENOMEM ? SLUICE_FETCH_KEEP : SLUICE_FETCH_SPOIL;
 	remote->ch = NULL;
-	if (!sluice_fetch_end(att->tap.sk, ch, outcome) || outcome == SLUICE_FETCH_SPOIL)
+	if (!sluice_fetch_end(att->hook.sk, ch, outcome) || outcome == SLUICE_FETCH_SPOIL)
 		return -ECONNRESET;
 	return remote->error;
 }
@@ -260,7 +260,7 @@ void sluice_fetch_abandon(struct sluice_attachment *att, struct sluice_job *job)
 {
 	bool landed;
 
-	sluice_fetch_end(att->tap.sk, job->remote->ch, SLUICE_FETCH_KEEP);
+	sluice_fetch_end(att->hook.sk, job->remote->ch, SLUICE_FETCH_KEEP);
 	list_del_init(&job->node);
 	sluice_receive_name_buffer(job, &job->cqe);
 

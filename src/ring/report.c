@@ -22,7 +22,7 @@ static bool sluice_report_post(struct sluice_attachment *att, const struct sluic
 }
 
 /* Returns false if it has to be tried again. */
-bool sluice_report_unclaimed(struct sluice_attachment *att, const struct sluice_head *head)
+bool sluice_report_unclaimed(struct sluice_attachment *att, const struct sluice_msg_head *head)
 {
 	struct sluice_cqe cqe = sluice_report(att, SLUICE_REPORT_UNCLAIMED, head->message.len);
 
@@ -39,13 +39,13 @@ void sluice_report_connections(struct sluice_attachment *att)
 
 	if (att->watch & SLUICE_WATCH_ACCEPT) {
 		cqe = sluice_report(att, SLUICE_REPORT_ACCEPT,
-				    sluice_tap_backlog(att->tap.sk, &arrivals));
+				    sluice_hook_backlog(att->hook.sk, &arrivals));
 		if (!cqe.result || sluice_report_post(att, &cqe))
 			att->arrivals = arrivals;
 	}
 	if (att->watch & SLUICE_WATCH_CONNECT) {
 		cqe = sluice_report(att, SLUICE_REPORT_CONNECT,
-				    sluice_tap_connect_result(att->tap.sk, &connects));
+				    sluice_hook_connect_result(att->hook.sk, &connects));
 		if (cqe.result != -EINPROGRESS && sluice_report_post(att, &cqe))
 			att->connects = connects;
 	}
@@ -79,21 +79,21 @@ static bool sluice_report_event(struct sluice_attachment *att, const struct slui
 
 void sluice_report_events(struct sluice_attachment *att, bool may_sleep)
 {
-	struct sock *sk = att->tap.sk;
+	struct sock *sk = att->hook.sk;
 	struct sluice_event event;
 
 	if (!(att->watch & SLUICE_WATCH_EVENTS) || !sluice_att_has_messages(att))
 		return;
-	while (sluice_tap_has_event(sk)) {
+	while (sluice_hook_has_event(sk)) {
 		if (!may_sleep) {
 			if (list_empty(&att->holding))
 				sluice_att_defer(att, true);
 			return;
 		}
-		sluice_tap_peek_event(sk, &event);
+		sluice_hook_peek_event(sk, &event);
 		if (!sluice_report_event(att, &event))
 			return;
-		sluice_tap_drop_event(sk, &event);
+		sluice_hook_drop_event(sk, &event);
 		cond_resched();
 	}
 }

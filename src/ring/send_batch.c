@@ -11,7 +11,7 @@
 void sluice_send_batch_end(struct sluice_send_batch *batch)
 {
 	if (batch->att) {
-		release_sock(batch->att->tap.sk);
+		release_sock(batch->att->hook.sk);
 		sluice_att_put(batch->att);
 	}
 	*batch = (struct sluice_send_batch) {};
@@ -27,10 +27,10 @@ static struct sluice_attachment *sluice_send_batch_hold(struct sluice_ring *ring
 		att = sluice_att_find(ring, batch->socket);
 		if (!att)
 			return NULL;
-		lock_sock(att->tap.sk);
+		lock_sock(att->hook.sk);
 		batch->att = att;
 		if (!att->gone && sluice_att_has_messages(att))
-			sluice_tap_settle(att->tap.sk);
+			sluice_hook_settle(att->hook.sk);
 	}
 	if (!list_empty(&att->starts))
 		sluice_att_serve(att, true);
@@ -83,7 +83,7 @@ bool sluice_send_batch_add(struct sluice_ring *ring, struct sluice_send_batch *b
 	if (!att || (!quiet && !sluice_ring_promise(att)))
 		return false;
 
-	sent = sluice_tap_send_small(att->tap.sk, sqe->peer, &desc);
+	sent = sluice_hook_send_small(att->hook.sk, sqe->peer, &desc);
 	if (!quiet && sent)
 		sluice_send_batch_complete(ring, sqe);
 	else if (!quiet)

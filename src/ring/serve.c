@@ -51,7 +51,7 @@ static void sluice_send_start(struct sluice_attachment *att, struct sluice_job *
 	job->zc.done = sluice_job_zc_done;
 	if (sluice_att_has_messages(att) ||
 	    (!job->cqe.peer && (!desc.tag || (job->flags & SLUICE_SQE_FORWARD))))
-		err = sluice_tap_send(att->tap.sk, job->cqe.peer, &desc);
+		err = sluice_hook_send(att->hook.sk, job->cqe.peer, &desc);
 	/* A job that has been lent may be gone already. */
 	if (err || !desc.zc)
 		sluice_job_finish(job, err ?: (s64)desc.len);
@@ -62,12 +62,12 @@ static void sluice_flush_job_start(struct sluice_attachment *att, struct sluice_
 	int err;
 
 	if (sluice_att_has_messages(att)) {
-		err = sluice_flush_start(&job->flush, att->tap.sk, job->cqe.peer);
+		err = sluice_flush_start(&job->flush, att->hook.sk, job->cqe.peer);
 		if (!err)
 			list_add_tail(&job->node, &att->flushes);
 	} else {
 		job->zc.done = sluice_job_zc_done;
-		err = job->cqe.peer ? -EINVAL : sluice_tap_await_ack(att->tap.sk, &job->zc);
+		err = job->cqe.peer ? -EINVAL : sluice_hook_await_ack(att->hook.sk, &job->zc);
 	}
 	if (err)
 		sluice_job_finish(job, err);
@@ -156,11 +156,11 @@ void sluice_att_serve(struct sluice_attachment *att, bool may_sleep)
 
 	if (att->gone)
 		return;
-	napi_id = sluice_sock_napi_id(att->tap.sk);
+	napi_id = sluice_sock_napi_id(att->hook.sk);
 	if (napi_id)
 		WRITE_ONCE(att->ring->napi_id, napi_id);
 	if (may_sleep && sluice_att_has_messages(att))
-		sluice_tap_settle(att->tap.sk);
+		sluice_hook_settle(att->hook.sk);
 	/* Before the sends, which a notice that has now been taken would stop. */
 	if (att->watch) {
 		sluice_report_connections(att);
@@ -216,12 +216,12 @@ void sluice_ring_bh_work(struct sluice_bh_work *work)
 		att = sluice_ring_next(ring, false);
 		if (!att)
 			return;
-		bh_lock_sock(att->tap.sk);
-		if (sock_owned_by_user_nocheck(att->tap.sk))
-			att->tap.deferred = true;
+		bh_lock_sock(att->hook.sk);
+		if (sock_owned_by_user_nocheck(att->hook.sk))
+			att->hook.deferred = true;
 		else
 			sluice_att_serve(att, false);
-		bh_unlock_sock(att->tap.sk);
+		bh_unlock_sock(att->hook.sk);
 		sluice_att_put(att);
 		/* Whoever adds one schedules us again. */
 		if (list_empty(&ring->pending))
@@ -236,9 +236,9 @@ void sluice_ring_work(struct work_struct *work)
 	struct sluice_attachment *att;
 
 	while ((att = sluice_ring_next(ring, true))) {
-		if (sluice_sock_lock_if_free(att->tap.sk, &att->tap.deferred)) {
+		if (sluice_sock_lock_if_free(att->hook.sk, &att->hook.deferred)) {
 			sluice_att_serve(att, true);
-			release_sock(att->tap.sk);
+			release_sock(att->hook.sk);
 		}
 		sluice_att_put(att);
 		cond_resched();

@@ -3,7 +3,7 @@
 #include "internal.h"
 
 /* Connections that wait, if any has come since *@arrivals, which is brought up to date. */
-int sluice_tap_backlog(struct sock *sk, unsigned int *arrivals)
+int sluice_hook_backlog(struct sock *sk, unsigned int *arrivals)
 {
 	struct sluice_sock *ssk = sluice_sk(sk);
 	int backlog;
@@ -18,7 +18,7 @@ int sluice_tap_backlog(struct sock *sk, unsigned int *arrivals)
 }
 
 /* How a connect since *@connects has ended, which is brought up to date; or -EINPROGRESS. */
-int sluice_tap_connect_result(struct sock *sk, unsigned int *connects)
+int sluice_hook_connect_result(struct sock *sk, unsigned int *connects)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 	struct sluice_sock *ssk = sluice_sk(sk);
@@ -30,7 +30,7 @@ int sluice_tap_connect_result(struct sock *sk, unsigned int *connects)
 }
 
 /* What follows the data that is queued after this call: nothing yet, the end, or an errno. */
-int sluice_tap_ending(struct sock *sk)
+int sluice_hook_ending(struct sock *sk)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 
@@ -38,10 +38,10 @@ int sluice_tap_ending(struct sock *sk)
 		return -ENOTCONN;
 	if (!(sluice_sk_shutdown(sk) & RCV_SHUTDOWN))
 		return 0;
-	return ch && !READ_ONCE(ch->eof) ? READ_ONCE(ch->error) ?: SLUICE_TAP_END : SLUICE_TAP_END;
+	return ch && !READ_ONCE(ch->eof) ? READ_ONCE(ch->error) ?: SLUICE_HOOK_END : SLUICE_HOOK_END;
 }
 
-u32 sluice_tap_unread(struct sock *sk)
+u32 sluice_hook_unread(struct sock *sk)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 
@@ -49,7 +49,7 @@ u32 sluice_tap_unread(struct sock *sk)
 }
 
 /* From a stream that has bytes, into the kernel's own mapping. */
-u32 sluice_tap_read(struct sock *sk, struct iov_iter *to)
+u32 sluice_hook_read(struct sock *sk, struct iov_iter *to)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 	u32 len = sluice_channel_read(ch, to, iov_iter_count(to), 0, true);
@@ -59,14 +59,14 @@ u32 sluice_tap_read(struct sock *sk, struct iov_iter *to)
 }
 
 /**
- * sluice_tap_send() - queue a parcel, whatever room there is
+ * sluice_hook_send() - queue a parcel, whatever room there is
  * @sk: the socket
  * @peer: the destination's id, or zero
  * @desc: with a loan, which is cleared if the payload has been copied
  *
  * Return: zero or an errno.
  */
-int sluice_tap_send(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
+int sluice_hook_send(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 	int err;
@@ -86,7 +86,7 @@ int sluice_tap_send(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 }
 
 /* A shortcut for a parcel of bytes. Returns whether it has worked; if not, nothing is sent. */
-bool sluice_tap_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
+bool sluice_hook_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 
@@ -101,14 +101,14 @@ bool sluice_tap_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *d
 }
 
 /* The channel to a peer, which may be opening, or an ERR_PTR(). Valid while @sk stays locked. */
-struct sluice_channel *sluice_tap_channel(struct sock *sk, u64 peer)
+struct sluice_channel *sluice_hook_channel(struct sock *sk, u64 peer)
 {
 	if (sk->sk_type == SOCK_RDM)
 		return sluice_message_channel(sk, peer);
 	return sluice_sk_channel(sk) ?: ERR_PTR(-ENOTCONN);
 }
 
-int sluice_tap_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee)
+int sluice_hook_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee)
 {
 	grantee->ch = sluice_sk_channel(sk);
 	if (grantee->ch)
@@ -119,7 +119,7 @@ int sluice_tap_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee
 }
 
 /* A stream's flush. */
-int sluice_tap_await_ack(struct sock *sk, struct sluice_zc_notify *zc)
+int sluice_hook_await_ack(struct sock *sk, struct sluice_zc_notify *zc)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 

@@ -341,9 +341,9 @@ int sluice_ring_submit(struct sluice_ring *ring)
 
 	list_for_each_entry_safe(att, next, &served, submitted) {
 		list_del_init(&att->submitted);
-		lock_sock(att->tap.sk);
+		lock_sock(att->hook.sk);
 		sluice_att_serve(att, true);
-		release_sock(att->tap.sk);
+		release_sock(att->hook.sk);
 		sluice_att_put(att);
 	}
 	head = ring->sq_head - head;

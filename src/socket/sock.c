@@ -232,13 +232,13 @@ bool sluice_sock_lock_if_free(struct sock *sk, bool *deferred)
 /* Resumes the work that found the socket locked. */
 void sluice_sock_unlocking(struct sock *sk)
 {
-	struct sluice_tap *tap = rcu_dereference_bh(sluice_sk(sk)->tap);
+	struct sluice_ring_hook *hook = rcu_dereference_bh(sluice_sk(sk)->hook);
 
 	if (sluice_sk_is_msg(sk))
 		sluice_message_ops->unlocking(sk);
-	if (tap && tap->deferred) {
-		tap->deferred = false;
-		tap->ops->alert(tap);
+	if (hook && hook->deferred) {
+		hook->deferred = false;
+		hook->ops->alert(hook);
 	}
 }
 
@@ -321,15 +321,15 @@ static void sluice_sock_release_successor(struct sock *sk)
 void sluice_sock_close(struct sock *sk, long timeout)
 {
 	bool reset = sock_flag(sk, SOCK_LINGER) && !sk->sk_lingertime;
-	struct sluice_tap *tap;
+	struct sluice_ring_hook *hook;
 	LIST_HEAD(closed);
 
 	if (sluice_sk(sk)->successor)
 		sluice_sock_release_successor(sk);
 	lock_sock(sk);
-	tap = rcu_dereference_protected(sluice_sk(sk)->tap, lockdep_sock_is_held(sk));
-	if (tap)
-		tap->ops->closed(tap);
+	hook = rcu_dereference_protected(sluice_sk(sk)->hook, lockdep_sock_is_held(sk));
+	if (hook)
+		hook->ops->closed(hook);
 	sluice_sock_stop(sk, reset ? -ECONNRESET : 0, &closed);
 	sluice_port_release(sk);
 	release_sock(sk);

@@ -37,27 +37,27 @@ enum sluice_option {
 
 struct sluice_destinations;
 struct sluice_mailbox;
-struct sluice_tap;
+struct sluice_ring_hook;
 
 /**
- * struct sluice_tap_ops - a socket's events
+ * struct sluice_ring_hook_ops - a socket's events
  * @alert: something may have changed. Comes under RCU, with any lock held.
  * @closed: the socket is locked, and the callee must clear the socket's pointer to the tap
  */
-struct sluice_tap_ops {
-	void (*alert)(struct sluice_tap *tap);
-	void (*closed)(struct sluice_tap *tap);
+struct sluice_ring_hook_ops {
+	void (*alert)(struct sluice_ring_hook *hook);
+	void (*closed)(struct sluice_ring_hook *hook);
 };
 
 /**
- * struct sluice_tap - a ring's hold on a socket; freed after RCU
+ * struct sluice_ring_hook - a ring's hold on a socket; freed after RCU
  * @ops: constant
  * @sk: likewise
  * @takes_events: likewise; the error queue is left to it
  * @deferred: it found the socket locked, and is alerted when that ends
  */
-struct sluice_tap {
-	const struct sluice_tap_ops *ops;
+struct sluice_ring_hook {
+	const struct sluice_ring_hook_ops *ops;
 	struct sock *sk;
 	bool takes_events;
 	bool deferred;
@@ -76,7 +76,7 @@ struct sluice_tap {
  * @channel: from connect or accept until disconnect or close
  * @disconnects: tells a sleeper that its connection has gone
  * @mailbox: a message socket's; constant until it is destroyed
- * @tap: a ring's
+ * @hook: a ring's
  * @connects: counts them, for that
  * @connect_result: of the last one, once its channel has gone
  * @backed_up: a stream's last write has left bytes unsent; a hint, under no lock
@@ -103,7 +103,7 @@ struct sluice_sock {
 	struct sluice_channel __rcu *channel;
 	unsigned int disconnects;
 	struct sluice_mailbox *mailbox;
-	struct sluice_tap __rcu *tap;
+	struct sluice_ring_hook __rcu *hook;
 	unsigned int connects;
 	int connect_result;
 	bool backed_up;
@@ -230,14 +230,14 @@ static inline u8 sluice_sk_shutdown(const struct sock *sk)
 /* Tells the socket's ring, if it has one, to look. */
 static inline void sluice_sk_alert(struct sock *sk)
 {
-	struct sluice_tap *tap;
+	struct sluice_ring_hook *hook;
 
-	if (!rcu_access_pointer(sluice_sk(sk)->tap))
+	if (!rcu_access_pointer(sluice_sk(sk)->hook))
 		return;
 	rcu_read_lock();
-	tap = rcu_dereference(sluice_sk(sk)->tap);
-	if (tap)
-		tap->ops->alert(tap);
+	hook = rcu_dereference(sluice_sk(sk)->hook);
+	if (hook)
+		hook->ops->alert(hook);
 	rcu_read_unlock();
 }
 

@@ -3,7 +3,7 @@
 #include "internal.h"
 
 /* Finds the next message of a sender that has not been passed over. */
-bool sluice_tap_peek(struct sock *sk, struct sluice_head *head)
+bool sluice_hook_peek(struct sock *sk, struct sluice_msg_head *head)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 	struct sluice_line *line = sluice_mailbox_next(box, false);
@@ -18,7 +18,7 @@ bool sluice_tap_peek(struct sock *sk, struct sluice_head *head)
 }
 
 /* Shows it and those behind it. Returns whether no other sender waits for a turn. */
-bool sluice_tap_iter_init(struct sock *sk, const struct sluice_head *head, struct sluice_msg_iter *iter)
+bool sluice_hook_iter_init(struct sock *sk, const struct sluice_msg_head *head, struct sluice_msg_iter *iter)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 
@@ -28,15 +28,15 @@ bool sluice_tap_iter_init(struct sock *sk, const struct sluice_head *head, struc
 }
 
 /* Copies it to @to, unless that is NULL, and drops it. May sleep above SLUICE_ATOMIC_COPY_MAX. */
-void sluice_tap_take(struct sock *sk, struct sluice_head *head, struct iov_iter *to)
+void sluice_hook_take(struct sock *sk, struct sluice_msg_head *head, struct iov_iter *to)
 {
 	if (to)
 		sluice_channel_look(head->line->ch, &head->message, to, head->message.len);
 	sluice_line_take(sluice_mailbox(sk), head->line, &head->message);
 }
 
-/* Leaves it, and its sender, until sluice_tap_rewind(). */
-void sluice_tap_pass(struct sock *sk, const struct sluice_head *head, bool told)
+/* Leaves it, and its sender, until sluice_hook_rewind(). */
+void sluice_hook_pass(struct sock *sk, const struct sluice_msg_head *head, bool told)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 
@@ -47,7 +47,7 @@ void sluice_tap_pass(struct sock *sk, const struct sluice_head *head, bool told)
 }
 
 /* Gives one peer, or with zero all that were passed over, the next turns. */
-void sluice_tap_rewind(struct sock *sk, u64 peer)
+void sluice_hook_rewind(struct sock *sk, u64 peer)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 	struct sluice_contact *contact = peer ? sluice_contact_by_id(box, peer) : NULL;
@@ -71,16 +71,16 @@ void sluice_mailbox_forget_passes(struct sock *sk)
 		return;
 	list_for_each_entry(line, &sluice_mailbox(sk)->lines, node)
 		line->passed = false;
-	sluice_tap_rewind(sk, 0);
+	sluice_hook_rewind(sk, 0);
 }
 
-bool sluice_tap_has_message(struct sock *sk)
+bool sluice_hook_has_message(struct sock *sk)
 {
 	return sluice_mailbox(sk)->fetches || sluice_mailbox_is_readable(sluice_mailbox(sk));
 }
 
-/* Whether sluice_tap_peer_ending() may have changed for anybody since the last call. */
-bool sluice_tap_has_departures(struct sock *sk)
+/* Whether sluice_hook_peer_ending() may have changed for anybody since the last call. */
+bool sluice_hook_has_departures(struct sock *sk)
 {
 	struct sluice_mailbox *box = sluice_mailbox(sk);
 	bool departed = box->departed;
@@ -90,13 +90,13 @@ bool sluice_tap_has_departures(struct sock *sk)
 }
 
 /* Takes the error that says that some sender was cut off, or returns zero. */
-int sluice_tap_take_loss(struct sock *sk)
+int sluice_hook_take_loss(struct sock *sk)
 {
 	return sluice_endpoint_is_open(sk) ? sock_error(sk) : 0;
 }
 
 /* Why no more will come from a peer, or zero. */
-int sluice_tap_peer_ending(struct sock *sk, u64 peer)
+int sluice_hook_peer_ending(struct sock *sk, u64 peer)
 {
 	struct sluice_contact *contact = sluice_contact_by_id(sluice_mailbox(sk), peer);
 
@@ -126,23 +126,23 @@ int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *gr
 	return 0;
 }
 
-bool sluice_tap_has_event(struct sock *sk)
+bool sluice_hook_has_event(struct sock *sk)
 {
 	return sluice_events_are_pending(sluice_mailbox(sk));
 }
 
-void sluice_tap_settle(struct sock *sk)
+void sluice_hook_settle(struct sock *sk)
 {
 	sluice_mailbox_settle(sluice_mailbox(sk));
 }
 
 /* There is one. */
-void sluice_tap_peek_event(struct sock *sk, struct sluice_event *event)
+void sluice_hook_peek_event(struct sock *sk, struct sluice_event *event)
 {
 	sluice_events_peek(sluice_mailbox(sk), event);
 }
 
-void sluice_tap_drop_event(struct sock *sk, const struct sluice_event *event)
+void sluice_hook_drop_event(struct sock *sk, const struct sluice_event *event)
 {
 	sluice_events_drop(sluice_mailbox(sk), event->type);
 }
