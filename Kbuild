@@ -20,8 +20,8 @@ parts := $(addprefix src/, main.o \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o connect.o destinations.o diag.o \
 		generic.o listen.o options.o policy.o port.o proto.o sock.o stream.o wait.o) \
-	$(addprefix message/, budget.o contact.o endpoint.o events.o fetch.o flush.o \
-		hook.o ioctl.o mailbox.o ops.o peer.o receive.o reserve.o send.o stage.o) \
+	$(addprefix message/, budget.o endpoint.o events.o fetch.o flush.o hook.o \
+		ioctl.o msg_sock.o ops.o peer.o peer_table.o receive.o reserve.o send.o stage.o) \
 	$(addprefix dual/, absent.o connect.o convert.o dual.o fallback.o listen.o \
 		ops.o) \
 	$(addprefix ring/, attach.o complete.o file.o grant.o job.o receive.o \

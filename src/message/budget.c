@@ -9,211 +9,211 @@
 #include "internal.h"
 
 #define SLUICE_GROWTH		4
-#define SLUICE_QUIET_LINE	HZ
+#define SLUICE_QUIET_CHAN	HZ
 #define SLUICE_BUDGET_TICK	(HZ / 10)
 
-static u32 sluice_budget_least(const struct sluice_mailbox *box)
+static u32 sluice_budget_least(const struct sluice_msg_sock *msk)
 {
-	return box->line ? SLUICE_FIRST_WINDOW : SLUICE_ENDPOINT_WINDOW;
+	return msk->mchan ? SLUICE_FIRST_WINDOW : SLUICE_ENDPOINT_WINDOW;
 }
 
 /* The largest window that one line should have. */
-static u32 sluice_budget_share(const struct sluice_mailbox *box)
+static u32 sluice_budget_share(const struct sluice_msg_sock *msk)
 {
-	u32 total = sluice_budget_total(box);
+	u32 total = sluice_budget_total(msk);
 
-	return min(total, sluice_budget_least(box) + total / max(box->nr_sharers, 1U));
+	return min(total, sluice_budget_least(msk) + total / max(msk->nr_sharers, 1U));
 }
 
-static u32 sluice_budget_excess(const struct sluice_mailbox *box, u32 size)
+static u32 sluice_budget_excess(const struct sluice_msg_sock *msk, u32 size)
 {
-	return size - min(size, sluice_budget_least(box));
+	return size - min(size, sluice_budget_least(msk));
 }
 
-static u32 sluice_line_window(const struct sluice_line *line)
+static u32 sluice_msg_chan_window(const struct sluice_msg_chan *mchan)
 {
-	return READ_ONCE(line->ch->window.size);
+	return READ_ONCE(mchan->ch->window.size);
 }
 
-static void sluice_budget_set_paid(struct sluice_mailbox *box, struct sluice_line *line, u32 paid)
+static void sluice_budget_set_paid(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 paid)
 {
-	box->promised += paid - line->paid;
-	line->paid = paid;
+	msk->promised += paid - mchan->paid;
+	mchan->paid = paid;
 }
 
 /* Stops counting what a smaller window no longer needs. */
-static void sluice_budget_trim(struct sluice_mailbox *box, struct sluice_line *line)
+static void sluice_budget_trim(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	u32 size = sluice_line_window(line), needed;
+	u32 size = sluice_msg_chan_window(mchan), needed;
 
-	if (line->paid <= sluice_budget_excess(box, size))
+	if (mchan->paid <= sluice_budget_excess(msk, size))
 		return;
-	needed = sluice_budget_excess(box, max(size, sluice_channel_committed(line->ch)));
-	sluice_budget_set_paid(box, line, min(needed, line->paid));
+	needed = sluice_budget_excess(msk, max(size, sluice_channel_committed(mchan->ch)));
+	sluice_budget_set_paid(msk, mchan, min(needed, mchan->paid));
 }
 
-static void sluice_budget_plan(struct sluice_mailbox *box)
+static void sluice_budget_plan(struct sluice_msg_sock *msk)
 {
-	long delay = box->balanced_at + SLUICE_BUDGET_TICK - jiffies;
+	long delay = msk->balanced_at + SLUICE_BUDGET_TICK - jiffies;
 
-	sluice_mailbox_plan(box, SLUICE_CHORE_BUDGET, clamp_t(long, delay, 0, SLUICE_BUDGET_TICK));
+	sluice_msg_sock_plan(msk, SLUICE_CHORE_BUDGET, clamp_t(long, delay, 0, SLUICE_BUDGET_TICK));
 }
 
-static void sluice_budget_join(struct sluice_mailbox *box, struct sluice_line *line)
+static void sluice_budget_join(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	if (!list_empty(&line->sharer))
+	if (!list_empty(&mchan->sharer))
 		return;
-	list_add_tail(&line->sharer, &box->sharers);
-	box->nr_sharers++;
-	line->used_at = jiffies;
+	list_add_tail(&mchan->sharer, &msk->sharers);
+	msk->nr_sharers++;
+	mchan->used_at = jiffies;
 }
 
-static void sluice_budget_leave(struct sluice_mailbox *box, struct sluice_line *line)
+static void sluice_budget_leave(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	box->nr_sharers -= !list_empty(&line->sharer);
-	list_del_init(&line->sharer);
+	msk->nr_sharers -= !list_empty(&mchan->sharer);
+	list_del_init(&mchan->sharer);
 }
 
 /* Grows a window towards @size. Returns false if it could not grow at all. */
-static bool sluice_budget_grow(struct sluice_mailbox *box, struct sluice_line *line, u32 size)
+static bool sluice_budget_grow(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
 {
-	u32 total = sluice_budget_total(box), free = total - min(total, box->promised);
+	u32 total = sluice_budget_total(msk), free = total - min(total, msk->promised);
 
-	sluice_budget_join(box, line);
-	size = min3(size, sluice_budget_share(box), sluice_budget_least(box) + line->paid + free);
-	if (size <= sluice_line_window(line) || !sluice_channel_may_grow(line->ch, size))
+	sluice_budget_join(msk, mchan);
+	size = min3(size, sluice_budget_share(msk), sluice_budget_least(msk) + mchan->paid + free);
+	if (size <= sluice_msg_chan_window(mchan) || !sluice_channel_may_grow(mchan->ch, size))
 		return false;
 
-	sluice_budget_set_paid(box, line, max(line->paid, sluice_budget_excess(box, size)));
-	sluice_channel_resize(line->ch, size);
+	sluice_budget_set_paid(msk, mchan, max(mchan->paid, sluice_budget_excess(msk, size)));
+	sluice_channel_resize(mchan->ch, size);
 	return true;
 }
 
 /* Returns false if the line's sender has run out of window, and stays so. */
-static bool sluice_budget_relieve(struct sluice_mailbox *box, struct sluice_line *line)
+static bool sluice_budget_relieve(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	return !READ_ONCE(line->ch->starved) || sluice_channel_has_grant(line->ch) ||
-	       sluice_budget_grow(box, line, SLUICE_GROWTH * sluice_line_window(line));
+	return !READ_ONCE(mchan->ch->starved) || sluice_channel_has_grant(mchan->ch) ||
+	       sluice_budget_grow(msk, mchan, SLUICE_GROWTH * sluice_msg_chan_window(mchan));
 }
 
 /* Takes back what others could use. */
-void sluice_budget_chore(struct sluice_mailbox *box)
+void sluice_budget_chore(struct sluice_msg_sock *msk)
 {
-	struct sluice_line *line, *next;
+	struct sluice_msg_chan *mchan, *next;
 	u32 size;
 
-	box->balanced_at = jiffies;
-	list_for_each_entry_safe(line, next, &box->sharers, sharer) {
-		if (box->nr_sharers > 1 && !sluice_channel_unread(line->ch) &&
-		    time_after(jiffies, line->used_at + SLUICE_QUIET_LINE)) {
-			sluice_budget_leave(box, line);
-			size = sluice_budget_least(box);
+	msk->balanced_at = jiffies;
+	list_for_each_entry_safe(mchan, next, &msk->sharers, sharer) {
+		if (msk->nr_sharers > 1 && !sluice_channel_unread(mchan->ch) &&
+		    time_after(jiffies, mchan->used_at + SLUICE_QUIET_CHAN)) {
+			sluice_budget_leave(msk, mchan);
+			size = sluice_budget_least(msk);
 		} else {
-			size = sluice_budget_share(box);
+			size = sluice_budget_share(msk);
 		}
-		if (sluice_line_window(line) > size) {
-			sluice_channel_resize(line->ch, size);
-			sluice_channel_recall(line->ch);
+		if (sluice_msg_chan_window(mchan) > size) {
+			sluice_channel_resize(mchan->ch, size);
+			sluice_channel_recall(mchan->ch);
 		}
-		sluice_budget_trim(box, line);
+		sluice_budget_trim(msk, mchan);
 		cond_resched();
 	}
-	list_for_each_entry(line, &box->sharers, sharer)
-		sluice_budget_relieve(box, line);
+	list_for_each_entry(mchan, &msk->sharers, sharer)
+		sluice_budget_relieve(msk, mchan);
 }
 
 /* Returns whether the line has a message that waits for room. */
-static bool sluice_budget_answer(struct sluice_mailbox *box, struct sluice_line *line)
+static bool sluice_budget_answer(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	u32 size = sluice_channel_announced(line->ch);
+	u32 size = sluice_channel_announced(mchan->ch);
 
 	/* A window that holds two saves the next message its announcement. */
-	if (size && size <= sluice_budget_share(box) / 2 && sluice_budget_grow(box, line, 2 * size))
-		size = sluice_channel_announced(line->ch);
+	if (size && size <= sluice_budget_share(msk) / 2 && sluice_budget_grow(msk, mchan, 2 * size))
+		size = sluice_channel_announced(mchan->ch);
 	if (size)
-		sluice_reserve_claim(box, line, size);
+		sluice_reserve_claim(msk, mchan, size);
 	return size;
 }
 
-void sluice_budget_review(struct sluice_mailbox *box, struct sluice_line *line)
+void sluice_budget_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	u32 paid = line->paid;
+	u32 paid = mchan->paid;
 
-	sluice_budget_trim(box, line);
-	if (line->paid < paid && box->nr_sharers)
-		sluice_budget_plan(box);
-	if (READ_ONCE(line->ch->state) != SLUICE_CHANNEL_OPEN) {
-		sluice_budget_leave(box, line);
-		if (!sluice_channel_has_grant(line->ch))
-			sluice_reserve_leave(box, line);
-	} else if (!sluice_budget_answer(box, line) && !sluice_budget_relieve(box, line)) {
-		sluice_budget_plan(box);
+	sluice_budget_trim(msk, mchan);
+	if (mchan->paid < paid && msk->nr_sharers)
+		sluice_budget_plan(msk);
+	if (READ_ONCE(mchan->ch->state) != SLUICE_CHANNEL_OPEN) {
+		sluice_budget_leave(msk, mchan);
+		if (!sluice_channel_has_grant(mchan->ch))
+			sluice_reserve_leave(msk, mchan);
+	} else if (!sluice_budget_answer(msk, mchan) && !sluice_budget_relieve(msk, mchan)) {
+		sluice_budget_plan(msk);
 	}
 }
 
-void sluice_budget_after_read(struct sluice_mailbox *box, struct sluice_line *line)
+void sluice_budget_after_read(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	u32 share = sluice_budget_share(box);
+	u32 share = sluice_budget_share(msk);
 
-	line->used_at = jiffies;
-	if (line->reserved && !sluice_channel_has_grant(line->ch))
-		sluice_reserve_leave(box, line);
-	if (sluice_line_window(line) > share)
-		sluice_channel_resize(line->ch, share);
-	else if (!sluice_budget_relieve(box, line) &&
-		 (box->nr_sharers > 1 || box->promised > line->paid))
-		sluice_budget_plan(box);
-	sluice_budget_trim(box, line);
+	mchan->used_at = jiffies;
+	if (mchan->reserved && !sluice_channel_has_grant(mchan->ch))
+		sluice_reserve_leave(msk, mchan);
+	if (sluice_msg_chan_window(mchan) > share)
+		sluice_channel_resize(mchan->ch, share);
+	else if (!sluice_budget_relieve(msk, mchan) &&
+		 (msk->nr_sharers > 1 || msk->promised > mchan->paid))
+		sluice_budget_plan(msk);
+	sluice_budget_trim(msk, mchan);
 }
 
 /* Takes over what an accepted channel was promised while its listener was an endpoint. */
-int sluice_budget_inherit(struct sluice_mailbox *box, struct sluice_line *line)
+int sluice_budget_inherit(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	u32 committed = sluice_channel_committed(line->ch);
+	u32 committed = sluice_channel_committed(mchan->ch);
 
-	if (sluice_channel_has_grant(line->ch)) {
-		if (!sluice_sock_precharge(box->sk, committed))
+	if (sluice_channel_has_grant(mchan->ch)) {
+		if (!sluice_sock_precharge(msk->sk, committed))
 			return -ENOBUFS;
-		line->reserved = committed;
+		mchan->reserved = committed;
 	}
-	sluice_budget_set_paid(box, line,
-			       sluice_budget_excess(box, max(sluice_line_window(line), committed)));
+	sluice_budget_set_paid(msk, mchan,
+			       sluice_budget_excess(msk, max(sluice_msg_chan_window(mchan), committed)));
 	return 0;
 }
 
 /* The lines go to the accept queue, and the socket goes on paying for them until it stops. */
-void sluice_budget_abandon(struct sluice_mailbox *box)
+void sluice_budget_abandon(struct sluice_msg_sock *msk)
 {
-	struct sluice_line *line;
+	struct sluice_msg_chan *mchan;
 
-	list_for_each_entry(line, &box->lines, node) {
+	list_for_each_entry(mchan, &msk->mchans, node) {
 		/* The accepted socket could not return an overdraft. */
-		if (line->overdrawn) {
-			sluice_channel_close(line->ch, -ENOBUFS);
-			sluice_user_repay(sluice_sk(box->sk)->account.user);
+		if (mchan->overdrawn) {
+			sluice_channel_close(mchan->ch, -ENOBUFS);
+			sluice_user_repay(sluice_sk(msk->sk)->account.user);
 		}
-		sluice_budget_leave(box, line);
-		list_del_init(&line->claim);
-		line->reserve = NULL;
-		line->reserved = 0;
-		line->paid = 0;
+		sluice_budget_leave(msk, mchan);
+		list_del_init(&mchan->claim);
+		mchan->reserve = NULL;
+		mchan->reserved = 0;
+		mchan->paid = 0;
 	}
-	sluice_budget_init(box);
+	sluice_budget_init(msk);
 }
 
-void sluice_budget_release(struct sluice_mailbox *box, struct sluice_line *line)
+void sluice_budget_release(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	if (line->paid && box->nr_sharers > 1)
-		sluice_budget_plan(box);
-	sluice_budget_leave(box, line);
-	sluice_budget_set_paid(box, line, 0);
-	sluice_reserve_leave(box, line);
+	if (mchan->paid && msk->nr_sharers > 1)
+		sluice_budget_plan(msk);
+	sluice_budget_leave(msk, mchan);
+	sluice_budget_set_paid(msk, mchan, 0);
+	sluice_reserve_leave(msk, mchan);
 }
 
-void sluice_budget_init(struct sluice_mailbox *box)
+void sluice_budget_init(struct sluice_msg_sock *msk)
 {
-	sluice_reserves_init(box);
-	INIT_LIST_HEAD(&box->sharers);
-	box->promised = 0;
-	box->balanced_at = jiffies - SLUICE_BUDGET_TICK;
+	sluice_reserves_init(msk);
+	INIT_LIST_HEAD(&msk->sharers);
+	msk->promised = 0;
+	msk->balanced_at = jiffies - SLUICE_BUDGET_TICK;
 }

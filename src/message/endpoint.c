@@ -9,36 +9,36 @@
 
 /* Senders past these are told to come again. */
 #define SLUICE_MAX_QUEUED_OPENS	1024
-#define SLUICE_MAX_PEER_LINES	8
-#define SLUICE_RECONTACT_STEPS	5U
+#define SLUICE_MAX_PEER_CHANS	8
+#define SLUICE_RECONNECT_STEPS	5U
 
-void sluice_endpoint_config(const struct sluice_mailbox *box, struct sluice_channel_config *config)
+void sluice_endpoint_config(const struct sluice_msg_sock *msk, struct sluice_channel_config *config)
 {
-	sluice_sock_config(box->sk, config);
+	sluice_sock_config(msk->sk, config);
 	config->type = SLUICE_OPEN_HIDDEN;
-	config->instance = box->instance;
+	config->instance = msk->instance;
 	config->window = min_t(u32, config->window, SLUICE_ENDPOINT_WINDOW);
 }
 
-static void sluice_endpoint_set_open(struct sluice_mailbox *box, bool open)
+static void sluice_endpoint_set_open(struct sluice_msg_sock *msk, bool open)
 {
-	spin_lock_bh(&sluice_sk(box->sk)->accept_lock);
-	WRITE_ONCE(box->open, open);
-	spin_unlock_bh(&sluice_sk(box->sk)->accept_lock);
+	spin_lock_bh(&sluice_sk(msk->sk)->accept_lock);
+	WRITE_ONCE(msk->open, open);
+	spin_unlock_bh(&sluice_sk(msk->sk)->accept_lock);
 }
 
 /* Has a locked socket, which is neither connected nor listening, take messages. */
 int sluice_endpoint_start(struct sock *sk)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 	int err;
 
-	if (box->open)
+	if (msk->open)
 		return 0;
-	sluice_endpoint_set_open(box, true);
+	sluice_endpoint_set_open(msk, true);
 	err = sluice_port_listen(sk);
 	if (err)
-		sluice_endpoint_set_open(box, false);
+		sluice_endpoint_set_open(msk, false);
 	return err;
 }
 
@@ -52,34 +52,34 @@ int sluice_endpoint_resume(struct sock *sk)
 
 bool sluice_endpoint_is_open(struct sock *sk)
 {
-	return sluice_mailbox(sk) && sluice_mailbox(sk)->open;
+	return sluice_msg_sock(sk) && sluice_msg_sock(sk)->open;
 }
 
 bool sluice_endpoint_is_used(struct sock *sk)
 {
-	return sluice_mailbox(sk)->used;
+	return sluice_msg_sock(sk)->used;
 }
 
 bool sluice_endpoint_has_channels(struct sock *sk)
 {
 	if (!sluice_endpoint_is_open(sk))
 		return false;
-	sluice_mailbox_settle(sluice_mailbox(sk));
-	return sluice_mailbox(sk)->nr_lines;
+	sluice_msg_sock_settle(sluice_msg_sock(sk));
+	return sluice_msg_sock(sk)->nr_chans;
 }
 
 /* Returns the owner of a peer's socket, or an errno. */
 s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer)
 {
-	struct sluice_contact *contact;
+	struct sluice_msg_peer *mpeer;
 
-	sluice_mailbox_settle(sluice_mailbox(sk));
-	contact = sluice_contact_by_id(sluice_mailbox(sk), peer);
-	if (IS_ERR(contact))
-		return PTR_ERR(contact);
-	if (!contact->instance)
+	sluice_msg_sock_settle(sluice_msg_sock(sk));
+	mpeer = sluice_msg_peer_by_id(sluice_msg_sock(sk), peer);
+	if (IS_ERR(mpeer))
+		return PTR_ERR(mpeer);
+	if (!mpeer->instance)
 		return -ENOTCONN;
-	return contact->uid;
+	return mpeer->uid;
 }
 
 /*
@@ -96,9 +96,9 @@ void sluice_endpoint_report_loss(struct sock *sk)
 /* From the incoming callback, under the accept lock. */
 int sluice_endpoint_queue_open(struct sock *sk, struct sluice_channel *ch)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 
-	if (!box->open)
+	if (!msk->open)
 		return -ECONNREFUSED;
 	if (ch->msgs->cut) {
 		/* A socket that takes only the peers that it has added misses nothing. */
@@ -106,31 +106,31 @@ int sluice_endpoint_queue_open(struct sock *sk, struct sluice_channel *ch)
 			sluice_endpoint_report_loss(sk);
 		return -ECONNREFUSED;
 	}
-	if (box->nr_opens >= SLUICE_MAX_QUEUED_OPENS)
+	if (msk->nr_opens >= SLUICE_MAX_QUEUED_OPENS)
 		return -EBUSY;
 	sluice_channel_get(ch);
-	list_add_tail(&ch->accept_node, &box->opens);
-	box->nr_opens++;
-	sluice_mailbox_kick(box);
+	list_add_tail(&ch->accept_node, &msk->opens);
+	msk->nr_opens++;
+	sluice_msg_sock_kick(msk);
 	return 0;
 }
 
 /* Has @answer admit each channel that has knocked so far, or return its refusal. */
-static void sluice_endpoint_answer(struct sluice_mailbox *box,
+static void sluice_endpoint_answer(struct sluice_msg_sock *msk,
 				   int (*answer)(struct sock *sk, struct sluice_channel *ch))
 {
 	struct sluice_channel *ch, *next;
 	LIST_HEAD(opens);
 	int err;
 
-	spin_lock_bh(&sluice_sk(box->sk)->accept_lock);
-	list_splice_init(&box->opens, &opens);
-	box->nr_opens = 0;
-	spin_unlock_bh(&sluice_sk(box->sk)->accept_lock);
+	spin_lock_bh(&sluice_sk(msk->sk)->accept_lock);
+	list_splice_init(&msk->opens, &opens);
+	msk->nr_opens = 0;
+	spin_unlock_bh(&sluice_sk(msk->sk)->accept_lock);
 
 	list_for_each_entry_safe(ch, next, &opens, accept_node) {
 		list_del(&ch->accept_node);
-		err = answer(box->sk, ch);
+		err = answer(msk->sk, ch);
 		if (err)
 			sluice_channel_refuse(ch, err);
 		sluice_channel_push(ch);
@@ -139,118 +139,118 @@ static void sluice_endpoint_answer(struct sluice_mailbox *box,
 	}
 }
 
-static bool sluice_endpoint_is_full(struct sluice_mailbox *box)
+static bool sluice_endpoint_is_full(struct sluice_msg_sock *msk)
 {
-	unsigned int peers = sluice_mailbox_setting(box, SLUICE_SET_MAX_PEERS);
+	unsigned int peers = sluice_msg_sock_setting(msk, SLUICE_SET_MAX_PEERS);
 
-	return box->nr_lines >= 2 * peers + SLUICE_MAX_PEER_LINES ||
-	       !sluice_account_may_open(&sluice_sk(box->sk)->account);
+	return msk->nr_chans >= 2 * peers + SLUICE_MAX_PEER_CHANS ||
+	       !sluice_account_may_open(&sluice_sk(msk->sk)->account);
 }
 
-static bool sluice_endpoint_may_admit(const struct sluice_contact *contact, u64 instance)
+static bool sluice_endpoint_may_admit(const struct sluice_msg_peer *mpeer, u64 instance)
 {
-	struct sluice_line *line;
-	unsigned int lines = 0;
+	struct sluice_msg_chan *mchan;
+	unsigned int mchans = 0;
 
-	list_for_each_entry(line, &contact->lines, sibling)
-		lines++;
-	return lines < SLUICE_MAX_PEER_LINES || contact->instance != instance;
+	list_for_each_entry(mchan, &mpeer->mchans, sibling)
+		mchans++;
+	return mchans < SLUICE_MAX_PEER_CHANS || mpeer->instance != instance;
 }
 
 static int sluice_endpoint_welcome(struct sock *sk, struct sluice_channel *ch)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 	struct sluice_channel_config config;
-	struct sluice_contact *contact;
-	struct sluice_line *line = NULL;
+	struct sluice_msg_peer *mpeer;
+	struct sluice_msg_chan *mchan = NULL;
 	struct sluice_tally tally;
 
 	/* The socket may have been bound to an interface since the channel was looked up. */
 	if (sluice_sock_is_fixed(sk) && !sluice_link_is_fixed(ch->link))
 		return -EXDEV;
-	if (sluice_endpoint_is_full(box))
+	if (sluice_endpoint_is_full(msk))
 		return -EBUSY;
-	contact = sluice_contact_get(box, &ch->ends);
-	if (IS_ERR(contact))
+	mpeer = sluice_msg_peer_get(msk, &ch->ends);
+	if (IS_ERR(mpeer))
 		return -EBUSY;
-	sluice_peer_catch_up(box, contact);
+	sluice_peer_catch_up(msk, mpeer);
 	/* A peer that is about to be added gets in when it asks again. */
-	if ((contact->added || !sluice_sk_option(sk, SLUICE_OPT_ADDED_ONLY)) &&
-	    sluice_endpoint_may_admit(contact, ch->msgs->peer_instance))
-		line = sluice_line_alloc(box, contact);
+	if ((mpeer->added || !sluice_sk_option(sk, SLUICE_OPT_ADDED_ONLY)) &&
+	    sluice_endpoint_may_admit(mpeer, ch->msgs->peer_instance))
+		mchan = sluice_msg_chan_alloc(msk, mpeer);
 
-	sluice_endpoint_config(box, &config);
-	config.user = line;
-	if (!line || !sluice_channel_admit(ch, &config)) {
-		if (line)
-			sluice_line_free(box, line);
-		sluice_contact_tidy(box, contact);
+	sluice_endpoint_config(msk, &config);
+	config.user = mchan;
+	if (!mchan || !sluice_channel_admit(ch, &config)) {
+		if (mchan)
+			sluice_msg_chan_free(msk, mchan);
+		sluice_msg_peer_tidy(msk, mpeer);
 		return -EBUSY;
 	}
-	sluice_peer_attach(box, line, ch);
+	sluice_peer_attach(msk, mchan, ch);
 	sluice_channel_adopt(ch, sk, &config);
 	/* The peer joins before its first message can be read. */
 	sluice_channel_tally(ch, &tally);
-	sluice_peer_review(box, line, &tally);
+	sluice_peer_review(msk, mchan, &tally);
 	return 0;
 }
 
-void sluice_endpoint_admit(struct sluice_mailbox *box)
+void sluice_endpoint_admit(struct sluice_msg_sock *msk)
 {
-	sluice_endpoint_answer(box, sluice_endpoint_welcome);
+	sluice_endpoint_answer(msk, sluice_endpoint_welcome);
 }
 
-void sluice_endpoint_retry(struct sluice_mailbox *box)
+void sluice_endpoint_retry(struct sluice_msg_sock *msk)
 {
-	struct sluice_contact *contact, *next;
+	struct sluice_msg_peer *mpeer, *next;
 	LIST_HEAD(retries);
 
-	box->backoff = min(box->backoff + 1, SLUICE_RECONTACT_STEPS);
-	list_splice_init(&box->retries, &retries);
-	list_for_each_entry_safe(contact, next, &retries, queue) {
-		list_del_init(&contact->queue);
-		sluice_peer_reach(box, contact);
+	msk->backoff = min(msk->backoff + 1, SLUICE_RECONNECT_STEPS);
+	list_splice_init(&msk->retries, &retries);
+	list_for_each_entry_safe(mpeer, next, &retries, queue) {
+		list_del_init(&mpeer->queue);
+		sluice_peer_reach(msk, mpeer);
 		cond_resched();
 	}
 }
 
-static unsigned long sluice_endpoint_idle_time(const struct sluice_mailbox *box)
+static unsigned long sluice_endpoint_idle_time(const struct sluice_msg_sock *msk)
 {
-	return sluice_setting_jiffies(sluice_sk_net(box->sk), SLUICE_SET_CHANNEL_IDLE);
+	return sluice_setting_jiffies(sluice_sk_net(msk->sk), SLUICE_SET_CHANNEL_IDLE);
 }
 
-void sluice_endpoint_plan_idle(struct sluice_mailbox *box)
+void sluice_endpoint_plan_idle(struct sluice_msg_sock *msk)
 {
-	sluice_mailbox_plan(box, SLUICE_CHORE_IDLE, sluice_endpoint_idle_time(box) / 2);
+	sluice_msg_sock_plan(msk, SLUICE_CHORE_IDLE, sluice_endpoint_idle_time(msk) / 2);
 }
 
 /* Ends our direction of unused lines. A line goes when the peer has done the same. */
-void sluice_endpoint_idle(struct sluice_mailbox *box)
+void sluice_endpoint_idle(struct sluice_msg_sock *msk)
 {
-	unsigned long idle = sluice_endpoint_idle_time(box);
-	struct sluice_contact *contact;
+	unsigned long idle = sluice_endpoint_idle_time(msk);
+	struct sluice_msg_peer *mpeer;
 	struct sluice_tally tally;
-	struct sluice_line *line;
+	struct sluice_msg_chan *mchan;
 
-	if (!box->open || !box->nr_lines)
+	if (!msk->open || !msk->nr_chans)
 		return;
-	list_for_each_entry(line, &box->lines, node) {
-		contact = line->contact;
+	list_for_each_entry(mchan, &msk->mchans, node) {
+		mpeer = mchan->mpeer;
 		cond_resched();
 		/* An unused socket may yet listen, so it is not the first to end a line. */
-		if (!line->met || time_before(jiffies, line->used_at + idle) ||
-		    (!box->used && !READ_ONCE(line->ch->eof)) ||
-		    (line == contact->out && contact->added))
+		if (!mchan->met || time_before(jiffies, mchan->used_at + idle) ||
+		    (!msk->used && !READ_ONCE(mchan->ch->eof)) ||
+		    (mchan == mpeer->out && mpeer->added))
 			continue;
-		sluice_channel_tally(line->ch, &tally);
+		sluice_channel_tally(mchan->ch, &tally);
 		if (!tally.may_idle || tally.refusal)
 			continue;
-		if (line == contact->out)
-			contact->out = NULL;
-		line->retired = true;
-		sluice_channel_shutdown(line->ch, false, true);
+		if (mchan == mpeer->out)
+			mpeer->out = NULL;
+		mchan->retired = true;
+		sluice_channel_shutdown(mchan->ch, false, true);
 	}
-	sluice_endpoint_plan_idle(box);
+	sluice_endpoint_plan_idle(msk);
 }
 
 static int sluice_endpoint_turn_away(struct sock *sk, struct sluice_channel *ch)
@@ -266,47 +266,47 @@ static int sluice_endpoint_turn_away(struct sock *sk, struct sluice_channel *ch)
  */
 void sluice_endpoint_stop(struct sock *sk, int err, struct list_head *closed)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
-	struct sluice_line *line, *next;
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
+	struct sluice_msg_chan *mchan, *next;
 
-	if (!box->open)
+	if (!msk->open)
 		return;
 	sluice_port_unlisten(sk);
-	sluice_endpoint_set_open(box, false);
-	sluice_endpoint_answer(box, sluice_endpoint_turn_away);
+	sluice_endpoint_set_open(msk, false);
+	sluice_endpoint_answer(msk, sluice_endpoint_turn_away);
 
 	/* All first, or the room of one would be granted to the next. */
-	list_for_each_entry(line, &box->lines, node) {
-		sluice_channel_close(line->ch, err);
-		list_add_tail(&line->ch->accept_node, closed);
+	list_for_each_entry(mchan, &msk->mchans, node) {
+		sluice_channel_close(mchan->ch, err);
+		list_add_tail(&mchan->ch->accept_node, closed);
 		cond_resched();
 	}
-	list_for_each_entry_safe(line, next, &box->lines, node)
-		sluice_line_free(box, line);
-	sluice_contacts_clear(box);
+	list_for_each_entry_safe(mchan, next, &msk->mchans, node)
+		sluice_msg_chan_free(msk, mchan);
+	sluice_msg_peers_clear(msk);
 }
 
 /* The socket has begun to listen, so those who came since its bind wait for accept(). */
 void sluice_endpoint_hand_over(struct sock *sk)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
-	struct sluice_line *line, *next;
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
+	struct sluice_msg_chan *mchan, *next;
 
-	if (!box->open)
+	if (!msk->open)
 		return;
-	sluice_endpoint_set_open(box, false);
-	sluice_budget_abandon(box);
-	list_for_each_entry_safe(line, next, &box->lines, node) {
-		struct sluice_channel *ch = line->ch;
+	sluice_endpoint_set_open(msk, false);
+	sluice_budget_abandon(msk);
+	list_for_each_entry_safe(mchan, next, &msk->mchans, node) {
+		struct sluice_channel *ch = mchan->ch;
 
 		sluice_channel_disown(ch);
-		sluice_line_free(box, line);
+		sluice_msg_chan_free(msk, mchan);
 		if (ch->orphan)
 			sluice_channel_put(ch);
 		else
 			sluice_listener_take(sk, ch);
 	}
-	sluice_contacts_clear(box);
-	sluice_endpoint_answer(box, sluice_listener_offer);
-	sluice_mailbox_stir(box);
+	sluice_msg_peers_clear(msk);
+	sluice_endpoint_answer(msk, sluice_listener_offer);
+	sluice_msg_sock_stir(msk);
 }

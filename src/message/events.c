@@ -4,47 +4,47 @@
 
 static_assert(BIT(SLUICE_EVENT_TYPES - 1) == SLUICE_EVENT_ROOM);
 
-void sluice_event_raise(struct sluice_mailbox *box, struct sluice_contact *contact, u32 type)
+void sluice_event_raise(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer, u32 type)
 {
-	if (!(type & (SLUICE_EVENT_NOTICE | sluice_sk_option(box->sk, SLUICE_OPT_EVENTS))))
+	if (!(type & (SLUICE_EVENT_NOTICE | sluice_sk_option(msk->sk, SLUICE_OPT_EVENTS))))
 		return;
-	list_move_tail(&contact->reports[__ffs(type)].node, &box->reports);
-	sk_error_report(box->sk);
-	sluice_sk_alert(box->sk);
+	list_move_tail(&mpeer->reports[__ffs(type)].node, &msk->reports);
+	sk_error_report(msk->sk);
+	sluice_sk_alert(msk->sk);
 }
 
-void sluice_event_withdraw(struct sluice_contact *contact, u32 types)
+void sluice_event_withdraw(struct sluice_msg_peer *mpeer, u32 types)
 {
 	int i;
 
 	for (i = 0; i < SLUICE_EVENT_TYPES; i++) {
 		if (types & BIT(i))
-			list_del_init(&contact->reports[i].node);
+			list_del_init(&mpeer->reports[i].node);
 	}
 }
 
-bool sluice_event_is_pending(const struct sluice_contact *contact, u32 types)
+bool sluice_event_is_pending(const struct sluice_msg_peer *mpeer, u32 types)
 {
 	int i;
 
 	for (i = 0; i < SLUICE_EVENT_TYPES; i++) {
-		if ((types & BIT(i)) && !list_empty(&contact->reports[i].node))
+		if ((types & BIT(i)) && !list_empty(&mpeer->reports[i].node))
 			return true;
 	}
 	return false;
 }
 
-static struct sluice_report *sluice_events_first_report(struct sluice_mailbox *box)
+static struct sluice_report *sluice_events_first_report(struct sluice_msg_sock *msk)
 {
-	return list_first_entry(&box->reports, struct sluice_report, node);
+	return list_first_entry(&msk->reports, struct sluice_report, node);
 }
 
 /* Whom the first event is about. There is one. */
-struct sluice_contact *sluice_events_first(struct sluice_mailbox *box)
+struct sluice_msg_peer *sluice_events_first(struct sluice_msg_sock *msk)
 {
-	struct sluice_report *report = sluice_events_first_report(box);
+	struct sluice_report *report = sluice_events_first_report(msk);
 
-	return container_of(report - report->index, struct sluice_contact, reports[0]);
+	return container_of(report - report->index, struct sluice_msg_peer, reports[0]);
 }
 
 static void sluice_peer_set_numbers(struct sluice_peer *peer, u64 sent, u32 undelivered,
@@ -56,48 +56,48 @@ static void sluice_peer_set_numbers(struct sluice_peer *peer, u64 sent, u32 unde
 	peer->flags |= final ? SLUICE_PEER_F_FINAL : 0;
 }
 
-static enum sluice_peer_state sluice_contact_state(const struct sluice_contact *contact)
+static enum sluice_peer_state sluice_msg_peer_state(const struct sluice_msg_peer *mpeer)
 {
-	if (contact->error)
+	if (mpeer->error)
 		return SLUICE_PEER_GONE;
-	if (!list_empty(&contact->lines))
+	if (!list_empty(&mpeer->mchans))
 		return SLUICE_PEER_UP;
-	if (contact->out)
+	if (mpeer->out)
 		return SLUICE_PEER_CONNECTING;
-	return contact->present ? SLUICE_PEER_IDLE : SLUICE_PEER_GONE;
+	return mpeer->present ? SLUICE_PEER_IDLE : SLUICE_PEER_GONE;
 }
 
-void sluice_contact_describe(struct sluice_mailbox *box, struct sluice_contact *contact,
-			     struct sluice_peer *peer)
+void sluice_msg_peer_describe(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer,
+			      struct sluice_peer *peer)
 {
 	struct sluice_tally tally = {};
 
 	*peer = (struct sluice_peer) {
-		.id = contact->id,
-		.instance = contact->instance,
-		.state = sluice_contact_state(contact),
-		.flags = contact->added ? SLUICE_PEER_F_ADDED : 0,
-		.error = -contact->error,
+		.id = mpeer->id,
+		.instance = mpeer->instance,
+		.state = sluice_msg_peer_state(mpeer),
+		.flags = mpeer->added ? SLUICE_PEER_F_ADDED : 0,
+		.error = -mpeer->error,
 	};
-	sluice_sock_name(box->sk, &contact->ends, &peer->address);
+	sluice_sock_name(msk->sk, &mpeer->ends, &peer->address);
 
-	if (contact->out)
-		sluice_channel_tally(contact->out->ch, &tally);
-	if (sluice_event_is_pending(contact, SLUICE_EVENT_NOTICE))
-		sluice_peer_set_numbers(peer, contact->sent, contact->notice.undelivered,
-					contact->notice.unread, contact->notice.final);
+	if (mpeer->out)
+		sluice_channel_tally(mpeer->out->ch, &tally);
+	if (sluice_event_is_pending(mpeer, SLUICE_EVENT_NOTICE))
+		sluice_peer_set_numbers(peer, mpeer->sent, mpeer->notice.undelivered,
+					mpeer->notice.unread, mpeer->notice.final);
 	else
-		sluice_peer_set_numbers(peer, contact->sent, tally.undelivered, tally.unread,
+		sluice_peer_set_numbers(peer, mpeer->sent, tally.undelivered, tally.unread,
 					false);
 
-	if (!contact->removed && !sluice_contact_loss(contact))
-		peer->room = contact->out ? sluice_send_room(box->sk, contact->out->ch) :
-					    sluice_send_limit(box->sk);
+	if (!mpeer->removed && !sluice_msg_peer_loss(mpeer))
+		peer->room = mpeer->out ? sluice_send_room(msk->sk, mpeer->out->ch) :
+					  sluice_send_limit(msk->sk);
 }
 
-void sluice_connection_describe(struct sluice_mailbox *box, struct sluice_peer *peer)
+void sluice_connection_describe(struct sluice_msg_sock *msk, struct sluice_peer *peer)
 {
-	struct sluice_channel *ch = box->line->ch;
+	struct sluice_channel *ch = msk->mchan->ch;
 	struct sluice_tally tally;
 
 	sluice_channel_tally(ch, &tally);
@@ -108,82 +108,82 @@ void sluice_connection_describe(struct sluice_mailbox *box, struct sluice_peer *
 	};
 	if (tally.ended || tally.refusal)
 		peer->state = SLUICE_PEER_GONE;
-	else if (!(sluice_sk_shutdown(box->sk) & SEND_SHUTDOWN))
-		peer->room = sluice_send_room(box->sk, ch);
-	sluice_sock_name(box->sk, &ch->ends, &peer->address);
+	else if (!(sluice_sk_shutdown(msk->sk) & SEND_SHUTDOWN))
+		peer->room = sluice_send_room(msk->sk, ch);
+	sluice_sock_name(msk->sk, &ch->ends, &peer->address);
 	sluice_peer_set_numbers(peer, tally.written, tally.undelivered, tally.unread, tally.deaf);
 }
 
-void sluice_events_peek(struct sluice_mailbox *box, struct sluice_event *event)
+void sluice_events_peek(struct sluice_msg_sock *msk, struct sluice_event *event)
 {
-	struct sluice_contact *contact;
+	struct sluice_msg_peer *mpeer;
 
 	memset(event, 0, sizeof(*event));
-	if (box->line) {
-		sluice_connection_describe(box, &event->peer);
+	if (msk->mchan) {
+		sluice_connection_describe(msk, &event->peer);
 		event->type = SLUICE_EVENT_NOTICE;
 		event->error = event->peer.error;
 		return;
 	}
-	contact = sluice_events_first(box);
-	sluice_contact_describe(box, contact, &event->peer);
-	event->type = BIT(sluice_events_first_report(box)->index);
+	mpeer = sluice_events_first(msk);
+	sluice_msg_peer_describe(msk, mpeer, &event->peer);
+	event->type = BIT(sluice_events_first_report(msk)->index);
 	if (event->type == SLUICE_EVENT_NOTICE)
-		event->error = -contact->notice.error;
+		event->error = -mpeer->notice.error;
 	else
-		event->error = event->type == SLUICE_EVENT_LEAVE ? -contact->left_with : 0;
+		event->error = event->type == SLUICE_EVENT_LEAVE ? -mpeer->left_with : 0;
 }
 
-void sluice_events_drop(struct sluice_mailbox *box, u32 type)
+void sluice_events_drop(struct sluice_msg_sock *msk, u32 type)
 {
-	struct sluice_contact *contact;
+	struct sluice_msg_peer *mpeer;
 
-	if (box->line) {
-		WRITE_ONCE(box->lost_told, true);
+	if (msk->mchan) {
+		WRITE_ONCE(msk->lost_told, true);
 		return;
 	}
-	contact = sluice_events_first(box);
-	sluice_event_withdraw(contact, type);
+	mpeer = sluice_events_first(msk);
+	sluice_event_withdraw(mpeer, type);
 	if (type == SLUICE_EVENT_NOTICE) {
-		contact->sent = 0;
-		memset(&contact->notice, 0, sizeof(contact->notice));
+		mpeer->sent = 0;
+		memset(&mpeer->notice, 0, sizeof(mpeer->notice));
 	}
-	sluice_contact_tidy(box, contact);
+	sluice_msg_peer_tidy(msk, mpeer);
 }
 
 /* Whether the error queue has something, which a ring does not take. Needs no lock. */
-bool sluice_events_are_readable(struct sluice_mailbox *box)
+bool sluice_events_are_readable(struct sluice_msg_sock *msk)
 {
 	struct sluice_ring_hook *hook;
 	bool readable;
 
 	rcu_read_lock();
-	hook = rcu_dereference(sluice_sk(box->sk)->hook);
-	readable = sluice_events_are_pending(box) && !(hook && hook->takes_events);
+	hook = rcu_dereference(sluice_sk(msk->sk)->hook);
+	readable = sluice_events_are_pending(msk) && !(hook && hook->takes_events);
 	rcu_read_unlock();
 	return readable;
 }
 
 /* recvmsg() with MSG_ERRQUEUE. */
-int sluice_events_receive(struct sluice_mailbox *box, struct msghdr *msg, size_t len, int flags)
+int sluice_events_receive(struct sluice_msg_sock *msk, struct msghdr *msg, size_t len, int flags)
 {
 	struct sluice_event event;
 
 	if (len < SLUICE_EVENT_MIN)
 		return -EINVAL;
-	if (!sluice_events_are_readable(box))
+	if (!sluice_events_are_readable(msk))
 		return -EAGAIN;
 
-	sluice_events_peek(box, &event);
+	sluice_events_peek(msk, &event);
 	len = min(len, sizeof(event));
 	if (copy_to_iter(&event, len, &msg->msg_iter) != len)
 		return -EFAULT;
 	if (msg->msg_name) {
-		msg->msg_namelen = sluice_sock_name_size(box->sk);
+		msg->msg_namelen = sluice_sock_name_size(msk->sk);
 		memcpy(msg->msg_name, &event.peer.address, msg->msg_namelen);
 	}
 	msg->msg_flags |= MSG_ERRQUEUE | MSG_EOR;
 	if (!(flags & MSG_PEEK))
-		sluice_events_drop(box, event.type);
+		sluice_events_drop(msk, event.type);
 	return len;
 }

@@ -21,28 +21,28 @@ struct sluice_bounce {
 };
 
 /* Returns the line's channel, with a reference, for sluice_fetch_end(). */
-struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_line *line)
+struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_msg_chan *mchan)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 
-	box->used |= box->open;
-	sluice_line_set_fetching(box, line, true);
-	sluice_channel_get(line->ch);
-	return line->ch;
+	msk->used |= msk->open;
+	sluice_msg_chan_set_fetching(msk, mchan, true);
+	sluice_channel_get(mchan->ch);
+	return mchan->ch;
 }
 
 /* Gives the sender its turns again. Returns the line, or NULL if that has gone. */
-static struct sluice_line *sluice_fetch_return(struct sock *sk, struct sluice_channel *ch)
+static struct sluice_msg_chan *sluice_fetch_return(struct sock *sk, struct sluice_channel *ch)
 {
 	/* Only calls under the socket lock part a channel from its socket. */
-	struct sluice_line *line = ch->sk == sk ? ch->msgs->user : NULL;
+	struct sluice_msg_chan *mchan = ch->sk == sk ? ch->msgs->user : NULL;
 
-	if (line) {
-		sluice_line_set_fetching(sluice_mailbox(sk), line, false);
+	if (mchan) {
+		sluice_msg_chan_set_fetching(sluice_msg_sock(sk), mchan, false);
 		sk->sk_data_ready(sk);
 		sluice_sk_alert(sk);
 	}
-	return line;
+	return mchan;
 }
 
 /**
@@ -55,20 +55,20 @@ static struct sluice_line *sluice_fetch_return(struct sock *sk, struct sluice_ch
  */
 bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch, enum sluice_fetch_outcome outcome)
 {
-	struct sluice_line *line = sluice_fetch_return(sk, ch);
+	struct sluice_msg_chan *mchan = sluice_fetch_return(sk, ch);
 	struct sluice_message message;
 
-	if (line && outcome == SLUICE_FETCH_TAKE) {
+	if (mchan && outcome == SLUICE_FETCH_TAKE) {
 		sluice_channel_look(ch, &message, NULL, 0);
-		sluice_line_take(sluice_mailbox(sk), line, &message);
+		sluice_msg_chan_take(sluice_msg_sock(sk), mchan, &message);
 		sluice_count(sluice_sk_net(sk), SLUICE_COUNT_RENDEZVOUS, 1);
-	} else if (line && outcome != SLUICE_FETCH_KEEP) {
+	} else if (mchan && outcome != SLUICE_FETCH_KEEP) {
 		/* A ring may have fetched a message that was staged too. */
-		sluice_stage_drop(sluice_mailbox(sk), line);
+		sluice_stage_drop(sluice_msg_sock(sk), mchan);
 		sluice_channel_spoil(ch, outcome == SLUICE_FETCH_LOSE);
 	}
 	sluice_channel_put(ch);
-	return line;
+	return mchan;
 }
 
 static void sluice_bounce_put(struct sluice_bounce *bounce)
@@ -157,15 +157,15 @@ static int sluice_bounce_copy(struct sluice_bounce *bounce, struct sluice_channe
 /**
  * sluice_fetch_copy() - fetch the start of a line's first message for recv()
  * @sk: the socket, whose lock is dropped meanwhile
- * @line: where the message is
+ * @mchan: where the message is
  * @message: the message
  * @to: where to
  * @len: how much; not zero
  *
- * Return: zero, with the message still first in @line; -EAGAIN if it has gone, and
- * @line may have too; or an errno.
+ * Return: zero, with the message still first in @mchan; -EAGAIN if it has gone, and
+ * @mchan may have too; or an errno.
  */
-int sluice_fetch_copy(struct sock *sk, struct sluice_line *line,
+int sluice_fetch_copy(struct sock *sk, struct sluice_msg_chan *mchan,
 		      const struct sluice_message *message, struct iov_iter *to, u32 len)
 {
 	struct sluice_bounce *bounce = sluice_bounce_alloc(len);
@@ -175,7 +175,7 @@ int sluice_fetch_copy(struct sock *sk, struct sluice_line *line,
 
 	if (!bounce)
 		return -ENOMEM;
-	ch = sluice_fetch_begin(sk, line);
+	ch = sluice_fetch_begin(sk, mchan);
 	release_sock(sk);
 	err = sluice_bounce_copy(bounce, ch, message, to, len);
 	sluice_bounce_put(bounce);

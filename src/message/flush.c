@@ -9,39 +9,39 @@ struct sluice_awaited {
 	u64 written;
 };
 
-static void sluice_flush_add_line(struct sluice_flush *flush, struct sluice_line *line)
+static void sluice_flush_add_mchan(struct sluice_flush *flush, struct sluice_msg_chan *mchan)
 {
 	struct sluice_awaited *awaited = &flush->awaited[flush->count++];
 
-	awaited->ch = line->ch;
-	awaited->written = sluice_channel_ask(line->ch);
-	sluice_channel_get(line->ch);
+	awaited->ch = mchan->ch;
+	awaited->written = sluice_channel_ask(mchan->ch);
+	sluice_channel_get(mchan->ch);
 }
 
-static void sluice_flush_add_contact(struct sluice_flush *flush, struct sluice_contact *contact)
+static void sluice_flush_add_mpeer(struct sluice_flush *flush, struct sluice_msg_peer *mpeer)
 {
-	if (contact->notice.undelivered)
-		flush->loss = flush->loss ?: contact->notice.error;
-	else if (contact->out)
-		sluice_flush_add_line(flush, contact->out);
+	if (mpeer->notice.undelivered)
+		flush->loss = flush->loss ?: mpeer->notice.error;
+	else if (mpeer->out)
+		sluice_flush_add_mchan(flush, mpeer->out);
 }
 
 /* For one peer, or with zero for all. If it succeeds, sluice_flush_end() must follow. */
 int sluice_flush_start(struct sluice_flush *flush, struct sock *sk, u64 peer)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
-	struct sluice_contact *contact = peer ? sluice_contact_by_id(box, peer) : NULL;
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
+	struct sluice_msg_peer *mpeer = peer ? sluice_msg_peer_by_id(msk, peer) : NULL;
 	const struct sluice_account *account = &sluice_sk(sk)->account;
 	struct mem_cgroup *memcg;
 	unsigned long index;
 
 	if (sk->sk_state == TCP_LISTEN)
 		return -ENOTCONN;
-	if (IS_ERR(contact))
-		return PTR_ERR(contact);
+	if (IS_ERR(mpeer))
+		return PTR_ERR(mpeer);
 	*flush = (struct sluice_flush) {
 		.user = account->user,
-		.size = (contact ? 1 : box->nr_lines) * sizeof(*flush->awaited),
+		.size = (mpeer ? 1 : msk->nr_chans) * sizeof(*flush->awaited),
 	};
 	if (flush->size > PAGE_SIZE && !sluice_user_may_reserve(flush->user))
 		return -ENOBUFS;
@@ -52,13 +52,13 @@ int sluice_flush_start(struct sluice_flush *flush, struct sock *sk, u64 peer)
 		return -ENOMEM;
 	sluice_user_charge(flush->user, flush->size);
 
-	if (box->line) {
-		sluice_flush_add_line(flush, box->line);
-	} else if (contact) {
-		sluice_flush_add_contact(flush, contact);
+	if (msk->mchan) {
+		sluice_flush_add_mchan(flush, msk->mchan);
+	} else if (mpeer) {
+		sluice_flush_add_mpeer(flush, mpeer);
 	} else {
-		xa_for_each(&box->index, index, contact) {
-			sluice_flush_add_contact(flush, contact);
+		xa_for_each(&msk->index, index, mpeer) {
+			sluice_flush_add_mpeer(flush, mpeer);
 			cond_resched();
 		}
 	}
@@ -89,41 +89,41 @@ void sluice_flush_end(struct sluice_flush *flush)
 	kvfree(flush->awaited);
 }
 
-static int sluice_flush_push(struct sluice_mailbox *box, u64 peer)
+static int sluice_flush_push(struct sluice_msg_sock *msk, u64 peer)
 {
-	struct sluice_contact *contact = peer ? sluice_contact_by_id(box, peer) : NULL;
+	struct sluice_msg_peer *mpeer = peer ? sluice_msg_peer_by_id(msk, peer) : NULL;
 
-	if (IS_ERR(contact))
-		return PTR_ERR(contact);
-	if (!contact)
-		sluice_mailbox_push(box->sk);
-	else if (contact->out)
-		sluice_channel_flush(contact->out->ch);
+	if (IS_ERR(mpeer))
+		return PTR_ERR(mpeer);
+	if (!mpeer)
+		sluice_msg_sock_push(msk->sk);
+	else if (mpeer->out)
+		sluice_channel_flush(mpeer->out->ch);
 	return 0;
 }
 
 /* SLUICE_IOC_FLUSH. */
-int sluice_mailbox_flush(struct sluice_mailbox *box, const struct sluice_flush_args *args)
+int sluice_msg_sock_flush(struct sluice_msg_sock *msk, const struct sluice_flush_args *args)
 {
-	long timeout = sock_sndtimeo(box->sk, false);
+	long timeout = sock_sndtimeo(msk->sk, false);
 	struct sluice_flush flush;
 	int result, err;
 	u32 stirs;
 
 	if (args->flags & SLUICE_FLUSH_NOWAIT)
-		return sluice_flush_push(box, args->peer);
-	err = sluice_flush_start(&flush, box->sk, args->peer);
+		return sluice_flush_push(msk, args->peer);
+	err = sluice_flush_start(&flush, msk->sk, args->peer);
 	if (err)
 		return err;
 	do {
-		stirs = sluice_mailbox_stirs(box);
+		stirs = sluice_msg_sock_stirs(msk);
 		result = sluice_flush_check(&flush);
 		if (result == -EAGAIN)
-			err = sluice_mailbox_wait(box, stirs, &timeout);
+			err = sluice_msg_sock_wait(msk, stirs, &timeout);
 	} while (result == -EAGAIN && !err);
 	sluice_flush_end(&flush);
 
 	/* A failure that is reported has its notice queued. */
-	sluice_mailbox_settle(box);
+	sluice_msg_sock_settle(msk);
 	return err ?: result;
 }

@@ -5,87 +5,87 @@
 /* Finds the next message of a sender that has not been passed over. */
 bool sluice_hook_peek(struct sock *sk, struct sluice_msg_head *head)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
-	struct sluice_line *line = sluice_mailbox_next(box, false);
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
+	struct sluice_msg_chan *mchan = sluice_msg_sock_next(msk, false);
 
-	if (!line)
+	if (!mchan)
 		return false;
-	sluice_channel_look(line->ch, &head->message, NULL, 0);
-	head->line = line;
-	head->peer = line->contact ? line->contact->id : 0;
-	head->passed = line->passed;
+	sluice_channel_look(mchan->ch, &head->message, NULL, 0);
+	head->mchan = mchan;
+	head->peer = mchan->mpeer ? mchan->mpeer->id : 0;
+	head->passed = mchan->passed;
 	return true;
 }
 
 /* Shows it and those behind it. Returns whether no other sender waits for a turn. */
 bool sluice_hook_iter_init(struct sock *sk, const struct sluice_msg_head *head, struct sluice_msg_iter *iter)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 
-	sluice_channel_iter_init(head->line->ch, iter);
+	sluice_channel_iter_init(head->mchan->ch, iter);
 	/* A sender that comes just now waits for one run. */
-	return data_race(list_is_singular(&box->ready)) && list_empty(&box->passed);
+	return data_race(list_is_singular(&msk->ready)) && list_empty(&msk->passed);
 }
 
 /* Copies it to @to, unless that is NULL, and drops it. May sleep above SLUICE_ATOMIC_COPY_MAX. */
 void sluice_hook_take(struct sock *sk, struct sluice_msg_head *head, struct iov_iter *to)
 {
 	if (to)
-		sluice_channel_look(head->line->ch, &head->message, to, head->message.len);
-	sluice_line_take(sluice_mailbox(sk), head->line, &head->message);
+		sluice_channel_look(head->mchan->ch, &head->message, to, head->message.len);
+	sluice_msg_chan_take(sluice_msg_sock(sk), head->mchan, &head->message);
 }
 
 /* Leaves it, and its sender, until sluice_hook_rewind(). */
 void sluice_hook_pass(struct sock *sk, const struct sluice_msg_head *head, bool told)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 
-	head->line->passed |= told;
-	spin_lock_bh(&box->lock);
-	list_move_tail(&sluice_line_sender(box, head->line)->turn, &box->passed);
-	spin_unlock_bh(&box->lock);
+	head->mchan->passed |= told;
+	spin_lock_bh(&msk->lock);
+	list_move_tail(&sluice_msg_chan_sender(msk, head->mchan)->turn, &msk->passed);
+	spin_unlock_bh(&msk->lock);
 }
 
 /* Gives one peer, or with zero all that were passed over, the next turns. */
 void sluice_hook_rewind(struct sock *sk, u64 peer)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
-	struct sluice_contact *contact = peer ? sluice_contact_by_id(box, peer) : NULL;
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
+	struct sluice_msg_peer *mpeer = peer ? sluice_msg_peer_by_id(msk, peer) : NULL;
 
-	if (IS_ERR(contact))
+	if (IS_ERR(mpeer))
 		return;
-	spin_lock_bh(&box->lock);
-	if (!contact)
-		list_splice_init(&box->passed, &box->ready);
-	else if (!list_empty(&contact->sender.turn))
-		list_move(&contact->sender.turn, &box->ready);
-	spin_unlock_bh(&box->lock);
+	spin_lock_bh(&msk->lock);
+	if (!mpeer)
+		list_splice_init(&msk->passed, &msk->ready);
+	else if (!list_empty(&mpeer->sender.turn))
+		list_move(&mpeer->sender.turn, &msk->ready);
+	spin_unlock_bh(&msk->lock);
 }
 
 /* For a new ring, which has seen nothing yet. */
-void sluice_mailbox_forget_passes(struct sock *sk)
+void sluice_msg_sock_forget_passes(struct sock *sk)
 {
-	struct sluice_line *line;
+	struct sluice_msg_chan *mchan;
 
-	if (!sluice_mailbox(sk))
+	if (!sluice_msg_sock(sk))
 		return;
-	list_for_each_entry(line, &sluice_mailbox(sk)->lines, node)
-		line->passed = false;
+	list_for_each_entry(mchan, &sluice_msg_sock(sk)->mchans, node)
+		mchan->passed = false;
 	sluice_hook_rewind(sk, 0);
 }
 
 bool sluice_hook_has_message(struct sock *sk)
 {
-	return sluice_mailbox(sk)->fetches || sluice_mailbox_is_readable(sluice_mailbox(sk));
+	return sluice_msg_sock(sk)->fetches || sluice_msg_sock_is_readable(sluice_msg_sock(sk));
 }
 
 /* Whether sluice_hook_peer_ending() may have changed for anybody since the last call. */
 bool sluice_hook_has_departures(struct sock *sk)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
-	bool departed = box->departed;
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
+	bool departed = msk->departed;
 
-	box->departed = false;
+	msk->departed = false;
 	return departed;
 }
 
@@ -98,51 +98,51 @@ int sluice_hook_take_loss(struct sock *sk)
 /* Why no more will come from a peer, or zero. */
 int sluice_hook_peer_ending(struct sock *sk, u64 peer)
 {
-	struct sluice_contact *contact = sluice_contact_by_id(sluice_mailbox(sk), peer);
+	struct sluice_msg_peer *mpeer = sluice_msg_peer_by_id(sluice_msg_sock(sk), peer);
 
-	if (IS_ERR(contact))
-		return PTR_ERR(contact);
-	if (!list_empty(&contact->lines) || !list_empty(&contact->sender.lines))
+	if (IS_ERR(mpeer))
+		return PTR_ERR(mpeer);
+	if (!list_empty(&mpeer->mchans) || !list_empty(&mpeer->sender.mchans))
 		return 0;
-	return contact->error;
+	return mpeer->error;
 }
 
 /* A grant names the two sockets, since their channels come and go. */
 int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
-	struct sluice_contact *contact;
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
+	struct sluice_msg_peer *mpeer;
 
-	sluice_mailbox_settle(box);
-	contact = sluice_contact_by_id(box, peer);
-	if (IS_ERR(contact))
-		return PTR_ERR(contact);
-	if (!contact->present)
+	sluice_msg_sock_settle(msk);
+	mpeer = sluice_msg_peer_by_id(msk, peer);
+	if (IS_ERR(mpeer))
+		return PTR_ERR(mpeer);
+	if (!mpeer->present)
 		return -ENOTCONN;
-	box->used = true;
-	grantee->ends = contact->ends;
-	grantee->peer_instance = contact->instance;
-	grantee->instance = box->instance;
+	msk->used = true;
+	grantee->ends = mpeer->ends;
+	grantee->peer_instance = mpeer->instance;
+	grantee->instance = msk->instance;
 	return 0;
 }
 
 bool sluice_hook_has_event(struct sock *sk)
 {
-	return sluice_events_are_pending(sluice_mailbox(sk));
+	return sluice_events_are_pending(sluice_msg_sock(sk));
 }
 
 void sluice_hook_settle(struct sock *sk)
 {
-	sluice_mailbox_settle(sluice_mailbox(sk));
+	sluice_msg_sock_settle(sluice_msg_sock(sk));
 }
 
 /* There is one. */
 void sluice_hook_peek_event(struct sock *sk, struct sluice_event *event)
 {
-	sluice_events_peek(sluice_mailbox(sk), event);
+	sluice_events_peek(sluice_msg_sock(sk), event);
 }
 
 void sluice_hook_drop_event(struct sock *sk, const struct sluice_event *event)
 {
-	sluice_events_drop(sluice_mailbox(sk), event->type);
+	sluice_events_drop(sluice_msg_sock(sk), event->type);
 }

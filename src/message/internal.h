@@ -5,7 +5,7 @@
  * number, and keeps a contact for each peer.
  *
  * Softirq only puts lines on lists. All decisions are made under the socket lock,
- * by the next call or else by the mailbox's work item: see sluice_mailbox_settle().
+ * by the next call or else by the mailbox's work item: see sluice_msg_sock_settle().
  */
 #ifndef SLUICE_MESSAGE_INTERNAL_H
 #define SLUICE_MESSAGE_INTERNAL_H
@@ -39,24 +39,24 @@ struct sluice_reserve {
 /**
  * struct sluice_msg_sender - a sender, to the reader; under the mailbox's own lock
  * @turn: in the mailbox's @ready or @passed
- * @lines: its lines that have a whole message. After a failure there may be two,
+ * @mchans: its lines that have a whole message. After a failure there may be two,
  *	and the one that had a message first has the earlier ones.
  * @fetching: the one whose first message is being fetched; then it has no turn
  */
 struct sluice_msg_sender {
 	struct list_head turn;
-	struct list_head lines;
-	struct sluice_line *fetching;
+	struct list_head mchans;
+	struct sluice_msg_chan *fetching;
 };
 
 static inline void sluice_msg_sender_init(struct sluice_msg_sender *sender)
 {
 	INIT_LIST_HEAD(&sender->turn);
-	INIT_LIST_HEAD(&sender->lines);
+	INIT_LIST_HEAD(&sender->mchans);
 }
 
 /**
- * struct sluice_line - a channel of a message socket
+ * struct sluice_msg_chan - a channel of a message socket
  * @ch: referenced
  * @node: in the mailbox's lines, under both locks
  * @ready: in its source's lines
@@ -70,14 +70,14 @@ static inline void sluice_msg_sender_init(struct sluice_msg_sender *sender)
  * @advanced_at: when that last changed
  * @used_at: when a message was last sent or read
  * @stage: its first message, if that is a rendezvous which a recv() could not wait for
- * @contact: its peer, on an endpoint; constant
+ * @mpeer: its peer, on an endpoint; constant
  * @sibling: in the contact's lines, while it is open to the peer's present socket
  * @overdrawn: its message is the one past the user's limit
  * @passed: a ring has reported that it has no place for its first message
  * @met: the contact knows that it has been open
  * @retired: it will not be used for sending again
  */
-struct sluice_line {
+struct sluice_msg_chan {
 	struct sluice_channel *ch;
 	struct list_head node;
 	struct list_head ready;
@@ -91,7 +91,7 @@ struct sluice_line {
 	unsigned long advanced_at;
 	unsigned long used_at;
 	struct sluice_stage *stage;
-	struct sluice_contact *contact;
+	struct sluice_msg_peer *mpeer;
 	struct list_head sibling;
 	bool overdrawn;
 	bool passed;
@@ -106,7 +106,7 @@ struct sluice_report {
 };
 
 /**
- * struct sluice_contact - a peer of an endpoint
+ * struct sluice_msg_peer - a peer of an endpoint
  * @node: in the mailbox's tree, unless @removed
  * @ends: its address and port; the local address is the one it knows, if any
  * @id: its index, and a generation
@@ -114,8 +114,8 @@ struct sluice_report {
  * @uid: the owner of that socket
  * @sent: messages since its last notice was read
  * @out: the one line that is used for sending, which keeps them in order
- * @lines: see struct sluice_line
- * @nr_lines: all that point here
+ * @mchans: see struct sluice_msg_chan
+ * @nr_chans: all that point here
  * @sender: its turn to be read
  * @queue: in the mailbox's @spare or @retries
  * @reports: its events, by the bit number of their type
@@ -129,16 +129,16 @@ struct sluice_report {
  * @told: its present absence has had a notice
  * @wants_room: the program has found no room for it
  */
-struct sluice_contact {
+struct sluice_msg_peer {
 	struct rb_node node;
 	struct sluice_endpoints ends;
 	u64 id;
 	u64 instance;
 	u32 uid;
 	u64 sent;
-	struct sluice_line *out;
-	struct list_head lines;
-	unsigned int nr_lines;
+	struct sluice_msg_chan *out;
+	struct list_head mchans;
+	unsigned int nr_chans;
 	struct sluice_msg_sender sender;
 	struct list_head queue;
 	struct sluice_report reports[SLUICE_EVENT_TYPES];
@@ -164,7 +164,7 @@ enum sluice_chore {
 };
 
 /**
- * struct sluice_mailbox - see above
+ * struct sluice_msg_sock - see above
  * @sk: its socket
  * @instance: random; tells this socket from the port's others
  * @work: settles it
@@ -172,7 +172,7 @@ enum sluice_chore {
  * @timer: for the next chore
  * @rang: it has run
  * @lock: covers the fields down to @opens; taken under a channel's
- * @lines: all of them
+ * @mchans: all of them
  * @cursor: the next one that a listing will look at
  * @ready: sources that have a whole message, in the order of their turns
  * @passed: those whose message a ring has no place for
@@ -187,12 +187,12 @@ enum sluice_chore {
  * @lost_told: a connected socket's notice has been read
  * @reads: counts the messages that the program has taken; may be read without a lock
  * @departed: a peer has gone since a ring last looked
- * @line: a connected socket's
- * @nr_lines: how many lines there are
+ * @mchan: a connected socket's
+ * @nr_chans: how many lines there are
  * @fetches: how many sources are @fetching
  * @chores: a bit for each that is planned
  * @chore_at: for when
- * @sharers: see struct sluice_line
+ * @sharers: see struct sluice_msg_chan
  * @nr_sharers: how many
  * @promised: the sum of the lines' @paid
  * @balanced_at: when windows were last evened out
@@ -203,7 +203,7 @@ enum sluice_chore {
  * @index: and by index
  * @generation: of the newest
  * @nr_peers: contacts in those two
- * @nr_contacts: and with the removed ones
+ * @nr_mpeers: and with the removed ones
  * @spare: those that may be forgotten, the oldest first
  * @retries: added ones that have no line for sending
  * @backoff: how often those have been tried
@@ -211,7 +211,7 @@ enum sluice_chore {
  *
  * The socket lock covers the rest.
  */
-struct sluice_mailbox {
+struct sluice_msg_sock {
 	struct sock *sk;
 	u64 instance;
 	struct work_struct work;
@@ -220,7 +220,7 @@ struct sluice_mailbox {
 	atomic_t rang;
 
 	spinlock_t lock; /* with bottom halves off */
-	struct list_head lines;
+	struct list_head mchans;
 	struct list_head *cursor;
 	struct list_head ready;
 	struct list_head passed;
@@ -237,8 +237,8 @@ struct sluice_mailbox {
 	bool lost_told;
 	u32 reads;
 	bool departed;
-	struct sluice_line *line;
-	unsigned int nr_lines;
+	struct sluice_msg_chan *mchan;
+	unsigned int nr_chans;
 	unsigned int fetches;
 	unsigned long chores;
 	unsigned long chore_at[SLUICE_NR_CHORES];
@@ -255,105 +255,105 @@ struct sluice_mailbox {
 	struct xarray index;
 	u32 generation;
 	unsigned int nr_peers;
-	unsigned int nr_contacts;
+	unsigned int nr_mpeers;
 	struct list_head spare;
 	struct list_head retries;
 	unsigned int backoff;
 	struct list_head reports;
 };
 
-static inline struct sluice_mailbox *sluice_mailbox(const struct sock *sk)
+static inline struct sluice_msg_sock *sluice_msg_sock(const struct sock *sk)
 {
-	return sluice_sk(sk)->mailbox;
+	return sluice_sk(sk)->msk;
 }
 
-static inline unsigned int sluice_mailbox_setting(const struct sluice_mailbox *box,
-						  enum sluice_setting which)
+static inline unsigned int sluice_msg_sock_setting(const struct sluice_msg_sock *msk,
+						   enum sluice_setting which)
 {
-	return sluice_setting(sluice_sk_net(box->sk), which);
+	return sluice_setting(sluice_sk_net(msk->sk), which);
 }
 
-static inline struct sluice_msg_sender *sluice_line_sender(struct sluice_mailbox *box,
-							   struct sluice_line *line)
+static inline struct sluice_msg_sender *sluice_msg_chan_sender(struct sluice_msg_sock *msk,
+							       struct sluice_msg_chan *mchan)
 {
-	return line->contact ? &line->contact->sender : &box->sender;
+	return mchan->mpeer ? &mchan->mpeer->sender : &msk->sender;
 }
 
 /* For a locked socket. Only its owner takes lines off these lists, and a wake-up follows an add. */
-static inline bool sluice_mailbox_is_empty(const struct sluice_mailbox *box)
+static inline bool sluice_msg_sock_is_empty(const struct sluice_msg_sock *msk)
 {
-	return list_empty(&box->ready) && list_empty(&box->passed);
+	return list_empty(&msk->ready) && list_empty(&msk->passed);
 }
 
 /* mailbox.c */
-int sluice_mailbox_create(struct sock *sk);
-void sluice_mailbox_destroy(struct sock *sk);
-void sluice_mailbox_resume(struct sock *sk);
-unsigned int sluice_mailbox_note(struct sock *sk, const struct sluice_channel *ch,
-				 unsigned int events);
-void sluice_mailbox_describe(struct sock *sk, struct sluice_socket_entry *entry);
-void sluice_mailbox_set_timeout(struct sock *sk, unsigned long timeout);
-void sluice_mailbox_push(struct sock *sk);
-int sluice_mailbox_prepare(struct sock *sk, struct sluice_channel_config *config);
-void sluice_mailbox_connect(struct sock *sk, struct sluice_channel *ch);
-void sluice_mailbox_disconnect(struct sock *sk);
-u32 sluice_mailbox_reads(struct sock *sk);
-extern struct workqueue_struct *sluice_mailbox_wq;
-struct sluice_line *sluice_line_alloc(struct sluice_mailbox *box, struct sluice_contact *contact);
-void sluice_line_attach(struct sluice_mailbox *box, struct sluice_line *line,
-			struct sluice_channel *ch);
-void sluice_line_free(struct sluice_mailbox *box, struct sluice_line *line);
-void sluice_line_review(struct sluice_mailbox *box, struct sluice_line *line);
-void sluice_line_set_fetching(struct sluice_mailbox *box, struct sluice_line *line, bool fetching);
-void sluice_line_take(struct sluice_mailbox *box, struct sluice_line *line,
-		      const struct sluice_message *message);
-struct sluice_line *sluice_mailbox_next(struct sluice_mailbox *box, bool rewind);
-bool sluice_mailbox_is_readable(struct sluice_mailbox *box);
-void sluice_mailbox_kick(struct sluice_mailbox *box);
-void sluice_mailbox_catch_up(struct sluice_mailbox *box);
-void sluice_mailbox_plan(struct sluice_mailbox *box, enum sluice_chore chore, unsigned long delay);
-void sluice_mailbox_stir(struct sluice_mailbox *box);
-int sluice_mailbox_wait(struct sluice_mailbox *box, u32 stirs, long *timeout);
+int sluice_msg_sock_create(struct sock *sk);
+void sluice_msg_sock_destroy(struct sock *sk);
+void sluice_msg_sock_resume(struct sock *sk);
+unsigned int sluice_msg_sock_note(struct sock *sk, const struct sluice_channel *ch,
+				  unsigned int events);
+void sluice_msg_sock_describe(struct sock *sk, struct sluice_socket_entry *entry);
+void sluice_msg_sock_set_timeout(struct sock *sk, unsigned long timeout);
+void sluice_msg_sock_push(struct sock *sk);
+int sluice_msg_sock_prepare(struct sock *sk, struct sluice_channel_config *config);
+void sluice_msg_sock_connect(struct sock *sk, struct sluice_channel *ch);
+void sluice_msg_sock_disconnect(struct sock *sk);
+u32 sluice_msg_sock_reads(struct sock *sk);
+extern struct workqueue_struct *sluice_msg_sock_wq;
+struct sluice_msg_chan *sluice_msg_chan_alloc(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
+void sluice_msg_chan_attach(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+			    struct sluice_channel *ch);
+void sluice_msg_chan_free(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
+void sluice_msg_chan_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
+void sluice_msg_chan_set_fetching(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, bool fetching);
+void sluice_msg_chan_take(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+			  const struct sluice_message *message);
+struct sluice_msg_chan *sluice_msg_sock_next(struct sluice_msg_sock *msk, bool rewind);
+bool sluice_msg_sock_is_readable(struct sluice_msg_sock *msk);
+void sluice_msg_sock_kick(struct sluice_msg_sock *msk);
+void sluice_msg_sock_catch_up(struct sluice_msg_sock *msk);
+void sluice_msg_sock_plan(struct sluice_msg_sock *msk, enum sluice_chore chore, unsigned long delay);
+void sluice_msg_sock_stir(struct sluice_msg_sock *msk);
+int sluice_msg_sock_wait(struct sluice_msg_sock *msk, u32 stirs, long *timeout);
 
-/* Read before a condition is tested, for sluice_mailbox_wait(). */
-static inline u32 sluice_mailbox_stirs(const struct sluice_mailbox *box)
+/* Read before a condition is tested, for sluice_msg_sock_wait(). */
+static inline u32 sluice_msg_sock_stirs(const struct sluice_msg_sock *msk)
 {
-	/* Pairs with the release in sluice_mailbox_count_stir(). */
-	return smp_load_acquire(&box->stirs);
+	/* Pairs with the release in sluice_msg_sock_count_stir(). */
+	return smp_load_acquire(&msk->stirs);
 }
 
 /* reserve.c */
-void sluice_reserves_init(struct sluice_mailbox *box);
-void sluice_reserves_chore(struct sluice_mailbox *box);
-void sluice_reserve_claim(struct sluice_mailbox *box, struct sluice_line *line, u32 size);
-void sluice_reserve_leave(struct sluice_mailbox *box, struct sluice_line *line);
+void sluice_reserves_init(struct sluice_msg_sock *msk);
+void sluice_reserves_chore(struct sluice_msg_sock *msk);
+void sluice_reserve_claim(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size);
+void sluice_reserve_leave(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
 
 /* budget.c */
-static inline u32 sluice_budget_total(const struct sluice_mailbox *box)
+static inline u32 sluice_budget_total(const struct sluice_msg_sock *msk)
 {
-	return sluice_buffer_limit(READ_ONCE(box->sk->sk_rcvbuf));
+	return sluice_buffer_limit(READ_ONCE(msk->sk->sk_rcvbuf));
 }
 
-void sluice_budget_init(struct sluice_mailbox *box);
-int sluice_budget_inherit(struct sluice_mailbox *box, struct sluice_line *line);
-void sluice_budget_review(struct sluice_mailbox *box, struct sluice_line *line);
-void sluice_budget_after_read(struct sluice_mailbox *box, struct sluice_line *line);
-void sluice_budget_release(struct sluice_mailbox *box, struct sluice_line *line);
-void sluice_budget_abandon(struct sluice_mailbox *box);
-void sluice_budget_chore(struct sluice_mailbox *box);
+void sluice_budget_init(struct sluice_msg_sock *msk);
+int sluice_budget_inherit(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
+void sluice_budget_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
+void sluice_budget_after_read(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
+void sluice_budget_release(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
+void sluice_budget_abandon(struct sluice_msg_sock *msk);
+void sluice_budget_chore(struct sluice_msg_sock *msk);
 
 /* contact.c */
-struct sluice_contact *sluice_contact_find(struct sluice_mailbox *box,
-					   const struct sluice_endpoints *ends);
-struct sluice_contact *sluice_contact_by_id(struct sluice_mailbox *box, u64 id);
-struct sluice_contact *sluice_contact_get(struct sluice_mailbox *box,
-					  const struct sluice_endpoints *ends);
-struct sluice_contact *sluice_contact_by_address(struct sluice_mailbox *box,
-						 const struct sockaddr_unsized *addr, int len,
-						 bool create);
-void sluice_contact_unlist(struct sluice_mailbox *box, struct sluice_contact *contact);
-void sluice_contact_tidy(struct sluice_mailbox *box, struct sluice_contact *contact);
-void sluice_contacts_clear(struct sluice_mailbox *box);
+struct sluice_msg_peer *sluice_msg_peer_find(struct sluice_msg_sock *msk,
+					     const struct sluice_endpoints *ends);
+struct sluice_msg_peer *sluice_msg_peer_by_id(struct sluice_msg_sock *msk, u64 id);
+struct sluice_msg_peer *sluice_msg_peer_get(struct sluice_msg_sock *msk,
+					    const struct sluice_endpoints *ends);
+struct sluice_msg_peer *sluice_msg_peer_by_address(struct sluice_msg_sock *msk,
+						   const struct sockaddr_unsized *addr, int len,
+						   bool create);
+void sluice_msg_peer_unlist(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
+void sluice_msg_peer_tidy(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
+void sluice_msg_peers_clear(struct sluice_msg_sock *msk);
 
 /* endpoint.c */
 int sluice_endpoint_start(struct sock *sk);
@@ -364,64 +364,64 @@ bool sluice_endpoint_has_channels(struct sock *sk);
 s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer);
 void sluice_endpoint_stop(struct sock *sk, int err, struct list_head *closed);
 void sluice_endpoint_hand_over(struct sock *sk);
-void sluice_endpoint_config(const struct sluice_mailbox *box, struct sluice_channel_config *config);
+void sluice_endpoint_config(const struct sluice_msg_sock *msk, struct sluice_channel_config *config);
 void sluice_endpoint_report_loss(struct sock *sk);
-void sluice_endpoint_plan_idle(struct sluice_mailbox *box);
-void sluice_endpoint_admit(struct sluice_mailbox *box);
-void sluice_endpoint_retry(struct sluice_mailbox *box);
-void sluice_endpoint_idle(struct sluice_mailbox *box);
+void sluice_endpoint_plan_idle(struct sluice_msg_sock *msk);
+void sluice_endpoint_admit(struct sluice_msg_sock *msk);
+void sluice_endpoint_retry(struct sluice_msg_sock *msk);
+void sluice_endpoint_idle(struct sluice_msg_sock *msk);
 
 /* peer.c */
-void sluice_peer_attach(struct sluice_mailbox *box, struct sluice_line *line,
+void sluice_peer_attach(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 			struct sluice_channel *ch);
-void sluice_peer_catch_up(struct sluice_mailbox *box, struct sluice_contact *contact);
-void sluice_peer_review(struct sluice_mailbox *box, struct sluice_line *line,
+void sluice_peer_catch_up(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
+void sluice_peer_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 			const struct sluice_tally *tally);
-int sluice_peer_reach(struct sluice_mailbox *box, struct sluice_contact *contact);
-int sluice_peer_add(struct sluice_mailbox *box, struct sluice_contact *contact);
-void sluice_peer_remove(struct sluice_mailbox *box, struct sluice_contact *contact);
-void sluice_peer_want_room(struct sluice_mailbox *box, struct sluice_contact *contact);
+int sluice_peer_reach(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
+int sluice_peer_add(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
+void sluice_peer_remove(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
+void sluice_peer_want_room(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
 
 /* events.c */
-void sluice_event_raise(struct sluice_mailbox *box, struct sluice_contact *contact, u32 type);
-void sluice_event_withdraw(struct sluice_contact *contact, u32 types);
-bool sluice_event_is_pending(const struct sluice_contact *contact, u32 types);
-struct sluice_contact *sluice_events_first(struct sluice_mailbox *box);
-void sluice_contact_describe(struct sluice_mailbox *box, struct sluice_contact *contact,
-			     struct sluice_peer *peer);
-void sluice_connection_describe(struct sluice_mailbox *box, struct sluice_peer *peer);
-void sluice_events_peek(struct sluice_mailbox *box, struct sluice_event *event);
-void sluice_events_drop(struct sluice_mailbox *box, u32 type);
-bool sluice_events_are_readable(struct sluice_mailbox *box);
-int sluice_events_receive(struct sluice_mailbox *box, struct msghdr *msg, size_t len, int flags);
+void sluice_event_raise(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer, u32 type);
+void sluice_event_withdraw(struct sluice_msg_peer *mpeer, u32 types);
+bool sluice_event_is_pending(const struct sluice_msg_peer *mpeer, u32 types);
+struct sluice_msg_peer *sluice_events_first(struct sluice_msg_sock *msk);
+void sluice_msg_peer_describe(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer,
+			      struct sluice_peer *peer);
+void sluice_connection_describe(struct sluice_msg_sock *msk, struct sluice_peer *peer);
+void sluice_events_peek(struct sluice_msg_sock *msk, struct sluice_event *event);
+void sluice_events_drop(struct sluice_msg_sock *msk, u32 type);
+bool sluice_events_are_readable(struct sluice_msg_sock *msk);
+int sluice_events_receive(struct sluice_msg_sock *msk, struct msghdr *msg, size_t len, int flags);
 
 /* The errno of an unread notice which says that messages may be lost, or zero. */
-static inline int sluice_contact_loss(const struct sluice_contact *contact)
+static inline int sluice_msg_peer_loss(const struct sluice_msg_peer *mpeer)
 {
-	return contact->notice.unread ? contact->notice.error : 0;
+	return mpeer->notice.unread ? mpeer->notice.error : 0;
 }
 
-static inline bool sluice_events_are_pending(struct sluice_mailbox *box)
+static inline bool sluice_events_are_pending(struct sluice_msg_sock *msk)
 {
-	return !list_empty(&box->reports) || (READ_ONCE(box->lost) && !READ_ONCE(box->lost_told));
+	return !list_empty(&msk->reports) || (READ_ONCE(msk->lost) && !READ_ONCE(msk->lost_told));
 }
 
 /* fetch.c */
 int sluice_fetch_copy_out(const struct bio_vec *pages, struct iov_iter *to, u32 len);
-int sluice_fetch_copy(struct sock *sk, struct sluice_line *line,
+int sluice_fetch_copy(struct sock *sk, struct sluice_msg_chan *mchan,
 		      const struct sluice_message *message, struct iov_iter *to, u32 len);
 
 /* stage.c */
-int sluice_stage_start(struct sluice_mailbox *box, struct sluice_line *line,
+int sluice_stage_start(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 		       const struct sluice_message *message, u32 len);
-int sluice_stage_copy(struct sluice_mailbox *box, struct sluice_line *line, struct iov_iter *to,
+int sluice_stage_copy(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, struct iov_iter *to,
 		      u32 len);
-void sluice_stage_review(struct sluice_mailbox *box, struct sluice_line *line);
-void sluice_stage_drop(struct sluice_mailbox *box, struct sluice_line *line);
-void sluice_stages_chore(struct sluice_mailbox *box);
+void sluice_stage_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
+void sluice_stage_drop(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
+void sluice_stages_chore(struct sluice_msg_sock *msk);
 
 /* flush.c */
-int sluice_mailbox_flush(struct sluice_mailbox *box, const struct sluice_flush_args *args);
+int sluice_msg_sock_flush(struct sluice_msg_sock *msk, const struct sluice_flush_args *args);
 
 /* send.c, receive.c and ioctl.c */
 int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
@@ -429,17 +429,17 @@ int sluice_message_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, 
 __poll_t sluice_message_poll(struct file *file, struct socket *sock, poll_table *wait);
 int sluice_message_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 int sluice_message_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
-int sluice_mailbox_next_size(struct sluice_mailbox *box);
+int sluice_msg_sock_next_size(struct sluice_msg_sock *msk);
 
 /*
  * Catches up with what softirq has noted so far. Calls do this themselves, because a
  * busy program could keep the socket lock from the work item.
  */
-static inline void sluice_mailbox_settle(struct sluice_mailbox *box)
+static inline void sluice_msg_sock_settle(struct sluice_msg_sock *msk)
 {
-	lockdep_assert(lockdep_sock_is_held(box->sk));
-	if (!list_empty(&box->opens) || !list_empty(&box->changed) || atomic_read(&box->rang))
-		sluice_mailbox_catch_up(box);
+	lockdep_assert(lockdep_sock_is_held(msk->sk));
+	if (!list_empty(&msk->opens) || !list_empty(&msk->changed) || atomic_read(&msk->rang))
+		sluice_msg_sock_catch_up(msk);
 }
 
 #endif /* SLUICE_MESSAGE_INTERNAL_H */

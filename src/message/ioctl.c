@@ -5,50 +5,50 @@
 
 #include "internal.h"
 
-static int sluice_ioctl_connected(struct sluice_mailbox *box, unsigned int key,
+static int sluice_ioctl_connected(struct sluice_msg_sock *msk, unsigned int key,
 				  struct sluice_peer *peer)
 {
 	if (key != SLUICE_IOC_KEY(SLUICE_IOC_GET_PEER))
 		return -EISCONN;
 	if (peer->id)
 		return -ENOENT;
-	sluice_connection_describe(box, peer);
+	sluice_connection_describe(msk, peer);
 	return 0;
 }
 
-static int sluice_ioctl_endpoint(struct sluice_mailbox *box, unsigned int key,
+static int sluice_ioctl_endpoint(struct sluice_msg_sock *msk, unsigned int key,
 				 struct sluice_peer *peer)
 {
 	bool add = key == SLUICE_IOC_KEY(SLUICE_IOC_ADD_PEER);
-	struct sluice_contact *contact;
+	struct sluice_msg_peer *mpeer;
 	int err;
 
-	err = add ? sluice_endpoint_start(box->sk) : 0;
+	err = add ? sluice_endpoint_start(msk->sk) : 0;
 	if (err)
 		return err;
-	contact = peer->id ? sluice_contact_by_id(box, peer->id) :
-			     sluice_contact_by_address(box, (void *)&peer->address,
-						       sizeof(peer->address), add);
-	err = PTR_ERR_OR_ZERO(contact);
+	mpeer = peer->id ? sluice_msg_peer_by_id(msk, peer->id) :
+			   sluice_msg_peer_by_address(msk, (void *)&peer->address,
+						      sizeof(peer->address), add);
+	err = PTR_ERR_OR_ZERO(mpeer);
 	if (!err && add)
-		err = sluice_peer_add(box, contact);
+		err = sluice_peer_add(msk, mpeer);
 	if (err)
 		return err;
 
-	box->used |= add;
+	msk->used |= add;
 	if (key == SLUICE_IOC_KEY(SLUICE_IOC_REMOVE_PEER))
-		sluice_peer_remove(box, contact);
-	sluice_contact_describe(box, contact, peer);
-	if (contact->removed)
-		sluice_contact_tidy(box, contact);
-	else if (!peer->room && contact->out && !sluice_contact_loss(contact))
-		sluice_peer_want_room(box, contact);
+		sluice_peer_remove(msk, mpeer);
+	sluice_msg_peer_describe(msk, mpeer, peer);
+	if (mpeer->removed)
+		sluice_msg_peer_tidy(msk, mpeer);
+	else if (!peer->room && mpeer->out && !sluice_msg_peer_loss(mpeer))
+		sluice_peer_want_room(msk, mpeer);
 	return 0;
 }
 
 static int sluice_ioctl_peer(struct sock *sk, unsigned int cmd, void __user *arg)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 	struct sluice_peer peer;
 	int err;
 
@@ -59,13 +59,13 @@ static int sluice_ioctl_peer(struct sock *sk, unsigned int cmd, void __user *arg
 		return -EINVAL;
 
 	lock_sock(sk);
-	sluice_mailbox_settle(box);
+	sluice_msg_sock_settle(msk);
 	if (sk->sk_state == TCP_LISTEN)
 		err = -ENOTCONN;
-	else if (box->line)
-		err = sluice_ioctl_connected(box, SLUICE_IOC_KEY(cmd), &peer);
+	else if (msk->mchan)
+		err = sluice_ioctl_connected(msk, SLUICE_IOC_KEY(cmd), &peer);
 	else
-		err = sluice_ioctl_endpoint(box, SLUICE_IOC_KEY(cmd), &peer);
+		err = sluice_ioctl_endpoint(msk, SLUICE_IOC_KEY(cmd), &peer);
 	release_sock(sk);
 	return err ?: sluice_copy_out(arg, _IOC_SIZE(cmd), &peer, sizeof(peer));
 }
@@ -82,21 +82,21 @@ static int sluice_ioctl_flush(struct sock *sk, unsigned int cmd, void __user *ar
 		return -EINVAL;
 
 	lock_sock(sk);
-	sluice_mailbox_settle(sluice_mailbox(sk));
+	sluice_msg_sock_settle(sluice_msg_sock(sk));
 	err = sk->sk_state == TCP_LISTEN ? -ENOTCONN :
-					   sluice_mailbox_flush(sluice_mailbox(sk), &args);
+					   sluice_msg_sock_flush(sluice_msg_sock(sk), &args);
 	release_sock(sk);
 	return err;
 }
 
-static int sluice_mailbox_unsent(struct sluice_mailbox *box, bool or_in_flight)
+static int sluice_msg_sock_unsent(struct sluice_msg_sock *msk, bool or_in_flight)
 {
-	struct sluice_line *line;
+	struct sluice_msg_chan *mchan;
 	u64 bytes = 0;
 
-	list_for_each_entry(line, &box->lines, node) {
-		bytes += or_in_flight ? sluice_channel_undelivered(line->ch) :
-					sluice_channel_unsent(line->ch);
+	list_for_each_entry(mchan, &msk->mchans, node) {
+		bytes += or_in_flight ? sluice_channel_undelivered(mchan->ch) :
+					sluice_channel_unsent(mchan->ch);
 		cond_resched();
 	}
 	return min_t(u64, bytes, INT_MAX);
@@ -104,16 +104,16 @@ static int sluice_mailbox_unsent(struct sluice_mailbox *box, bool or_in_flight)
 
 static int sluice_ioctl_queue(struct sock *sk, unsigned int cmd, int __user *arg)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 	int value;
 
 	lock_sock(sk);
 	if (sk->sk_state == TCP_LISTEN)
 		value = -EINVAL;
 	else if (cmd == SIOCINQ)
-		value = sluice_mailbox_next_size(box);
+		value = sluice_msg_sock_next_size(msk);
 	else
-		value = sluice_mailbox_unsent(box, cmd == SIOCOUTQ);
+		value = sluice_msg_sock_unsent(msk, cmd == SIOCOUTQ);
 	release_sock(sk);
 	return value < 0 ? value : put_user(value, arg);
 }

@@ -13,13 +13,13 @@
 
 /**
  * struct sluice_msg_head - the message whose turn it is
- * @line: where it is; valid while the socket stays locked
+ * @mchan: where it is; valid while the socket stays locked
  * @peer: its source's id, or zero
  * @message: its tag and size
  * @passed: it has been passed over before
  */
 struct sluice_msg_head {
-	struct sluice_line *line;
+	struct sluice_msg_chan *mchan;
 	u64 peer;
 	struct sluice_message message;
 	bool passed;
@@ -49,8 +49,8 @@ struct sluice_flush {
 extern const struct sluice_message_ops sluice_message_socket_ops;
 
 /* mailbox.c and endpoint.c */
-int sluice_mailboxes_init(void);
-void sluice_mailboxes_exit(void);
+int sluice_msg_socks_init(void);
+void sluice_msg_socks_exit(void);
 bool sluice_endpoint_is_open(struct sock *sk);
 
 /* send.c; these may sleep */
@@ -70,7 +70,7 @@ int sluice_hook_take_loss(struct sock *sk);
 int sluice_hook_peer_ending(struct sock *sk, u64 peer);
 bool sluice_hook_has_event(struct sock *sk);
 /* These may sleep. */
-void sluice_mailbox_forget_passes(struct sock *sk);
+void sluice_msg_sock_forget_passes(struct sock *sk);
 int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee);
 void sluice_hook_settle(struct sock *sk);
 void sluice_hook_peek_event(struct sock *sk, struct sluice_event *event);
@@ -84,7 +84,7 @@ enum sluice_fetch_outcome {
 	SLUICE_FETCH_LOSE,	/* the same, where no failed receive tells the program */
 };
 
-struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_line *line);
+struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_msg_chan *mchan);
 bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch,
 		      enum sluice_fetch_outcome outcome);
 

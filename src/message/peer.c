@@ -10,212 +10,212 @@
  */
 #include "internal.h"
 
-static void sluice_peer_notify(struct sluice_mailbox *box, struct sluice_contact *contact, int err,
+static void sluice_peer_notify(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer, int err,
 			       const struct sluice_tally *tally)
 {
-	bool news = !contact->told || contact->removed;
-	bool due = contact->sent || (contact->added && news);
+	bool news = !mpeer->told || mpeer->removed;
+	bool due = mpeer->sent || (mpeer->added && news);
 
-	contact->told = true;
+	mpeer->told = true;
 	/* Nothing has been sent since a notice that is still unread. */
-	if (!due || sluice_contact_loss(contact) ||
-	    (!news && sluice_event_is_pending(contact, SLUICE_EVENT_NOTICE)))
+	if (!due || sluice_msg_peer_loss(mpeer) ||
+	    (!news && sluice_event_is_pending(mpeer, SLUICE_EVENT_NOTICE)))
 		return;
-	contact->notice.error = err;
-	contact->notice.undelivered = tally->undelivered;
-	contact->notice.unread = tally->unread;
-	contact->notice.final = tally->deaf;
-	sluice_event_raise(box, contact, SLUICE_EVENT_NOTICE);
+	mpeer->notice.error = err;
+	mpeer->notice.undelivered = tally->undelivered;
+	mpeer->notice.unread = tally->unread;
+	mpeer->notice.final = tally->deaf;
+	sluice_event_raise(msk, mpeer, SLUICE_EVENT_NOTICE);
 }
 
-static void sluice_peer_lose_out(struct sluice_mailbox *box, struct sluice_contact *contact,
+static void sluice_peer_lose_out(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer,
 				 int err)
 {
 	struct sluice_tally tally;
 
-	sluice_channel_tally(contact->out->ch, &tally);
-	if (contact->out->met)
-		box->backoff = 0;
-	contact->out->retired = true;
-	contact->out = NULL;
-	contact->wants_room = false;
-	contact->error = tally.refusal ?: err;
-	sluice_peer_notify(box, contact, contact->error, &tally);
+	sluice_channel_tally(mpeer->out->ch, &tally);
+	if (mpeer->out->met)
+		msk->backoff = 0;
+	mpeer->out->retired = true;
+	mpeer->out = NULL;
+	mpeer->wants_room = false;
+	mpeer->error = tally.refusal ?: err;
+	sluice_peer_notify(msk, mpeer, mpeer->error, &tally);
 	/* The local address may be what has failed. */
-	if (list_empty(&contact->lines) || tally.error)
-		contact->ends.local_port = 0;
+	if (list_empty(&mpeer->mchans) || tally.error)
+		mpeer->ends.local_port = 0;
 }
 
 /* The old socket's lines stay, since it may have closed with messages on their way. */
-static void sluice_peer_restart(struct sluice_mailbox *box, struct sluice_contact *contact)
+static void sluice_peer_restart(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
-	struct sluice_line *line, *next;
+	struct sluice_msg_chan *mchan, *next;
 
-	if (contact->out && contact->out->met) {
-		sluice_peer_lose_out(box, contact, -ECONNRESET);
-		sluice_mailbox_stir(box);
+	if (mpeer->out && mpeer->out->met) {
+		sluice_peer_lose_out(msk, mpeer, -ECONNRESET);
+		sluice_msg_sock_stir(msk);
 	}
-	list_for_each_entry_safe(line, next, &contact->lines, sibling)
-		list_del_init(&line->sibling);
-	contact->cut = 0;
-	sluice_event_raise(box, contact, SLUICE_EVENT_RESTART);
+	list_for_each_entry_safe(mchan, next, &mpeer->mchans, sibling)
+		list_del_init(&mchan->sibling);
+	mpeer->cut = 0;
+	sluice_event_raise(msk, mpeer, SLUICE_EVENT_RESTART);
 }
 
 /* A line has opened, to the peer's socket @instance. */
-static void sluice_peer_meet(struct sluice_mailbox *box, struct sluice_line *line, u64 instance)
+static void sluice_peer_meet(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u64 instance)
 {
-	struct sluice_contact *contact = line->contact;
-	bool known = contact->present || (contact->added && contact->instance);
+	struct sluice_msg_peer *mpeer = mchan->mpeer;
+	bool known = mpeer->present || (mpeer->added && mpeer->instance);
 
-	if (known && contact->instance != instance)
-		sluice_peer_restart(box, contact);
-	else if (!contact->present)
-		sluice_event_raise(box, contact, SLUICE_EVENT_JOIN);
+	if (known && mpeer->instance != instance)
+		sluice_peer_restart(msk, mpeer);
+	else if (!mpeer->present)
+		sluice_event_raise(msk, mpeer, SLUICE_EVENT_JOIN);
 
-	contact->instance = instance;
-	contact->uid = line->ch->peer_uid;
-	contact->present = true;
-	contact->told = false;
-	contact->error = 0;
-	contact->ends = line->ch->ends;
-	line->met = true;
-	list_add_tail(&line->sibling, &contact->lines);
-	if (contact->added && !contact->out && !line->retired)
-		contact->out = line;
+	mpeer->instance = instance;
+	mpeer->uid = mchan->ch->peer_uid;
+	mpeer->present = true;
+	mpeer->told = false;
+	mpeer->error = 0;
+	mpeer->ends = mchan->ch->ends;
+	mchan->met = true;
+	list_add_tail(&mchan->sibling, &mpeer->mchans);
+	if (mpeer->added && !mpeer->out && !mchan->retired)
+		mpeer->out = mchan;
 }
 
 /* If our own line has opened, that came before whatever is about to be admitted. */
-void sluice_peer_catch_up(struct sluice_mailbox *box, struct sluice_contact *contact)
+void sluice_peer_catch_up(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	struct sluice_tally tally;
 
-	if (!contact->out || contact->out->met)
+	if (!mpeer->out || mpeer->out->met)
 		return;
-	sluice_channel_tally(contact->out->ch, &tally);
+	sluice_channel_tally(mpeer->out->ch, &tally);
 	if (tally.peer_instance)
-		sluice_peer_meet(box, contact->out, tally.peer_instance);
+		sluice_peer_meet(msk, mpeer->out, tally.peer_instance);
 }
 
-static bool sluice_peer_is_reachable(const struct sluice_contact *contact)
+static bool sluice_peer_is_reachable(const struct sluice_msg_peer *mpeer)
 {
 	struct sluice_tally tally;
-	struct sluice_line *line;
+	struct sluice_msg_chan *mchan;
 
-	list_for_each_entry(line, &contact->lines, sibling) {
-		sluice_channel_tally(line->ch, &tally);
+	list_for_each_entry(mchan, &mpeer->mchans, sibling) {
+		sluice_channel_tally(mchan->ch, &tally);
 		if (!tally.refusal)
 			return true;
 	}
 	return false;
 }
 
-static void sluice_peer_report_leave(struct sluice_mailbox *box, struct sluice_contact *contact)
+static void sluice_peer_report_leave(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	/* An unread leave must not lose its error to an orderly one. */
-	if (contact->cut || !sluice_event_is_pending(contact, SLUICE_EVENT_LEAVE))
-		contact->left_with = contact->cut;
-	contact->cut = 0;
-	sluice_event_raise(box, contact, SLUICE_EVENT_LEAVE);
+	if (mpeer->cut || !sluice_event_is_pending(mpeer, SLUICE_EVENT_LEAVE))
+		mpeer->left_with = mpeer->cut;
+	mpeer->cut = 0;
+	sluice_event_raise(msk, mpeer, SLUICE_EVENT_LEAVE);
 }
 
 /* The last line to the peer's socket has ended, and not by idling. */
-static void sluice_peer_leave(struct sluice_mailbox *box, struct sluice_contact *contact,
+static void sluice_peer_leave(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer,
 			      const struct sluice_tally *tally)
 {
 	/* If nothing is being sent, all that was has been read. */
 	struct sluice_tally rest = { .deaf = tally->deaf };
 
-	if (!contact->out) {
-		contact->error = contact->error ?: tally->refusal;
-		contact->ends.local_port = 0;
-		sluice_peer_notify(box, contact, contact->error, &rest);
+	if (!mpeer->out) {
+		mpeer->error = mpeer->error ?: tally->refusal;
+		mpeer->ends.local_port = 0;
+		sluice_peer_notify(msk, mpeer, mpeer->error, &rest);
 	}
-	if (!contact->present)
+	if (!mpeer->present)
 		return;
-	contact->present = false;
-	sluice_peer_report_leave(box, contact);
+	mpeer->present = false;
+	sluice_peer_report_leave(msk, mpeer);
 }
 
-static void sluice_peer_detach(struct sluice_mailbox *box, struct sluice_line *line, int err)
+static void sluice_peer_detach(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, int err)
 {
-	struct sluice_channel *ch = line->ch;
+	struct sluice_channel *ch = mchan->ch;
 
-	line->contact->nr_lines--;
+	mchan->mpeer->nr_chans--;
 	sluice_channel_close(ch, err);
-	sluice_line_free(box, line);
+	sluice_msg_chan_free(msk, mchan);
 	sluice_channel_put(ch);
 }
 
 /* A line has ended, and its last message has been read. */
-static void sluice_peer_end_line(struct sluice_mailbox *box, struct sluice_line *line,
-				 const struct sluice_tally *tally)
+static void sluice_peer_end_mchan(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+				  const struct sluice_tally *tally)
 {
-	struct sluice_contact *contact = line->contact;
-	bool met = line->met, counts = !met || !list_empty(&line->sibling);
+	struct sluice_msg_peer *mpeer = mchan->mpeer;
+	bool met = mchan->met, counts = !met || !list_empty(&mchan->sibling);
 	bool last;
 
-	sluice_peer_detach(box, line, 0);
+	sluice_peer_detach(msk, mchan, 0);
 	/* A program that takes leaves hears of it there. */
-	if (tally->cut && !(sluice_sk_option(box->sk, SLUICE_OPT_EVENTS) & SLUICE_EVENT_LEAVE))
-		sluice_endpoint_report_loss(box->sk);
-	last = list_empty(&contact->lines);
+	if (tally->cut && !(sluice_sk_option(msk->sk, SLUICE_OPT_EVENTS) & SLUICE_EVENT_LEAVE))
+		sluice_endpoint_report_loss(msk->sk);
+	last = list_empty(&mpeer->mchans);
 	if (!tally->refusal) {
-		sluice_count(sluice_sk_net(box->sk), SLUICE_COUNT_CHANNELS_IDLED, 1);
+		sluice_count(sluice_sk_net(msk->sk), SLUICE_COUNT_CHANNELS_IDLED, 1);
 		return;
 	}
-	if (counts && contact->present && !tally->closed && (met || last))
-		contact->cut = contact->cut ?: tally->error;
+	if (counts && mpeer->present && !tally->closed && (met || last))
+		mpeer->cut = mpeer->cut ?: tally->error;
 	if (counts && last) {
-		sluice_peer_leave(box, contact, tally);
-	} else if (contact->cut && sluice_peer_is_reachable(contact)) {
+		sluice_peer_leave(msk, mpeer, tally);
+	} else if (mpeer->cut && sluice_peer_is_reachable(mpeer)) {
 		/* It is back already, but the program must hear of the gap. */
-		sluice_peer_report_leave(box, contact);
-		sluice_event_raise(box, contact, SLUICE_EVENT_JOIN);
+		sluice_peer_report_leave(msk, mpeer);
+		sluice_event_raise(msk, mpeer, SLUICE_EVENT_JOIN);
 	}
 }
 
 /* Has SLUICE_EVENT_ROOM raised when the out has room, which may be now. */
-void sluice_peer_want_room(struct sluice_mailbox *box, struct sluice_contact *contact)
+void sluice_peer_want_room(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
-	contact->wants_room = !sluice_send_is_ready(box->sk, contact->out->ch);
-	if (!contact->wants_room)
-		sluice_event_raise(box, contact, SLUICE_EVENT_ROOM);
+	mpeer->wants_room = !sluice_send_is_ready(msk->sk, mpeer->out->ch);
+	if (!mpeer->wants_room)
+		sluice_event_raise(msk, mpeer, SLUICE_EVENT_ROOM);
 }
 
-void sluice_peer_review(struct sluice_mailbox *box, struct sluice_line *line,
+void sluice_peer_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 			const struct sluice_tally *tally)
 {
-	struct sluice_contact *contact = line->contact;
+	struct sluice_msg_peer *mpeer = mchan->mpeer;
 
-	if (tally->peer_instance && !line->met)
-		sluice_peer_meet(box, line, tally->peer_instance);
+	if (tally->peer_instance && !mchan->met)
+		sluice_peer_meet(msk, mchan, tally->peer_instance);
 
-	if (line == contact->out && tally->refusal)
-		sluice_peer_lose_out(box, contact, tally->refusal);
-	else if (line == contact->out && contact->wants_room)
-		sluice_peer_want_room(box, contact);
-	line->retired |= tally->refusal;
+	if (mchan == mpeer->out && tally->refusal)
+		sluice_peer_lose_out(msk, mpeer, tally->refusal);
+	else if (mchan == mpeer->out && mpeer->wants_room)
+		sluice_peer_want_room(msk, mpeer);
+	mchan->retired |= tally->refusal;
 
 	if (tally->ended && !tally->readable)
-		sluice_peer_end_line(box, line, tally);
-	sluice_contact_tidy(box, contact);
+		sluice_peer_end_mchan(msk, mchan, tally);
+	sluice_msg_peer_tidy(msk, mpeer);
 }
 
-/* @ch has been given @line as its user. */
-void sluice_peer_attach(struct sluice_mailbox *box, struct sluice_line *line,
+/* @ch has been given @mchan as its user. */
+void sluice_peer_attach(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 			struct sluice_channel *ch)
 {
-	line->contact->nr_lines++;
-	sluice_line_attach(box, line, ch);
-	sluice_endpoint_plan_idle(box);
+	mchan->mpeer->nr_chans++;
+	sluice_msg_chan_attach(msk, mchan, ch);
+	sluice_endpoint_plan_idle(msk);
 }
 
-static int sluice_peer_open(struct sluice_mailbox *box, struct sluice_contact *contact)
+static int sluice_peer_open(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
-	struct sluice_endpoints ends = contact->ends, bound;
+	struct sluice_endpoints ends = mpeer->ends, bound;
 	struct sluice_channel_config config;
 	bool routed = ends.local_port;
-	struct sock *sk = box->sk;
+	struct sock *sk = msk->sk;
 	struct sluice_channel *ch;
 	int err;
 
@@ -231,81 +231,81 @@ static int sluice_peer_open(struct sluice_mailbox *box, struct sluice_contact *c
 	if (err)
 		return err;
 
-	sluice_endpoint_config(box, &config);
-	config.user = sluice_line_alloc(box, contact);
+	sluice_endpoint_config(msk, &config);
+	config.user = sluice_msg_chan_alloc(msk, mpeer);
 	if (!config.user)
 		return -ENOMEM;
 	ch = sluice_channel_connect(sluice_sk_net(sk), sk, &ends, &config);
 	if (IS_ERR(ch)) {
-		sluice_line_free(box, config.user);
+		sluice_msg_chan_free(msk, config.user);
 		return PTR_ERR(ch);
 	}
-	contact->out = config.user;
-	sluice_peer_attach(box, contact->out, ch);
-	if (!contact->added)
-		contact->error = 0;
+	mpeer->out = config.user;
+	sluice_peer_attach(msk, mpeer->out, ch);
+	if (!mpeer->added)
+		mpeer->error = 0;
 	return 0;
 }
 
 /* Gives a contact an out. If that fails, the contact may have been freed. */
-int sluice_peer_reach(struct sluice_mailbox *box, struct sluice_contact *contact)
+int sluice_peer_reach(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
-	struct sluice_line *line;
+	struct sluice_msg_chan *mchan;
 	int err;
 
-	if (contact->out)
+	if (mpeer->out)
 		return 0;
-	list_for_each_entry(line, &contact->lines, sibling) {
-		if (!line->retired) {
-			contact->out = line;
-			contact->error = 0;
+	list_for_each_entry(mchan, &mpeer->mchans, sibling) {
+		if (!mchan->retired) {
+			mpeer->out = mchan;
+			mpeer->error = 0;
 			break;
 		}
 	}
-	err = contact->out ? 0 : sluice_peer_open(box, contact);
-	sluice_contact_tidy(box, contact);
+	err = mpeer->out ? 0 : sluice_peer_open(msk, mpeer);
+	sluice_msg_peer_tidy(msk, mpeer);
 	return err;
 }
 
-int sluice_peer_add(struct sluice_mailbox *box, struct sluice_contact *contact)
+int sluice_peer_add(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
-	int err = contact->added ? 0 : sluice_peer_reach(box, contact);
+	int err = mpeer->added ? 0 : sluice_peer_reach(msk, mpeer);
 
-	if (err || contact->added)
+	if (err || mpeer->added)
 		return err;
-	contact->added = true;
-	box->backoff = 0;
+	mpeer->added = true;
+	msk->backoff = 0;
 	return 0;
 }
 
-/* The contact stays valid until sluice_contact_tidy(). */
-void sluice_peer_remove(struct sluice_mailbox *box, struct sluice_contact *contact)
+/* The contact stays valid until sluice_msg_peer_tidy(). */
+void sluice_peer_remove(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	static const struct sluice_tally all_read;
-	struct sluice_line *out = contact->out, *line, *next;
+	struct sluice_msg_chan *out = mpeer->out, *mchan, *next;
 
-	sluice_contact_unlist(box, contact);
-	sluice_event_withdraw(contact, ~SLUICE_EVENT_NOTICE);
+	sluice_msg_peer_unlist(msk, mpeer);
+	sluice_event_withdraw(mpeer, ~SLUICE_EVENT_NOTICE);
 	if (out) {
-		sluice_peer_lose_out(box, contact, -ECANCELED);
-		sluice_peer_detach(box, out, -ECANCELED);
+		sluice_peer_lose_out(msk, mpeer, -ECANCELED);
+		sluice_peer_detach(msk, out, -ECANCELED);
 	} else {
-		sluice_peer_notify(box, contact, -ECANCELED, &all_read);
+		sluice_peer_notify(msk, mpeer, -ECANCELED, &all_read);
 	}
 
-	list_for_each_entry_safe(line, next, &contact->lines, sibling)
-		sluice_peer_detach(box, line, -ECANCELED);
+	list_for_each_entry_safe(mchan, next, &mpeer->mchans, sibling)
+		sluice_peer_detach(msk, mchan, -ECANCELED);
 	/* Those of its earlier sockets. */
-	list_for_each_entry_safe(line, next, &box->lines, node) {
-		if (!contact->nr_lines)
+	list_for_each_entry_safe(mchan, next, &msk->mchans, node) {
+		if (!mpeer->nr_chans)
 			break;
-		if (line->contact == contact)
-			sluice_peer_detach(box, line, -ECANCELED);
+		if (mchan->mpeer == mpeer)
+			sluice_peer_detach(msk, mchan, -ECANCELED);
 		cond_resched();
 	}
 
-	contact->error = -ECANCELED;
-	contact->added = false;
-	contact->present = false;
-	sluice_mailbox_stir(box);
+	mpeer->error = -ECANCELED;
+	mpeer->added = false;
+	mpeer->present = false;
+	sluice_msg_sock_stir(msk);
 }

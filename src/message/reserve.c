@@ -16,169 +16,169 @@
 
 enum { SLUICE_MEDIUM, SLUICE_LARGE };
 
-static struct sluice_user *sluice_reserve_user(const struct sluice_mailbox *box)
+static struct sluice_user *sluice_reserve_user(const struct sluice_msg_sock *msk)
 {
-	return sluice_sk(box->sk)->account.user;
+	return sluice_sk(msk->sk)->account.user;
 }
 
-static struct sluice_reserve *sluice_reserve_for(struct sluice_mailbox *box, u32 size)
+static struct sluice_reserve *sluice_reserve_for(struct sluice_msg_sock *msk, u32 size)
 {
-	return &box->reserves[size <= sluice_budget_total(box) / 4 ? SLUICE_MEDIUM : SLUICE_LARGE];
+	return &msk->reserves[size <= sluice_budget_total(msk) / 4 ? SLUICE_MEDIUM : SLUICE_LARGE];
 }
 
-static bool sluice_reserve_is_full(const struct sluice_mailbox *box,
+static bool sluice_reserve_is_full(const struct sluice_msg_sock *msk,
 				   const struct sluice_reserve *reserve, u32 size)
 {
-	if (reserve == &box->reserves[SLUICE_LARGE])
+	if (reserve == &msk->reserves[SLUICE_LARGE])
 		return reserve->count >= SLUICE_LARGE_MESSAGES;
-	return reserve->count && reserve->bytes + size > sluice_budget_total(box);
+	return reserve->count && reserve->bytes + size > sluice_budget_total(msk);
 }
 
-static void sluice_reserve_repay(struct sluice_mailbox *box, struct sluice_line *line, u32 size)
+static void sluice_reserve_repay(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
 {
-	sluice_sock_uncharge(box->sk, size);
-	if (line->overdrawn)
-		sluice_user_repay(sluice_reserve_user(box));
-	line->overdrawn = false;
+	sluice_sock_uncharge(msk->sk, size);
+	if (mchan->overdrawn)
+		sluice_user_repay(sluice_reserve_user(msk));
+	mchan->overdrawn = false;
 }
 
-static bool sluice_reserve_pay(struct sluice_mailbox *box, struct sluice_line *line, u32 size)
+static bool sluice_reserve_pay(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
 {
 	/* The first is needed for progress, and the others only for speed. */
-	if (line->reserve->count)
-		return sluice_sock_precharge_if_free(box->sk, size);
+	if (mchan->reserve->count)
+		return sluice_sock_precharge_if_free(msk->sk, size);
 
 	/* What can be sent at the user's limit can be received there too. */
 	if (size > SLUICE_SEND_FLOOR + SLUICE_MESSAGE_COST &&
-	    !sluice_user_may_reserve(sluice_reserve_user(box))) {
-		line->overdrawn = sluice_user_overdraw(sluice_reserve_user(box));
-		if (!line->overdrawn)
+	    !sluice_user_may_reserve(sluice_reserve_user(msk))) {
+		mchan->overdrawn = sluice_user_overdraw(sluice_reserve_user(msk));
+		if (!mchan->overdrawn)
 			return false;
 	}
-	if (sluice_sock_precharge(box->sk, size))
+	if (sluice_sock_precharge(msk->sk, size))
 		return true;
-	sluice_reserve_repay(box, line, 0);
+	sluice_reserve_repay(msk, mchan, 0);
 	return false;
 }
 
-static void sluice_reserve_queue(struct sluice_mailbox *box, struct sluice_line *line, u32 size)
+static void sluice_reserve_queue(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
 {
-	line->reserve = size ? sluice_reserve_for(box, size) : NULL;
+	mchan->reserve = size ? sluice_reserve_for(msk, size) : NULL;
 	if (size)
-		list_move_tail(&line->claim, &line->reserve->waiters);
+		list_move_tail(&mchan->claim, &mchan->reserve->waiters);
 	else
-		list_del_init(&line->claim);
+		list_del_init(&mchan->claim);
 }
 
-static void sluice_reserve_grant(struct sluice_mailbox *box, struct sluice_line *line, u32 size)
+static void sluice_reserve_grant(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
 {
-	if (!sluice_channel_grant(line->ch, size)) {
-		sluice_reserve_repay(box, line, size);
+	if (!sluice_channel_grant(mchan->ch, size)) {
+		sluice_reserve_repay(msk, mchan, size);
 		return;
 	}
-	list_move_tail(&line->claim, &line->reserve->holders);
-	line->reserve->bytes += size;
-	line->reserve->count++;
-	line->reserved = size;
-	line->lacked = size;
-	line->advanced_at = jiffies;
-	if (line->overdrawn)
-		sluice_mailbox_plan(box, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_WATCH);
+	list_move_tail(&mchan->claim, &mchan->reserve->holders);
+	mchan->reserve->bytes += size;
+	mchan->reserve->count++;
+	mchan->reserved = size;
+	mchan->lacked = size;
+	mchan->advanced_at = jiffies;
+	if (mchan->overdrawn)
+		sluice_msg_sock_plan(msk, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_WATCH);
 }
 
-static void sluice_reserve_serve(struct sluice_mailbox *box, struct sluice_reserve *reserve)
+static void sluice_reserve_serve(struct sluice_msg_sock *msk, struct sluice_reserve *reserve)
 {
-	struct sluice_line *line;
+	struct sluice_msg_chan *mchan;
 	u32 size;
 
-	while ((line = list_first_entry_or_null(&reserve->waiters, struct sluice_line, claim))) {
+	while ((mchan = list_first_entry_or_null(&reserve->waiters, struct sluice_msg_chan, claim))) {
 		/* That message may have got through on an old offer, and another be next. */
-		size = sluice_channel_announced(line->ch);
-		if (!size || sluice_reserve_for(box, size) != reserve) {
-			sluice_reserve_queue(box, line, size);
-			sluice_mailbox_plan(box, SLUICE_CHORE_RESERVE, 0);
-		} else if (sluice_reserve_is_full(box, reserve, size)) {
+		size = sluice_channel_announced(mchan->ch);
+		if (!size || sluice_reserve_for(msk, size) != reserve) {
+			sluice_reserve_queue(msk, mchan, size);
+			sluice_msg_sock_plan(msk, SLUICE_CHORE_RESERVE, 0);
+		} else if (sluice_reserve_is_full(msk, reserve, size)) {
 			break;
-		} else if (sluice_reserve_pay(box, line, size)) {
-			sluice_reserve_grant(box, line, size);
+		} else if (sluice_reserve_pay(msk, mchan, size)) {
+			sluice_reserve_grant(msk, mchan, size);
 		} else {
-			sluice_mailbox_plan(box, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_RETRY);
+			sluice_msg_sock_plan(msk, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_RETRY);
 			break;
 		}
 	}
-	if (line)
-		sluice_mailbox_plan(box, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_WATCH);
+	if (mchan)
+		sluice_msg_sock_plan(msk, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_WATCH);
 }
 
 /* Finds room for a line's announced message of @size bytes, now or in its turn. */
-void sluice_reserve_claim(struct sluice_mailbox *box, struct sluice_line *line, u32 size)
+void sluice_reserve_claim(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
 {
-	if (!line->reserve)
-		sluice_reserve_queue(box, line, size);
-	sluice_reserve_serve(box, line->reserve);
+	if (!mchan->reserve)
+		sluice_reserve_queue(msk, mchan, size);
+	sluice_reserve_serve(msk, mchan->reserve);
 }
 
 /* Gives up a line's room, or its place in the queue. */
-void sluice_reserve_leave(struct sluice_mailbox *box, struct sluice_line *line)
+void sluice_reserve_leave(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	struct sluice_reserve *reserve = line->reserve;
+	struct sluice_reserve *reserve = mchan->reserve;
 
 	/* An accepted socket may have inherited the room. */
 	if (!reserve) {
-		sluice_sock_uncharge(box->sk, line->reserved);
-		line->reserved = 0;
+		sluice_sock_uncharge(msk->sk, mchan->reserved);
+		mchan->reserved = 0;
 		return;
 	}
-	sluice_reserve_queue(box, line, 0);
-	if (line->reserved) {
-		sluice_reserve_repay(box, line, line->reserved);
-		reserve->bytes -= line->reserved;
+	sluice_reserve_queue(msk, mchan, 0);
+	if (mchan->reserved) {
+		sluice_reserve_repay(msk, mchan, mchan->reserved);
+		reserve->bytes -= mchan->reserved;
 		reserve->count--;
-		line->reserved = 0;
+		mchan->reserved = 0;
 	}
-	sluice_reserve_serve(box, reserve);
+	sluice_reserve_serve(msk, reserve);
 }
 
 /* A kernel has the whole message before it announces it, so only a faulty one stops. */
-static void sluice_reserve_watch(struct sluice_mailbox *box, struct sluice_reserve *reserve)
+static void sluice_reserve_watch(struct sluice_msg_sock *msk, struct sluice_reserve *reserve)
 {
-	unsigned long timeout = sluice_setting_jiffies(sluice_sk_net(box->sk), SLUICE_SET_TIMEOUT);
-	struct sluice_line *line;
+	unsigned long timeout = sluice_setting_jiffies(sluice_sk_net(msk->sk), SLUICE_SET_TIMEOUT);
+	struct sluice_msg_chan *mchan;
 	u32 lacks;
 
-	list_for_each_entry(line, &reserve->holders, claim) {
+	list_for_each_entry(mchan, &reserve->holders, claim) {
 		/* Other sockets may wait for the overdraft. */
-		if (list_empty(&reserve->waiters) && !line->overdrawn)
+		if (list_empty(&reserve->waiters) && !mchan->overdrawn)
 			continue;
-		lacks = sluice_channel_lacks(line->ch);
+		lacks = sluice_channel_lacks(mchan->ch);
 		if (lacks)
-			sluice_mailbox_plan(box, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_WATCH);
+			sluice_msg_sock_plan(msk, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_WATCH);
 		/* How long to wait for a silent link is for the channel to decide. */
-		if (lacks != line->lacked || sluice_link_is_ailing(line->ch->link))
-			line->advanced_at = jiffies;
-		else if (lacks && time_after(jiffies, line->advanced_at + timeout))
-			sluice_channel_fail(line->ch, -ETIMEDOUT);
-		line->lacked = lacks;
+		if (lacks != mchan->lacked || sluice_link_is_ailing(mchan->ch->link))
+			mchan->advanced_at = jiffies;
+		else if (lacks && time_after(jiffies, mchan->advanced_at + timeout))
+			sluice_channel_fail(mchan->ch, -ETIMEDOUT);
+		mchan->lacked = lacks;
 	}
 }
 
-void sluice_reserves_chore(struct sluice_mailbox *box)
+void sluice_reserves_chore(struct sluice_msg_sock *msk)
 {
 	struct sluice_reserve *reserve;
 
-	for (reserve = box->reserves; reserve < box->reserves + SLUICE_RESERVES; reserve++) {
-		sluice_reserve_watch(box, reserve);
-		sluice_reserve_serve(box, reserve);
+	for (reserve = msk->reserves; reserve < msk->reserves + SLUICE_RESERVES; reserve++) {
+		sluice_reserve_watch(msk, reserve);
+		sluice_reserve_serve(msk, reserve);
 	}
 }
 
-void sluice_reserves_init(struct sluice_mailbox *box)
+void sluice_reserves_init(struct sluice_msg_sock *msk)
 {
 	int i;
 
-	memset(box->reserves, 0, sizeof(box->reserves));
+	memset(msk->reserves, 0, sizeof(msk->reserves));
 	for (i = 0; i < SLUICE_RESERVES; i++) {
-		INIT_LIST_HEAD(&box->reserves[i].waiters);
-		INIT_LIST_HEAD(&box->reserves[i].holders);
+		INIT_LIST_HEAD(&msk->reserves[i].waiters);
+		INIT_LIST_HEAD(&msk->reserves[i].holders);
 	}
 }

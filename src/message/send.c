@@ -50,31 +50,31 @@ static bool sluice_msg_send_has_memory(struct sock *sk, const struct sluice_msg_
 	       sluice_account_may_hold(&sluice_sk(sk)->account, send->desc.len);
 }
 
-static int sluice_msg_send_await_memory(struct sluice_mailbox *box, struct sluice_msg_send *send)
+static int sluice_msg_send_await_memory(struct sluice_msg_sock *msk, struct sluice_msg_send *send)
 {
 	long nap = min_t(long, send->timeout, SLUICE_MEMORY_TICK), left = nap;
 	int err;
 
 	if (!nap)
 		return -ENOBUFS;
-	err = sluice_mailbox_wait(box, sluice_mailbox_stirs(box), &left);
+	err = sluice_msg_sock_wait(msk, sluice_msg_sock_stirs(msk), &left);
 	if (send->timeout == MAX_SCHEDULE_TIMEOUT)
 		return err == -EINTR ? -ERESTARTSYS : err;
 	send->timeout -= nap - left;
 	return err;
 }
 
-static void sluice_line_count_sent(struct sluice_line *line)
+static void sluice_msg_chan_count_sent(struct sluice_msg_chan *mchan)
 {
-	line->used_at = jiffies;
-	if (!line->contact)
+	mchan->used_at = jiffies;
+	if (!mchan->mpeer)
 		return;
-	line->contact->sent++;
-	sluice_event_withdraw(line->contact, SLUICE_EVENT_NOTICE);
+	mchan->mpeer->sent++;
+	sluice_event_withdraw(mchan->mpeer, SLUICE_EVENT_NOTICE);
 }
 
-static int sluice_line_send(struct sock *sk, struct sluice_line *line,
-			    struct sluice_send_desc *desc, bool more)
+static int sluice_msg_chan_send(struct sock *sk, struct sluice_msg_chan *mchan,
+				struct sluice_send_desc *desc, bool more)
 {
 	u32 hold = sluice_sk_option(sk, SLUICE_OPT_BATCH_BYTES);
 	int err;
@@ -86,47 +86,47 @@ static int sluice_line_send(struct sock *sk, struct sluice_line *line,
 		desc->hold_bytes = min(hold, sluice_send_level(sk));
 		desc->hold_time = usecs_to_jiffies(sluice_sk_option(sk, SLUICE_OPT_BATCH_USECS));
 	}
-	err = sluice_channel_send(line->ch, desc, sk->sk_allocation);
+	err = sluice_channel_send(mchan->ch, desc, sk->sk_allocation);
 	if (!err)
-		sluice_line_count_sent(line);
+		sluice_msg_chan_count_sent(mchan);
 	return err;
 }
 
 /* Returns 1 when the message is queued, or an errno. */
-static int sluice_msg_send_post(struct sock *sk, struct sluice_line *line,
+static int sluice_msg_send_post(struct sock *sk, struct sluice_msg_chan *mchan,
 				struct sluice_msg_send *send)
 {
-	return sluice_line_send(sk, line, &send->desc, send->msg->msg_flags & MSG_MORE) ?: 1;
+	return sluice_msg_chan_send(sk, mchan, &send->desc, send->msg->msg_flags & MSG_MORE) ?: 1;
 }
 
 /* Sleeps once, if the channel is still full. Returns its refusal if it has one by then. */
-static int sluice_msg_send_await_room(struct sluice_mailbox *box, struct sluice_channel *ch,
+static int sluice_msg_send_await_room(struct sluice_msg_sock *msk, struct sluice_channel *ch,
 				      struct sluice_msg_send *send)
 {
-	u32 stirs = sluice_mailbox_stirs(box);
+	u32 stirs = sluice_msg_sock_stirs(msk);
 	struct sluice_tally tally;
 	int err;
 
-	sk_set_bit(SOCKWQ_ASYNC_NOSPACE, box->sk);
+	sk_set_bit(SOCKWQ_ASYNC_NOSPACE, msk->sk);
 	sluice_channel_flush(ch);
 	/* Also arms the wake-up that edge-triggered polls need after EAGAIN. */
-	if (sluice_send_is_ready(box->sk, ch))
+	if (sluice_send_is_ready(msk->sk, ch))
 		return 0;
 
 	sluice_channel_get(ch);
-	err = sluice_mailbox_wait(box, stirs, &send->timeout);
+	err = sluice_msg_sock_wait(msk, stirs, &send->timeout);
 	sluice_channel_tally(ch, &tally);
 	sluice_channel_put(ch);
 	/* A connection reports its error once, through the socket. */
-	if (err || !tally.refusal || box->line)
+	if (err || !tally.refusal || msk->mchan)
 		return err;
-	sluice_mailbox_settle(box);
+	sluice_msg_sock_settle(msk);
 	return tally.refusal;
 }
 
-static int sluice_connection_send(struct sluice_mailbox *box, struct sluice_msg_send *send)
+static int sluice_connection_send(struct sluice_msg_sock *msk, struct sluice_msg_send *send)
 {
-	struct sock *sk = box->sk;
+	struct sock *sk = msk->sk;
 	struct sluice_channel *ch;
 	struct sluice_tally tally;
 	int err;
@@ -135,83 +135,83 @@ static int sluice_connection_send(struct sluice_mailbox *box, struct sluice_msg_
 		return -EISCONN;
 	err = sluice_sock_await_connect(sk, &send->timeout);
 	while (!err) {
-		ch = box->line->ch;
+		ch = msk->mchan->ch;
 		if (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)
 			err = -EPIPE;
 		else if (!sluice_send_room(sk, ch))
-			err = sluice_msg_send_await_room(box, ch, send);
+			err = sluice_msg_send_await_room(msk, ch, send);
 		else if (!sluice_msg_send_has_memory(sk, send))
-			err = sluice_msg_send_await_memory(box, send);
+			err = sluice_msg_send_await_memory(msk, send);
 		else
-			err = sluice_msg_send_post(sk, box->line, send);
+			err = sluice_msg_send_post(sk, msk->mchan, send);
 	}
-	if (err != -EPIPE || !box->line)
+	if (err != -EPIPE || !msk->mchan)
 		return sk_stream_error(sk, send->msg->msg_flags, min(err, 0));
 
 	/* sk_err waits until the last message has been read. */
-	sluice_channel_tally(box->line->ch, &tally);
+	sluice_channel_tally(msk->mchan->ch, &tally);
 	if (tally.readable && tally.error)
 		err = tally.error;
 	return sk_stream_error(sk, send->msg->msg_flags, err);
 }
 
 /* Readies what a lookup has found for sending. Either may be an ERR_PTR(). */
-static struct sluice_contact *sluice_endpoint_ready(struct sluice_mailbox *box,
-						    struct sluice_contact *contact)
+static struct sluice_msg_peer *sluice_endpoint_ready(struct sluice_msg_sock *msk,
+						     struct sluice_msg_peer *mpeer)
 {
 	int err;
 
-	if (IS_ERR(contact))
-		return contact;
-	err = sluice_contact_loss(contact) ?: sluice_peer_reach(box, contact);
-	box->used |= !err;
-	return err ? ERR_PTR(err) : contact;
+	if (IS_ERR(mpeer))
+		return mpeer;
+	err = sluice_msg_peer_loss(mpeer) ?: sluice_peer_reach(msk, mpeer);
+	msk->used |= !err;
+	return err ? ERR_PTR(err) : mpeer;
 }
 
-static struct sluice_contact *sluice_msg_send_address(struct sluice_mailbox *box,
-						      struct sluice_msg_send *send)
+static struct sluice_msg_peer *sluice_msg_send_address(struct sluice_msg_sock *msk,
+						       struct sluice_msg_send *send)
 {
 	struct msghdr *msg = send->msg;
 
-	if (sluice_sk_shutdown(box->sk) & SEND_SHUTDOWN)
+	if (sluice_sk_shutdown(msk->sk) & SEND_SHUTDOWN)
 		return ERR_PTR(-EPIPE);
 	if (send->has_peer)
-		return sluice_contact_by_id(box, send->peer);
-	return sluice_contact_by_address(box, msg->msg_name, msg->msg_namelen, true);
+		return sluice_msg_peer_by_id(msk, send->peer);
+	return sluice_msg_peer_by_address(msk, msg->msg_name, msg->msg_namelen, true);
 }
 
 /* Returns 1 when the message is queued, zero to be called again, or an errno. */
-static int sluice_endpoint_try_send(struct sluice_mailbox *box, struct sluice_msg_send *send)
+static int sluice_endpoint_try_send(struct sluice_msg_sock *msk, struct sluice_msg_send *send)
 {
-	struct sluice_contact *contact;
-	struct sluice_line *line;
+	struct sluice_msg_peer *mpeer;
+	struct sluice_msg_chan *mchan;
 
-	contact = sluice_endpoint_ready(box, sluice_msg_send_address(box, send));
-	if (IS_ERR(contact))
-		return PTR_ERR(contact);
-	line = contact->out;
-	if (!sluice_send_room(box->sk, line->ch)) {
+	mpeer = sluice_endpoint_ready(msk, sluice_msg_send_address(msk, send));
+	if (IS_ERR(mpeer))
+		return PTR_ERR(mpeer);
+	mchan = mpeer->out;
+	if (!sluice_send_room(msk->sk, mchan->ch)) {
 		if (send->timeout)
-			return sluice_msg_send_await_room(box, line->ch, send);
-		sluice_channel_flush(line->ch);
-		sluice_peer_want_room(box, contact);
-		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, box->sk);
+			return sluice_msg_send_await_room(msk, mchan->ch, send);
+		sluice_channel_flush(mchan->ch);
+		sluice_peer_want_room(msk, mpeer);
+		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, msk->sk);
 		return -EAGAIN;
 	}
-	if (!sluice_msg_send_has_memory(box->sk, send))
-		return sluice_msg_send_await_memory(box, send);
-	return sluice_msg_send_post(box->sk, line, send);
+	if (!sluice_msg_send_has_memory(msk->sk, send))
+		return sluice_msg_send_await_memory(msk, send);
+	return sluice_msg_send_post(msk->sk, mchan, send);
 }
 
-static int sluice_endpoint_send(struct sluice_mailbox *box, struct sluice_msg_send *send)
+static int sluice_endpoint_send(struct sluice_msg_sock *msk, struct sluice_msg_send *send)
 {
 	int ret;
 
 	if (!send->has_peer && !send->msg->msg_namelen)
 		return -EDESTADDRREQ;
-	ret = sluice_endpoint_start(box->sk);
+	ret = sluice_endpoint_start(msk->sk);
 	while (!ret)
-		ret = sluice_endpoint_try_send(box, send);
+		ret = sluice_endpoint_try_send(msk, send);
 	return min(ret, 0);
 }
 
@@ -219,7 +219,7 @@ int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 {
 	struct sluice_msg_send send = { .msg = msg };
 	struct sock *sk = sock->sk;
-	struct sluice_mailbox *box = sluice_mailbox(sk);
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 	int err;
 
 	if (msg->msg_flags & (MSG_OOB | MSG_FASTOPEN))
@@ -235,89 +235,89 @@ int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 
 	lock_sock(sk);
 	send.timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
-	sluice_mailbox_settle(box);
+	sluice_msg_sock_settle(msk);
 	if (sk->sk_state == TCP_LISTEN)
 		err = -ENOTCONN;
-	else if (box->line)
-		err = sluice_connection_send(box, &send);
+	else if (msk->mchan)
+		err = sluice_connection_send(msk, &send);
 	else
-		err = sluice_endpoint_send(box, &send);
+		err = sluice_endpoint_send(msk, &send);
 	release_sock(sk);
 	return err ?: len;
 }
 
 /* The line to a peer, or with zero a connected socket's, or an ERR_PTR(). */
-static struct sluice_line *sluice_message_line(struct sock *sk, u64 peer)
+static struct sluice_msg_chan *sluice_message_mchan(struct sock *sk, u64 peer)
 {
-	struct sluice_mailbox *box = sluice_mailbox(sk);
-	struct sluice_contact *contact;
+	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
+	struct sluice_msg_peer *mpeer;
 
 	if (sk->sk_state == TCP_LISTEN)
 		return ERR_PTR(-ENOTCONN);
-	if (box->line)
-		return peer ? ERR_PTR(-EISCONN) : box->line;
+	if (msk->mchan)
+		return peer ? ERR_PTR(-EISCONN) : msk->mchan;
 	if (!peer)
 		return ERR_PTR(-EDESTADDRREQ);
-	contact = sluice_endpoint_ready(box, sluice_contact_by_id(box, peer));
-	if (IS_ERR(contact))
-		return ERR_CAST(contact);
-	contact->out->used_at = jiffies;
-	return contact->out;
+	mpeer = sluice_endpoint_ready(msk, sluice_msg_peer_by_id(msk, peer));
+	if (IS_ERR(mpeer))
+		return ERR_CAST(mpeer);
+	mpeer->out->used_at = jiffies;
+	return mpeer->out;
 }
 
 /* For sluice_hook_channel(). */
 struct sluice_channel *sluice_message_channel(struct sock *sk, u64 peer)
 {
-	struct sluice_line *line = sluice_message_line(sk, peer);
+	struct sluice_msg_chan *mchan = sluice_message_mchan(sk, peer);
 
-	return IS_ERR(line) ? ERR_CAST(line) : line->ch;
+	return IS_ERR(mchan) ? ERR_CAST(mchan) : mchan->ch;
 }
 
 /* For sluice_hook_send(). */
 int sluice_message_send_desc(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
-	struct sluice_line *line;
+	struct sluice_msg_chan *mchan;
 
 	if (desc->len > SLUICE_MAX_MESSAGE)
 		return -EMSGSIZE;
-	line = sluice_message_line(sk, peer);
-	if (IS_ERR(line))
-		return PTR_ERR(line);
+	mchan = sluice_message_mchan(sk, peer);
+	if (IS_ERR(mchan))
+		return PTR_ERR(mchan);
 	if (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)
 		return -EPIPE;
 	/* An announcement outlives a job that is cancelled, so jobs do not bound them. */
-	if (desc->rendezvous && !sluice_send_room(sk, line->ch) &&
-	    !sluice_user_may_reserve(line->ch->account.user))
+	if (desc->rendezvous && !sluice_send_room(sk, mchan->ch) &&
+	    !sluice_user_may_reserve(mchan->ch->account.user))
 		return -ENOBUFS;
-	sluice_send_choose_copy(sk, line->ch, desc);
-	return sluice_line_send(sk, line, desc, false);
+	sluice_send_choose_copy(sk, mchan->ch, desc);
+	return sluice_msg_chan_send(sk, mchan, desc, false);
 }
 
-/* As sluice_message_line(), but NULL in place of an error or of opening one. */
-static struct sluice_line *sluice_message_open_line(struct sluice_mailbox *box, u64 peer)
+/* As sluice_message_mchan(), but NULL in place of an error or of opening one. */
+static struct sluice_msg_chan *sluice_message_open_mchan(struct sluice_msg_sock *msk, u64 peer)
 {
-	struct sluice_contact *contact;
+	struct sluice_msg_peer *mpeer;
 
-	if (box->line || !peer)
-		return peer ? NULL : box->line;
-	contact = sluice_contact_by_id(box, peer);
-	if (IS_ERR(contact) || !contact->out || sluice_contact_loss(contact))
+	if (msk->mchan || !peer)
+		return peer ? NULL : msk->mchan;
+	mpeer = sluice_msg_peer_by_id(msk, peer);
+	if (IS_ERR(mpeer) || !mpeer->out || sluice_msg_peer_loss(mpeer))
 		return NULL;
-	box->used = true;
-	return contact->out;
+	msk->used = true;
+	return mpeer->out;
 }
 
 /* For sluice_hook_send_small(). */
 bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
-	struct sluice_line *line = sluice_message_open_line(sluice_mailbox(sk), peer);
+	struct sluice_msg_chan *mchan = sluice_message_open_mchan(sluice_msg_sock(sk), peer);
 
-	if (!line)
+	if (!mchan)
 		return false;
 	if (!sluice_sk_option(sk, SLUICE_OPT_BATCH_BYTES) &&
-	    !sluice_sk_option(sk, SLUICE_OPT_CORK) && sluice_send_append(sk, line->ch, desc)) {
-		sluice_line_count_sent(line);
+	    !sluice_sk_option(sk, SLUICE_OPT_CORK) && sluice_send_append(sk, mchan->ch, desc)) {
+		sluice_msg_chan_count_sent(mchan);
 		return true;
 	}
-	return sluice_send_room(sk, line->ch) && !sluice_line_send(sk, line, desc, false);
+	return sluice_send_room(sk, mchan->ch) && !sluice_msg_chan_send(sk, mchan, desc, false);
 }

@@ -72,7 +72,7 @@ static void sluice_stage_put(struct sluice_stage *stage)
 	if (!refcount_dec_and_test(&stage->ref))
 		return;
 	INIT_WORK(&stage->work, sluice_stage_free);
-	queue_work(sluice_mailbox_wq, &stage->work);
+	queue_work(sluice_msg_sock_wq, &stage->work);
 }
 
 static void sluice_stage_report(struct work_struct *work)
@@ -98,7 +98,7 @@ static void sluice_stage_filled(struct sluice_access *access, int err)
 
 	stage->error = !err || err == -ENOMEM ? err : -ECONNRESET;
 	INIT_WORK(&stage->work, sluice_stage_report);
-	queue_work(sluice_mailbox_wq, &stage->work);
+	queue_work(sluice_msg_sock_wq, &stage->work);
 }
 
 static int sluice_stage_alloc_pages(struct sluice_stage *stage)
@@ -135,12 +135,12 @@ static void sluice_stage_fill(struct work_struct *work)
 		sluice_access_start(&stage->access, stage->ch);
 }
 
-static bool sluice_stage_may_start(struct sluice_mailbox *box, struct sluice_stage *stage)
+static bool sluice_stage_may_start(struct sluice_msg_sock *msk, struct sluice_stage *stage)
 {
-	const struct sluice_account *account = &sluice_sk(box->sk)->account;
+	const struct sluice_account *account = &sluice_sk(msk->sk)->account;
 
 	/* The first is needed for progress, and the others only for speed. */
-	if (box->nr_stages)
+	if (msk->nr_stages)
 		return sluice_account_may_hold(account, stage->len);
 	if (sluice_user_may_reserve(account->user))
 		return true;
@@ -149,50 +149,50 @@ static bool sluice_stage_may_start(struct sluice_mailbox *box, struct sluice_sta
 }
 
 /* Starts the stages whose turn has come. */
-void sluice_stages_chore(struct sluice_mailbox *box)
+void sluice_stages_chore(struct sluice_msg_sock *msk)
 {
 	struct sluice_stage *stage;
 
-	while (box->nr_stages < SLUICE_MAX_STAGES && !list_empty(&box->stage_queue)) {
-		stage = list_first_entry(&box->stage_queue, struct sluice_stage, node);
-		if (!sluice_stage_may_start(box, stage)) {
-			sluice_mailbox_plan(box, SLUICE_CHORE_STAGE, SLUICE_STAGE_RETRY);
+	while (msk->nr_stages < SLUICE_MAX_STAGES && !list_empty(&msk->stage_queue)) {
+		stage = list_first_entry(&msk->stage_queue, struct sluice_stage, node);
+		if (!sluice_stage_may_start(msk, stage)) {
+			sluice_msg_sock_plan(msk, SLUICE_CHORE_STAGE, SLUICE_STAGE_RETRY);
 			return;
 		}
 		list_del_init(&stage->node);
-		box->nr_stages++;
-		sluice_account_copy(&stage->account, &sluice_sk(box->sk)->account);
+		msk->nr_stages++;
+		sluice_account_copy(&stage->account, &sluice_sk(msk->sk)->account);
 		sluice_account_charge(&stage->account, stage->len);
 		refcount_inc(&stage->ref);
-		queue_work(sluice_mailbox_wq, &stage->work);
+		queue_work(sluice_msg_sock_wq, &stage->work);
 	}
 }
 
 /* The line's first message has been taken, or the line goes. Does not sleep. */
-void sluice_stage_drop(struct sluice_mailbox *box, struct sluice_line *line)
+void sluice_stage_drop(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	struct sluice_stage *stage = line->stage;
+	struct sluice_stage *stage = mchan->stage;
 
 	if (!stage)
 		return;
-	line->stage = NULL;
-	box->nr_stages -= list_empty(&stage->node);
+	mchan->stage = NULL;
+	msk->nr_stages -= list_empty(&stage->node);
 	list_del(&stage->node);
-	if (!list_empty(&box->stage_queue))
-		sluice_mailbox_plan(box, SLUICE_CHORE_STAGE, 0);
+	if (!list_empty(&msk->stage_queue))
+		sluice_msg_sock_plan(msk, SLUICE_CHORE_STAGE, 0);
 	sluice_stage_put(stage);
 }
 
 /**
  * sluice_stage_start() - begin to fetch a line's first message in the background
- * @box: of the locked socket
- * @line: where the message is
+ * @msk: of the locked socket
+ * @mchan: where the message is
  * @message: the message
  * @len: how much of it; not zero
  *
  * Return: -EINPROGRESS, or an errno.
  */
-int sluice_stage_start(struct sluice_mailbox *box, struct sluice_line *line,
+int sluice_stage_start(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 		       const struct sluice_message *message, u32 len)
 {
 	struct sluice_stage *stage;
@@ -212,36 +212,36 @@ int sluice_stage_start(struct sluice_mailbox *box, struct sluice_line *line,
 		.repeatable = true,
 		.done = sluice_stage_filled,
 	};
-	stage->ch = sluice_fetch_begin(box->sk, line);
+	stage->ch = sluice_fetch_begin(msk->sk, mchan);
 	stage->awaited = true;
-	line->stage = stage;
-	list_add_tail(&stage->node, &box->stage_queue);
-	sluice_stages_chore(box);
+	mchan->stage = stage;
+	list_add_tail(&stage->node, &msk->stage_queue);
+	sluice_stages_chore(msk);
 
 	/* An edge-triggered loop stops at EAGAIN, and other senders' messages may be there. */
-	if (!sluice_mailbox_is_empty(box))
-		box->sk->sk_data_ready(box->sk);
+	if (!sluice_msg_sock_is_empty(msk))
+		msk->sk->sk_data_ready(msk->sk);
 	return -EINPROGRESS;
 }
 
 /* Gives a line its turns again once its stage has landed. */
-void sluice_stage_review(struct sluice_mailbox *box, struct sluice_line *line)
+void sluice_stage_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	struct sluice_stage *stage = line->stage;
+	struct sluice_stage *stage = mchan->stage;
 
 	if (!stage || !stage->awaited || !sluice_stage_has_landed(stage))
 		return;
 	stage->awaited = false;
 	sluice_channel_get(stage->ch);
-	sluice_fetch_end(box->sk, stage->ch,
+	sluice_fetch_end(msk->sk, stage->ch,
 			 stage->error == -ECONNRESET ? SLUICE_FETCH_LOSE : SLUICE_FETCH_KEEP);
 }
 
 /* Copies @len bytes of a readable line's first message. Returns -ENODATA if they are not staged. */
-int sluice_stage_copy(struct sluice_mailbox *box, struct sluice_line *line, struct iov_iter *to,
+int sluice_stage_copy(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, struct iov_iter *to,
 		      u32 len)
 {
-	struct sluice_stage *stage = line->stage;
+	struct sluice_stage *stage = mchan->stage;
 	int err;
 
 	if (!stage)
@@ -249,6 +249,6 @@ int sluice_stage_copy(struct sluice_mailbox *box, struct sluice_line *line, stru
 	if (stage->len >= len && !stage->error)
 		return sluice_fetch_copy_out(stage->pages, to, len);
 	err = stage->error ?: -ENODATA;
-	sluice_stage_drop(box, line);
+	sluice_stage_drop(msk, mchan);
 	return err;
 }

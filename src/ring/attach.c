@@ -132,7 +132,7 @@ static int sluice_att_start(struct sluice_attachment *att)
 	if (err < 0)
 		return err;
 	rcu_assign_pointer(sluice_sk(att->hook.sk)->hook, &att->hook);
-	sluice_mailbox_forget_passes(att->hook.sk);
+	sluice_msg_sock_forget_passes(att->hook.sk);
 	sluice_att_serve(att, true);
 	return att->id;
 }

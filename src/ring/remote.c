@@ -221,7 +221,7 @@ void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
 	remote->peer = head->peer;
 	remote->tag = head->message.tag;
 	remote->landed = false;
-	remote->ch = sluice_fetch_begin(att->hook.sk, head->line);
+	remote->ch = sluice_fetch_begin(att->hook.sk, head->mchan);
 	sluice_access_start(&remote->access, remote->ch);
 }
 

@@ -36,7 +36,7 @@ enum sluice_option {
 };
 
 struct sluice_destinations;
-struct sluice_mailbox;
+struct sluice_msg_sock;
 struct sluice_ring_hook;
 
 /**
@@ -75,7 +75,7 @@ struct sluice_ring_hook {
  * @destinations: where a stream may connect, or NULL for anywhere
  * @channel: from connect or accept until disconnect or close
  * @disconnects: tells a sleeper that its connection has gone
- * @mailbox: a message socket's; constant until it is destroyed
+ * @msk: a message socket's; constant until it is destroyed
  * @hook: a ring's
  * @connects: counts them, for that
  * @connect_result: of the last one, once its channel has gone
@@ -102,7 +102,7 @@ struct sluice_sock {
 	struct sluice_destinations *destinations;
 	struct sluice_channel __rcu *channel;
 	unsigned int disconnects;
-	struct sluice_mailbox *mailbox;
+	struct sluice_msg_sock *msk;
 	struct sluice_ring_hook __rcu *hook;
 	unsigned int connects;
 	int connect_result;
@@ -177,7 +177,7 @@ static inline struct sluice_sock *sluice_sk(const struct sock *sk)
 
 static inline bool sluice_sk_is_msg(const struct sock *sk)
 {
-	return sluice_sk(sk)->mailbox;
+	return sluice_sk(sk)->msk;
 }
 
 static inline struct sock *sluice_sk_front(const struct sock *sk)

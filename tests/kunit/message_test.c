@@ -260,27 +260,27 @@ static void message_link_peer_stays_for_its_last_channel(struct kunit *test)
 {
 	struct rig *rig = rig_create(test);
 	struct socket *sock = sluice_test_bind_as(test, SOCK_RDM, MESSAGE_PORT);
-	struct sluice_mailbox *box = sluice_mailbox(sock->sk);
-	struct sluice_contact *contact;
-	struct sluice_line *line;
+	struct sluice_msg_sock *msk = sluice_msg_sock(sock->sk);
+	struct sluice_msg_peer *mpeer;
+	struct sluice_msg_chan *mchan;
 	u8 byte;
 
 	send_open(rig, 1, SLUICE_OPEN_HIDDEN, SZ_4K);
 	KUNIT_EXPECT_EQ(test, sluice_test_recv(sock, &byte, 1, MSG_DONTWAIT), -EAGAIN);
-	KUNIT_ASSERT_EQ(test, box->nr_lines, 1);
+	KUNIT_ASSERT_EQ(test, msk->nr_chans, 1);
 	rig_complete(rig);
 
 	lock_sock(sock->sk);
-	line = list_first_entry(&box->lines, struct sluice_line, node);
+	mchan = list_first_entry(&msk->mchans, struct sluice_msg_chan, node);
 	send_open_from(rig, 1001, 2, SLUICE_OPEN_HIDDEN, SZ_4K);
 	send_receipt(rig, SLUICE_RECEIPT_FINAL, 0, 0, 0);
 	rig_frame(rig, &(struct sluice_frame) { SLUICE_FRAME_CLOSE, 0, 1 });
-	sluice_line_review(box, line);
+	sluice_msg_chan_review(msk, mchan);
 
-	line = list_first_entry_or_null(&box->lines, struct sluice_line, node);
-	contact = line ? line->contact : NULL;
-	KUNIT_EXPECT_TRUE(test, line && line->ch->id == (SLUICE_CHANNEL_YOURS | 2));
-	KUNIT_EXPECT_TRUE(test, contact && contact->present);
+	mchan = list_first_entry_or_null(&msk->mchans, struct sluice_msg_chan, node);
+	mpeer = mchan ? mchan->mpeer : NULL;
+	KUNIT_EXPECT_TRUE(test, mchan && mchan->ch->id == (SLUICE_CHANNEL_YOURS | 2));
+	KUNIT_EXPECT_TRUE(test, mpeer && mpeer->present);
 	release_sock(sock->sk);
 }
 
