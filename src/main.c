@@ -4,7 +4,7 @@
 
 #include "core/release.h"
 #include "dev/device.h"
-#include "dual/dual.h"
+#include "fallback/dual.h"
 #include "message/message.h"
 #include "ring/ring.h"
 
@@ -15,7 +15,7 @@ static int sluice_socket_channels_init(void)
 
 static int sluice_protocols_init(void)
 {
-	return sluice_proto_init(&sluice_message_socket_ops, sluice_dual_replace);
+	return sluice_proto_init(&sluice_message_socket_ops, sluice_fallback_replace);
 }
 
 /* The parts start in this order, and stop in the reverse. */
@@ -53,7 +53,7 @@ static int __init sluice_init(void)
 			return err;
 		}
 	}
-	sluice_dual_init();
+	sluice_fallback_init();
 	sluice_proto_offer(true);
 	return 0;
 }
@@ -61,7 +61,7 @@ static int __init sluice_init(void)
 static void __exit sluice_exit(void)
 {
 	sluice_proto_offer(false);
-	sluice_dual_exit();
+	sluice_fallback_exit();
 	sluice_parts_exit(ARRAY_SIZE(sluice_parts));
 }
 

@@ -2,7 +2,7 @@
 /* The life of an attachment. It does not keep the socket open: closing that ends it. */
 #include <linux/file.h>
 
-#include "dual/dual.h"
+#include "fallback/dual.h"
 #include "internal.h"
 
 #define SLUICE_WATCH_ALL	(2 * SLUICE_WATCH_EVENTS - 1)
@@ -151,7 +151,7 @@ int sluice_ring_attach(struct sluice_ring *ring, const struct sluice_attach_args
 	if (!sock)
 		return ret;
 	ret = -EPROTONOSUPPORT;
-	sk = sluice_dual_claim(sock);
+	sk = sluice_fallback_claim(sock);
 	if (!sk)
 		goto put_socket;
 	ret = -ENOMEM;

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A dual socket's connect(): choosing what to try, waiting for that, and giving it up. */
+#include <linux/sched/signal.h>
+
+#include "internal.h"
+
+static noinline int sluice_fallback_wait(struct sluice_fallback *fb, long timeout)
+{
+	DEFINE_WAIT_FUNC(wait, woken_wake_function);
+	int err = 0;
+
+	add_wait_queue(&fb->sock->wq.wait, &wait);
+	/* Pairs with skwq_has_sleeper() in the wake-up. */
+	smp_mb();
+	while (!err && sluice_fallback_look(fb) == SLUICE_FALLBACK_TRYING) {
+		if (!timeout)
+			err = -EAGAIN;
+		else if (signal_pending(current))
+			err = sock_intr_errno(timeout);
+		else
+			timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, timeout);
+	}
+	remove_wait_queue(&fb->sock->wq.wait, &wait);
+	return err;
+}
+
+/* Returns zero once the socket is not trying Sluice. */
+int sluice_fallback_await(struct sluice_fallback *fb, long timeout)
+{
+	return sluice_fallback_state(fb) == SLUICE_FALLBACK_TRYING ? sluice_fallback_wait(fb, timeout) : 0;
+}
+
+/* Returns -EINPROGRESS if Sluice is being tried, zero if TCP has been chosen, or an errno. */
+static int sluice_fallback_start(struct sluice_fallback *fb, struct sockaddr_unsized *addr, int len)
+{
+	int ret = sluice_destinations_cover(fb->own, addr, len, &fb->path);
+
+	if (ret < 0)
+		return ret;
+	if (!ret)
+		sluice_fallback_choose_tcp(fb, SLUICE_COUNT_FALLBACK_OUTSIDE);
+	else if (sluice_fallback_needs_tcp(fb))
+		sluice_fallback_choose_tcp(fb, SLUICE_COUNT_FALLBACK_OPTION);
+	else if (sluice_fallback_cache_has(sluice_sk_net(fb->own), &fb->path))
+		sluice_fallback_choose_tcp(fb, SLUICE_COUNT_FALLBACK_REMEMBERED);
+	else
+		return sluice_fallback_try(fb, addr, len);
+	return 0;
+}
+
+/* Returns zero if one half is to do the rest. Otherwise a connect has begun, or had, or failed. */
+static int sluice_fallback_begin(struct sluice_fallback *fb, struct sockaddr_unsized *addr, int len)
+{
+	enum sluice_fallback_state state = sluice_fallback_lock(fb);
+	int ret = 0;
+
+	if (state == SLUICE_FALLBACK_FRESH || sluice_fallback_is_sluice(state))
+		sluice_fallback_copy_options(fb);
+	if (state == SLUICE_FALLBACK_STRICT)
+		sluice_fallback_choose_sluice(fb);
+	else if (state == SLUICE_FALLBACK_FRESH)
+		ret = sluice_fallback_start(fb, addr, len);
+	else if (state == SLUICE_FALLBACK_TRYING)
+		ret = -EALREADY;
+	mutex_unlock(&fb->lock);
+	return ret;
+}
+
+/* Before a shutdown or a disconnect, which must end all that goes on. */
+static void sluice_fallback_give_up(struct sluice_fallback *fb)
+{
+	if (fb->state == SLUICE_FALLBACK_TRYING)
+		sluice_fallback_choose_sluice(fb);
+	else if (fb->state == SLUICE_FALLBACK_LISTENING)
+		sluice_fallback_stop_listening(fb);
+}
+
+int sluice_fallback_shutdown(struct socket *sock, int how)
+{
+	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	enum sluice_fallback_state state = sluice_fallback_lock(fb);
+	int err;
+
+	if (how == SHUT_RD || how == SHUT_RDWR || (how == SHUT_WR && state == SLUICE_FALLBACK_TRYING))
+		sluice_fallback_give_up(fb);
+	if (sluice_fallback_is_sluice(fb->state))
+		err = sluice_sock_shutdown(fb->inner, how);
+	else
+		err = fb->tcp_ops->shutdown(sock, how);
+	sluice_fallback_show(fb, false);
+	mutex_unlock(&fb->lock);
+	return err;
+}
+
+/* For a connect that is under way, this waits for its end. */
+static int sluice_fallback_connect_half(struct sluice_fallback *fb, struct sockaddr_unsized *addr,
+					int len, int flags)
+{
+	int err;
+
+	if (!sluice_fallback_is_sluice(sluice_fallback_state(fb)))
+		return fb->tcp_ops->connect(fb->sock, addr, len, flags);
+	err = sluice_sock_connect(fb->inner, addr, len, flags);
+	sluice_fallback_show(fb, false);
+	return err;
+}
+
+static int sluice_fallback_disconnect(struct sluice_fallback *fb, struct sockaddr_unsized *addr, int len,
+				      int flags)
+{
+	int err;
+
+	sluice_fallback_lock(fb);
+	sluice_fallback_give_up(fb);
+	err = sluice_fallback_connect_half(fb, addr, len, flags);
+	mutex_unlock(&fb->lock);
+	return err;
+}
+
+int sluice_fallback_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags)
+{
+	long timeout = sock_sndtimeo(sock->sk, flags & O_NONBLOCK);
+	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	struct socket *half;
+	int pending, err;
+
+	if (len < (int)sizeof(addr->sa_family) || len > sizeof(struct sockaddr_storage))
+		return -EINVAL;
+	if (addr->sa_family == AF_UNSPEC)
+		return sluice_fallback_disconnect(fb, addr, len, flags);
+
+	pending = sluice_fallback_begin(fb, addr, len);
+	if (pending) {
+		if (!timeout || (pending != -EINPROGRESS && pending != -EALREADY))
+			return pending;
+		err = sluice_fallback_await(fb, timeout);
+		if (err)
+			return err == -EAGAIN ? pending : err;
+		half = sluice_fallback_state(fb) == SLUICE_FALLBACK_SLUICE ? fb->inner : sock;
+		/* Another thread has ended it. */
+		if (READ_ONCE(half->state) == SS_UNCONNECTED)
+			return sock_error(sock->sk) ?: -ECONNABORTED;
+	}
+	err = sluice_fallback_connect_half(fb, addr, len, flags);
+	return err == -EALREADY && pending ? pending : err;
+}

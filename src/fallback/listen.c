@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A dual socket's port, in both spaces or in neither, and its two accept queues. */
+#include <linux/module.h>
+#include <linux/sched/signal.h>
+#include <net/inet_connection_sock.h>
+#include <net/ip.h>
+
+#include "internal.h"
+
+/* TCP picks the port, and one that only Sluice has taken is rare. */
+#define SLUICE_PORT_TRIES	64
+
+/* Gives the Sluice half the address and port of TCP's. */
+static int sluice_fallback_copy_name(struct sluice_fallback *fb)
+{
+	struct sock *own = fb->own;
+	struct sluice_endpoints ends;
+	int err = 0;
+
+	sluice_sock_get_ends(fb->tcp, &ends);
+	sluice_fallback_copy_options(fb);
+	lock_sock(own);
+	if (!own->sk_num) {
+		own->sk_userlocks &= ~SLUICE_BIND_LOCKS;
+		sluice_sock_set_local(own, &ends.path.local);
+		err = ends.local_port ? sluice_port_bind(own, ends.local_port) : 0;
+		if (err)
+			sluice_port_disconnect(own);
+		else
+			own->sk_userlocks |= fb->tcp->sk_userlocks & SLUICE_BIND_LOCKS;
+	}
+	release_sock(own);
+	return err;
+}
+
+/* Takes away the port of a locked TCP socket, unless another thread has begun to use it. */
+static bool sluice_tcp_drop_port(struct sock *tcp)
+{
+	if (tcp->sk_state != TCP_CLOSE)
+		return false;
+	if (inet_csk(tcp)->icsk_bind_hash)
+		tcp->sk_prot->put_port(tcp);
+	inet_sk(tcp)->inet_sport = 0;
+	return true;
+}
+
+static int sluice_tcp_pick_port(struct sock *tcp)
+{
+	int err = -EINVAL;
+
+	lock_sock(tcp);
+	if (sluice_tcp_drop_port(tcp)) {
+		err = tcp->sk_prot->get_port(tcp, 0) ? -EADDRINUSE : 0;
+		inet_sk(tcp)->inet_sport = htons(tcp->sk_num);
+	}
+	release_sock(tcp);
+	return err;
+}
+
+static void sluice_tcp_unbind(struct sock *tcp)
+{
+	lock_sock(tcp);
+	if (sluice_tcp_drop_port(tcp)) {
+		inet_reset_saddr(tcp);
+		tcp->sk_userlocks &= ~SLUICE_BIND_LOCKS;
+	}
+	release_sock(tcp);
+}
+
+/* With @any, TCP has just picked its port, and may pick another. */
+static int sluice_fallback_share_port(struct sluice_fallback *fb, bool any)
+{
+	int tries = any ? SLUICE_PORT_TRIES : 1, err;
+
+	while ((err = sluice_fallback_copy_name(fb)) && --tries) {
+		if (sluice_tcp_pick_port(fb->tcp))
+			break;
+	}
+	return err;
+}
+
+int sluice_fallback_bind(struct socket *sock, struct sockaddr_unsized *addr, int len)
+{
+	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	enum sluice_fallback_state state = sluice_fallback_lock(fb);
+	int err = -EINVAL;
+
+	if (sluice_fallback_is_sluice(state)) {
+		sluice_fallback_copy_options(fb);
+		err = fb->inner->ops->bind(fb->inner, addr, len);
+	} else if (state != SLUICE_FALLBACK_TRYING) {
+		err = fb->tcp_ops->bind(sock, addr, len);
+	}
+	if (!err && sluice_fallback_is_both(state)) {
+		err = sluice_fallback_share_port(fb, !(fb->tcp->sk_userlocks & SOCK_BINDPORT_LOCK));
+		if (err)
+			sluice_tcp_unbind(fb->tcp);
+	}
+	mutex_unlock(&fb->lock);
+	return err;
+}
+
+void sluice_fallback_stop_listening(struct sluice_fallback *fb)
+{
+	if (sluice_sk_state(fb->own) == TCP_LISTEN)
+		sluice_sock_shutdown(fb->inner, SHUT_RD);
+}
+
+/* Sluice comes first, or a client that it has just refused could get in by TCP. */
+static int sluice_fallback_listen_both(struct sluice_fallback *fb, int backlog)
+{
+	bool unbound = !fb->tcp->sk_num;
+	int err;
+
+	err = unbound ? sluice_tcp_pick_port(fb->tcp) : 0;
+	err = err ?: sluice_fallback_share_port(fb, unbound);
+	err = err ?: sluice_sock_listen(fb->inner, backlog);
+	err = err ?: fb->tcp_ops->listen(fb->sock, backlog);
+	if (!err)
+		sluice_fallback_set_state(fb, SLUICE_FALLBACK_LISTENING);
+	else if (sluice_sk_state(fb->tcp) != TCP_LISTEN)
+		sluice_fallback_stop_listening(fb);
+	return err;
+}
+
+int sluice_fallback_listen(struct socket *sock, int backlog)
+{
+	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	enum sluice_fallback_state state = sluice_fallback_lock(fb);
+	int err;
+
+	if (state == SLUICE_FALLBACK_TRYING) {
+		err = -EINVAL;
+	} else if (sluice_fallback_is_sluice(state)) {
+		if (state == SLUICE_FALLBACK_STRICT)
+			sluice_fallback_choose_sluice(fb);
+		sluice_fallback_copy_options(fb);
+		err = sluice_sock_listen(fb->inner, backlog);
+		sluice_fallback_show(fb, false);
+	} else if (state != SLUICE_FALLBACK_TCP && !sluice_fallback_needs_tcp(fb)) {
+		err = sluice_fallback_listen_both(fb, backlog);
+	} else {
+		if (state != SLUICE_FALLBACK_TCP)
+			sluice_fallback_leave_to_tcp(fb);
+		err = fb->tcp_ops->listen(sock, backlog);
+	}
+	mutex_unlock(&fb->lock);
+	return err;
+}
+
+/* The program has set an option that Sluice's clients would bypass. */
+void sluice_fallback_leave_to_tcp(struct sluice_fallback *fb)
+{
+	sluice_fallback_stop_listening(fb);
+	sluice_fallback_choose_tcp(fb, SLUICE_COUNT_FALLBACK_OPTION);
+}
+
+/* The new socket is TCP's alone, and so holds TCP's module in place of ours. */
+static int sluice_fallback_accept_tcp(struct sluice_fallback *fb, struct socket *newsock)
+{
+	const struct proto_ops *ops = fb->tcp_ops;
+	int err = sluice_call_accept(ops, fb->sock, newsock, O_NONBLOCK);
+
+	if (err)
+		return err;
+	__module_get(ops->owner);
+	newsock->ops = ops;
+	module_put(THIS_MODULE);
+	WRITE_ONCE(fb->tcp_turn, false);
+	sluice_count(sluice_sk_net(fb->own), SLUICE_COUNT_TCP_ACCEPTS, 1);
+	return 0;
+}
+
+static int sluice_fallback_accept_own(struct sluice_fallback *fb, struct socket *newsock)
+{
+	if (!READ_ONCE(fb->own->sk_ack_backlog))
+		return -EAGAIN;
+	WRITE_ONCE(fb->tcp_turn, true);
+	return sluice_sock_accept(fb->inner, newsock, O_NONBLOCK, false);
+}
+
+/* The two take turns, so that neither can starve the other. */
+static int sluice_fallback_accept_now(struct sluice_fallback *fb, struct socket *newsock)
+{
+	int err = READ_ONCE(fb->tcp_turn) ? sluice_fallback_accept_tcp(fb, newsock) : -EAGAIN;
+
+	if (err == -EAGAIN)
+		err = sluice_fallback_accept_own(fb, newsock);
+	return err == -EAGAIN ? sluice_fallback_accept_tcp(fb, newsock) : err;
+}
+
+static int sluice_fallback_accept_either(struct sluice_fallback *fb, struct socket *newsock, long timeout)
+{
+	struct socket *sock = fb->sock;
+	DEFINE_WAIT(wait);
+	int err;
+
+	while ((err = sluice_fallback_accept_now(fb, newsock)) == -EAGAIN && timeout) {
+		if (signal_pending(current))
+			return sock_intr_errno(timeout);
+		prepare_to_wait_exclusive(&sock->wq.wait, &wait, TASK_INTERRUPTIBLE);
+		if (!sluice_fallback_poll(NULL, sock, NULL))
+			timeout = schedule_timeout(timeout);
+		finish_wait(&sock->wq.wait, &wait);
+	}
+	return err;
+}
+
+int sluice_fallback_accept(struct socket *sock, struct socket *newsock, int flags, bool kern)
+{
+	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	enum sluice_fallback_state state = sluice_fallback_state(fb);
+
+	if (state < SLUICE_FALLBACK_LISTENING)
+		return -EINVAL;
+	/* Older kernels read the operations twice, and may have taken TCP's module for it. */
+	if (!kern && newsock->ops != READ_ONCE(sock->ops))
+		return -EINVAL;
+	/* kernel_accept() would put our operations on the new socket. */
+	if (kern)
+		return -EOPNOTSUPP;
+	newsock->ops = fb->inner->ops;
+	if (state == SLUICE_FALLBACK_SLUICE)
+		return sluice_sock_accept(fb->inner, newsock, flags, false);
+	return sluice_fallback_accept_either(fb, newsock,
+					     sock_rcvtimeo(fb->tcp, flags & O_NONBLOCK));
+}
