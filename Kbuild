@@ -22,8 +22,8 @@ parts := $(addprefix src/, main.o \
 		generic.o listen.o options.o policy.o port.o proto.o sock.o stream.o wait.o) \
 	$(addprefix message/, budget.o endpoint.o events.o fetch.o flush.o hook.o \
 		ioctl.o msg_sock.o ops.o peer.o peer_table.o receive.o reserve.o send.o stage.o) \
-	$(addprefix fallback/, absent.o connect.o convert.o dual.o fallback.o listen.o \
-		ops.o) \
+	$(addprefix fallback/, cache.o choose.o connect.o convert.o listen.o ops.o \
+		try.o) \
 	$(addprefix ring/, attach.o complete.o file.o grant.o job.o receive.o \
 		recv_batch.o regions.o remote.o report.o ring.o send_batch.o serve.o socket.o \
 		submit.o) \

@@ -4,7 +4,7 @@
 
 #include "core/release.h"
 #include "dev/device.h"
-#include "fallback/dual.h"
+#include "fallback/fallback.h"
 #include "message/message.h"
 #include "ring/ring.h"
 

@@ -13,7 +13,7 @@
 
 #include <net/inet_connection_sock.h>
 
-#include "dual.h"
+#include "fallback.h"
 #include "socket/socket.h"
 
 enum sluice_fallback_state {

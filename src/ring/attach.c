@@ -2,7 +2,7 @@
 /* The life of an attachment. It does not keep the socket open: closing that ends it. */
 #include <linux/file.h>
 
-#include "fallback/dual.h"
+#include "fallback/fallback.h"
 #include "internal.h"
 
 #define SLUICE_WATCH_ALL	(2 * SLUICE_WATCH_EVENTS - 1)
