@@ -12,9 +12,9 @@ parts := $(addprefix src/, main.o \
 		init.o link.o notifier.o paths.o peer_port.o proof.o receive.o replay.o report.o \
 		resume.o rma_conn.o send.o service.o state.o table.o throttle.o watch.o wire.o \
 		zerocopy.o) \
-	$(addprefix channel/, channel.o data.o framer.o grant.o input.o link_events.o \
-		message.o orphan.o output.o queue.o receipt.o reclaim.o redirect.o send_desc.o \
-		share.o sizing.o) \
+	$(addprefix channel/, channel.o data.o framer.o input.o link_events.o message.o \
+		orphan.o output.o queue.o receipt.o reclaim.o redirect.o reservation.o \
+		send_desc.o share.o sizing.o) \
 	$(addprefix memory/, access.o atomic.o call.o export.o grant.o import.o \
 		initiator.o memlock.o region.o rma.o serve.o transfer.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
@@ -25,7 +25,7 @@ parts := $(addprefix src/, main.o \
 	$(addprefix fallback/, cache.o choose.o connect.o convert.o listen.o ops.o \
 		try.o) \
 	$(addprefix ring/, attach.o complete.o file.o grant.o job.o receive.o \
-		recv_batch.o regions.o remote.o report.o ring.o send_batch.o serve.o socket.o \
+		recv_batch.o regions.o report.o ring.o rma.o send_batch.o serve.o socket.o \
 		submit.o) \
 	$(addprefix dev/, device.o) \
 	trace.o)

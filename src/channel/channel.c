@@ -86,7 +86,7 @@ void sluice_channel_unlock(struct sluice_channel *ch)
 	if (unlikely(ch->charged > ch->rx.foreign))
 		sluice_channel_uncharge(ch, ch->rx.foreign);
 	if (sk && (ch->msgs || (events & SLUICE_CH_STATE)))
-		wake = sluice_channel_ops->mirror(sk, ch, wake);
+		wake = sluice_channel_ops->sync(sk, ch, wake);
 	if (wake)
 		sock_hold(sk);
 	/* Bottom halves stay off, which keeps the link's memory. */
@@ -441,7 +441,7 @@ void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 		/* An endpoint's reader may be asleep already. */
 		ch->events |= sluice_messages_readable(ch->msgs) ? SLUICE_CH_DATA : 0;
 	}
-	sluice_channel_ops->mirror(sk, ch, SLUICE_CH_STATE | (ch->error ? SLUICE_CH_ERROR : 0));
+	sluice_channel_ops->sync(sk, ch, SLUICE_CH_STATE | (ch->error ? SLUICE_CH_ERROR : 0));
 	if (ch->state == SLUICE_CHANNEL_OPENING && !ch->known)
 		sluice_channel_send_open(ch);
 	else if (ch->error)

@@ -187,7 +187,7 @@ struct sluice_channel {
  * @incoming: a peer opens @ch. Returns zero after sluice_channel_admit(),
  *	or an errno for sluice_channel_refuse(). It may also return zero with a
  *	reference, and admit or refuse later.
- * @mirror: copies the state of @ch to @sk, and returns the events to wake for.
+ * @sync: copies the state of @ch to @sk, and returns the events to wake for.
  *	It runs under the channel's lock, so that changes land in order: it only
  *	stores, and queues work.
  * @wake: follows it with no lock held
@@ -197,8 +197,8 @@ struct sluice_channel {
  */
 struct sluice_channel_ops {
 	int (*incoming)(struct sluice_channel *ch);
-	unsigned int (*mirror)(struct sock *sk, const struct sluice_channel *ch,
-			       unsigned int events);
+	unsigned int (*sync)(struct sock *sk, const struct sluice_channel *ch,
+			     unsigned int events);
 	void (*wake)(struct sock *sk, unsigned int events);
 	bool (*charge)(struct sock *sk, int bytes);
 	u32 (*reads)(struct sock *sk);

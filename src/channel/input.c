@@ -140,7 +140,7 @@ static enum sluice_fault sluice_channel_on_answer(struct sluice_channel *ch,
 /* Whom to charge for what arrives now, or NULL if it has been paid for. */
 static const struct sluice_account *sluice_channel_account(const struct sluice_channel *ch)
 {
-	return ch->msgs && ch->msgs->granted ? NULL : &ch->account;
+	return ch->msgs && ch->msgs->reserved ? NULL : &ch->account;
 }
 
 /* A receive buffer belongs to no cgroup, so the socket is charged for one that it keeps. */

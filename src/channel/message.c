@@ -58,7 +58,7 @@ int sluice_channel_look(struct sluice_channel *ch, struct sluice_message *messag
 	message->stored = le32_to_cpu(header.len);
 	message->len = message->stored;
 	message->followers = 0;
-	message->remote = false;
+	message->rendezvous = false;
 	if (!header.flags)
 		return max ? sluice_queue_copy_out(&ch->rx, sizeof(header), to,
 						   min(max, message->stored)) : 0;
@@ -66,7 +66,7 @@ int sluice_channel_look(struct sluice_channel *ch, struct sluice_message *messag
 	sluice_channel_peek(ch, sizeof(header), &rendezvous, sizeof(rendezvous));
 	message->token = rendezvous.token;
 	message->len = min_t(u64, le64_to_cpu(rendezvous.len), S64_MAX);
-	message->remote = message->len;
+	message->rendezvous = message->len;
 	return 0;
 }
 
@@ -85,8 +85,8 @@ void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message 
 
 	sluice_channel_lock(ch);
 	sluice_queue_consume(&ch->rx, sizeof(struct sluice_message_header) + message->stored);
-	if (msgs->grant_number - (msgs->read + 1) <= message->followers)
-		WRITE_ONCE(msgs->granted, 0);
+	if (msgs->reserved_for - (msgs->read + 1) <= message->followers)
+		WRITE_ONCE(msgs->reserved, 0);
 	msgs->read += 1 + message->followers;
 	ch->events |= SLUICE_CH_TAKEN;
 
@@ -94,7 +94,7 @@ void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message 
 		if (unlikely(ch->share.promised > ch->window.size))
 			sluice_channel_recount(ch);
 		/* The sender of a rendezvous waits for this. */
-		msgs->owes |= message->remote;
+		msgs->owes |= message->rendezvous;
 		sluice_messages_delay_receipt(ch);
 		sluice_messages_check_wants(ch);
 		sluice_channel_schedule(ch);
@@ -127,7 +127,7 @@ void sluice_channel_spoil(struct sluice_channel *ch, bool untold)
 	ch->msgs->spoiled = true;
 	ch->msgs->cut = untold;
 	ch->msgs->closed = false;
-	WRITE_ONCE(ch->msgs->granted, 0);
+	WRITE_ONCE(ch->msgs->reserved, 0);
 	WRITE_ONCE(ch->eof, false);
 	ch->events |= SLUICE_CH_STATE | SLUICE_CH_ERROR;
 	sluice_channel_unlock(ch);
@@ -165,8 +165,8 @@ void sluice_messages_drop_half(struct sluice_channel *ch)
 	if (!ch->orphan)
 		sluice_queue_retract(&ch->rx, framer->need ? framer->size - framer->need :
 							     framer->have);
-	if (msgs->grant_number == framer->count + 1)
-		WRITE_ONCE(msgs->granted, 0);
+	if (msgs->reserved_for == framer->count + 1)
+		WRITE_ONCE(msgs->reserved, 0);
 	framer->need = 0;
 	framer->have = 0;
 }

@@ -19,8 +19,8 @@
  * @peer_instance: of the peer's, once the channel has been open
  * @framer: counts what has arrived
  * @read: how many of those the user has taken
- * @granted: the size of the unread message that has room beside the window, or zero
- * @grant_number: what @read will be once that is taken
+ * @reserved: the size of the unread message that has room beside the window, or zero
+ * @reserved_for: what @read will be once that is taken
  * @written: messages that the user has sent
  * @delivered: how many of them the peer has said it has, modulo 2^32
  * @peer_read: and has said its user has taken
@@ -49,8 +49,8 @@ struct sluice_messages {
 	u64 peer_instance;
 	struct sluice_framer framer;
 	u32 read;
-	u32 granted;
-	u32 grant_number;
+	u32 reserved;
+	u32 reserved_for;
 	u64 written;
 	u32 delivered;
 	u32 peer_read;
@@ -68,7 +68,7 @@ struct sluice_messages {
  * @len: of the payload
  * @stored: the bytes that follow its header in the queue
  * @followers: messages that are taken with it, and are counted in @stored
- * @remote: the payload has stayed at the sender
+ * @rendezvous: the payload has stayed at the sender
  * @token: and this reads it
  */
 struct sluice_message {
@@ -76,7 +76,7 @@ struct sluice_message {
 	u64 len;
 	u32 stored;
 	u32 followers;
-	bool remote;
+	bool rendezvous;
 	struct sluice_wire_token token;
 };
 
@@ -175,13 +175,13 @@ static inline u64 sluice_channel_written(const struct sluice_channel *ch)
 
 /* grant.c */
 u32 sluice_channel_announced(struct sluice_channel *ch);
-bool sluice_channel_grant(struct sluice_channel *ch, u32 size);
+bool sluice_channel_reserve(struct sluice_channel *ch, u32 size);
 u32 sluice_channel_lacks(struct sluice_channel *ch);
 u32 sluice_channel_committed(struct sluice_channel *ch);
 
-static inline bool sluice_channel_has_grant(const struct sluice_channel *ch)
+static inline bool sluice_channel_has_reservation(const struct sluice_channel *ch)
 {
-	return READ_ONCE(ch->msgs->granted);
+	return READ_ONCE(ch->msgs->reserved);
 }
 
 /* receipt.c */

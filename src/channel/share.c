@@ -10,7 +10,7 @@
 /* The most that the channel can come to hold by its window. A grant is paid for apart. */
 static u32 sluice_channel_promise(const struct sluice_channel *ch)
 {
-	if (ch->msgs && ch->msgs->granted)
+	if (ch->msgs && ch->msgs->reserved)
 		return ch->window.size;
 	return max(ch->window.size, sluice_window_unused(&ch->window));
 }

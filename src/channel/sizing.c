@@ -86,7 +86,7 @@ void sluice_channel_narrow(struct sluice_channel *ch)
 {
 	u32 least = sluice_channel_least_window(ch), size = least;
 
-	if (!sluice_channel_may_receive(ch) || (ch->msgs && ch->msgs->granted))
+	if (!sluice_channel_may_receive(ch) || (ch->msgs && ch->msgs->reserved))
 		return;
 	/* A stream's reader may wait for more, and only data can show that the peer has it. */
 	if (!ch->msgs) {

@@ -267,7 +267,7 @@ static enum sluice_cm_status sluice_conn_req_start(struct sluice_net *snet, stru
 	conn_req->conn = conn;
 	conn_req->key.path = request->path;
 	conn_req->key.slot = hello->slot;
-	conn_req->key.mirror = ipv6_addr_equal(&request->path.local, &request->path.remote);
+	conn_req->key.passive = ipv6_addr_equal(&request->path.local, &request->path.remote);
 	conn_req->ifindex = request->ifindex;
 	conn_req->hello = *hello;
 	conn_req->answer = SLUICE_CM_BUSY;

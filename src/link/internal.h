@@ -26,7 +26,7 @@ static_assert(SLUICE_WIRE_FIXED_SLOT + SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);
 static inline bool sluice_key_equal(const struct sluice_link_key *a,
 				    const struct sluice_link_key *b)
 {
-	return a->slot == b->slot && a->mirror == b->mirror &&
+	return a->slot == b->slot && a->passive == b->passive &&
 	       sluice_path_equal(&a->path, &b->path);
 }
 

@@ -102,12 +102,12 @@ struct sluice_receiver {
  * struct sluice_link_key - what names a link within its host
  * @path: ::1 at both ends on the localhost link
  * @slot: tells apart the links of one path
- * @mirror: the accepting end of a link whose two addresses are the same
+ * @passive: the accepting end of a link whose two addresses are the same
  */
 struct sluice_link_key {
 	struct sluice_path path;
 	u8 slot;
-	bool mirror;
+	bool passive;
 };
 
 /* The last is for new members; see sluice_attempts_hurry(). */

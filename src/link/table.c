@@ -89,7 +89,7 @@ void sluice_net_drop_remotes(struct sluice_net *snet)
  */
 static struct sluice_remote *sluice_net_get_remote(struct sluice_net *snet,
 						   const struct in6_addr *addr,
-						   struct sluice_remote **spare)
+						   struct sluice_remote **unused)
 {
 	struct sluice_remote *remote;
 	struct hlist_node *next;
@@ -102,7 +102,7 @@ static struct sluice_remote *sluice_net_get_remote(struct sluice_net *snet,
 		if (refcount_read(&remote->ref) == 1)
 			sluice_remote_unlist(remote);
 	}
-	swap(remote, *spare);
+	swap(remote, *unused);
 	refcount_set(&remote->ref, 2);
 	remote->addr = *addr;
 	hash_add(snet->remotes, &remote->node, ipv6_addr_hash(addr));
@@ -110,12 +110,12 @@ static struct sluice_remote *sluice_net_get_remote(struct sluice_net *snet,
 }
 
 static void sluice_link_hash(struct sluice_net *snet, struct sluice_link *link,
-			     struct sluice_remote **spare)
+			     struct sluice_remote **unused)
 {
 	get_net(snet->net);
 	hash_add(snet->links, &link->node, sluice_path_hash(&link->key.path));
 	WRITE_ONCE(snet->nr_links, snet->nr_links + 1);
-	link->remote = sluice_net_get_remote(snet, &link->key.path.remote, spare);
+	link->remote = sluice_net_get_remote(snet, &link->key.path.remote, unused);
 	WRITE_ONCE(link->remote->links, link->remote->links + 1);
 	sluice_failed_link_inherit(link);
 }
@@ -134,14 +134,14 @@ static struct sluice_link *sluice_net_hold_link(struct sluice_net *snet,
 						void (*hold)(struct sluice_link *link))
 {
 	struct sluice_link *link, *fresh = NULL;
-	struct sluice_remote *spare = NULL;
+	struct sluice_remote *unused = NULL;
 
 	do {
 		spin_lock(&snet->lock);
 		link = sluice_link_find(snet, key);
 		if (!link && fresh) {
 			swap(link, fresh);
-			sluice_link_hash(snet, link, &spare);
+			sluice_link_hash(snet, link, &unused);
 		}
 		if (link)
 			hold(link);
@@ -149,11 +149,11 @@ static struct sluice_link *sluice_net_hold_link(struct sluice_net *snet,
 
 		if (!link) {
 			fresh = sluice_link_alloc(snet, key);
-			spare = kzalloc(sizeof(*spare), GFP_KERNEL);
+			unused = kzalloc(sizeof(*unused), GFP_KERNEL);
 		}
-	} while (!link && fresh && spare);
+	} while (!link && fresh && unused);
 
-	kfree(spare);
+	kfree(unused);
 	if (fresh)
 		sluice_link_put(fresh);
 	return link;
@@ -174,7 +174,7 @@ static u8 sluice_net_choose_slot(struct sluice_net *snet, const struct sluice_pa
 	spin_lock(&snet->lock);
 	hash_for_each_possible(snet->links, link, node, sluice_path_hash(path)) {
 		slot = link->key.slot - first;
-		if (slot >= SLUICE_MAX_LINKS || link->key.mirror ||
+		if (slot >= SLUICE_MAX_LINKS || link->key.passive ||
 		    READ_ONCE(link->address.retired) || !sluice_path_equal(&link->key.path, path))
 			continue;
 		load[slot] = READ_ONCE(link->nr_channels);

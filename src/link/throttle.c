@@ -84,7 +84,7 @@ void sluice_dials_settle(struct sluice_link *link)
 {
 	struct sluice_dials *dials = &link->dials;
 	struct sluice_net *snet = link->snet;
-	unsigned int spare;
+	unsigned int excess;
 
 	lockdep_assert_held(&link->setup);
 	if (!dials->active)
@@ -92,11 +92,11 @@ void sluice_dials_settle(struct sluice_link *link)
 	spin_lock(&snet->lock);
 	if (!dials->waits)
 		list_del_init(&dials->node);
-	spare = dials->held - min(dials->held, sluice_dials_in_use(link) + dials->waits);
-	dials->held -= spare;
-	*sluice_link_peer_dials(link) -= spare;
-	snet->dials -= spare;
-	if (spare)
+	excess = dials->held - min(dials->held, sluice_dials_in_use(link) + dials->waits);
+	dials->held -= excess;
+	*sluice_link_peer_dials(link) -= excess;
+	snet->dials -= excess;
+	if (excess)
 		sluice_dials_hand_on(snet);
 	dials->active = dials->held || dials->waits;
 	dials->waits = false;

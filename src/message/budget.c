@@ -92,7 +92,7 @@ static bool sluice_budget_grow(struct sluice_msg_sock *msk, struct sluice_msg_ch
 /* Returns false if the line's sender has run out of window, and stays so. */
 static bool sluice_budget_relieve(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	return !READ_ONCE(mchan->ch->starved) || sluice_channel_has_grant(mchan->ch) ||
+	return !READ_ONCE(mchan->ch->starved) || sluice_channel_has_reservation(mchan->ch) ||
 	       sluice_budget_grow(msk, mchan, SLUICE_GROWTH * sluice_msg_chan_window(mchan));
 }
 
@@ -144,7 +144,7 @@ void sluice_budget_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 		sluice_budget_plan(msk);
 	if (READ_ONCE(mchan->ch->state) != SLUICE_CHANNEL_OPEN) {
 		sluice_budget_leave(msk, mchan);
-		if (!sluice_channel_has_grant(mchan->ch))
+		if (!sluice_channel_has_reservation(mchan->ch))
 			sluice_reserve_leave(msk, mchan);
 	} else if (!sluice_budget_answer(msk, mchan) && !sluice_budget_relieve(msk, mchan)) {
 		sluice_budget_plan(msk);
@@ -156,7 +156,7 @@ void sluice_budget_after_read(struct sluice_msg_sock *msk, struct sluice_msg_cha
 	u32 share = sluice_budget_share(msk);
 
 	mchan->used_at = jiffies;
-	if (mchan->reserved && !sluice_channel_has_grant(mchan->ch))
+	if (mchan->reserved && !sluice_channel_has_reservation(mchan->ch))
 		sluice_reserve_leave(msk, mchan);
 	if (sluice_msg_chan_window(mchan) > share)
 		sluice_channel_resize(mchan->ch, share);
@@ -171,7 +171,7 @@ int sluice_budget_inherit(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 {
 	u32 committed = sluice_channel_committed(mchan->ch);
 
-	if (sluice_channel_has_grant(mchan->ch)) {
+	if (sluice_channel_has_reservation(mchan->ch)) {
 		if (!sluice_sock_precharge(msk->sk, committed))
 			return -ENOBUFS;
 		mchan->reserved = committed;

@@ -117,7 +117,7 @@ struct sluice_report {
  * @mchans: see struct sluice_msg_chan
  * @nr_chans: all that point here
  * @sender: its turn to be read
- * @queue: in the mailbox's @spare or @retries
+ * @queue: in the mailbox's @lru or @retries
  * @reports: its events, by the bit number of their type
  * @notice: what its notice will say
  * @error: why it has gone, or zero
@@ -204,7 +204,7 @@ enum sluice_chore {
  * @generation: of the newest
  * @nr_peers: contacts in those two
  * @nr_mpeers: and with the removed ones
- * @spare: those that may be forgotten, the oldest first
+ * @lru: those that may be forgotten, the oldest first
  * @retries: added ones that have no line for sending
  * @backoff: how often those have been tried
  * @reports: the error queue; may be tested for emptiness without a lock
@@ -256,7 +256,7 @@ struct sluice_msg_sock {
 	u32 generation;
 	unsigned int nr_peers;
 	unsigned int nr_mpeers;
-	struct list_head spare;
+	struct list_head lru;
 	struct list_head retries;
 	unsigned int backoff;
 	struct list_head reports;

@@ -413,7 +413,7 @@ int sluice_msg_sock_create(struct sock *sk)
 	sluice_budget_init(msk);
 	INIT_LIST_HEAD(&msk->stage_queue);
 	xa_init_flags(&msk->index, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
-	INIT_LIST_HEAD(&msk->spare);
+	INIT_LIST_HEAD(&msk->lru);
 	INIT_LIST_HEAD(&msk->retries);
 	INIT_LIST_HEAD(&msk->reports);
 	sluice_sk(sk)->msk = msk;

@@ -70,9 +70,9 @@ static void sluice_msg_peer_free(struct sluice_msg_sock *msk, struct sluice_msg_
 
 static bool sluice_msg_peers_forget_one(struct sluice_msg_sock *msk)
 {
-	if (list_empty(&msk->spare))
+	if (list_empty(&msk->lru))
 		return false;
-	sluice_msg_peer_free(msk, list_first_entry(&msk->spare, struct sluice_msg_peer, queue));
+	sluice_msg_peer_free(msk, list_first_entry(&msk->lru, struct sluice_msg_peer, queue));
 	sluice_count(sluice_sk_net(msk->sk), SLUICE_COUNT_PEERS_FORGOTTEN, 1);
 	return true;
 }
@@ -162,7 +162,7 @@ void sluice_msg_peer_tidy(struct sluice_msg_sock *msk, struct sluice_msg_peer *m
 		if (!mpeer->present && !sluice_event_is_pending(mpeer, SLUICE_ALL_EVENTS))
 			sluice_msg_peer_free(msk, mpeer);
 		else if (!sluice_msg_peer_loss(mpeer))
-			list_add_tail(&mpeer->queue, &msk->spare);
+			list_add_tail(&mpeer->queue, &msk->lru);
 	}
 }
 

@@ -41,7 +41,7 @@ static int sluice_message_deliver(struct sluice_msg_sock *msk, struct sluice_msg
 	int err;
 
 	err = sluice_channel_look(mchan->ch, &message, &msg->msg_iter, len);
-	if (message.remote && len)
+	if (message.rendezvous && len)
 		err = sluice_message_fetch(msk, mchan, &message, &msg->msg_iter,
 					   min_t(u64, len, message.len), flags);
 	err = err ?: sluice_message_put_source(msk->sk, msg, mchan, message.tag);
@@ -51,7 +51,7 @@ static int sluice_message_deliver(struct sluice_msg_sock *msk, struct sluice_msg
 
 	if (!(flags & MSG_PEEK)) {
 		sluice_count(sluice_sk_net(msk->sk), SLUICE_COUNT_RENDEZVOUS,
-			     message.remote && len);
+			     message.rendezvous && len);
 		sluice_msg_chan_take(msk, mchan, &message);
 		sluice_sk_alert(msk->sk);
 		sluice_msg_sock_settle(msk);

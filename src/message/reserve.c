@@ -70,9 +70,9 @@ static void sluice_reserve_queue(struct sluice_msg_sock *msk, struct sluice_msg_
 		list_del_init(&mchan->claim);
 }
 
-static void sluice_reserve_grant(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
+static void sluice_reserve_assign(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
 {
-	if (!sluice_channel_grant(mchan->ch, size)) {
+	if (!sluice_channel_reserve(mchan->ch, size)) {
 		sluice_reserve_repay(msk, mchan, size);
 		return;
 	}
@@ -100,7 +100,7 @@ static void sluice_reserve_serve(struct sluice_msg_sock *msk, struct sluice_rese
 		} else if (sluice_reserve_is_full(msk, reserve, size)) {
 			break;
 		} else if (sluice_reserve_pay(msk, mchan, size)) {
-			sluice_reserve_grant(msk, mchan, size);
+			sluice_reserve_assign(msk, mchan, size);
 		} else {
 			sluice_msg_sock_plan(msk, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_RETRY);
 			break;

@@ -74,7 +74,7 @@ static void sluice_att_end(struct sluice_ring_hook *hook)
 	spin_unlock_bh(&ring->lock);
 	sluice_ring_stop_starving(att);
 	sluice_jobs_cancel(att, 0, 0);
-	sluice_remote_abandon(att);
+	sluice_rma_job_abandon(att);
 	sluice_att_revoke_all(att);
 
 	xa_erase(&ring->attachments, att->id);

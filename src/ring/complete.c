@@ -214,7 +214,7 @@ int sluice_ring_draw(struct sluice_attachment *att)
 }
 
 /* Takes a buffer if nobody waits and its completion can be written at once, or gives -EAGAIN. */
-int sluice_ring_draw_spare(struct sluice_ring *ring)
+int sluice_ring_try_draw(struct sluice_ring *ring)
 {
 	u32 buffer;
 

@@ -144,7 +144,7 @@ int sluice_ring_grant(struct sluice_ring *ring, struct sluice_grant_args *args)
 
 void sluice_revoke_start(struct sluice_attachment *att, struct sluice_job *job)
 {
-	struct sluice_grant *grant = sluice_grant_find(&job->remote->access.token);
+	struct sluice_grant *grant = sluice_grant_find(&job->rma->access.token);
 	struct sluice_ring_grant *ours = container_of(grant, struct sluice_ring_grant, grant);
 
 	if (grant && ours->att == att && !list_empty(&ours->node))

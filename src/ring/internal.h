@@ -160,7 +160,7 @@ struct sluice_attachment {
 };
 
 /**
- * struct sluice_remote_op - what a job has in addition if it involves a token
+ * struct sluice_rma_job - what a job has in addition if it involves a token
  * @access: the operation
  * @job: constant
  * @ch: referenced, while the job waits for it to open, or a receive is busy fetching
@@ -170,7 +170,7 @@ struct sluice_attachment {
  * @landed: that has ended; under the ring's lock
  * @decided: @ch has opened or failed
  */
-struct sluice_remote_op {
+struct sluice_rma_job {
 	struct sluice_access access;
 	struct sluice_job *job;
 	struct sluice_channel *ch;
@@ -191,7 +191,7 @@ struct sluice_ring_grant;
  * @ring: referenced, once it is launched
  * @size: of its allocation
  * @att: valid while the job is on one of its lists; cleared if it is abandoned
- * @remote: or NULL
+ * @rma: or NULL
  * @chain: or NULL
  * @step: its place there
  * @flags: SLUICE_SQE_* bits
@@ -211,7 +211,7 @@ struct sluice_job {
 	struct list_head link;
 	struct sluice_ring *ring;
 	struct sluice_attachment *att;
-	struct sluice_remote_op *remote;
+	struct sluice_rma_job *rma;
 	struct sluice_chain *chain;
 	u32 step;
 	u16 size;
@@ -258,7 +258,7 @@ static inline bool sluice_receive_fits(const struct sluice_job *job, u64 peer, u
 /* Of a receive. */
 static inline bool sluice_job_is_fetching(const struct sluice_job *job)
 {
-	return job->remote && job->remote->ch;
+	return job->rma && job->rma->ch;
 }
 
 /* ring.c */
@@ -301,7 +301,7 @@ u32 sluice_ring_post(struct sluice_ring *ring, const struct sluice_cqe *cqe);
 bool sluice_ring_is_taken(struct sluice_attachment *att, u32 end);
 bool sluice_ring_may_draw(struct sluice_attachment *att);
 int sluice_ring_draw(struct sluice_attachment *att);
-int sluice_ring_draw_spare(struct sluice_ring *ring);
+int sluice_ring_try_draw(struct sluice_ring *ring);
 void sluice_ring_stop_starving(struct sluice_attachment *att);
 int sluice_ring_resume(struct sluice_ring *ring);
 int sluice_ring_wait(struct sluice_ring *ring, const struct sluice_enter_args *args);
@@ -354,12 +354,12 @@ int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *jo
 void sluice_rendezvous_check(struct sluice_job *job, int otherwise);
 
 /* remote.c */
-int sluice_job_add_remote(struct sluice_job *job);
-void sluice_remote_start(struct sluice_attachment *att, struct sluice_job *job);
-void sluice_remote_serve(struct sluice_attachment *att);
-bool sluice_remote_holds_fence(struct sluice_attachment *att, struct list_head *starts);
-void sluice_remote_cancel(struct sluice_job *job);
-void sluice_remote_abandon(struct sluice_attachment *att);
+int sluice_job_add_rma(struct sluice_job *job);
+void sluice_rma_job_start(struct sluice_attachment *att, struct sluice_job *job);
+void sluice_rma_job_serve(struct sluice_attachment *att);
+bool sluice_rma_job_holds_fence(struct sluice_attachment *att, struct list_head *starts);
+void sluice_rma_job_cancel(struct sluice_job *job);
+void sluice_rma_job_abandon(struct sluice_attachment *att);
 void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
 			const struct sluice_msg_head *head);
 struct sluice_job *sluice_fetch_next(struct sluice_attachment *att);

@@ -34,8 +34,8 @@ static void sluice_job_unuse(struct sluice_job *job)
 void sluice_job_drop(struct sluice_job *job)
 {
 	sluice_job_unuse(job);
-	if (job->remote)
-		sluice_account_free(&job->ring->account, job->remote, sizeof(*job->remote));
+	if (job->rma)
+		sluice_account_free(&job->ring->account, job->rma, sizeof(*job->rma));
 	sluice_account_free(&job->ring->account, job, job->size);
 }
 
@@ -289,7 +289,7 @@ static bool sluice_flush_cancel(struct sluice_attachment *att, struct sluice_job
 
 static bool sluice_opening_cancel(struct sluice_attachment *att, struct sluice_job *job)
 {
-	sluice_remote_cancel(job);
+	sluice_rma_job_cancel(job);
 	return true;
 }
 

@@ -146,7 +146,7 @@ static bool sluice_receive_match(struct sluice_attachment *att, const struct slu
 		}
 	}
 	if (!*match || may_sleep ||
-	    (head->message.len <= SLUICE_ATOMIC_COPY_MAX && !head->message.remote))
+	    (head->message.len <= SLUICE_ATOMIC_COPY_MAX && !head->message.rendezvous))
 		return true;
 	sluice_att_defer(att, true);
 	return false;
@@ -180,7 +180,7 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 		return true;
 	}
 	copy = head.message.len && !(job->flags & SLUICE_SQE_DISCARD);
-	if (copy && head.message.remote && sluice_job_add_remote(job)) {
+	if (copy && head.message.rendezvous && sluice_job_add_rma(job)) {
 		sluice_receive_end(job, -ENOMEM);
 		return true;
 	}
@@ -195,7 +195,7 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 	if (err)
 		return err != -EAGAIN;
 
-	if (copy && head.message.remote) {
+	if (copy && head.message.rendezvous) {
 		if (job->flags & SLUICE_SQE_MULTISHOT)
 			sluice_ring_retract(att->ring);
 		sluice_fetch_start(att, job, &head);
@@ -224,13 +224,13 @@ static void sluice_receive_fetched(struct sluice_attachment *att)
 			sluice_hook_rewind(att->hook.sk, 0);
 		err = sluice_fetch_finish(att, job);
 		if (!err) {
-			sluice_receive_complete(job, job->remote->access.local.len,
-						job->remote->peer, job->remote->tag);
+			sluice_receive_complete(job, job->rma->access.local.len,
+						job->rma->peer, job->rma->tag);
 			continue;
 		}
 		if (multishot)
 			sluice_ring_retract(att->ring);
-		job->cqe.peer = job->remote->peer;
+		job->cqe.peer = job->rma->peer;
 		sluice_receive_name_buffer(job, &job->cqe);
 		sluice_job_cut(job, err);
 	}

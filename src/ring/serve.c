@@ -125,7 +125,7 @@ static void sluice_job_start(struct sluice_attachment *att, struct sluice_job *j
 		sluice_revoke_start(att, job);
 		break;
 	default:
-		sluice_remote_start(att, job);
+		sluice_rma_job_start(att, job);
 		break;
 	}
 }
@@ -141,7 +141,7 @@ static void sluice_att_start_jobs(struct sluice_attachment *att)
 	spin_unlock_bh(&att->ring->lock);
 
 	list_for_each_entry_safe(job, next, &starts, node) {
-		if ((job->flags & SLUICE_SQE_FENCE) && sluice_remote_holds_fence(att, &starts))
+		if ((job->flags & SLUICE_SQE_FENCE) && sluice_rma_job_holds_fence(att, &starts))
 			return;
 		list_del_init(&job->node);
 		sluice_job_start(att, job);
@@ -168,7 +168,7 @@ void sluice_att_serve(struct sluice_attachment *att, bool may_sleep)
 	}
 	if (may_sleep) {
 		sluice_att_start_jobs(att);
-		sluice_remote_serve(att);
+		sluice_rma_job_serve(att);
 	} else if (!list_empty(&att->opening)) {
 		sluice_att_defer(att, true);
 	}

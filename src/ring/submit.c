@@ -164,9 +164,9 @@ static int sluice_job_add_target(struct sluice_job *job, const struct sluice_sqe
 
 	if (!(sluice_op_forms[sqe->op].fields & SLUICE_HAS_TOKEN))
 		return 0;
-	if (sluice_job_add_remote(job))
+	if (sluice_job_add_rma(job))
 		return -ENOMEM;
-	access = &job->remote->access;
+	access = &job->rma->access;
 	memcpy(&access->token, &sqe->token, sizeof(access->token));
 	access->offset = sqe->remote_offset;
 	access->operand = sqe->operand;

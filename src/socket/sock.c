@@ -26,8 +26,8 @@ static int sluice_sock_tcp_state(const struct sluice_channel *ch)
 	return TCP_ESTABLISHED;
 }
 
-static unsigned int sluice_sock_mirror(struct sock *sk, const struct sluice_channel *ch,
-				       unsigned int events)
+static unsigned int sluice_sock_sync(struct sock *sk, const struct sluice_channel *ch,
+				     unsigned int events)
 {
 	u8 shutdown = sluice_sk(sk)->early_shutdown;
 
@@ -81,7 +81,7 @@ static u32 sluice_sock_reads(struct sock *sk)
 
 const struct sluice_channel_ops sluice_socket_channel_ops = {
 	.incoming = sluice_sock_incoming,
-	.mirror = sluice_sock_mirror,
+	.sync = sluice_sock_sync,
 	.wake = sluice_sock_wake,
 	.charge = sluice_sock_charge,
 	.reads = sluice_sock_reads,
@@ -201,7 +201,7 @@ void sluice_sock_commit(struct sock *sk)
 	WRITE_ONCE(sluice_sk(sk)->tentative, false);
 	if (!ch)
 		return;
-	/* The lock orders this with sluice_sock_mirror(). */
+	/* The lock orders this with sluice_sock_sync(). */
 	spin_lock_bh(&ch->lock);
 	if (ch->error)
 		WRITE_ONCE(sluice_sk_front(sk)->sk_err, -ch->error);

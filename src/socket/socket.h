@@ -223,7 +223,7 @@ static inline int sluice_sk_state(const struct sock *sk)
 
 static inline u8 sluice_sk_shutdown(const struct sock *sk)
 {
-	/* Likewise; pairs with the release in sluice_sock_mirror(). */
+	/* Likewise; pairs with the release in sluice_sock_sync(). */
 	return smp_load_acquire(&sk->sk_shutdown);
 }
 

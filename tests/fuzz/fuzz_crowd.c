@@ -37,8 +37,8 @@ static int crowd_incoming(struct sluice_channel *ch)
 	return 0;
 }
 
-static unsigned int crowd_mirror(struct sock *sk, const struct sluice_channel *ch,
-				 unsigned int events)
+static unsigned int crowd_sync(struct sock *sk, const struct sluice_channel *ch,
+			       unsigned int events)
 {
 	if (ch->error && !sk->closed)
 		die("the connection with peer %d has failed: %s", sk->id + 1, strerror(-ch->error));
@@ -49,7 +49,7 @@ static void crowd_wake(struct sock *sk, unsigned int events)
 {
 }
 
-static const struct sluice_channel_ops crowd_ops = { crowd_incoming, crowd_mirror, crowd_wake };
+static const struct sluice_channel_ops crowd_ops = { crowd_incoming, crowd_sync, crowd_wake };
 
 /* The host opens every other connection, and all begin at once. */
 static void connect_all(void)

@@ -119,8 +119,8 @@ static int sock_incoming(struct sluice_channel *ch)
 	return 0;
 }
 
-static unsigned int sock_mirror(struct sock *sk, const struct sluice_channel *ch,
-				unsigned int events)
+static unsigned int sock_sync(struct sock *sk, const struct sluice_channel *ch,
+			      unsigned int events)
 {
 	if (ch->error && !sk->error)
 		note("host %d socket %d: %s", sk->host, sk->id, strerror(-ch->error));
@@ -309,7 +309,7 @@ static u32 sock_reads(struct sock *sk)
 }
 
 const struct sluice_channel_ops users_ops = {
-	sock_incoming, sock_mirror, sock_wake, sock_charge, sock_reads,
+	sock_incoming, sock_sync, sock_wake, sock_charge, sock_reads,
 };
 
 /* Returns whether it got anything. */
@@ -330,14 +330,14 @@ static bool sock_read(struct sock *sk, u32 len)
 		got = true;
 		CHECK(!sluice_channel_look(ch, &message, &iter, sizeof(scratch)));
 		sock_check_message(sk, message.tag, scratch, message.len);
-		if (message.remote && message.tag & 1)
+		if (message.rendezvous && message.tag & 1)
 			sluice_channel_spoil(ch, message.tag & 2);
 		else
 			sluice_channel_take(ch, &message);
 	} else {
 		len = sluice_channel_announced(ch);
 		if (len)
-			sluice_channel_grant(ch, len);
+			sluice_channel_reserve(ch, len);
 	}
 
 	if (!got && eof && !xchg(&sk->eof, true) && users.trusting &&

@@ -16,7 +16,7 @@ static bool sluice_messages_may_finish(const struct sluice_channel *ch)
 
 	if (!framer->need || ch->orphan)
 		return false;
-	if (msgs->granted && msgs->grant_number == framer->count + 1)
+	if (msgs->reserved && msgs->reserved_for == framer->count + 1)
 		return true;
 	return !sluice_messages_readable(msgs) && framer->size <= ch->window.size;
 }
@@ -46,7 +46,7 @@ static u32 sluice_messages_announced(const struct sluice_channel *ch)
 {
 	const struct sluice_messages *msgs = ch->msgs;
 
-	if (ch->state != SLUICE_CHANNEL_OPEN || ch->orphan || msgs->granted ||
+	if (ch->state != SLUICE_CHANNEL_OPEN || ch->orphan || msgs->reserved ||
 	    !sluice_messages_fall_short(ch))
 		return 0;
 	return msgs->framer.size > ch->window.size ? msgs->framer.size : 0;
@@ -73,7 +73,7 @@ u32 sluice_channel_announced(struct sluice_channel *ch)
 }
 
 /* Lets that message in, which is paid for, unless it is no longer the one that waits. */
-bool sluice_channel_grant(struct sluice_channel *ch, u32 size)
+bool sluice_channel_reserve(struct sluice_channel *ch, u32 size)
 {
 	struct sluice_messages *msgs = ch->msgs;
 	bool waits;
@@ -81,8 +81,8 @@ bool sluice_channel_grant(struct sluice_channel *ch, u32 size)
 	sluice_channel_lock(ch);
 	waits = sluice_messages_announced(ch) == size;
 	if (waits) {
-		WRITE_ONCE(msgs->granted, size);
-		msgs->grant_number = msgs->framer.count + 1;
+		WRITE_ONCE(msgs->reserved, size);
+		msgs->reserved_for = msgs->framer.count + 1;
 		msgs->wants = false;
 		sluice_channel_count(ch, SLUICE_COUNT_MESSAGES_ANNOUNCED, 1);
 		sluice_channel_schedule(ch);
@@ -98,7 +98,7 @@ u32 sluice_channel_lacks(struct sluice_channel *ch)
 	u32 need;
 
 	spin_lock_bh(&ch->lock);
-	need = msgs->grant_number == msgs->framer.count + 1 ? msgs->framer.need : 0;
+	need = msgs->reserved_for == msgs->framer.count + 1 ? msgs->framer.need : 0;
 	spin_unlock_bh(&ch->lock);
 	return need;
 }

@@ -4,20 +4,20 @@
 
 static struct sluice_job *sluice_job_of(struct sluice_access *access)
 {
-	return container_of(access, struct sluice_remote_op, access)->job;
+	return container_of(access, struct sluice_rma_job, access)->job;
 }
 
 /* Gives a job what it needs for that. */
-int sluice_job_add_remote(struct sluice_job *job)
+int sluice_job_add_rma(struct sluice_job *job)
 {
-	job->remote = job->remote ?: sluice_account_zalloc(&job->ring->account, sizeof(*job->remote));
-	if (!job->remote)
+	job->rma = job->rma ?: sluice_account_zalloc(&job->ring->account, sizeof(*job->rma));
+	if (!job->rma)
 		return -ENOMEM;
-	job->remote->job = job;
+	job->rma->job = job;
 	return 0;
 }
 
-static void sluice_remote_done(struct sluice_access *access, int err)
+static void sluice_rma_job_done(struct sluice_access *access, int err)
 {
 	struct sluice_job *job = sluice_job_of(access);
 
@@ -47,20 +47,20 @@ static void sluice_write_done(struct sluice_access *access, int err)
 		sluice_job_finish(job, err ?: notify ? -ECOMM : (s64)job->len);
 }
 
-static void sluice_remote_put_channel(struct sluice_channel *ch)
+static void sluice_rma_job_put_channel(struct sluice_channel *ch)
 {
 	atomic_dec(&ch->accesses);
 	sluice_channel_put(ch);
 }
 
-static void sluice_remote_launch(struct sluice_attachment *att, struct sluice_job *job)
+static void sluice_rma_job_launch(struct sluice_attachment *att, struct sluice_job *job)
 {
-	struct sluice_access *access = &job->remote->access;
-	struct sluice_channel *ch = job->remote->ch;
+	struct sluice_access *access = &job->rma->access;
+	struct sluice_channel *ch = job->rma->ch;
 	int err = sluice_channel_connect_result(ch);
 
 	list_del_init(&job->node);
-	job->remote->ch = NULL;
+	job->rma->ch = NULL;
 	if (err) {
 		sluice_job_finish(job, err);
 	} else if (job->cqe.op == SLUICE_OP_WRITE) {
@@ -70,18 +70,18 @@ static void sluice_remote_launch(struct sluice_attachment *att, struct sluice_jo
 		spin_unlock_bh(&att->ring->lock);
 		sluice_access_start(access, ch);
 	} else {
-		access->done = sluice_remote_done;
+		access->done = sluice_rma_job_done;
 		sluice_access_start(access, ch);
 	}
-	sluice_remote_put_channel(ch);
+	sluice_rma_job_put_channel(ch);
 }
 
-static bool sluice_remote_is_decided(const struct sluice_job *job)
+static bool sluice_rma_job_is_decided(const struct sluice_job *job)
 {
-	return READ_ONCE(job->remote->ch->connected) || READ_ONCE(job->remote->ch->error);
+	return READ_ONCE(job->rma->ch->connected) || READ_ONCE(job->rma->ch->error);
 }
 
-void sluice_remote_start(struct sluice_attachment *att, struct sluice_job *job)
+void sluice_rma_job_start(struct sluice_attachment *att, struct sluice_job *job)
 {
 	struct sluice_channel *ch = ERR_PTR(-EINVAL);
 
@@ -94,11 +94,11 @@ void sluice_remote_start(struct sluice_attachment *att, struct sluice_job *job)
 	sluice_channel_get(ch);
 	/* Or it could open and idle before the job is launched. */
 	atomic_inc(&ch->accesses);
-	job->remote->ch = ch;
-	job->remote->access.op = job->cqe.op;
-	job->remote->access.local = job->ranges[0];
-	if (list_empty(&att->opening) && sluice_remote_is_decided(job))
-		sluice_remote_launch(att, job);
+	job->rma->ch = ch;
+	job->rma->access.op = job->cqe.op;
+	job->rma->access.local = job->ranges[0];
+	if (list_empty(&att->opening) && sluice_rma_job_is_decided(job))
+		sluice_rma_job_launch(att, job);
 	else
 		list_add_tail(&job->node, &att->opening);
 }
@@ -115,7 +115,7 @@ static void sluice_notice_zc_done(struct sluice_zc_notify *zc)
 }
 
 /* As with a send, the job stays while its message is past the send buffer. That bounds them. */
-static void sluice_remote_notify(struct sluice_attachment *att, struct sluice_job *job)
+static void sluice_rma_job_notify(struct sluice_attachment *att, struct sluice_job *job)
 {
 	struct sluice_send_desc desc = { .tag = job->cqe.tag, .zc = &job->zc };
 	int err;
@@ -126,8 +126,8 @@ static void sluice_remote_notify(struct sluice_attachment *att, struct sluice_jo
 		sluice_notice_end(job, err);
 }
 
-static void sluice_remote_take(struct sluice_attachment *att, struct list_head *from,
-			       struct list_head *to)
+static void sluice_rma_job_take(struct sluice_attachment *att, struct list_head *from,
+				struct list_head *to)
 {
 	spin_lock_bh(&att->ring->lock);
 	list_splice_init(from, to);
@@ -135,38 +135,38 @@ static void sluice_remote_take(struct sluice_attachment *att, struct list_head *
 }
 
 /* Starts what waited for a channel to open, and sends the notices of WRITEs. May sleep. */
-void sluice_remote_serve(struct sluice_attachment *att)
+void sluice_rma_job_serve(struct sluice_attachment *att)
 {
 	struct sluice_job *job, *next;
 	LIST_HEAD(notices);
 
 	/* Backwards, so that a channel which opens meanwhile lets no job pass an earlier one. */
 	list_for_each_entry_reverse(job, &att->opening, node)
-		job->remote->decided = sluice_remote_is_decided(job);
+		job->rma->decided = sluice_rma_job_is_decided(job);
 	list_for_each_entry_safe(job, next, &att->opening, node) {
-		if (!job->remote->decided)
+		if (!job->rma->decided)
 			continue;
-		sluice_remote_launch(att, job);
+		sluice_rma_job_launch(att, job);
 		/* A fence may have waited for it. */
 		sluice_att_defer(att, true);
 		cond_resched();
 	}
 
-	sluice_remote_take(att, &att->notices, &notices);
+	sluice_rma_job_take(att, &att->notices, &notices);
 	list_for_each_entry_safe(job, next, &notices, node) {
 		list_del_init(&job->node);
-		sluice_remote_notify(att, job);
+		sluice_rma_job_notify(att, job);
 		cond_resched();
 	}
 }
 
 /* Whether a fence has to wait. If so, it is put back with the rest of @starts. */
-bool sluice_remote_holds_fence(struct sluice_attachment *att, struct list_head *starts)
+bool sluice_rma_job_holds_fence(struct sluice_attachment *att, struct list_head *starts)
 {
 	struct sluice_job *job;
 	bool holds = false;
 
-	sluice_remote_serve(att);
+	sluice_rma_job_serve(att);
 	list_for_each_entry(job, &att->opening, node)
 		holds |= job->cqe.op == SLUICE_OP_WRITE;
 	spin_lock_bh(&att->ring->lock);
@@ -178,9 +178,9 @@ bool sluice_remote_holds_fence(struct sluice_attachment *att, struct list_head *
 }
 
 /* Ends one that waits for its channel. */
-void sluice_remote_cancel(struct sluice_job *job)
+void sluice_rma_job_cancel(struct sluice_job *job)
 {
-	sluice_remote_put_channel(job->remote->ch);
+	sluice_rma_job_put_channel(job->rma->ch);
 	sluice_job_finish(job, -ECANCELED);
 }
 
@@ -192,8 +192,8 @@ static void sluice_fetch_done(struct sluice_access *access, int err)
 
 	spin_lock_bh(&ring->lock);
 	att = job->att;
-	job->remote->error = err;
-	job->remote->landed = true;
+	job->rma->error = err;
+	job->rma->landed = true;
 	if (att) {
 		list_add_tail(&job->link, &att->fetched);
 		sluice_att_schedule(att);
@@ -207,9 +207,9 @@ static void sluice_fetch_done(struct sluice_access *access, int err)
 void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
 			const struct sluice_msg_head *head)
 {
-	struct sluice_remote_op *remote = job->remote;
+	struct sluice_rma_job *rma = job->rma;
 
-	remote->access = (struct sluice_access) {
+	rma->access = (struct sluice_access) {
 		.op = SLUICE_OP_READ,
 		.token = head->message.token,
 		.local = job->ranges[0],
@@ -217,12 +217,12 @@ void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
 		.repeatable = true,
 		.done = sluice_fetch_done,
 	};
-	remote->access.local.len = head->message.len;
-	remote->peer = head->peer;
-	remote->tag = head->message.tag;
-	remote->landed = false;
-	remote->ch = sluice_fetch_begin(att->hook.sk, head->mchan);
-	sluice_access_start(&remote->access, remote->ch);
+	rma->access.local.len = head->message.len;
+	rma->peer = head->peer;
+	rma->tag = head->message.tag;
+	rma->landed = false;
+	rma->ch = sluice_fetch_begin(att->hook.sk, head->mchan);
+	sluice_access_start(&rma->access, rma->ch);
 }
 
 /* The first receive whose READ has ended, or NULL. It stays there until sluice_fetch_finish(). */
@@ -240,19 +240,19 @@ struct sluice_job *sluice_fetch_next(struct sluice_attachment *att)
 int sluice_fetch_finish(struct sluice_attachment *att, struct sluice_job *job)
 {
 	enum sluice_fetch_outcome outcome = SLUICE_FETCH_TAKE;
-	struct sluice_remote_op *remote = job->remote;
-	struct sluice_channel *ch = remote->ch;
+	struct sluice_rma_job *rma = job->rma;
+	struct sluice_channel *ch = rma->ch;
 
 	spin_lock_bh(&att->ring->lock);
 	list_del(&job->link);
 	spin_unlock_bh(&att->ring->lock);
 
-	if (remote->error)
-		outcome = remote->error == -ENOMEM ? SLUICE_FETCH_KEEP : SLUICE_FETCH_SPOIL;
-	remote->ch = NULL;
+	if (rma->error)
+		outcome = rma->error == -ENOMEM ? SLUICE_FETCH_KEEP : SLUICE_FETCH_SPOIL;
+	rma->ch = NULL;
 	if (!sluice_fetch_end(att->hook.sk, ch, outcome) || outcome == SLUICE_FETCH_SPOIL)
 		return -ECONNRESET;
-	return remote->error;
+	return rma->error;
 }
 
 /* The attachment is ending. The message stays, and the job ends when its READ has. */
@@ -260,12 +260,12 @@ void sluice_fetch_abandon(struct sluice_attachment *att, struct sluice_job *job)
 {
 	bool landed;
 
-	sluice_fetch_end(att->hook.sk, job->remote->ch, SLUICE_FETCH_KEEP);
+	sluice_fetch_end(att->hook.sk, job->rma->ch, SLUICE_FETCH_KEEP);
 	list_del_init(&job->node);
 	sluice_receive_name_buffer(job, &job->cqe);
 
 	spin_lock_bh(&att->ring->lock);
-	landed = job->remote->landed;
+	landed = job->rma->landed;
 	if (landed)
 		list_del(&job->link);
 	job->att = NULL;
@@ -275,7 +275,7 @@ void sluice_fetch_abandon(struct sluice_attachment *att, struct sluice_job *job)
 }
 
 /* Likewise. WRITEs go on, but their notices cannot. */
-void sluice_remote_abandon(struct sluice_attachment *att)
+void sluice_rma_job_abandon(struct sluice_attachment *att)
 {
 	struct sluice_job *job, *next;
 	LIST_HEAD(notices);
@@ -287,7 +287,7 @@ void sluice_remote_abandon(struct sluice_attachment *att)
 	}
 	spin_unlock_bh(&att->ring->lock);
 
-	sluice_remote_take(att, &att->notices, &notices);
+	sluice_rma_job_take(att, &att->notices, &notices);
 	list_for_each_entry_safe(job, next, &notices, node)
 		sluice_job_finish(job, -ECOMM);
 }
