@@ -9,9 +9,9 @@ parts := $(addprefix src/, main.o \
 	$(addprefix fabric/, cm.o conn.o cq.o device.o listener.o loop.o napi.o pool.o \
 		qp.o quirks.o receive.o rma.o send.o slow.o) \
 	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o \
-		init.o link.o notifier.o paths.o peer_port.o proof.o receive.o replay.o report.o \
-		resume.o rma_conn.o send.o service.o state.o table.o throttle.o watch.o wire.o \
-		zerocopy.o) \
+		init.o link.o listeners.o notifier.o paths.o peer_port.o proof.o receive.o \
+		replay.o report.o resume.o rma_conn.o send.o state.o table.o throttle.o watch.o \
+		wire.o zerocopy.o) \
 	$(addprefix channel/, channel.o data.o framer.o input.o link_events.o message.o \
 		orphan.o output.o queue.o receipt.o reclaim.o redirect.o reservation.o \
 		send_desc.o share.o sizing.o) \

@@ -66,7 +66,7 @@ static void sluice_channel_uncharge(struct sluice_channel *ch, u32 left)
 }
 
 /* Takes the channel from its socket, if it has one. */
-void sluice_channel_part(struct sluice_channel *ch)
+void sluice_channel_detach(struct sluice_channel *ch)
 {
 	if (ch->charged)
 		sluice_channel_uncharge(ch, 0);
@@ -473,7 +473,7 @@ void sluice_channel_shutdown(struct sluice_channel *ch, bool rx, bool tx)
 	ch->rx_shut |= rx;
 	if (tx) {
 		ch->tx_shut = true;
-		sluice_channel_let_go(ch);
+		sluice_channel_uncork(ch);
 		ch->fin_sent |= ch->state == SLUICE_CHANNEL_ENDED;
 		sluice_channel_schedule(ch);
 	}
@@ -500,7 +500,7 @@ void sluice_channel_fail(struct sluice_channel *ch, int err)
 void sluice_channel_close(struct sluice_channel *ch, int err)
 {
 	sluice_channel_lock(ch);
-	sluice_channel_part(ch);
+	sluice_channel_detach(ch);
 	ch->orphan = true;
 	ch->active_at = jiffies;
 	if ((ch->rx.bytes && !ch->msgs) || (ch->state == SLUICE_CHANNEL_OPENING && !ch->tx.bytes))
@@ -515,7 +515,7 @@ void sluice_channel_close(struct sluice_channel *ch, int err)
 	} else if (ch->state != SLUICE_CHANNEL_OPEN || !sluice_channel_try_finish(ch)) {
 		ch->rx_shut = true;
 		ch->tx_shut = true;
-		sluice_channel_let_go(ch);
+		sluice_channel_uncork(ch);
 		if (ch->state == SLUICE_CHANNEL_OPEN)
 			sluice_orphan_arm(ch);
 		sluice_channel_schedule(ch);

@@ -116,7 +116,7 @@ int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 l
 static bool sluice_channel_is_backed_up(const struct sluice_channel *ch)
 {
 	return ch->state == SLUICE_CHANNEL_OPEN && !ch->tx_shut && !ch->held &&
-	       !(ch->msgs && (ch->msgs->held || ch->msgs->deaf));
+	       !(ch->msgs && (ch->msgs->held || ch->msgs->peer_final));
 }
 
 /**
@@ -156,7 +156,7 @@ bool sluice_channel_append(struct sluice_channel *ch, u64 tag, const void *data,
 void sluice_channel_flush(struct sluice_channel *ch)
 {
 	sluice_channel_lock(ch);
-	sluice_channel_let_go(ch);
+	sluice_channel_uncork(ch);
 	sluice_channel_schedule(ch);
 	sluice_channel_unlock(ch);
 }

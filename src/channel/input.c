@@ -310,7 +310,7 @@ static enum sluice_fault sluice_channel_check_kind(const struct sluice_channel *
 		return type == SLUICE_FRAME_RECEIPT ? SLUICE_FAULT_STATE : SLUICE_OK;
 	if (type != SLUICE_FRAME_FIN && type != SLUICE_FRAME_CLOSE)
 		return SLUICE_OK;
-	if (type == SLUICE_FRAME_CLOSE && !msgs->deaf)
+	if (type == SLUICE_FRAME_CLOSE && !msgs->peer_final)
 		return SLUICE_FAULT_STATE;
 	/* Only our own close lets the peer stop within a message. */
 	if (sluice_framer_is_midway(&msgs->framer) && !ch->orphan)

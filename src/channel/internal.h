@@ -22,7 +22,7 @@ void sluice_channel_time_out(struct sluice_channel *ch);
 void sluice_channel_send_open(struct sluice_channel *ch);
 void sluice_channel_retry_open(struct sluice_channel *ch);
 bool sluice_channel_try_finish(struct sluice_channel *ch);
-void sluice_channel_part(struct sluice_channel *ch);
+void sluice_channel_detach(struct sluice_channel *ch);
 void sluice_channel_opened(struct sluice_channel *ch);
 
 static inline void sluice_channel_lock(struct sluice_channel *ch)
@@ -48,7 +48,7 @@ static inline void sluice_channel_count(struct sluice_channel *ch, enum sluice_c
 }
 
 /* Ends the wait for more of whatever was written. */
-static inline void sluice_channel_let_go(struct sluice_channel *ch)
+static inline void sluice_channel_uncork(struct sluice_channel *ch)
 {
 	ch->held = false;
 	if (ch->msgs)
@@ -64,7 +64,7 @@ static inline u32 sluice_channel_hash(const struct sluice_channel *ch,
 
 /* orphan.c */
 void sluice_orphan_advance(struct sluice_channel *ch);
-bool sluice_orphan_make_way(struct sluice_channel *ch);
+bool sluice_orphan_evict(struct sluice_channel *ch);
 void sluice_orphan_arm(struct sluice_channel *ch);
 void sluice_orphan_tick(struct sluice_channel *ch);
 void sluice_orphan_await_admission(struct sluice_channel *ch, unsigned long pause);
@@ -101,7 +101,7 @@ void sluice_channel_pass_zc(struct sluice_channel *ch, int err);
 
 static inline void sluice_channel_drop_unsent(struct sluice_channel *ch, int err)
 {
-	sluice_channel_let_go(ch);
+	sluice_channel_uncork(ch);
 	sluice_queue_purge(&ch->tx);
 	sluice_channel_pass_zc(ch, err);
 }

@@ -75,7 +75,7 @@ static void sluice_channels_broken(struct sluice_link *link, int err, bool retry
 					    sluice_channel_cut_if_older, err);
 }
 
-static bool sluice_channel_endure(struct sluice_channel *ch, long silence)
+static bool sluice_channel_check_timeout(struct sluice_channel *ch, long silence)
 {
 	if (ch->state == SLUICE_CHANNEL_RESETTING && silence >= sluice_channel_timeout(ch))
 		sluice_link_fail_zc(ch->link, ch->id, -ETIMEDOUT);
@@ -92,7 +92,7 @@ static bool sluice_channel_endure(struct sluice_channel *ch, long silence)
 
 static bool sluice_channels_silent(struct sluice_link *link, unsigned long silence)
 {
-	return sluice_channels_visit(link, sluice_channel_endure, silence);
+	return sluice_channels_visit(link, sluice_channel_check_timeout, silence);
 }
 
 static const struct sluice_link_ops sluice_channel_link_ops = {

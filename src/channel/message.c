@@ -119,12 +119,12 @@ void sluice_channel_ask_review(struct sluice_channel *ch)
  * The first message cannot be fetched. Those behind it go too, or they would follow a gap.
  * With @untold, the program has yet to hear of that.
  */
-void sluice_channel_spoil(struct sluice_channel *ch, bool untold)
+void sluice_channel_fail_rx(struct sluice_channel *ch, bool untold)
 {
 	sluice_channel_lock(ch);
 	sluice_channel_abort(ch, -ECONNRESET, true);
 	sluice_queue_purge(&ch->rx);
-	ch->msgs->spoiled = true;
+	ch->msgs->rx_failed = true;
 	ch->msgs->cut = untold;
 	ch->msgs->closed = false;
 	WRITE_ONCE(ch->msgs->reserved, 0);
@@ -171,12 +171,12 @@ void sluice_messages_drop_half(struct sluice_channel *ch)
 	framer->have = 0;
 }
 
-void sluice_channel_tally(struct sluice_channel *ch, struct sluice_tally *tally)
+void sluice_channel_status(struct sluice_channel *ch, struct sluice_msg_status *status)
 {
 	const struct sluice_messages *msgs = ch->msgs;
 
 	spin_lock_bh(&ch->lock);
-	*tally = (struct sluice_tally) {
+	*status = (struct sluice_msg_status) {
 		.written = msgs->written,
 		.peer_instance = ch->connected ? msgs->peer_instance : 0,
 		.undelivered = (u32)msgs->written - msgs->delivered,
@@ -185,13 +185,13 @@ void sluice_channel_tally(struct sluice_channel *ch, struct sluice_tally *tally)
 		.refusal = sluice_messages_refusal(ch),
 		.ended = ch->error || ch->state == SLUICE_CHANNEL_ENDED,
 		.closed = msgs->closed,
-		.deaf = msgs->deaf,
+		.peer_final = msgs->peer_final,
 		.cut = msgs->cut,
 		.readable = sluice_messages_readable(msgs),
 	};
-	tally->may_idle = ch->state == SLUICE_CHANNEL_OPEN && !msgs->peer_connected &&
-			  !ch->tx_shut && !tally->unread && !ch->rx.bytes &&
-			  !atomic_read(&ch->accesses);
+	status->may_idle = ch->state == SLUICE_CHANNEL_OPEN && !msgs->peer_connected &&
+			   !ch->tx_shut && !status->unread && !ch->rx.bytes &&
+			   !atomic_read(&ch->accesses);
 	spin_unlock_bh(&ch->lock);
 }
 
@@ -199,7 +199,7 @@ void sluice_channel_tally(struct sluice_channel *ch, struct sluice_tally *tally)
 void sluice_channel_disown(struct sluice_channel *ch)
 {
 	sluice_channel_lock(ch);
-	sluice_channel_part(ch);
+	sluice_channel_detach(ch);
 	sluice_channel_recount(ch);
 	ch->msgs->user = NULL;
 	ch->msgs->hidden = false;

@@ -30,17 +30,17 @@
  * @receipt_at: when to send a receipt, if @delaying
  * @hidden: its socket is connectionless
  * @peer_connected: the peer's is not
- * @deaf: the peer takes no more, and its counts are final
+ * @peer_final: the peer takes no more, and its counts are final
  * @closed: the peer's CLOSE has come
  * @lent: we have sent a rendezvous
- * @spoiled: one of the peer's has failed, and nothing more can be read
+ * @rx_failed: one of the peer's has failed, and nothing more can be read
  * @wants: the user has been told of an announced message
  * @delaying: the peer's counts are out of date
  * @owes: a receipt is due now
  * @asks: a receipt is wanted for all that has been written
  * @awaited: the user waits for a receipt
  * @polls: the next receipt asks for one, to learn whether the peer's program reads
- * @last_call: an orphan has asked so for a user that is full, and waits until its deadline
+ * @evict_probe: an orphan has asked so for a user that is full, and waits until its deadline
  * @cut: the channel has failed with messages of the peer's undelivered, or perhaps so
  */
 struct sluice_messages {
@@ -58,8 +58,8 @@ struct sluice_messages {
 	u32 held;
 	unsigned long held_until;
 	unsigned long receipt_at;
-	bool hidden, peer_connected, deaf, closed, lent, spoiled;
-	bool wants, delaying, owes, asks, awaited, polls, last_call, cut;
+	bool hidden, peer_connected, peer_final, closed, lent, rx_failed;
+	bool wants, delaying, owes, asks, awaited, polls, evict_probe, cut;
 };
 
 /**
@@ -122,7 +122,7 @@ static inline void sluice_message_extend(struct sluice_message *message, u32 len
 }
 
 /**
- * struct sluice_tally - a snapshot of a message channel
+ * struct sluice_msg_status - a snapshot of a message channel
  * @written: see struct sluice_messages
  * @peer_instance: likewise; zero until the channel has been open
  * @undelivered: messages that the peer may lack
@@ -131,30 +131,30 @@ static inline void sluice_message_extend(struct sluice_message *message, u32 len
  * @refusal: why the peer will get no more than it has, or zero
  * @ended: nothing more will arrive or leave
  * @closed: the peer closed it, after all its messages
- * @deaf: @undelivered and @unread are exact
+ * @peer_final: @undelivered and @unread are exact
  * @cut: see struct sluice_messages
  * @readable: a whole message waits
  * @may_idle: both sockets are connectionless, and nothing is under way
  */
-struct sluice_tally {
+struct sluice_msg_status {
 	u64 written;
 	u64 peer_instance;
 	u32 undelivered;
 	u32 unread;
 	int error;
 	int refusal;
-	bool ended, closed, deaf, cut, readable, may_idle;
+	bool ended, closed, peer_final, cut, readable, may_idle;
 };
 
 /* For the mirror callback, which has the lock. */
 static inline bool sluice_messages_readable(const struct sluice_messages *msgs)
 {
-	return msgs->read != msgs->framer.count && !msgs->spoiled;
+	return msgs->read != msgs->framer.count && !msgs->rx_failed;
 }
 
 static inline int sluice_messages_refusal(const struct sluice_channel *ch)
 {
-	return ch->msgs->deaf ? -EPIPE : ch->error;
+	return ch->msgs->peer_final ? -EPIPE : ch->error;
 }
 
 /* message.c */
@@ -162,9 +162,9 @@ int sluice_channel_look(struct sluice_channel *ch, struct sluice_message *messag
 			struct iov_iter *to, u32 max);
 void sluice_channel_iter_init(struct sluice_channel *ch, struct sluice_msg_iter *iter);
 void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message *message);
-void sluice_channel_spoil(struct sluice_channel *ch, bool untold);
+void sluice_channel_fail_rx(struct sluice_channel *ch, bool untold);
 void sluice_channel_ask_review(struct sluice_channel *ch);
-void sluice_channel_tally(struct sluice_channel *ch, struct sluice_tally *tally);
+void sluice_channel_status(struct sluice_channel *ch, struct sluice_msg_status *status);
 void sluice_channel_disown(struct sluice_channel *ch);
 
 /* For the user, who alone changes it. */

@@ -33,7 +33,7 @@ void sluice_orphan_advance(struct sluice_channel *ch)
 		return;
 	ch->active_at = jiffies;
 	if (ch->msgs)
-		ch->msgs->last_call = false;
+		ch->msgs->evict_probe = false;
 	sluice_orphan_go_last(ch);
 }
 
@@ -48,13 +48,13 @@ static void sluice_orphan_poll(struct sluice_channel *ch)
  * The orphan is the first of a user that is full. Resets it if it has stalled, or first asks
  * whether it has. Returns false if it is too early to tell, which then holds for the rest too.
  */
-bool sluice_orphan_make_way(struct sluice_channel *ch)
+bool sluice_orphan_evict(struct sluice_channel *ch)
 {
 	if (time_before(jiffies, ch->active_at + SLUICE_STALLED))
 		return false;
 	if (ch->msgs && ch->state == SLUICE_CHANNEL_OPEN) {
-		if (!ch->msgs->last_call) {
-			ch->msgs->last_call = true;
+		if (!ch->msgs->evict_probe) {
+			ch->msgs->evict_probe = true;
 			ch->deadline = jiffies + SLUICE_STALLED;
 			sluice_orphan_poll(ch);
 			sluice_orphan_go_last(ch);

@@ -117,7 +117,7 @@ static void sluice_channel_put_receipt(struct sluice_channel *ch, struct sluice_
 	sluice_channel_head(ch, header, SLUICE_FRAME_RECEIPT,
 			    sluice_messages_make_receipt(ch, receipt), sizeof(*receipt));
 	/* The link must not close under it, though the channel may end now. */
-	writer->precious = true;
+	writer->must_ack = true;
 }
 
 static void sluice_channel_put_window(struct sluice_channel *ch, struct sluice_writer *writer)
@@ -177,7 +177,7 @@ static void sluice_channel_mark(struct sluice_channel *ch, struct sluice_writer 
 	ch->in_flight = min_t(u32, ch->in_flight + len, SLUICE_MAX_UNACKED);
 	ch->mark = writer->mark;
 	ch->marked = true;
-	writer->precious = true;
+	writer->must_ack = true;
 }
 
 /* Moves bytes from the head of the send queue. Returns how many, at most @max. */

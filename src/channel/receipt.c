@@ -64,7 +64,7 @@ bool sluice_messages_may_end(const struct sluice_channel *ch)
 {
 	const struct sluice_messages *msgs = ch->msgs;
 
-	if (msgs->owes || msgs->delivered != (u32)msgs->written || msgs->deaf || ch->orphan)
+	if (msgs->owes || msgs->delivered != (u32)msgs->written || msgs->peer_final || ch->orphan)
 		return false;
 	/* A rendezvous needs the channel until it has been read. */
 	if (msgs->lent && msgs->peer_read != (u32)msgs->written)
@@ -110,7 +110,7 @@ static bool sluice_messages_note_counts(struct sluice_messages *msgs, u32 receiv
 	if (received - msgs->delivered > (u32)msgs->written - msgs->delivered ||
 	    read - msgs->peer_read > received - msgs->peer_read)
 		return false;
-	if (msgs->deaf && (received != msgs->delivered || read != msgs->peer_read))
+	if (msgs->peer_final && (received != msgs->delivered || read != msgs->peer_read))
 		return false;
 	msgs->delivered = received;
 	msgs->peer_read = read;
@@ -135,8 +135,8 @@ enum sluice_fault sluice_messages_on_receipt(struct sluice_channel *ch,
 		msgs->awaited = false;
 		ch->events |= SLUICE_CH_RECEIPT;
 	}
-	if ((frame->flags & SLUICE_RECEIPT_FINAL) && !msgs->deaf) {
-		msgs->deaf = true;
+	if ((frame->flags & SLUICE_RECEIPT_FINAL) && !msgs->peer_final) {
+		msgs->peer_final = true;
 		sluice_channel_drop_unsent(ch, -EPIPE);
 		ch->events |= SLUICE_CH_STATE;
 	}

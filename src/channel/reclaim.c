@@ -30,7 +30,7 @@ void sluice_reclaim_orphans(struct sluice_user *user)
 	while (more && !list_empty(&user->orphans) && sluice_user_is_full(user) &&
 	       (ch = sluice_reclaim_first(user, &user->orphans, NULL))) {
 		sluice_channel_lock(ch);
-		more = ch->state > SLUICE_CHANNEL_OPEN || sluice_orphan_make_way(ch);
+		more = ch->state > SLUICE_CHANNEL_OPEN || sluice_orphan_evict(ch);
 		sluice_channel_unlock(ch);
 		sluice_channel_put(ch);
 		cond_resched();

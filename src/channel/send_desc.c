@@ -33,7 +33,7 @@ static void sluice_channel_add_zc(struct sluice_channel *ch, struct sluice_zc_no
 {
 	zc->end = ch->tx_total + ch->tx.bytes;
 	list_add_tail(&zc->node, &ch->zc_list);
-	sluice_channel_let_go(ch);
+	sluice_channel_uncork(ch);
 	sluice_channel_pass_zc(ch, err);
 }
 

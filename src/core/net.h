@@ -34,7 +34,7 @@
  * @conn_reqs: requests whose source is being confirmed
  * @stopping: the module is being unloaded, or the namespace deleted
  * @node: in the list of hosts
- * @service_lock: covers @addresses
+ * @listeners_lock: covers @addresses
  * @addresses: where it listens
  * @scans: counts the times that they may have changed
  * @scan_work: keeps them up to date
@@ -63,7 +63,7 @@ struct sluice_net {
 	bool stopping;
 
 	struct list_head node;
-	struct mutex service_lock; /* see above */
+	struct mutex listeners_lock; /* see above */
 	struct list_head addresses;
 	u32 scans;
 	struct work_struct scan_work;

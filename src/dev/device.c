@@ -88,7 +88,7 @@ static void sluice_dev_collect(enum sluice_list_kind kind, struct sluice_listing
 	listing->count = 0;
 	switch (kind) {
 	case SLUICE_LIST_ADDRESSES:
-		sluice_service_list(sluice_net(net), listing);
+		sluice_listeners_list(sluice_net(net), listing);
 		break;
 	case SLUICE_LIST_LINKS:
 		sluice_net_list_links(sluice_net(net), listing);

@@ -29,7 +29,7 @@ void sluice_attempts_pause(struct sluice_link *link, unsigned long least)
 	struct sluice_resume *resume = &link->resume;
 	int i;
 
-	for (i = 0; i < SLUICE_HURRIED; i++) {
+	for (i = 0; i < SLUICE_EXTRA_ATTEMPT; i++) {
 		if (resume->attempts[i].conn &&
 		    time_before(jiffies, resume->attempts[i].since + SLUICE_ATTEMPT_OLD))
 			least = max_t(unsigned long, least, SLUICE_STAGGER);
@@ -85,14 +85,14 @@ void sluice_attempts_stop(struct sluice_link *link)
 }
 
 /* Whether only new channels wait, which a fresh dial would tell what is wrong. */
-static bool sluice_link_is_expendable(struct sluice_link *link)
+static bool sluice_link_has_only_connects(struct sluice_link *link)
 {
 	return READ_ONCE(link->state) == SLUICE_LINK_S_SUSPENDED &&
-	       sluice_link_is_acked(link, link->tx.precious) && !sluice_link_ops->silent(link, 0);
+	       sluice_link_is_acked(link, link->tx.must_ack) && !sluice_link_ops->silent(link, 0);
 }
 
 /* Whether @path is the link's own, and the link works on one to another address. */
-static bool sluice_link_is_away(const struct sluice_link *link, const struct sluice_path *path)
+static bool sluice_link_has_left(const struct sluice_link *link, const struct sluice_path *path)
 {
 	return READ_ONCE(link->state) == SLUICE_LINK_S_UP &&
 	       sluice_path_equal(path, &link->key.path) &&
@@ -108,15 +108,15 @@ static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attemp
 	trace_sluice_attempt(link, attempt);
 	/* A connection that has come since keeps the time that it was given. */
 	if (attempt->generation == resume->highest &&
-	    attempt != &resume->attempts[SLUICE_HURRIED] &&
+	    attempt != &resume->attempts[SLUICE_EXTRA_ATTEMPT] &&
 	    (!link->conn || time_before(resume->joined_at, attempt->since))) {
 		resume->attempt_at = attempt->since + sluice_attempts_backoff(resume);
 		/* That path works, and the next may be the dead one. */
-		resume->insist = err == -EBUSY && same && !attempt->again;
+		resume->retry_path = err == -EBUSY && same && !attempt->again;
 	}
 
 	/* Another host has the peer's address, while the peer is still there on another path. */
-	if (err == -ESTALE && !same && sluice_link_is_away(link, &attempt->path))
+	if (err == -ESTALE && !same && sluice_link_has_left(link, &attempt->path))
 		sluice_link_lose_peer_address(link);
 	/* On our side of the network, one of the peer's other addresses may be a stranger's. */
 	else if (err == -ESTALE && (same || sluice_link_has_used(link, &attempt->path)))
@@ -124,7 +124,7 @@ static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attemp
 								  "the peer has restarted");
 	else if (!sluice_error_is_passing(err) && err != -ENOMEM &&
 		 sluice_path_equal(&attempt->path, &link->key.path) &&
-		 sluice_link_is_expendable(link))
+		 sluice_link_has_only_connects(link))
 		sluice_link_break(link, err, true, sluice_link_explain(err));
 }
 
@@ -185,13 +185,13 @@ static struct sluice_attempt *sluice_attempts_find_room(struct sluice_link *link
 	struct sluice_attempt *attempts = link->resume.attempts, *oldest = attempts, *next = NULL;
 	struct sluice_attempt *attempt;
 
-	for (attempt = attempts; attempt < attempts + SLUICE_HURRIED; attempt++) {
+	for (attempt = attempts; attempt < attempts + SLUICE_EXTRA_ATTEMPT; attempt++) {
 		if (!attempt->conn)
 			return attempt;
 		if (sluice_before(attempt->generation, oldest->generation))
 			oldest = attempt;
 	}
-	for (attempt = attempts; attempt < attempts + SLUICE_HURRIED; attempt++) {
+	for (attempt = attempts; attempt < attempts + SLUICE_EXTRA_ATTEMPT; attempt++) {
 		if (attempt != oldest &&
 		    (!next || sluice_before(attempt->generation, next->generation)))
 			next = attempt;
@@ -218,7 +218,7 @@ static void sluice_attempt_dial(struct sluice_link *link, struct sluice_attempt 
 		.path = *path,
 		.generation = resume->highest,
 		.since = jiffies,
-		.again = resume->insist,
+		.again = resume->retry_path,
 		.error = err,
 	};
 	trace_sluice_attempt(link, attempt);
@@ -246,7 +246,7 @@ static void sluice_attempt_start(struct sluice_link *link, struct sluice_attempt
 	sluice_attempt_dial(link, attempt, path, doubt);
 	link->resume.failures++;
 	link->resume.last = *path;
-	link->resume.insist = false;
+	link->resume.retry_path = false;
 	sluice_attempts_pause(link, 0);
 }
 
@@ -260,7 +260,7 @@ static bool sluice_link_wants_attempt(struct sluice_link *link, bool doubt)
 	rma_source = sluice_link_rma_source_locked(link);
 	wants = (link->state == SLUICE_LINK_S_SUSPENDED ||
 		 (doubt && sluice_link_is_connected(link))) && !link->address.fenced &&
-		(link->nr_channels || !sluice_link_is_acked(link, link->tx.precious) ||
+		(link->nr_channels || !sluice_link_is_acked(link, link->tx.must_ack) ||
 		 (rma_source && !list_empty(&rma_source->turn)));
 	spin_unlock_bh(&link->lock);
 	return wants;
@@ -272,7 +272,7 @@ static void sluice_attempts_rest(struct sluice_link *link)
 	struct sluice_resume *resume = &link->resume;
 	struct sluice_attempt *attempt;
 
-	resume->insist = false;
+	resume->retry_path = false;
 	for (attempt = resume->attempts; attempt < resume->attempts + SLUICE_ATTEMPTS; attempt++) {
 		if (attempt->conn && time_after(jiffies, attempt->since + SLUICE_ATTEMPT_OLD))
 			sluice_attempt_close(link, attempt);
@@ -282,12 +282,12 @@ static void sluice_attempts_rest(struct sluice_link *link)
 
 	/* If this connection falls silent, its own path is the last to try. */
 	resume->cursor = 1;
-	if (!link->moved || !sluice_link_has_home(link) || time_before(jiffies, resume->home_at))
+	if (!link->moved || !sluice_link_has_primary(link) || time_before(jiffies, resume->primary_at))
 		return;
 	attempt = sluice_attempts_find_room(link);
 	if (!attempt || !sluice_attempts_may_dial(link))
 		return;
-	resume->home_at = jiffies + sluice_jitter(SLUICE_HOME_DELAY);
+	resume->primary_at = jiffies + sluice_jitter(SLUICE_PRIMARY_DELAY);
 	sluice_attempt_start(link, attempt, &link->key.path, false);
 }
 
@@ -296,15 +296,15 @@ static void sluice_attempts_rest(struct sluice_link *link)
  * new member does not wait for the attempts that were dialed to the old one to grow old.
  * These dials leave the others their turns, and slow down in case the peer is only slow.
  */
-static void sluice_attempts_hurry(struct sluice_link *link)
+static void sluice_attempts_dial_extra(struct sluice_link *link)
 {
 	struct sluice_resume *resume = &link->resume;
-	struct sluice_attempt *attempt = &resume->attempts[SLUICE_HURRIED];
-	unsigned long pause = (SLUICE_STAGGER / 2) << min(resume->hurries, 4U);
+	struct sluice_attempt *attempt = &resume->attempts[SLUICE_EXTRA_ATTEMPT];
+	unsigned long pause = (SLUICE_STAGGER / 2) << min(resume->nr_extra, 4U);
 	bool due;
 
-	if ((resume->hurries && time_before(jiffies, attempt->since + pause)) ||
-	    !sluice_link_has_home(link))
+	if ((resume->nr_extra && time_before(jiffies, attempt->since + pause)) ||
+	    !sluice_link_has_primary(link))
 		return;
 	spin_lock_bh(&link->lock);
 	due = link->new_channel && link->state == SLUICE_LINK_S_SUSPENDED;
@@ -318,7 +318,7 @@ static void sluice_attempts_hurry(struct sluice_link *link)
 	spin_lock_bh(&link->lock);
 	link->new_channel = false;
 	spin_unlock_bh(&link->lock);
-	resume->hurries++;
+	resume->nr_extra++;
 	sluice_attempt_dial(link, attempt, &link->key.path, false);
 }
 
@@ -340,9 +340,9 @@ unsigned long sluice_attempts_step(struct sluice_link *link, bool doubt)
 	if (attempt && !sluice_attempts_may_dial(link))
 		return link->dials.waits ? SLUICE_TICK : SLUICE_FABRIC_WAIT;
 	if (!attempt) {
-		sluice_attempts_hurry(link);
+		sluice_attempts_dial_extra(link);
 	} else {
-		if (!link->resume.insist)
+		if (!link->resume.retry_path)
 			sluice_paths_next(link, &link->resume.last);
 		sluice_attempt_start(link, attempt, &link->resume.last, doubt);
 	}

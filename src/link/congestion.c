@@ -40,7 +40,7 @@ bool sluice_cwnd_admit(struct sluice_link *link)
 		list_add_tail(&link->cwnd.node, &cwnd->waiters);
 	spin_unlock(&cwnd->lock);
 	if (!may)
-		sluice_link_stop_dozing(link);
+		sluice_link_shorten_sleep(link);
 	return may;
 }
 

@@ -108,7 +108,7 @@ int sluice_link_interface(struct sluice_link *link, const struct sluice_path *pa
 {
 	if (ipv6_addr_equal(&path->local, &link->key.path.local))
 		return link->ifindex;
-	return max(sluice_service_try_lookup(link->snet, path), 0);
+	return max(sluice_listeners_try_lookup(link->snet, path), 0);
 }
 
 /* Writes a greeting for the link's own connection on @path, and the @params that carry it. */
@@ -151,7 +151,7 @@ static int sluice_link_call(struct sluice_link *link)
 		return -ECONNRESET;
 	/* The peer will call our listener back, so there must be one. */
 	ifindex = sluice_link_is_loopback(link) ? LOOPBACK_IFINDEX :
-						  sluice_service_lookup(link->snet, path);
+						  sluice_listeners_lookup(link->snet, path);
 	if (ifindex < 0)
 		return ifindex;
 	if (!sluice_link_set_interface(link, ifindex))

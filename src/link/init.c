@@ -23,14 +23,14 @@ bool sluice_net_is_wanted(struct sluice_net *snet)
 void sluice_net_use(struct sluice_net *snet)
 {
 	if (!net_eq(snet->net, &init_net) && atomic_inc_return(&snet->users) == 1)
-		sluice_service_rescan(snet);
+		sluice_listeners_rescan(snet);
 }
 
 /* The caller still holds the namespace. */
 void sluice_net_unuse(struct sluice_net *snet)
 {
 	if (!net_eq(snet->net, &init_net) && atomic_dec_and_test(&snet->users))
-		sluice_service_rescan(snet);
+		sluice_listeners_rescan(snet);
 }
 
 static unsigned int sluice_net_own_refs(struct sluice_net *snet)
@@ -75,7 +75,7 @@ static int __net_init sluice_links_net_init(struct net *net)
 	INIT_LIST_HEAD(&snet->dial_queue);
 	INIT_LIST_HEAD(&snet->failed);
 	INIT_LIST_HEAD(&snet->conn_reqs);
-	sluice_service_start(snet);
+	sluice_listeners_start(snet);
 	return 0;
 }
 
@@ -87,7 +87,7 @@ static void __net_exit sluice_links_net_exit(struct net *net)
 	WRITE_ONCE(snet->stopping, true);
 	spin_unlock(&snet->lock);
 
-	sluice_service_stop(snet);
+	sluice_listeners_stop(snet);
 	sluice_accept_stop(snet);
 	sluice_net_kick_links(snet);
 	wait_var_event(snet, sluice_net_is_empty(snet));
@@ -103,7 +103,7 @@ static struct pernet_operations sluice_links_net_ops = {
 
 static const struct sluice_fabric_ops sluice_link_fabric_ops = {
 	.request = sluice_accept_request,
-	.changed = sluice_service_rescan_all,
+	.changed = sluice_listeners_rescan_all,
 };
 
 int sluice_links_init(const struct sluice_link_ops *ops)
@@ -118,7 +118,7 @@ int sluice_links_init(const struct sluice_link_ops *ops)
 	err = sluice_accept_init();
 	if (err)
 		goto destroy_wq;
-	err = sluice_service_init();
+	err = sluice_listeners_init();
 	if (err)
 		goto exit_accept;
 	err = sluice_fabric_init(&sluice_link_fabric_ops);
@@ -127,12 +127,12 @@ int sluice_links_init(const struct sluice_link_ops *ops)
 	err = register_pernet_subsys(&sluice_links_net_ops);
 	if (err)
 		goto exit_fabric;
-	err = sluice_service_watch();
+	err = sluice_listeners_watch();
 	if (err)
 		goto unregister_pernet;
 
 	/* Peers can connect as soon as modprobe returns. */
-	sluice_service_settle(sluice_net(&init_net));
+	sluice_listeners_settle(sluice_net(&init_net));
 	return 0;
 
 unregister_pernet:
@@ -140,7 +140,7 @@ unregister_pernet:
 exit_fabric:
 	sluice_fabric_exit();
 exit_service:
-	sluice_service_exit();
+	sluice_listeners_exit();
 exit_accept:
 	sluice_accept_exit();
 destroy_wq:
@@ -151,10 +151,10 @@ destroy_wq:
 /* No socket is left. Channels that linger are reset. */
 void sluice_links_exit(void)
 {
-	sluice_service_unwatch();
+	sluice_listeners_unwatch();
 	unregister_pernet_subsys(&sluice_links_net_ops);
 	sluice_fabric_exit();
-	sluice_service_exit();
+	sluice_listeners_exit();
 	sluice_accept_exit();
 	destroy_workqueue(sluice_link_wq);
 }

@@ -21,7 +21,7 @@ static_assert(SLUICE_WIRE_FIXED_SLOT + SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);
 /* The first pause before dialing again, for a link and for a resume. It doubles from there. */
 #define SLUICE_BACKOFF_MIN	(HZ / 20)
 /* How often a link that has moved tries its own addresses. */
-#define SLUICE_HOME_DELAY	(10 * HZ)
+#define SLUICE_PRIMARY_DELAY	(10 * HZ)
 
 static inline bool sluice_key_equal(const struct sluice_link_key *a,
 				    const struct sluice_link_key *b)
@@ -89,9 +89,9 @@ bool sluice_link_verify(const struct sluice_link *link, const struct sluice_cm_m
 /* watch.c */
 
 unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt);
-unsigned long sluice_link_patience(const struct sluice_link *link, unsigned long since);
+unsigned long sluice_link_doubt_time(const struct sluice_link *link, unsigned long since);
 void sluice_link_sleep(struct sluice_link *link, unsigned long delay);
-void sluice_link_stop_dozing(struct sluice_link *link);
+void sluice_link_shorten_sleep(struct sluice_link *link);
 
 /* Whether a probe is out, and nothing has come since. */
 static inline bool sluice_link_awaits_answer(const struct sluice_link *link)
@@ -186,7 +186,7 @@ static inline void sluice_peer_port_answered(struct sluice_peer_port *port)
 void sluice_peer_port_sample(struct sluice_peer_port *port, unsigned long probed_at);
 unsigned long sluice_peer_port_quiet(const struct sluice_peer_port *port, unsigned long least);
 unsigned long sluice_peer_port_pause(const struct sluice_peer_port *port);
-unsigned long sluice_peer_port_patience(const struct sluice_peer_port *port, unsigned long since);
+unsigned long sluice_peer_port_doubt_time(const struct sluice_peer_port *port, unsigned long since);
 int sluice_link_set_port(struct sluice_link *link, const struct sluice_path *path,
 			 const struct sluice_cm_msg *cm_msg);
 void sluice_link_drop_port(struct sluice_link *link);
@@ -273,7 +273,7 @@ static inline bool sluice_link_has_used(const struct sluice_link *link,
 }
 
 /* Whether both ends still have the link's own addresses. */
-static inline bool sluice_link_has_home(const struct sluice_link *link)
+static inline bool sluice_link_has_primary(const struct sluice_link *link)
 {
 	return !READ_ONCE(link->address.lost) && !READ_ONCE(link->address.peer_lost);
 }
@@ -345,17 +345,17 @@ struct sluice_address {
 	int error;			/* why there is no listener */
 };
 
-void sluice_service_start(struct sluice_net *snet);
-void sluice_service_stop(struct sluice_net *snet);
-void sluice_service_rescan(struct sluice_net *snet);
-void sluice_service_rescan_all(void);
-int sluice_service_lookup(struct sluice_net *snet, const struct sluice_path *path);
-int sluice_service_init(void);
-void sluice_service_exit(void);
+void sluice_listeners_start(struct sluice_net *snet);
+void sluice_listeners_stop(struct sluice_net *snet);
+void sluice_listeners_rescan(struct sluice_net *snet);
+void sluice_listeners_rescan_all(void);
+int sluice_listeners_lookup(struct sluice_net *snet, const struct sluice_path *path);
+int sluice_listeners_init(void);
+void sluice_listeners_exit(void);
 
 /* notifier.c */
 
-int sluice_service_watch(void);
-void sluice_service_unwatch(void);
+int sluice_listeners_watch(void);
+void sluice_listeners_unwatch(void);
 
 #endif /* SLUICE_LINK_INTERNAL_H */

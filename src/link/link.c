@@ -12,7 +12,7 @@
 
 #define SLUICE_ACCEPT_WAIT	(30 * HZ)
 /* With members waiting: the dialer may have gone unheard, and a dial of our own would work. */
-#define SLUICE_ACCEPT_HURRY	(5 * HZ)
+#define SLUICE_ACCEPT_WAIT_SHORT	(5 * HZ)
 #define SLUICE_PREFIX_GRACE	(2 * SLUICE_TICK)
 /* What a namespace that has been deleted may still deliver in. */
 #define SLUICE_DELETED_GRACE	(2 * SLUICE_TICK)
@@ -63,7 +63,7 @@ void sluice_link_set_state(struct sluice_link *link, enum sluice_link_phase stat
 void sluice_link_kick(struct sluice_link *link)
 {
 	lockdep_assert_held(&link->lock);
-	link->dozing = false;
+	link->long_sleep = false;
 	if (link->state != SLUICE_LINK_S_DEAD)
 		mod_delayed_work(sluice_link_wq, &link->work, 0);
 }
@@ -94,7 +94,7 @@ void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, con
 	link->error = err;
 	WRITE_ONCE(link->breaks, link->breaks + 1);
 	/* Not to a peer that has gone, or has ended the link itself. */
-	link->farewell = link->state == SLUICE_LINK_S_UP && err != -ETIMEDOUT &&
+	link->send_bye = link->state == SLUICE_LINK_S_UP && err != -ETIMEDOUT &&
 			 err != -ECONNRESET && !sluice_link_is_loopback(link);
 	/* Running out of time is for each member to decide. */
 	link->retry = retry && (waiting || link->failures < SLUICE_MAX_FAILURES);
@@ -189,7 +189,7 @@ void sluice_link_clear(struct sluice_link *link)
 	sluice_receiver_stop(link);
 	sluice_link_ops->broken(link, link->error,
 				link->retry && !sluice_link_must_end(link));
-	if (link->farewell)
+	if (link->send_bye)
 		sluice_sender_say_bye(link);
 	sluice_link_stop_rma(link);
 	if (link->conn)
@@ -254,7 +254,7 @@ static unsigned long sluice_link_step(struct sluice_link *link)
 	case SLUICE_LINK_S_ACCEPTING:
 		spin_lock_bh(&link->lock);
 		if (link->state == SLUICE_LINK_S_ACCEPTING &&
-		    time_after(now, link->since + (link->nr_channels ? SLUICE_ACCEPT_HURRY :
+		    time_after(now, link->since + (link->nr_channels ? SLUICE_ACCEPT_WAIT_SHORT :
 								       SLUICE_ACCEPT_WAIT)))
 			sluice_link_break_locked(link, -ETIMEDOUT, true, "the peer was silent");
 		spin_unlock_bh(&link->lock);
@@ -352,7 +352,7 @@ struct sluice_link *sluice_link_alloc(struct sluice_net *snet, const struct slui
 	mutex_init(&link->setup);
 	INIT_DELAYED_WORK(&link->work, sluice_link_work);
 	link->redial_at = jiffies;
-	link->ailed_at = jiffies;
+	link->late_at = jiffies;
 	link->expects_until = jiffies;
 	INIT_LIST_HEAD(&link->dials.node);
 	INIT_LIST_HEAD(&link->cwnd.node);

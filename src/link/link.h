@@ -70,7 +70,7 @@ struct sluice_rma_dial {
  * @head_room: of those, bytes that can be copied in
  * @max_frags: what the connection allows
  * @mark: see sluice_link_is_acked()
- * @precious: set by a member whose frames a new connection would not repeat
+ * @must_ack: set by a member whose frames a new connection would not repeat
  */
 struct sluice_writer {
 	struct sluice_link *link;
@@ -79,7 +79,7 @@ struct sluice_writer {
 	u32 head_room;
 	u32 max_frags;
 	u32 mark;
-	bool precious;
+	bool must_ack;
 };
 
 /* A member's turn starts with at least this much head room. */
@@ -166,7 +166,7 @@ u32 sluice_link_napi_id(const struct sluice_link *link);
 u32 sluice_link_breaks(const struct sluice_link *link);
 u32 sluice_link_generation(const struct sluice_link *link);
 unsigned long sluice_link_silence(const struct sluice_link *link);
-unsigned long sluice_link_ailed_at(const struct sluice_link *link);
+unsigned long sluice_link_late_at(const struct sluice_link *link);
 bool sluice_link_is_fenced(const struct sluice_link *link);
 bool sluice_link_has_lost_address(const struct sluice_link *link);
 bool sluice_link_is_up(const struct sluice_link *link);
@@ -175,7 +175,7 @@ bool sluice_link_is_loopback(const struct sluice_link *link);
 bool sluice_link_is_fixed(const struct sluice_link *link);
 bool sluice_link_is_established(const struct sluice_link *link);
 bool sluice_link_is_connected(const struct sluice_link *link);
-bool sluice_link_is_ailing(const struct sluice_link *link);
+bool sluice_link_is_late(const struct sluice_link *link);
 bool sluice_link_is_in_doubt(const struct sluice_link *link);
 bool sluice_link_is_acked(const struct sluice_link *link, u32 mark);
 bool sluice_link_ack_is_near(const struct sluice_link *link);
@@ -191,9 +191,9 @@ void sluice_net_use(struct sluice_net *snet);
 void sluice_net_unuse(struct sluice_net *snet);
 void sluice_net_list_links(struct sluice_net *snet, struct sluice_listing *listing);
 
-void sluice_service_settle(struct sluice_net *snet);
-int sluice_service_try_lookup(struct sluice_net *snet, const struct sluice_path *path);
-void sluice_service_list(struct sluice_net *snet, struct sluice_listing *listing);
+void sluice_listeners_settle(struct sluice_net *snet);
+int sluice_listeners_try_lookup(struct sluice_net *snet, const struct sluice_path *path);
+void sluice_listeners_list(struct sluice_net *snet, struct sluice_listing *listing);
 
 struct sluice_link *sluice_link_join(struct sluice_net *snet, const struct sluice_path *path,
 				     u32 hash, bool fixed);

@@ -5,12 +5,12 @@
 
 #include "internal.h"
 
-static int sluice_service_event(struct net_device *dev)
+static int sluice_listeners_event(struct net_device *dev)
 {
 	struct sluice_net *snet = sluice_net(dev_net(dev));
 
 	if (sluice_net_is_wanted(snet))
-		sluice_service_rescan(snet);
+		sluice_listeners_rescan(snet);
 	return NOTIFY_DONE;
 }
 
@@ -18,7 +18,7 @@ static int sluice_netdev_event(struct notifier_block *block, unsigned long event
 {
 	if (event != NETDEV_UP && event != NETDEV_DOWN && event != NETDEV_CHANGE)
 		return NOTIFY_DONE;
-	return sluice_service_event(netdev_notifier_info_to_dev(ptr));
+	return sluice_listeners_event(netdev_notifier_info_to_dev(ptr));
 }
 
 static int sluice_address_event(struct net_device *dev, const struct in6_addr *addr,
@@ -28,7 +28,7 @@ static int sluice_address_event(struct net_device *dev, const struct in6_addr *a
 	if (event == NETDEV_DOWN && !sluice_addr_is_loopback(addr))
 		sluice_net_lose_address(sluice_net(dev_net(dev)), addr, dev->ifindex,
 					sluice_interface_works(dev));
-	return sluice_service_event(dev);
+	return sluice_listeners_event(dev);
 }
 
 static int sluice_inet_event(struct notifier_block *block, unsigned long event, void *ptr)
@@ -52,7 +52,7 @@ static struct notifier_block sluice_inet_notifier = { .notifier_call = sluice_in
 static struct notifier_block sluice_inet6_notifier = { .notifier_call = sluice_inet6_event };
 
 /* Starts following addresses. Every namespace has its host by now. */
-int sluice_service_watch(void)
+int sluice_listeners_watch(void)
 {
 	int err;
 
@@ -63,11 +63,11 @@ int sluice_service_watch(void)
 	register_inetaddr_notifier(&sluice_inet_notifier);
 	if (IS_ENABLED(CONFIG_IPV6))
 		register_inet6addr_notifier(&sluice_inet6_notifier);
-	sluice_service_rescan_all();
+	sluice_listeners_rescan_all();
 	return 0;
 }
 
-void sluice_service_unwatch(void)
+void sluice_listeners_unwatch(void)
 {
 	if (IS_ENABLED(CONFIG_IPV6))
 		unregister_inet6addr_notifier(&sluice_inet6_notifier);

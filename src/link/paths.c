@@ -33,7 +33,7 @@ static void sluice_paths_others(const struct sluice_link *link, struct sluice_ad
 	struct sluice_address *address;
 	unsigned int i;
 
-	mutex_lock(&snet->service_lock);
+	mutex_lock(&snet->listeners_lock);
 	list_for_each_entry(address, &snet->addresses, node) {
 		for (i = 0; i < others->count && taken[i] != address->ifindex; i++)
 			;
@@ -44,7 +44,7 @@ static void sluice_paths_others(const struct sluice_link *link, struct sluice_ad
 		taken[i] = address->ifindex;
 		others->addrs[others->count++] = address->addr;
 	}
-	mutex_unlock(&snet->service_lock);
+	mutex_unlock(&snet->listeners_lock);
 }
 
 /*
@@ -59,7 +59,7 @@ static bool sluice_paths_source(const struct sluice_link *link, struct sluice_pa
 
 	if (sluice_addr_is_scoped(&path->remote))
 		return false;
-	mutex_lock(&snet->service_lock);
+	mutex_lock(&snet->listeners_lock);
 	list_for_each_entry(address, &snet->addresses, node) {
 		score = 2 * ipv6_prefix_equal(&address->addr, &path->remote, address->prefix_len) +
 			(address->ifindex != link->ifindex);
@@ -68,7 +68,7 @@ static bool sluice_paths_source(const struct sluice_link *link, struct sluice_pa
 			path->local = address->addr;
 		}
 	}
-	mutex_unlock(&snet->service_lock);
+	mutex_unlock(&snet->listeners_lock);
 	return best >= 0;
 }
 

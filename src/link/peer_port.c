@@ -61,7 +61,7 @@ unsigned long sluice_peer_port_pause(const struct sluice_peer_port *port)
 }
 
 /* How long a link that has heard nothing @since then should wait before it doubts. */
-unsigned long sluice_peer_port_patience(const struct sluice_peer_port *port, unsigned long since)
+unsigned long sluice_peer_port_doubt_time(const struct sluice_peer_port *port, unsigned long since)
 {
 	unsigned long answered_at = READ_ONCE(port->answered_at);
 	unsigned long pause = sluice_peer_port_pause(port);

@@ -107,7 +107,7 @@ int sluice_sender_start(struct sluice_link *link, u32 max_packet)
 	int i;
 
 	tx->flying = link->flow.next;
-	tx->precious = link->flow.next;
+	tx->must_ack = link->flow.next;
 	tx->max_packet = max_packet;
 	tx->shared_until = jiffies;
 

@@ -24,7 +24,7 @@
 /* How long a quiet connection may be held to work, against a peer whose timeout may be shorter. */
 #define SLUICE_REFUSE_DOUBT	(2 * HZ)
 /* Both ends hear of most failures at once, and one dial is enough. */
-#define SLUICE_COURTESY		(HZ / 10)
+#define SLUICE_ACCEPTOR_DELAY		(HZ / 10)
 
 void sluice_resume_start(struct sluice_link *link)
 {
@@ -91,8 +91,8 @@ static void sluice_resume_suspend(struct sluice_link *link)
 
 	/* A path that had fallen silent is the last to try. */
 	resume->cursor = sluice_link_is_in_doubt(link);
-	resume->hurries = 0;
-	sluice_attempts_pause(link, link->acceptor ? SLUICE_COURTESY : 0);
+	resume->nr_extra = 0;
+	sluice_attempts_pause(link, link->acceptor ? SLUICE_ACCEPTOR_DELAY : 0);
 }
 
 /* Makes way for the connection of @attempt. Returns whether that could be done. */
@@ -151,10 +151,10 @@ static void sluice_resume_install(struct sluice_link *link, struct sluice_attemp
 static void sluice_resume_finish(struct sluice_link *link)
 {
 	sluice_attempts_pause(link, SLUICE_GRACE);
-	link->resume.home_at = jiffies + SLUICE_HOME_DELAY;
+	link->resume.primary_at = jiffies + SLUICE_PRIMARY_DELAY;
 	/* The two ends try in turn, and not at once. */
 	if (link->acceptor)
-		link->resume.home_at += SLUICE_HOME_DELAY / 2;
+		link->resume.primary_at += SLUICE_PRIMARY_DELAY / 2;
 	sluice_link_notify_rma(link);
 }
 
@@ -165,7 +165,7 @@ void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attemp
 	u32 limit = expected + le16_to_cpu(attempt->cm_msg.credits);
 
 	if (!sluice_resume_prepare(link, attempt,
-				   sluice_link_is_ailing(link) ? "the path was silent" : NULL))
+				   sluice_link_is_late(link) ? "the path was silent" : NULL))
 		return;
 
 	spin_lock_bh(&link->lock);
@@ -196,7 +196,7 @@ static bool sluice_resume_is_needless(struct sluice_link *link)
 	spin_lock_bh(&link->lock);
 	needless = link->state == SLUICE_LINK_S_UP &&
 		   jiffies - link->rx.heard < min_t(unsigned long, SLUICE_REFUSE_DOUBT,
-						    sluice_link_patience(link, link->rx.heard));
+						    sluice_link_doubt_time(link, link->rx.heard));
 	spin_unlock_bh(&link->lock);
 	return needless;
 }

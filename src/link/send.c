@@ -116,8 +116,8 @@ static bool sluice_sender_fill(struct sluice_link *link, struct sluice_packet *p
 		spin_lock(&link->lock);
 	}
 
-	if (writer.precious)
-		tx->precious = writer.mark;
+	if (writer.must_ack)
+		tx->must_ack = writer.mark;
 	return packet->len > sizeof(struct sluice_header);
 }
 
@@ -133,8 +133,8 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 	send->post = tx->posted++;
 	link->stats.sends++;
 	link->stats.bytes_sent += packet->len;
-	if (unlikely(link->dozing) && !pure_ack)
-		sluice_link_stop_dozing(link);
+	if (unlikely(link->long_sleep) && !pure_ack)
+		sluice_link_shorten_sleep(link);
 	sluice_count(link->snet, pure_ack ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
 
 	/* Ask for a completion if pages, loans or packets held back will wait for it. */

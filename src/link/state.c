@@ -56,9 +56,9 @@ unsigned long sluice_link_silence(const struct sluice_link *link)
 	return READ_ONCE(link->silence);
 }
 
-unsigned long sluice_link_ailed_at(const struct sluice_link *link)
+unsigned long sluice_link_late_at(const struct sluice_link *link)
 {
-	return READ_ONCE(link->ailed_at);
+	return READ_ONCE(link->late_at);
 }
 
 bool sluice_link_is_fenced(const struct sluice_link *link)
@@ -108,7 +108,7 @@ bool sluice_link_is_connected(const struct sluice_link *link)
 	return state == SLUICE_LINK_S_UP || state == SLUICE_LINK_S_RESUMING;
 }
 
-bool sluice_link_is_ailing(const struct sluice_link *link)
+bool sluice_link_is_late(const struct sluice_link *link)
 {
 	return READ_ONCE(link->silence) >= SLUICE_DOUBT;
 }

@@ -53,7 +53,7 @@ struct sluice_send {
  * @unsignalled: sends since the last that asked for a completion
  * @offset: bytes of numbered packets so far
  * @max_packet: what the peer can take
- * @precious: the mark of the last packet that cannot simply be sent again
+ * @must_ack: the mark of the last packet that cannot simply be sent again
  * @last_source: who had the last turn; never dereferenced
  * @shared_until: when to stop assuming that several members are active
  * @pace: how much to post while they are
@@ -74,7 +74,7 @@ struct sluice_sender {
 	u32 unsignalled;
 	u32 offset;
 	u32 max_packet;
-	u32 precious;
+	u32 must_ack;
 	const struct sluice_tx_source *last_source;
 	unsigned long shared_until;
 	struct sluice_pace pace;
@@ -110,9 +110,9 @@ struct sluice_link_key {
 	bool passive;
 };
 
-/* The last is for new members; see sluice_attempts_hurry(). */
+/* The last is for new members; see sluice_attempts_dial_extra(). */
 #define SLUICE_ATTEMPTS		5
-#define SLUICE_HURRIED		(SLUICE_ATTEMPTS - 1)
+#define SLUICE_EXTRA_ATTEMPT		(SLUICE_ATTEMPTS - 1)
 
 /**
  * struct sluice_attempt - a connection that may become a link's; see resume.c
@@ -148,10 +148,10 @@ struct sluice_attempt {
  * @failures: attempts since a connection was last of use
  * @cursor: the next pair of addresses to try
  * @last: the pair of the last attempt
- * @insist: the peer was busy there, so it is tried once more
+ * @retry_path: the peer was busy there, so it is tried once more
  * @attempt_at: no attempt before this time
- * @home_at: when a link that has moved tries its own addresses again
- * @hurries: how often it has tried them out of turn, since it was suspended
+ * @primary_at: when a link that has moved tries its own addresses again
+ * @nr_extra: how often it has tried them out of turn, since it was suspended
  */
 struct sluice_resume {
 	struct sluice_attempt attempts[SLUICE_ATTEMPTS];
@@ -166,10 +166,10 @@ struct sluice_resume {
 	unsigned int failures;
 	unsigned int cursor;
 	struct sluice_path last;
-	bool insist;
+	bool retry_path;
 	unsigned long attempt_at;
-	unsigned long home_at;
-	unsigned int hurries;
+	unsigned long primary_at;
+	unsigned int nr_extra;
 };
 
 struct sluice_address_list {
@@ -245,7 +245,7 @@ struct sluice_peer_port;
  * @progress: how much the peer had acknowledged at the last look
  * @progress_at: when it last took something, or there was nothing to take
  * @silence: how long it had owed an answer at that look; may be read without a lock
- * @ailed_at: when it was last late with one; likewise
+ * @late_at: when it was last late with one; likewise
  * @forbidden_at: when it was found outside the allowed prefixes, or zero
  * @scans: the host's, when @ours was last made
  * @resume: see above
@@ -261,14 +261,14 @@ struct sluice_peer_port;
  * @timeout_at: when that last became shorter
  * @timed: members that have set one
  * @expects_until: until when the peer counts as owing an answer, whatever it has acknowledged
- * @dozing: @work is not due for a long time, and a send must bring it forward
+ * @long_sleep: @work is not due for a long time, and a send must bring it forward
  * @moved: @via is not its own path; may be read without the lock
  * @napi_id: that of @conn when it was last up; likewise
  * @address: what has become of its own addresses; see address.c
  * @new_channel: a member has joined while it was suspended
  * @error: why it last broke
  * @breaks: how often it has; may be read without the lock
- * @farewell: the peer should be told of that
+ * @send_bye: the peer should be told of that
  * @failure: the last failure, even if it was survived
  * @retry: whether channels that are still opening should wait for another dial
  * @failures: connections in a row that did not last, since it had no member
@@ -318,7 +318,7 @@ struct sluice_link {
 	u32 progress;
 	unsigned long progress_at;
 	unsigned long silence;
-	unsigned long ailed_at;
+	unsigned long late_at;
 	unsigned long forbidden_at;
 	u32 scans;
 	struct sluice_resume resume;
@@ -338,14 +338,14 @@ struct sluice_link {
 	unsigned long timeout_at;
 	unsigned int timed;
 	unsigned long expects_until;
-	bool dozing;
+	bool long_sleep;
 	bool moved;
 	u32 napi_id;
 	struct sluice_link_address address;
 	bool new_channel;
 	int error;
 	u32 breaks;
-	bool farewell;
+	bool send_bye;
 	struct {
 		int error;
 		const char *reason;

@@ -37,7 +37,7 @@ void sluice_link_change_timeout(struct sluice_link *link, unsigned long from, un
 	} else if (to && (!link->timeout || to < link->timeout)) {
 		link->timeout = to;
 		link->timeout_at = jiffies;
-		sluice_link_stop_dozing(link);
+		sluice_link_shorten_sleep(link);
 	}
 	spin_unlock_bh(&link->lock);
 }
@@ -47,7 +47,7 @@ void sluice_link_expect_answers(struct sluice_link *link)
 {
 	spin_lock_bh(&link->lock);
 	link->expects_until = jiffies + SLUICE_TICK;
-	sluice_link_stop_dozing(link);
+	sluice_link_shorten_sleep(link);
 	spin_unlock_bh(&link->lock);
 }
 
@@ -63,17 +63,17 @@ void sluice_link_sleep(struct sluice_link *link, unsigned long delay)
 	spin_lock_bh(&link->lock);
 	if (link->state == SLUICE_LINK_S_UP && sluice_link_is_busy(link))
 		delay = min_t(unsigned long, delay, SLUICE_QUIET_BUSY);
-	link->dozing = queue_delayed_work(sluice_link_wq, &link->work, delay) &&
-		       delay > SLUICE_QUIET_BUSY;
+	link->long_sleep = queue_delayed_work(sluice_link_wq, &link->work, delay) &&
+			   delay > SLUICE_QUIET_BUSY;
 	spin_unlock_bh(&link->lock);
 }
 
-void sluice_link_stop_dozing(struct sluice_link *link)
+void sluice_link_shorten_sleep(struct sluice_link *link)
 {
 	lockdep_assert_held(&link->lock);
-	if (!link->dozing)
+	if (!link->long_sleep)
 		return;
-	link->dozing = false;
+	link->long_sleep = false;
 	/* Not if it has begun to run, which may be for the last time. */
 	if (cancel_delayed_work(&link->work))
 		queue_delayed_work(sluice_link_wq, &link->work, SLUICE_QUIET_BUSY);
@@ -136,10 +136,10 @@ static unsigned long sluice_link_keep_alive(struct sluice_link *link)
 }
 
 /* How long a link that has heard nothing @since then waits before it doubts. Under its lock. */
-unsigned long sluice_link_patience(const struct sluice_link *link, unsigned long since)
+unsigned long sluice_link_doubt_time(const struct sluice_link *link, unsigned long since)
 {
 	/* The link must have time for another connection before its members give up. */
-	return min(sluice_peer_port_patience(link->port, since),
+	return min(sluice_peer_port_doubt_time(link->port, since),
 		   max_t(unsigned long, sluice_link_timeout(link) / 3, SLUICE_DOUBT));
 }
 
@@ -148,7 +148,7 @@ static unsigned long sluice_link_measure_silence(struct sluice_link *link, bool 
 {
 	unsigned long waited = jiffies - link->probed_at;
 
-	*doubt = waited >= sluice_link_patience(link, link->probed_at);
+	*doubt = waited >= sluice_link_doubt_time(link, link->probed_at);
 	return waited < SLUICE_DOUBT ? waited : jiffies - link->silent_since;
 }
 
@@ -176,7 +176,7 @@ static bool sluice_link_is_idle(struct sluice_link *link, unsigned long timeout)
 	if (link->nr_channels || link->flow.done != link->flow.expected)
 		return false;
 	/* One that is being filled may have the last words of a member that has just left. */
-	return !link->tx.running && sluice_link_is_acked(link, link->tx.precious) &&
+	return !link->tx.running && sluice_link_is_acked(link, link->tx.must_ack) &&
 	       !sluice_flow_owes_ack(&link->flow) &&
 	       time_after_eq(jiffies, link->empty_since + idle);
 }
@@ -206,8 +206,8 @@ unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt)
 	WRITE_ONCE(link->in_doubt, *doubt || (link->resume.lost_at && silence >= SLUICE_DOUBT));
 
 	awaited = (silence < shortest && !stuck) || sluice_link_ops->silent(link, silence);
-	if (sluice_link_is_ailing(link) && !sluice_link_is_loopback(link)) {
-		WRITE_ONCE(link->ailed_at, jiffies);
+	if (sluice_link_is_late(link) && !sluice_link_is_loopback(link)) {
+		WRITE_ONCE(link->late_at, jiffies);
 		sluice_sender_cancel_zc(link);
 		wake_up_all(&link->acked_wait);
 	}

@@ -77,7 +77,7 @@ static void sluice_calls_put_answer(struct sluice_rma *rma, struct sluice_writer
 	};
 
 	sluice_writer_put_frame(writer, &frame);
-	writer->precious = true;
+	writer->must_ack = true;
 	rma->ready &= ~BIT_ULL(slot);
 	rma->owed &= ~BIT_ULL(slot);
 }
@@ -95,7 +95,7 @@ static void sluice_calls_put_call(struct sluice_rma *rma, struct sluice_writer *
 	};
 
 	sluice_writer_put_frame(writer, &frame);
-	writer->precious = true;
+	writer->must_ack = true;
 	list_del_init(&call->node);
 	rma->calls[slot] = call;
 	rma->calling |= BIT_ULL(slot);

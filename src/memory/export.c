@@ -286,7 +286,7 @@ static bool sluice_owner_is_given_up(struct sluice_rma *rma)
 	struct sluice_export *export;
 	unsigned long id;
 
-	if (!sluice_link_is_ailing(rma->link))
+	if (!sluice_link_is_late(rma->link))
 		return false;
 	/* A revoke that begins just now is seen at the next tick. */
 	xa_for_each(&rma->in.exports, id, export) {

@@ -135,7 +135,7 @@ static bool sluice_initiator_is_stalled(struct sluice_rma *rma)
 		return false;
 	if (sluice_initiator_is_suspect(rma))
 		return time_after(jiffies, out->waits_since + SLUICE_STALL_SUSPECT);
-	return !sluice_link_is_ailing(rma->link) &&
+	return !sluice_link_is_late(rma->link) &&
 	       time_after(jiffies, out->waits_since + SLUICE_STALL);
 }
 

@@ -188,7 +188,7 @@ static inline bool sluice_rma_has_waited(const struct sluice_rma *rma, unsigned 
 static inline bool sluice_rma_is_ignored(const struct sluice_rma *rma, unsigned long since)
 {
 	return sluice_rma_has_waited(rma, since) &&
-	       sluice_rma_has_waited(rma, sluice_link_ailed_at(rma->link));
+	       sluice_rma_has_waited(rma, sluice_link_late_at(rma->link));
 }
 
 /*
@@ -198,7 +198,7 @@ static inline bool sluice_rma_is_ignored(const struct sluice_rma *rma, unsigned 
 static inline bool sluice_rma_is_given_up(const struct sluice_rma *rma,
 					  const struct sluice_channel *ch)
 {
-	return READ_ONCE(ch->state) != SLUICE_CHANNEL_OPEN && sluice_link_is_ailing(rma->link) &&
+	return READ_ONCE(ch->state) != SLUICE_CHANNEL_OPEN && sluice_link_is_late(rma->link) &&
 	       sluice_link_silence(rma->link) >= sluice_channel_timeout(ch);
 }
 

@@ -56,7 +56,7 @@ static void sluice_budget_plan(struct sluice_msg_sock *msk)
 {
 	long delay = msk->balanced_at + SLUICE_BUDGET_TICK - jiffies;
 
-	sluice_msg_sock_plan(msk, SLUICE_CHORE_BUDGET, clamp_t(long, delay, 0, SLUICE_BUDGET_TICK));
+	sluice_msg_sock_plan(msk, SLUICE_TASK_BUDGET, clamp_t(long, delay, 0, SLUICE_BUDGET_TICK));
 }
 
 static void sluice_budget_join(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
@@ -97,7 +97,7 @@ static bool sluice_budget_relieve(struct sluice_msg_sock *msk, struct sluice_msg
 }
 
 /* Takes back what others could use. */
-void sluice_budget_chore(struct sluice_msg_sock *msk)
+void sluice_budget_rebalance(struct sluice_msg_sock *msk)
 {
 	struct sluice_msg_chan *mchan, *next;
 	u32 size;

@@ -157,13 +157,13 @@ static bool sluice_endpoint_may_admit(const struct sluice_msg_peer *mpeer, u64 i
 	return mchans < SLUICE_MAX_PEER_CHANS || mpeer->instance != instance;
 }
 
-static int sluice_endpoint_welcome(struct sock *sk, struct sluice_channel *ch)
+static int sluice_endpoint_admit_one(struct sock *sk, struct sluice_channel *ch)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 	struct sluice_channel_config config;
 	struct sluice_msg_peer *mpeer;
 	struct sluice_msg_chan *mchan = NULL;
-	struct sluice_tally tally;
+	struct sluice_msg_status status;
 
 	/* The socket may have been bound to an interface since the channel was looked up. */
 	if (sluice_sock_is_fixed(sk) && !sluice_link_is_fixed(ch->link))
@@ -184,20 +184,20 @@ static int sluice_endpoint_welcome(struct sock *sk, struct sluice_channel *ch)
 	if (!mchan || !sluice_channel_admit(ch, &config)) {
 		if (mchan)
 			sluice_msg_chan_free(msk, mchan);
-		sluice_msg_peer_tidy(msk, mpeer);
+		sluice_msg_peer_requeue(msk, mpeer);
 		return -EBUSY;
 	}
 	sluice_peer_attach(msk, mchan, ch);
 	sluice_channel_adopt(ch, sk, &config);
 	/* The peer joins before its first message can be read. */
-	sluice_channel_tally(ch, &tally);
-	sluice_peer_review(msk, mchan, &tally);
+	sluice_channel_status(ch, &status);
+	sluice_peer_review(msk, mchan, &status);
 	return 0;
 }
 
 void sluice_endpoint_admit(struct sluice_msg_sock *msk)
 {
-	sluice_endpoint_answer(msk, sluice_endpoint_welcome);
+	sluice_endpoint_answer(msk, sluice_endpoint_admit_one);
 }
 
 void sluice_endpoint_retry(struct sluice_msg_sock *msk)
@@ -221,7 +221,7 @@ static unsigned long sluice_endpoint_idle_time(const struct sluice_msg_sock *msk
 
 void sluice_endpoint_plan_idle(struct sluice_msg_sock *msk)
 {
-	sluice_msg_sock_plan(msk, SLUICE_CHORE_IDLE, sluice_endpoint_idle_time(msk) / 2);
+	sluice_msg_sock_plan(msk, SLUICE_TASK_IDLE, sluice_endpoint_idle_time(msk) / 2);
 }
 
 /* Ends our direction of unused lines. A line goes when the peer has done the same. */
@@ -229,7 +229,7 @@ void sluice_endpoint_idle(struct sluice_msg_sock *msk)
 {
 	unsigned long idle = sluice_endpoint_idle_time(msk);
 	struct sluice_msg_peer *mpeer;
-	struct sluice_tally tally;
+	struct sluice_msg_status status;
 	struct sluice_msg_chan *mchan;
 
 	if (!msk->open || !msk->nr_chans)
@@ -238,12 +238,12 @@ void sluice_endpoint_idle(struct sluice_msg_sock *msk)
 		mpeer = mchan->mpeer;
 		cond_resched();
 		/* An unused socket may yet listen, so it is not the first to end a line. */
-		if (!mchan->met || time_before(jiffies, mchan->used_at + idle) ||
+		if (!mchan->opened || time_before(jiffies, mchan->used_at + idle) ||
 		    (!msk->used && !READ_ONCE(mchan->ch->eof)) ||
 		    (mchan == mpeer->out && mpeer->added))
 			continue;
-		sluice_channel_tally(mchan->ch, &tally);
-		if (!tally.may_idle || tally.refusal)
+		sluice_channel_status(mchan->ch, &status);
+		if (!status.may_idle || status.refusal)
 			continue;
 		if (mchan == mpeer->out)
 			mpeer->out = NULL;
@@ -253,7 +253,7 @@ void sluice_endpoint_idle(struct sluice_msg_sock *msk)
 	sluice_endpoint_plan_idle(msk);
 }
 
-static int sluice_endpoint_turn_away(struct sock *sk, struct sluice_channel *ch)
+static int sluice_endpoint_refuse(struct sock *sk, struct sluice_channel *ch)
 {
 	return -ECONNREFUSED;
 }
@@ -273,7 +273,7 @@ void sluice_endpoint_stop(struct sock *sk, int err, struct list_head *closed)
 		return;
 	sluice_port_unlisten(sk);
 	sluice_endpoint_set_open(msk, false);
-	sluice_endpoint_answer(msk, sluice_endpoint_turn_away);
+	sluice_endpoint_answer(msk, sluice_endpoint_refuse);
 
 	/* All first, or the room of one would be granted to the next. */
 	list_for_each_entry(mchan, &msk->mchans, node) {
@@ -308,5 +308,5 @@ void sluice_endpoint_hand_over(struct sock *sk)
 	}
 	sluice_msg_peers_clear(msk);
 	sluice_endpoint_answer(msk, sluice_listener_offer);
-	sluice_msg_sock_stir(msk);
+	sluice_msg_sock_wake(msk);
 }

@@ -70,7 +70,7 @@ static enum sluice_peer_state sluice_msg_peer_state(const struct sluice_msg_peer
 void sluice_msg_peer_describe(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer,
 			      struct sluice_peer *peer)
 {
-	struct sluice_tally tally = {};
+	struct sluice_msg_status status = {};
 
 	*peer = (struct sluice_peer) {
 		.id = mpeer->id,
@@ -82,12 +82,12 @@ void sluice_msg_peer_describe(struct sluice_msg_sock *msk, struct sluice_msg_pee
 	sluice_sock_name(msk->sk, &mpeer->ends, &peer->address);
 
 	if (mpeer->out)
-		sluice_channel_tally(mpeer->out->ch, &tally);
+		sluice_channel_status(mpeer->out->ch, &status);
 	if (sluice_event_is_pending(mpeer, SLUICE_EVENT_NOTICE))
 		sluice_peer_set_numbers(peer, mpeer->sent, mpeer->notice.undelivered,
 					mpeer->notice.unread, mpeer->notice.final);
 	else
-		sluice_peer_set_numbers(peer, mpeer->sent, tally.undelivered, tally.unread,
+		sluice_peer_set_numbers(peer, mpeer->sent, status.undelivered, status.unread,
 					false);
 
 	if (!mpeer->removed && !sluice_msg_peer_loss(mpeer))
@@ -98,20 +98,20 @@ void sluice_msg_peer_describe(struct sluice_msg_sock *msk, struct sluice_msg_pee
 void sluice_connection_describe(struct sluice_msg_sock *msk, struct sluice_peer *peer)
 {
 	struct sluice_channel *ch = msk->mchan->ch;
-	struct sluice_tally tally;
+	struct sluice_msg_status status;
 
-	sluice_channel_tally(ch, &tally);
+	sluice_channel_status(ch, &status);
 	*peer = (struct sluice_peer) {
-		.instance = tally.peer_instance,
-		.state = tally.peer_instance ? SLUICE_PEER_UP : SLUICE_PEER_CONNECTING,
-		.error = -(tally.error ?: tally.refusal),
+		.instance = status.peer_instance,
+		.state = status.peer_instance ? SLUICE_PEER_UP : SLUICE_PEER_CONNECTING,
+		.error = -(status.error ?: status.refusal),
 	};
-	if (tally.ended || tally.refusal)
+	if (status.ended || status.refusal)
 		peer->state = SLUICE_PEER_GONE;
 	else if (!(sluice_sk_shutdown(msk->sk) & SEND_SHUTDOWN))
 		peer->room = sluice_send_room(msk->sk, ch);
 	sluice_sock_name(msk->sk, &ch->ends, &peer->address);
-	sluice_peer_set_numbers(peer, tally.written, tally.undelivered, tally.unread, tally.deaf);
+	sluice_peer_set_numbers(peer, status.written, status.undelivered, status.unread, status.peer_final);
 }
 
 void sluice_events_peek(struct sluice_msg_sock *msk, struct sluice_event *event)
@@ -148,7 +148,7 @@ void sluice_events_drop(struct sluice_msg_sock *msk, u32 type)
 		mpeer->sent = 0;
 		memset(&mpeer->notice, 0, sizeof(mpeer->notice));
 	}
-	sluice_msg_peer_tidy(msk, mpeer);
+	sluice_msg_peer_requeue(msk, mpeer);
 }
 
 /* Whether the error queue has something, which a ring does not take. Needs no lock. */

@@ -65,7 +65,7 @@ bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch, enum sluice_fe
 	} else if (mchan && outcome != SLUICE_FETCH_KEEP) {
 		/* A ring may have fetched a message that was staged too. */
 		sluice_stage_drop(sluice_msg_sock(sk), mchan);
-		sluice_channel_spoil(ch, outcome == SLUICE_FETCH_LOSE);
+		sluice_channel_fail_rx(ch, outcome == SLUICE_FETCH_LOSE);
 	}
 	sluice_channel_put(ch);
 	return mchan;

@@ -108,7 +108,7 @@ int sluice_msg_sock_flush(struct sluice_msg_sock *msk, const struct sluice_flush
 	long timeout = sock_sndtimeo(msk->sk, false);
 	struct sluice_flush flush;
 	int result, err;
-	u32 stirs;
+	u32 wake_seq;
 
 	if (args->flags & SLUICE_FLUSH_NOWAIT)
 		return sluice_flush_push(msk, args->peer);
@@ -116,10 +116,10 @@ int sluice_msg_sock_flush(struct sluice_msg_sock *msk, const struct sluice_flush
 	if (err)
 		return err;
 	do {
-		stirs = sluice_msg_sock_stirs(msk);
+		wake_seq = sluice_msg_sock_wake_seq(msk);
 		result = sluice_flush_check(&flush);
 		if (result == -EAGAIN)
-			err = sluice_msg_sock_wait(msk, stirs, &timeout);
+			err = sluice_msg_sock_wait(msk, wake_seq, &timeout);
 	} while (result == -EAGAIN && !err);
 	sluice_flush_end(&flush);
 

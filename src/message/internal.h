@@ -74,7 +74,7 @@ static inline void sluice_msg_sender_init(struct sluice_msg_sender *sender)
  * @sibling: in the contact's lines, while it is open to the peer's present socket
  * @overdrawn: its message is the one past the user's limit
  * @passed: a ring has reported that it has no place for its first message
- * @met: the contact knows that it has been open
+ * @opened: the contact knows that it has been open
  * @retired: it will not be used for sending again
  */
 struct sluice_msg_chan {
@@ -95,7 +95,7 @@ struct sluice_msg_chan {
 	struct list_head sibling;
 	bool overdrawn;
 	bool passed;
-	bool met;
+	bool opened;
 	bool retired;
 };
 
@@ -154,13 +154,13 @@ struct sluice_msg_peer {
 };
 
 /* What a mailbox does by the clock. */
-enum sluice_chore {
-	SLUICE_CHORE_BUDGET,
-	SLUICE_CHORE_RESERVE,
-	SLUICE_CHORE_STAGE,
-	SLUICE_CHORE_RETRY,
-	SLUICE_CHORE_IDLE,
-	SLUICE_NR_CHORES
+enum sluice_msg_task {
+	SLUICE_TASK_BUDGET,
+	SLUICE_TASK_RESERVE,
+	SLUICE_TASK_STAGE,
+	SLUICE_TASK_RETRY,
+	SLUICE_TASK_IDLE,
+	SLUICE_NR_TASKS
 };
 
 /**
@@ -170,7 +170,7 @@ enum sluice_chore {
  * @work: settles it
  * @deferred: that found the socket locked; under the socket's spinlock
  * @timer: for the next chore
- * @rang: it has run
+ * @timer_fired: it has run
  * @lock: covers the fields down to @opens; taken under a channel's
  * @mchans: all of them
  * @cursor: the next one that a listing will look at
@@ -178,7 +178,7 @@ enum sluice_chore {
  * @passed: those whose message a ring has no place for
  * @sender: a connected socket's
  * @changed: lines to be looked at
- * @stirs: counts the changes that a blocked sender or flush may wait for
+ * @wake_seq: counts the changes that a blocked sender or flush may wait for
  * @lost: a connected socket has a notice
  * @opens: channels that wait to be admitted, under the socket's accept_lock
  * @nr_opens: likewise
@@ -190,8 +190,8 @@ enum sluice_chore {
  * @mchan: a connected socket's
  * @nr_chans: how many lines there are
  * @fetches: how many sources are @fetching
- * @chores: a bit for each that is planned
- * @chore_at: for when
+ * @tasks: a bit for each that is planned
+ * @task_at: for when
  * @sharers: see struct sluice_msg_chan
  * @nr_sharers: how many
  * @promised: the sum of the lines' @paid
@@ -217,7 +217,7 @@ struct sluice_msg_sock {
 	struct work_struct work;
 	bool deferred;
 	struct timer_list timer;
-	atomic_t rang;
+	atomic_t timer_fired;
 
 	spinlock_t lock; /* with bottom halves off */
 	struct list_head mchans;
@@ -226,7 +226,7 @@ struct sluice_msg_sock {
 	struct list_head passed;
 	struct sluice_msg_sender sender;
 	struct list_head changed;
-	u32 stirs;
+	u32 wake_seq;
 	bool lost;
 
 	struct list_head opens;
@@ -240,8 +240,8 @@ struct sluice_msg_sock {
 	struct sluice_msg_chan *mchan;
 	unsigned int nr_chans;
 	unsigned int fetches;
-	unsigned long chores;
-	unsigned long chore_at[SLUICE_NR_CHORES];
+	unsigned long tasks;
+	unsigned long task_at[SLUICE_NR_TASKS];
 
 	struct list_head sharers;
 	unsigned int nr_sharers;
@@ -311,20 +311,20 @@ struct sluice_msg_chan *sluice_msg_sock_next(struct sluice_msg_sock *msk, bool r
 bool sluice_msg_sock_is_readable(struct sluice_msg_sock *msk);
 void sluice_msg_sock_kick(struct sluice_msg_sock *msk);
 void sluice_msg_sock_catch_up(struct sluice_msg_sock *msk);
-void sluice_msg_sock_plan(struct sluice_msg_sock *msk, enum sluice_chore chore, unsigned long delay);
-void sluice_msg_sock_stir(struct sluice_msg_sock *msk);
-int sluice_msg_sock_wait(struct sluice_msg_sock *msk, u32 stirs, long *timeout);
+void sluice_msg_sock_plan(struct sluice_msg_sock *msk, enum sluice_msg_task task, unsigned long delay);
+void sluice_msg_sock_wake(struct sluice_msg_sock *msk);
+int sluice_msg_sock_wait(struct sluice_msg_sock *msk, u32 wake_seq, long *timeout);
 
 /* Read before a condition is tested, for sluice_msg_sock_wait(). */
-static inline u32 sluice_msg_sock_stirs(const struct sluice_msg_sock *msk)
+static inline u32 sluice_msg_sock_wake_seq(const struct sluice_msg_sock *msk)
 {
-	/* Pairs with the release in sluice_msg_sock_count_stir(). */
-	return smp_load_acquire(&msk->stirs);
+	/* Pairs with the release in sluice_msg_sock_bump_wake_seq(). */
+	return smp_load_acquire(&msk->wake_seq);
 }
 
 /* reserve.c */
 void sluice_reserves_init(struct sluice_msg_sock *msk);
-void sluice_reserves_chore(struct sluice_msg_sock *msk);
+void sluice_reserves_review(struct sluice_msg_sock *msk);
 void sluice_reserve_claim(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size);
 void sluice_reserve_leave(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
 
@@ -340,7 +340,7 @@ void sluice_budget_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 void sluice_budget_after_read(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
 void sluice_budget_release(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
 void sluice_budget_abandon(struct sluice_msg_sock *msk);
-void sluice_budget_chore(struct sluice_msg_sock *msk);
+void sluice_budget_rebalance(struct sluice_msg_sock *msk);
 
 /* contact.c */
 struct sluice_msg_peer *sluice_msg_peer_find(struct sluice_msg_sock *msk,
@@ -352,7 +352,7 @@ struct sluice_msg_peer *sluice_msg_peer_by_address(struct sluice_msg_sock *msk,
 						   const struct sockaddr_unsized *addr, int len,
 						   bool create);
 void sluice_msg_peer_unlist(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
-void sluice_msg_peer_tidy(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
+void sluice_msg_peer_requeue(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
 void sluice_msg_peers_clear(struct sluice_msg_sock *msk);
 
 /* endpoint.c */
@@ -376,7 +376,7 @@ void sluice_peer_attach(struct sluice_msg_sock *msk, struct sluice_msg_chan *mch
 			struct sluice_channel *ch);
 void sluice_peer_catch_up(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
 void sluice_peer_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
-			const struct sluice_tally *tally);
+			const struct sluice_msg_status *status);
 int sluice_peer_reach(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
 int sluice_peer_add(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
 void sluice_peer_remove(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
@@ -418,7 +418,7 @@ int sluice_stage_copy(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan
 		      u32 len);
 void sluice_stage_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
 void sluice_stage_drop(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
-void sluice_stages_chore(struct sluice_msg_sock *msk);
+void sluice_stages_start(struct sluice_msg_sock *msk);
 
 /* flush.c */
 int sluice_msg_sock_flush(struct sluice_msg_sock *msk, const struct sluice_flush_args *args);
@@ -438,7 +438,7 @@ int sluice_msg_sock_next_size(struct sluice_msg_sock *msk);
 static inline void sluice_msg_sock_settle(struct sluice_msg_sock *msk)
 {
 	lockdep_assert(lockdep_sock_is_held(msk->sk));
-	if (!list_empty(&msk->opens) || !list_empty(&msk->changed) || atomic_read(&msk->rang))
+	if (!list_empty(&msk->opens) || !list_empty(&msk->changed) || atomic_read(&msk->timer_fired))
 		sluice_msg_sock_catch_up(msk);
 }
 

@@ -40,7 +40,7 @@ static int sluice_ioctl_endpoint(struct sluice_msg_sock *msk, unsigned int key,
 		sluice_peer_remove(msk, mpeer);
 	sluice_msg_peer_describe(msk, mpeer, peer);
 	if (mpeer->removed)
-		sluice_msg_peer_tidy(msk, mpeer);
+		sluice_msg_peer_requeue(msk, mpeer);
 	else if (!peer->room && mpeer->out && !sluice_msg_peer_loss(mpeer))
 		sluice_peer_want_room(msk, mpeer);
 	return 0;

@@ -80,7 +80,7 @@ void sluice_hook_drop_event(struct sock *sk, const struct sluice_event *event);
 enum sluice_fetch_outcome {
 	SLUICE_FETCH_TAKE,
 	SLUICE_FETCH_KEEP,
-	SLUICE_FETCH_SPOIL,	/* see sluice_channel_spoil() */
+	SLUICE_FETCH_FAIL,	/* see sluice_channel_fail_rx() */
 	SLUICE_FETCH_LOSE,	/* the same, where no failed receive tells the program */
 };
 

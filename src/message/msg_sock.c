@@ -4,11 +4,11 @@
 
 struct workqueue_struct *sluice_msg_sock_wq;
 
-static void sluice_msg_sock_count_stir(struct sluice_msg_sock *msk)
+static void sluice_msg_sock_bump_wake_seq(struct sluice_msg_sock *msk)
 {
 	lockdep_assert_held(&msk->lock);
 	/* Whoever sees the count also sees its cause. */
-	smp_store_release(&msk->stirs, msk->stirs + 1);
+	smp_store_release(&msk->wake_seq, msk->wake_seq + 1);
 }
 
 void sluice_msg_sock_kick(struct sluice_msg_sock *msk)
@@ -67,7 +67,7 @@ unsigned int sluice_msg_sock_note(struct sock *sk, const struct sluice_channel *
 		sluice_msg_sock_kick(msk);
 	}
 	if (events & (SLUICE_CH_STATE | SLUICE_CH_ROOM | SLUICE_CH_RECEIPT))
-		sluice_msg_sock_count_stir(msk);
+		sluice_msg_sock_bump_wake_seq(msk);
 	if (!msgs->hidden && ch->error && msgs->peer_read != (u32)msgs->written)
 		WRITE_ONCE(msk->lost, true);
 	spin_unlock(&msk->lock);
@@ -183,17 +183,17 @@ void sluice_msg_chan_free(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 /* Acts on the state of a line's channel. That may free the line. */
 void sluice_msg_chan_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	struct sluice_tally tally;
+	struct sluice_msg_status status;
 
 	sluice_stage_review(msk, mchan);
 	sluice_budget_review(msk, mchan);
 	if (!mchan->mpeer)
 		return;
-	sluice_channel_tally(mchan->ch, &tally);
+	sluice_channel_status(mchan->ch, &status);
 	/* A peer must not leave while a channel that it opened before this end is still to come. */
-	if (tally.ended && !list_empty(&msk->opens))
+	if (status.ended && !list_empty(&msk->opens))
 		sluice_endpoint_admit(msk);
-	sluice_peer_review(msk, mchan, &tally);
+	sluice_peer_review(msk, mchan, &status);
 }
 
 static struct sluice_msg_chan *sluice_msg_sock_next_changed(struct sluice_msg_sock *msk)
@@ -209,13 +209,13 @@ static struct sluice_msg_chan *sluice_msg_sock_next_changed(struct sluice_msg_so
 }
 
 /* Has a chore done after @delay, or sooner if that is planned already. */
-void sluice_msg_sock_plan(struct sluice_msg_sock *msk, enum sluice_chore chore, unsigned long delay)
+void sluice_msg_sock_plan(struct sluice_msg_sock *msk, enum sluice_msg_task task, unsigned long delay)
 {
 	unsigned long when = jiffies + delay;
 
-	if (__test_and_set_bit(chore, &msk->chores) && !time_before(when, msk->chore_at[chore]))
+	if (__test_and_set_bit(task, &msk->tasks) && !time_before(when, msk->task_at[task]))
 		return;
-	msk->chore_at[chore] = when;
+	msk->task_at[task] = when;
 	timer_reduce(&msk->timer, when);
 }
 
@@ -223,27 +223,27 @@ static void sluice_msg_sock_timer(struct timer_list *timer)
 {
 	struct sluice_msg_sock *msk = container_of(timer, struct sluice_msg_sock, timer);
 
-	atomic_set(&msk->rang, 1);
+	atomic_set(&msk->timer_fired, 1);
 	sluice_msg_sock_kick(msk);
 }
 
-static void sluice_msg_sock_do_chores(struct sluice_msg_sock *msk)
+static void sluice_msg_sock_run_tasks(struct sluice_msg_sock *msk)
 {
-	static void (* const chores[SLUICE_NR_CHORES])(struct sluice_msg_sock *msk) = {
-		[SLUICE_CHORE_BUDGET] = sluice_budget_chore,
-		[SLUICE_CHORE_RESERVE] = sluice_reserves_chore,
-		[SLUICE_CHORE_STAGE] = sluice_stages_chore,
-		[SLUICE_CHORE_RETRY] = sluice_endpoint_retry,
-		[SLUICE_CHORE_IDLE] = sluice_endpoint_idle,
+	static void (* const tasks[SLUICE_NR_TASKS])(struct sluice_msg_sock *msk) = {
+		[SLUICE_TASK_BUDGET] = sluice_budget_rebalance,
+		[SLUICE_TASK_RESERVE] = sluice_reserves_review,
+		[SLUICE_TASK_STAGE] = sluice_stages_start,
+		[SLUICE_TASK_RETRY] = sluice_endpoint_retry,
+		[SLUICE_TASK_IDLE] = sluice_endpoint_idle,
 	};
-	int chore;
+	int task;
 
-	for_each_set_bit(chore, &msk->chores, SLUICE_NR_CHORES) {
-		if (time_before(jiffies, msk->chore_at[chore])) {
-			timer_reduce(&msk->timer, msk->chore_at[chore]);
+	for_each_set_bit(task, &msk->tasks, SLUICE_NR_TASKS) {
+		if (time_before(jiffies, msk->task_at[task])) {
+			timer_reduce(&msk->timer, msk->task_at[task]);
 		} else {
-			__clear_bit(chore, &msk->chores);
-			chores[chore](msk);
+			__clear_bit(task, &msk->tasks);
+			tasks[task](msk);
 		}
 	}
 }
@@ -261,8 +261,8 @@ void sluice_msg_sock_catch_up(struct sluice_msg_sock *msk)
 		sluice_msg_chan_review(msk, mchan);
 		cond_resched();
 	}
-	if (atomic_read(&msk->rang) && atomic_xchg(&msk->rang, 0))
-		sluice_msg_sock_do_chores(msk);
+	if (atomic_read(&msk->timer_fired) && atomic_xchg(&msk->timer_fired, 0))
+		sluice_msg_sock_run_tasks(msk);
 }
 
 /* A program can hold its lock through a page fault, and must not hold up other sockets' work. */
@@ -288,24 +288,24 @@ void sluice_msg_sock_resume(struct sock *sk)
 }
 
 /* Has blocked calls look again, for a reason that no channel reports. */
-void sluice_msg_sock_stir(struct sluice_msg_sock *msk)
+void sluice_msg_sock_wake(struct sluice_msg_sock *msk)
 {
 	spin_lock_bh(&msk->lock);
-	sluice_msg_sock_count_stir(msk);
+	sluice_msg_sock_bump_wake_seq(msk);
 	spin_unlock_bh(&msk->lock);
 	msk->sk->sk_state_change(msk->sk);
 	sluice_sk_alert(msk->sk);
 }
 
-static bool sluice_msg_sock_has_stirred(struct sock *sk, u32 stirs)
+static bool sluice_msg_sock_was_woken(struct sock *sk, u32 wake_seq)
 {
-	return sluice_msg_sock_stirs(sluice_msg_sock(sk)) != stirs;
+	return sluice_msg_sock_wake_seq(sluice_msg_sock(sk)) != wake_seq;
 }
 
 /* As sluice_sock_wait(). Lines and contacts may go meanwhile. */
-int sluice_msg_sock_wait(struct sluice_msg_sock *msk, u32 stirs, long *timeout)
+int sluice_msg_sock_wait(struct sluice_msg_sock *msk, u32 wake_seq, long *timeout)
 {
-	int err = sluice_sock_wait(msk->sk, timeout, sluice_msg_sock_has_stirred, stirs);
+	int err = sluice_sock_wait(msk->sk, timeout, sluice_msg_sock_was_woken, wake_seq);
 
 	sluice_msg_sock_settle(msk);
 	return err;
@@ -328,7 +328,7 @@ void sluice_msg_sock_connect(struct sock *sk, struct sluice_channel *ch)
 	sluice_msg_chan_attach(msk, msk->mchan, ch);
 	if (sluice_budget_inherit(msk, msk->mchan))
 		sluice_channel_fail(ch, -ENOBUFS);
-	sluice_msg_sock_stir(msk);
+	sluice_msg_sock_wake(msk);
 }
 
 /* Undoes either of those. The channel has been closed. */
@@ -427,7 +427,7 @@ void sluice_msg_sock_destroy(struct sock *sk)
 
 	/* A peer's OPEN, or a ring, may still have a reference to the socket. */
 	lock_sock(sk);
-	msk->chores = 0;
+	msk->tasks = 0;
 	spin_lock_bh(&sluice_sk(sk)->accept_lock);
 	sluice_sk(sk)->msk = NULL;
 	spin_unlock_bh(&sluice_sk(sk)->accept_lock);

@@ -11,7 +11,7 @@
 #include "internal.h"
 
 static void sluice_peer_notify(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer, int err,
-			       const struct sluice_tally *tally)
+			       const struct sluice_msg_status *status)
 {
 	bool news = !mpeer->told || mpeer->removed;
 	bool due = mpeer->sent || (mpeer->added && news);
@@ -22,27 +22,27 @@ static void sluice_peer_notify(struct sluice_msg_sock *msk, struct sluice_msg_pe
 	    (!news && sluice_event_is_pending(mpeer, SLUICE_EVENT_NOTICE)))
 		return;
 	mpeer->notice.error = err;
-	mpeer->notice.undelivered = tally->undelivered;
-	mpeer->notice.unread = tally->unread;
-	mpeer->notice.final = tally->deaf;
+	mpeer->notice.undelivered = status->undelivered;
+	mpeer->notice.unread = status->unread;
+	mpeer->notice.final = status->peer_final;
 	sluice_event_raise(msk, mpeer, SLUICE_EVENT_NOTICE);
 }
 
 static void sluice_peer_lose_out(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer,
 				 int err)
 {
-	struct sluice_tally tally;
+	struct sluice_msg_status status;
 
-	sluice_channel_tally(mpeer->out->ch, &tally);
-	if (mpeer->out->met)
+	sluice_channel_status(mpeer->out->ch, &status);
+	if (mpeer->out->opened)
 		msk->backoff = 0;
 	mpeer->out->retired = true;
 	mpeer->out = NULL;
 	mpeer->wants_room = false;
-	mpeer->error = tally.refusal ?: err;
-	sluice_peer_notify(msk, mpeer, mpeer->error, &tally);
+	mpeer->error = status.refusal ?: err;
+	sluice_peer_notify(msk, mpeer, mpeer->error, &status);
 	/* The local address may be what has failed. */
-	if (list_empty(&mpeer->mchans) || tally.error)
+	if (list_empty(&mpeer->mchans) || status.error)
 		mpeer->ends.local_port = 0;
 }
 
@@ -51,9 +51,9 @@ static void sluice_peer_restart(struct sluice_msg_sock *msk, struct sluice_msg_p
 {
 	struct sluice_msg_chan *mchan, *next;
 
-	if (mpeer->out && mpeer->out->met) {
+	if (mpeer->out && mpeer->out->opened) {
 		sluice_peer_lose_out(msk, mpeer, -ECONNRESET);
-		sluice_msg_sock_stir(msk);
+		sluice_msg_sock_wake(msk);
 	}
 	list_for_each_entry_safe(mchan, next, &mpeer->mchans, sibling)
 		list_del_init(&mchan->sibling);
@@ -62,7 +62,7 @@ static void sluice_peer_restart(struct sluice_msg_sock *msk, struct sluice_msg_p
 }
 
 /* A line has opened, to the peer's socket @instance. */
-static void sluice_peer_meet(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u64 instance)
+static void sluice_peer_opened(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u64 instance)
 {
 	struct sluice_msg_peer *mpeer = mchan->mpeer;
 	bool known = mpeer->present || (mpeer->added && mpeer->instance);
@@ -78,7 +78,7 @@ static void sluice_peer_meet(struct sluice_msg_sock *msk, struct sluice_msg_chan
 	mpeer->told = false;
 	mpeer->error = 0;
 	mpeer->ends = mchan->ch->ends;
-	mchan->met = true;
+	mchan->opened = true;
 	list_add_tail(&mchan->sibling, &mpeer->mchans);
 	if (mpeer->added && !mpeer->out && !mchan->retired)
 		mpeer->out = mchan;
@@ -87,23 +87,23 @@ static void sluice_peer_meet(struct sluice_msg_sock *msk, struct sluice_msg_chan
 /* If our own line has opened, that came before whatever is about to be admitted. */
 void sluice_peer_catch_up(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
-	struct sluice_tally tally;
+	struct sluice_msg_status status;
 
-	if (!mpeer->out || mpeer->out->met)
+	if (!mpeer->out || mpeer->out->opened)
 		return;
-	sluice_channel_tally(mpeer->out->ch, &tally);
-	if (tally.peer_instance)
-		sluice_peer_meet(msk, mpeer->out, tally.peer_instance);
+	sluice_channel_status(mpeer->out->ch, &status);
+	if (status.peer_instance)
+		sluice_peer_opened(msk, mpeer->out, status.peer_instance);
 }
 
 static bool sluice_peer_is_reachable(const struct sluice_msg_peer *mpeer)
 {
-	struct sluice_tally tally;
+	struct sluice_msg_status status;
 	struct sluice_msg_chan *mchan;
 
 	list_for_each_entry(mchan, &mpeer->mchans, sibling) {
-		sluice_channel_tally(mchan->ch, &tally);
-		if (!tally.refusal)
+		sluice_channel_status(mchan->ch, &status);
+		if (!status.refusal)
 			return true;
 	}
 	return false;
@@ -120,13 +120,13 @@ static void sluice_peer_report_leave(struct sluice_msg_sock *msk, struct sluice_
 
 /* The last line to the peer's socket has ended, and not by idling. */
 static void sluice_peer_leave(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer,
-			      const struct sluice_tally *tally)
+			      const struct sluice_msg_status *status)
 {
 	/* If nothing is being sent, all that was has been read. */
-	struct sluice_tally rest = { .deaf = tally->deaf };
+	struct sluice_msg_status rest = { .peer_final = status->peer_final };
 
 	if (!mpeer->out) {
-		mpeer->error = mpeer->error ?: tally->refusal;
+		mpeer->error = mpeer->error ?: status->refusal;
 		mpeer->ends.local_port = 0;
 		sluice_peer_notify(msk, mpeer, mpeer->error, &rest);
 	}
@@ -148,25 +148,25 @@ static void sluice_peer_detach(struct sluice_msg_sock *msk, struct sluice_msg_ch
 
 /* A line has ended, and its last message has been read. */
 static void sluice_peer_end_mchan(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
-				  const struct sluice_tally *tally)
+				  const struct sluice_msg_status *status)
 {
 	struct sluice_msg_peer *mpeer = mchan->mpeer;
-	bool met = mchan->met, counts = !met || !list_empty(&mchan->sibling);
+	bool opened = mchan->opened, counts = !opened || !list_empty(&mchan->sibling);
 	bool last;
 
 	sluice_peer_detach(msk, mchan, 0);
 	/* A program that takes leaves hears of it there. */
-	if (tally->cut && !(sluice_sk_option(msk->sk, SLUICE_OPT_EVENTS) & SLUICE_EVENT_LEAVE))
+	if (status->cut && !(sluice_sk_option(msk->sk, SLUICE_OPT_EVENTS) & SLUICE_EVENT_LEAVE))
 		sluice_endpoint_report_loss(msk->sk);
 	last = list_empty(&mpeer->mchans);
-	if (!tally->refusal) {
+	if (!status->refusal) {
 		sluice_count(sluice_sk_net(msk->sk), SLUICE_COUNT_CHANNELS_IDLED, 1);
 		return;
 	}
-	if (counts && mpeer->present && !tally->closed && (met || last))
-		mpeer->cut = mpeer->cut ?: tally->error;
+	if (counts && mpeer->present && !status->closed && (opened || last))
+		mpeer->cut = mpeer->cut ?: status->error;
 	if (counts && last) {
-		sluice_peer_leave(msk, mpeer, tally);
+		sluice_peer_leave(msk, mpeer, status);
 	} else if (mpeer->cut && sluice_peer_is_reachable(mpeer)) {
 		/* It is back already, but the program must hear of the gap. */
 		sluice_peer_report_leave(msk, mpeer);
@@ -183,22 +183,22 @@ void sluice_peer_want_room(struct sluice_msg_sock *msk, struct sluice_msg_peer *
 }
 
 void sluice_peer_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
-			const struct sluice_tally *tally)
+			const struct sluice_msg_status *status)
 {
 	struct sluice_msg_peer *mpeer = mchan->mpeer;
 
-	if (tally->peer_instance && !mchan->met)
-		sluice_peer_meet(msk, mchan, tally->peer_instance);
+	if (status->peer_instance && !mchan->opened)
+		sluice_peer_opened(msk, mchan, status->peer_instance);
 
-	if (mchan == mpeer->out && tally->refusal)
-		sluice_peer_lose_out(msk, mpeer, tally->refusal);
+	if (mchan == mpeer->out && status->refusal)
+		sluice_peer_lose_out(msk, mpeer, status->refusal);
 	else if (mchan == mpeer->out && mpeer->wants_room)
 		sluice_peer_want_room(msk, mpeer);
-	mchan->retired |= tally->refusal;
+	mchan->retired |= status->refusal;
 
-	if (tally->ended && !tally->readable)
-		sluice_peer_end_mchan(msk, mchan, tally);
-	sluice_msg_peer_tidy(msk, mpeer);
+	if (status->ended && !status->readable)
+		sluice_peer_end_mchan(msk, mchan, status);
+	sluice_msg_peer_requeue(msk, mpeer);
 }
 
 /* @ch has been given @mchan as its user. */
@@ -263,7 +263,7 @@ int sluice_peer_reach(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer
 		}
 	}
 	err = mpeer->out ? 0 : sluice_peer_open(msk, mpeer);
-	sluice_msg_peer_tidy(msk, mpeer);
+	sluice_msg_peer_requeue(msk, mpeer);
 	return err;
 }
 
@@ -278,10 +278,10 @@ int sluice_peer_add(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 	return 0;
 }
 
-/* The contact stays valid until sluice_msg_peer_tidy(). */
+/* The contact stays valid until sluice_msg_peer_requeue(). */
 void sluice_peer_remove(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
-	static const struct sluice_tally all_read;
+	static const struct sluice_msg_status all_read;
 	struct sluice_msg_chan *out = mpeer->out, *mchan, *next;
 
 	sluice_msg_peer_unlist(msk, mpeer);
@@ -307,5 +307,5 @@ void sluice_peer_remove(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpe
 	mpeer->error = -ECANCELED;
 	mpeer->added = false;
 	mpeer->present = false;
-	sluice_msg_sock_stir(msk);
+	sluice_msg_sock_wake(msk);
 }

@@ -85,7 +85,7 @@ static bool sluice_msg_peers_make_room(struct sluice_msg_sock *msk)
 	return sluice_msg_peers_forget_one(msk);
 }
 
-/* Finds or makes a contact, or returns an ERR_PTR(). sluice_msg_peer_tidy() must follow. */
+/* Finds or makes a contact, or returns an ERR_PTR(). sluice_msg_peer_requeue() must follow. */
 struct sluice_msg_peer *sluice_msg_peer_get(struct sluice_msg_sock *msk,
 					    const struct sluice_endpoints *ends)
 {
@@ -148,7 +148,7 @@ struct sluice_msg_peer *sluice_msg_peer_by_address(struct sluice_msg_sock *msk,
 }
 
 /* After any change: puts a contact where it belongs, or frees it. */
-void sluice_msg_peer_tidy(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
+void sluice_msg_peer_requeue(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	list_del_init(&mpeer->queue);
 	if (mpeer->error)
@@ -157,7 +157,7 @@ void sluice_msg_peer_tidy(struct sluice_msg_sock *msk, struct sluice_msg_peer *m
 		if (mpeer->out)
 			return;
 		list_add_tail(&mpeer->queue, &msk->retries);
-		sluice_msg_sock_plan(msk, SLUICE_CHORE_RETRY, SLUICE_RECONNECT_MIN << msk->backoff);
+		sluice_msg_sock_plan(msk, SLUICE_TASK_RETRY, SLUICE_RECONNECT_MIN << msk->backoff);
 	} else if (!mpeer->nr_chans) {
 		if (!mpeer->present && !sluice_event_is_pending(mpeer, SLUICE_ALL_EVENTS))
 			sluice_msg_peer_free(msk, mpeer);

@@ -83,7 +83,7 @@ static void sluice_reserve_assign(struct sluice_msg_sock *msk, struct sluice_msg
 	mchan->lacked = size;
 	mchan->advanced_at = jiffies;
 	if (mchan->overdrawn)
-		sluice_msg_sock_plan(msk, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_WATCH);
+		sluice_msg_sock_plan(msk, SLUICE_TASK_RESERVE, SLUICE_RESERVE_WATCH);
 }
 
 static void sluice_reserve_serve(struct sluice_msg_sock *msk, struct sluice_reserve *reserve)
@@ -96,18 +96,18 @@ static void sluice_reserve_serve(struct sluice_msg_sock *msk, struct sluice_rese
 		size = sluice_channel_announced(mchan->ch);
 		if (!size || sluice_reserve_for(msk, size) != reserve) {
 			sluice_reserve_queue(msk, mchan, size);
-			sluice_msg_sock_plan(msk, SLUICE_CHORE_RESERVE, 0);
+			sluice_msg_sock_plan(msk, SLUICE_TASK_RESERVE, 0);
 		} else if (sluice_reserve_is_full(msk, reserve, size)) {
 			break;
 		} else if (sluice_reserve_pay(msk, mchan, size)) {
 			sluice_reserve_assign(msk, mchan, size);
 		} else {
-			sluice_msg_sock_plan(msk, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_RETRY);
+			sluice_msg_sock_plan(msk, SLUICE_TASK_RESERVE, SLUICE_RESERVE_RETRY);
 			break;
 		}
 	}
 	if (mchan)
-		sluice_msg_sock_plan(msk, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_WATCH);
+		sluice_msg_sock_plan(msk, SLUICE_TASK_RESERVE, SLUICE_RESERVE_WATCH);
 }
 
 /* Finds room for a line's announced message of @size bytes, now or in its turn. */
@@ -152,9 +152,9 @@ static void sluice_reserve_watch(struct sluice_msg_sock *msk, struct sluice_rese
 			continue;
 		lacks = sluice_channel_lacks(mchan->ch);
 		if (lacks)
-			sluice_msg_sock_plan(msk, SLUICE_CHORE_RESERVE, SLUICE_RESERVE_WATCH);
+			sluice_msg_sock_plan(msk, SLUICE_TASK_RESERVE, SLUICE_RESERVE_WATCH);
 		/* How long to wait for a silent link is for the channel to decide. */
-		if (lacks != mchan->lacked || sluice_link_is_ailing(mchan->ch->link))
+		if (lacks != mchan->lacked || sluice_link_is_late(mchan->ch->link))
 			mchan->advanced_at = jiffies;
 		else if (lacks && time_after(jiffies, mchan->advanced_at + timeout))
 			sluice_channel_fail(mchan->ch, -ETIMEDOUT);
@@ -162,7 +162,7 @@ static void sluice_reserve_watch(struct sluice_msg_sock *msk, struct sluice_rese
 	}
 }
 
-void sluice_reserves_chore(struct sluice_msg_sock *msk)
+void sluice_reserves_review(struct sluice_msg_sock *msk)
 {
 	struct sluice_reserve *reserve;
 

@@ -57,7 +57,7 @@ static int sluice_msg_send_await_memory(struct sluice_msg_sock *msk, struct slui
 
 	if (!nap)
 		return -ENOBUFS;
-	err = sluice_msg_sock_wait(msk, sluice_msg_sock_stirs(msk), &left);
+	err = sluice_msg_sock_wait(msk, sluice_msg_sock_wake_seq(msk), &left);
 	if (send->timeout == MAX_SCHEDULE_TIMEOUT)
 		return err == -EINTR ? -ERESTARTSYS : err;
 	send->timeout -= nap - left;
@@ -103,8 +103,8 @@ static int sluice_msg_send_post(struct sock *sk, struct sluice_msg_chan *mchan,
 static int sluice_msg_send_await_room(struct sluice_msg_sock *msk, struct sluice_channel *ch,
 				      struct sluice_msg_send *send)
 {
-	u32 stirs = sluice_msg_sock_stirs(msk);
-	struct sluice_tally tally;
+	u32 wake_seq = sluice_msg_sock_wake_seq(msk);
+	struct sluice_msg_status status;
 	int err;
 
 	sk_set_bit(SOCKWQ_ASYNC_NOSPACE, msk->sk);
@@ -114,21 +114,21 @@ static int sluice_msg_send_await_room(struct sluice_msg_sock *msk, struct sluice
 		return 0;
 
 	sluice_channel_get(ch);
-	err = sluice_msg_sock_wait(msk, stirs, &send->timeout);
-	sluice_channel_tally(ch, &tally);
+	err = sluice_msg_sock_wait(msk, wake_seq, &send->timeout);
+	sluice_channel_status(ch, &status);
 	sluice_channel_put(ch);
 	/* A connection reports its error once, through the socket. */
-	if (err || !tally.refusal || msk->mchan)
+	if (err || !status.refusal || msk->mchan)
 		return err;
 	sluice_msg_sock_settle(msk);
-	return tally.refusal;
+	return status.refusal;
 }
 
 static int sluice_connection_send(struct sluice_msg_sock *msk, struct sluice_msg_send *send)
 {
 	struct sock *sk = msk->sk;
 	struct sluice_channel *ch;
-	struct sluice_tally tally;
+	struct sluice_msg_status status;
 	int err;
 
 	if (send->has_peer || send->msg->msg_namelen)
@@ -149,9 +149,9 @@ static int sluice_connection_send(struct sluice_msg_sock *msk, struct sluice_msg
 		return sk_stream_error(sk, send->msg->msg_flags, min(err, 0));
 
 	/* sk_err waits until the last message has been read. */
-	sluice_channel_tally(msk->mchan->ch, &tally);
-	if (tally.readable && tally.error)
-		err = tally.error;
+	sluice_channel_status(msk->mchan->ch, &status);
+	if (status.readable && status.error)
+		err = status.error;
 	return sk_stream_error(sk, send->msg->msg_flags, err);
 }
 

@@ -149,14 +149,14 @@ static bool sluice_stage_may_start(struct sluice_msg_sock *msk, struct sluice_st
 }
 
 /* Starts the stages whose turn has come. */
-void sluice_stages_chore(struct sluice_msg_sock *msk)
+void sluice_stages_start(struct sluice_msg_sock *msk)
 {
 	struct sluice_stage *stage;
 
 	while (msk->nr_stages < SLUICE_MAX_STAGES && !list_empty(&msk->stage_queue)) {
 		stage = list_first_entry(&msk->stage_queue, struct sluice_stage, node);
 		if (!sluice_stage_may_start(msk, stage)) {
-			sluice_msg_sock_plan(msk, SLUICE_CHORE_STAGE, SLUICE_STAGE_RETRY);
+			sluice_msg_sock_plan(msk, SLUICE_TASK_STAGE, SLUICE_STAGE_RETRY);
 			return;
 		}
 		list_del_init(&stage->node);
@@ -179,7 +179,7 @@ void sluice_stage_drop(struct sluice_msg_sock *msk, struct sluice_msg_chan *mcha
 	msk->nr_stages -= list_empty(&stage->node);
 	list_del(&stage->node);
 	if (!list_empty(&msk->stage_queue))
-		sluice_msg_sock_plan(msk, SLUICE_CHORE_STAGE, 0);
+		sluice_msg_sock_plan(msk, SLUICE_TASK_STAGE, 0);
 	sluice_stage_put(stage);
 }
 
@@ -216,7 +216,7 @@ int sluice_stage_start(struct sluice_msg_sock *msk, struct sluice_msg_chan *mcha
 	stage->awaited = true;
 	mchan->stage = stage;
 	list_add_tail(&stage->node, &msk->stage_queue);
-	sluice_stages_chore(msk);
+	sluice_stages_start(msk);
 
 	/* An edge-triggered loop stops at EAGAIN, and other senders' messages may be there. */
 	if (!sluice_msg_sock_is_empty(msk))

@@ -72,7 +72,7 @@ static void sluice_att_end(struct sluice_ring_hook *hook)
 	list_del_init(&att->slow);
 	list_del_init(&att->holding);
 	spin_unlock_bh(&ring->lock);
-	sluice_ring_stop_starving(att);
+	sluice_ring_leave_buffer_wait(att);
 	sluice_jobs_cancel(att, 0, 0);
 	sluice_rma_job_abandon(att);
 	sluice_att_revoke_all(att);
@@ -105,7 +105,7 @@ static struct sluice_attachment *sluice_att_alloc(struct sluice_ring *ring, stru
 	INIT_LIST_HEAD(&att->submitted);
 	INIT_LIST_HEAD(&att->pending);
 	INIT_LIST_HEAD(&att->slow);
-	INIT_LIST_HEAD(&att->starving);
+	INIT_LIST_HEAD(&att->buffer_wait);
 	INIT_LIST_HEAD(&att->holding);
 	INIT_LIST_HEAD(&att->waiting);
 	INIT_LIST_HEAD(&att->starts);

@@ -57,7 +57,7 @@ static u32 sluice_ring_cq_used(struct sluice_ring *ring)
 
 static bool sluice_ring_cq_has_room(struct sluice_ring *ring, u32 unused)
 {
-	return sluice_ring_cq_used(ring) < ring->layout.cq_entries - ring->cq_promised;
+	return sluice_ring_cq_used(ring) < ring->layout.cq_entries - ring->cq_reserved;
 }
 
 bool sluice_ring_has_room(struct sluice_ring *ring)
@@ -80,7 +80,7 @@ void sluice_ring_write(struct sluice_ring *ring, const struct sluice_cqe *cqe)
  * Sets room aside for sluice_ring_post() or _retract(). If there is none, @att is
  * served again when there is.
  */
-bool sluice_ring_promise(struct sluice_attachment *att)
+bool sluice_ring_reserve_cqe(struct sluice_attachment *att)
 {
 	struct sluice_ring *ring = att->ring;
 	bool room;
@@ -89,17 +89,17 @@ bool sluice_ring_promise(struct sluice_attachment *att)
 	sluice_jobs_flush(ring);
 	room = list_empty(&ring->finished) && sluice_ring_has_room(ring);
 	if (room)
-		ring->cq_promised++;
+		ring->cq_reserved++;
 	else
 		sluice_att_schedule(att);
 	spin_unlock_bh(&ring->lock);
 	return room;
 }
 
-void sluice_ring_retract(struct sluice_ring *ring)
+void sluice_ring_unreserve_cqe(struct sluice_ring *ring)
 {
 	spin_lock_bh(&ring->lock);
-	ring->cq_promised--;
+	ring->cq_reserved--;
 	/* Others may have found no room because of it. */
 	sluice_jobs_flush(ring);
 	if (!list_empty(&ring->pending))
@@ -113,7 +113,7 @@ u32 sluice_ring_post(struct sluice_ring *ring, const struct sluice_cqe *cqe)
 	u32 tail;
 
 	spin_lock_bh(&ring->lock);
-	ring->cq_promised--;
+	ring->cq_reserved--;
 	sluice_ring_write(ring, cqe);
 	tail = ring->cq_tail;
 	spin_unlock_bh(&ring->lock);
@@ -150,24 +150,24 @@ static bool sluice_fill_has_buffer(struct sluice_ring *ring, u32 unused)
 	return sluice_fill_count(ring) - 1 < ring->layout.fill_entries;
 }
 
-static struct sluice_attachment *sluice_ring_hungriest(struct sluice_ring *ring)
+static struct sluice_attachment *sluice_ring_first_waiter(struct sluice_ring *ring)
 {
-	return list_first_entry_or_null(&ring->starving, struct sluice_attachment, starving);
+	return list_first_entry_or_null(&ring->buffer_wait, struct sluice_attachment, buffer_wait);
 }
 
-static void sluice_ring_feed(struct sluice_ring *ring)
+static void sluice_ring_wake_waiter(struct sluice_ring *ring)
 {
-	if (sluice_ring_hungriest(ring) && sluice_ring_can(ring, sluice_fill_has_buffer, 0))
-		sluice_att_schedule(sluice_ring_hungriest(ring));
+	if (sluice_ring_first_waiter(ring) && sluice_ring_can(ring, sluice_fill_has_buffer, 0))
+		sluice_att_schedule(sluice_ring_first_waiter(ring));
 }
 
 static bool sluice_ring_is_turn_of(struct sluice_attachment *att)
 {
 	struct sluice_ring *ring = att->ring;
 
-	if (list_empty(&att->starving))
-		list_add_tail(&att->starving, &ring->starving);
-	return sluice_ring_hungriest(ring) == att &&
+	if (list_empty(&att->buffer_wait))
+		list_add_tail(&att->buffer_wait, &ring->buffer_wait);
+	return sluice_ring_first_waiter(ring) == att &&
 	       sluice_ring_can(ring, sluice_fill_has_buffer, 0);
 }
 
@@ -205,11 +205,11 @@ int sluice_ring_draw(struct sluice_attachment *att)
 		buffer = sluice_fill_first(ring);
 		sluice_fill_advance(ring);
 		ret = buffer < ring->layout.recv_buffers ? buffer : -EINVAL;
-		list_del_init(&att->starving);
-		sluice_ring_feed(ring);
+		list_del_init(&att->buffer_wait);
+		sluice_ring_wake_waiter(ring);
 	}
 	spin_unlock_bh(&ring->lock);
-	att->hungry = ret == -EAGAIN;
+	att->needs_buffer = ret == -EAGAIN;
 	return ret;
 }
 
@@ -219,7 +219,7 @@ int sluice_ring_try_draw(struct sluice_ring *ring)
 	u32 buffer;
 
 	lockdep_assert_held(&ring->lock);
-	if (!list_empty(&ring->finished) || !list_empty(&ring->starving) ||
+	if (!list_empty(&ring->finished) || !list_empty(&ring->buffer_wait) ||
 	    !sluice_ring_cq_has_room(ring, 0) || !sluice_fill_has_buffer(ring, 0))
 		return -EAGAIN;
 	buffer = sluice_fill_first(ring);
@@ -230,16 +230,16 @@ int sluice_ring_try_draw(struct sluice_ring *ring)
 }
 
 /* It needs no buffer after all. */
-void sluice_ring_stop_starving(struct sluice_attachment *att)
+void sluice_ring_leave_buffer_wait(struct sluice_attachment *att)
 {
 	struct sluice_ring *ring = att->ring;
 
 	/* Only whoever serves it puts it on the list. */
-	if (list_empty(&att->starving))
+	if (list_empty(&att->buffer_wait))
 		return;
 	spin_lock_bh(&ring->lock);
-	list_del_init(&att->starving);
-	sluice_ring_feed(ring);
+	list_del_init(&att->buffer_wait);
+	sluice_ring_wake_waiter(ring);
 	spin_unlock_bh(&ring->lock);
 }
 
@@ -256,7 +256,7 @@ int sluice_ring_resume(struct sluice_ring *ring)
 		ring->stalled = false;
 		WRITE_ONCE(ring->state->flags, 0);
 		sluice_jobs_flush(ring);
-		sluice_ring_feed(ring);
+		sluice_ring_wake_waiter(ring);
 		list_for_each_entry_safe(att, next, &ring->holding, holding) {
 			list_del_init(&att->holding);
 			sluice_att_schedule_slow(att);

@@ -43,13 +43,13 @@
  * @closed: nobody takes completions any more
  * @stalled: SLUICE_RING_STALLED is set
  * @cq_tail: the next completion
- * @cq_promised: entries past it that somebody is about to write
+ * @cq_reserved: entries past it that somebody is about to write
  * @fill_head: the next buffer
  * @jobs: those that have not had their last completion
  * @finished: of those, the ones that wait only for room
  * @pending: attachments to serve
  * @slow: those whose service may sleep
- * @starving: those that wait for a buffer, in turn
+ * @buffer_wait: those that wait for a buffer, in turn
  * @holding: those that wait for the program to take a notice
  */
 struct sluice_ring {
@@ -79,13 +79,13 @@ struct sluice_ring {
 	bool closed;
 	bool stalled;
 	u32 cq_tail;
-	u32 cq_promised;
+	u32 cq_reserved;
 	u32 fill_head;
 	unsigned int jobs;
 	struct list_head finished;
 	struct list_head pending;
 	struct list_head slow;
-	struct list_head starving;
+	struct list_head buffer_wait;
 	struct list_head holding;
 };
 
@@ -102,7 +102,7 @@ struct sluice_ring {
  * @gone: it has been detached; written under both locks
  * @pending: in the ring's list, under its lock
  * @slow: likewise
- * @starving: likewise
+ * @buffer_wait: likewise
  * @holding: likewise
  * @waiting: jobs whose chain has not reached them; likewise
  * @starts: jobs to start; likewise
@@ -115,7 +115,7 @@ struct sluice_ring {
  * @grants: those that its program has made
  * @arrivals: see sluice_hook_backlog()
  * @connects: see sluice_hook_connect_result()
- * @hungry: its last service ended for want of a buffer
+ * @needs_buffer: its last service ended for want of a buffer
  * @rewind: it has passed over messages for that
  * @rematch: a receive from the pool has ended since
  * @departures: receives that name a peer are to be checked
@@ -137,7 +137,7 @@ struct sluice_attachment {
 	bool gone;
 	struct list_head pending;
 	struct list_head slow;
-	struct list_head starving;
+	struct list_head buffer_wait;
 	struct list_head holding;
 	struct list_head waiting;
 	struct list_head starts;
@@ -151,7 +151,7 @@ struct sluice_attachment {
 	struct list_head grants;
 	unsigned int arrivals;
 	unsigned int connects;
-	bool hungry;
+	bool needs_buffer;
 	bool rewind;
 	bool rematch;
 	bool departures;
@@ -295,14 +295,14 @@ int sluice_ring_unregister(struct sluice_ring *ring, u32 id);
 bool sluice_ring_has_enough(struct sluice_ring *ring, u32 wanted);
 bool sluice_ring_has_room(struct sluice_ring *ring);
 void sluice_ring_write(struct sluice_ring *ring, const struct sluice_cqe *cqe);
-bool sluice_ring_promise(struct sluice_attachment *att);
-void sluice_ring_retract(struct sluice_ring *ring);
+bool sluice_ring_reserve_cqe(struct sluice_attachment *att);
+void sluice_ring_unreserve_cqe(struct sluice_ring *ring);
 u32 sluice_ring_post(struct sluice_ring *ring, const struct sluice_cqe *cqe);
 bool sluice_ring_is_taken(struct sluice_attachment *att, u32 end);
 bool sluice_ring_may_draw(struct sluice_attachment *att);
 int sluice_ring_draw(struct sluice_attachment *att);
 int sluice_ring_try_draw(struct sluice_ring *ring);
-void sluice_ring_stop_starving(struct sluice_attachment *att);
+void sluice_ring_leave_buffer_wait(struct sluice_attachment *att);
 int sluice_ring_resume(struct sluice_ring *ring);
 int sluice_ring_wait(struct sluice_ring *ring, const struct sluice_enter_args *args);
 

@@ -230,18 +230,18 @@ static bool sluice_job_matches(const struct sluice_job *job, u64 cookie, u64 mas
 static int sluice_jobs_cancel_waiting(struct sluice_attachment *att, u64 cookie, u64 mask)
 {
 	struct sluice_job *job, *next;
-	LIST_HEAD(doomed);
+	LIST_HEAD(cancelled);
 	int count = 0;
 
 	spin_lock_bh(&att->ring->lock);
 	list_for_each_entry_safe(job, next, &att->waiting, node) {
 		if (sluice_job_matches(job, cookie, mask)) {
-			list_move_tail(&job->node, &doomed);
+			list_move_tail(&job->node, &cancelled);
 			count++;
 		}
 	}
 	/* Each may take others with it. */
-	while ((job = list_first_entry_or_null(&doomed, struct sluice_job, node))) {
+	while ((job = list_first_entry_or_null(&cancelled, struct sluice_job, node))) {
 		list_del(&job->link);
 		if (!list_empty(&job->chain->jobs) &&
 		    list_last_entry(&job->chain->jobs, struct sluice_job, link)->step > job->step)

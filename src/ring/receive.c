@@ -51,9 +51,9 @@ static int sluice_receive_prepare(struct sluice_attachment *att, struct sluice_j
 
 	if (!(job->flags & SLUICE_SQE_POOL))
 		return 0;
-	if (multishot && !sluice_ring_promise(att)) {
+	if (multishot && !sluice_ring_reserve_cqe(att)) {
 		/* It keeps its turn for a buffer. */
-		att->hungry = !list_empty(&att->starving);
+		att->needs_buffer = !list_empty(&att->buffer_wait);
 		return -EAGAIN;
 	}
 	buffer = sluice_ring_draw(att);
@@ -62,7 +62,7 @@ static int sluice_receive_prepare(struct sluice_attachment *att, struct sluice_j
 		return 0;
 	}
 	if (multishot)
-		sluice_ring_retract(att->ring);
+		sluice_ring_unreserve_cqe(att->ring);
 	if (buffer != -EAGAIN)
 		sluice_receive_end(job, buffer);
 	return buffer;
@@ -166,7 +166,7 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 	if (sluice_recv_batch(att, &head))
 		return true;
 	if (!sluice_receive_match(att, &head, may_sleep, &job)) {
-		att->hungry = !list_empty(&att->starving);
+		att->needs_buffer = !list_empty(&att->buffer_wait);
 		return false;
 	}
 	if (!job) {
@@ -186,7 +186,7 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 	}
 
 	err = sluice_receive_prepare(att, job);
-	if (err == -EAGAIN && att->hungry && !list_is_singular(&att->receives)) {
+	if (err == -EAGAIN && att->needs_buffer && !list_is_singular(&att->receives)) {
 		/* Others' messages may have places of their own. */
 		sluice_hook_pass(sk, &head, false);
 		att->rewind = true;
@@ -197,7 +197,7 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 
 	if (copy && head.message.rendezvous) {
 		if (job->flags & SLUICE_SQE_MULTISHOT)
-			sluice_ring_retract(att->ring);
+			sluice_ring_unreserve_cqe(att->ring);
 		sluice_fetch_start(att, job, &head);
 		return true;
 	}
@@ -217,7 +217,7 @@ static void sluice_receive_fetched(struct sluice_attachment *att)
 
 	while (!list_empty(&att->fetched) && (job = sluice_fetch_next(att))) {
 		multishot = job->flags & SLUICE_SQE_MULTISHOT;
-		if (multishot && !sluice_ring_promise(att))
+		if (multishot && !sluice_ring_reserve_cqe(att))
 			return;
 		/* Messages may have waited for this receive. */
 		if (job->flags & SLUICE_SQE_POOL)
@@ -229,7 +229,7 @@ static void sluice_receive_fetched(struct sluice_attachment *att)
 			continue;
 		}
 		if (multishot)
-			sluice_ring_retract(att->ring);
+			sluice_ring_unreserve_cqe(att->ring);
 		job->cqe.peer = job->rma->peer;
 		sluice_receive_name_buffer(job, &job->cqe);
 		sluice_job_cut(job, err);
@@ -268,8 +268,8 @@ static void sluice_receive_queue_for_pool(struct sluice_attachment *att, bool mo
 
 	att->rematch = false;
 	if (!att->rewind) {
-		if (!att->hungry && !more)
-			sluice_ring_stop_starving(att);
+		if (!att->needs_buffer && !more)
+			sluice_ring_leave_buffer_wait(att);
 	} else if (sluice_ring_may_draw(att) || rematch) {
 		att->rewind = false;
 		sluice_hook_rewind(att->hook.sk, 0);
@@ -287,7 +287,7 @@ void sluice_receive_serve(struct sluice_attachment *att, bool may_sleep)
 	sluice_receive_fetched(att);
 	/* Looked at first: if the connection had ended, all its data is there. */
 	ending = sluice_hook_ending(sk);
-	att->hungry = false;
+	att->needs_buffer = false;
 	for (budget = SLUICE_RECEIVE_BUDGET; more && budget; budget--)
 		more = messages ? sluice_receive_message(att, may_sleep) :
 				  sluice_receive_bytes(att);

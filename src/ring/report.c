@@ -15,7 +15,7 @@ static struct sluice_cqe sluice_report(const struct sluice_attachment *att, enum
 
 static bool sluice_report_post(struct sluice_attachment *att, const struct sluice_cqe *cqe)
 {
-	if (!sluice_ring_promise(att))
+	if (!sluice_ring_reserve_cqe(att))
 		return false;
 	sluice_ring_post(att->ring, cqe);
 	return true;
@@ -59,7 +59,7 @@ static bool sluice_report_event(struct sluice_attachment *att, const struct slui
 	bool loss = event->type == SLUICE_EVENT_NOTICE && peer->read != peer->sent;
 
 	if (!loss || !peer->id || peer->id != att->notice_peer) {
-		if (!sluice_ring_promise(att))
+		if (!sluice_ring_reserve_cqe(att))
 			return false;
 		cqe.flags = peer->flags & SLUICE_PEER_F_FINAL ? SLUICE_CQE_FINAL : 0;
 		cqe.event = event->type;

@@ -134,7 +134,7 @@ struct sluice_ring *sluice_ring_create(struct sluice_ring_args *args)
 	INIT_LIST_HEAD(&ring->finished);
 	INIT_LIST_HEAD(&ring->pending);
 	INIT_LIST_HEAD(&ring->slow);
-	INIT_LIST_HEAD(&ring->starving);
+	INIT_LIST_HEAD(&ring->buffer_wait);
 	INIT_LIST_HEAD(&ring->holding);
 
 	err = sluice_account_init(&ring->account) ?:

@@ -248,9 +248,9 @@ int sluice_fetch_finish(struct sluice_attachment *att, struct sluice_job *job)
 	spin_unlock_bh(&att->ring->lock);
 
 	if (rma->error)
-		outcome = rma->error == -ENOMEM ? SLUICE_FETCH_KEEP : SLUICE_FETCH_SPOIL;
+		outcome = rma->error == -ENOMEM ? SLUICE_FETCH_KEEP : SLUICE_FETCH_FAIL;
 	rma->ch = NULL;
-	if (!sluice_fetch_end(att->hook.sk, ch, outcome) || outcome == SLUICE_FETCH_SPOIL)
+	if (!sluice_fetch_end(att->hook.sk, ch, outcome) || outcome == SLUICE_FETCH_FAIL)
 		return -ECONNRESET;
 	return rma->error;
 }

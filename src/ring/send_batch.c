@@ -80,13 +80,13 @@ bool sluice_send_batch_add(struct sluice_ring *ring, struct sluice_send_batch *b
 	}
 	desc.bytes = sluice_send_batch_data(ring, batch, &sqe->span);
 	att = desc.bytes ? sluice_send_batch_hold(ring, batch) : NULL;
-	if (!att || (!quiet && !sluice_ring_promise(att)))
+	if (!att || (!quiet && !sluice_ring_reserve_cqe(att)))
 		return false;
 
 	sent = sluice_hook_send_small(att->hook.sk, sqe->peer, &desc);
 	if (!quiet && sent)
 		sluice_send_batch_complete(ring, sqe);
 	else if (!quiet)
-		sluice_ring_retract(ring);
+		sluice_ring_unreserve_cqe(ring);
 	return sent;
 }

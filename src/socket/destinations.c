@@ -86,8 +86,8 @@ static bool sluice_path_is_on_rdma_subnet(struct net *net, const struct sluice_p
 
 	if (sluice_path_is_loopback(path))
 		return false;
-	sluice_service_settle(sluice_net(net));
-	ifindex = sluice_service_try_lookup(sluice_net(net), path);
+	sluice_listeners_settle(sluice_net(net));
+	ifindex = sluice_listeners_try_lookup(sluice_net(net), path);
 	if (ifindex < 0)
 		return false;
 	rcu_read_lock();

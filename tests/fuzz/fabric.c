@@ -12,10 +12,10 @@
 #include "fuzz.h"
 
 #define RETRY_TIME	msecs_to_jiffies(268)
-#define SEND_PATIENCE	(8 * RETRY_TIME)
-#define ARP_PATIENCE	(3 * HZ)
+#define SEND_DOUBT_TIME	(8 * RETRY_TIME)
+#define ARP_DOUBT_TIME	(3 * HZ)
 #define CM_RETRY_TIME	(4 * HZ)
-#define CM_PATIENCE	(16 * HZ)
+#define CM_DOUBT_TIME	(16 * HZ)
 
 enum word { REQUEST = 1, ACCEPT = 2, REJECT = 4, DISCONNECT = 8, FAILURE = 16, CLOSED = 32 };
 
@@ -331,7 +331,7 @@ static bool end_carry_packets(struct end *end)
 static void end_run_wire(struct work_struct *work)
 {
 	struct end *end = container_of(work, struct end, wire);
-	unsigned long patience = end->to_say || fabric.patient ? CM_PATIENCE : SEND_PATIENCE;
+	unsigned long doubt_time = end->to_say || fabric.patient ? CM_DOUBT_TIME : SEND_DOUBT_TIME;
 	bool arp = (end->to_say & REQUEST) &&
 		   (fabric.quick_to_give_up || !network_has_route(end->host, &end->path));
 
@@ -342,7 +342,7 @@ static void end_run_wire(struct work_struct *work)
 	if (!xchg(&end->stalled, true))
 		end->stalled_at = jiffies;
 	/* Nothing is repeated for a connection that is gone. */
-	if (!end->closed && jiffies - end->stalled_at < (arp ? ARP_PATIENCE : patience)) {
+	if (!end->closed && jiffies - end->stalled_at < (arp ? ARP_DOUBT_TIME : doubt_time)) {
 		work_queue(NULL, work, end->to_say && fabric.slow_cm ? CM_RETRY_TIME : RETRY_TIME);
 		return;
 	}
@@ -429,8 +429,8 @@ static int end_send(struct sluice_conn *conn, const struct sluice_packet *packet
 	CHECK(packet->nr_frags <= conn->max_frags);
 	/* The device gives up on a packet that waits too long, which takes its turn all the same. */
 	waits = capacity_queue(end->host, packet->len);
-	if (waits > SEND_PATIENCE && !work_pending(&end->retries))
-		work_queue(NULL, &end->retries, SEND_PATIENCE);
+	if (waits > SEND_DOUBT_TIME && !work_pending(&end->retries))
+		work_queue(NULL, &end->retries, SEND_DOUBT_TIME);
 	*send = (struct send) {
 		.packet = packet,
 		.copy = buffer_create(packet),

@@ -46,8 +46,8 @@ static void host_open(int host)
 	host_configure(state->settings.value);
 	/* As a listening socket does. */
 	sluice_net_use(state);
-	sluice_service_rescan(state);
-	sluice_service_settle(state);
+	sluice_listeners_rescan(state);
+	sluice_listeners_settle(state);
 	users_arrive(host);
 }
 

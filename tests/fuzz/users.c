@@ -331,7 +331,7 @@ static bool sock_read(struct sock *sk, u32 len)
 		CHECK(!sluice_channel_look(ch, &message, &iter, sizeof(scratch)));
 		sock_check_message(sk, message.tag, scratch, message.len);
 		if (message.rendezvous && message.tag & 1)
-			sluice_channel_spoil(ch, message.tag & 2);
+			sluice_channel_fail_rx(ch, message.tag & 2);
 		else
 			sluice_channel_take(ch, &message);
 	} else {
@@ -374,7 +374,7 @@ static void sock_tune(struct sock *sk, u8 how)
 {
 	struct sluice_channel *ch = sk->ch;
 	u32 window = SLUICE_MIN_BUFFER << (how >> 1) % 8;
-	struct sluice_tally tally;
+	struct sluice_msg_status status;
 
 	note("host %d socket %d: tunes %u", sk->host, sk->id, how);
 	if (!ch->connected)
@@ -396,8 +396,8 @@ static void sock_tune(struct sock *sk, u8 how)
 	sluice_channel_await_receipt(ch, sluice_channel_ask(ch), how & 64);
 	sluice_channel_committed(ch);
 	sluice_channel_lacks(ch);
-	sluice_channel_tally(ch, &tally);
-	CHECK(!sk->peer || sk->sent - tally.unread <= sk->peer->taken);
+	sluice_channel_status(ch, &status);
+	CHECK(!sk->peer || sk->sent - status.unread <= sk->peer->taken);
 }
 
 /* One of the sockets that are open, counted from the newest. */

@@ -7,7 +7,7 @@
 
 #include "helpers.h"
 
-#define PATIENCE	(20 * HZ)
+#define DOUBT_TIME	(20 * HZ)
 
 KUNIT_DEFINE_ACTION_WRAPPER(release_action, sock_release, struct socket *);
 
@@ -23,8 +23,8 @@ u8 *sluice_test_bytes(struct kunit *test, size_t len)
 static struct socket *sluice_test_own(struct kunit *test, struct socket *sock)
 {
 	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, release_action, sock), 0);
-	sock->sk->sk_rcvtimeo = PATIENCE;
-	sock->sk->sk_sndtimeo = PATIENCE;
+	sock->sk->sk_rcvtimeo = DOUBT_TIME;
+	sock->sk->sk_sndtimeo = DOUBT_TIME;
 	return sock;
 }
 

@@ -416,7 +416,7 @@ static void keep_rescanning(struct work_struct *work)
 	unsigned long end = jiffies + HZ / 2;
 
 	while (time_before(jiffies, end)) {
-		sluice_service_rescan(sluice_net(&init_net));
+		sluice_listeners_rescan(sluice_net(&init_net));
 		usleep_range(50, 100);
 	}
 }
@@ -432,8 +432,8 @@ static void link_scan_is_awaited_while_others_ask(struct kunit *test)
 	queue_work(system_dfl_wq, &other);
 	do {
 		before = READ_ONCE(snet->scans);
-		sluice_service_rescan(snet);
-		sluice_service_settle(snet);
+		sluice_listeners_rescan(snet);
+		sluice_listeners_settle(snet);
 		early += READ_ONCE(snet->scans) == before;
 	} while (work_busy(&other));
 	flush_work(&other);

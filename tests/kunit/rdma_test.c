@@ -16,7 +16,7 @@ static void find_address(struct kunit *test, struct sluice_address_entry *found)
 	u32 i;
 
 	KUNIT_ASSERT_NOT_NULL(test, entries);
-	sluice_service_list(sluice_net(&init_net), &listing);
+	sluice_listeners_list(sluice_net(&init_net), &listing);
 	for (i = 0; i < min(listing.count, ENTRIES); i++) {
 		*found = entries[i];
 		if (ipv6_addr_v4mapped((struct in6_addr *)&found->address) && !found->error)

@@ -113,7 +113,7 @@ static void sluice_address_free(struct sluice_address *address)
 }
 
 /* Drops what is no longer good, and takes the rest off the scan's list. */
-static void sluice_service_prune(struct sluice_net *snet, struct sluice_scan *scan)
+static void sluice_listeners_prune(struct sluice_net *snet, struct sluice_scan *scan)
 {
 	struct sluice_address *address, *next, *found;
 
@@ -127,7 +127,7 @@ static void sluice_service_prune(struct sluice_net *snet, struct sluice_scan *sc
 	}
 }
 
-static void sluice_service_open(struct sluice_net *snet, struct sluice_scan *scan)
+static void sluice_listeners_open(struct sluice_net *snet, struct sluice_scan *scan)
 {
 	struct sluice_address *address, *next;
 	struct sluice_listener *listener;
@@ -148,7 +148,7 @@ static void sluice_service_open(struct sluice_net *snet, struct sluice_scan *sca
 }
 
 /* The scan is no delayed work: to hasten one would send away those who wait for it. */
-static void sluice_service_queue(struct sluice_net *snet, unsigned long delay)
+static void sluice_listeners_queue(struct sluice_net *snet, unsigned long delay)
 {
 	spin_lock_bh(&sluice_nets_lock);
 	if (!list_empty(&snet->node)) {
@@ -160,12 +160,12 @@ static void sluice_service_queue(struct sluice_net *snet, unsigned long delay)
 	spin_unlock_bh(&sluice_nets_lock);
 }
 
-static void sluice_service_again(struct work_struct *work)
+static void sluice_listeners_again(struct work_struct *work)
 {
-	sluice_service_rescan(container_of(work, struct sluice_net, again_work.work));
+	sluice_listeners_rescan(container_of(work, struct sluice_net, again_work.work));
 }
 
-static void sluice_service_scan(struct work_struct *work)
+static void sluice_listeners_scan(struct work_struct *work)
 {
 	struct sluice_net *snet = container_of(work, struct sluice_net, scan_work);
 	struct sluice_scan scan = { .found = LIST_HEAD_INIT(scan.found) };
@@ -176,24 +176,24 @@ static void sluice_service_scan(struct work_struct *work)
 	else
 		sluice_net_kick_links(snet);
 
-	mutex_lock(&snet->service_lock);
-	sluice_service_prune(snet, &scan);
-	sluice_service_open(snet, &scan);
+	mutex_lock(&snet->listeners_lock);
+	sluice_listeners_prune(snet, &scan);
+	sluice_listeners_open(snet, &scan);
 	WRITE_ONCE(snet->scans, snet->scans + 1);
-	mutex_unlock(&snet->service_lock);
+	mutex_unlock(&snet->listeners_lock);
 
 	if (scan.again || scan.incomplete)
-		sluice_service_queue(snet, SLUICE_SCAN_AGAIN);
+		sluice_listeners_queue(snet, SLUICE_SCAN_AGAIN);
 	if (net)
 		put_net(net);
 }
 
-void sluice_service_rescan(struct sluice_net *snet)
+void sluice_listeners_rescan(struct sluice_net *snet)
 {
-	sluice_service_queue(snet, 0);
+	sluice_listeners_queue(snet, 0);
 }
 
-void sluice_service_rescan_all(void)
+void sluice_listeners_rescan_all(void)
 {
 	struct sluice_net *snet;
 
@@ -206,47 +206,47 @@ void sluice_service_rescan_all(void)
 }
 
 /* Waits until the listeners reflect the events so far. */
-void sluice_service_settle(struct sluice_net *snet)
+void sluice_listeners_settle(struct sluice_net *snet)
 {
 	flush_delayed_work(&snet->again_work);
 	flush_work(&snet->scan_work);
 }
 
-/* As sluice_service_lookup(), without looking for new addresses. */
-int sluice_service_try_lookup(struct sluice_net *snet, const struct sluice_path *path)
+/* As sluice_listeners_lookup(), without looking for new addresses. */
+int sluice_listeners_try_lookup(struct sluice_net *snet, const struct sluice_path *path)
 {
 	struct sluice_address *address;
 	int ret = -ENODEV;
 
-	mutex_lock(&snet->service_lock);
+	mutex_lock(&snet->listeners_lock);
 	address = sluice_address_find(&snet->addresses, &path->local, path->scope);
 	if (address && (!address->listener || !sluice_listener_is_lost(address->listener)))
 		ret = address->error ?: address->ifindex;
-	mutex_unlock(&snet->service_lock);
+	mutex_unlock(&snet->listeners_lock);
 	return ret;
 }
 
 /* Returns the interface of a path's local address, or why it has no listener. */
-int sluice_service_lookup(struct sluice_net *snet, const struct sluice_path *path)
+int sluice_listeners_lookup(struct sluice_net *snet, const struct sluice_path *path)
 {
-	int ret = sluice_service_try_lookup(snet, path);
+	int ret = sluice_listeners_try_lookup(snet, path);
 
 	if (ret > 0)
 		return ret;
-	sluice_service_rescan(snet);
-	sluice_service_settle(snet);
-	return sluice_service_try_lookup(snet, path);
+	sluice_listeners_rescan(snet);
+	sluice_listeners_settle(snet);
+	return sluice_listeners_try_lookup(snet, path);
 }
 
 /* The caller holds the namespace. */
-void sluice_service_list(struct sluice_net *snet, struct sluice_listing *listing)
+void sluice_listeners_list(struct sluice_net *snet, struct sluice_listing *listing)
 {
 	struct sluice_address_entry *entry;
 	struct sluice_address *address;
 
 	sluice_net_use(snet);
-	sluice_service_settle(snet);
-	mutex_lock(&snet->service_lock);
+	sluice_listeners_settle(snet);
+	mutex_lock(&snet->listeners_lock);
 	list_for_each_entry(address, &snet->addresses, node) {
 		entry = sluice_listing_add(listing);
 		if (!entry)
@@ -257,23 +257,23 @@ void sluice_service_list(struct sluice_net *snet, struct sluice_listing *listing
 		if (address->listener)
 			sluice_listener_describe(address->listener, entry);
 	}
-	mutex_unlock(&snet->service_lock);
+	mutex_unlock(&snet->listeners_lock);
 	sluice_net_unuse(snet);
 }
 
-void sluice_service_start(struct sluice_net *snet)
+void sluice_listeners_start(struct sluice_net *snet)
 {
-	mutex_init(&snet->service_lock);
+	mutex_init(&snet->listeners_lock);
 	INIT_LIST_HEAD(&snet->addresses);
-	INIT_WORK(&snet->scan_work, sluice_service_scan);
-	INIT_DELAYED_WORK(&snet->again_work, sluice_service_again);
+	INIT_WORK(&snet->scan_work, sluice_listeners_scan);
+	INIT_DELAYED_WORK(&snet->again_work, sluice_listeners_again);
 
 	spin_lock_bh(&sluice_nets_lock);
 	list_add(&snet->node, &sluice_nets);
 	spin_unlock_bh(&sluice_nets_lock);
 }
 
-void sluice_service_stop(struct sluice_net *snet)
+void sluice_listeners_stop(struct sluice_net *snet)
 {
 	struct sluice_address *address, *next;
 
@@ -283,19 +283,19 @@ void sluice_service_stop(struct sluice_net *snet)
 	cancel_delayed_work_sync(&snet->again_work);
 	cancel_work_sync(&snet->scan_work);
 
-	mutex_lock(&snet->service_lock);
+	mutex_lock(&snet->listeners_lock);
 	list_for_each_entry_safe(address, next, &snet->addresses, node)
 		sluice_address_free(address);
-	mutex_unlock(&snet->service_lock);
+	mutex_unlock(&snet->listeners_lock);
 }
 
-int sluice_service_init(void)
+int sluice_listeners_init(void)
 {
 	sluice_scan_wq = alloc_workqueue("sluice_scan", WQ_UNBOUND, 0);
 	return sluice_scan_wq ? 0 : -ENOMEM;
 }
 
-void sluice_service_exit(void)
+void sluice_listeners_exit(void)
 {
 	destroy_workqueue(sluice_scan_wq);
 }
