@@ -37,7 +37,7 @@ struct sluice_path;
 #define sluice_show_cm_msg(value) \
 	__print_symbolic(value, \
 			 { 1, "HELLO" }, { 2, "WELCOME" }, { 3, "QUERY" }, \
-			 { 4, "VERDICT" }, { 5, "SIDE" }, { 6, "RESUME" }, \
+			 { 4, "REPLY" }, { 5, "RMA_CONNECT" }, { 6, "RESUME" }, \
 			 { 7, "RESUMED" })
 
 #define sluice_show_cm_status(value) \

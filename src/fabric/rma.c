@@ -343,9 +343,9 @@ free_key:
 	return ERR_PTR(err);
 }
 
-void sluice_rma_ctx_dereg_mr(struct sluice_conn *conn, struct sluice_key *registered)
+void sluice_rma_ctx_dereg_mr(struct sluice_conn *conn, struct sluice_key *given)
 {
-	struct sluice_qp_key *key = container_of(registered, struct sluice_qp_key, key);
+	struct sluice_qp_key *key = container_of(given, struct sluice_qp_key, key);
 	struct ib_send_wr invalidate = { .opcode = IB_WR_LOCAL_INV };
 	struct sluice_qp *qp = sluice_qp_of(conn);
 

@@ -76,15 +76,15 @@ void sluice_accept_refuse(struct sluice_net *snet, struct sluice_conn *conn,
 
 static void sluice_query_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
 {
-	struct sluice_conn_req *conn_req = conn->owner;
+	struct sluice_conn_req *req = conn->owner;
 	struct sluice_cm_msg reply;
 
 	if (!sluice_cm_msg_parse(&reply, data, len) && reply.kind == SLUICE_REPLY &&
 	    reply.status == SLUICE_CM_CONFIRMED)
-		conn_req->answer = SLUICE_CM_OK;
+		req->answer = SLUICE_CM_OK;
 	else if (data || err == -EPROTONOSUPPORT || err == -EHOSTUNREACH || err == -ENETUNREACH)
-		conn_req->answer = SLUICE_CM_UNCONFIRMED;
-	complete(&conn_req->answered);
+		req->answer = SLUICE_CM_UNCONFIRMED;
+	complete(&req->answered);
 }
 
 /* Sluice never accepts a query, so whoever does is something else. */
@@ -105,35 +105,35 @@ static const struct sluice_conn_ops sluice_query_ops = {
 };
 
 /* Asks the claimed address. The caller closes *@query, if it is set. */
-static enum sluice_cm_status sluice_conn_req_confirm(struct sluice_conn_req *conn_req,
+static enum sluice_cm_status sluice_conn_req_confirm(struct sluice_conn_req *req,
 						     struct sluice_conn **query)
 {
 	struct sluice_cm_msg cm_msg;
 	struct sluice_conn_params params = {
 		.ops = &sluice_query_ops,
-		.owner = conn_req,
-		.vector_hint = sluice_key_vector_hint(&conn_req->key),
+		.owner = req,
+		.vector_hint = sluice_key_vector_hint(&req->key),
 		.cm_msg = &cm_msg,
 		.cm_msg_len = sizeof(cm_msg),
 		.no_data = true,
 	};
 	struct sluice_conn *conn;
 
-	if (sluice_path_is_loopback(&conn_req->key.path))
+	if (sluice_path_is_loopback(&req->key.path))
 		return SLUICE_CM_OK;
 
 	sluice_cm_msg_init(&cm_msg, SLUICE_QUERY);
-	cm_msg.nonce = conn_req->hello.nonce;
-	cm_msg.slot = conn_req->hello.slot;
-	conn = sluice_conn_create(conn_req->snet->net, &conn_req->key.path);
+	cm_msg.nonce = req->hello.nonce;
+	cm_msg.slot = req->hello.slot;
+	conn = sluice_conn_create(req->snet->net, &req->key.path);
 	if (IS_ERR(conn))
 		return SLUICE_CM_BUSY;
 	*query = conn;
 
-	if (sluice_conn_dial(conn, &conn_req->key.path, &params) ||
-	    !wait_for_completion_timeout(&conn_req->answered, SLUICE_QUERY_WAIT))
+	if (sluice_conn_dial(conn, &req->key.path, &params) ||
+	    !wait_for_completion_timeout(&req->answered, SLUICE_QUERY_WAIT))
 		return SLUICE_CM_BUSY;
-	return conn_req->answer;
+	return req->answer;
 }
 
 /* When both ends dial at once, each comes to the same conclusion. */
@@ -170,7 +170,7 @@ static enum sluice_cm_status sluice_link_arbitrate(struct sluice_link *link,
 	return keep ? SLUICE_CM_COLLISION : SLUICE_CM_OK;
 }
 
-static enum sluice_cm_status sluice_link_accept(struct sluice_link *link, struct sluice_conn_req *conn_req)
+static enum sluice_cm_status sluice_link_accept(struct sluice_link *link, struct sluice_conn_req *req)
 {
 	struct sluice_conn_params params;
 	struct sluice_cm_msg welcome;
@@ -178,30 +178,30 @@ static enum sluice_cm_status sluice_link_accept(struct sluice_link *link, struct
 
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_BROKEN)
 		sluice_link_clear(link);
-	if (!sluice_link_set_interface(link, conn_req->ifindex))
+	if (!sluice_link_set_interface(link, req->ifindex))
 		return SLUICE_CM_BUSY;
 
 	spin_lock_bh(&link->lock);
-	link->conn = conn_req->conn;
-	link->nonce = le64_to_cpu(conn_req->hello.nonce);
+	link->conn = req->conn;
+	link->nonce = le64_to_cpu(req->hello.nonce);
 	sluice_link_set_state(link, SLUICE_LINK_S_ACCEPTING);
 	spin_unlock_bh(&link->lock);
 
 	sluice_link_init_cm_msg(link, SLUICE_WELCOME, &link->key.path, &welcome, &params);
 	sluice_link_make_secret(link, &welcome);
-	err = sluice_link_start(link, &conn_req->hello) ?: sluice_conn_accept(conn_req->conn, &params);
+	err = sluice_link_start(link, &req->hello) ?: sluice_conn_accept(req->conn, &params);
 	if (err)
 		sluice_link_break(link, -ECONNABORTED, true, "a connection could not be accepted");
 	return SLUICE_CM_OK;
 }
 
 /* Gives the knock's connection to its link, unless it returns a refusal. */
-static enum sluice_cm_status sluice_conn_req_admit(struct sluice_conn_req *conn_req)
+static enum sluice_cm_status sluice_conn_req_admit(struct sluice_conn_req *req)
 {
 	enum sluice_cm_status status;
 	struct sluice_link *link;
 
-	link = sluice_link_get_pinned(conn_req->snet, &conn_req->key);
+	link = sluice_link_get_pinned(req->snet, &req->key);
 	if (!link)
 		return SLUICE_CM_BUSY;
 	mutex_lock(&link->setup);
@@ -210,8 +210,8 @@ static enum sluice_cm_status sluice_conn_req_admit(struct sluice_conn_req *conn_
 				  READ_ONCE(link->remote->links)))
 		status = SLUICE_CM_LIMIT;
 	else
-		status = sluice_link_arbitrate(link, &conn_req->hello) ?:
-			 sluice_link_accept(link, conn_req);
+		status = sluice_link_arbitrate(link, &req->hello) ?:
+			 sluice_link_accept(link, req);
 	mutex_unlock(&link->setup);
 	sluice_link_unpin(link);
 	return status;
@@ -219,37 +219,37 @@ static enum sluice_cm_status sluice_conn_req_admit(struct sluice_conn_req *conn_
 
 static void sluice_conn_req_work(struct work_struct *work)
 {
-	struct sluice_conn_req *conn_req = container_of(work, struct sluice_conn_req, work);
-	struct sluice_net *snet = conn_req->snet;
+	struct sluice_conn_req *req = container_of(work, struct sluice_conn_req, work);
+	struct sluice_net *snet = req->snet;
 	struct sluice_conn *query = NULL;
 	struct net *net = snet->net;
 	enum sluice_cm_status status;
 
-	status = sluice_conn_req_confirm(conn_req, &query) ?: sluice_conn_req_admit(conn_req);
+	status = sluice_conn_req_confirm(req, &query) ?: sluice_conn_req_admit(req);
 	if (status)
-		sluice_accept_refuse(snet, conn_req->conn, &conn_req->key.path, SLUICE_HELLO, status);
+		sluice_accept_refuse(snet, req->conn, &req->key.path, SLUICE_HELLO, status);
 	if (query)
 		sluice_conn_close(query);
 
 	spin_lock(&snet->lock);
-	list_del(&conn_req->node);
+	list_del(&req->node);
 	spin_unlock(&snet->lock);
 	wake_up_var(snet);
 	put_net(net);
-	kfree(conn_req);
+	kfree(req);
 }
 
 static bool sluice_conn_req_fits(struct sluice_net *snet, const struct sluice_link_key *key)
 {
 	unsigned int all = 0, same = 0;
-	struct sluice_conn_req *conn_req;
+	struct sluice_conn_req *req;
 
 	if (snet->nr_links >= sluice_setting(snet, SLUICE_SET_MAX_LINKS) &&
 	    !sluice_path_is_loopback(&key->path) && !sluice_link_find(snet, key))
 		return false;
-	list_for_each_entry(conn_req, &snet->conn_reqs, node) {
+	list_for_each_entry(req, &snet->conn_reqs, node) {
 		all++;
-		same += ipv6_addr_equal(&conn_req->key.path.remote, &key->path.remote);
+		same += ipv6_addr_equal(&req->key.path.remote, &key->path.remote);
 	}
 	return !snet->stopping && all < SLUICE_MAX_CONN_REQS && same < SLUICE_MAX_PEER_CONN_REQS;
 }
@@ -258,34 +258,34 @@ static enum sluice_cm_status sluice_conn_req_start(struct sluice_net *snet, stru
 						   const struct sluice_request *request,
 						   const struct sluice_cm_msg *hello)
 {
-	struct sluice_conn_req *conn_req = kzalloc(sizeof(*conn_req), GFP_KERNEL);
+	struct sluice_conn_req *req = kzalloc(sizeof(*req), GFP_KERNEL);
 	bool fits;
 
-	if (!conn_req)
+	if (!req)
 		return SLUICE_CM_BUSY;
-	conn_req->snet = snet;
-	conn_req->conn = conn;
-	conn_req->key.path = request->path;
-	conn_req->key.slot = hello->slot;
-	conn_req->key.passive = ipv6_addr_equal(&request->path.local, &request->path.remote);
-	conn_req->ifindex = request->ifindex;
-	conn_req->hello = *hello;
-	conn_req->answer = SLUICE_CM_BUSY;
-	INIT_WORK(&conn_req->work, sluice_conn_req_work);
-	init_completion(&conn_req->answered);
+	req->snet = snet;
+	req->conn = conn;
+	req->key.path = request->path;
+	req->key.slot = hello->slot;
+	req->key.passive = ipv6_addr_equal(&request->path.local, &request->path.remote);
+	req->ifindex = request->ifindex;
+	req->hello = *hello;
+	req->answer = SLUICE_CM_BUSY;
+	INIT_WORK(&req->work, sluice_conn_req_work);
+	init_completion(&req->answered);
 
 	spin_lock(&snet->lock);
-	fits = sluice_conn_req_fits(snet, &conn_req->key);
+	fits = sluice_conn_req_fits(snet, &req->key);
 	if (fits)
-		list_add(&conn_req->node, &snet->conn_reqs);
+		list_add(&req->node, &snet->conn_reqs);
 	spin_unlock(&snet->lock);
 	if (!fits) {
-		kfree(conn_req);
+		kfree(req);
 		return SLUICE_CM_BUSY;
 	}
 
 	get_net(snet->net);
-	queue_work(sluice_conn_req_wq, &conn_req->work);
+	queue_work(sluice_conn_req_wq, &req->work);
 	return SLUICE_CM_OK;
 }
 
@@ -344,11 +344,11 @@ void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request
 /* Hurries the knocks of a host that is stopping. */
 void sluice_accept_stop(struct sluice_net *snet)
 {
-	struct sluice_conn_req *conn_req;
+	struct sluice_conn_req *req;
 
 	spin_lock(&snet->lock);
-	list_for_each_entry(conn_req, &snet->conn_reqs, node)
-		complete(&conn_req->answered);
+	list_for_each_entry(req, &snet->conn_reqs, node)
+		complete(&req->answered);
 	spin_unlock(&snet->lock);
 }
 

@@ -29,10 +29,10 @@ enum sluice_victim_kind {
 enum sluice_moment { SLUICE_AT_ONCE, SLUICE_AT_SEND, SLUICE_AT_CM_MSG, SLUICE_MOMENTS };
 
 static const char *const sluice_kind_names[] = {
-	"hello", "resume", "query", "new_side", "link", "side",
+	"hello", "resume", "query", "new_rma", "link", "rma",
 };
 
-static const char *const sluice_moment_names[] = { "now", "send", "greet" };
+static const char *const sluice_moment_names[] = { "now", "send", "cm" };
 
 struct sluice_victim {
 	struct list_head node;

@@ -3,9 +3,9 @@
 #include "fault_storm.h"
 #include "migrations.h"
 
-static long side_failures(void)
+static long rma_failures(void)
 {
-	return read_field(INJECT_FOLDER "break", "side");
+	return read_field(INJECT_FOLDER "break", "rma");
 }
 
 static void cast_through_failures(size_t size)
@@ -14,7 +14,7 @@ static void cast_through_failures(size_t size)
 	char *data = patterned(server ? 0 : 1, size);
 
 	if (server) {
-		break_pair("send", "side", 2, 0);
+		break_pair("send", "rma", 2, 0);
 		break_pair("send", "link", 3, 0);
 		DONE(sluice_cast_send(group, data, size, &params, sizeof(params), NULL, 0));
 	} else {
@@ -31,14 +31,14 @@ static void migrate_through_failures(size_t size)
 
 	if (server) {
 		object = filled_object(size, 0);
-		break_pair("send", "side", 2, 0);
+		break_pair("send", "rma", 2, 0);
 		DONE(sluice_migrate_start(object, 1));
 		await_ready(object);
 		refill(object, size, 5);
 	}
 	meet();
 	if (client)
-		break_pair("send", "side", 2, 0);
+		break_pair("send", "rma", 2, 0);
 	meet();
 	if (server) {
 		hand_over(object);
@@ -52,7 +52,7 @@ static void migrate_through_failures(size_t size)
 
 TEST(fault_group_queue_pairs_fail, DEBUG_KERNEL | ANY_FABRIC)
 {
-	long rounds = scaled(1, 1, 10), before = side_failures();
+	long rounds = scaled(1, 1, 10), before = rma_failures();
 
 	open_group(server ? 0 : 1);
 	open_arena();
@@ -61,8 +61,8 @@ TEST(fault_group_queue_pairs_fail, DEBUG_KERNEL | ANY_FABRIC)
 		migrate_through_failures(256 * KIB);
 	}
 	break_pair("send", "link", 0, 0);
-	break_pair("send", "side", 0, 0);
-	EQUAL(side_failures() - before, (server ? 2 : 1) * rounds);
+	break_pair("send", "rma", 0, 0);
+	EQUAL(rma_failures() - before, (server ? 2 : 1) * rounds);
 	sluice_arena_close(arena);
 	sluice_group_close(group);
 }

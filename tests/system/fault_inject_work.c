@@ -112,7 +112,7 @@ static void pass_bytes(const struct path *path, size_t offset, size_t len)
 	get_bytes(path, offset, len);
 }
 
-static void greeting(void)
+static void exchange(void)
 {
 	struct path path = connected(SOCK_STREAM);
 
@@ -122,13 +122,13 @@ static void greeting(void)
 static void bound_listener(void)
 {
 	on_device = true;
-	greeting();
+	exchange();
 }
 
 static void rules(void)
 {
 	be_in_cgroup(true);
-	greeting();
+	exchange();
 }
 
 /* Enough for the window to grow, and for receive buffers to be handed over. */
@@ -397,11 +397,11 @@ static void abandon(void)
 	long result;
 
 	/* The last run may have ended in the middle. */
-	break_pair("greet", "resume", 0, 0);
+	break_pair("cm", "resume", 0, 0);
 	path = connected(SOCK_STREAM);
 	ring = try_ring(&path, &out, &in);
 	pass_bytes(&path, 0, 200);
-	break_pair("greet", "resume", INT32_MAX, 0);
+	break_pair("cm", "resume", INT32_MAX, 0);
 	trade(0);
 	if (client) {
 		set_int(path.out, IPPROTO_TCP, TCP_USER_TIMEOUT, 500);
@@ -413,9 +413,9 @@ static void abandon(void)
 		TRY(result == -ETIMEDOUT ? 0 : -1);
 	}
 	trade(0);
-	break_pair("greet", "resume", 0, 0);
+	break_pair("cm", "resume", 0, 0);
 	trade(0);
-	greeting();
+	exchange();
 }
 
 /* The link that fails is remembered. */
@@ -442,7 +442,7 @@ static void fall_back(void)
 		   info.tcpi_rcv_mss < 16 * KIB);
 }
 
-const struct workload link_workload = { "link", greeting, "", false };
+const struct workload link_workload = { "link", exchange, "", false };
 const struct workload resume_workload = { "resume", resume, NULL, false };
 
 const struct workload workloads[] = {
@@ -460,9 +460,9 @@ const struct workload workloads[] = {
 	{ "local stream", stream, NULL, true },
 	{ "local one-sided", one_sided, NULL, true },
 	{ "huge region", huge_region, NULL, true },
-	{ "local link", greeting, "", true },
-	{ "link", greeting, "", false },
-	{ "side", one_sided, "", false },
+	{ "local link", exchange, "", true },
+	{ "link", exchange, "", false },
+	{ "rma", one_sided, "", false },
 	{ "resume", resume, NULL, false },
 	{ "abandon", abandon, NULL, false },
 	{ "no device", no_device, NULL, true },

@@ -34,11 +34,11 @@ static void overrun_packets(struct link *link, struct packet *packet)
 	packet->skew.flags = HEADER_ANSWER;
 	/* Credit comes back in headers, until the module has no bare packet left for them. */
 	link->hoards = true;
-	for (int i = 0; (uint16_t)(link->pure_acks_seen - link->pure_ack_told) < PURE_ACK_RESERVE - 1; i++) {
+	for (int i = 0; (uint16_t)(link->pure_acks_seen - link->pure_acks_told) < PURE_ACK_RESERVE - 1; i++) {
 		BETWEEN(i, 0, 100);
 		link_send(link, packet);
 		EVENTUALLY(link->acked == link->next ||
-			   (uint16_t)(link->pure_acks_seen - link->pure_ack_told) >= PURE_ACK_RESERVE - 1);
+			   (uint16_t)(link->pure_acks_seen - link->pure_acks_told) >= PURE_ACK_RESERVE - 1);
 	}
 	link->reckless = true;
 	for (int left = link->limit - link->next + 2; left; left--)

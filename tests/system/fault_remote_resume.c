@@ -288,24 +288,24 @@ static void forge_and_replay(struct link *link, struct cm_msg used)
 	cm_msg = link_prove(link, next, SERVER_IP, CLIENT_IP);
 	EQUAL(impostor_refused(cm_msg).cm_status, UNKNOWN);
 	cm_msg = next;
-	cm_msg.kind = SIDE;
+	cm_msg.kind = RMA_CONNECT;
 	EQUAL(impostor_refused(cm_msg).cm_status, UNKNOWN);
 	CHECK(!link->ended);
 }
 
 /* A side connection's serial must rise too. */
-static void replay_side(struct link *link)
+static void replay_rma_connect(struct link *link)
 {
-	struct cm_msg side = link_resume_cm_msg(link), reply;
+	struct cm_msg rma = link_resume_cm_msg(link), reply;
 
-	side.kind = SIDE;
-	side.serial = 1;
-	side = PROVED(link, side);
+	rma.kind = RMA_CONNECT;
+	rma.serial = 1;
+	rma = PROVED(link, rma);
 	/* A VERDICT of zero accepts it. */
-	reply = impostor_refused(side);
+	reply = impostor_refused(rma);
 	EQUAL(reply.cm_status, 0);
 	EQUAL(reply.proof, link_prove(link, reply, SERVER_IP, CLIENT_IP).proof);
-	EQUAL(impostor_refused(side).cm_status, COLLISION);
+	EQUAL(impostor_refused(rma).cm_status, COLLISION);
 }
 
 TEST(fault_remote_forged_and_replayed_resumes, BOTH_QUEUES)
@@ -323,7 +323,7 @@ TEST(fault_remote_forged_and_replayed_resumes, BOTH_QUEUES)
 		link_drop(talk.link);
 		used.serial = resume_ahead(talk.link, talk.link->expected).serial;
 		forge_and_replay(talk.link, PROVED(talk.link, used));
-		replay_side(talk.link);
+		replay_rma_connect(talk.link);
 	}
 	talk_goes_on(&talk);
 	if (server)

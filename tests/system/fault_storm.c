@@ -7,7 +7,7 @@
 
 /* What the file counts. The kinds of queue pair come first, and add up to all failures. */
 static const char *const counted[] = {
-	"hello", "resume", "query", "new_side", "link", "side", "now", "send", "greet",
+	"hello", "resume", "query", "new_rma", "link", "rma", "now", "send", "cm",
 };
 
 enum { KINDS_OF_PAIR = 6, COUNTS = COUNT(counted) + PHASES };
@@ -31,11 +31,11 @@ bool break_pair(const char *moment, const char *kind, long number, long delay_ms
 
 void storm_enter(enum phase phase, unsigned int *seed)
 {
-	bool side = phase == IN_RENDEZVOUS && rand_r(seed) % 2;
+	bool rma = phase == IN_RENDEZVOUS && rand_r(seed) % 2;
 
 	if (!atomic_exchange(&wished[phase], false))
 		return;
-	if (break_pair("now", side ? "side" : "link", rand_r(seed), 0))
+	if (break_pair("now", rma ? "rma" : "link", rand_r(seed), 0))
 		struck_in[phase]++;
 	else
 		wished[phase] = true;
@@ -56,18 +56,18 @@ static void strike(void)
 		break_pair("send", "link", 1 + random() % 8, 0);
 		break;
 	case 2:
-		break_pair(random() % 2 ? "now" : "send", "side", 1 + random() % 4, 0);
+		break_pair(random() % 2 ? "now" : "send", "rma", 1 + random() % 4, 0);
 		break;
 	case 3:
-		break_pair("greet", "new_side", 1, some_ms());
-		break_pair("now", "side", random(), 0);
+		break_pair("cm", "new_rma", 1, some_ms());
+		break_pair("now", "rma", random(), 0);
 		break;
 	case 4:
-		break_pair("greet", "resume", 1 + random() % 2, some_ms());
+		break_pair("cm", "resume", 1 + random() % 2, some_ms());
 		break_pair("now", "link", random(), 0);
 		break;
 	case 5:
-		break_pair("greet", random() % 2 ? "hello" : "query", 1, some_ms());
+		break_pair("cm", random() % 2 ? "hello" : "query", 1, some_ms());
 		break;
 	case 6:
 		/* Again as soon as it is back, in the middle of what it sends anew. */
@@ -84,7 +84,7 @@ static void withdraw_orders(void)
 {
 	for (int i = 0; i < KINDS_OF_PAIR; i++) {
 		break_pair("send", counted[i], 0, 0);
-		break_pair("greet", counted[i], 0, 0);
+		break_pair("cm", counted[i], 0, 0);
 	}
 }
 
@@ -114,7 +114,7 @@ static bool order_missing(const long counts[COUNTS])
 		if (i >= COUNT(counted))
 			wished[i - COUNT(counted)] = true;
 		else if (i < KINDS_OF_PAIR)
-			break_pair(i < 4 ? "greet" : "send", counted[i], 1, 0);
+			break_pair(i < 4 ? "cm" : "send", counted[i], 1, 0);
 	}
 	return missing;
 }
@@ -168,7 +168,7 @@ TEST(fault_storm_connect_outlasts_failed_dials, DEBUG_KERNEL | ANY_FABRIC)
 
 	load_afresh();
 	if (client)
-		break_pair("greet", "hello", DIALS, 0);
+		break_pair("cm", "hello", DIALS, 0);
 	round_trip(pair());
 	if (client)
 		EQUAL(read_field(BREAK_FILE, "hello"), DIALS);
@@ -183,7 +183,7 @@ TEST(fault_storm_retries_back_off, DEBUG_KERNEL | ANY_FABRIC)
 	load_afresh();
 	fd = pair();
 	round_trip(fd);
-	break_pair("greet", "resume", INT32_MAX, 0);
+	break_pair("cm", "resume", INT32_MAX, 0);
 	meet();
 	if (client)
 		CHECK(break_pair("now", "link", 0, 0));

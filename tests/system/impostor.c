@@ -147,12 +147,12 @@ void link_transmit(struct link *link, const struct packet *packet)
 	if (!link->withholds)
 		link->done = link->expected;
 	if (!link->hoards)
-		link->pure_ack_told = link->pure_acks_seen;
+		link->pure_acks_told = link->pure_acks_seen;
 	link->told = link->done;
 	link->owes = false;
 	post_send(link->connection, (struct header){
 		link->next + skew->seq, link->done + skew->ack,
-		link->done + link->own.credits + skew->limit, link->pure_ack_told + skew->pure_acks_seen,
+		link->done + link->own.credits + skew->limit, link->pure_acks_told + skew->pure_acks_seen,
 		skew->flags, skew->reserved }, packet);
 	if (packet->len && !packet->pure_ack)
 		link->next++;
@@ -167,7 +167,7 @@ void link_respond(struct link *link)
 
 	if (link->ended || link->hoards || !link_has_room(link))
 		return;
-	if ((uint16_t)(link->pure_acks_seen - link->pure_ack_told) >= PURE_ACK_RESERVE / 2 ?
+	if ((uint16_t)(link->pure_acks_seen - link->pure_acks_told) >= PURE_ACK_RESERVE / 2 ?
 	    link_pure_ack_left(link) > 0 : due && link_pure_ack_left(link) > 1)
 		link_transmit(link, &pure_ack);
 }

@@ -24,7 +24,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-en
 /* The impostor offers this much on every channel, and never more. */
 #define OFFER		(1024 * 1024)
 
-enum { HELLO = 1, WELCOME, QUERY, CM_STATUS, SIDE, RESUME, RESUMED };
+enum { HELLO = 1, WELCOME, QUERY, REPLY, RMA_CONNECT, RESUME, RESUMED };
 enum { VERSION = 1, INVALID, CONFIRMED, UNKNOWN, UNCONFIRMED, COLLISION, BUSY, FORBIDDEN, LIMIT };
 enum { CM_MSG_ACCEPTOR = 1, CM_MSG_DOUBT = 2 };
 enum { HEADER_ANSWER = 1, HEADER_BYE = 2 };
@@ -73,7 +73,7 @@ struct receipt {
 
 struct call {
 	uint8_t kind, reserved[3];
-	uint32_t side;
+	uint32_t rma;
 	struct sluice_token token;
 	uint64_t offset, operand, compare;
 };
@@ -117,7 +117,7 @@ struct link {
 
 	_Atomic bool ended;		/* its queue pair has failed, or BYE has come */
 	_Atomic uint32_t next, acked, limit, expected, done;
-	_Atomic uint16_t pure_ack_sent, pure_ack_returned, pure_acks_seen, pure_ack_told;
+	_Atomic uint16_t pure_ack_sent, pure_ack_returned, pure_acks_seen, pure_acks_told;
 
 	/* Not for scripts. */
 	struct connection *connection;

@@ -22,7 +22,7 @@ struct cm_msg cm_msg_of(int kind)
 
 struct cm_msg cm_status_of(int cm_status)
 {
-	struct cm_msg cm_msg = cm_msg_of(CM_STATUS);
+	struct cm_msg cm_msg = cm_msg_of(REPLY);
 
 	cm_msg.cm_status = cm_status;
 	return cm_msg;
@@ -34,7 +34,7 @@ struct cm_msg impostor_refused(struct cm_msg cm_msg)
 	struct connection *conn = connection_dial(&cm_msg);
 	struct cm_msg reply = conn->heard;
 
-	EQUAL(reply.kind, CM_STATUS);
+	EQUAL(reply.kind, REPLY);
 	connection_close(conn);
 	return reply;
 }
@@ -160,7 +160,7 @@ static void link_attach(struct link *link, struct connection *conn, uint32_t fro
 	link->pure_ack_sent = 0;
 	link->pure_ack_returned = 0;
 	link->pure_acks_seen = 0;
-	link->pure_ack_told = 0;
+	link->pure_acks_told = 0;
 	link->ended = conn->state == OVER;
 	link->may_send = dialed;
 	link->owes = dialed;
