@@ -21,7 +21,7 @@ def on_sluice(test: Test) -> bool:
 
 
 def on_sluice_or_tcp(test: Test) -> bool:
-    return not test.name.endswith("[dual]")
+    return not test.name.endswith("[fallback]")
 
 
 def is_fault(test: Test) -> bool:

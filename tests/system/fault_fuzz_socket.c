@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The fuzzer's calls on sockets. */
-#include "dual.h"
+#include "fallback.h"
 #include "fault_fuzz.h"
 
 /* A few, so that binds collide. */

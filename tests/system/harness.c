@@ -4,7 +4,7 @@
  * Runs the tests whose names contain a WORD at that size, and prints "ok" or "not ok" for each.
  *
  *   --tcp        adds the runs on TCP
- *   --dual       runs those tests also on sockets that have both protocols
+ *   --fallback       runs those tests also on sockets that have both protocols
  *   --reset      takes only the RESETS test, which is otherwise left out
  *   --plan FILE  takes only the runs that are lines of FILE, such as "stream_splice [tcp]"
  *
@@ -31,7 +31,7 @@ bool with_tcp;
 
 static enum { SIZE_DEBUG, SIZE_NORMAL, SIZE_FULL } size;
 static struct {
-	int list, tcp, dual, reset;
+	int list, tcp, fallback, reset;
 	const char *words;
 	char *plan;
 } options;
@@ -161,7 +161,7 @@ void sleep_ms(long ms)
 
 static const char *label_of(int which)
 {
-	return which == IPPROTO_TCP ? "tcp" : with_tcp ? "dual" : "sluice";
+	return which == IPPROTO_TCP ? "tcp" : with_tcp ? "fallback" : "sluice";
 }
 
 void note(const char *format, ...)
@@ -372,7 +372,7 @@ static bool is_wanted(const struct test *test, int test_protocol)
 	snprintf(line, sizeof(line), "\n%s [%s]\n", test->name, label_of(test_protocol));
 	if (options.plan)
 		return strstr(options.plan, line);
-	if ((test_protocol == IPPROTO_TCP && !options.tcp) || (with_tcp && !options.dual))
+	if ((test_protocol == IPPROTO_TCP && !options.tcp) || (with_tcp && !options.fallback))
 		return false;
 	return is_chosen(test->name, options.words) && !(test->flags & RESETS) == !options.reset &&
 	       (size == SIZE_FULL || !(test->flags & FULL_ONLY));
@@ -380,9 +380,9 @@ static bool is_wanted(const struct test *test, int test_protocol)
 
 #define FLAG_NAME(test, flag)	((test)->flags & (flag) ? " " #flag : "")
 
-static bool run_if_wanted(const struct test *test, int test_protocol, bool dual)
+static bool run_if_wanted(const struct test *test, int test_protocol, bool fallback)
 {
-	with_tcp = dual;
+	with_tcp = fallback;
 	if (!is_wanted(test, test_protocol))
 		return true;
 	if (!options.list)
@@ -398,7 +398,7 @@ static void parse_arguments(int argc, char **argv)
 	static const struct option known[] = {
 		{ "list", no_argument, &options.list, 1 },
 		{ "tcp", no_argument, &options.tcp, 1 },
-		{ "dual", no_argument, &options.dual, 1 },
+		{ "fallback", no_argument, &options.fallback, 1 },
 		{ "reset", no_argument, &options.reset, 1 },
 		{ "plan", required_argument, NULL, 'p' },
 		{},

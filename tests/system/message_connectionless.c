@@ -21,15 +21,15 @@ static void ask(int fd, const char *ip, int port, const char *seen_as)
 	CHECK(same_address(&from, &to));
 }
 
-TEST(message_ipv6_and_dual_stack, SLUICE_ONLY)
+TEST(message_ipv6_and_fallback_stack, SLUICE_ONLY)
 {
-	int dual = endpoint("::", 0), only = message_socket("::");
-	int port = exchange(local_port(dual));
+	int fallback = endpoint("::", 0), only = message_socket("::");
+	int port = exchange(local_port(fallback));
 	struct address to;
 
-	ask(dual, SERVER_IP, port, "::ffff:" CLIENT_IP);
-	ask(dual, "::ffff:10.2.0.1", port, "::ffff:10.2.0.2");
-	ask(dual, "fd01::1", port, "fd01::2");
+	ask(fallback, SERVER_IP, port, "::ffff:" CLIENT_IP);
+	ask(fallback, "::ffff:10.2.0.1", port, "::ffff:10.2.0.2");
+	ask(fallback, "fd01::1", port, "fd01::2");
 
 	set_int(only, IPPROTO_IPV6, IPV6_V6ONLY, 1);
 	OK(bind_to(only, "::", 0));

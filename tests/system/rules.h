@@ -5,7 +5,7 @@
 
 #include <linux/bpf.h>
 
-#include "dual.h"
+#include "fallback.h"
 
 /* This and the hundred after it are below the ephemeral range. */
 #define RULE_PORT	5500

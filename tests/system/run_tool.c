@@ -2,7 +2,7 @@
 /* sluice run. */
 #include <sys/stat.h>
 
-#include "dual.h"
+#include "fallback.h"
 
 #define SAYS(wanted, text, ...)							\
 	({									\

@@ -195,7 +195,7 @@ TEST(safe_address_moves_to_a_host_without_sluice, DEBIAN_KERNEL)
 		    "ip address add " MOVING_IP "/24 dev taker && ip link set taker up", getpid());
 		fresh = listen_by_tcp(RULE_PORT);
 	}
-	check_takeover(old, fresh, dual_socket(MOVING_IP, 0), IPPROTO_TCP);
+	check_takeover(old, fresh, fallback_socket(MOVING_IP, 0), IPPROTO_TCP);
 	/* The namespace ends only some time after the test. */
 	if (server)
 		RUN("ip link del taker");

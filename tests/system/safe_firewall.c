@@ -221,7 +221,7 @@ TEST(safe_firewall_leaves_translation_to_tcp, ANY_FABRIC)
 		if (server)
 			fd = OK(accept(listeners[2], NULL, NULL));
 		else
-			OK(connect_to(fd = dual_socket(ip, 0), ip, RULE_PORT + i % 2));
+			OK(connect_to(fd = fallback_socket(ip, 0), ip, RULE_PORT + i % 2));
 		talk_by(IPPROTO_TCP, fd);
 		EQUAL(counter("fallback_rule") - before, client);
 	}

@@ -101,7 +101,7 @@ TEST(safe_cgroup_leaves_redirection_to_tcp, ANY_FABRIC)
 	if (server)
 		fd = OK(accept(fd, NULL, NULL));
 	else
-		OK(connect_to(fd = dual_socket(SERVER_IP, 0), SERVER_IP, RULE_PORT));
+		OK(connect_to(fd = fallback_socket(SERVER_IP, 0), SERVER_IP, RULE_PORT));
 	talk_by(IPPROTO_TCP, fd);
 }
 

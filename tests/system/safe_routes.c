@@ -62,9 +62,9 @@ static void check_takes_tcp(int listener, int fd, int port)
 	talk_by(IPPROTO_TCP, fd);
 }
 
-static int marked_dual(int mark)
+static int marked_fallback(int mark)
 {
-	int fd = dual_socket(SERVER_IP, 0);
+	int fd = fallback_socket(SERVER_IP, 0);
 
 	set_int(fd, SOL_SOCKET, SO_MARK, mark);
 	OK(bind_to(fd, OWN_IP, 0));
@@ -94,7 +94,7 @@ TEST(safe_dial_never_leaves_the_sockets_route, ANY_FABRIC)
 		OK(bind_to(fd, CLIENT_IP, 0));
 		FAILS(connect_to(fd, SERVER_IP, RULE_PORT), ENETUNREACH);
 	}
-	check_takes_tcp(listener, marked_dual(7), RULE_PORT);
+	check_takes_tcp(listener, marked_fallback(7), RULE_PORT);
 }
 
 /* As if the server's answers went into a tunnel. There is no rule but that route. */
@@ -169,7 +169,7 @@ TEST(safe_ipsec_gets_tcp, DEBIAN_KERNEL)
 	with_tcp = false;
 	expect_outcome(DIVERTED_BY_CLIENT, server ? listener : new_socket(SERVER_IP, 0), SERVER_IP,
 		       RULE_PORT);
-	check_takes_tcp(listener, dual_socket(SERVER_IP, 0), RULE_PORT);
+	check_takes_tcp(listener, fallback_socket(SERVER_IP, 0), RULE_PORT);
 	CHECK(count_lines(shell_output(NULL, "ip -s xfrm state"), " [0-9]\\{4,\\}(bytes)"));
 }
 
@@ -348,7 +348,7 @@ TEST(safe_open_connection_cannot_be_bound, ANY_FABRIC | NEWER_KERNEL)
 
 	/* A connection that waits in the queue stays unbound, as on TCP. */
 	if (client)
-		OK(connect_to(fd = dual_socket(SERVER_IP, 0), SERVER_IP, port));
+		OK(connect_to(fd = fallback_socket(SERVER_IP, 0), SERVER_IP, port));
 	meet();
 	if (server)
 		fd = OK(accept(on_device(listener, "eth0"), NULL, NULL));

@@ -36,11 +36,11 @@ TEST(safe_tcp_port_is_not_captured, ANY_FABRIC)
 	long before = counter("opens_left_to_tcp");
 
 	set_sysctl("fallback_ms", 20000);
-	talk_to(IPPROTO_SLUICE, bobs, dual_socket(SERVER_IP, 0), RULE_PORT);
+	talk_to(IPPROTO_SLUICE, bobs, fallback_socket(SERVER_IP, 0), RULE_PORT);
 	/* Alice comes second, so no check at a bind could see it. */
 	if (server)
 		alices = AS_USER(ALICE, listen_by_tcp(RULE_PORT));
-	talk_to(IPPROTO_TCP, alices, dual_socket(SERVER_IP, 0), RULE_PORT);
+	talk_to(IPPROTO_TCP, alices, fallback_socket(SERVER_IP, 0), RULE_PORT);
 	talk_to(IPPROTO_TCP, alices, converted_socket(SERVER_IP, true), RULE_PORT);
 	if (client) {
 		FAILS(connect_to(converted_socket(SERVER_IP, false), SERVER_IP, RULE_PORT), EACCES);
@@ -54,7 +54,7 @@ TEST(safe_tcp_port_is_not_captured, ANY_FABRIC)
 		close(alices);
 		AS_USER(BOB, listen_by_tcp(RULE_PORT));
 	}
-	talk_to(IPPROTO_SLUICE, bobs, dual_socket(SERVER_IP, 0), RULE_PORT);
+	talk_to(IPPROTO_SLUICE, bobs, fallback_socket(SERVER_IP, 0), RULE_PORT);
 }
 
 static int get_peer_uid(int fd, struct sluice_peer_uid *args)
@@ -147,7 +147,7 @@ TEST(safe_landlock_holds_converted_sockets, NEWER_KERNEL | ANY_FABRIC)
 	}
 	check_landlocked(allowed, converted_socket(SERVER_IP, true));
 	check_landlocked(allowed, converted_socket(SERVER_IP, false));
-	check_landlocked(allowed, dual_socket(SERVER_IP, 0));
+	check_landlocked(allowed, fallback_socket(SERVER_IP, 0));
 	for (int strict = 0; client && strict < scaled(0, 2, 2); strict++)
 		CHECK(strstr(shell_output(&(int){ 0 }, "sluice run %s bash -c ': <> /dev/tcp/%s/%d'",
 					  strict ? "--strict" : "", SERVER_IP, RULE_PORT + 1),

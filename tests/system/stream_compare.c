@@ -268,7 +268,7 @@ TEST(stream_random_calls_match_tcp, LOCALHOST | ANY_FABRIC)
 	compare_with_tcp();
 }
 
-TEST(dual_random_calls_match_tcp, LOCALHOST | ANY_FABRIC)
+TEST(fallback_random_calls_match_tcp, LOCALHOST | ANY_FABRIC)
 {
 	with_tcp = true;
 	compare_with_tcp();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* TCP sockets that are converted in place, and streams that ask for TCP. */
-#include "dual.h"
+#include "fallback.h"
 #include "messages.h"
 
 static int convert(int fd)
@@ -8,7 +8,7 @@ static int convert(int fd)
 	return setsockopt(fd, IPPROTO_TCP, TCP_ULP, SLUICE_ULP_NAME, strlen(SLUICE_ULP_NAME));
 }
 
-TEST(dual_converted_socket_is_a_stream, ANY_FABRIC)
+TEST(fallback_converted_socket_is_a_stream, ANY_FABRIC)
 {
 	int listener = converted_socket(SERVER_IP, false), fd = converted_socket(SERVER_IP, false);
 	int port;
@@ -42,7 +42,7 @@ TEST(dual_converted_socket_is_a_stream, ANY_FABRIC)
 	EQUAL(get_int(listener, SOL_SOCKET, SO_ACCEPTCONN), 0);
 }
 
-TEST(dual_only_an_unused_socket_is_converted, LOCALHOST | ANY_FABRIC)
+TEST(fallback_only_an_unused_socket_is_converted, LOCALHOST | ANY_FABRIC)
 {
 	int listener = OK(socket(AF_INET, SOCK_STREAM, 0)), fd = OK(socket(AF_INET, SOCK_STREAM, 0));
 
@@ -56,7 +56,7 @@ TEST(dual_only_an_unused_socket_is_converted, LOCALHOST | ANY_FABRIC)
 }
 
 /* SLUICE_SO_TCP gives the descriptor another socket, which must keep what the first had. */
-TEST(dual_stream_keeps_its_waiters_and_options, ANY_FABRIC)
+TEST(fallback_stream_keeps_its_waiters_and_options, ANY_FABRIC)
 {
 	int fd = new_socket(SERVER_IP, 0), copy = OK(dup(fd)), epoll = OK(epoll_create1(0)), port;
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
@@ -87,7 +87,7 @@ TEST(dual_stream_keeps_its_waiters_and_options, ANY_FABRIC)
 }
 
 /* Or it would get the IPv4 clients of a port that somebody else has. */
-TEST(dual_bound_socket_keeps_its_families, LOCALHOST | ANY_FABRIC)
+TEST(fallback_bound_socket_keeps_its_families, LOCALHOST | ANY_FABRIC)
 {
 	int owner = listen_on("0.0.0.0", 0, 1), fd = converted_socket("::", false);
 
@@ -98,14 +98,14 @@ TEST(dual_bound_socket_keeps_its_families, LOCALHOST | ANY_FABRIC)
 }
 
 /* TCP keeps the connection for as long as the peer has data to read. */
-TEST(dual_closed_socket_does_not_hold_the_module, LOCALHOST | ANY_FABRIC)
+TEST(fallback_closed_socket_does_not_hold_the_module, LOCALHOST | ANY_FABRIC)
 {
 	int port, listener = serve_by(IPPROTO_TCP, SERVER_IP, &port), fd;
 
 	if (server) {
 		OK(accept(listener, NULL, NULL));
 	} else {
-		OK(connect_to(fd = dual_socket(SERVER_IP, 0), SERVER_IP, port));
+		OK(connect_to(fd = fallback_socket(SERVER_IP, 0), SERVER_IP, port));
 		fill(fd, 0);
 		close(fd);
 		reload_module("");

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* One listener for Sluice and TCP clients. */
-#include "dual.h"
+#include "fallback.h"
 
 #define PORT	5400
 
 static const int kinds[] = { IPPROTO_SLUICE, IPPROTO_TCP };
 
-static int dual_listener(const char *ip, int *port)
+static int fallback_listener(const char *ip, int *port)
 {
-	int fd = server ? dual_socket(ip, 0) : -1;
+	int fd = server ? fallback_socket(ip, 0) : -1;
 
 	if (server) {
 		OK(bind_to(fd, ip, 0));
@@ -19,10 +19,10 @@ static int dual_listener(const char *ip, int *port)
 	return fd;
 }
 
-TEST(dual_listener_takes_both, ANY_FABRIC | CORE)
+TEST(fallback_listener_takes_both, ANY_FABRIC | CORE)
 {
 	static const char *const ips[] = { SERVER_IP, "fd01::1" };
-	int port, listener = dual_listener("::", &port);
+	int port, listener = fallback_listener("::", &port);
 	long before = counter("tcp_accepts");
 
 	if (server) {
@@ -46,9 +46,9 @@ TEST(dual_listener_takes_both, ANY_FABRIC | CORE)
 	EQUAL(counter("tcp_accepts") - before, server ? 2 : 0);
 }
 
-TEST(dual_listener_polls_and_takes_turns, ANY_FABRIC)
+TEST(fallback_listener_polls_and_takes_turns, ANY_FABRIC)
 {
-	int port, listener = dual_listener(SERVER_IP, &port), epoll = OK(epoll_create1(0));
+	int port, listener = fallback_listener(SERVER_IP, &port), epoll = OK(epoll_create1(0));
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
 	int last = 0;
 
@@ -88,9 +88,9 @@ TEST(dual_listener_polls_and_takes_turns, ANY_FABRIC)
 	}
 }
 
-TEST(dual_tcp_client_needs_no_module, ANY_FABRIC)
+TEST(fallback_tcp_client_needs_no_module, ANY_FABRIC)
 {
-	int port, listener = dual_listener(SERVER_IP, &port);
+	int port, listener = fallback_listener(SERVER_IP, &port);
 	int fd = server ? OK(accept(listener, NULL, NULL)) : dial_by(IPPROTO_TCP, SERVER_IP, port);
 
 	if (server) {
@@ -106,11 +106,11 @@ static int plain_socket(int kind)
 	return OK(socket(AF_INET, SOCK_STREAM, kind));
 }
 
-TEST(dual_binds_both_or_neither, ANY_FABRIC | LOCALHOST)
+TEST(fallback_binds_both_or_neither, ANY_FABRIC | LOCALHOST)
 {
 	for (int i = 0; i < COUNT(kinds); i++) {
 		int holder = plain_socket(kinds[i]), other = plain_socket(kinds[!i]);
-		int fd = dual_socket("0.0.0.0", 0);
+		int fd = fallback_socket("0.0.0.0", 0);
 
 		OK(bind_to(holder, "0.0.0.0", PORT));
 		FAILS(bind_to(fd, "127.0.0.1", PORT), EADDRINUSE);
@@ -127,20 +127,20 @@ TEST(dual_binds_both_or_neither, ANY_FABRIC | LOCALHOST)
 }
 
 /* Of four ephemeral ports, Sluice sockets hold three. */
-TEST(dual_picks_a_port_that_both_have, ANY_FABRIC | LOCALHOST)
+TEST(fallback_picks_a_port_that_both_have, ANY_FABRIC | LOCALHOST)
 {
 	enter_new_namespace();
 	write_text("/proc/sys/net/ipv4/ip_local_port_range", "40000 40003");
 	for (int i = 0; i < 3; i++)
 		OK(bind_to(plain_socket(IPPROTO_SLUICE), "0.0.0.0", 40000 + (i + 2) % 4));
 	for (int i = 0; i < 4; i++) {
-		int fd = dual_socket("0.0.0.0", 0);
+		int fd = fallback_socket("0.0.0.0", 0);
 
 		if (i % 2)
 			OK(bind_to(fd, "0.0.0.0", 0));
 		OK(listen(fd, 1));
 		EQUAL(local_port(fd), 40001);
-		FAILS(bind_to(dual_socket("0.0.0.0", 0), "0.0.0.0", 0), EADDRINUSE);
+		FAILS(bind_to(fallback_socket("0.0.0.0", 0), "0.0.0.0", 0), EADDRINUSE);
 		close(fd);
 	}
 }
@@ -158,21 +158,21 @@ static void check_both_refuse(int port)
 	meet();
 }
 
-TEST(dual_listener_closes_both, ANY_FABRIC)
+TEST(fallback_listener_closes_both, ANY_FABRIC)
 {
-	int port, listener = dual_listener(SERVER_IP, &port);
+	int port, listener = fallback_listener(SERVER_IP, &port);
 
 	close(listener);
 	check_both_refuse(port);
-	listener = dual_listener(SERVER_IP, &port);
+	listener = fallback_listener(SERVER_IP, &port);
 	if (server)
 		OK(connect(listener, &(struct sockaddr){ AF_UNSPEC, {} }, sizeof(struct sockaddr)));
 	check_both_refuse(port);
 }
 
-TEST(dual_listener_signals, ANY_FABRIC)
+TEST(fallback_listener_signals, ANY_FABRIC)
 {
-	int port, listener = dual_listener(SERVER_IP, &port);
+	int port, listener = fallback_listener(SERVER_IP, &port);
 	sigset_t io;
 
 	sigemptyset(&io);
@@ -191,9 +191,9 @@ TEST(dual_listener_signals, ANY_FABRIC)
 	}
 }
 
-TEST(dual_listener_shuts_both, ANY_FABRIC)
+TEST(fallback_listener_shuts_both, ANY_FABRIC)
 {
-	int port, listener = dual_listener(SERVER_IP, &port);
+	int port, listener = fallback_listener(SERVER_IP, &port);
 
 	if (server) {
 		pid_t child;
@@ -222,11 +222,11 @@ TEST(dual_listener_shuts_both, ANY_FABRIC)
 }
 
 /* A Sluice client would get in without the key. */
-TEST(dual_listener_with_keys_is_left_to_tcp, DEBIAN_KERNEL)
+TEST(fallback_listener_with_keys_is_left_to_tcp, DEBIAN_KERNEL)
 {
 	struct tcp_md5sig key = { .tcpm_keylen = 3, .tcpm_key = "key" };
 	struct address peer = address(ABSENT_IP, 0);
-	int port, listener = dual_listener(SERVER_IP, &port);
+	int port, listener = fallback_listener(SERVER_IP, &port);
 	long before = counter("fallback_option");
 
 	memcpy(&key.tcpm_addr, &peer, peer.len);
@@ -245,7 +245,7 @@ static int ask_for_tcp(int fd, int value)
 	return setsockopt(fd, SOL_SLUICE, SLUICE_SO_TCP, &value, sizeof(value));
 }
 
-TEST(dual_options_refuse_bad_input, ANY_FABRIC)
+TEST(fallback_options_refuse_bad_input, ANY_FABRIC)
 {
 	static const struct sluice_destination many[SLUICE_MAX_DESTINATIONS + 1];
 	int fd = new_socket(SERVER_IP, 0), on = 1;
@@ -263,7 +263,7 @@ TEST(dual_options_refuse_bad_input, ANY_FABRIC)
 	FAILS(ask_for_tcp(pair(), 1), EINVAL);
 	FAILS(ask_for_tcp(OK(socket(AF_INET, SOCK_RDM, IPPROTO_SLUICE)), 1), ENOPROTOOPT);
 
-	fd = dual_socket("::", 0);
+	fd = fallback_socket("::", 0);
 	OK(ask_for_tcp(fd, 1));
 	FAILS(setsockopt(fd, IPPROTO_TCP, TCP_ULP, "tls", 3), ENOPROTOOPT);
 	FAILS(setsockopt(fd, IPPROTO_TCP, TCP_FASTOPEN_CONNECT, &on, sizeof(on)), ENOPROTOOPT);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Connects that may fall back to TCP. */
-#include "dual.h"
+#include "fallback.h"
 #include "rings.h"
 #include "timing.h"
 
@@ -33,22 +33,22 @@ static void connect_by(int wanted, const char *reason, int fd, int listener, con
 
 static int with_destination(const char *ip, int bits)
 {
-	int fd = dual_socket(ip, 0);
+	int fd = fallback_socket(ip, 0);
 
 	OK(set_destination(fd, ip, bits));
 	return fd;
 }
 
-TEST(dual_connect_chooses_by_destination, CORE)
+TEST(fallback_connect_chooses_by_destination, CORE)
 {
-	int listener = dual_socket("::", 0), port, fd;
+	int listener = fallback_socket("::", 0), port, fd;
 
 	be_patient();
 	OK(listen(listener, 4));
 	port = exchange(local_port(listener));
-	connect_by(IPPROTO_SLUICE, "connects", dual_socket(SERVER_IP, 0), listener, SERVER_IP, port);
-	connect_by(IPPROTO_SLUICE, "connects", dual_socket("::", 0), listener, "fd01::1", port);
-	connect_by(IPPROTO_TCP, "fallback_outside", dual_socket(PLAIN_IP, 0), listener, PLAIN_IP,
+	connect_by(IPPROTO_SLUICE, "connects", fallback_socket(SERVER_IP, 0), listener, SERVER_IP, port);
+	connect_by(IPPROTO_SLUICE, "connects", fallback_socket("::", 0), listener, "fd01::1", port);
+	connect_by(IPPROTO_TCP, "fallback_outside", fallback_socket(PLAIN_IP, 0), listener, PLAIN_IP,
 		   port);
 	connect_by(IPPROTO_SLUICE, "connects", with_destination("10.1.0.0", 30), listener, SERVER_IP,
 		   port);
@@ -58,7 +58,7 @@ TEST(dual_connect_chooses_by_destination, CORE)
 		   PLAIN_IP, port);
 
 	/* It would wait for notifications that only TCP sends. */
-	fd = dual_socket(SERVER_IP, 0);
+	fd = fallback_socket(SERVER_IP, 0);
 	set_int(fd, SOL_SOCKET, SO_ZEROCOPY, 1);
 	connect_by(IPPROTO_TCP, "fallback_option", fd, listener, SERVER_IP, port);
 }
@@ -73,7 +73,7 @@ static void start_connect(int fd, int port)
 static int connect_in_a_loop(int port)
 {
 	struct epoll_event event = { .events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET };
-	int fd = dual_socket(SERVER_IP, SOCK_NONBLOCK), epoll = OK(epoll_create1(0));
+	int fd = fallback_socket(SERVER_IP, SOCK_NONBLOCK), epoll = OK(epoll_create1(0));
 
 	set_int(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 	set_int(fd, SOL_SOCKET, SO_SNDBUF, 40000);
@@ -102,7 +102,7 @@ static int connect_in_a_loop(int port)
 	return fd;
 }
 
-TEST(dual_connect_without_blocking, ANY_FABRIC)
+TEST(fallback_connect_without_blocking, ANY_FABRIC)
 {
 	static const int kinds[] = { IPPROTO_SLUICE, IPPROTO_TCP };
 	long before = counter("fallback_refused");
@@ -118,7 +118,7 @@ TEST(dual_connect_without_blocking, ANY_FABRIC)
 
 		/* The program makes no call until the server has it, and then one that blocks. */
 		if (client)
-			start_connect(fd = dual_socket(SERVER_IP, SOCK_NONBLOCK), port);
+			start_connect(fd = fallback_socket(SERVER_IP, SOCK_NONBLOCK), port);
 		else
 			fd = OK(accept(listener, NULL, NULL));
 		meet();
@@ -127,7 +127,7 @@ TEST(dual_connect_without_blocking, ANY_FABRIC)
 
 		/* Or it sends at once. */
 		if (client)
-			start_connect(fd = dual_socket(SERVER_IP, SOCK_NONBLOCK), port);
+			start_connect(fd = fallback_socket(SERVER_IP, SOCK_NONBLOCK), port);
 		else
 			fd = OK(accept(listener, NULL, NULL));
 		OK(fcntl(fd, F_SETFL, 0));
@@ -136,18 +136,18 @@ TEST(dual_connect_without_blocking, ANY_FABRIC)
 	EQUAL(counter("fallback_refused") - before, client ? 3 : 0);
 }
 
-TEST(dual_connect_refused_by_both, ANY_FABRIC)
+TEST(fallback_connect_refused_by_both, ANY_FABRIC)
 {
-	int fd = dual_socket(OTHER_IP, 0);
+	int fd = fallback_socket(OTHER_IP, 0);
 
 	be_patient();
 	FAILS(connect_to(fd, OTHER_IP, UNUSED_PORT), ECONNREFUSED);
-	fd = dual_socket(OTHER_IP, SOCK_NONBLOCK);
+	fd = fallback_socket(OTHER_IP, SOCK_NONBLOCK);
 	FAILS(connect_to(fd, OTHER_IP, UNUSED_PORT), EINPROGRESS);
 	CHECK(await_events(fd, POLLOUT) & POLLERR);
 	EQUAL(get_int(fd, SOL_SOCKET, SO_ERROR), ECONNREFUSED);
 
-	fd = dual_socket(OTHER_IP, 0);
+	fd = fallback_socket(OTHER_IP, 0);
 	FAILS(connect_to(fd, "fd01::1", UNUSED_PORT), EAFNOSUPPORT);
 	FAILS(recv(fd, &(char){ 0 }, 1, 0), ENOTCONN);
 	FAILS(send(fd, "x", 1, MSG_NOSIGNAL), EPIPE);
@@ -165,17 +165,17 @@ static void fall_back_and_remember(const char *reason, long least_ms, long most_
 			talk_by(IPPROTO_TCP, OK(accept(listener, NULL, NULL)));
 		return;
 	}
-	connect_by(IPPROTO_TCP, reason, dual_socket(SERVER_IP, 0), -1, SERVER_IP, port);
+	connect_by(IPPROTO_TCP, reason, fallback_socket(SERVER_IP, 0), -1, SERVER_IP, port);
 	BETWEEN(now_ms() - start, least_ms, most_ms);
 	tried = counter("connects");
-	connect_by(IPPROTO_TCP, "fallback_remembered", dual_socket(SERVER_IP, 0), -1, SERVER_IP,
+	connect_by(IPPROTO_TCP, "fallback_remembered", fallback_socket(SERVER_IP, 0), -1, SERVER_IP,
 		   port);
 	EQUAL(counter("connects"), tried);
 	set_sysctl("fallback_memory_ms", 0);
-	connect_by(IPPROTO_TCP, reason, dual_socket(SERVER_IP, 0), -1, SERVER_IP, port);
+	connect_by(IPPROTO_TCP, reason, fallback_socket(SERVER_IP, 0), -1, SERVER_IP, port);
 }
 
-TEST(dual_connect_to_a_host_without_the_module, SLUICE_ONLY)
+TEST(fallback_connect_to_a_host_without_the_module, SLUICE_ONLY)
 {
 	reload_afterwards();
 	reload_module(server ? NULL : "");
@@ -184,7 +184,7 @@ TEST(dual_connect_to_a_host_without_the_module, SLUICE_ONLY)
 	fall_back_and_remember("fallback_rejected", 0, PATIENT_MS / 2);
 }
 
-TEST(dual_connect_to_a_silent_host, DEBIAN_KERNEL | LOCALHOST)
+TEST(fallback_connect_to_a_silent_host, DEBIAN_KERNEL | LOCALHOST)
 {
 	reload_afterwards();
 	reload_module("");
@@ -198,7 +198,7 @@ TEST(dual_connect_to_a_silent_host, DEBIAN_KERNEL | LOCALHOST)
 static void give_up_connects(int port)
 {
 	long failed = counter("fallback_failed");
-	int fd = dual_socket(SERVER_IP, 0);
+	int fd = fallback_socket(SERVER_IP, 0);
 	pid_t child = OK(fork());
 
 	if (!child) {
@@ -209,18 +209,18 @@ static void give_up_connects(int port)
 	OK(shutdown(fd, SHUT_RDWR));
 	join_child(child);
 
-	start_connect(fd = dual_socket(SERVER_IP, SOCK_NONBLOCK), port);
+	start_connect(fd = fallback_socket(SERVER_IP, SOCK_NONBLOCK), port);
 	close(fd);
 
 	/* That is no silence, for which all would have to take TCP. */
-	fd = dual_socket(SERVER_IP, 0);
+	fd = fallback_socket(SERVER_IP, 0);
 	set_int(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 200);
 	CHECK(connect_to(fd, SERVER_IP, port));
 	EQUAL(counter("fallback_failed") - failed, 1);
 }
 
 /* The server's Sluice queue is full, and TCP has no listener. */
-TEST(dual_connect_waits_for_a_full_backlog, DEBIAN_KERNEL)
+TEST(fallback_connect_waits_for_a_full_backlog, DEBIAN_KERNEL)
 {
 	int port, listener = serve(SERVER_IP, 0, &port), fd = -1;
 
@@ -229,7 +229,7 @@ TEST(dual_connect_waits_for_a_full_backlog, DEBIAN_KERNEL)
 	set_sysctl("fallback_memory_ms", 0);
 	if (client) {
 		dial(SERVER_IP, port);
-		start_connect(fd = dual_socket(SERVER_IP, SOCK_NONBLOCK), port);
+		start_connect(fd = fallback_socket(SERVER_IP, SOCK_NONBLOCK), port);
 		sleep_ms(300);
 		EQUAL(events_now(fd), 0);
 		EQUAL(tcp_state(fd), TCP_SYN_SENT);
@@ -249,7 +249,7 @@ TEST(dual_connect_waits_for_a_full_backlog, DEBIAN_KERNEL)
 	talk_by(IPPROTO_SLUICE, fd);
 }
 
-TEST(dual_destinations_alone_forbid_tcp, ANY_FABRIC)
+TEST(fallback_destinations_alone_forbid_tcp, ANY_FABRIC)
 {
 	int port, tcp_port, listener = serve(SERVER_IP, 1, &port), fd = new_socket(SERVER_IP, 0);
 	long before = counter("connects_forbidden");
@@ -264,9 +264,9 @@ TEST(dual_destinations_alone_forbid_tcp, ANY_FABRIC)
 	connect_by(IPPROTO_SLUICE, "connects", fd, listener, SERVER_IP, port);
 }
 
-TEST(dual_ring_takes_only_a_sluice_connection, ANY_FABRIC)
+TEST(fallback_ring_takes_only_a_sluice_connection, ANY_FABRIC)
 {
-	int port, listener = serve(SERVER_IP, 1, &port), fd = dual_socket(SERVER_IP, 0);
+	int port, listener = serve(SERVER_IP, 1, &port), fd = fallback_socket(SERVER_IP, 0);
 	struct sluice_attach_args args = { .fd = fd };
 	struct ring *ring = ring_new();
 	struct end end;

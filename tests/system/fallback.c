@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* See dual.h. */
-#include "dual.h"
+/* See fallback.h. */
+#include "fallback.h"
 
-int dual_socket(const char *ip, int type_flags)
+int fallback_socket(const char *ip, int type_flags)
 {
 	int fd = new_socket(ip, type_flags);
 
