@@ -268,7 +268,8 @@ struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp)
 }
 
 /* Moves the channel's charges to @account, or with NULL ends them. */
-static void sluice_channel_set_account(struct sluice_channel *ch, const struct sluice_account *account)
+static void sluice_channel_set_account(struct sluice_channel *ch,
+				       const struct sluice_account *account)
 {
 	long cost = sluice_channel_size(ch->msgs) + sluice_queue_cost(&ch->rx);
 	struct sluice_account old = ch->account;

@@ -197,8 +197,7 @@ struct sluice_channel {
  */
 struct sluice_channel_ops {
 	int (*incoming)(struct sluice_channel *ch);
-	unsigned int (*sync)(struct sock *sk, const struct sluice_channel *ch,
-			     unsigned int events);
+	unsigned int (*sync)(struct sock *sk, const struct sluice_channel *ch, unsigned int events);
 	void (*wake)(struct sock *sk, unsigned int events);
 	bool (*charge)(struct sock *sk, int bytes);
 	u32 (*reads)(struct sock *sk);
@@ -239,7 +238,8 @@ static inline void sluice_channel_get(struct sluice_channel *ch)
 /* While its link has a host. */
 static inline unsigned long sluice_channel_timeout(const struct sluice_channel *ch)
 {
-	return READ_ONCE(ch->timeout) ?: sluice_setting_jiffies(sluice_link_net(ch->link), SLUICE_SET_TIMEOUT);
+	return READ_ONCE(ch->timeout) ?:
+	       sluice_setting_jiffies(sluice_link_net(ch->link), SLUICE_SET_TIMEOUT);
 }
 
 /* Of a channel that is no longer opening. */

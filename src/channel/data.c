@@ -131,8 +131,7 @@ static bool sluice_channel_is_backed_up(const struct sluice_channel *ch)
  *
  * Return: whether it did.
  */
-bool sluice_channel_append(struct sluice_channel *ch, u64 tag, const void *data, u32 len,
-			   u32 limit)
+bool sluice_channel_append(struct sluice_channel *ch, u64 tag, const void *data, u32 len, u32 limit)
 {
 	struct sluice_message_header header = { .len = cpu_to_le32(len), .tag = cpu_to_le64(tag) };
 	u32 size = len + (ch->msgs ? sizeof(header) : 0);

@@ -18,7 +18,8 @@
 
 static unsigned int user_memory_mb;
 module_param(user_memory_mb, uint, 0644);
-MODULE_PARM_DESC(user_memory_mb, "MiB of socket memory for each user (default: 0, a quarter of RAM)");
+MODULE_PARM_DESC(user_memory_mb,
+		 "MiB of socket memory for each user (default: 0, a quarter of RAM)");
 
 u64 sluice_user_limit(void)
 {

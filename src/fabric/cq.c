@@ -158,8 +158,7 @@ void sluice_cq_leave(struct sluice_qp *qp)
 	mutex_lock(&sluice_devices_lock);
 	if (--cq->users) {
 		sluice_cq_recover(cq);
-		if (qp->live && !qp->one_sided &&
-		    (cq->dev->quirks & SLUICE_QUIRK_LOSES_BUFFERS)) {
+		if (qp->live && !qp->one_sided && (cq->dev->quirks & SLUICE_QUIRK_LOSES_BUFFERS)) {
 			cq->deaths++;
 			cq->missing++;
 		}

@@ -289,7 +289,8 @@ struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr
 void sluice_rma_ctx_destroy(struct sluice_qp *qp);
 int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
 void sluice_rma_ctx_retire(struct sluice_qp *qp, u32 count);
-struct sluice_key *sluice_rma_ctx_reg_mr(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
+struct sluice_key *sluice_rma_ctx_reg_mr(struct sluice_conn *conn,
+					 const struct sluice_rma_wr *rma_wr);
 void sluice_rma_ctx_dereg_mr(struct sluice_conn *conn, struct sluice_key *key);
 
 #endif /* SLUICE_FABRIC_INTERNAL_H */

@@ -129,8 +129,7 @@ struct sluice_listener *sluice_listener_open(struct net *net, const struct in6_a
 	listener->net = net;
 	listener->addr = *addr;
 	listener->ifindex = ifindex;
-	listener->id = rdma_create_id(net, sluice_listener_event, listener, RDMA_PS_TCP,
-				      IB_QPT_RC);
+	listener->id = rdma_create_id(net, sluice_listener_event, listener, RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(listener->id)) {
 		err = PTR_ERR(listener->id);
 		goto free_listener;

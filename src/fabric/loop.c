@@ -167,9 +167,11 @@ static int sluice_loop_post_rma(struct sluice_conn *conn, const struct sluice_rm
 	xa_lock(&loop->keys);
 	key = loop->halted ? NULL : xa_load(&loop->keys, rma_wr->remote.key);
 	if (key && rma_wr->write)
-		sluice_loop_copy_pages(key->rma_wr.pages, there, rma_wr->pages, rma_wr->offset, len);
+		sluice_loop_copy_pages(key->rma_wr.pages, there, rma_wr->pages, rma_wr->offset,
+				       len);
 	else if (key)
-		sluice_loop_copy_pages(rma_wr->pages, rma_wr->offset, key->rma_wr.pages, there, len);
+		sluice_loop_copy_pages(rma_wr->pages, rma_wr->offset, key->rma_wr.pages, there,
+				       len);
 	xa_unlock(&loop->keys);
 	if (!key)
 		return -ECONNRESET;

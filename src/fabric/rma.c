@@ -295,7 +295,8 @@ static int sluice_key_check_coherence(struct ib_device *ibdev, struct sg_table *
 	return 0;
 }
 
-struct sluice_key *sluice_rma_ctx_reg_mr(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr)
+struct sluice_key *sluice_rma_ctx_reg_mr(struct sluice_conn *conn,
+					 const struct sluice_rma_wr *rma_wr)
 {
 	int access = rma_wr->read ? IB_ACCESS_REMOTE_READ : 0, err = -ENOMEM;
 	u32 pages = DIV_ROUND_UP(rma_wr->offset + rma_wr->len, PAGE_SIZE);

@@ -32,9 +32,9 @@ static struct sluice_fallback_entry *sluice_fallback_cache_find(const struct slu
 {
 	struct sluice_fallback_entry *entry;
 
-	hash_for_each_possible(sluice_fallback_cache, entry, node, sluice_fallback_cache_key(snet, path)) {
-		if (entry->instance == snet->instance &&
-		    sluice_path_equal(&entry->path, path))
+	hash_for_each_possible(sluice_fallback_cache, entry, node,
+			       sluice_fallback_cache_key(snet, path)) {
+		if (entry->instance == snet->instance && sluice_path_equal(&entry->path, path))
 			return entry;
 	}
 	return NULL;

@@ -27,7 +27,8 @@ static noinline int sluice_fallback_wait(struct sluice_fallback *fb, long timeou
 /* Returns zero once the socket is not trying Sluice. */
 int sluice_fallback_await(struct sluice_fallback *fb, long timeout)
 {
-	return sluice_fallback_state(fb) == SLUICE_FALLBACK_TRYING ? sluice_fallback_wait(fb, timeout) : 0;
+	return sluice_fallback_state(fb) == SLUICE_FALLBACK_TRYING ?
+	       sluice_fallback_wait(fb, timeout) : 0;
 }
 
 /* Returns -EINPROGRESS if Sluice is being tried, zero if TCP has been chosen, or an errno. */
@@ -81,7 +82,8 @@ int sluice_fallback_shutdown(struct socket *sock, int how)
 	enum sluice_fallback_state state = sluice_fallback_lock(fb);
 	int err;
 
-	if (how == SHUT_RD || how == SHUT_RDWR || (how == SHUT_WR && state == SLUICE_FALLBACK_TRYING))
+	if (how == SHUT_RD || how == SHUT_RDWR ||
+	    (how == SHUT_WR && state == SLUICE_FALLBACK_TRYING))
 		sluice_fallback_give_up(fb);
 	if (sluice_fallback_is_sluice(fb->state))
 		err = sluice_sock_shutdown(fb->inner, how);
@@ -105,8 +107,8 @@ static int sluice_fallback_connect_half(struct sluice_fallback *fb, struct socka
 	return err;
 }
 
-static int sluice_fallback_disconnect(struct sluice_fallback *fb, struct sockaddr_unsized *addr, int len,
-				      int flags)
+static int sluice_fallback_disconnect(struct sluice_fallback *fb, struct sockaddr_unsized *addr,
+				      int len, int flags)
 {
 	int err;
 

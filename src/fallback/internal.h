@@ -83,7 +83,8 @@ static inline enum sluice_fallback_state sluice_fallback_state(const struct slui
 	return smp_load_acquire(&fb->state);
 }
 
-static inline void sluice_fallback_set_state(struct sluice_fallback *fb, enum sluice_fallback_state state)
+static inline void sluice_fallback_set_state(struct sluice_fallback *fb,
+					     enum sluice_fallback_state state)
 {
 	lockdep_assert_held(&fb->lock);
 	/* Pairs with sluice_fallback_state(). */
@@ -104,7 +105,8 @@ static inline bool sluice_fallback_is_both(enum sluice_fallback_state state)
 
 /* ops.c */
 extern const struct proto_ops sluice_fallback_ops, sluice_fallback_ops6;
-__poll_t sluice_fallback_poll(struct file *file, struct socket *sock, struct poll_table_struct *wait);
+__poll_t sluice_fallback_poll(struct file *file, struct socket *sock,
+			      struct poll_table_struct *wait);
 
 /* convert.c */
 int sluice_fallback_release(struct socket *sock);

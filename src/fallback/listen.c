@@ -189,7 +189,8 @@ static int sluice_fallback_accept_now(struct sluice_fallback *fb, struct socket 
 	return err == -EAGAIN ? sluice_fallback_accept_tcp(fb, newsock) : err;
 }
 
-static int sluice_fallback_accept_either(struct sluice_fallback *fb, struct socket *newsock, long timeout)
+static int sluice_fallback_accept_either(struct sluice_fallback *fb, struct socket *newsock,
+					 long timeout)
 {
 	struct socket *sock = fb->sock;
 	DEFINE_WAIT(wait);

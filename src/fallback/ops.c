@@ -67,8 +67,8 @@ static bool sluice_ip_option_is_for_bind(int level, int name)
 	       (name == IP_FREEBIND || name == IP_TRANSPARENT || name == IP_BIND_ADDRESS_NO_PORT);
 }
 
-static int sluice_fallback_set_option(struct sluice_fallback *fb, int level, int name, sockptr_t value,
-				      unsigned int len)
+static int sluice_fallback_set_option(struct sluice_fallback *fb, int level, int name,
+				      sockptr_t value, unsigned int len)
 {
 	int err;
 

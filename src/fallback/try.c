@@ -35,8 +35,7 @@ static enum sluice_counter sluice_fallback_reason(int err)
 /* Of a socket that is trying. */
 static struct sluice_channel *sluice_fallback_channel(struct sluice_fallback *fb)
 {
-	return rcu_dereference_protected(sluice_sk(fb->own)->channel,
-					 lockdep_is_held(&fb->lock));
+	return rcu_dereference_protected(sluice_sk(fb->own)->channel, lockdep_is_held(&fb->lock));
 }
 
 static long sluice_fallback_time_left(const struct sluice_fallback *fb)
@@ -131,7 +130,8 @@ void sluice_fallback_settle(struct sluice_fallback *fb)
 
 void sluice_fallback_work(struct work_struct *work)
 {
-	struct sluice_fallback *fb = container_of(to_delayed_work(work), struct sluice_fallback, work);
+	struct sluice_fallback *fb = container_of(to_delayed_work(work), struct sluice_fallback,
+						  work);
 	long delay = SLUICE_LOOK_AGAIN;
 	bool connected = false;
 

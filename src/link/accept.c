@@ -170,7 +170,8 @@ static enum sluice_cm_status sluice_link_arbitrate(struct sluice_link *link,
 	return keep ? SLUICE_CM_COLLISION : SLUICE_CM_OK;
 }
 
-static enum sluice_cm_status sluice_link_accept(struct sluice_link *link, struct sluice_conn_req *req)
+static enum sluice_cm_status sluice_link_accept(struct sluice_link *link,
+						struct sluice_conn_req *req)
 {
 	struct sluice_conn_params params;
 	struct sluice_cm_msg welcome;
@@ -210,8 +211,7 @@ static enum sluice_cm_status sluice_conn_req_admit(struct sluice_conn_req *req)
 				  READ_ONCE(link->remote->links)))
 		status = SLUICE_CM_LIMIT;
 	else
-		status = sluice_link_arbitrate(link, &req->hello) ?:
-			 sluice_link_accept(link, req);
+		status = sluice_link_arbitrate(link, &req->hello) ?: sluice_link_accept(link, req);
 	mutex_unlock(&link->setup);
 	sluice_link_unpin(link);
 	return status;
@@ -254,7 +254,8 @@ static bool sluice_conn_req_fits(struct sluice_net *snet, const struct sluice_li
 	return !snet->stopping && all < SLUICE_MAX_CONN_REQS && same < SLUICE_MAX_PEER_CONN_REQS;
 }
 
-static enum sluice_cm_status sluice_conn_req_start(struct sluice_net *snet, struct sluice_conn *conn,
+static enum sluice_cm_status sluice_conn_req_start(struct sluice_net *snet,
+						   struct sluice_conn *conn,
 						   const struct sluice_request *request,
 						   const struct sluice_cm_msg *hello)
 {

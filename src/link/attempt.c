@@ -282,7 +282,8 @@ static void sluice_attempts_rest(struct sluice_link *link)
 
 	/* If this connection falls silent, its own path is the last to try. */
 	resume->cursor = 1;
-	if (!link->moved || !sluice_link_has_primary(link) || time_before(jiffies, resume->primary_at))
+	if (!link->moved || !sluice_link_has_primary(link) ||
+	    time_before(jiffies, resume->primary_at))
 		return;
 	attempt = sluice_attempts_find_room(link);
 	if (!attempt || !sluice_attempts_may_dial(link))

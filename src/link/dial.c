@@ -90,8 +90,9 @@ static void sluice_link_failed(struct sluice_conn *conn, int err, const void *da
 	} else {
 		err = data ? sluice_link_read_refusal(link, &refusal, data, len) : err;
 		/* A connection in memory ends only when its other end closes. */
-		sluice_link_interrupt(link, err, sluice_link_is_loopback(link) && !link->nr_channels ?
-						 NULL : sluice_link_explain(err));
+		sluice_link_interrupt(link, err, sluice_link_is_loopback(link) &&
+				      !link->nr_channels ?
+				      NULL : sluice_link_explain(err));
 	}
 	spin_unlock(&link->lock);
 }

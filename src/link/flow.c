@@ -63,11 +63,13 @@ enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct slui
 		return SLUICE_FAULT_RESERVED;
 	if (le32_to_cpu(header->seq) != flow->expected)
 		return SLUICE_FAULT_SEQUENCE;
-	if (pure_ack ? (u16)(flow->pure_acks_seen - flow->pure_acks_told) >= SLUICE_PURE_ACK_RESERVE :
-		       flow->expected - flow->told >= SLUICE_CREDITS)
+	if (pure_ack ?
+	    (u16)(flow->pure_acks_seen - flow->pure_acks_told) >= SLUICE_PURE_ACK_RESERVE :
+	    flow->expected - flow->told >= SLUICE_CREDITS)
 		return SLUICE_FAULT_CREDIT;
 	if (ack - flow->acked > flow->next - flow->acked ||
-	    (u16)(returned - flow->pure_acks_returned) > (u16)(flow->pure_acks_sent - flow->pure_acks_returned) ||
+	    (u16)(returned - flow->pure_acks_returned) > (u16)(flow->pure_acks_sent -
+							       flow->pure_acks_returned) ||
 	    sluice_before(limit, flow->limit) || limit - ack > U16_MAX)
 		return SLUICE_FAULT_ACK;
 

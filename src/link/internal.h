@@ -43,9 +43,11 @@ bool sluice_net_is_deleted(struct sluice_net *snet);
 struct sluice_link *sluice_link_find(struct sluice_net *snet, const struct sluice_link_key *key);
 void sluice_link_hash_nonce(struct sluice_link *link);
 void sluice_link_unhash_nonce(struct sluice_link *link);
-struct sluice_link *sluice_link_find_by_nonce(struct sluice_net *snet, const struct sluice_path *path,
+struct sluice_link *sluice_link_find_by_nonce(struct sluice_net *snet,
+					      const struct sluice_path *path,
 					      const struct sluice_cm_msg *cm_msg);
-struct sluice_link *sluice_link_get_pinned(struct sluice_net *snet, const struct sluice_link_key *key);
+struct sluice_link *sluice_link_get_pinned(struct sluice_net *snet,
+					   const struct sluice_link_key *key);
 void sluice_link_unpin(struct sluice_link *link);
 bool sluice_link_retire(struct sluice_link *link);
 void sluice_net_kick_links(struct sluice_net *snet);

@@ -187,8 +187,7 @@ void sluice_link_clear(struct sluice_link *link)
 	if (link->tx.ring)
 		synchronize_rcu();
 	sluice_receiver_stop(link);
-	sluice_link_ops->broken(link, link->error,
-				link->retry && !sluice_link_must_end(link));
+	sluice_link_ops->broken(link, link->error, link->retry && !sluice_link_must_end(link));
 	if (link->send_bye)
 		sluice_sender_say_bye(link);
 	sluice_link_stop_rma(link);
@@ -386,7 +385,8 @@ void sluice_link_join_this(struct sluice_link *link)
 	spin_lock_bh(&link->lock);
 	WRITE_ONCE(link->nr_channels, link->nr_channels + 1);
 	if (link->state == SLUICE_LINK_S_IDLE ||
-	    (link->state == SLUICE_LINK_S_SUSPENDED && (link->nr_channels == 1 || !link->new_channel)))
+	    (link->state == SLUICE_LINK_S_SUSPENDED &&
+	     (link->nr_channels == 1 || !link->new_channel)))
 		sluice_link_kick(link);
 	link->new_channel = link->state == SLUICE_LINK_S_SUSPENDED;
 	spin_unlock_bh(&link->lock);

@@ -211,7 +211,8 @@ void sluice_link_fail_zc(struct sluice_link *link, u32 channel, int err);
 void sluice_link_push(struct sluice_link *link);
 
 struct sluice_tx_source *sluice_link_rma_source(struct sluice_link *link);
-struct sluice_tx_source *sluice_link_set_rma_source(struct sluice_link *link, struct sluice_tx_source *rma_source);
+struct sluice_tx_source *sluice_link_set_rma_source(struct sluice_link *link,
+						    struct sluice_tx_source *rma_source);
 struct sluice_path sluice_link_via(struct sluice_link *link);
 int sluice_link_dial_rma(struct sluice_link *link, struct sluice_conn **conn,
 			 const struct sluice_rma_dial *dial, struct sluice_conn_params *params);

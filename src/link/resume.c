@@ -272,7 +272,8 @@ void sluice_resume_settle(struct sluice_link *link)
 	    sluice_resume_take_incoming(link, &incoming))
 		status = SLUICE_CM_BUSY;
 	if (status)
-		sluice_accept_refuse(link->snet, incoming.conn, &incoming.path, SLUICE_RESUME, status);
+		sluice_accept_refuse(link->snet, incoming.conn, &incoming.path, SLUICE_RESUME,
+				     status);
 }
 
 /* Under the link's lock. */

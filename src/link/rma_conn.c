@@ -17,7 +17,8 @@ struct sluice_tx_source *sluice_link_rma_source(struct sluice_link *link)
 }
 
 /* Gives an established link @rma_source, unless it has one. Returns the one that it has, or NULL. */
-struct sluice_tx_source *sluice_link_set_rma_source(struct sluice_link *link, struct sluice_tx_source *rma_source)
+struct sluice_tx_source *sluice_link_set_rma_source(struct sluice_link *link,
+						    struct sluice_tx_source *rma_source)
 {
 	spin_lock(&link->lock);
 	if (!sluice_link_rma_source_locked(link) && sluice_link_is_established(link))
@@ -51,7 +52,8 @@ void sluice_link_stop_rma(struct sluice_link *link)
 		sluice_rma_ops->broken(rma_source, link->error);
 }
 
-static void sluice_rma_conn_init_cm_msg(struct sluice_link *link, const struct sluice_rma_dial *dial,
+static void sluice_rma_conn_init_cm_msg(struct sluice_link *link,
+					const struct sluice_rma_dial *dial,
 					enum sluice_cm_msg_kind kind, struct sluice_cm_msg *cm_msg,
 					struct sluice_conn_params *params)
 {

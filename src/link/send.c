@@ -159,7 +159,8 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 static bool sluice_sender_post_pure_ack(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
-	struct sluice_send *send = &tx->pure_ack[link->flow.pure_acks_sent % SLUICE_PURE_ACK_RESERVE];
+	struct sluice_send *send =
+		&tx->pure_ack[link->flow.pure_acks_sent % SLUICE_PURE_ACK_RESERVE];
 	struct sluice_first_packet *first = send->packet.head;
 
 	if (!sluice_send_is_complete(tx, send))

@@ -44,7 +44,8 @@ void sluice_link_unhash_nonce(struct sluice_link *link)
 }
 
 /* The link that a SIDE or a RESUME on @path is for, if its proof holds. */
-struct sluice_link *sluice_link_find_by_nonce(struct sluice_net *snet, const struct sluice_path *path,
+struct sluice_link *sluice_link_find_by_nonce(struct sluice_net *snet,
+					      const struct sluice_path *path,
 					      const struct sluice_cm_msg *cm_msg)
 {
 	struct sluice_link *link;
@@ -222,7 +223,8 @@ static void sluice_link_pin(struct sluice_link *link)
 }
 
 /* Finds or makes a link, and keeps it from dying until sluice_link_unpin(). */
-struct sluice_link *sluice_link_get_pinned(struct sluice_net *snet, const struct sluice_link_key *key)
+struct sluice_link *sluice_link_get_pinned(struct sluice_net *snet,
+					   const struct sluice_link_key *key)
 {
 	return sluice_net_hold_link(snet, key, sluice_link_pin);
 }

@@ -89,8 +89,7 @@ enum sluice_cm_status sluice_cm_msg_parse(struct sluice_cm_msg *cm_msg, const vo
 	if (le32_to_cpu(cm_msg->magic) != SLUICE_WIRE_MAGIC ||
 	    cm_msg->min_version > cm_msg->version)
 		return SLUICE_CM_INVALID;
-	if (cm_msg->min_version > SLUICE_WIRE_VERSION ||
-	    cm_msg->version < SLUICE_WIRE_MIN_VERSION)
+	if (cm_msg->min_version > SLUICE_WIRE_VERSION || cm_msg->version < SLUICE_WIRE_MIN_VERSION)
 		return SLUICE_CM_VERSION;
 	if (len < sizeof(*cm_msg) || cm_msg->slot >= SLUICE_WIRE_SLOTS)
 		return SLUICE_CM_INVALID;
@@ -98,8 +97,7 @@ enum sluice_cm_status sluice_cm_msg_parse(struct sluice_cm_msg *cm_msg, const vo
 	switch (cm_msg->kind) {
 	case SLUICE_HELLO:
 	case SLUICE_WELCOME:
-		if (!cm_msg->credits ||
-		    le32_to_cpu(cm_msg->max_packet) < SLUICE_WIRE_MIN_PACKET)
+		if (!cm_msg->credits || le32_to_cpu(cm_msg->max_packet) < SLUICE_WIRE_MIN_PACKET)
 			return SLUICE_CM_INVALID;
 		return SLUICE_CM_OK;
 	case SLUICE_RESUMED:

@@ -28,8 +28,7 @@ static void sluice_atomic_end(struct sluice_rma *rma, struct sluice_access *acce
 	sluice_access_end(access, err);
 }
 
-static enum sluice_fault sluice_atomic_answered(struct sluice_rma *rma,
-						struct sluice_call *call,
+static enum sluice_fault sluice_atomic_answered(struct sluice_rma *rma, struct sluice_call *call,
 						const struct sluice_wire_answer *answer)
 {
 	struct sluice_access *access = container_of(call, struct sluice_access, call);

@@ -31,8 +31,7 @@ struct sluice_export {
 	struct sluice_call call;
 };
 
-static enum sluice_fault sluice_export_released(struct sluice_rma *rma,
-						struct sluice_call *call,
+static enum sluice_fault sluice_export_released(struct sluice_rma *rma, struct sluice_call *call,
 						const struct sluice_wire_answer *answer)
 {
 	struct sluice_export *export = container_of(call, struct sluice_export, call);

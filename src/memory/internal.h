@@ -179,7 +179,8 @@ static inline struct sluice_rma *sluice_rma_of(struct sluice_tx_source *source)
 
 static inline bool sluice_rma_has_waited(const struct sluice_rma *rma, unsigned long since)
 {
-	unsigned long timeout = sluice_setting_jiffies(sluice_link_net(rma->link), SLUICE_SET_TIMEOUT);
+	unsigned long timeout = sluice_setting_jiffies(sluice_link_net(rma->link),
+						       SLUICE_SET_TIMEOUT);
 
 	return time_after_eq(jiffies, since + timeout);
 }

@@ -36,8 +36,7 @@ void sluice_rma_unlock(struct sluice_rma *rma)
 
 static void sluice_rma_work(struct work_struct *work)
 {
-	struct sluice_rma *rma = container_of(to_delayed_work(work), struct sluice_rma,
-					      work);
+	struct sluice_rma *rma = container_of(to_delayed_work(work), struct sluice_rma, work);
 	bool waits;
 
 	waits = sluice_initiator_work(rma);

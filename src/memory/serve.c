@@ -61,7 +61,8 @@ void sluice_grant_serve(struct sluice_rma *rma, u32 slot)
 		status = sluice_grant_check(grant, &peer_call->call);
 
 	if (!status && sluice_call_is_atomic(&peer_call->call)) {
-		peer_call->answer.value = cpu_to_le64(sluice_grant_run_atomic(grant, &peer_call->call));
+		peer_call->answer.value = cpu_to_le64(sluice_grant_run_atomic(grant,
+									      &peer_call->call));
 		sluice_count(sluice_link_net(rma->link), SLUICE_COUNT_ATOMICS, 1);
 	} else if (!status && refcount_inc_not_zero(&ch->ref)) {
 		peer_call->ch = ch;

@@ -35,8 +35,7 @@ static void sluice_access_settle(struct sluice_rma *rma, struct sluice_access *a
 	sluice_access_end(access, access->error);
 }
 
-static void sluice_access_dequeue(struct sluice_rma *rma, struct sluice_access *access,
-				  int err)
+static void sluice_access_dequeue(struct sluice_rma *rma, struct sluice_access *access, int err)
 {
 	/* Only a revoke says by itself that it may come midway. */
 	bool midway = access->posted && !access->repeatable && err != -ENOKEY;
@@ -47,8 +46,7 @@ static void sluice_access_dequeue(struct sluice_rma *rma, struct sluice_access *
 	sluice_access_settle(rma, access);
 }
 
-static enum sluice_fault sluice_initiator_resolved(struct sluice_rma *rma,
-						   struct sluice_call *call,
+static enum sluice_fault sluice_initiator_resolved(struct sluice_rma *rma, struct sluice_call *call,
 						   const struct sluice_wire_answer *answer)
 {
 	enum sluice_fault fault = answer->status ? 0 : sluice_import_learn(rma, call, answer);

@@ -35,7 +35,8 @@ static u32 sluice_msg_chan_window(const struct sluice_msg_chan *mchan)
 	return READ_ONCE(mchan->ch->window.size);
 }
 
-static void sluice_budget_set_paid(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 paid)
+static void sluice_budget_set_paid(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+				   u32 paid)
 {
 	msk->promised += paid - mchan->paid;
 	mchan->paid = paid;
@@ -128,7 +129,8 @@ static bool sluice_budget_answer(struct sluice_msg_sock *msk, struct sluice_msg_
 	u32 size = sluice_channel_announced(mchan->ch);
 
 	/* A window that holds two saves the next message its announcement. */
-	if (size && size <= sluice_budget_share(msk) / 2 && sluice_budget_grow(msk, mchan, 2 * size))
+	if (size && size <= sluice_budget_share(msk) / 2 &&
+	    sluice_budget_grow(msk, mchan, 2 * size))
 		size = sluice_channel_announced(mchan->ch);
 	if (size)
 		sluice_reserve_claim(msk, mchan, size);
@@ -177,7 +179,8 @@ int sluice_budget_inherit(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 		mchan->reserved = committed;
 	}
 	sluice_budget_set_paid(msk, mchan,
-			       sluice_budget_excess(msk, max(sluice_msg_chan_window(mchan), committed)));
+			       sluice_budget_excess(msk,
+						    max(sluice_msg_chan_window(mchan), committed)));
 	return 0;
 }
 

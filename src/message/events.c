@@ -111,7 +111,8 @@ void sluice_connection_describe(struct sluice_msg_sock *msk, struct sluice_peer 
 	else if (!(sluice_sk_shutdown(msk->sk) & SEND_SHUTDOWN))
 		peer->room = sluice_send_room(msk->sk, ch);
 	sluice_sock_name(msk->sk, &ch->ends, &peer->address);
-	sluice_peer_set_numbers(peer, status.written, status.undelivered, status.unread, status.peer_final);
+	sluice_peer_set_numbers(peer, status.written, status.undelivered, status.unread,
+				status.peer_final);
 }
 
 void sluice_events_peek(struct sluice_msg_sock *msk, struct sluice_event *event)

@@ -18,7 +18,8 @@ bool sluice_hook_peek(struct sock *sk, struct sluice_msg_head *head)
 }
 
 /* Shows it and those behind it. Returns whether no other sender waits for a turn. */
-bool sluice_hook_iter_init(struct sock *sk, const struct sluice_msg_head *head, struct sluice_msg_iter *iter)
+bool sluice_hook_iter_init(struct sock *sk, const struct sluice_msg_head *head,
+			   struct sluice_msg_iter *iter)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 

@@ -299,19 +299,22 @@ void sluice_msg_sock_connect(struct sock *sk, struct sluice_channel *ch);
 void sluice_msg_sock_disconnect(struct sock *sk);
 u32 sluice_msg_sock_reads(struct sock *sk);
 extern struct workqueue_struct *sluice_msg_sock_wq;
-struct sluice_msg_chan *sluice_msg_chan_alloc(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer);
+struct sluice_msg_chan *sluice_msg_chan_alloc(struct sluice_msg_sock *msk,
+					      struct sluice_msg_peer *mpeer);
 void sluice_msg_chan_attach(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 			    struct sluice_channel *ch);
 void sluice_msg_chan_free(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
 void sluice_msg_chan_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
-void sluice_msg_chan_set_fetching(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, bool fetching);
+void sluice_msg_chan_set_fetching(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+				  bool fetching);
 void sluice_msg_chan_take(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 			  const struct sluice_message *message);
 struct sluice_msg_chan *sluice_msg_sock_next(struct sluice_msg_sock *msk, bool rewind);
 bool sluice_msg_sock_is_readable(struct sluice_msg_sock *msk);
 void sluice_msg_sock_kick(struct sluice_msg_sock *msk);
 void sluice_msg_sock_catch_up(struct sluice_msg_sock *msk);
-void sluice_msg_sock_plan(struct sluice_msg_sock *msk, enum sluice_msg_task task, unsigned long delay);
+void sluice_msg_sock_plan(struct sluice_msg_sock *msk, enum sluice_msg_task task,
+			  unsigned long delay);
 void sluice_msg_sock_wake(struct sluice_msg_sock *msk);
 int sluice_msg_sock_wait(struct sluice_msg_sock *msk, u32 wake_seq, long *timeout);
 
@@ -364,7 +367,8 @@ bool sluice_endpoint_has_channels(struct sock *sk);
 s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer);
 void sluice_endpoint_stop(struct sock *sk, int err, struct list_head *closed);
 void sluice_endpoint_hand_over(struct sock *sk);
-void sluice_endpoint_config(const struct sluice_msg_sock *msk, struct sluice_channel_config *config);
+void sluice_endpoint_config(const struct sluice_msg_sock *msk,
+			    struct sluice_channel_config *config);
 void sluice_endpoint_report_loss(struct sock *sk);
 void sluice_endpoint_plan_idle(struct sluice_msg_sock *msk);
 void sluice_endpoint_admit(struct sluice_msg_sock *msk);
@@ -414,8 +418,8 @@ int sluice_fetch_copy(struct sock *sk, struct sluice_msg_chan *mchan,
 /* stage.c */
 int sluice_stage_start(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 		       const struct sluice_message *message, u32 len);
-int sluice_stage_copy(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, struct iov_iter *to,
-		      u32 len);
+int sluice_stage_copy(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+		      struct iov_iter *to, u32 len);
 void sluice_stage_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
 void sluice_stage_drop(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan);
 void sluice_stages_start(struct sluice_msg_sock *msk);
@@ -438,7 +442,8 @@ int sluice_msg_sock_next_size(struct sluice_msg_sock *msk);
 static inline void sluice_msg_sock_settle(struct sluice_msg_sock *msk)
 {
 	lockdep_assert(lockdep_sock_is_held(msk->sk));
-	if (!list_empty(&msk->opens) || !list_empty(&msk->changed) || atomic_read(&msk->timer_fired))
+	if (!list_empty(&msk->opens) || !list_empty(&msk->changed) ||
+	    atomic_read(&msk->timer_fired))
 		sluice_msg_sock_catch_up(msk);
 }
 

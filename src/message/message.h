@@ -60,7 +60,8 @@ bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_send_des
 
 /* tap.c */
 bool sluice_hook_peek(struct sock *sk, struct sluice_msg_head *head);
-bool sluice_hook_iter_init(struct sock *sk, const struct sluice_msg_head *head, struct sluice_msg_iter *iter);
+bool sluice_hook_iter_init(struct sock *sk, const struct sluice_msg_head *head,
+			   struct sluice_msg_iter *iter);
 void sluice_hook_take(struct sock *sk, struct sluice_msg_head *head, struct iov_iter *to);
 void sluice_hook_pass(struct sock *sk, const struct sluice_msg_head *head, bool told);
 void sluice_hook_rewind(struct sock *sk, u64 peer);

@@ -17,8 +17,8 @@ void sluice_msg_sock_kick(struct sluice_msg_sock *msk)
 }
 
 /* Keeps a line's place among those to be read. With @served, its source goes last. */
-static void sluice_msg_chan_queue(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, bool readable,
-				  bool served)
+static void sluice_msg_chan_queue(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+				  bool readable, bool served)
 {
 	struct sluice_msg_sender *sender = sluice_msg_chan_sender(msk, mchan);
 
@@ -33,7 +33,8 @@ static void sluice_msg_chan_queue(struct sluice_msg_sock *msk, struct sluice_msg
 		list_move_tail(&sender->turn, &msk->ready);
 }
 
-void sluice_msg_chan_set_fetching(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, bool fetching)
+void sluice_msg_chan_set_fetching(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+				  bool fetching)
 {
 	spin_lock_bh(&msk->lock);
 	sluice_msg_chan_sender(msk, mchan)->fetching = fetching ? mchan : NULL;
@@ -131,7 +132,8 @@ u32 sluice_msg_sock_reads(struct sock *sk)
 	return READ_ONCE(sluice_msg_sock(sk)->reads);
 }
 
-struct sluice_msg_chan *sluice_msg_chan_alloc(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
+struct sluice_msg_chan *sluice_msg_chan_alloc(struct sluice_msg_sock *msk,
+					      struct sluice_msg_peer *mpeer)
 {
 	struct sluice_msg_chan *mchan;
 
@@ -209,7 +211,8 @@ static struct sluice_msg_chan *sluice_msg_sock_next_changed(struct sluice_msg_so
 }
 
 /* Has a chore done after @delay, or sooner if that is planned already. */
-void sluice_msg_sock_plan(struct sluice_msg_sock *msk, enum sluice_msg_task task, unsigned long delay)
+void sluice_msg_sock_plan(struct sluice_msg_sock *msk, enum sluice_msg_task task,
+			  unsigned long delay)
 {
 	unsigned long when = jiffies + delay;
 
@@ -257,7 +260,8 @@ void sluice_msg_sock_catch_up(struct sluice_msg_sock *msk)
 	if (!list_empty(&msk->opens))
 		sluice_endpoint_admit(msk);
 	left = msk->nr_chans;
-	while (left-- && !list_empty(&msk->changed) && (mchan = sluice_msg_sock_next_changed(msk))) {
+	while (left-- && !list_empty(&msk->changed) &&
+	       (mchan = sluice_msg_sock_next_changed(msk))) {
 		sluice_msg_chan_review(msk, mchan);
 		cond_resched();
 	}

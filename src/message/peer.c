@@ -62,7 +62,8 @@ static void sluice_peer_restart(struct sluice_msg_sock *msk, struct sluice_msg_p
 }
 
 /* A line has opened, to the peer's socket @instance. */
-static void sluice_peer_opened(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u64 instance)
+static void sluice_peer_opened(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+			       u64 instance)
 {
 	struct sluice_msg_peer *mpeer = mchan->mpeer;
 	bool known = mpeer->present || (mpeer->added && mpeer->instance);

@@ -34,7 +34,8 @@ static bool sluice_reserve_is_full(const struct sluice_msg_sock *msk,
 	return reserve->count && reserve->bytes + size > sluice_budget_total(msk);
 }
 
-static void sluice_reserve_repay(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
+static void sluice_reserve_repay(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+				 u32 size)
 {
 	sluice_sock_uncharge(msk->sk, size);
 	if (mchan->overdrawn)
@@ -61,7 +62,8 @@ static bool sluice_reserve_pay(struct sluice_msg_sock *msk, struct sluice_msg_ch
 	return false;
 }
 
-static void sluice_reserve_queue(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
+static void sluice_reserve_queue(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+				 u32 size)
 {
 	mchan->reserve = size ? sluice_reserve_for(msk, size) : NULL;
 	if (size)
@@ -70,7 +72,8 @@ static void sluice_reserve_queue(struct sluice_msg_sock *msk, struct sluice_msg_
 		list_del_init(&mchan->claim);
 }
 
-static void sluice_reserve_assign(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
+static void sluice_reserve_assign(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+				  u32 size)
 {
 	if (!sluice_channel_reserve(mchan->ch, size)) {
 		sluice_reserve_repay(msk, mchan, size);
@@ -91,7 +94,8 @@ static void sluice_reserve_serve(struct sluice_msg_sock *msk, struct sluice_rese
 	struct sluice_msg_chan *mchan;
 	u32 size;
 
-	while ((mchan = list_first_entry_or_null(&reserve->waiters, struct sluice_msg_chan, claim))) {
+	while ((mchan = list_first_entry_or_null(&reserve->waiters, struct sluice_msg_chan,
+						 claim))) {
 		/* That message may have got through on an old offer, and another be next. */
 		size = sluice_channel_announced(mchan->ch);
 		if (!size || sluice_reserve_for(msk, size) != reserve) {

@@ -128,7 +128,8 @@ static void sluice_stage_fill(struct work_struct *work)
 	int err = sluice_stage_alloc_pages(stage);
 
 	set_active_memcg(old);
-	stage->access.local = (struct sluice_mem_range) { .pages = stage->pages, .len = stage->len };
+	stage->access.local.pages = stage->pages;
+	stage->access.local.len = stage->len;
 	if (err)
 		sluice_stage_filled(&stage->access, err);
 	else
@@ -238,8 +239,8 @@ void sluice_stage_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mc
 }
 
 /* Copies @len bytes of a readable line's first message. Returns -ENODATA if they are not staged. */
-int sluice_stage_copy(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, struct iov_iter *to,
-		      u32 len)
+int sluice_stage_copy(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+		      struct iov_iter *to, u32 len)
 {
 	struct sluice_stage *stage = mchan->stage;
 	int err;

@@ -45,7 +45,8 @@ static void sluice_ring_grant_done(struct sluice_grant *grant)
 	if (grant->range.owner)
 		sluice_quota_return(ring->account.user, SLUICE_QUOTA_GRANTS);
 	sluice_region_unuse(&grant->range);
-	sluice_user_charge(ring->account.user, -(long)sizeof(*ours) - sluice_ring_grant_cost(grant));
+	sluice_user_charge(ring->account.user,
+			   -(long)sizeof(*ours) - sluice_ring_grant_cost(grant));
 	if (ours->job)
 		sluice_job_finish(ours->job, ours->result);
 	kfree_rcu(ours, rcu);

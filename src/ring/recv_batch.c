@@ -29,7 +29,8 @@ static bool sluice_recv_batch_add(struct sluice_job *job, u64 peer,
 	cqe.tag = iter->tag;
 	cqe.buffer = buffer;
 	cqe.offset = buffer * job->len;
-	memcpy((void *)ring->state + ring->layout.recv_offset + cqe.offset, iter->payload, iter->len);
+	memcpy((void *)ring->state + ring->layout.recv_offset + cqe.offset, iter->payload,
+	       iter->len);
 	sluice_ring_write(ring, &cqe);
 	return true;
 }

@@ -38,7 +38,8 @@ int sluice_hook_ending(struct sock *sk)
 		return -ENOTCONN;
 	if (!(sluice_sk_shutdown(sk) & RCV_SHUTDOWN))
 		return 0;
-	return ch && !READ_ONCE(ch->eof) ? READ_ONCE(ch->error) ?: SLUICE_HOOK_END : SLUICE_HOOK_END;
+	return ch && !READ_ONCE(ch->eof) ? READ_ONCE(ch->error) ?:
+	       SLUICE_HOOK_END : SLUICE_HOOK_END;
 }
 
 u32 sluice_hook_unread(struct sock *sk)

@@ -249,8 +249,8 @@ static void sluice_sq_advance(struct sluice_ring *ring, u32 head)
 }
 
 /* Launches the batch, which ends before @head. */
-static int sluice_new_chain_launch(struct sluice_ring *ring, struct sluice_new_chain *chain, u32 head,
-				   struct list_head *served)
+static int sluice_new_chain_launch(struct sluice_ring *ring, struct sluice_new_chain *chain,
+				   u32 head, struct list_head *served)
 {
 	int err;
 

@@ -26,7 +26,8 @@ static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *en
 	rcu_read_lock();
 	ch = rcu_dereference(sluice_sk(sk)->channel);
 	if (ch) {
-		entry->link = READ_ONCE(ch->state) == SLUICE_CHANNEL_ENDED ? 0 : sluice_link_id(ch->link);
+		if (READ_ONCE(ch->state) != SLUICE_CHANNEL_ENDED)
+			entry->link = sluice_link_id(ch->link);
 		entry->receive_queue = sluice_channel_unread(ch);
 		entry->send_queue = sluice_channel_undelivered(ch);
 		entry->window = READ_ONCE(ch->window.size);

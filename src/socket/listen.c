@@ -126,8 +126,9 @@ int sluice_sock_incoming(struct sluice_channel *ch)
 	/* It is a ping. */
 	if (!ch->ends.local_port)
 		return -ECONNREFUSED;
-	sk = sluice_port_find_listener(sluice_link_net(link)->net, ch->msgs ? SOCK_RDM : SOCK_STREAM,
-				       &ch->ends, sluice_link_ifindex(link), sluice_link_vrf(link));
+	sk = sluice_port_find_listener(sluice_link_net(link)->net, ch->msgs ? SOCK_RDM :
+				       SOCK_STREAM, &ch->ends, sluice_link_ifindex(link),
+				       sluice_link_vrf(link));
 	if (sk && sluice_sock_is_fixed(sk) && !sluice_link_is_fixed(link))
 		err = -EXDEV;
 	else
@@ -213,7 +214,8 @@ int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, b
 	/* The listener was bound to its interface after this connection had come. */
 	if (sluice_sock_is_fixed(sk) && !sluice_link_is_fixed(ch->link))
 		sk->sk_bound_dev_if = 0;
-	sk->sk_bound_dev_if = ch->ends.path.scope ?: sk->sk_bound_dev_if ?: sluice_link_vrf(ch->link);
+	sk->sk_bound_dev_if = ch->ends.path.scope ?: sk->sk_bound_dev_if ?:
+			      sluice_link_vrf(ch->link);
 	rcu_assign_pointer(sluice_sk(sk)->channel, ch);
 	sluice_channel_adopt(ch, sk, &config);
 	if (sluice_sk_is_msg(sk))

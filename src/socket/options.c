@@ -135,8 +135,7 @@ static void sluice_option_apply(struct sock *sk, enum sluice_option option, int 
 		sluice_message_ops->push(sk);
 }
 
-static int sluice_option_set(struct sock *sk, int level, int name, sockptr_t from,
-			     unsigned int len)
+static int sluice_option_set(struct sock *sk, int level, int name, sockptr_t from, unsigned int len)
 {
 	int option = sluice_option_find(sk, level, name), value;
 	const struct sluice_option_rule *rule;
@@ -265,8 +264,7 @@ int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 	return ip_setsockopt(sk, level, name, value, len);
 }
 
-int sluice_getsockopt(struct socket *sock, int level, int name, char __user *value,
-		      int __user *len)
+int sluice_getsockopt(struct socket *sock, int level, int name, char __user *value, int __user *len)
 {
 	struct sock *sk = sock->sk;
 

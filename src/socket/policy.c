@@ -85,7 +85,8 @@ int sluice_policy_accept(struct sock *listener, struct sluice_channel *ch)
 
 	/* At each OPEN, since the TCP listener may have come after ours. */
 	if (front && ch->converted &&
-	    sluice_tcp_port_is_anothers(front, &ch->ends, sluice_link_ifindex(link), sluice_link_vrf(link)))
+	    sluice_tcp_port_is_anothers(front, &ch->ends, sluice_link_ifindex(link),
+					sluice_link_vrf(link)))
 		return -EADDRINUSE;
 	return 0;
 }

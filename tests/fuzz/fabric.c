@@ -78,7 +78,8 @@ static bool end_is_heard(const struct end *end)
 
 static void end_note(const struct end *end, const char *what)
 {
-	note("host %d port %d conn %d: %s", end->host, address_port(&end->path.local), end->id, what);
+	note("host %d port %d conn %d: %s", end->host, address_port(&end->path.local), end->id,
+	     what);
 }
 
 static void note_packet(const struct end *end, const char *what, const struct sluice_buffer *buf)

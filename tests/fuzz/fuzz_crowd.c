@@ -65,8 +65,8 @@ static void connect_all(void)
 		between.path.local = port_address(opener->host, 0);
 		between.path.remote = port_address(opener->peer->host, 0);
 		opener->adopted = true;
-		opener->ch = sluice_channel_connect(sluice_net(&nets[opener->host]), opener, &between,
-						    &config);
+		opener->ch = sluice_channel_connect(sluice_net(&nets[opener->host]), opener,
+						    &between, &config);
 		CHECK(!IS_ERR(opener->ch));
 	}
 }

@@ -70,7 +70,8 @@ static void check_headers(void)
 		bool pure_ack = what & 1;
 
 		if (what & 2) {
-			if (pure_ack ? sluice_flow_wants_pure_ack(&flow) : sluice_flow_has_credit(&flow))
+			if (pure_ack ? sluice_flow_wants_pure_ack(&flow) :
+			    sluice_flow_has_credit(&flow))
 				sluice_flow_stamp(&flow, &header, pure_ack);
 			continue;
 		}
@@ -91,7 +92,8 @@ static void check_headers(void)
 		CHECK(!sluice_before(flow.limit, before.limit));
 		CHECK(flow.expected - flow.told <= SLUICE_CREDITS);
 		CHECK((u16)(flow.pure_acks_seen - flow.pure_acks_told) <= SLUICE_PURE_ACK_RESERVE);
-		CHECK((u16)(flow.pure_acks_sent - flow.pure_acks_returned) <= SLUICE_PURE_ACK_RESERVE);
+		CHECK((u16)(flow.pure_acks_sent -
+			    flow.pure_acks_returned) <= SLUICE_PURE_ACK_RESERVE);
 		if (!pure_ack)
 			sluice_flow_finish(&flow, &header);
 	}

@@ -71,7 +71,8 @@ bool promise_is_calm(void)
 /* The greeting that accepts a resume is an answer too, if it acknowledges anything. */
 static void note_progress(struct sock *sk)
 {
-	if ((sk->ch || sk->zc_list) && xchg(&sk->acked, sk->link->flow.acked) != sk->link->flow.acked)
+	if ((sk->ch || sk->zc_list) &&
+	    xchg(&sk->acked, sk->link->flow.acked) != sk->link->flow.acked)
 		sk->heard_at = state.last_tick;
 }
 

@@ -119,8 +119,7 @@ static int sock_incoming(struct sluice_channel *ch)
 	return 0;
 }
 
-static unsigned int sock_sync(struct sock *sk, const struct sluice_channel *ch,
-			      unsigned int events)
+static unsigned int sock_sync(struct sock *sk, const struct sluice_channel *ch, unsigned int events)
 {
 	if (ch->error && !sk->error)
 		note("host %d socket %d: %s", sk->host, sk->id, strerror(-ch->error));

@@ -87,8 +87,7 @@ static void stream_wire_greetings(struct kunit *test)
 				    cases[i].status, "case %d", i);
 	}
 	for (i = 0; i < sizeof(cm_msg); i++)
-		KUNIT_EXPECT_EQ(test, sluice_cm_msg_parse(&cm_msg, hello, i),
-				SLUICE_CM_INVALID);
+		KUNIT_EXPECT_EQ(test, sluice_cm_msg_parse(&cm_msg, hello, i), SLUICE_CM_INVALID);
 
 	/* Eight bytes are enough to tell that the versions do not meet. */
 	memcpy(bytes, "SLCE\x04\x03\x00", 8);

@@ -46,12 +46,13 @@ TEST(fallback_connect_chooses_by_destination, CORE)
 	be_patient();
 	OK(listen(listener, 4));
 	port = exchange(local_port(listener));
-	connect_by(IPPROTO_SLUICE, "connects", fallback_socket(SERVER_IP, 0), listener, SERVER_IP, port);
+	connect_by(IPPROTO_SLUICE, "connects", fallback_socket(SERVER_IP, 0), listener, SERVER_IP,
+		   port);
 	connect_by(IPPROTO_SLUICE, "connects", fallback_socket("::", 0), listener, "fd01::1", port);
-	connect_by(IPPROTO_TCP, "fallback_outside", fallback_socket(PLAIN_IP, 0), listener, PLAIN_IP,
-		   port);
-	connect_by(IPPROTO_SLUICE, "connects", with_destination("10.1.0.0", 30), listener, SERVER_IP,
-		   port);
+	connect_by(IPPROTO_TCP, "fallback_outside", fallback_socket(PLAIN_IP, 0), listener,
+		   PLAIN_IP, port);
+	connect_by(IPPROTO_SLUICE, "connects", with_destination("10.1.0.0", 30), listener,
+		   SERVER_IP, port);
 	connect_by(IPPROTO_TCP, "fallback_outside", with_destination("10.2.0.0", 16), listener,
 		   SERVER_IP, port);
 	connect_by(IPPROTO_TCP, "fallback_no_device", with_destination("0.0.0.0", 0), listener,

@@ -38,7 +38,9 @@ static void overrun_packets(struct link *link, struct packet *packet)
 		BETWEEN(i, 0, 100);
 		link_send(link, packet);
 		EVENTUALLY(link->acked == link->next ||
-			   (uint16_t)(link->pure_acks_seen - link->pure_acks_told) >= PURE_ACK_RESERVE - 1);
+			   (uint16_t)(link->pure_acks_seen -
+				      link->pure_acks_told) >= PURE_ACK_RESERVE -
+			   1);
 	}
 	link->reckless = true;
 	for (int left = link->limit - link->next + 2; left; left--)
@@ -344,7 +346,8 @@ TEST(fault_input_closes_only_its_link, BOTH_QUEUES | CORE)
 	text = read_text(TRACING "trace");
 	EQUAL(count_lines(text, "sluice_link_fault:"), done);
 	for (int kind = 0; kind < COUNT(reasons); kind++)
-		EQUAL(count_lines(text, "sluice_link_fault:.*%s", reasons[kind].reason), counts[kind]);
+		EQUAL(count_lines(text, "sluice_link_fault:.*%s", reasons[kind].reason),
+		      counts[kind]);
 	CHECK(STATUS_SHOWS("failed .*%s", reasons[COUNT(reasons) - 1].reason));
 }
 
@@ -428,7 +431,8 @@ static void compose(struct packet *packet, uint32_t stream, uint32_t messages)
 		}
 	}
 	if (random() % 2)
-		ADD(packet, NULL, FIN, .channel = random() % 2 ? stream : messages, .window = OFFER);
+		ADD(packet, NULL, FIN, .channel = random() % 2 ? stream :
+		    messages, .window = OFFER);
 	else if (random() % 2)
 		ADD(packet, NULL, random() % 2 ? CLOSE : RESET, .channel = stream);
 }

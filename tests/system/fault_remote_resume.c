@@ -58,7 +58,8 @@ static struct talk talk_dialed_by_module(void)
 	}
 	talk.link = link_accept(impostor_request(NULL), cm_msg_of(WELCOME));
 	talk.channel = EXPECT(talk.link, OPEN, ANY_CHANNEL).frame.channel | YOURS;
-	ADD(&packet, NULL, ACCEPT, .channel = talk.channel, .window = OFFER, .len = sizeof(uint32_t));
+	ADD(&packet, NULL, ACCEPT, .channel = talk.channel, .window = OFFER,
+	    .len = sizeof(uint32_t));
 	link_send(talk.link, &packet);
 	return talk;
 }
@@ -500,7 +501,8 @@ static void check_impossible_number(struct talk talk, int error)
 		link_send_data(talk.link, CHANNEL + 1, 0, 1);
 		link_settle(talk.link);
 		link_drop(talk.link);
-		link_accept_resume(talk.link, impostor_request(talk.link), talk.link->expected + error);
+		link_accept_resume(talk.link, impostor_request(talk.link),
+				   talk.link->expected + error);
 		CHECK(talk.link->ended);
 	}
 	talk_fails(&talk, EPROTO);

@@ -4,7 +4,7 @@
  * Runs the tests whose names contain a WORD at that size, and prints "ok" or "not ok" for each.
  *
  *   --tcp        adds the runs on TCP
- *   --fallback       runs those tests also on sockets that have both protocols
+ *   --fallback   runs those tests also on sockets that have both protocols
  *   --reset      takes only the RESETS test, which is otherwise left out
  *   --plan FILE  takes only the runs that are lines of FILE, such as "stream_splice [tcp]"
  *

@@ -238,7 +238,8 @@ static void on_completion(const struct ibv_wc *wc)
 		if (wc->status) {
 			connection_fail(conn);
 		} else if (wc->opcode == IBV_WC_RECV) {
-			receive(conn->link, buffers[conn - connections].receive[index], wc->byte_len);
+			receive(conn->link, buffers[conn - connections].receive[index],
+				wc->byte_len);
 			post_receive(conn, index);
 		} else {
 			conn->completed++;

@@ -97,7 +97,8 @@ struct cm_msg link_prove(const struct link *link, struct cm_msg cm_msg, const ch
 		unsigned char ends[2][16];
 	} text = { cm_msg, { { [10] = 0xff, 0xff }, { [10] = 0xff, 0xff } } };
 
-	CHECK(inet_pton(AF_INET, from, text.ends[0] + 12) && inet_pton(AF_INET, to, text.ends[1] + 12));
+	CHECK(inet_pton(AF_INET, from, text.ends[0] + 12) &&
+	      inet_pton(AF_INET, to, text.ends[1] + 12));
 	text.cm_msg.proof = 0;
 	crypto_shorthash_siphash24((unsigned char *)&cm_msg.proof, (unsigned char *)&text,
 				   sizeof(text), link->secret);

@@ -51,7 +51,8 @@ TEST(run_says_when_it_cannot_work, DEBIAN_KERNEL | LOCALHOST)
 /* The server has only TCP, and then only Sluice. A shell's child connects, and passes it on. */
 TEST(run_converts_children, DEBIAN_KERNEL | CORE)
 {
-	static const char connects[] = "bash -c 'exec 3<> /dev/tcp/" SERVER_IP "/%d && exec cat <&3'";
+	static const char connects[] =
+		"bash -c 'exec 3<> /dev/tcp/" SERVER_IP "/%d && exec cat <&3'";
 	static const int kinds[] = { IPPROTO_TCP, IPPROTO_SLUICE };
 	char command[128];
 

@@ -92,7 +92,8 @@ TEST(safe_firewall_ignores_tcps_connections, ANY_FABRIC)
 	int listener = server ? listen_anywhere(RULE_PORT) : -1, port = 0, fd;
 	int tcp = server ? listen_by_tcp(RULE_PORT) : -1;
 
-	nft_table(CHAIN("output", "0", "ct state established accept; meta skuid %d reject;"), NOBODY);
+	nft_table(CHAIN("output", "0", "ct state established accept; meta skuid %d reject;"),
+		  NOBODY);
 	meet();
 	tcp = server ? OK(accept(tcp, NULL, NULL)) : dial_by(IPPROTO_TCP, SERVER_IP, RULE_PORT);
 	talk_by(IPPROTO_TCP, tcp);

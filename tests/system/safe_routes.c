@@ -219,7 +219,8 @@ static void check_vrf_is_entered(int inside, int outside)
 	expect_outcome(PASSES, server ? outside : new_socket(SECOND_IP, 0), SECOND_IP, RULE_PORT);
 	if (server)
 		write_text(ACCEPT_FROM_VRFS, "0");
-	expect_outcome(PASSES, server ? inside : new_socket(SECOND_IP, 0), SECOND_IP, RULE_PORT + 1);
+	expect_outcome(PASSES, server ? inside :
+		       new_socket(SECOND_IP, 0), SECOND_IP, RULE_PORT + 1);
 	if (client)
 		FAILS(connect_to(new_socket(SECOND_IP, 0), SECOND_IP, RULE_PORT), ECONNREFUSED);
 	else
@@ -270,7 +271,8 @@ TEST(safe_bound_socket_never_fails_over, SLUICE_ONLY)
 	if (server)
 		bound = OK(accept(listener, NULL, NULL));
 	else
-		OK(connect_to(bound = on_device(new_socket(SERVER_IP, 0), "eth0"), SERVER_IP, port));
+		OK(connect_to(bound = on_device(new_socket(SERVER_IP, 0), "eth0"), SERVER_IP,
+			      port));
 	round_trip(bound);
 	round_trip(loose);
 	reload_afterwards();

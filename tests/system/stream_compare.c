@@ -19,7 +19,8 @@ enum { ORACLE, SUBJECT, SIDES };
 
 enum call {
 	BIND, LISTEN, CONNECT, CONNECT_NOWHERE, CONNECT_AND_WAIT, DISCONNECT, ACCEPT, SEND_SOME,
-	SEND_NOTHING, RECV_ALL, RECV_BYTE, RECV_NOTHING, PEEK, SHUT_READ, SHUT_WRITE, SHUT_BOTH, CLOSE,
+	SEND_NOTHING, RECV_ALL, RECV_BYTE, RECV_NOTHING, PEEK, SHUT_READ, SHUT_WRITE, SHUT_BOTH,
+	CLOSE,
 	ABORT, TAKE_ERROR, CALLS
 };
 
@@ -143,8 +144,8 @@ static void describe(int fd, char *text, size_t size)
 	long queued = outcome(ioctl(fd, FIONREAD, &unread)) ?: unread;
 	long peer = outcome(getpeername(fd, &addr.any, &addr.len));
 
-	snprintf(text, size, "poll %#x, unread %ld, getpeername %ld, listens %d", events_now(fd), queued,
-		 peer, get_int(fd, SOL_SOCKET, SO_ACCEPTCONN));
+	snprintf(text, size, "poll %#x, unread %ld, getpeername %ld, listens %d", events_now(fd),
+		 queued, peer, get_int(fd, SOL_SOCKET, SO_ACCEPTCONN));
 }
 
 /* All connections share one link, so what was sent before this has arrived and been answered. */
@@ -230,7 +231,8 @@ static void run_sequence(unsigned int seed)
 	/* Chance alone would seldom get this far. */
 	connected = rand_r(&seed) % 4;
 	if (connected)
-		same = step(LISTEN, 2, 0) && step(rand_r(&seed) % 2 ? CONNECT : CONNECT_AND_WAIT, 0, 2) &&
+		same = step(LISTEN, 2, 0) &&
+		       step(rand_r(&seed) % 2 ? CONNECT : CONNECT_AND_WAIT, 0, 2) &&
 		       step(ACCEPT, 2, 1);
 	for (int i = 0; same && i < STEPS; i++) {
 		int slot = rand_r(&seed) % (rand_r(&seed) % 4 ? 2 : SLOTS);
