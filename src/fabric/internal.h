@@ -3,6 +3,7 @@
 #ifndef SLUICE_FABRIC_INTERNAL_H
 #define SLUICE_FABRIC_INTERNAL_H
 
+#include <linux/irq_work.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
@@ -132,7 +133,7 @@ struct sluice_cq {
 	struct ib_cq *ibcq;
 	struct sluice_pool *pool;
 	struct napi_struct napi;
-	struct sluice_bh_work raise;
+	struct irq_work raise;
 	struct ib_wc wcs[16];
 	u32 vector;
 	u32 users;

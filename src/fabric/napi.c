@@ -32,7 +32,7 @@ static int sluice_cq_poll(struct napi_struct *napi, int budget)
 	return done;
 }
 
-static void sluice_cq_raise(struct sluice_bh_work *work)
+static void sluice_cq_raise(struct irq_work *work)
 {
 	napi_schedule(&container_of(work, struct sluice_cq, raise)->napi);
 }
@@ -41,9 +41,9 @@ static void sluice_cq_interrupt(struct ib_cq *ibcq, void *context)
 {
 	struct sluice_cq *cq = context;
 
-	/* Software devices call from a task, where older kernels leave NAPI to the next tick. */
+	/* NAPI expects an interrupt. Raised from a task, its softirq can wait for the next tick. */
 	if (in_task())
-		sluice_bh_work_queue(&cq->raise);
+		irq_work_queue(&cq->raise);
 	else
 		napi_schedule(&cq->napi);
 }
@@ -54,7 +54,7 @@ int sluice_cq_start(struct sluice_cq *cq, u32 size)
 	struct ib_cq_init_attr attr = { .cqe = size, .comp_vector = cq->vector };
 
 	lockdep_assert_held(&sluice_devices_lock);
-	sluice_bh_work_init(&cq->raise, sluice_cq_raise);
+	init_irq_work(&cq->raise, sluice_cq_raise);
 	cq->ibcq = ib_create_cq(cq->dev->ibdev, sluice_cq_interrupt, NULL, cq, &attr);
 	if (IS_ERR(cq->ibcq))
 		return PTR_ERR(cq->ibcq);
@@ -71,7 +71,7 @@ void sluice_cq_stop(struct sluice_cq *cq)
 	/* The grace period here also waits for a poll that is still arming the queue. */
 	netif_napi_del(&cq->napi);
 	ib_destroy_cq(cq->ibcq);
-	sluice_bh_work_cancel(&cq->raise);
+	irq_work_sync(&cq->raise);
 }
 
 /* One step of a spin: runs the completions of @napi_id, unless somebody else is doing so. */
