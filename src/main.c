@@ -28,7 +28,7 @@ static const struct {
 	/* These three outlast the links, whose end completes the work of closed sockets. */
 	{ sluice_rings_init, sluice_rings_exit },
 	{ sluice_msg_socks_init, sluice_msg_socks_exit },
-	{ sluice_rmas_init, sluice_rmas_exit },
+	{ sluice_rma_init, sluice_rma_exit },
 	{ sluice_socket_channels_init, sluice_channels_exit },
 	{ sluice_protocols_init, sluice_proto_exit },
 	/* Nothing may fail after this: an open file or a socket cannot be taken back. */

@@ -362,7 +362,10 @@ struct sluice_channel *sluice_channel_connect(struct sluice_net *snet, struct so
 	return ch;
 }
 
-/* Accepts the OPEN, unless the peer has given up. The caller becomes the user. */
+/*
+ * Accepts the OPEN, unless the peer has given up. The caller becomes the user.
+ * Outside the incoming callback, sluice_link_push() must follow this or a refusal.
+ */
 bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config)
 {
 	bool waits;
@@ -429,7 +432,7 @@ void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 
 	sluice_channel_lock(ch);
 	if (memcmp(&ch->account, account, sizeof(*account))) {
-		sluice_channel_leave_user(ch);
+		sluice_channel_recount_user(ch, false);
 		sluice_channel_set_account(ch, account);
 	}
 	ch->sk = sk;

@@ -224,12 +224,6 @@ long sluice_channel_linger(struct sluice_channel *ch, long timeout);
 void sluice_channel_fail(struct sluice_channel *ch, int err);
 void sluice_channel_put(struct sluice_channel *ch);
 
-/* Sends the answer, when sluice_channel_admit() or _refuse() came after the incoming callback. */
-static inline void sluice_channel_push(struct sluice_channel *ch)
-{
-	sluice_link_push(ch->link);
-}
-
 static inline void sluice_channel_get(struct sluice_channel *ch)
 {
 	refcount_inc(&ch->ref);

@@ -92,7 +92,7 @@ enum sluice_fault sluice_channel_redirect(struct sluice_channel *ch);
 
 /* share.c */
 void sluice_channel_recount(struct sluice_channel *ch);
-void sluice_channel_leave_user(struct sluice_channel *ch);
+void sluice_channel_recount_user(struct sluice_channel *ch, bool live);
 bool sluice_link_may_answer(struct sluice_link *link);
 bool sluice_link_may_admit(struct sluice_link *link);
 

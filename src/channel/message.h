@@ -167,12 +167,6 @@ void sluice_channel_ask_review(struct sluice_channel *ch);
 void sluice_channel_status(struct sluice_channel *ch, struct sluice_msg_status *status);
 void sluice_channel_disown(struct sluice_channel *ch);
 
-/* For the user, who alone changes it. */
-static inline u64 sluice_channel_written(const struct sluice_channel *ch)
-{
-	return ch->msgs->written;
-}
-
 /* grant.c */
 u32 sluice_channel_announced(struct sluice_channel *ch);
 bool sluice_channel_reserve(struct sluice_channel *ch, u32 size);

@@ -267,17 +267,12 @@ int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
 			const struct sluice_account *account, gfp_t gfp)
 {
 	struct sluice_txn txn;
-	void *place;
-	u32 part;
 	int err;
 
 	sluice_txn_init(&txn, sluice_queue_open_tail(queue), len);
 	err = sluice_txn_alloc(&txn, min_t(u64, queue->bytes, PAGE_SIZE), account, gfp);
-	for (; !err && len; data += part, len -= part) {
-		part = len;
-		place = sluice_txn_next(&txn, &part);
-		memcpy(place, data, part);
-	}
+	if (!err)
+		sluice_txn_put(&txn, data, len);
 	sluice_txn_end(&txn, queue, !err);
 	return err;
 }

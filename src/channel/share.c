@@ -41,7 +41,8 @@ static void sluice_channel_recount_remote(struct sluice_channel *ch, bool live)
 	ch->share.promised = promised;
 }
 
-static void sluice_channel_recount_user(struct sluice_channel *ch, bool live)
+/* Without @live the channel stops counting for its user, as before a change of account. */
+void sluice_channel_recount_user(struct sluice_channel *ch, bool live)
 {
 	struct sluice_user *user = ch->account.user;
 	bool orphan = live && ch->orphan;
@@ -79,12 +80,6 @@ void sluice_channel_recount(struct sluice_channel *ch)
 	sluice_channel_recount_remote(ch, live);
 	if (ch->account.user)
 		sluice_channel_recount_user(ch, live);
-}
-
-/* Before the channel gets another payer. */
-void sluice_channel_leave_user(struct sluice_channel *ch)
-{
-	sluice_channel_recount_user(ch, false);
 }
 
 static bool sluice_link_is_within(struct sluice_link *link, enum sluice_setting limit, u64 amount)

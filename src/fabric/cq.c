@@ -29,15 +29,10 @@ bool sluice_device_uses_srq(struct ib_device *ibdev)
 	       !rdma_protocol_iwarp(ibdev, rdma_start_port(ibdev));
 }
 
-static void sluice_cq_srq_event(struct ib_event *event, void *context)
-{
-	/* Nothing to do: on an error the queue pairs that use the SRQ fail too. */
-}
-
+/* The SRQ needs no event handler, since its queue pairs fail with it. */
 static int sluice_cq_create_srq(struct sluice_cq *cq, u32 size)
 {
 	struct ib_srq_init_attr attr = {
-		.event_handler = sluice_cq_srq_event,
 		.attr = { .max_wr = size, .max_sge = 1 },
 		.srq_type = IB_SRQT_BASIC,
 	};

@@ -86,7 +86,7 @@ void sluice_pool_park(struct sluice_pool *pool, struct ib_recv_wr *wr);
 void sluice_pool_completed(struct sluice_receive *receive, struct sluice_qp *qp);
 void sluice_pool_lend(struct sluice_receive *receive, u32 len);
 int sluice_pool_recycle(struct sluice_receive *receive);
-struct page *sluice_pool_take_page(struct sluice_receive *receive);
+struct page *sluice_pool_take_page(struct sluice_conn *conn, struct sluice_buffer *buf);
 
 /* device.c */
 
@@ -263,7 +263,6 @@ void sluice_qp_retire(struct sluice_qp *qp, u32 count);
 /* receive.c */
 
 void sluice_qp_received(struct ib_cq *ibcq, struct ib_wc *wc);
-struct page *sluice_qp_take_page(struct sluice_conn *conn, struct sluice_buffer *buf);
 int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf);
 
 /* cm.c */

@@ -172,8 +172,9 @@ int sluice_pool_recycle(struct sluice_receive *receive)
 }
 
 /* With bottom halves off. */
-struct page *sluice_pool_take_page(struct sluice_receive *receive)
+struct page *sluice_pool_take_page(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
+	struct sluice_receive *receive = container_of(buf, struct sluice_receive, buf);
 	struct page *fresh, *page;
 	u64 dma;
 

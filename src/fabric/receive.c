@@ -46,11 +46,6 @@ void sluice_qp_received(struct ib_cq *ibcq, struct ib_wc *wc)
 		sluice_pool_recycle(receive);
 }
 
-struct page *sluice_qp_take_page(struct sluice_conn *conn, struct sluice_buffer *buf)
-{
-	return sluice_pool_take_page(container_of(buf, struct sluice_receive, buf));
-}
-
 int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
 	struct sluice_receive *receive = container_of(buf, struct sluice_receive, buf);

@@ -110,7 +110,7 @@ struct sock *sluice_fallback_claim(struct socket *sock)
 	struct sock *own;
 
 	if (READ_ONCE(sock->ops)->release != sluice_fallback_release)
-		return sluice_is_socket(sock) ? sock->sk : NULL;
+		return sock->ops->connect == sluice_sock_connect ? sock->sk : NULL;
 	fb = sluice_fallback_of(sock->sk);
 	if (sluice_fallback_lock(fb) == SLUICE_FALLBACK_STRICT)
 		sluice_fallback_choose_sluice(fb);

@@ -93,7 +93,7 @@ static void __net_exit sluice_links_net_exit(struct net *net)
 	wait_var_event(snet, sluice_net_is_empty(snet));
 
 	sluice_net_drop_remotes(snet);
-	sluice_failed_links_clear(snet);
+	sluice_failed_links_trim(snet, 0);
 }
 
 static struct pernet_operations sluice_links_net_ops = {

@@ -209,7 +209,7 @@ void sluice_dials_settle(struct sluice_link *link);
 const char *sluice_link_explain(int err);
 void sluice_failed_link_add(struct sluice_link *link);
 void sluice_failed_link_inherit(struct sluice_link *link);
-void sluice_failed_links_clear(struct sluice_net *snet);
+void sluice_failed_links_trim(struct sluice_net *snet, unsigned int most);
 
 /* dial.c */
 

@@ -150,7 +150,6 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_cm_msg *peer
 	lockdep_assert_held(&link->setup);
 	link->peer_instance = le64_to_cpu(peer->instance);
 	link->peer_serial = le32_to_cpu(peer->serial);
-	link->peer_features = le32_to_cpu(peer->features);
 	link->rma_serial = 0;
 	link->acceptor = peer->kind == SLUICE_HELLO;
 	link->probed_at = 0;

@@ -122,7 +122,7 @@ static void sluice_failed_link_free(struct sluice_failed_link *failed)
 	kfree(failed);
 }
 
-static void sluice_failed_links_trim(struct sluice_net *snet, unsigned int most)
+void sluice_failed_links_trim(struct sluice_net *snet, unsigned int most)
 {
 	struct sluice_failed_link *failed, *next;
 	unsigned int count = 0;
@@ -165,9 +165,4 @@ void sluice_failed_link_inherit(struct sluice_link *link)
 			return;
 		}
 	}
-}
-
-void sluice_failed_links_clear(struct sluice_net *snet)
-{
-	sluice_failed_links_trim(snet, 0);
 }

@@ -234,7 +234,6 @@ struct sluice_peer_port;
  * @secret: from the WELCOME; constant while the link is in the table of tokens
  * @peer_instance: of the last greeting accepted
  * @peer_serial: of that greeting
- * @peer_features: the optional parts of the protocol that it named
  * @acceptor: that was a HELLO
  * @redial_at: no dial before this time
  * @probed_at: when the peer was first asked for an answer that has not come
@@ -307,7 +306,6 @@ struct sluice_link {
 	siphash_key_t secret;
 	u64 peer_instance;
 	u32 peer_serial;
-	u32 peer_features;
 	bool acceptor;
 	unsigned long redial_at;
 	unsigned long probed_at;

@@ -114,8 +114,8 @@ struct sluice_access {
 #define SLUICE_RENDEZVOUS_RETRIES	3
 
 /* bridge.c */
-int sluice_rmas_init(void);
-void sluice_rmas_exit(void);
+int sluice_rma_init(void);
+void sluice_rma_exit(void);
 
 /* grant.c */
 int sluice_grant_open(struct sluice_grant *grant);

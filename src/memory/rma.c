@@ -139,7 +139,7 @@ static const struct sluice_rma_ops sluice_link_rma_ops = {
 };
 
 /* Before the links exist. */
-int sluice_rmas_init(void)
+int sluice_rma_init(void)
 {
 	sluice_rma_ops = &sluice_link_rma_ops;
 	sluice_frame_register(SLUICE_FRAME_CALL, sluice_calls_frame);
@@ -148,7 +148,7 @@ int sluice_rmas_init(void)
 	return sluice_rma_wq ? 0 : -ENOMEM;
 }
 
-void sluice_rmas_exit(void)
+void sluice_rma_exit(void)
 {
 	destroy_workqueue(sluice_rma_wq);
 }

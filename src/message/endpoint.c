@@ -133,7 +133,7 @@ static void sluice_endpoint_answer(struct sluice_msg_sock *msk,
 		err = answer(msk->sk, ch);
 		if (err)
 			sluice_channel_refuse(ch, err);
-		sluice_channel_push(ch);
+		sluice_link_push(ch->link);
 		sluice_channel_put(ch);
 		cond_resched();
 	}

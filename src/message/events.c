@@ -152,6 +152,11 @@ void sluice_events_drop(struct sluice_msg_sock *msk, u32 type)
 	sluice_msg_peer_requeue(msk, mpeer);
 }
 
+bool sluice_events_are_pending(struct sluice_msg_sock *msk)
+{
+	return !list_empty(&msk->reports) || (READ_ONCE(msk->lost) && !READ_ONCE(msk->lost_told));
+}
+
 /* Whether the error queue has something, which a ring does not take. Needs no lock. */
 bool sluice_events_are_readable(struct sluice_msg_sock *msk)
 {

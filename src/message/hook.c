@@ -127,23 +127,7 @@ int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *gr
 	return 0;
 }
 
-bool sluice_hook_has_event(struct sock *sk)
-{
-	return sluice_events_are_pending(sluice_msg_sock(sk));
-}
-
 void sluice_hook_settle(struct sock *sk)
 {
 	sluice_msg_sock_settle(sluice_msg_sock(sk));
-}
-
-/* There is one. */
-void sluice_hook_peek_event(struct sock *sk, struct sluice_event *event)
-{
-	sluice_events_peek(sluice_msg_sock(sk), event);
-}
-
-void sluice_hook_drop_event(struct sock *sk, const struct sluice_event *event)
-{
-	sluice_events_drop(sluice_msg_sock(sk), event->type);
 }

@@ -394,8 +394,6 @@ struct sluice_msg_peer *sluice_events_first(struct sluice_msg_sock *msk);
 void sluice_msg_peer_describe(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer,
 			      struct sluice_peer *peer);
 void sluice_connection_describe(struct sluice_msg_sock *msk, struct sluice_peer *peer);
-void sluice_events_peek(struct sluice_msg_sock *msk, struct sluice_event *event);
-void sluice_events_drop(struct sluice_msg_sock *msk, u32 type);
 bool sluice_events_are_readable(struct sluice_msg_sock *msk);
 int sluice_events_receive(struct sluice_msg_sock *msk, struct msghdr *msg, size_t len, int flags);
 
@@ -403,11 +401,6 @@ int sluice_events_receive(struct sluice_msg_sock *msk, struct msghdr *msg, size_
 static inline int sluice_msg_peer_loss(const struct sluice_msg_peer *mpeer)
 {
 	return mpeer->notice.unread ? mpeer->notice.error : 0;
-}
-
-static inline bool sluice_events_are_pending(struct sluice_msg_sock *msk)
-{
-	return !list_empty(&msk->reports) || (READ_ONCE(msk->lost) && !READ_ONCE(msk->lost_told));
 }
 
 /* fetch.c */

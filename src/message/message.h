@@ -69,13 +69,15 @@ bool sluice_hook_has_message(struct sock *sk);
 bool sluice_hook_has_departures(struct sock *sk);
 int sluice_hook_take_loss(struct sock *sk);
 int sluice_hook_peer_ending(struct sock *sk, u64 peer);
-bool sluice_hook_has_event(struct sock *sk);
 /* These may sleep. */
 void sluice_msg_sock_forget_passes(struct sock *sk);
 int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee);
 void sluice_hook_settle(struct sock *sk);
-void sluice_hook_peek_event(struct sock *sk, struct sluice_event *event);
-void sluice_hook_drop_event(struct sock *sk, const struct sluice_event *event);
+
+/* events.c; the last two need an event, and may sleep */
+bool sluice_events_are_pending(struct sluice_msg_sock *msk);
+void sluice_events_peek(struct sluice_msg_sock *msk, struct sluice_event *event);
+void sluice_events_drop(struct sluice_msg_sock *msk, u32 type);
 
 /* fetch.c */
 enum sluice_fetch_outcome {

@@ -199,7 +199,7 @@ int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *jo
 		sluice_ring_grant_end(ours, job, err);
 		return 0;
 	}
-	ours->number = sluice_channel_written(model.grantee.ch);
+	ours->number = model.grantee.ch->msgs->written;
 	job->rendezvous = ours;
 	list_add_tail(&job->node, &att->flushes);
 	return 0;

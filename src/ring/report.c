@@ -79,21 +79,21 @@ static bool sluice_report_event(struct sluice_attachment *att, const struct slui
 
 void sluice_report_events(struct sluice_attachment *att, bool may_sleep)
 {
-	struct sock *sk = att->hook.sk;
+	struct sluice_msg_sock *msk = sluice_sk(att->hook.sk)->msk;
 	struct sluice_event event;
 
 	if (!(att->watch & SLUICE_WATCH_EVENTS) || !sluice_att_has_messages(att))
 		return;
-	while (sluice_hook_has_event(sk)) {
+	while (sluice_events_are_pending(msk)) {
 		if (!may_sleep) {
 			if (list_empty(&att->holding))
 				sluice_att_defer(att, true);
 			return;
 		}
-		sluice_hook_peek_event(sk, &event);
+		sluice_events_peek(msk, &event);
 		if (!sluice_report_event(att, &event))
 			return;
-		sluice_hook_drop_event(sk, &event);
+		sluice_events_drop(msk, event.type);
 		cond_resched();
 	}
 }

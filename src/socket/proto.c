@@ -94,11 +94,6 @@ static struct sluice_protosw {
 	struct proto_ops ops;
 } sluice_streams[2], sluice_datagrams[2];
 
-bool sluice_is_socket(const struct socket *sock)
-{
-	return sock->ops->connect == sluice_sock_connect;
-}
-
 /* Sluice's stream operations for the family of @sk, which may be TCP's. */
 const struct proto_ops *sluice_stream_ops_of(const struct sock *sk)
 {

@@ -255,7 +255,6 @@ extern const struct sluice_message_ops *sluice_message_ops;
 int sluice_proto_init(const struct sluice_message_ops *ops, int (*add_tcp)(struct socket *sock));
 void sluice_proto_offer(bool offer);
 void sluice_proto_exit(void);
-bool sluice_is_socket(const struct socket *sock);
 const struct proto_ops *sluice_stream_ops_of(const struct sock *sk);
 struct proto *sluice_proto_of(const struct sock *sk);
 

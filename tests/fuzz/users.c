@@ -174,7 +174,7 @@ static bool sock_accept(struct sock *sk)
 		sk->admitted = sluice_channel_admit(ch, &config);
 		sk->heard_at = jiffies;
 		if (sk->admitted)
-			sluice_channel_push(ch);
+			sluice_link_push(ch->link);
 		sk->closed = !sk->admitted;
 		sk->ch = sk->closed ? NULL : ch;
 		sluice_channel_put(ch);
