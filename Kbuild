@@ -2,7 +2,6 @@
 
 obj-m := sluice.o
 
-# trace.o is last, since it redefines the tracepoints' macros.
 parts := $(addprefix src/, main.o \
 	$(addprefix core/, account.o allowance.o counters.o interfaces.o net.o \
 		prefixes.o quota.o settings.o sysctl.o user.o) \
@@ -30,24 +29,14 @@ parts := $(addprefix src/, main.o \
 	$(addprefix dev/, device.o) \
 	trace.o)
 
+sluice-y := $(parts)
+
 # SLUICE_INJECT=y lets tests fail the calls and the queue pairs of the objects above.
 ifeq ($(SLUICE_INJECT),y)
 $(foreach object,$(parts),$(eval CFLAGS_$(object) += -include $(src)/tests/inject/calls.h))
-sluice-y := $(parts) tests/inject/breaker.o tests/inject/garbler.o tests/inject/sites.o
+sluice-y += tests/inject/breaker.o tests/inject/garbler.o tests/inject/sites.o
 LDFLAGS_sluice.o := -T $(src)/tests/inject/sites.lds
-else
-# As one unit they build ten times as fast, and calls between the layers can be inlined.
-sluice-y := sluice-all.o
 endif
-
-# The sum is for srcversion, which would not see the parts.
-filechk_all = printf '\#include "%s"\n' $(parts:.o=.c); \
-	echo "\#define SLUICE_SUM $$(cd $(src) && cat $(parts:.o=.c) | cksum)"
-
-$(obj)/sluice-all.c: FORCE
-	$(call filechk,all)
-
-$(obj)/sluice-all.o: $(obj)/sluice-all.c
 
 # SLUICE_KUNIT=y links the KUnit suites in. They run when the module loads.
 sluice-$(SLUICE_KUNIT) += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/kunit/*.c))
@@ -84,4 +73,4 @@ $(obj)/src/compat/probed.h: $(src)/src/compat/probe.c $(objtree)/include/generat
 
 $(addprefix $(obj)/, $(sluice-y)): $(obj)/src/compat/probed.h
 targets += src/compat/probed.h
-clean-files += sluice-all.c src/compat/probed.h
+clean-files += src/compat/probed.h

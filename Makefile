@@ -111,10 +111,12 @@ build/examples/%: tools/examples/%.c $(uapi)
 	@mkdir -p $(@D)
 	$(CC) $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -o $@ $<
 
-build/user/%.o: %.c $(uapi) src/core/release.h \
-		$(wildcard tools/*/*.h tools/lib/*/*.h tests/system/*.h)
+build/user/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(user_cflags) $(CPPFLAGS) -c -o $@ $<
+	$(CC) $(user_cflags) $(CPPFLAGS) -MMD -MP -c -o $@ $<
+
+# The compiler lists the headers of each object, so that an edit compiles only what it touches.
+-include $(shell find build/user build/unit build/fuzz* -name '*.d' 2> /dev/null)
 
 # What a guest on one of tools/vm/kernel's kernels needs.
 guest-%: module-% tools

@@ -8,7 +8,7 @@ fuzz_module := $(wildcard src/link/*.c src/channel/*.c) src/fabric/conn.c src/fa
 	$(filter-out %/interfaces.c %/prefixes.c %/sysctl.c,$(wildcard src/core/*.c))
 fuzz_mains := $(wildcard tests/fuzz/fuzz_*.c)
 fuzz_support := $(filter-out $(fuzz_mains),$(wildcard tests/fuzz/*.c))
-fuzz_headers := $(uapi) $(wildcard src/core/*.h src/link/*.h src/channel/*.h src/fabric/*.h)
+fuzz_headers := $(wildcard src/core/*.h src/link/*.h src/channel/*.h src/fabric/*.h)
 fuzz_targets := $(fuzz_mains:tests/fuzz/%.c=$(FUZZ_DIR)/%)
 fuzz_objects := $(patsubst %.c,$(FUZZ_DIR)/%.o,$(fuzz_module) $(fuzz_support))
 
@@ -27,17 +27,15 @@ $(fuzz_targets): $(FUZZ_DIR)/%: $(FUZZ_DIR)/tests/fuzz/%.o $(fuzz_objects)
 $(FUZZ_DIR)/src/%.o: fuzz_guide = -fsanitize=fuzzer-no-link \
 	-fno-sanitize-coverage=stack-depth,trace-cmp
 
-$(patsubst %.c,$(FUZZ_DIR)/%.o,$(fuzz_mains) $(fuzz_support)): tests/fuzz/fuzz.h
-
-$(FUZZ_DIR)/%.o: %.c $(fuzz_headers) tests/fuzz/kernel.h tests/fuzz/Makefile | $(FUZZ_DIR)/include/stamp
+$(FUZZ_DIR)/%.o: %.c tests/fuzz/Makefile | $(FUZZ_DIR)/include/stamp
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(fuzz_cflags) $(fuzz_guide) -include tests/fuzz/kernel.h -Isrc -Iinclude/uapi \
-		-I$(FUZZ_DIR)/include -c -o $@ $<
+		-I$(FUZZ_DIR)/include -MMD -MP -c -o $@ $<
 
 # An empty file for each of the kernel's headers, but for those that programs have too.
-$(FUZZ_DIR)/include/stamp: $(fuzz_module) $(filter src/%,$(fuzz_headers))
+$(FUZZ_DIR)/include/stamp: $(fuzz_module) $(fuzz_headers)
 	@sed -n 's|^#include <\(.*/.*\)>|\1|p' $^ | sort -u | grep -vxE 'linux/(sluice|types)\.h' | \
-		(cat; echo probed.h) | xargs -I{} install -D -m 644 /dev/null $(@D)/{}
+		(cat; echo probed.h) | xargs -I{} install -C -D -m 644 /dev/null $(@D)/{}
 	@touch $@
 
 # The lines of each module file that the runs of make test reach.

@@ -6,15 +6,18 @@ unit_targets := $(patsubst tests/%.c,build/%,$(wildcard tests/unit/unit_*.c))
 .PHONY: unit
 unit: $(unit_targets)
 
-build/unit/unit_bench_stopwatch: tools/bench/measure.c
+build/unit/unit_bench_stopwatch: build/unit/tools/bench/measure.o
 build/unit/unit_bench_stopwatch: unit_libs := -ljson-c
-build/unit/unit_group_heap: tools/lib/migrate/heap.c
-build/unit/unit_group_hosts: tools/lib/group/hosts.c tools/lib/group/address.c
-build/unit/unit_group_schedule: tools/lib/cast/schedule.c
-build/unit/unit_group_wire: tools/lib/group/wire.c
+build/unit/unit_group_heap: build/unit/tools/lib/migrate/heap.o
+build/unit/unit_group_hosts: build/unit/tools/lib/group/hosts.o build/unit/tools/lib/group/address.o
+build/unit/unit_group_schedule: build/unit/tools/lib/cast/schedule.o
+build/unit/unit_group_wire: build/unit/tools/lib/group/wire.o
 
-$(unit_targets): build/%: tests/%.c tests/unit/unit.h $(uapi) \
-		$(wildcard tools/lib/*.h tools/lib/*/*.h)
+unit_cflags = $(user_cflags) -Werror -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+
+$(unit_targets): build/unit/%: build/unit/tests/unit/%.o
+	$(FUZZ_CC) $(unit_cflags) -o $@ $^ $(unit_libs)
+
+build/unit/%.o: %.c
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(user_cflags) -Werror -O1 -fsanitize=address,undefined \
-		-fno-sanitize-recover=all -o $@ $(filter %.c,$^) $(unit_libs)
+	$(FUZZ_CC) $(unit_cflags) -MMD -MP -c -o $@ $<
