@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A socket's addresses: where the inet code keeps them, and finding them for a peer. */
+#include <net/sock.h>
 #include <net/transp_v6.h>
 
 #include "socket.h"
