@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The life of a channel.
+ * Opening, closing and aborting a channel.
  *
- * It ends in one of three ways: FIN has gone both ways; one end has closed and,
- * after its last data, sent CLOSE; or it is aborted, with a RESET if the peer
- * can be told. Frames are reliable and ordered, and numbers are not reused, so an
- * end that has said its last word forgets the channel at once, unless its socket
- * is still open and must be told if that word is lost.
+ * The opener sends OPEN, and the peer answers with ACCEPT or RESET. An OPEN that meets a full
+ * backlog is repeated, with backoff, until the channel's timeout.
  *
- * Code under the channel's lock only notes what should follow, in ch->events.
- * sluice_channel_unlock() does it.
+ * A channel ends in one of three ways: FIN has gone both ways; one end has closed and, after
+ * its last data, sent CLOSE; or the channel is aborted, with a RESET if the peer can be told.
+ * Frames are reliable and ordered, and a channel number recurs only after 2^31 others. So an
+ * end forgets a channel as soon as it has sent the last frame, unless the socket is still open
+ * and must learn if that frame is lost.
+ *
+ * Code under the channel's lock only notes wake-ups and other follow-up work in ch->events.
+ * sluice_channel_unlock() carries them out.
  */
 #include <net/sock.h>
 
@@ -17,7 +20,7 @@
 
 #define SLUICE_RETRY_MIN	(HZ / 50)
 #define SLUICE_RETRY_STEPS	5
-/* Nobody waits for an orphan, and thousands may be asking one socket. */
+/* An orphan backs off further: nobody waits for it, and thousands may be retrying one socket. */
 #define SLUICE_ORPHAN_RETRY_STEPS 8
 #define SLUICE_LAST_ACK_TICK	(HZ / 40)
 
@@ -39,7 +42,10 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 	WARN_ON_ONCE(!(sluice_channel_transitions[ch->state] & BIT(state)));
 	trace_sluice_channel_state(ch, state);
 
-	/* Whoever sees it open, without the lock, also sees who is at its ends. */
+	/*
+	 * Publishes the addresses and instances; pairs with the acquire in
+	 * sluice_grant_is_for().
+	 */
 	smp_store_release(&ch->state, state);
 	ch->events |= SLUICE_CH_STATE;
 	timer_delete(&ch->timer);
@@ -50,7 +56,7 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 		ch->opened_at = jiffies;
 		ch->deadline = jiffies;
 	} else if (state == SLUICE_CHANNEL_ENDED) {
-		/* A close may go on waiting, when the host is no longer there to ask. */
+		/* Copy the setting: a lingering close may outlast the namespace's state. */
 		WRITE_ONCE(ch->timeout, sluice_channel_timeout(ch));
 		xa_erase(sluice_link_channels(link), ch->id);
 		sluice_link_leave(link, &ch->source);
@@ -58,14 +64,14 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 	}
 }
 
-/* Ends the socket's charge for receive buffers, but for @left bytes. */
+/* Uncharges the socket for receive buffers, all but @left bytes. */
 static void sluice_channel_uncharge(struct sluice_channel *ch, u32 left)
 {
 	sluice_channel_ops->charge(ch->sk, -(int)(ch->charged - left));
 	ch->charged = left;
 }
 
-/* Takes the channel from its socket, if it has one. */
+/* Detaches the channel from its socket, if there is one. */
 void sluice_channel_detach(struct sluice_channel *ch)
 {
 	if (ch->charged)
@@ -89,7 +95,7 @@ void sluice_channel_unlock(struct sluice_channel *ch)
 		wake = sluice_channel_ops->sync(sk, ch, wake);
 	if (wake)
 		sock_hold(sk);
-	/* Bottom halves stay off, which keeps the link's memory. */
+	/* Bottom halves stay off, so that RCU keeps the link from being freed. */
 	spin_unlock(&ch->lock);
 
 	if (events & SLUICE_CH_PUSH)
@@ -105,7 +111,7 @@ void sluice_channel_unlock(struct sluice_channel *ch)
 	local_bh_enable();
 }
 
-/* Ends the conversation with an error. What has arrived can still be read. */
+/* Ends the channel with an error. Data that has arrived can still be read. */
 void sluice_channel_abort(struct sluice_channel *ch, int err, bool tell_peer)
 {
 	if (!ch->error) {
@@ -125,12 +131,12 @@ void sluice_channel_abort(struct sluice_channel *ch, int err, bool tell_peer)
 	}
 }
 
-/* Aborts a channel against its program's will, so the peer must learn of messages that are lost. */
+/* Aborts a channel on the kernel's own initiative, and tells the peer if messages are lost. */
 void sluice_channel_give_up(struct sluice_channel *ch, int err)
 {
 	if (ch->msgs && ch->tx.bytes) {
 		ch->reset_flags = SLUICE_RESET_CUT;
-		/* A peer that had no room for the channel has forgotten it. */
+		/* A peer whose backlog was full has forgotten the channel, so send OPEN again. */
 		if (ch->orphan && ch->retries && !ch->known) {
 			ch->owes_handshake = true;
 			ch->known = true;
@@ -155,7 +161,7 @@ void sluice_channel_send_open(struct sluice_channel *ch)
 	sluice_channel_schedule(ch);
 }
 
-/* The listener's backlog was full. */
+/* Sets the timer to repeat an OPEN that met a full backlog. */
 void sluice_channel_retry_open(struct sluice_channel *ch)
 {
 	unsigned long pause = sluice_jitter(SLUICE_RETRY_MIN << ch->retries);
@@ -182,7 +188,11 @@ void sluice_channel_opened(struct sluice_channel *ch)
 	sluice_channel_schedule(ch);
 }
 
-/* Ends an open channel if FIN has gone both ways, and ours has arrived or nobody asks. */
+/*
+ * Ends an open channel if FIN has gone both ways and nothing more is awaited: for a stream with
+ * a socket, the acknowledgment of our FIN; for messages, the receipts. Returns whether the
+ * channel has ended.
+ */
 bool sluice_channel_try_finish(struct sluice_channel *ch)
 {
 	if (!ch->eof || !ch->fin_sent)
@@ -245,7 +255,7 @@ static size_t sluice_channel_size(bool messages)
 	return messages ? sizeof(struct sluice_message_channel) : sizeof(struct sluice_channel);
 }
 
-/* The channel has one reference, which its link's table will own. */
+/* The new channel has one reference, which its link's table will own. */
 struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp)
 {
 	bool messages = sluice_open_is_for_messages(type);
@@ -267,7 +277,7 @@ struct sluice_channel *sluice_channel_alloc(u8 type, gfp_t gfp)
 	return ch;
 }
 
-/* Moves the channel's charges to @account, or with NULL ends them. */
+/* Moves the channel's charges to @account, or uncharges them if @account is NULL. */
 static void sluice_channel_set_account(struct sluice_channel *ch,
 				       const struct sluice_account *account)
 {
@@ -295,7 +305,7 @@ void sluice_channel_put(struct sluice_channel *ch)
 	kfree_rcu(ch, rcu);
 }
 
-/* Gives the channel a user, with a reference. */
+/* Applies the settings of the channel's first owner, and takes the owner's reference. */
 static void sluice_channel_configure(struct sluice_channel *ch,
 				     const struct sluice_channel_config *config)
 {
@@ -313,12 +323,13 @@ static void sluice_channel_configure(struct sluice_channel *ch,
 
 /**
  * sluice_channel_connect() - start opening a channel
- * @snet: of @sk
- * @sk: its user, whose state may change before this returns
- * @ends: its addresses
- * @config: the rest
+ * @snet: the state of @sk's namespace
+ * @sk: the owner, whose state may change before this function returns
+ * @ends: the channel's addresses and ports
+ * @config: the settings from @sk
  *
- * Return: the channel, for sluice_channel_close() and then _put(), or an ERR_PTR().
+ * Return: the channel, or an ERR_PTR(). The caller must call sluice_channel_close() and then
+ * sluice_channel_put().
  */
 struct sluice_channel *sluice_channel_connect(struct sluice_net *snet, struct sock *sk,
 					      const struct sluice_endpoints *ends,
@@ -363,8 +374,9 @@ struct sluice_channel *sluice_channel_connect(struct sluice_net *snet, struct so
 }
 
 /*
- * Accepts the OPEN, unless the peer has given up. The caller becomes the user.
- * Outside the incoming callback, sluice_link_push() must follow this or a refusal.
+ * Accepts the peer's OPEN and makes the caller the owner. Returns false if the peer has given
+ * up. Outside the incoming callback, sluice_link_push() must follow both this function and
+ * sluice_channel_refuse().
  */
 bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config)
 {
@@ -399,7 +411,7 @@ static const struct {
 	{ -EXDEV, SLUICE_COUNT_OPENS_REDIRECTED, SLUICE_RESET_FIXED },
 };
 
-/* Turns the OPEN down, with one of the errnos above or -ECONNREFUSED. */
+/* Refuses the peer's OPEN. @err is one of sluice_refusals[], or -ECONNREFUSED. */
 void sluice_channel_refuse(struct sluice_channel *ch, int err)
 {
 	enum sluice_counter counter = SLUICE_COUNT_REFUSALS;
@@ -436,7 +448,7 @@ void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 		sluice_channel_set_account(ch, account);
 	}
 	ch->sk = sk;
-	/* The listener's may have changed while it was queued. */
+	/* The listener's timeout may have changed while the channel was in the accept queue. */
 	if (ch->state == SLUICE_CHANNEL_OPEN)
 		WRITE_ONCE(ch->timeout, config->timeout);
 	sluice_channel_recount(ch);
@@ -470,7 +482,7 @@ void sluice_channel_set_timeout(struct sluice_channel *ch, unsigned long timeout
 	sluice_channel_unlock(ch);
 }
 
-/* The channel is not opening. */
+/* The channel must not be opening. */
 void sluice_channel_shutdown(struct sluice_channel *ch, bool rx, bool tx)
 {
 	sluice_channel_lock(ch);
@@ -485,7 +497,7 @@ void sluice_channel_shutdown(struct sluice_channel *ch, bool rx, bool tx)
 	sluice_channel_unlock(ch);
 }
 
-/* Resets a channel whose user cannot serve it. */
+/* Resets a channel that its owner cannot serve. */
 void sluice_channel_fail(struct sluice_channel *ch, int err)
 {
 	sluice_channel_lock(ch);
@@ -494,12 +506,12 @@ void sluice_channel_fail(struct sluice_channel *ch, int err)
 }
 
 /**
- * sluice_channel_close() - the user is done, though it keeps its reference
+ * sluice_channel_close() - end the owner's use of a channel; the owner keeps its reference
  * @ch: the channel
  * @err: zero to deliver what was written, or else an errno to abort with
  *
- * The peer must learn of what was left unread. A stream is reset for that, and
- * for messages a last receipt tells.
+ * The peer must learn of data that was left unread: a stream is reset, and a message channel
+ * sends a final receipt.
  */
 void sluice_channel_close(struct sluice_channel *ch, int err)
 {
@@ -540,8 +552,8 @@ static bool sluice_channel_is_delivered(struct sluice_channel *ch)
 }
 
 /*
- * Waits, after the close, until the peer's kernel has everything or never will.
- * Returns the time left, which is not positive if it ran out or a signal came.
+ * Waits, after the close, until the peer's kernel has all the data or never will. Returns the
+ * time left, which is not positive after a timeout or a signal.
  */
 long sluice_channel_linger(struct sluice_channel *ch, long timeout)
 {

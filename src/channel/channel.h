@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A channel is one conversation on a link. It has at most one user, a socket or
- * an accept queue, whose calls must not overlap. It outlives that user for as
- * long as it has something to deliver.
+ * A channel is one stream, or one flow of messages, among the many that share a link. A channel
+ * has at most one owner, a socket or an accept queue, whose calls must not overlap. A channel
+ * that outlives its owner, to deliver what is still queued, is an orphan.
+ *
+ * In this layer, "user" means a user id (struct sluice_user), whose memory is limited.
  */
 #ifndef SLUICE_CHANNEL_H
 #define SLUICE_CHANNEL_H
@@ -12,24 +14,24 @@
 #include "window.h"
 
 enum sluice_channel_state {
-	SLUICE_CHANNEL_NEW,		/* the peer's OPEN is being judged */
+	SLUICE_CHANNEL_NEW,		/* the peer's OPEN is not yet admitted or refused */
 	SLUICE_CHANNEL_OPENING,
 	SLUICE_CHANNEL_OPEN,
 	SLUICE_CHANNEL_RESETTING,	/* stays only to send a RESET */
 	SLUICE_CHANNEL_ENDED,		/* has left its link */
 };
 
-/* What a socket is woken for. */
+/* Events that a socket is woken for. */
 #define SLUICE_CH_DATA		BIT(0)
 #define SLUICE_CH_ROOM		BIT(1)
 #define SLUICE_CH_STATE		BIT(2)
 #define SLUICE_CH_ERROR		BIT(3)
-/* For messages only. */
-#define SLUICE_CH_TAKEN		BIT(4)	/* the user has read one */
-#define SLUICE_CH_WINDOW	BIT(5)	/* the peer needs more room, or has given some back */
+/* Events of message channels only. */
+#define SLUICE_CH_TAKEN		BIT(4)	/* the socket has taken a message */
+#define SLUICE_CH_WINDOW	BIT(5)	/* the peer needs more window, or has returned some */
 #define SLUICE_CH_RECEIPT	BIT(6)
 
-/* How long a write that leaves less than a packet may wait for more. */
+/* How long unsent bytes that do not fill a packet may wait for more. */
 enum sluice_hold {
 	SLUICE_HOLD_NONE,
 	SLUICE_HOLD_BRIEFLY,		/* until the writer's next call, which is certain */
@@ -38,15 +40,15 @@ enum sluice_hold {
 
 /**
  * struct sluice_channel_config - what a channel takes from its socket or listener
- * @account: whom to charge
- * @window: the most it may offer
- * @timeout: jiffies of silence that fail it, or zero for the host's setting
+ * @account: the account to charge
+ * @window: the largest first receive window, in bytes
+ * @timeout: jiffies of silence that fail the channel, or zero for the namespace's setting
  * @type: an enum sluice_open_type
- * @uid: the socket's owner, in the initial user namespace
+ * @uid: the socket's user id, in the initial user namespace
  * @converted: the socket is a TCP socket to its program
- * @fixed: it is bound to an interface
- * @instance: of the socket, for messages; not zero
- * @user: for the callbacks, likewise
+ * @fixed: the socket is bound to an interface, so the link must not change its path
+ * @instance: identifies a message socket among those that have had its port; not zero
+ * @user: a message socket's private pointer, for its callbacks
  */
 struct sluice_channel_config {
 	const struct sluice_account *account;
@@ -64,66 +66,66 @@ struct sluice_access_queue;
 struct sluice_messages;
 
 /**
- * struct sluice_channel - see above
- * @ref: its user's, and its link's until it has ended
- * @id: its number on @link; has SLUICE_CHANNEL_YOURS if the peer opened it
- * @rcu: the link and the timer reach a channel without a reference
- * @link: referenced. A redirect changes it once, under @lock, before the channel is open.
- * @first_link: the one before that, or NULL; stays referenced for readers with no lock
- * @source: the link's
- * @link_breaks: how often the link had broken when the opener joined it
- * @ends: constant
- * @converted: its opener is a TCP socket to its program; constant
- * @uid: of the socket that opened or admitted it here
- * @peer_uid: the same at the other end, from its OPEN or ACCEPT
- * @msgs: constant; NULL for a stream
- * @account: its listener's and then its socket's; changes under @lock
- * @accept_node: the user's
- * @user_node: in a list of its payer's user, under that one's lock
- * @accesses: one-sided operations that go through it, which keep it from idling
- * @access_queue: where those wait, or NULL; the memory layer's, and freed with the channel
- * @lock: covers the rest, with bottom halves off
+ * struct sluice_channel - one end of a stream, or of a flow of messages, on a link
+ * @ref: one for the owner, one for the link until the channel has ended, and temporary ones
+ * @id: the channel's number on @link; has SLUICE_CHANNEL_YOURS if the peer opened the channel
+ * @rcu: delays freeing, since the link and the timer reach a channel without a reference
+ * @link: referenced. A redirect changes @link once, under @lock, before the channel is open.
+ * @first_link: the link before a redirect, or NULL; stays referenced for readers with no lock
+ * @source: the channel's place in the round robin of @link
+ * @link_breaks: how often @link had broken when the opener joined it
+ * @ends: the addresses and ports; constant
+ * @converted: the opening socket is a TCP socket to its program; constant
+ * @uid: user id of the local socket that opened or admitted the channel
+ * @peer_uid: user id of the peer's socket, from its OPEN or ACCEPT
+ * @msgs: the state of a message channel, or NULL for a stream; constant
+ * @account: the listener's account and then the socket's; changes under @lock
+ * @accept_node: for the owner's lists, such as an accept queue
+ * @user_node: in the orphans or wide list of @account's user, under that user's lock
+ * @accesses: one-sided operations under way, which keep the channel from closing as idle
+ * @access_queue: where @accesses wait, or NULL; the memory layer's, but freed with the channel
+ * @lock: covers the fields below, with bottom halves off
  * @state: changed by sluice_channel_set_state()
  * @events: what to do once @lock is dropped
- * @error: why it was aborted, or zero
+ * @error: why the channel was aborted, or zero
  * @sk: the socket to wake, or NULL
- * @connected: it has been open; may be read without the lock
- * @owes_handshake: it has to send its OPEN or ACCEPT
- * @known: the peer has heard of it, or will
- * @eof: the peer has sent all that it will; may be read without the lock
- * @starved: the peer has run out of window; likewise
- * @unreported: a stream's user has read since the last WINDOW frame
- * @owes_window: such a frame is due, however little it offers
- * @recalls: the peer is to be asked for the window that it has not used
- * @yields: the peer has asked the same of us
- * @halved: the window has shrunk for lack of memory, and may still be offered
- * @rx_shut: the user has shut down reading
- * @tx_shut: the user has written all that it will
- * @fin_sent: and the peer has been told, or is gone
- * @held: less than a packet waits for more
- * @orphan: the user has closed it
- * @want_room: the user waits for the send queue to fall to @room_level
- * @reset_flags: why it was refused, at either end
- * @retries: of an OPEN that met a full backlog
- * @room_level: see @want_room
- * @mark: of the last packet with its data or its end, see sluice_link_is_acked()
- * @marked: @mark is set
- * @in_flight: at least as many bytes as were unacknowledged when @mark was set
+ * @connected: the channel has been open; may be read without @lock
+ * @owes_handshake: our OPEN or ACCEPT has yet to be sent
+ * @known: the peer has heard of the channel, or will
+ * @eof: the peer will send no more data; may be read without @lock
+ * @starved: the peer has run out of window; may be read without @lock
+ * @unreported: a stream's socket has read since the last WINDOW frame
+ * @owes_window: a WINDOW frame is due, however little it offers
+ * @recalls: the peer is to be asked to return the window that it has not used
+ * @yields: the peer has asked us to return the window that we have not used
+ * @halved: the window has shrunk for lack of memory, but the larger offer may still stand
+ * @rx_shut: the socket has shut down reading
+ * @tx_shut: the socket has shut down writing
+ * @fin_sent: the peer has been told of @tx_shut, or is gone
+ * @held: unsent bytes that do not fill a packet wait for more
+ * @orphan: the owner has closed the channel
+ * @want_room: the socket waits for the send queue to fall to @room_level
+ * @reset_flags: SLUICE_RESET_* flags of the RESET to send, or of the peer's refusal
+ * @retries: backoff step of an OPEN that met a full backlog
+ * @room_level: unsent bytes at which SLUICE_CH_ROOM is raised, if @want_room
+ * @mark: of the last packet with the channel's DATA, FIN or CLOSE; see sluice_link_is_acked()
+ * @marked: @mark is valid
+ * @in_flight: an upper bound on the bytes that were unacknowledged when @mark was set
  * @used: bytes received since the window was last sized, up to its size
  * @first_window: the size that the window had at first, and returns to
- * @kept_window: see sluice_channel_keep_window()
+ * @kept_window: an idle window does not shrink below this size
  * @charged: bytes of receive buffers in @rx that @sk has been charged for
  * @window: flow control
- * @rx: bytes for the user
- * @tx: bytes for the link
- * @tx_total: bytes that it has taken so far
- * @zc_list: those whose last byte it has not
- * @share: what it is counted as by its link, that one's remote address and its user
- * @timeout: see struct sluice_channel_config
- * @opened_at: when it opened, which showed that the peer was there
+ * @rx: received bytes that the socket has not read
+ * @tx: written bytes that are not yet in a packet
+ * @tx_total: bytes that have gone from @tx into packets so far
+ * @zc_list: zero-copy notifications whose last byte is still in @tx
+ * @share: what the channel now adds to the counts of its link, remote address and user; see share.c
+ * @timeout: jiffies of silence that fail the channel, or zero for the namespace's setting
+ * @opened_at: when the channel opened, which showed that the peer was alive
  * @active_at: when data last came; for an orphan, when the peer last read
- * @deadline: when to give up opening; once open, when to send what is @held; for an
- *	orphan that was asked to make way, when the peer's answer is due
+ * @deadline: when to give up opening; once open, when to send what is @held; for an orphan that
+ *	may be evicted, when the peer's answer is due
  * @timer: for @deadline, @retries, the window, the last @mark, receipts and lingering
  */
 struct sluice_channel {
@@ -145,7 +147,7 @@ struct sluice_channel {
 	atomic_t accesses;
 	struct sluice_access_queue *access_queue;
 
-	spinlock_t lock; /* see above */
+	spinlock_t lock; /* covers the fields below */
 	enum sluice_channel_state state;
 	unsigned int events;
 	int error;
@@ -183,17 +185,16 @@ struct sluice_channel {
 };
 
 /**
- * struct sluice_channel_ops - the socket layer, called with bottom halves off
- * @incoming: a peer opens @ch. Returns zero after sluice_channel_admit(),
- *	or an errno for sluice_channel_refuse(). It may also return zero with a
- *	reference, and admit or refuse later.
- * @sync: copies the state of @ch to @sk, and returns the events to wake for.
- *	It runs under the channel's lock, so that changes land in order: it only
- *	stores, and queues work.
- * @wake: follows it with no lock held
- * @charge: charges the cgroup of @sk for whole pages, or with negative @bytes ends that;
- *	under the channel's lock. Returns whether it could.
- * @reads: counts the messages that the program has taken from @sk; under the channel's lock
+ * struct sluice_channel_ops - callbacks into the socket layer, made with bottom halves off
+ * @incoming: a peer opens @ch. Returns zero after sluice_channel_admit(), or an errno for
+ *	sluice_channel_refuse(). The callee may also take a reference, return zero, and admit or
+ *	refuse later.
+ * @sync: copies the state of @ch to @sk, and returns the events to wake for. Runs under the
+ *	channel's lock, so that changes land in order, and may only store and queue work.
+ * @wake: wakes @sk for @events, after any @sync and without the channel's lock
+ * @charge: charges the cgroup of @sk for whole pages, or uncharges it if @bytes is negative;
+ *	under the channel's lock. Returns whether the charge succeeded.
+ * @reads: returns how many messages the program has taken from @sk; under the channel's lock
  */
 struct sluice_channel_ops {
 	int (*incoming)(struct sluice_channel *ch);
@@ -203,7 +204,7 @@ struct sluice_channel_ops {
 	u32 (*reads)(struct sock *sk);
 };
 
-/* Ordered, so that redirected OPENs keep their order. Drained after the last link has gone. */
+/* An ordered workqueue, so that redirected OPENs keep their order. Outlives the last link. */
 extern struct workqueue_struct *sluice_channel_wq;
 
 int sluice_channels_init(const struct sluice_channel_ops *ops);
@@ -229,14 +230,14 @@ static inline void sluice_channel_get(struct sluice_channel *ch)
 	refcount_inc(&ch->ref);
 }
 
-/* While its link has a host. */
+/* The timeout in jiffies. An ended channel has a copy, since its namespace may be gone. */
 static inline unsigned long sluice_channel_timeout(const struct sluice_channel *ch)
 {
 	return READ_ONCE(ch->timeout) ?:
 	       sluice_setting_jiffies(sluice_link_net(ch->link), SLUICE_SET_TIMEOUT);
 }
 
-/* Of a channel that is no longer opening. */
+/* The result for connect(), once the channel is no longer opening. */
 static inline int sluice_channel_connect_result(const struct sluice_channel *ch)
 {
 	return READ_ONCE(ch->connected) ? 0 : READ_ONCE(ch->error);

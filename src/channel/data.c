@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The user's end of a channel's queues. Copies can fault, so they are made with
- * the lock dropped: only the reader frees what it reads, and the chunk that a
- * writer fills is reserved.
+ * The socket's end of a channel's queues. Copies can fault, so they are made with the channel's
+ * lock dropped. That is safe because only the reader frees received chunks, and the chunk that
+ * a writer fills is reserved.
  */
 #include <linux/uio.h>
 
@@ -13,8 +13,8 @@
 /**
  * sluice_channel_read() - copy out what has arrived
  * @ch: the channel
- * @to: where to, or NULL to copy nothing
- * @len: the most to copy
+ * @to: the destination, or NULL to copy nothing
+ * @len: the most bytes to copy
  * @skip: bytes to pass over first; zero if @consume
  * @consume: take the bytes off the queue
  *
@@ -74,9 +74,9 @@ static void sluice_channel_wrote(struct sluice_channel *ch, enum sluice_hold hol
 /**
  * sluice_channel_write() - queue some bytes, and send them if the link is idle
  * @ch: a channel that has been open
- * @from: what is left of the user's write
- * @len: the most to take; not zero
- * @hold: applies if that empties @from. Otherwise the rest must follow, or else
+ * @from: what is left of the program's write
+ * @len: the most bytes to take; not zero
+ * @hold: applies if this call empties @from. Otherwise the caller must write the rest, or call
  *	sluice_channel_flush().
  * @gfp: for the queue's memory
  *
@@ -110,8 +110,8 @@ int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 l
 }
 
 /*
- * Whether bytes may join the queue without a word to the link. What is there has asked
- * for a turn or waits for window, unless it is held.
+ * Whether bytes may be appended without scheduling the channel. Bytes that are already queued
+ * have asked for a turn or wait for window, unless they are held.
  */
 static bool sluice_channel_is_backed_up(const struct sluice_channel *ch)
 {
@@ -120,16 +120,16 @@ static bool sluice_channel_is_backed_up(const struct sluice_channel *ch)
 }
 
 /**
- * sluice_channel_append() - queue a small write behind others, if that is easy
- * @ch: the channel. For a stream, this may overlap the user's other calls.
- * @tag: of a message
- * @data: its bytes
- * @len: how many
- * @limit: the most that may be unsent afterwards
+ * sluice_channel_append() - queue a small write behind unsent bytes, if the last chunk has room
+ * @ch: the channel. For a stream, this call may overlap the owner's other calls.
+ * @tag: the message's tag; ignored for a stream
+ * @data: the payload
+ * @len: the size of @data
+ * @limit: the most bytes that may be unsent afterwards
  *
- * The link learns how much waits from the next write that needs a new chunk.
+ * The link is not told of the added bytes until the channel is next scheduled.
  *
- * Return: whether it did.
+ * Return: whether the bytes were queued.
  */
 bool sluice_channel_append(struct sluice_channel *ch, u64 tag, const void *data, u32 len, u32 limit)
 {
@@ -151,7 +151,7 @@ bool sluice_channel_append(struct sluice_channel *ch, u64 tag, const void *data,
 	return place;
 }
 
-/* Lets go of what is held. */
+/* Sends the bytes that were held back to wait for more. */
 void sluice_channel_flush(struct sluice_channel *ch)
 {
 	sluice_channel_lock(ch);
@@ -161,8 +161,8 @@ void sluice_channel_flush(struct sluice_channel *ch)
 }
 
 /*
- * Returns whether at most @level bytes are unsent. If not, SLUICE_CH_ROOM
- * comes when that is so. Anybody may call it, under RCU.
+ * Returns whether at most @level bytes are unsent. If not, SLUICE_CH_ROOM is raised when the
+ * send queue falls that far. Callers other than the owner must be under RCU.
  */
 bool sluice_channel_await_room(struct sluice_channel *ch, u32 level)
 {
@@ -180,7 +180,7 @@ bool sluice_channel_await_room(struct sluice_channel *ch, u32 level)
 	return room;
 }
 
-/* Bytes that the peer's kernel may lack: never too few, and zero once it has all. */
+/* An upper bound on the bytes that the peer's kernel lacks; zero once the peer has them all. */
 u32 sluice_channel_undelivered(struct sluice_channel *ch)
 {
 	u32 bytes;

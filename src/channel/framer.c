@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Finding and checking message boundaries, as a plain function of the bytes. */
+/* Finding and checking message boundaries in received bytes, with no channel state. */
 #include <linux/minmax.h>
 #include <linux/string.h>
 

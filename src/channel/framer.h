@@ -5,13 +5,13 @@
 #include "link/wire.h"
 
 /**
- * struct sluice_framer - follows the messages in the bytes that a channel receives
+ * struct sluice_framer - tracks message boundaries in the bytes that a channel receives
  * @count: whole messages so far
  * @size: of the message that is arriving, with its header; valid if @need is set
- * @need: bytes that it still lacks, once its header is whole
- * @have: bytes in @header, until then
- * @rendezvous: there has been one
- * @header: which frames may split anywhere
+ * @need: bytes that the arriving message still lacks, once its header is whole
+ * @have: bytes in @header, while the header is incomplete
+ * @rendezvous: the header of a rendezvous has arrived at some time
+ * @header: gathers the arriving message's header, which frames may split anywhere
  */
 struct sluice_framer {
 	u32 count;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Frames from the peer: checking each against its channel's state, and acting on it. */
+/* Receiving frames: each is checked against its channel's state, and then acted on. */
 #include "internal.h"
 
 static enum sluice_fault sluice_open_parse(struct sluice_link *link,
@@ -30,7 +30,7 @@ static enum sluice_fault sluice_open_parse(struct sluice_link *link,
 	return SLUICE_OK;
 }
 
-/* Zero means "unknown" to programs, so a peer cannot have it. */
+/* An instance of zero means "unknown" to programs, so a peer's zero becomes one. */
 static u64 sluice_instance_parse(const struct sluice_open_instance *wire)
 {
 	return le64_to_cpu(wire->instance) ?: 1;
@@ -137,16 +137,16 @@ static enum sluice_fault sluice_channel_on_answer(struct sluice_channel *ch,
 	return SLUICE_OK;
 }
 
-/* Whom to charge for what arrives now, or NULL if it has been paid for. */
+/* The account to charge for arriving data, or NULL if a reservation has been precharged. */
 static const struct sluice_account *sluice_channel_account(const struct sluice_channel *ch)
 {
 	return ch->msgs && ch->msgs->reserved ? NULL : &ch->account;
 }
 
-/* A receive buffer belongs to no cgroup, so the socket is charged for one that it keeps. */
+/* A receive buffer belongs to no cgroup, so the socket is charged for each that is queued. */
 static bool sluice_channel_charge_page(struct sluice_channel *ch, struct page *page)
 {
-	/* A narrow window is not worth pages that are larger than their data. */
+	/* A page is larger than its data, which is too wasteful for a window that has not grown. */
 	if (!ch->sk || !ch->share.growth || !sluice_channel_ops->charge(ch->sk, page_size(page)))
 		return false;
 	ch->charged += page_size(page);
@@ -154,8 +154,8 @@ static bool sluice_channel_charge_page(struct sluice_channel *ch, struct page *p
 }
 
 /*
- * A shortcut that queues the receive buffer itself, if the payload nearly fills it. It saves 28%
- * of the instructions of a 64 KiB write and read on localhost.
+ * A shortcut that queues the receive buffer's page without a copy, if the payload nearly fills
+ * the page. The shortcut saves 28% of the instructions of a 64 KiB write and read on localhost.
  */
 static bool sluice_channel_take_page(struct sluice_channel *ch, const struct sluice_frame *frame,
 				     struct sluice_buffer *buf)
@@ -164,7 +164,7 @@ static bool sluice_channel_take_page(struct sluice_channel *ch, const struct slu
 	struct bio_vec bytes = { .bv_len = frame->len };
 	struct sluice_chunk *chunk;
 
-	/* A charge that finds no page ends when the channel is unlocked. */
+	/* If a later step fails, sluice_channel_unlock() undoes the charge. */
 	if (!sluice_frame_fills(frame, buf) ||
 	    (account && !sluice_channel_charge_page(ch, buf->page)))
 		return false;
@@ -183,8 +183,8 @@ static bool sluice_channel_take_page(struct sluice_channel *ch, const struct slu
 }
 
 /*
- * TCP drops what its cgroup refuses, and gets it again. Here the link would have to wait, with
- * all its channels. So the data is charged all the same, and the window shrinks.
+ * TCP drops data that its cgroup refuses, and the peer retransmits. Here a refusal would stall
+ * the link and all its channels. So the charge is forced, and the window shrinks.
  */
 static int sluice_channel_copy_in(struct sluice_channel *ch, const struct sluice_frame *frame)
 {
@@ -206,7 +206,10 @@ static enum sluice_fault sluice_channel_store(struct sluice_channel *ch,
 		return SLUICE_FAULT_NO_MEMORY;
 	sluice_window_receive(&ch->window, frame->len);
 	ch->used = min(ch->used + frame->len, ch->window.size);
-	/* Growth costs us memory, so the peer's word alone is not enough. */
+	/*
+	 * A larger window costs memory, so believe the flag only if the peer has used the
+	 * window.
+	 */
 	if ((frame->flags & SLUICE_DATA_STARVED) && ch->used >= ch->window.size / 4 &&
 	    !ch->starved) {
 		WRITE_ONCE(ch->starved, true);
@@ -228,7 +231,7 @@ static enum sluice_fault sluice_channel_on_data(struct sluice_channel *ch,
 
 	if (!sluice_window_admits(&ch->window, frame->len))
 		return SLUICE_FAULT_WINDOW;
-	/* Nobody will read it, and the peer must learn that: by our last receipt, or a reset. */
+	/* Nobody will read the data. The peer learns so from our final receipt, or from a reset. */
 	if (ch->rx_shut && ch->tx_shut) {
 		sluice_window_receive(&ch->window, frame->len);
 		if (!ch->msgs || !ch->orphan)
@@ -240,7 +243,7 @@ static enum sluice_fault sluice_channel_on_data(struct sluice_channel *ch,
 		return sluice_channel_store(ch, frame, buf);
 	}
 
-	/* On a copy, since a frame that finds no memory comes again. */
+	/* Feed a copy of the framer, since a frame that finds no memory is delivered again. */
 	framer = ch->msgs->framer;
 	fault = sluice_framer_feed(&framer, frame->payload, frame->len) ?:
 		sluice_channel_store(ch, frame, buf);
@@ -263,7 +266,7 @@ static enum sluice_fault sluice_channel_on_window(struct sluice_channel *ch,
 {
 	const struct sluice_yield *yield = frame->payload;
 
-	/* Receipts do this for messages. */
+	/* A message channel recalls and yields window in its receipts. */
 	if (ch->msgs && (frame->flags || frame->len))
 		return SLUICE_FAULT_STATE;
 	if (frame->len && frame->len != sizeof(*yield))
@@ -276,13 +279,13 @@ static enum sluice_fault sluice_channel_on_window(struct sluice_channel *ch,
 
 static void sluice_channel_on_reset(struct sluice_channel *ch)
 {
-	/* To a connectionless socket, FIN was no news of a close. */
+	/* To a connectionless socket, FIN means only that the channel is idle. */
 	bool closing = ch->eof && !ch->tx_shut && !(ch->msgs && ch->msgs->hidden);
 
 	sluice_channel_abort(ch, closing ? -EPIPE : -ECONNRESET, false);
 }
 
-/* The peer has forgotten the channel, so whatever it had not received is lost. */
+/* The peer has forgotten the channel, so data that the peer had not received is lost. */
 static void sluice_channel_on_close(struct sluice_channel *ch, u32 received)
 {
 	struct sluice_messages *msgs = ch->msgs;
@@ -301,7 +304,7 @@ static void sluice_channel_on_close(struct sluice_channel *ch, u32 received)
 	sluice_channel_set_state(ch, SLUICE_CHANNEL_ENDED);
 }
 
-/* The rules that differ between streams and messages. */
+/* Checks a frame against the rules that differ between streams and messages. */
 static enum sluice_fault sluice_channel_check_kind(const struct sluice_channel *ch, u8 type)
 {
 	const struct sluice_messages *msgs = ch->msgs;
@@ -367,7 +370,7 @@ static enum sluice_fault sluice_channel_frame(struct sluice_link *link,
 	enum sluice_fault fault = SLUICE_OK;
 	struct sluice_channel *ch;
 
-	/* Frames for a channel that has ended, or left this link, crossed our last word. */
+	/* Ignore frames that were in flight when their channel ended or left this link. */
 	ch = xa_load(sluice_link_channels(link), frame->channel ^ SLUICE_CHANNEL_YOURS);
 	if (!ch)
 		return SLUICE_OK;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the files of the channel layer share. Nearly all of it needs the channel's lock. */
+/* Private to the channel layer. Nearly every function here needs the channel's lock. */
 #ifndef SLUICE_CHANNEL_INTERNAL_H
 #define SLUICE_CHANNEL_INTERNAL_H
 
@@ -8,7 +8,7 @@
 #include "message.h"
 
 #define SLUICE_CH_FOR_SOCKET	GENMASK(6, 0)
-#define SLUICE_CH_PUSH		BIT(7)	/* it has asked for a turn */
+#define SLUICE_CH_PUSH		BIT(7)	/* the channel has asked its link for a turn */
 #define SLUICE_CH_LEFT		BIT(8)	/* the link's reference is to be dropped */
 
 extern const struct sluice_channel_ops *sluice_channel_ops;
@@ -33,7 +33,7 @@ static inline void sluice_channel_lock(struct sluice_channel *ch)
 
 void sluice_channel_unlock(struct sluice_channel *ch) __releases(&ch->lock);
 
-/* For the link's callbacks, after which it sends by itself. */
+/* Unlocks without pushing the link: for the link's callbacks, after which the link sends anyway. */
 static inline void sluice_channel_unlock_quietly(struct sluice_channel *ch)
 	__releases(&ch->lock)
 {
@@ -47,7 +47,7 @@ static inline void sluice_channel_count(struct sluice_channel *ch, enum sluice_c
 	sluice_count(sluice_link_net(ch->link), which, amount);
 }
 
-/* Ends the wait for more of whatever was written. */
+/* Releases the bytes and messages that were held back to be sent with later ones. */
 static inline void sluice_channel_uncork(struct sluice_channel *ch)
 {
 	ch->held = false;
@@ -55,7 +55,10 @@ static inline void sluice_channel_uncork(struct sluice_channel *ch)
 		ch->msgs->held = 0;
 }
 
-/* On one link, the OPEN of a message socket cannot overtake the close of the port's last. */
+/*
+ * The hash that picks a link. Message channels between two ports get the same link, so that a
+ * new socket's OPEN cannot overtake the close of the port's previous socket.
+ */
 static inline u32 sluice_channel_hash(const struct sluice_channel *ch,
 				      const struct sluice_endpoints *ends)
 {
@@ -96,7 +99,7 @@ void sluice_channel_recount_user(struct sluice_channel *ch, bool live);
 bool sluice_link_may_answer(struct sluice_link *link);
 bool sluice_link_may_admit(struct sluice_link *link);
 
-/* parcel.c */
+/* send_desc.c */
 void sluice_channel_pass_zc(struct sluice_channel *ch, int err);
 
 static inline void sluice_channel_drop_unsent(struct sluice_channel *ch, int err)
@@ -120,7 +123,7 @@ void sluice_messages_arrived(struct sluice_channel *ch, const struct sluice_fram
 void sluice_messages_lose_peer(struct sluice_channel *ch);
 void sluice_messages_drop_half(struct sluice_channel *ch);
 
-/* grant.c */
+/* reservation.c */
 bool sluice_messages_offer_is_due(const struct sluice_channel *ch);
 void sluice_messages_extend_offer(struct sluice_channel *ch);
 void sluice_messages_check_wants(struct sluice_channel *ch);

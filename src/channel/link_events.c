@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What becomes of all the channels of a link that breaks or falls silent. */
+/* Failing or reopening the channels of a link that breaks or falls silent; the layer's setup. */
 #include "internal.h"
 
 const struct sluice_channel_ops *sluice_channel_ops __read_mostly;
@@ -19,7 +19,7 @@ static struct sluice_channel *sluice_channel_next(struct sluice_link *link, unsi
 	return ch;
 }
 
-/* Calls @visit for each channel of a link, under its lock. Returns whether any said yes. */
+/* Calls @visit on each channel of @link, under the channel's lock. Returns the results ORed. */
 static bool sluice_channels_visit(struct sluice_link *link,
 				  bool (*visit)(struct sluice_channel *ch, long arg), long arg)
 {
@@ -52,7 +52,7 @@ static bool sluice_channel_cut(struct sluice_channel *ch, long err)
 	return false;
 }
 
-/* An OPEN can be repeated, since nothing has been sent after it. */
+/* An opening channel can start again, since it has sent nothing but the OPEN. */
 static bool sluice_channel_cut_or_reopen(struct sluice_channel *ch, long err)
 {
 	if (ch->state != SLUICE_CHANNEL_OPENING)
@@ -61,7 +61,7 @@ static bool sluice_channel_cut_or_reopen(struct sluice_channel *ch, long err)
 	return true;
 }
 
-/* A connect that began after the break gets a dial of its own, and not the old one's error. */
+/* A connect that began after the break gets a new dial, and not the failed dial's error. */
 static bool sluice_channel_cut_if_older(struct sluice_channel *ch, long err)
 {
 	if (ch->link_breaks == sluice_link_breaks(ch->link))
@@ -79,7 +79,7 @@ static bool sluice_channel_check_timeout(struct sluice_channel *ch, long silence
 {
 	if (ch->state == SLUICE_CHANNEL_RESETTING && silence >= sluice_channel_timeout(ch))
 		sluice_link_fail_zc(ch->link, ch->id, -ETIMEDOUT);
-	/* One that is opening has its own deadline. */
+	/* A channel that is opening has its own deadline. */
 	if (ch->state != SLUICE_CHANNEL_OPEN)
 		return ch->state == SLUICE_CHANNEL_OPENING && ch->known;
 	if (min_t(unsigned long, silence, jiffies - ch->opened_at) < sluice_channel_timeout(ch))
@@ -120,6 +120,6 @@ void sluice_channels_exit(void)
 {
 	sluice_links_exit();
 	destroy_workqueue(sluice_channel_wq);
-	/* A channel's timer may still be on its way out. */
+	/* A channel's timer callback may still be running. */
 	synchronize_rcu();
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Counting a channel's messages, and taking them out. Copies are made without the lock. */
+/* Counting and dequeuing a channel's messages. Copies are made without the channel's lock. */
 #include "internal.h"
 
-/* A message has been queued, or counts as if it had. */
+/* Counts a message as written, even if @dropped, and decides whether to hold it for a batch. */
 void sluice_messages_wrote(struct sluice_channel *ch, const struct sluice_send_desc *desc,
 			   bool dropped)
 {
@@ -40,10 +40,10 @@ static void sluice_channel_peek(struct sluice_channel *ch, u32 offset, void *to,
 
 /**
  * sluice_channel_look() - copy out the first message, and leave it queued
- * @ch: a channel that has a whole one
- * @message: returns its tag and size
- * @to: for the payload, unless that is remote
- * @max: the most to copy there
+ * @ch: a channel that has a whole message queued
+ * @message: returns the message's tag and size, and a rendezvous's token
+ * @to: the destination of the payload; not used for a rendezvous
+ * @max: the most bytes to copy to @to
  *
  * Return: zero or -EFAULT.
  */
@@ -70,7 +70,7 @@ int sluice_channel_look(struct sluice_channel *ch, struct sluice_message *messag
 	return 0;
 }
 
-/* Starts at the first message. The bytes stay in place until the user takes one. */
+/* Starts @iter at the first message. The bytes stay valid until the socket takes a message. */
 void sluice_channel_iter_init(struct sluice_channel *ch, struct sluice_msg_iter *iter)
 {
 	spin_lock_bh(&ch->lock);
@@ -93,21 +93,21 @@ void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message 
 	if (ch->state == SLUICE_CHANNEL_OPEN) {
 		if (unlikely(ch->share.promised > ch->window.size))
 			sluice_channel_recount(ch);
-		/* The sender of a rendezvous waits for this. */
+		/* The sender of a rendezvous waits for the receipt, so send that at once. */
 		msgs->owes |= message->rendezvous;
 		sluice_messages_delay_receipt(ch);
 		sluice_messages_check_wants(ch);
 		sluice_channel_schedule(ch);
 	} else {
 		sluice_channel_recount(ch);
-		/* The end, and its error, come after the last message. */
+		/* The socket sees the channel's end, and any error, after the last message. */
 		if (!sluice_messages_readable(msgs))
 			ch->events |= SLUICE_CH_STATE | (ch->error ? SLUICE_CH_ERROR : 0);
 	}
 	sluice_channel_unlock(ch);
 }
 
-/* Has the channel's socket, if it still has one, look at it. */
+/* Makes the channel's socket, if there still is one, check the channel's state again. */
 void sluice_channel_ask_review(struct sluice_channel *ch)
 {
 	sluice_channel_lock(ch);
@@ -116,8 +116,9 @@ void sluice_channel_ask_review(struct sluice_channel *ch)
 }
 
 /*
- * The first message cannot be fetched. Those behind it go too, or they would follow a gap.
- * With @untold, the program has yet to hear of that.
+ * Fails the channel because the first message, a rendezvous, cannot be fetched. Later messages
+ * are dropped too, or they would follow a gap. @untold means that the program has not yet been
+ * told of the loss.
  */
 void sluice_channel_fail_rx(struct sluice_channel *ch, bool untold)
 {
@@ -149,14 +150,14 @@ void sluice_messages_arrived(struct sluice_channel *ch, const struct sluice_fram
 	sluice_messages_check_wants(ch);
 }
 
-/* The peer is out of reach, and nothing tells what it still had to send. */
+/* The peer is unreachable. Unless its FIN has come, some of its messages may be lost. */
 void sluice_messages_lose_peer(struct sluice_channel *ch)
 {
 	if (ch->state == SLUICE_CHANNEL_OPEN && !ch->eof)
 		ch->msgs->cut = true;
 }
 
-/* The channel is aborted, so a message that is half there can only take up room. */
+/* Drops the partly received message of an aborted channel, since the rest will never come. */
 void sluice_messages_drop_half(struct sluice_channel *ch)
 {
 	struct sluice_messages *msgs = ch->msgs;
@@ -195,7 +196,10 @@ void sluice_channel_status(struct sluice_channel *ch, struct sluice_msg_status *
 	spin_unlock_bh(&ch->lock);
 }
 
-/* Takes a channel from its connectionless socket, which has sent nothing, for an accept queue. */
+/*
+ * Detaches a channel from its connectionless socket, so that an accept queue can take the
+ * channel. The socket must have sent nothing.
+ */
 void sluice_channel_disown(struct sluice_channel *ch)
 {
 	sluice_channel_lock(ch);

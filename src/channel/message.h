@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Channels that carry messages. Each message is a header and a payload in the
- * channel's bytes, so queues, windows and packing are those of a stream.
+ * Channels that carry messages. Each message is a header and a payload in the channel's bytes,
+ * so queues, windows and packing work as for a stream. A rendezvous is a message that carries
+ * only a token, with which the receiver READs the payload from the sender's memory.
  */
 #ifndef SLUICE_CHANNEL_MESSAGE_H
 #define SLUICE_CHANNEL_MESSAGE_H
@@ -9,39 +10,39 @@
 #include "framer.h"
 #include "send_desc.h"
 
-/* Offered past the end of a message, for the cost of its frames and the next header. */
+/* Window offered past a message's end, to cover SLUICE_FRAME_COST and the next header. */
 #define SLUICE_MESSAGE_MARGIN	SZ_2K
 
 /**
- * struct sluice_messages - what such a channel has in addition, under its lock
- * @user: for the socket's callbacks
- * @instance: of our socket
- * @peer_instance: of the peer's, once the channel has been open
- * @framer: counts what has arrived
- * @read: how many of those the user has taken
- * @reserved: the size of the unread message that has room beside the window, or zero
- * @reserved_for: what @read will be once that is taken
- * @written: messages that the user has sent
- * @delivered: how many of them the peer has said it has, modulo 2^32
- * @peer_read: and has said its user has taken
+ * struct sluice_messages - the extra state of a message channel, under the channel's lock
+ * @user: the socket's private pointer, for its callbacks
+ * @instance: identifies our socket among those that have had its port
+ * @peer_instance: the instance of the peer's socket, once the channel has been open
+ * @framer: counts the messages that have arrived
+ * @read: messages that the socket has taken
+ * @reserved: the size of the unread message that has a reservation, or zero
+ * @reserved_for: what @read will be once the reserved message is taken
+ * @written: messages that the socket has sent
+ * @delivered: sent messages that the peer has reported as received, modulo 2^32
+ * @peer_read: sent messages that the peer has reported as taken by its program, modulo 2^32
  * @reads: the socket's count of messages taken, at the last receipt
  * @held: bytes at the end of the send queue that wait for a batch
- * @held_until: at the latest
+ * @held_until: when to send the @held bytes at the latest
  * @receipt_at: when to send a receipt, if @delaying
- * @hidden: its socket is connectionless
- * @peer_connected: the peer's is not
- * @peer_final: the peer takes no more, and its counts are final
+ * @hidden: our socket is connectionless
+ * @peer_connected: the peer's socket is a connected one
+ * @peer_final: the peer takes no more messages, and its counts are final
  * @closed: the peer's CLOSE has come
  * @lent: we have sent a rendezvous
- * @rx_failed: one of the peer's has failed, and nothing more can be read
- * @wants: the user has been told of an announced message
- * @delaying: the peer's counts are out of date
+ * @rx_failed: a rendezvous of the peer's has failed, and nothing more can be read
+ * @wants: the socket has been told that an announced message needs a reservation
+ * @delaying: our counts have changed since the last receipt that we sent
  * @owes: a receipt is due now
- * @asks: a receipt is wanted for all that has been written
- * @awaited: the user waits for a receipt
- * @polls: the next receipt asks for one, to learn whether the peer's program reads
- * @evict_probe: an orphan has asked so for a user that is full, and waits until its deadline
- * @cut: the channel has failed with messages of the peer's undelivered, or perhaps so
+ * @asks: once the send queue is empty, ask the peer for a receipt
+ * @awaited: the socket waits for the peer's next receipt
+ * @polls: our next receipt asks for the peer's, to learn whether the peer's program reads
+ * @evict_probe: an orphan has polled the peer before eviction, and waits until its deadline
+ * @cut: the channel has failed, and messages of the peer's were or may have been lost
  */
 struct sluice_messages {
 	void *user;
@@ -63,13 +64,13 @@ struct sluice_messages {
 };
 
 /**
- * struct sluice_message - what is known of a message beside its payload
- * @tag: the sender's
- * @len: of the payload
- * @stored: the bytes that follow its header in the queue
- * @followers: messages that are taken with it, and are counted in @stored
+ * struct sluice_message - a received message, apart from its payload
+ * @tag: the tag that the sender gave
+ * @len: the size of the payload
+ * @stored: the bytes that follow the message's header in the queue
+ * @followers: later messages that are taken together with the first, and are counted in @stored
  * @rendezvous: the payload has stayed at the sender
- * @token: and this reads it
+ * @token: for the READ of a rendezvous's payload
  */
 struct sluice_message {
 	u64 tag;
@@ -81,12 +82,12 @@ struct sluice_message {
 };
 
 /**
- * struct sluice_msg_iter - the messages that lie whole in a channel's first chunk
- * @next: the header of the next one
- * @left: bytes from there on
- * @tag: of the one that sluice_msg_iter_next() has found
- * @len: likewise
- * @payload: likewise
+ * struct sluice_msg_iter - an iterator over the messages that lie whole in a channel's first chunk
+ * @next: the header of the next message
+ * @left: bytes in the chunk from @next on
+ * @tag: the tag of the current message, which sluice_msg_iter_next() has found
+ * @len: the size of the current message's payload
+ * @payload: the current message's payload
  */
 struct sluice_msg_iter {
 	const void *next;
@@ -96,7 +97,7 @@ struct sluice_msg_iter {
 	const void *payload;
 };
 
-/* Finds the next, unless it is a rendezvous. */
+/* Steps to the next message. Returns false at a rendezvous, or if no whole message is left. */
 static inline bool sluice_msg_iter_next(struct sluice_msg_iter *iter)
 {
 	struct sluice_message_header header;
@@ -114,7 +115,7 @@ static inline bool sluice_msg_iter_next(struct sluice_msg_iter *iter)
 	return true;
 }
 
-/* Makes @message, which has been looked at, take a follower of @len bytes with it. */
+/* Adds the next message, of @len bytes, to what sluice_channel_take() will drop for @message. */
 static inline void sluice_message_extend(struct sluice_message *message, u32 len)
 {
 	message->stored += sizeof(struct sluice_message_header) + len;
@@ -123,16 +124,16 @@ static inline void sluice_message_extend(struct sluice_message *message, u32 len
 
 /**
  * struct sluice_msg_status - a snapshot of a message channel
- * @written: see struct sluice_messages
- * @peer_instance: likewise; zero until the channel has been open
+ * @written: messages that the socket has sent
+ * @peer_instance: the instance of the peer's socket; zero until the channel has been open
  * @undelivered: messages that the peer may lack
- * @unread: those that its user may not have taken
- * @error: why it was aborted, or zero
- * @refusal: why the peer will get no more than it has, or zero
+ * @unread: messages that the peer's program may not have taken
+ * @error: why the channel was aborted, or zero
+ * @refusal: why the peer will get no more messages, or zero
  * @ended: nothing more will arrive or leave
- * @closed: the peer closed it, after all its messages
+ * @closed: the peer closed the channel, after all its messages
  * @peer_final: @undelivered and @unread are exact
- * @cut: see struct sluice_messages
+ * @cut: the channel has failed, and messages of the peer's were or may have been lost
  * @readable: a whole message waits
  * @may_idle: both sockets are connectionless, and nothing is under way
  */
@@ -146,7 +147,7 @@ struct sluice_msg_status {
 	bool ended, closed, peer_final, cut, readable, may_idle;
 };
 
-/* For the mirror callback, which has the lock. */
+/* Whether a whole message waits. Needs the channel's lock, as the sync callback has. */
 static inline bool sluice_messages_readable(const struct sluice_messages *msgs)
 {
 	return msgs->read != msgs->framer.count && !msgs->rx_failed;
@@ -167,7 +168,7 @@ void sluice_channel_ask_review(struct sluice_channel *ch);
 void sluice_channel_status(struct sluice_channel *ch, struct sluice_msg_status *status);
 void sluice_channel_disown(struct sluice_channel *ch);
 
-/* grant.c */
+/* reservation.c */
 u32 sluice_channel_announced(struct sluice_channel *ch);
 bool sluice_channel_reserve(struct sluice_channel *ch, u32 size);
 u32 sluice_channel_lacks(struct sluice_channel *ch);

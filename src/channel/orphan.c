@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Channels whose socket has closed, and which still have something to deliver.
+ * Orphans: channels whose socket has closed, and which still have something to deliver.
  *
- * An orphan goes on for as long as the peer's program reads at all. A stream hears of each read
- * by a WINDOW frame. A message channel may wait behind other senders, and so asks.
+ * An orphan lives until the peer's program has read nothing for the linger time. A stream
+ * learns of reads from WINDOW frames. A message channel may wait behind other senders to the
+ * same socket, and so polls the peer for receipts. When a user nears its limits, the orphans
+ * that have stalled longest are evicted.
  */
 #include "internal.h"
 
-/* How often in a linger time a message channel asks. */
+/* How many times in a linger time a message channel polls the peer. */
 #define SLUICE_LINGER_POLLS	4
-/* A reader's kernel reports its progress within a second. */
+/* An orphan has stalled after this long: a reader's kernel reports progress within a second. */
 #define SLUICE_STALLED		(2 * HZ)
 
 static unsigned long sluice_orphan_linger(const struct sluice_channel *ch)
@@ -26,7 +28,7 @@ static void sluice_orphan_go_last(struct sluice_channel *ch)
 	spin_unlock(&user->lock);
 }
 
-/* The peer's program has read something. */
+/* Notes that the peer has made progress, which restarts the orphan's linger time. */
 void sluice_orphan_advance(struct sluice_channel *ch)
 {
 	if (time_after_eq(ch->active_at, jiffies) || ch->state != SLUICE_CHANNEL_OPEN)
@@ -45,8 +47,9 @@ static void sluice_orphan_poll(struct sluice_channel *ch)
 }
 
 /*
- * The orphan is the first of a user that is full. Resets it if it has stalled, or first asks
- * whether it has. Returns false if it is too early to tell, which then holds for the rest too.
+ * @ch is the first orphan of a user that is near its limits. Resets @ch if it has stalled; a
+ * message channel first polls the peer to make sure. Returns false if it is too early to tell,
+ * and then it is too early for the user's other orphans as well.
  */
 bool sluice_orphan_evict(struct sluice_channel *ch)
 {
@@ -68,7 +71,7 @@ bool sluice_orphan_evict(struct sluice_channel *ch)
 	return true;
 }
 
-/* Sets the timer of an open orphan. */
+/* Sets an open orphan's timer for the end of the linger time, or for the next poll. */
 void sluice_orphan_arm(struct sluice_channel *ch)
 {
 	unsigned long linger = sluice_orphan_linger(ch), when = ch->active_at + linger;
@@ -88,7 +91,10 @@ void sluice_orphan_tick(struct sluice_channel *ch)
 	sluice_orphan_arm(ch);
 }
 
-/* The peer has no room for the channel yet, and is to be asked again after @pause. */
+/*
+ * The peer's backlog is full. Sets the deadline to allow for a retry after @pause, but no later
+ * than the end of the linger time.
+ */
 void sluice_orphan_await_admission(struct sluice_channel *ch, unsigned long pause)
 {
 	unsigned long end = ch->active_at + sluice_orphan_linger(ch);

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A channel's turn: deciding from its state which frames to send. */
+/*
+ * Sending frames. A channel queues bytes but no frames: when the link gives the channel a turn,
+ * the frames are built from the channel's state at that moment.
+ */
 #include "internal.h"
 
-/* Held data goes once it nearly fills a packet. */
+/* Held data is sent once it nearly fills a packet. */
 #define SLUICE_HELD_MAX		(SLUICE_BUFFER_SIZE - SLUICE_TURN_ROOM)
 #define SLUICE_LAST_FRAME_MAX	(sizeof(struct sluice_frame_header) + sizeof(struct sluice_receipt))
 
@@ -42,7 +45,7 @@ static inline enum sluice_frame_type sluice_channel_due(const struct sluice_chan
 	return 0;
 }
 
-/* Asks for a turn if the channel has anything to say. */
+/* Asks the link for a turn if the channel has a frame to send. */
 void sluice_channel_schedule(struct sluice_channel *ch)
 {
 	u32 bytes = 0;
@@ -116,7 +119,7 @@ static void sluice_channel_put_receipt(struct sluice_channel *ch, struct sluice_
 
 	sluice_channel_head(ch, header, SLUICE_FRAME_RECEIPT,
 			    sluice_messages_make_receipt(ch, receipt), sizeof(*receipt));
-	/* The link must not close under it, though the channel may end now. */
+	/* The link must stay until the receipt is acknowledged, though the channel may end now. */
 	writer->must_ack = true;
 }
 
@@ -169,7 +172,7 @@ static void sluice_channel_put_open(struct sluice_channel *ch, struct sluice_wri
 	ch->known = true;
 }
 
-/* Notes that the packet has something of this channel that the peer must get. */
+/* Notes that the packet carries DATA, FIN or CLOSE of the channel, and must be acknowledged. */
 static void sluice_channel_mark(struct sluice_channel *ch, struct sluice_writer *writer, u32 len)
 {
 	if (sluice_link_is_acked(ch->link, ch->mark))
@@ -180,7 +183,7 @@ static void sluice_channel_mark(struct sluice_channel *ch, struct sluice_writer 
 	writer->must_ack = true;
 }
 
-/* Moves bytes from the head of the send queue. Returns how many, at most @max. */
+/* Puts up to @max bytes of the send queue's first chunk in the packet. Returns how many. */
 static u32 sluice_channel_put_piece(struct sluice_channel *ch, struct sluice_writer *writer,
 				    u32 max)
 {
@@ -249,7 +252,7 @@ static void sluice_channel_fill_open(struct sluice_channel *ch, struct sluice_wr
 		sluice_channel_put_accept(ch, writer);
 	if (ch->msgs)
 		sluice_messages_hasten_receipt(ch->msgs);
-	/* First, because data may leave no room behind it. */
+	/* The receipt goes first, because data may leave no room behind it. */
 	if (ch->msgs && ch->msgs->owes)
 		sluice_channel_put_receipt(ch, writer);
 	sendable = sluice_channel_sendable(ch);
@@ -283,7 +286,7 @@ void sluice_channel_fill(struct sluice_tx_source *source, struct sluice_writer *
 		sluice_channel_schedule(ch);
 		break;
 	case SLUICE_CHANNEL_RESETTING:
-		/* The peer's connect succeeds first, as it would have with more luck. */
+		/* An admitted channel sends ACCEPT first, so the peer's connect() succeeds. */
 		if (ch->owes_handshake && ch->connected)
 			sluice_channel_put_accept(ch, writer);
 		else if (ch->owes_handshake && ch->reset_flags == SLUICE_RESET_CUT)

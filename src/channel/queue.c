@@ -2,9 +2,9 @@
 /*
  * Queues of bytes.
  *
- * A chunk is filled before the next is made, and chunks grow with their queue.
- * So a few bytes take a few bytes of memory, an empty queue takes none, and bulk
- * data lies in large pages that a send can name without copying them.
+ * A chunk is filled before the next is allocated, and chunks grow with their queue. So a few
+ * bytes take little memory, an empty queue takes none, and bulk data lies in large pages that a
+ * packet can refer to without a copy.
  */
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
@@ -16,7 +16,10 @@
 #define SLUICE_CHUNK_MIN	256U
 #define SLUICE_CHUNK_SLAB_MAX	2048U
 
-/* The page of a chunk's first byte, or NULL. Cuts *@len to what lies together from there. */
+/*
+ * Returns the page of a chunk's first byte, or NULL if the data is inline, and sets *@offset.
+ * Shortens *@len to what is contiguous from there.
+ */
 struct page *sluice_chunk_locate(const struct sluice_chunk *chunk, u32 *offset, u32 *len)
 {
 	const struct bio_vec *first;
@@ -28,7 +31,7 @@ struct page *sluice_chunk_locate(const struct sluice_chunk *chunk, u32 *offset, 
 
 	first = chunk->borrowed + (chunk->start >> PAGE_SHIFT);
 	*offset = offset_in_page(chunk->start);
-	/* Within one folio, so that one reference holds them and they are mapped alike. */
+	/* Stay within one folio, so that one reference and one mapping cover all the pages. */
 	while (pages * PAGE_SIZE < *offset + *len &&
 	       page_to_pfn(first[pages].bv_page) == page_to_pfn(first->bv_page) + pages &&
 	       page_folio(first[pages].bv_page) == page_folio(first->bv_page))
@@ -67,7 +70,7 @@ static struct sluice_chunk *sluice_chunk_new_paged(u32 want, gfp_t gfp)
 
 	if (!chunk)
 		return NULL;
-	/* Large pages are worth neither waiting nor the reserves. */
+	/* A high-order page is worth neither direct reclaim nor the emergency reserves. */
 	if (order)
 		chunk->page = alloc_pages((gfp & ~(__GFP_DIRECT_RECLAIM | __GFP_HIGH)) |
 					  __GFP_COMP | __GFP_NOMEMALLOC, order);
@@ -83,9 +86,9 @@ static struct sluice_chunk *sluice_chunk_new_paged(u32 want, gfp_t gfp)
 
 /**
  * sluice_chunk_alloc() - make an empty chunk
- * @want: the size that would suit; the chunk may be smaller or larger
- * @account: whom to charge, which outlives the chunk; or NULL if the memory is paid for already
- * @gfp: with GFP_ATOMIC a cgroup at its limit is charged all the same
+ * @want: the preferred size; the chunk may be smaller or larger
+ * @account: the account to charge, which outlives the chunk; or NULL if the memory is precharged
+ * @gfp: with GFP_ATOMIC, even a cgroup that is at its limit is charged
  *
  * Return: the chunk, or NULL.
  */
@@ -136,7 +139,7 @@ static struct sluice_chunk *sluice_queue_open_tail(const struct sluice_queue *qu
 	return !list_empty(&queue->chunks) && tail->end < tail->size ? tail : NULL;
 }
 
-/* The last chunk, if it has room. sluice_queue_commit() must follow. */
+/* Reserves the last chunk if it has room, or returns NULL. sluice_queue_commit() must follow. */
 struct sluice_chunk *sluice_queue_reserve(struct sluice_queue *queue)
 {
 	struct sluice_chunk *tail = sluice_queue_open_tail(queue);
@@ -158,7 +161,7 @@ void sluice_queue_commit(struct sluice_queue *queue, struct sluice_chunk *chunk,
 		sluice_chunk_free(chunk);
 }
 
-/* Finds it room, in chunks of @least bytes or more if that is easy. */
+/* Allocates room for the transaction's bytes, preferably in chunks of @least bytes or more. */
 int sluice_txn_alloc(struct sluice_txn *txn, u32 least, const struct sluice_account *account,
 		     gfp_t gfp)
 {
@@ -174,7 +177,7 @@ int sluice_txn_alloc(struct sluice_txn *txn, u32 least, const struct sluice_acco
 	return 0;
 }
 
-/* The place for its next bytes. Cuts *@len to what fits there. */
+/* Returns the place for the transaction's next bytes, and shortens *@len to what fits there. */
 static void *sluice_txn_next(struct sluice_txn *txn, u32 *len)
 {
 	if (!txn->chunk || txn->offset == txn->chunk->size) {
@@ -216,7 +219,7 @@ int sluice_txn_copy(struct sluice_txn *txn, struct iov_iter *from)
 	return 0;
 }
 
-/* Adds @len bytes at @offset in @pages, behind all that is copied. */
+/* Adds @len bytes at @offset in @pages by reference, behind all the transaction's copied bytes. */
 int sluice_txn_borrow(struct sluice_txn *txn, const struct bio_vec *pages, u32 offset,
 		      u32 len, const struct sluice_account *account, gfp_t gfp)
 {
@@ -244,7 +247,7 @@ static u32 sluice_txn_commit(struct sluice_queue *queue, struct sluice_chunk *ch
 	return left - len;
 }
 
-/* Queues its bytes, or drops them. */
+/* Queues the transaction's bytes if @keep, and otherwise drops them. */
 void sluice_txn_end(struct sluice_txn *txn, struct sluice_queue *queue, bool keep)
 {
 	struct sluice_chunk *chunk, *next;
@@ -277,7 +280,7 @@ int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
 	return err;
 }
 
-/* Queues @bytes of a receive buffer, and takes over the reference. @account may be NULL. */
+/* Queues @bytes of a receive buffer, and takes over the page reference. @account may be NULL. */
 void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *chunk,
 			      const struct bio_vec *bytes, const struct sluice_account *account)
 {
@@ -293,7 +296,7 @@ void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *c
 	sluice_queue_commit(queue, chunk, bytes->bv_len);
 }
 
-/* What its payer has been charged for the queue. */
+/* The bytes that have been charged to an account for the queue's chunks. */
 long sluice_queue_cost(const struct sluice_queue *queue)
 {
 	struct sluice_chunk *chunk;
@@ -304,7 +307,7 @@ long sluice_queue_cost(const struct sluice_queue *queue)
 	return cost;
 }
 
-/* Finds the bytes from @offset on. Returns how many of them lie together at *@data. */
+/* Points *@data at the byte at @offset. Returns how many bytes are contiguous from there. */
 u32 sluice_queue_peek(const struct sluice_queue *queue, u32 offset, const void **data)
 {
 	struct sluice_chunk *chunk;
@@ -322,8 +325,8 @@ u32 sluice_queue_peek(const struct sluice_queue *queue, u32 offset, const void *
 }
 
 /*
- * Copies out @len bytes from @offset on, which exist. The consumer needs no lock
- * for that: it goes past a chunk only when the producer has done so before.
+ * Copies out @len bytes from @offset on, which must be queued. The consumer needs no lock,
+ * because it steps past a chunk only when the producer has already done so.
  */
 int sluice_queue_copy_out(const struct sluice_queue *queue, u32 offset, struct iov_iter *to,
 			  u32 len)
@@ -355,7 +358,7 @@ static void sluice_queue_drop(struct sluice_queue *queue, struct sluice_chunk *c
 	sluice_chunk_free(chunk);
 }
 
-/* Drops the first @len bytes, which exist. */
+/* Drops the first @len bytes, which must be queued. */
 void sluice_queue_consume(struct sluice_queue *queue, u64 len)
 {
 	WRITE_ONCE(queue->bytes, queue->bytes - len);
@@ -370,7 +373,7 @@ void sluice_queue_consume(struct sluice_queue *queue, u64 len)
 	}
 }
 
-/* Drops the last @len bytes, which exist, and which the consumer is not copying. */
+/* Drops the last @len bytes, which must be queued, and which the consumer must not be copying. */
 void sluice_queue_retract(struct sluice_queue *queue, u32 len)
 {
 	WRITE_ONCE(queue->bytes, queue->bytes - len);

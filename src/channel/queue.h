@@ -9,18 +9,18 @@
 #include "core/account.h"
 
 /**
- * struct sluice_chunk - a piece of a queue
+ * struct sluice_chunk - one buffer of a byte queue
  * @node: in the queue
- * @page: a compound page that holds the bytes, or NULL if they follow here
- * @borrowed: or else pages that are somebody else's, one entry for each
- * @account: who was charged for it, or NULL
- * @start: of the bytes that are queued
- * @end: likewise; a writer may be copying in past it
- * @size: the room for bytes
- * @reserved: a writer is doing that, so the chunk stays even when it is empty
- * @in_place: it is borrowed, and too large to be copied into a packet
- * @foreign: @page was a receive buffer, and no cgroup was charged when it was made
- * @bytes: see @page
+ * @page: a compound page that holds the data, or NULL
+ * @borrowed: the sender's own pages that hold the data, one entry for each; or NULL
+ * @account: the account that was charged for the chunk, or NULL
+ * @start: offset of the first queued byte
+ * @end: offset past the last queued byte; a writer may be copying in from there on
+ * @size: the limit of @end
+ * @reserved: a writer is copying in, so the chunk stays even when empty
+ * @in_place: the chunk is @borrowed, and too large to be copied into a packet
+ * @foreign: @page was a receive buffer, whose allocation was charged to no cgroup
+ * @bytes: the data, if neither @page nor @borrowed is set
  */
 struct sluice_chunk {
 	struct list_head node;
@@ -37,9 +37,9 @@ struct sluice_chunk {
 };
 
 /*
- * A queue of bytes. Its owner provides the lock, which one producer and one
- * consumer may each drop while they copy. @bytes may be read without it.
- * @foreign is the size of the chunks that are so marked.
+ * A queue of bytes. The channel provides the lock, which one producer and one consumer may each
+ * drop while they copy. @bytes may be read without the lock. @foreign is the total size of the
+ * chunks that are marked foreign.
  */
 struct sluice_queue {
 	struct list_head chunks;
@@ -48,13 +48,13 @@ struct sluice_queue {
 };
 
 /**
- * struct sluice_txn - bytes that will join a queue all at once, or not at all
- * @tail: the queue's reserved chunk, or NULL
- * @fresh: the chunks that follow it
- * @zc_list: borrowed chunks, which follow those
- * @len: how many bytes are copied
- * @chunk: where the next one is copied to
- * @offset: likewise
+ * struct sluice_txn - a transaction: bytes that will join a queue all at once, or not at all
+ * @tail: the queue's last chunk, whose free room is filled first; or NULL
+ * @fresh: new chunks, which follow @tail
+ * @zc_list: borrowed chunks, which follow @fresh
+ * @len: bytes to copy into @tail and @fresh
+ * @chunk: the chunk that is being filled
+ * @offset: where in @chunk the next byte goes
  */
 struct sluice_txn {
 	struct sluice_chunk *tail;
@@ -65,7 +65,7 @@ struct sluice_txn {
 	u32 offset;
 };
 
-/* A larger copy out of a queue may sleep. */
+/* sluice_queue_copy_out() may sleep if it copies more than this. */
 #define SLUICE_ATOMIC_COPY_MAX	SZ_64K
 
 struct iov_iter;
@@ -125,7 +125,7 @@ static inline void *sluice_queue_extend(struct sluice_queue *queue, u32 len)
 	return sluice_chunk_data(tail) + tail->end - len;
 }
 
-/* Starts a draft that will copy @len bytes. sluice_txn_end() must follow. */
+/* Starts a transaction that will copy @len bytes. sluice_txn_end() must follow. */
 static inline void sluice_txn_init(struct sluice_txn *txn, struct sluice_chunk *tail, u32 len)
 {
 	txn->tail = tail;

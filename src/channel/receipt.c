@@ -1,17 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Receipts: how many messages a channel has received, and its user has read.
+ * Receipts tell the peer how many messages a channel has received, and how many of them the
+ * program has read.
  *
- * The link's acknowledgment does not say that, since frames for a socket that
- * has just closed are acknowledged too. A receipt goes a little after the counts
- * change, with data if there is any; in place of each WINDOW frame; and at once
- * when the peer asks or an end is near.
+ * The link's acknowledgment does not show delivery, since frames for a socket that has just
+ * closed are acknowledged too. A receipt is sent shortly after the counts change, with data if
+ * there is any; in place of each WINDOW frame; and at once when the peer asks or the channel is
+ * about to end.
  */
 #include "internal.h"
 
 #define SLUICE_RECEIPT_DELAY	(HZ / 20)
 
-/* Sets the timer of an open channel for a batch and a receipt, whichever wait. */
+/* Sets an open channel's timer for a held batch or a delayed receipt, whichever is due first. */
 void sluice_messages_arm(struct sluice_channel *ch)
 {
 	struct sluice_messages *msgs = ch->msgs;
@@ -46,27 +47,30 @@ void sluice_messages_delay_receipt(struct sluice_channel *ch)
 	sluice_messages_arm(ch);
 }
 
-/* The channel has a turn. A receipt that would soon need a packet of its own takes this. */
+/* Adds to the current turn a delayed receipt that would soon need a packet of its own. */
 void sluice_messages_hasten_receipt(struct sluice_messages *msgs)
 {
 	if (msgs->delaying && time_after_eq(jiffies + SLUICE_RECEIPT_DELAY / 2, msgs->receipt_at))
 		msgs->owes = true;
 }
 
-/* A connectionless peer would idle the channel, which a connected socket takes for its end. */
+/*
+ * Tells a connectionless peer, by a receipt, that our socket is connected. The peer would
+ * otherwise send FIN when the channel is idle, which a connected socket takes for the end.
+ */
 void sluice_messages_declare(struct sluice_channel *ch)
 {
 	ch->msgs->owes |= !ch->msgs->hidden && !ch->msgs->peer_connected;
 }
 
-/* Whether FIN both ways may end the channel. After a last receipt, the end is a CLOSE. */
+/* Whether FIN both ways may end the channel. After a final receipt, the end must be a CLOSE. */
 bool sluice_messages_may_end(const struct sluice_channel *ch)
 {
 	const struct sluice_messages *msgs = ch->msgs;
 
 	if (msgs->owes || msgs->delivered != (u32)msgs->written || msgs->peer_final || ch->orphan)
 		return false;
-	/* A rendezvous needs the channel until it has been read. */
+	/* A rendezvous needs the channel until the payload has been read. */
 	if (msgs->lent && msgs->peer_read != (u32)msgs->written)
 		return false;
 	return !msgs->framer.rendezvous || (!sluice_messages_readable(msgs) && !msgs->delaying);
@@ -148,7 +152,7 @@ enum sluice_fault sluice_messages_on_receipt(struct sluice_channel *ch,
 	return SLUICE_OK;
 }
 
-/* Sends what is held, and hastens its receipt. Returns how many messages have been written. */
+/* Sends held messages and asks for a receipt. Returns how many messages have been written. */
 u64 sluice_channel_ask(struct sluice_channel *ch)
 {
 	struct sluice_messages *msgs = ch->msgs;
@@ -168,11 +172,11 @@ u64 sluice_channel_ask(struct sluice_channel *ch)
 /**
  * sluice_channel_await_receipt() - learn whether the peer's socket has the messages
  * @ch: a channel, which may have been closed
- * @written: those up to this number
- * @read: ask instead whether its program has taken them
+ * @written: ask about the first @written messages
+ * @read: ask instead whether the peer's program has taken the messages
  *
- * Return: zero if it has, the errno if it may never have, or else -EAGAIN, and
- * then SLUICE_CH_RECEIPT or SLUICE_CH_STATE will come.
+ * Return: zero if so; the channel's errno if that may never happen; or else -EAGAIN, and then
+ * SLUICE_CH_RECEIPT or SLUICE_CH_STATE will be raised.
  */
 int sluice_channel_await_receipt(struct sluice_channel *ch, u64 written, bool read)
 {

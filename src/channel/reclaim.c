@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Taking memory back from a user that is short of it: idle windows, and then stalled orphans. */
+/* Reclaiming memory from a user near its limits: idle windows first, then stalled orphans. */
 #include "internal.h"
 
 /* A window that has carried nothing for this long is not in use. */
 #define SLUICE_WINDOW_UNUSED	(HZ / 10)
 
-/* The first channel of one of the user's lists, with a reference. It moves to @rotate, if set. */
+/* Returns the first channel of @list with a reference, and moves it to @rotate if that is set. */
 static struct sluice_channel *sluice_reclaim_first(struct sluice_user *user, struct list_head *list,
 						   struct list_head *rotate)
 {
@@ -21,7 +21,7 @@ static struct sluice_channel *sluice_reclaim_first(struct sluice_user *user, str
 	return ch;
 }
 
-/* Resets the closed channels that have stalled longest, while the user is full. May sleep. */
+/* Evicts the orphans that have stalled longest, while the user is near its limits. May sleep. */
 void sluice_reclaim_orphans(struct sluice_user *user)
 {
 	struct sluice_channel *ch;
@@ -42,7 +42,7 @@ static void sluice_reclaim_windows(struct sluice_user *user)
 	struct sluice_channel *ch;
 	LIST_HEAD(unseen);
 
-	/* The user's lock covers this list too, since channels leave it by themselves. */
+	/* user->lock covers the local list too, since channels unlink themselves at any time. */
 	spin_lock_bh(&user->lock);
 	list_splice_init(&user->wide, &unseen);
 	spin_unlock_bh(&user->lock);

@@ -1,17 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Repeating an OPEN on a link that never moves.
+ * Repeating an OPEN on a fixed link, which is one that never changes its path.
  *
- * A listener that is bound to an interface refuses channels on other links. The opener
- * has sent nothing but the OPEN, so its channel can change links with all that is queued.
+ * A listener that is bound to an interface refuses channels on links that are not fixed. The
+ * opener has sent nothing but the OPEN, so its channel can change links with all that is
+ * queued.
  */
 #include "internal.h"
 
 /**
  * struct sluice_redirect - a channel on its way to a fixed link
- * @work: finds that link, which may sleep
- * @ch: referenced
- * @from: the link that refused the channel; joined, so that its host outlives the channel
+ * @work: joins the fixed link, which may sleep
+ * @ch: the channel; referenced
+ * @from: the link that refused @ch; joined, so that the namespace's state stays even if @ch ends
  */
 struct sluice_redirect {
 	struct work_struct work;
@@ -19,7 +20,10 @@ struct sluice_redirect {
 	struct sluice_link *from;
 };
 
-/* If the first link broke meanwhile, the OPEN has been repeated there and gets a new answer. */
+/*
+ * Whether the channel still needs the redirect. If the first link broke meanwhile, the OPEN has
+ * been repeated there and will get a new answer.
+ */
 static bool sluice_redirect_is_due(const struct sluice_redirect *redirect)
 {
 	const struct sluice_channel *ch = redirect->ch;
@@ -28,7 +32,7 @@ static bool sluice_redirect_is_due(const struct sluice_redirect *redirect)
 	       !ch->owes_handshake;
 }
 
-/* Gives the channel the caller's membership of @link, where @id is reserved. */
+/* Moves the channel to @link, where @id is reserved. The channel takes over the caller's join. */
 static void sluice_channel_move(struct sluice_channel *ch, struct sluice_link *link, u32 id)
 {
 	xa_erase(sluice_link_channels(ch->link), ch->id);

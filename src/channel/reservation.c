@@ -2,10 +2,10 @@
 /*
  * Room for the message that is arriving.
  *
- * Nothing of a message is read until all of it is there, so the window alone
- * could leave it stuck. One that fits the window is offered all that it lacks as
- * soon as it is first in the queue. The header of a larger one announces it, and
- * it gets the same offer when the user has found memory for it.
+ * Nothing of a message is read until all of it has arrived, so the window alone could leave a
+ * message stuck. A message that fits the window is offered all the room that it lacks as soon
+ * as it is first in the queue. A larger message is "announced" by its header, and gets that
+ * offer once the socket has precharged memory for it: a reservation.
  */
 #include "internal.h"
 
@@ -34,14 +34,14 @@ bool sluice_messages_offer_is_due(const struct sluice_channel *ch)
 	return sluice_messages_fall_short(ch) && sluice_messages_may_finish(ch);
 }
 
-/* Before each offer. */
+/* Called before each offer, to cover the rest of a message that may be finished. */
 void sluice_messages_extend_offer(struct sluice_channel *ch)
 {
 	if (sluice_messages_may_finish(ch))
 		sluice_window_extend(&ch->window, ch->msgs->framer.need + SLUICE_MESSAGE_MARGIN);
 }
 
-/* A channel has one grant at a time, so that it cannot keep others from theirs. */
+/* A channel has one reservation at a time, so that it cannot starve the socket's other channels. */
 static u32 sluice_messages_announced(const struct sluice_channel *ch)
 {
 	const struct sluice_messages *msgs = ch->msgs;
@@ -61,7 +61,7 @@ void sluice_messages_check_wants(struct sluice_channel *ch)
 	ch->msgs->wants = wants;
 }
 
-/* The size, with its header, of the message that waits for a grant, or zero. */
+/* The size, with its header, of the message that waits for a reservation, or zero. */
 u32 sluice_channel_announced(struct sluice_channel *ch)
 {
 	u32 size;
@@ -72,7 +72,10 @@ u32 sluice_channel_announced(struct sluice_channel *ch)
 	return size;
 }
 
-/* Lets that message in, which is paid for, unless it is no longer the one that waits. */
+/*
+ * Gives the announced message a reservation of @size bytes, which the caller has precharged.
+ * Returns false if no message of that size waits any more.
+ */
 bool sluice_channel_reserve(struct sluice_channel *ch, u32 size)
 {
 	struct sluice_messages *msgs = ch->msgs;
@@ -91,7 +94,7 @@ bool sluice_channel_reserve(struct sluice_channel *ch, u32 size)
 	return waits;
 }
 
-/* Bytes of the granted message that have yet to come. */
+/* Bytes of the reserved message that have yet to come. */
 u32 sluice_channel_lacks(struct sluice_channel *ch)
 {
 	const struct sluice_messages *msgs = ch->msgs;

@@ -1,16 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Queueing a parcel, whole or not at all.
+ * Queueing a send descriptor's payload, whole or not at all.
  *
- * A loan waits in its channel until the last byte before it has been put in a
- * packet, or dropped, and then in the link until that packet is no longer needed.
+ * A zero-copy notification waits in its channel until the last byte before it has been put in a
+ * packet, or dropped. The notification then waits in the link until that packet is no longer
+ * needed.
  */
 #include "internal.h"
 
-/* A chunk counts in 32 bits. */
+/* A chunk's offsets have 32 bits. */
 #define SLUICE_ZC_CHUNK_MAX	SZ_1G
 
-/* Passes on the loans whose bytes have all left the queue. */
+/*
+ * Hands to the link, or completes, the zero-copy notifications whose bytes have all left the
+ * send queue. With @err the queue has been purged, so all the notifications go.
+ */
 void sluice_channel_pass_zc(struct sluice_channel *ch, int err)
 {
 	struct sluice_zc_notify *zc, *next;
@@ -37,7 +41,7 @@ static void sluice_channel_add_zc(struct sluice_channel *ch, struct sluice_zc_no
 	sluice_channel_pass_zc(ch, err);
 }
 
-/* Has @zc done when the peer's kernel holds what a stream has been given so far. */
+/* Completes @zc when the peer's kernel has all that was written to the stream so far. */
 void sluice_channel_await_ack(struct sluice_channel *ch, struct sluice_zc_notify *zc)
 {
 	sluice_channel_lock(ch);
@@ -101,17 +105,19 @@ static int sluice_channel_refusal(struct sluice_channel *ch)
 }
 
 /**
- * sluice_channel_send() - queue a parcel
- * @ch: a channel that the user has not shut down; it may still be opening
- * @desc: not empty, on a stream. On success its loan is done sooner or later,
- *	perhaps before this returns.
+ * sluice_channel_send() - queue the payload of a send descriptor
+ * @ch: a channel that the socket has not shut down; it may still be opening
+ * @desc: what to send; not empty, on a stream. On success its zero-copy notification completes
+ *	sooner or later, perhaps before this function returns.
  * @gfp: for the queue's memory
  *
- * If the peer takes no more, a hidden channel counts the message and drops it, as
- * if it had gone a moment earlier. Its user has yet to hear of the failure. But it
- * gives the reason if it has lost a message already, whose loan may have told of that.
+ * If the peer takes no more, a connectionless socket's channel counts the message and drops it,
+ * as if it had been sent a moment earlier: the socket has yet to hear of the failure. But if an
+ * earlier message has been lost, whose notification may have reported the failure, the send
+ * fails with the channel's errno.
  *
- * Return: zero, -ENOMEM, -EFAULT, that reason, or -EPIPE if the peer takes no more.
+ * Return: zero, -ENOMEM, -EFAULT, the channel's errno, or -EPIPE if the peer of a connected
+ * socket takes no more.
  */
 int sluice_channel_send(struct sluice_channel *ch, const struct sluice_send_desc *desc, gfp_t gfp)
 {
@@ -127,7 +133,7 @@ int sluice_channel_send(struct sluice_channel *ch, const struct sluice_send_desc
 	}
 	size += ch->msgs ? sizeof(struct sluice_message_header) : 0;
 	sluice_txn_init(&txn, tail, size);
-	/* Nothing can share the chunk of a loan's header. */
+	/* Borrowed chunks follow a zero-copy send's header, so a larger chunk would be wasted. */
 	err = sluice_txn_alloc(&txn, desc->zc ? 0 : queued, &ch->account, gfp) ?:
 	      sluice_send_desc_copy(desc, &txn, ch->msgs);
 	if (!err && desc->zc)

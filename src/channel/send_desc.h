@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What is sent all at once: a message, or bytes from memory that stays in place. */
+/* Sends that are queued whole or not at all: a message, or stream bytes from a ring. */
 #ifndef SLUICE_DESC_H
 #define SLUICE_DESC_H
 
@@ -7,15 +7,15 @@
 
 #include "channel.h"
 
-/* Up to here, copying is cheaper than mapping and a completion. */
+/* Up to this size, copying is cheaper than a DMA mapping and a completion. */
 #define SLUICE_COPY_MAX		2048U
 
 /**
  * struct sluice_mem_range - a range of pages that are pinned, and in the kernel's mapping
  * @pages: one entry for each whole page
- * @offset: from the start of the first
- * @len: bytes
- * @owner: for whoever made it
+ * @offset: of the first byte, from the start of @pages
+ * @len: the size in bytes
+ * @owner: private to whoever made the range, such as the region that it lies in
  */
 struct sluice_mem_range {
 	const struct bio_vec *pages;
@@ -24,7 +24,7 @@ struct sluice_mem_range {
 	void *owner;
 };
 
-/* For @len bytes of it, from @skip on. */
+/* Sets up @iter for @len bytes of @range, from @skip on. */
 static inline void sluice_mem_range_iter(struct iov_iter *iter, unsigned int direction,
 					 const struct sluice_mem_range *range, u64 skip, u32 len)
 {
@@ -37,17 +37,17 @@ static inline void sluice_mem_range_iter(struct iov_iter *iter, unsigned int dir
 }
 
 /**
- * struct sluice_send_desc - see above
+ * struct sluice_send_desc - a send descriptor; one of @iter, @bytes and @ranges gives the payload
  * @len: the size of the payload
- * @tag: of a message
- * @iter: the payload, or NULL
- * @bytes: or else this is, up to SLUICE_COPY_MAX
- * @ranges: or else these are
- * @nr_ranges: how many
- * @zc: if it is set, @ranges are not copied, and this tells when they are free
+ * @tag: a message's tag
+ * @iter: the payload as an iterator, or NULL
+ * @bytes: the payload in kernel memory, at most SLUICE_COPY_MAX bytes; or NULL
+ * @ranges: the payload as memory ranges
+ * @nr_ranges: the number of @ranges
+ * @zc: if set, @ranges are sent in place, and @zc completes when they may be reused
  * @rendezvous: the payload is a struct sluice_wire_rendezvous
- * @hold_bytes: a message waits until this many are held; zero sends it, and them, now
- * @hold_time: or for this many jiffies from the first
+ * @hold_bytes: hold messages back until this many bytes are held; zero sends all of them now
+ * @hold_time: the most jiffies to hold messages back, counted from the first
  */
 struct sluice_send_desc {
 	u64 len;

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What a channel counts as for its user, and for its remote address.
+ * A channel's share of the limits of its user, and of its remote address.
  *
- * A user's limits do not keep one peer from taking all of a server's allowance. Those of an
- * address do. They count windows and not bytes, so that the data path shares no counter.
+ * A user's limits do not keep one peer from taking all of a server's allowance, so each remote
+ * address has limits too. An address is limited by the windows that it was promised and not by
+ * bytes received, so that the data path shares no counter.
  */
 #include "internal.h"
 
-/* The most that the channel can come to hold by its window. A grant is paid for apart. */
+/* The most that the window lets the channel hold. A reservation is charged separately. */
 static u32 sluice_channel_promise(const struct sluice_channel *ch)
 {
 	if (ch->msgs && ch->msgs->reserved)
@@ -41,7 +42,7 @@ static void sluice_channel_recount_remote(struct sluice_channel *ch, bool live)
 	ch->share.promised = promised;
 }
 
-/* Without @live the channel stops counting for its user, as before a change of account. */
+/* Updates the user's counts. Without @live the channel stops counting for the user. */
 void sluice_channel_recount_user(struct sluice_channel *ch, bool live)
 {
 	struct sluice_user *user = ch->account.user;
@@ -67,7 +68,7 @@ void sluice_channel_recount_user(struct sluice_channel *ch, bool live)
 	ch->share.growth = growth;
 }
 
-/* Brings the channel's shares up to date, after a change of its state, user or window. */
+/* Brings the channel's shares up to date, after a change of its state, owner or window. */
 void sluice_channel_recount(struct sluice_channel *ch)
 {
 	u32 timeout = ch->state == SLUICE_CHANNEL_ENDED ? 0 : min_t(u64, ch->timeout, U32_MAX);
@@ -88,7 +89,7 @@ static bool sluice_link_is_within(struct sluice_link *link, enum sluice_setting 
 				      amount);
 }
 
-/* Whether @bytes more would stay within so many quarters of the allowance. */
+/* Whether @bytes more would stay within @quarters quarters of the remote address's memory limit. */
 static bool sluice_link_may_promise(struct sluice_link *link, u32 bytes, u32 quarters)
 {
 	u64 total = atomic64_read(&sluice_link_remote(link)->promised) + bytes;
@@ -111,7 +112,7 @@ bool sluice_link_may_admit(struct sluice_link *link)
 	       sluice_link_may_promise(link, SLUICE_FIRST_WINDOW, 4);
 }
 
-/* Whether the receive window may take this size. Growth leaves room for new channels. */
+/* Whether the receive window may grow to @window. Growth must leave room for new channels. */
 bool sluice_channel_may_grow(struct sluice_channel *ch, u32 window)
 {
 	bool may = true;

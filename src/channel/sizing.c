@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The size of a channel's receive window over time.
+ * Resizing a channel's receive window.
  *
- * Its socket makes it grow. It falls back here when no data comes, or a charge fails. An
- * offer cannot be withdrawn, so the peer is asked to give up what it has not used.
+ * The socket decides when the window grows. This file shrinks the window when no data comes, or
+ * when a charge fails. An offer cannot be withdrawn, so the peer is asked to give up what it
+ * has not used (a recall), and answers with its new count (a yield).
  */
 #include "internal.h"
 
 #define SLUICE_WINDOW_IDLE	(2 * HZ)
-/* For room that is too little to be offered at once. */
+/* The delay of an offer that is too small to be sent at once. */
 #define SLUICE_OFFER_DELAY	(HZ / 2)
 
 static bool sluice_channel_may_receive(const struct sluice_channel *ch)
@@ -25,7 +26,7 @@ static void sluice_channel_set_size(struct sluice_channel *ch, u32 size)
 	sluice_channel_schedule(ch);
 }
 
-/* Sets the timer for what a read, or new data, may have made due. */
+/* After a read or new data, sets the timer for a delayed offer or for the idle check. */
 void sluice_channel_watch_window(struct sluice_channel *ch)
 {
 	if (!sluice_channel_may_receive(ch))
@@ -49,7 +50,7 @@ void sluice_channel_resize(struct sluice_channel *ch, u32 window)
 	sluice_channel_unlock(ch);
 }
 
-/* Keeps an idle window at @window or more, since the user waits for that much to gather. */
+/* Keeps an idle window at @window or more, since the socket waits for data to gather unread. */
 void sluice_channel_keep_window(struct sluice_channel *ch, u32 window)
 {
 	sluice_channel_lock(ch);
@@ -67,7 +68,7 @@ static void sluice_channel_start_recall(struct sluice_channel *ch)
 	sluice_channel_schedule(ch);
 }
 
-/* Asks the peer to give up what it has been offered. SLUICE_CH_WINDOW comes when it has. */
+/* Asks the peer to give up its unused window. The answer raises SLUICE_CH_WINDOW for messages. */
 void sluice_channel_recall(struct sluice_channel *ch)
 {
 	sluice_channel_lock(ch);
@@ -81,14 +82,17 @@ static u32 sluice_channel_least_window(const struct sluice_channel *ch)
 	return max(ch->first_window, ch->kept_window);
 }
 
-/* Takes an unused window back to its first size. */
+/* Shrinks an unused window to its first size, or to the size that the socket keeps. */
 void sluice_channel_narrow(struct sluice_channel *ch)
 {
 	u32 least = sluice_channel_least_window(ch), size = least;
 
 	if (!sluice_channel_may_receive(ch) || (ch->msgs && ch->msgs->reserved))
 		return;
-	/* A stream's reader may wait for more, and only data can show that the peer has it. */
+	/*
+	 * Leave room beyond the unread bytes: a stream's reader may be waiting for more, and
+	 * only a DATA frame can show that the peer has more to send.
+	 */
 	if (!ch->msgs) {
 		size += ch->rx.bytes;
 		ch->used = max_t(u32, ch->used, ch->rx.bytes);
@@ -103,7 +107,7 @@ void sluice_channel_narrow(struct sluice_channel *ch)
 		ch->events |= SLUICE_CH_WINDOW;
 }
 
-/* The cgroup has refused a charge for data that had to be taken all the same. */
+/* Halves the window because the cgroup has refused a charge for data that cannot be dropped. */
 void sluice_channel_halve_window(struct sluice_channel *ch)
 {
 	u32 half = max(ch->window.size / 2, ch->first_window);
@@ -113,7 +117,7 @@ void sluice_channel_halve_window(struct sluice_channel *ch)
 	sluice_reclaim_soon(ch->account.user);
 }
 
-/* From the timer of an open channel that has a user. */
+/* Called from the timer of an open channel that is not an orphan. */
 void sluice_channel_window_tick(struct sluice_channel *ch)
 {
 	if (!sluice_channel_may_receive(ch))

@@ -11,8 +11,8 @@
 #include "link/wire.h"
 
 /**
- * struct sluice_window - see above
- * @size: how much we are willing to hold
+ * struct sluice_window - the flow control counts of both directions of a channel
+ * @size: bytes that we are willing to hold unread
  * @received: the count of what has arrived
  * @offered: the limit that the peer was last given
  * @sent: the count of what we have sent, or given up
@@ -42,7 +42,7 @@ static inline void sluice_window_spend(struct sluice_window *window, u32 len)
 	window->data_end = window->sent;
 }
 
-/* Whether a peer whose count is @received has all our data. It may lack a later yield. */
+/* Whether a peer whose count is @received has all our data, if perhaps not a later yield. */
 static inline bool sluice_window_has_arrived(const struct sluice_window *window, u32 received)
 {
 	return received - window->data_end <= window->sent - window->data_end;
@@ -54,13 +54,13 @@ static inline u32 sluice_window_unused(const struct sluice_window *window)
 	return window->offered - window->received;
 }
 
-/* Whether that is too little for a frame. */
+/* Whether the peer has too little window left for a frame. */
 static inline bool sluice_window_is_spent(const struct sluice_window *window)
 {
 	return sluice_window_unused(window) <= SLUICE_FRAME_COST;
 }
 
-/* Takes the peer's new limit, unless it shrinks or is absurd. */
+/* Takes the peer's new limit. Returns false if @limit has fallen, or is too far ahead. */
 static inline bool sluice_window_raise(struct sluice_window *window, u32 limit)
 {
 	if (limit - window->sent > SLUICE_WINDOW_MAX || sluice_before(limit, window->limit))
@@ -79,13 +79,13 @@ static inline void sluice_window_receive(struct sluice_window *window, u32 len)
 	window->received += len + SLUICE_FRAME_COST;
 }
 
-/* Gives up what is left of the peer's offer, which the peer must be told. */
+/* Gives up the rest of the peer's offer. The caller must tell the peer the new count. */
 static inline void sluice_window_yield(struct sluice_window *window)
 {
 	window->sent = window->limit;
 }
 
-/* The peer has done that, up to the count @spent. */
+/* The peer has given up our offer as far as @spent. Returns false if @spent is out of range. */
 static inline bool sluice_window_take_back(struct sluice_window *window, u32 spent)
 {
 	if (spent - window->received > window->offered - window->received)
@@ -94,7 +94,7 @@ static inline bool sluice_window_take_back(struct sluice_window *window, u32 spe
 	return true;
 }
 
-/* Makes the next offer leave at least @room, whatever the size. */
+/* Makes the next offer leave the peer at least @room, even beyond the window's size. */
 static inline void sluice_window_extend(struct sluice_window *window, u32 room)
 {
 	window->offered = window->received + max(room, window->offered - window->received);
@@ -108,20 +108,23 @@ static inline u32 sluice_window_slack(const struct sluice_window *window, u32 qu
 	return window->size - min(taken, window->size);
 }
 
-/* Whether that is worth a frame of its own: it is much, and doubles what the peer has left. */
+/*
+ * Whether a new offer is worth a frame of its own: the offer must add a quarter of the window,
+ * and double what the peer has left.
+ */
 static inline bool sluice_window_is_due(const struct sluice_window *window, u32 queued)
 {
 	return sluice_window_slack(window, queued) >=
 	       max(window->size / 4, window->offered - window->received);
 }
 
-/* Whether it is worth a frame in a packet that would otherwise be bare. */
+/* Whether a new offer is worth adding to a packet that would otherwise be a pure ACK. */
 static inline bool sluice_window_may_ride(const struct sluice_window *window, u32 queued)
 {
 	return sluice_window_slack(window, queued) >= window->size / 8;
 }
 
-/* The limit for a frame that is about to be sent. */
+/* Raises the offer, and returns the limit for a frame that is about to be sent. */
 static inline u32 sluice_window_offer(struct sluice_window *window, u32 queued)
 {
 	window->offered += sluice_window_slack(window, queued);
