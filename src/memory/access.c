@@ -2,7 +2,7 @@
 /* The start and end of an operation on a peer's memory, and the queues in which it waits. */
 #include "internal.h"
 
-/* What one channel may have in flight. A newcomer's first slice is posted behind that. */
+/* Bytes that one channel may have in flight, which bounds how long it can delay another's. */
 #define SLUICE_CHANNEL_FLYING	(128 * PAGE_SIZE)
 
 void sluice_access_end(struct sluice_access *access, int err)
@@ -38,7 +38,10 @@ void sluice_access_describe(struct sluice_access *access, u8 kind)
 	};
 }
 
-/* Puts a queue that has changed on the right lists. Comes before the end of its last access. */
+/*
+ * Puts a queue that has changed on the right lists. Call before ending the queue's last access,
+ * which may free the channel and with it the queue.
+ */
 void sluice_access_queue_update(struct sluice_rma *rma, struct sluice_access_queue *queue)
 {
 	bool transfers = !list_empty(&queue->transfers), used = transfers || queue->nr_calling;
@@ -62,7 +65,7 @@ void sluice_access_queue_update(struct sluice_rma *rma, struct sluice_access_que
 	}
 }
 
-/* Calls @visit, with no lock held, for every queue that is in use now and stays so. May sleep. */
+/* Calls @visit, with no lock held, for every queue that stays in use throughout. May sleep. */
 void sluice_access_queues_visit(struct sluice_rma *rma, int err,
 				void (*visit)(struct sluice_rma *rma,
 					      struct sluice_access_queue *queue, int err))
@@ -119,7 +122,7 @@ static int sluice_access_enqueue(struct sluice_rma *rma, struct sluice_access *a
 	return 0;
 }
 
-/* Starts it through @ch, which has been open. Its callback may come before this returns. */
+/* Starts @access through @ch, which has been open. @access may end before this returns. */
 void sluice_access_start(struct sluice_access *access, struct sluice_channel *ch)
 {
 	struct sluice_rma *rma;
@@ -135,7 +138,7 @@ void sluice_access_start(struct sluice_access *access, struct sluice_channel *ch
 	access->flying = 0;
 
 	rcu_read_lock_bh();
-	/* While the channel is open, the link has the peer that its number belongs to. */
+	/* Only while the channel is open is its number sure to be known to the link's peer. */
 	err = READ_ONCE(ch->state) == SLUICE_CHANNEL_OPEN ? 0 : READ_ONCE(ch->error) ?: -ENOKEY;
 	rma = err ? ERR_PTR(err) : sluice_rma_get(ch->link);
 	err = PTR_ERR_OR_ZERO(rma);

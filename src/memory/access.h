@@ -9,10 +9,10 @@
 
 /**
  * struct sluice_grantee - the one socket that may use a grant
- * @ch: whoever is at the other end of this channel; referenced by the grant
- * @ends: or, without that, whoever has this remote address and port
- * @peer_instance: and this instance
- * @instance: and talks to our socket with this one
+ * @ch: if set, the grantee is the socket at the other end of @ch; referenced by the grant
+ * @ends: without @ch, the grantee's address and port are the remote ones in @ends
+ * @peer_instance: without @ch, the instance of the grantee's socket
+ * @instance: without @ch, the instance of our socket that the grantee must be talking to
  */
 struct sluice_grantee {
 	struct sluice_channel *ch;
@@ -22,17 +22,17 @@ struct sluice_grantee {
 };
 
 /**
- * struct sluice_grant - see above
+ * struct sluice_grant - the right of one peer socket to access a range of our memory
  * @range: the memory
  * @rights: SLUICE_GRANT_* bits
- * @grantee: who has them
- * @done: it is revoked and nothing can reach the memory. Comes in any context,
- *	with locks held. The grant may be freed after RCU.
- * @token: set by sluice_grant_open(), as are the rest
- * @ref: the table's, one for each binding, and one for each call
- * @lock: covers the rest, with bottom halves off; comes before a bridge's
- * @revoked: it has left the table
- * @exports: to the bridges where it has keys
+ * @grantee: the socket that has @rights
+ * @done: called when the grant is revoked and nothing can reach the memory; in any context, with
+ *	locks held. The grant may be freed after an RCU grace period.
+ * @token: names the grant to the peer; sluice_grant_open() sets up @token, @ref, @lock and @exports
+ * @ref: the table's, one for each export, and one for each call that is being served
+ * @lock: covers @revoked and @exports, with bottom halves off; taken before an RMA state's lock
+ * @revoked: the grant has left the table; the creator must clear this field
+ * @exports: one export for each link on which the grant has keys
  */
 struct sluice_grant {
 	struct sluice_mem_range range;
@@ -42,7 +42,7 @@ struct sluice_grant {
 
 	struct sluice_wire_token token;
 	refcount_t ref;
-	spinlock_t lock; /* see above */
+	spinlock_t lock; /* covers revoked and exports */
 	bool revoked;
 	struct list_head exports;
 };
@@ -50,12 +50,12 @@ struct sluice_grant {
 struct sluice_rma;
 
 /**
- * struct sluice_call - a question to the peer's kernel
- * @node: in its bridge's queue, until it is sent
- * @channel: the asker's
- * @since: when it was started
- * @wire: what is asked
- * @answered: under the bridge's lock
+ * struct sluice_call - a request to the peer's kernel, sent as a CALL frame
+ * @node: in the RMA state's @unsent, until the call is sent
+ * @channel: the number of the calling channel
+ * @since: when the call was started
+ * @wire: the frame's payload
+ * @answered: called with the answer, under the RMA state's lock
  */
 struct sluice_call {
 	struct list_head node;
@@ -71,23 +71,23 @@ struct sluice_import;
 /**
  * struct sluice_access - one READ, WRITE or atomic operation
  * @op: an enum sluice_op
- * @token: of the grant
- * @offset: in that
+ * @token: names the peer's grant
+ * @offset: where in the grant the operation starts
  * @local: our memory; not empty, for a READ or WRITE
- * @operand: of an atomic operation, which leaves the old word here
- * @compare: likewise
- * @retries: how often to ask again if the owner cannot make a key
- * @repeatable: it goes on if the side connection fails under it
- * @done: comes once, in any context, with locks held
- * @ch: referenced. This and the rest are the bridge's.
- * @node: in its channel's queue, until everything has been posted or answered
- * @refusals: keys in a row that the owner could not make
- * @import: that it holds
- * @posted: bytes so far
- * @landed: those whose moves have completed
- * @flying: moves that have not completed
- * @error: what it will end with
- * @call: of an atomic operation, or for a key
+ * @operand: what an atomic operation adds or stores; returns the old word
+ * @compare: the word that a compare-and-swap expects
+ * @retries: how often to ask again if the grant's owner cannot make a key
+ * @repeatable: a READ that continues if the RMA connection fails while it is in flight
+ * @done: called once, in any context, with locks held
+ * @ch: the channel, referenced. @ch and the fields below are private to the memory layer.
+ * @node: in the channel's access queue, until everything has been posted or answered
+ * @refusals: keys in a row that the grant's owner could not make
+ * @import: the import that the access holds, or NULL
+ * @posted: bytes posted so far
+ * @landed: bytes whose work requests have completed
+ * @flying: work requests that have not completed
+ * @error: the result that the access will end with
+ * @call: the call that runs an atomic operation, or asks for a key
  */
 struct sluice_access {
 	u16 op;
@@ -113,7 +113,7 @@ struct sluice_access {
 
 #define SLUICE_RENDEZVOUS_RETRIES	3
 
-/* bridge.c */
+/* rma.c */
 int sluice_rma_init(void);
 void sluice_rma_exit(void);
 

@@ -2,7 +2,7 @@
 /* Atomic operations on a peer's memory. Each is one call, which the peer's kernel runs. */
 #include "internal.h"
 
-/* One channel leaves the rest of the link's calls to the others. */
+/* One channel may use only half of the link's call slots, so that other channels can proceed. */
 #define SLUICE_CHANNEL_CALLS	(SLUICE_WIRE_CALLS / 2)
 
 static void sluice_atomics_advance(struct sluice_rma *rma, struct sluice_access_queue *queue)
@@ -60,7 +60,7 @@ static void sluice_atomics_expire_queue(struct sluice_rma *rma,
 		if (!rma->dead && !sluice_rma_is_ignored(rma, access->call.since) &&
 		    !sluice_rma_is_given_up(rma, queue->ch))
 			break;
-		/* Those behind it have waited as long, and would each wait a timeout more. */
+		/* Fail the queued operations too, or each would wait for a timeout of its own. */
 		list_splice_init(&queue->atomics, &behind);
 		sent = list_empty(&access->call.node);
 		sluice_call_withdraw(rma, &access->call);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Calls between the kernels of a link. Each end has a fixed number of slots for
- * its own, so an answer never needs memory, and a peer cannot pile up questions.
+ * Calls between the two kernels of a link: a CALL frame, and one ANSWER. Each end has a fixed
+ * number of slots for its own calls, so an answer never needs memory, and a peer cannot pile up
+ * requests.
  */
 #include "internal.h"
 
@@ -45,7 +46,7 @@ void sluice_call_start(struct sluice_rma *rma, struct sluice_call *call)
 	sluice_calls_schedule(rma);
 }
 
-/* Its callback will not come. It need not be under way. */
+/* Cancels @call's callback; @call need not be under way. A sent call's slot awaits the answer. */
 void sluice_call_withdraw(struct sluice_rma *rma, struct sluice_call *call)
 {
 	int slot;
@@ -57,7 +58,7 @@ void sluice_call_withdraw(struct sluice_rma *rma, struct sluice_call *call)
 	}
 }
 
-/* Sends the answer to the peer's call in @slot, whose other fields have been filled in. */
+/* Queues the answer to the peer's call in @slot. The caller has filled in all but the status. */
 void sluice_call_answer(struct sluice_rma *rma, u32 slot, enum sluice_status status)
 {
 	lockdep_assert_held(&rma->lock);
@@ -177,7 +178,7 @@ enum sluice_fault sluice_calls_frame(struct sluice_link *link, const struct slui
 	return fault;
 }
 
-/* Whether anybody waits for an answer. */
+/* Whether any of our calls still waits for its answer. */
 bool sluice_calls_are_pending(const struct sluice_rma *rma)
 {
 	return !list_empty(&rma->unsent) || memchr_inv(rma->calls, 0, sizeof(rma->calls));

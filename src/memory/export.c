@@ -1,25 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The owner's end of a bridge: registering grants on the peer's side connection,
- * and taking them off again. It all sleeps, and so is the work item's.
+ * The owner's half of RMA: registering grants on the RMA connection that the peer dialed, and
+ * deregistering them. Both sleep, so the work item does them.
  *
- * A grant is cut into segments of as many pages as one key can have. Each gets its
- * key when the peer first asks for it.
+ * A grant is cut into segments of as many pages as one key can cover. A segment gets its key
+ * when the peer first asks for it.
+ *
+ * A revoke calls the peer, and the keys are deregistered when the peer has answered. If no
+ * answer comes in time, the RMA connection is closed, which ends all its exports.
  */
 #include "internal.h"
 
-/* Bindings that end in one run of the work item, while calls for keys wait. */
+/* The most exports that one run of the work item destroys, since calls for keys wait meanwhile. */
 #define SLUICE_RELEASE_BUDGET	16
 
 /**
- * struct sluice_export - a grant's keys on one side connection
- * @grant: referenced
- * @rma: outlives it
- * @sibling: in the grant's list, under its lock
- * @keys: by segment
- * @ch: referenced; the last that a key was asked through, for its timeout
- * @node: in the bridge's @revoking or @released, under its lock, as are the rest
- * @call: that tells the peer
+ * struct sluice_export - a grant's keys on one RMA connection
+ * @grant: the grant; referenced
+ * @rma: the link's RMA state, which outlives the export
+ * @sibling: in the grant's @exports, under the grant's lock
+ * @keys: a struct sluice_key for each registered segment
+ * @ch: the last channel that asked for a key, whose timeout applies to a revoke; referenced
+ * @node: in @revoking or @released of struct sluice_owner, under the RMA state's lock
+ * @call: the REVOKE call to the peer, under the RMA state's lock
  */
 struct sluice_export {
 	struct sluice_grant *grant;
@@ -57,14 +60,14 @@ void sluice_grant_revoke_exports(struct sluice_grant *grant)
 		spin_lock(&rma->lock);
 		list_add_tail(&export->node, &rma->in.revoking);
 		sluice_call_start(rma, &export->call);
-		/* It sends the call. */
+		/* The work item pushes the link, which sends the call. */
 		sluice_rma_kick(rma);
 		spin_unlock(&rma->lock);
 	}
 	spin_unlock_bh(&grant->lock);
 }
 
-/* The peer has let go of it, or the connection has been halted. */
+/* The peer must have stopped using the export's keys, or the connection must have been halted. */
 static void sluice_export_destroy(struct sluice_export *export)
 {
 	struct sluice_rma *rma = export->rma;
@@ -91,7 +94,7 @@ static void sluice_export_destroy(struct sluice_export *export)
 	sluice_grant_put(grant);
 }
 
-/* Finds or makes one, or returns an ERR_PTR(). */
+/* Finds or makes the export of the grant that @peer_call asks for, or returns an ERR_PTR(). */
 static struct sluice_export *sluice_export_get(struct sluice_rma *rma,
 					       const struct sluice_peer_call *peer_call)
 {
@@ -100,7 +103,7 @@ static struct sluice_export *sluice_export_get(struct sluice_rma *rma,
 	struct sluice_export *export = xa_load(&rma->in.exports, id);
 	bool revoked;
 
-	/* An id comes round again only after two billion others. */
+	/* A grant id is reused only after two billion others, so a collision is simply refused. */
 	if (export)
 		return export->grant == grant ? export : ERR_PTR(-EBUSY);
 	export = kzalloc(sizeof(*export), GFP_KERNEL);
@@ -195,7 +198,7 @@ static void sluice_owner_resolve(struct sluice_rma *rma, u32 slot)
 	sluice_channel_put(peer_call->ch);
 
 	spin_lock_bh(&rma->lock);
-	/* The call that revokes it may have left already. */
+	/* Give no key once a revoke has begun: the REVOKE call may have been sent already. */
 	if (err == -ENOKEY || (!err && !list_empty(&export->node)))
 		status = SLUICE_STATUS_NO_GRANT;
 	else if (err)
@@ -214,7 +217,7 @@ static void sluice_owner_close(struct sluice_rma *rma)
 
 	if (!rma->in.conn)
 		return;
-	/* First, since on siw an access can go on after its key has ended. */
+	/* Halt first, since on siw an access can outlast its key (SLUICE_QUIRK_EARLY_DEREG). */
 	sluice_conn_halt(rma->in.conn);
 	xa_for_each(&rma->in.exports, id, export)
 		sluice_export_destroy(export);
@@ -236,7 +239,7 @@ static void sluice_owner_failed(struct sluice_conn *conn, int err, const void *d
 	spin_unlock(&rma->lock);
 }
 
-/* The link may be well again, on another path. */
+/* Whether the peer may be unreachable on @conn, even if the link has recovered on another path. */
 static bool sluice_owner_is_silent(struct sluice_conn *conn)
 {
 	struct sluice_rma *rma = conn->owner;
@@ -252,7 +255,10 @@ static const struct sluice_conn_ops sluice_owner_conn_ops = {
 	.is_silent = sluice_owner_is_silent,
 };
 
-/* Replaces the side connection, if it has failed or is fenced, or the peer has dialed another. */
+/*
+ * Closes the RMA connection if it has failed, the link is fenced, or the peer has dialed a new
+ * one. Then accepts any new one.
+ */
 static void sluice_owner_renew(struct sluice_rma *rma)
 {
 	struct sluice_conn_params params = { .ops = &sluice_owner_conn_ops, .owner = rma };
@@ -296,7 +302,10 @@ static bool sluice_owner_is_given_up(struct sluice_rma *rma)
 	return false;
 }
 
-/* Ends some bindings that the peer has let go of, or all if it is late with one. */
+/*
+ * Destroys some of the exports whose revoke the peer has answered. If an answer is overdue,
+ * closes the RMA connection, which destroys all exports.
+ */
 static void sluice_owner_release(struct sluice_rma *rma)
 {
 	struct sluice_export *export, *oldest;
@@ -332,7 +341,7 @@ void sluice_owner_work(struct sluice_rma *rma)
 	sluice_owner_release(rma);
 }
 
-/* The bridge is dead, and its work item has stopped. */
+/* Called when the link has broken and the work item has stopped. */
 void sluice_owner_stop(struct sluice_rma *rma)
 {
 	u64 resolves;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The table of grants, and the life of one. */
+/* The table of grants: opening, finding and revoking them. */
 #include <crypto/algapi.h>
 #include <linux/random.h>
 
@@ -8,13 +8,13 @@
 static DEFINE_XARRAY_FLAGS(sluice_grants, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_BH);
 static u32 sluice_next_grant;
 
-/* Gives a grant its token, and lets it be used. If this fails, its callback will not come. */
+/* Gives a grant its token, and publishes the grant. On failure, grant->done is never called. */
 int sluice_grant_open(struct sluice_grant *grant)
 {
 	int err;
 	u32 id;
 
-	/* Reserved first, so that nobody finds it with half a token. */
+	/* Only reserve the id for now, so that nobody finds the grant with half a token. */
 	err = xa_alloc_cyclic_bh(&sluice_grants, &id, NULL, xa_limit_31b, &sluice_next_grant,
 				 GFP_KERNEL);
 	if (err < 0)
@@ -39,7 +39,7 @@ void sluice_grant_put(struct sluice_grant *grant)
 	grant->done(grant);
 }
 
-/* Returns it with a reference, or NULL. */
+/* Returns the grant that @token names, with a reference, or NULL. */
 struct sluice_grant *sluice_grant_find(const struct sluice_wire_token *token)
 {
 	struct sluice_grant *grant;
@@ -53,7 +53,7 @@ struct sluice_grant *sluice_grant_find(const struct sluice_wire_token *token)
 	return grant;
 }
 
-/* Once for each grant. Does not sleep. Its callback comes sooner or later, perhaps from here. */
+/* Call once for each grant. Does not sleep. grant->done may be called before this returns. */
 void sluice_grant_revoke(struct sluice_grant *grant)
 {
 	xa_erase_bh(&sluice_grants, le32_to_cpu(grant->token.id));

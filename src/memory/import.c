@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The initiator's store of keys. All but eviction needs the bridge's lock. */
+/* Imports: the initiator's cache of keys. All but eviction and trimming need rma->lock. */
 #include <crypto/algapi.h>
 
 #include "import.h"
@@ -65,7 +65,7 @@ static enum sluice_fault sluice_import_add(struct sluice_rma *rma,
 	return err == -EBUSY ? SLUICE_FAULT_CALL : SLUICE_FAULT_NO_MEMORY;
 }
 
-/* Forgets the permits that no access holds. Takes the bridge's lock for one at a time. */
+/* Forgets the imports that no access holds. Takes rma->lock for one import at a time. */
 void sluice_imports_evict(struct sluice_rma *rma)
 {
 	struct sluice_import *import;
@@ -83,14 +83,15 @@ void sluice_imports_evict(struct sluice_rma *rma)
 	spin_unlock_bh(&rma->lock);
 }
 
-/* For the bridge's work item, which runs every tick while keys are being asked for. */
+/* Evicts imports if the cache holds too many keys. Called by the RMA work item. */
 void sluice_imports_trim(struct sluice_rma *rma)
 {
+	/* A stale count is harmless: the work item runs every tick while keys are asked for. */
 	if (data_race(rma->out.keys) > SLUICE_MAX_KEYS)
 		sluice_imports_evict(rma);
 }
 
-/* Keeps the owner's good answer to @call. After SLUICE_FAULT_NO_MEMORY it may be repeated. */
+/* Stores the key in a successful answer to @call. May be repeated after SLUICE_FAULT_NO_MEMORY. */
 enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluice_call *call,
 				      const struct sluice_wire_answer *answer)
 {
@@ -124,7 +125,10 @@ enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluic
 	return xa_is_err(old) ? SLUICE_FAULT_NO_MEMORY : SLUICE_OK;
 }
 
-/* Sets the remote half of @rma_wr, and cuts it to its segment. Returns false if it has no key. */
+/*
+ * Sets the key and remote address of @rma_wr, and shortens @rma_wr to the segment that holds
+ * @offset. Returns false if that segment has no key yet.
+ */
 bool sluice_import_locate(struct sluice_import *import, u64 offset, struct sluice_rma_wr *rma_wr)
 {
 	const struct sluice_key *key;
@@ -148,7 +152,7 @@ void sluice_import_put(struct sluice_rma *rma, struct sluice_import *import)
 	sluice_import_free(import);
 }
 
-/* The owner's call in @slot. */
+/* Handles the owner's REVOKE call in @slot. The answer waits until no access holds the import. */
 void sluice_import_revoke(struct sluice_rma *rma, u32 slot)
 {
 	struct sluice_import *import = sluice_import_find(rma, &rma->peer_call[slot].call.token);

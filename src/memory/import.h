@@ -4,25 +4,25 @@
 
 #include "internal.h"
 
-/* An owner that never revokes must not fill our memory. Keys can be asked for again. */
+/* A peer that never revokes must not fill our memory. Evicted keys can be asked for again. */
 #define SLUICE_MAX_KEYS		65536
 /* No more keys than this are freed with bottom halves off. */
 #define SLUICE_FEW_KEYS		64
 
 /**
- * struct sluice_import - what the owner has told us of a grant; under the bridge's lock
- * @token: of the grant
- * @channel: the last one that the owner accepted it from
+ * struct sluice_import - the initiator's copy of a grant's keys; under the RMA state's lock
+ * @token: names the grant
+ * @channel: the number of the last channel from which the grant's owner accepted @token
  * @rights: SLUICE_GRANT_* bits
- * @len: its size
- * @segment_size: what one key covers
+ * @len: the size of the grant
+ * @segment_size: bytes that one key covers
  * @shift: where the grant starts in its first segment
  * @keys: a struct sluice_key for each segment that has been asked for
- * @nr_keys: how many those are
- * @users: accesses that hold it
- * @revoked: it has left the table, and stays only for those
- * @slot: of the owner's call, which is answered when they have ended
- * @work: frees a permit that has many keys
+ * @nr_keys: the number of @keys
+ * @users: accesses that hold the import
+ * @revoked: the import has left the table, and stays only for @users
+ * @slot: of the owner's REVOKE call, which is answered when @users falls to zero
+ * @work: frees an import that has many keys
  */
 struct sluice_import {
 	struct sluice_wire_token token;

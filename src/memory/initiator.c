@@ -1,17 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The initiator's side connection: dialing it, and replacing it.
+ * The initiator's RMA connection, which the work item dials when an access needs it.
  *
- * It does not fail with the link's connection, since that would make the outcome of
- * its moves unknown. But once the link has had to resume, it is suspect: it is not
- * used again after it has fallen idle, and it gets little time to show that it works.
+ * The RMA connection is not failed together with the link's connection, since the outcome of
+ * the READs and WRITEs in flight would then be unknown. But once the link has had to resume,
+ * the RMA connection is "suspect": it is not used again after it has fallen idle, and it gets
+ * little time to show progress. A failed connection is closed and dialed again.
  */
 #include "internal.h"
 
-/* How long it may do nothing while the link works: if it is suspect, and if not. */
+/* How long an RMA connection may make no progress while the link works: if suspect, and if not. */
 #define SLUICE_STALL_SUSPECT	HZ
 #define SLUICE_STALL		(10 * HZ)
-/* Dials that may follow each other at once. After these they are spaced. */
+/* Dials that may follow each other at once. Later ones are SLUICE_DIAL_PAUSE apart. */
 #define SLUICE_QUICK_DIALS	3
 #define SLUICE_DIAL_PAUSE	(HZ / 2)
 
@@ -27,7 +28,7 @@ static bool sluice_initiator_is_suspect(const struct sluice_rma *rma)
 	return rma->out.generation != sluice_link_generation(rma->link);
 }
 
-/* Whether the link has moved to another path, so that this one is likely dead. */
+/* Whether the link has moved to another path, so that the RMA connection's path is likely dead. */
 bool sluice_initiator_is_left_behind(struct sluice_rma *rma)
 {
 	struct sluice_path via;
@@ -38,7 +39,7 @@ bool sluice_initiator_is_left_behind(struct sluice_rma *rma)
 	return !sluice_path_equal(&via, &rma->out.dial.path);
 }
 
-/* Before an access is queued. */
+/* Called before a READ or WRITE is queued, to replace an idle suspect connection or dial one. */
 void sluice_initiator_wake(struct sluice_rma *rma)
 {
 	struct sluice_initiator *out = &rma->out;
@@ -80,7 +81,7 @@ static const struct sluice_conn_ops sluice_initiator_conn_ops = {
 	.sent = sluice_initiator_completed,
 };
 
-/* Ends the side connection, which has failed. Accesses that wait fail with @err, if it is set. */
+/* Closes the RMA connection, which has failed. If @err is set, waiting accesses fail with it. */
 static void sluice_initiator_close(struct sluice_rma *rma, int err)
 {
 	struct sluice_initiator *out = &rma->out;
@@ -89,7 +90,7 @@ static void sluice_initiator_close(struct sluice_rma *rma, int err)
 		sluice_conn_close(out->conn);
 	sluice_initiator_interrupt(rma, err);
 	spin_lock_bh(&rma->lock);
-	/* What is queued now has come since the others failed. */
+	/* Accesses that are queued now came after the failure, and get a full timeout. */
 	if (err)
 		out->advanced_at = jiffies;
 	out->conn = NULL;
@@ -126,7 +127,7 @@ static void sluice_initiator_dial(struct sluice_rma *rma)
 	}
 }
 
-/* Its other end may have gone unheard, and rxe would send to that for ever. */
+/* The RMA connection's other end may have vanished unnoticed, and rxe would retry for ever. */
 static bool sluice_initiator_is_stalled(struct sluice_rma *rma)
 {
 	const struct sluice_initiator *out = &rma->out;
@@ -161,11 +162,11 @@ bool sluice_initiator_work(struct sluice_rma *rma)
 	else if (err)
 		sluice_initiator_close(rma, err == -EOPNOTSUPP ? err : 0);
 	sluice_initiator_dial(rma);
-	/* Whoever makes it busy meanwhile sets the watch itself. */
+	/* Whoever queues an access meanwhile calls sluice_rma_watch() itself. */
 	return data_race(sluice_initiator_is_busy(out));
 }
 
-/* The bridge is dead, and its work item has stopped. */
+/* Called when the link has broken and the work item has stopped. */
 void sluice_initiator_stop(struct sluice_rma *rma, int err)
 {
 	spin_lock_bh(&rma->lock);

@@ -1,21 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A bridge is what one-sided access adds to a link, from its first use until the
- * link ends.
+ * RMA: one-sided READ, WRITE and atomic operations on a peer's memory. A link has RMA state
+ * (struct sluice_rma) from the first such operation until the link ends.
  *
- * Programs hold tokens, and the kernels deal in keys. To use a token, the initiator
- * dials a side connection and calls the owner, over the link, for the key to the
- * part that it needs. The owner checks who asks, and registers that part on the
- * side connection: a "binding". The initiator keeps the answer as a "permit", and
- * checks each operation against that. To revoke, the owner calls back, and is
- * answered when no operation uses the permit any more.
+ * Programs hold tokens, and only the kernels see remote keys. To use a token, the initiator
+ * dials an RMA connection, a second queue pair, and sends a call over the link to the grant's
+ * owner for the key to the part that it needs. The owner checks who asks, and registers that
+ * part on the RMA connection: an "export". The initiator keeps the answer as an "import", and
+ * checks each operation against the import. To revoke a grant, the owner calls the initiator,
+ * which answers when no operation uses the import any more.
  *
- * Each channel has a queue of its own, and the queues take turns to post a slice. So one
- * user's backlog, or its wait for a key, delays the others by a few slices at most.
+ * Each channel has a queue of its own, and the queues take turns to post one work request. So
+ * one channel's backlog, or its wait for a key, delays the others by a few work requests at
+ * most.
  *
- * When a side connection fails, its permits and bindings go with it. The tokens
- * stay good, and what had nothing in flight goes on over the next one. Calls are
- * frames, so they survive with their link, and an atomic operation runs only once.
+ * When an RMA connection fails, its imports and exports go with it. The tokens stay valid, and
+ * operations that had nothing in flight continue on the next connection. Calls are frames, so
+ * they survive as long as their link, and an atomic operation runs only once.
  */
 #ifndef SLUICE_MEMORY_INTERNAL_H
 #define SLUICE_MEMORY_INTERNAL_H
@@ -23,12 +24,12 @@
 #include "access.h"
 
 /**
- * struct sluice_peer_call - a call of the peer's
- * @call: what it asks
- * @channel: ours, that it came through
- * @ch: the same; referenced while it waits for the work item
- * @grant: likewise
- * @answer: once it is ready
+ * struct sluice_peer_call - a call that the peer has made
+ * @call: the request
+ * @channel: our number for the channel that the call came through
+ * @ch: the channel numbered @channel, referenced; valid while the call waits for the work item
+ * @grant: the grant that is asked for, referenced; valid while the call waits for the work item
+ * @answer: the answer, once ready
  */
 struct sluice_peer_call {
 	struct sluice_wire_call call;
@@ -39,17 +40,17 @@ struct sluice_peer_call {
 };
 
 /**
- * struct sluice_access_queue - the accesses of one channel; under its bridge's lock
- * @ch: frees the queue with itself. Each access has a reference to it.
- * @node: in the initiator's @queues, while any of the three lists has an access
- * @turn: in its @turns, while the first of @transfers may post
+ * struct sluice_access_queue - the accesses of one channel; under the RMA state's lock
+ * @ch: the channel, which frees the queue when it is freed. Each access holds a reference to @ch.
+ * @node: in the initiator's @queues, while @transfers, @atomics or @calling has an access
+ * @turn: in the initiator's @turns, while the first of @transfers may post
  * @transfers: READs and WRITEs that have more to post, in order
- * @counted: the queue is one of the initiator's @waiting
+ * @counted: the queue is counted in the initiator's @waiting
  * @resolving: the first of @transfers has called for a key
  * @flying: bytes that the channel has in flight
  * @atomics: atomic operations that have not begun their call
- * @calling: those that have
- * @nr_calling: how many
+ * @calling: atomic operations whose call has begun
+ * @nr_calling: the length of @calling
  */
 struct sluice_access_queue {
 	struct sluice_channel *ch;
@@ -65,26 +66,26 @@ struct sluice_access_queue {
 };
 
 /**
- * struct sluice_initiator - the end of a bridge that reads and writes
- * @conn: our side connection; changed by the work item
- * @dial: its number and its path
- * @generation: that of the link's connection when it was dialed
- * @up: it is connected, and has not failed
- * @error: why it has failed, or zero
- * @failures: side connections since a move last completed
- * @dialed_at: when the last of them was dialed
- * @queues: those of the channels that have accesses
- * @nr_queues: how many
- * @waiting: how many of them have a READ or WRITE to post
- * @turns: those that may post now
- * @wrs: those in flight
- * @oldest: the first of those
- * @flying: how many there are
- * @completed: moves so far
- * @imports: by grant
- * @keys: learnt since that was last thinned out
- * @advanced_at: when an access last got further
- * @waits_since: when the side connection last did something, or began to owe it
+ * struct sluice_initiator - the half of a link's RMA state that reads and writes the peer's memory
+ * @conn: the RMA connection that we dialed; changed by the work item
+ * @dial: the serial number and path of @conn
+ * @generation: the link's generation when @conn was dialed
+ * @up: @conn is connected, and has not failed
+ * @error: why @conn has failed, or zero
+ * @failures: dials since a work request last completed
+ * @dialed_at: when the last dial began
+ * @queues: the access queues that are not empty
+ * @nr_queues: the length of @queues
+ * @waiting: how many of @queues have a READ or WRITE to post
+ * @turns: the queues that may post now, in round robin order
+ * @wrs: a circular buffer of the work requests in flight
+ * @oldest: the index of the oldest of @wrs
+ * @flying: how many of @wrs are in flight
+ * @completed: work requests that have completed on @conn, modulo 2^32
+ * @imports: each struct sluice_import, by grant id
+ * @keys: keys learnt since the last eviction from @imports
+ * @advanced_at: when an access last made progress
+ * @waits_since: when @conn was dialed, last completed a work request, or got one while idle
  */
 struct sluice_initiator {
 	struct sluice_conn *conn;
@@ -112,17 +113,17 @@ struct sluice_initiator {
 };
 
 /**
- * struct sluice_owner - the end of a bridge whose memory is used
- * @conn: the peer's side connection; the work item's
- * @serial: its number; likewise
- * @generation: that of the link's connection when it was accepted; likewise
- * @exports: by grant; likewise
- * @failed: @conn is useless
- * @request: a new one, to take its place
- * @request_dial: its number and its path
+ * struct sluice_owner - the half of a link's RMA state that lets the peer use our memory
+ * @conn: the RMA connection that the peer dialed; only the work item uses it
+ * @serial: the serial number of @conn; only the work item uses it
+ * @generation: the link's generation when @conn was accepted; set by the work item
+ * @exports: each struct sluice_export, by grant id; only the work item uses it
+ * @failed: @conn has failed
+ * @request: a new RMA connection that waits to replace @conn, or NULL
+ * @request_dial: the serial number and path of @request
  * @resolves: a bit for each of the peer's calls that waits for a key
- * @revoking: bindings that wait for the peer's answer, the oldest first
- * @released: and those that have it
+ * @revoking: exports whose revoke the peer has yet to answer, the oldest first
+ * @released: exports whose revoke the peer has answered
  */
 struct sluice_owner {
 	struct sluice_conn *conn;
@@ -138,21 +139,21 @@ struct sluice_owner {
 };
 
 /**
- * struct sluice_rma - see above
- * @link: constant
+ * struct sluice_rma - a link's RMA state
+ * @link: the link; constant
  * @source: takes turns on @link for calls and answers
  * @rcu: for freeing
- * @work: does all that may sleep
- * @lock: covers the rest, with bottom halves off; comes before the link's
+ * @work: the work item, which does everything that may sleep
+ * @lock: covers the fields below, with bottom halves off; taken before the link's lock
  * @dead: the link has broken
  * @unsent: our calls that have no slot yet
- * @calls: those that have; NULL for one that was withdrawn
- * @calling: a bit for each slot in use
- * @peer_call: the peer's calls
- * @owed: a bit for each that has not been answered
- * @ready: and for each whose answer is to be sent
- * @out: see above
- * @in: likewise
+ * @calls: our calls that have been sent, by slot; NULL for a call that was withdrawn
+ * @calling: a bit for each slot of @calls that awaits an answer
+ * @peer_call: the peer's calls, by slot
+ * @owed: a bit for each of the peer's calls whose answer has not been sent
+ * @ready: a bit for each of the peer's calls whose answer is ready to be sent
+ * @out: our accesses to the peer's memory
+ * @in: the peer's accesses to our memory
  */
 struct sluice_rma {
 	struct sluice_link *link;
@@ -160,7 +161,7 @@ struct sluice_rma {
 	struct rcu_head rcu;
 	struct delayed_work work;
 
-	spinlock_t lock; /* see above */
+	spinlock_t lock; /* covers the fields below */
 	bool dead;
 	struct list_head unsent;
 	struct sluice_call *calls[SLUICE_WIRE_CALLS];
@@ -185,7 +186,10 @@ static inline bool sluice_rma_has_waited(const struct sluice_rma *rma, unsigned 
 	return time_after_eq(jiffies, since + timeout);
 }
 
-/* Likewise, but how long to wait for a silent link is for each channel to decide. */
+/*
+ * Whether the timeout has passed, both since @since and since the link was last late. How long
+ * to wait for a silent link is for each channel to decide.
+ */
 static inline bool sluice_rma_is_ignored(const struct sluice_rma *rma, unsigned long since)
 {
 	return sluice_rma_has_waited(rma, since) &&
@@ -193,8 +197,8 @@ static inline bool sluice_rma_is_ignored(const struct sluice_rma *rma, unsigned 
 }
 
 /*
- * Whether the link is silent, and @ch waits for it no longer. One that has only closed
- * still waits for its timeout, since others share the side connection.
+ * Whether the link is silent, and @ch no longer waits for it. Even a channel that is no longer
+ * open waits out its timeout, since other channels share the RMA connection.
  */
 static inline bool sluice_rma_is_given_up(const struct sluice_rma *rma,
 					  const struct sluice_channel *ch)
@@ -203,7 +207,7 @@ static inline bool sluice_rma_is_given_up(const struct sluice_rma *rma,
 	       sluice_link_silence(rma->link) >= sluice_channel_timeout(ch);
 }
 
-/* bridge.c */
+/* rma.c */
 struct sluice_rma *sluice_rma_get(struct sluice_link *link);
 void sluice_rma_kick(struct sluice_rma *rma);
 extern struct workqueue_struct *sluice_rma_wq;
@@ -211,7 +215,7 @@ extern struct workqueue_struct *sluice_rma_wq;
 void sluice_rma_watch(struct sluice_rma *rma);
 void sluice_rma_unlock(struct sluice_rma *rma) __releases(&rma->lock);
 
-/* call.c; all but the first two need the bridge's lock */
+/* call.c; the sluice_call_*() functions and sluice_calls_are_pending() need rma->lock */
 void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *writer);
 sluice_frame_handler sluice_calls_frame;
 void sluice_call_start(struct sluice_rma *rma, struct sluice_call *call);
@@ -223,7 +227,7 @@ int sluice_status_errno(u8 status);
 /* serve.c */
 void sluice_grant_serve(struct sluice_rma *rma, u32 slot);
 
-/* binding.c */
+/* export.c */
 void sluice_grant_revoke_exports(struct sluice_grant *grant);
 void sluice_owner_work(struct sluice_rma *rma);
 void sluice_owner_stop(struct sluice_rma *rma);
@@ -241,7 +245,7 @@ void sluice_access_queues_visit(struct sluice_rma *rma, int err,
 void sluice_atomic_enqueue(struct sluice_rma *rma, struct sluice_access *access);
 void sluice_atomics_expire(struct sluice_rma *rma);
 
-/* transfer.c; the last two take the bridge's lock themselves */
+/* transfer.c; the first three need rma->lock, and the last three take it */
 void sluice_transfer_enqueue(struct sluice_rma *rma, struct sluice_access *access);
 void sluice_initiator_revoke(struct sluice_rma *rma, u32 slot);
 void sluice_initiator_pump(struct sluice_rma *rma);

@@ -2,9 +2,9 @@
 /*
  * Counting pinned pages against their user's RLIMIT_MEMLOCK.
  *
- * The count is the user's, as in io_uring: a limit for each process could be multiplied by
- * fork. A pin on any part of a huge page keeps all of it, so that counts whole. It counts
- * once for all the user's regions, since many small buffers may share one.
+ * The count is per user, as in io_uring: a limit per process could be multiplied by fork. A pin
+ * on any part of a huge page keeps all of it in memory, so the whole huge page is charged. A
+ * huge page is charged once for all the user's regions, since many small buffers may share one.
  */
 #include <linux/hashtable.h>
 #include <linux/mm.h>
@@ -15,10 +15,10 @@
 
 /**
  * struct sluice_huge_pin - a large folio that a user has pinned
- * @node: in the table
- * @folio: it cannot be split while it is pinned
- * @user: who is charged for it
- * @runs: of consecutive pages of it, in all that user's regions
+ * @node: in sluice_huge_pins
+ * @folio: the folio, which cannot be split while it is pinned
+ * @user: the user who is charged for @folio
+ * @runs: runs of consecutive pages of @folio, in all of @user's regions
  */
 struct sluice_huge_pin {
 	struct hlist_node node;
@@ -27,7 +27,7 @@ struct sluice_huge_pin {
 	unsigned long runs;
 };
 
-/* Covers the table and its entries. */
+/* Covers sluice_huge_pins and its entries. */
 static DEFINE_MUTEX(sluice_huge_pins_lock);
 static DEFINE_HASHTABLE(sluice_huge_pins, 10);
 
@@ -74,7 +74,7 @@ static bool sluice_page_starts_run(const struct bio_vec *pages, unsigned long at
 	return !at || page_folio(pages[at].bv_page) != page_folio(pages[at - 1].bv_page);
 }
 
-/* Charges the pinned page @at of a region, by the caller's limit. Those before it are charged. */
+/* Charges @pages[@at] against the current task's limit. Earlier pages must be charged already. */
 int sluice_memlock_charge(struct user_struct *user, const struct bio_vec *pages, unsigned long at)
 {
 	struct folio *folio = page_folio(pages[at].bv_page);
@@ -113,7 +113,7 @@ static unsigned long sluice_huge_pin_put(struct user_struct *user, struct folio 
 	return last ? folio_nr_pages(folio) : 0;
 }
 
-/* Undoes that for a region's first @count pages, which are still pinned. */
+/* Uncharges a region's first @count pages, which must still be pinned. */
 void sluice_memlock_uncharge(struct user_struct *user, const struct bio_vec *pages,
 			     unsigned long count)
 {

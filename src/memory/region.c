@@ -32,7 +32,7 @@ static void sluice_region_add_page(struct sluice_region *region, struct page *pa
 	region->pages[region->nr_pages++] = (struct bio_vec) { page, PAGE_SIZE, 0 };
 }
 
-/* Its file system would not see our writes. Kernels before 6.5 pin it all the same. */
+/* A page's file system would not see our writes, but kernels before 6.5 still pin the page. */
 static bool sluice_page_is_of_file(struct page *page)
 {
 	struct folio *folio = page_folio(page);
@@ -51,7 +51,7 @@ static int sluice_pin_batch(unsigned long address, int count, bool write, struct
 		return -EINTR;
 	vma = vma_lookup(current->mm, address);
 	if (vma) {
-		/* Or the program's next write would go to a copy of the pinned page. */
+		/* Break COW now, or the program's next write would go to a copy of the page. */
 		write |= (vma->vm_flags & (VM_SHARED | VM_WRITE)) == VM_WRITE;
 		count = min_t(unsigned long, count, (vma->vm_end - address) >> PAGE_SHIFT);
 	}
@@ -62,7 +62,7 @@ static int sluice_pin_batch(unsigned long address, int count, bool write, struct
 	return pin_user_pages_fast(address, count, FOLL_LONGTERM | (write ? FOLL_WRITE : 0), pages);
 }
 
-/* Only a pinned page shows whether it is part of a huge one. */
+/* Charging follows pinning, since only a pinned page shows whether it is part of a huge page. */
 static int sluice_region_charge(struct sluice_region *region)
 {
 	int err;
@@ -92,7 +92,7 @@ static int sluice_region_pin_pages(struct sluice_region *region, unsigned long a
 			/* Copies use the kernel's own mapping. */
 			if (PageHighMem(batch[i]))
 				err = -EOPNOTSUPP;
-			/* The page is asked, since its mapping may have been replaced meanwhile. */
+			/* Check the page and not the VMA, which may have been replaced. */
 			if (region->writable && sluice_page_is_of_file(batch[i]))
 				err = -EFAULT;
 		}
@@ -111,7 +111,7 @@ static struct sluice_region *sluice_region_over_limit(struct sluice_region_args 
 
 /**
  * sluice_region_pin() - make a region of the current task's memory
- * @args: from the program; with -EDQUOT its results are filled in
+ * @args: from the program; on -EDQUOT, its limit and pinned fields are filled in
  *
  * Return: the region or an ERR_PTR().
  */
@@ -147,13 +147,13 @@ struct sluice_region *sluice_region_pin(struct sluice_region_args *args)
 	if (!err)
 		return region;
 
-	/* Nothing has been written. */
+	/* Nothing has been written, so do not dirty the pages. */
 	region->writable = false;
 	sluice_region_destroy(region);
 	return err == -EDQUOT ? sluice_region_over_limit(args) : ERR_PTR(err);
 }
 
-/* Makes a region of our own memory, which starts a page and must outlive it. NULL on failure. */
+/* Makes a region of a page-aligned vmalloc area, which must outlive the region. NULL on failure. */
 struct sluice_region *sluice_region_wrap(void *vmalloc_area, size_t len)
 {
 	unsigned long pages = DIV_ROUND_UP(len, PAGE_SIZE), i;
@@ -168,7 +168,7 @@ struct sluice_region *sluice_region_wrap(void *vmalloc_area, size_t len)
 	return region;
 }
 
-/* Nothing uses it. May sleep. */
+/* The region must be unused. May sleep. */
 void sluice_region_destroy(struct sluice_region *region)
 {
 	unsigned long i;

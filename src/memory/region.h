@@ -9,14 +9,14 @@
 /**
  * struct sluice_region - memory that can be reached from any context
  * @pages: one entry for each whole page
- * @nr_pages: how many
- * @start: of the region, in the first
- * @len: its size
- * @writable: Sluice may write to it
- * @users: pieces of it that are in use
+ * @nr_pages: the number of @pages
+ * @start: the region's offset in the first page
+ * @len: the region's size in bytes
+ * @writable: Sluice may write to the region
+ * @users: memory ranges in the region that are in use
  * @mm: of the program whose memory was pinned, or NULL for a pool
- * @cred: of the user whose RLIMIT_MEMLOCK that counts against, or NULL
- * @charged: how many of @pages have been charged to that user
+ * @cred: of the user whose RLIMIT_MEMLOCK the pages count against, or NULL
+ * @charged: how many of @pages have been charged to @cred's user
  */
 struct sluice_region {
 	struct bio_vec *pages;
@@ -41,7 +41,7 @@ static inline bool sluice_region_holds(const struct sluice_region *region, u64 o
 	return offset <= region->len && len <= region->len - offset;
 }
 
-/* Of a range that is not empty, if it lies within one page of the region; or else NULL. */
+/* The kernel address of a non-empty range, or NULL unless it lies within one page of @region. */
 static inline void *sluice_region_address(const struct sluice_region *region, u64 offset, u64 len)
 {
 	u64 start = region->start + offset;

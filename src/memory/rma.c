@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of a bridge. Whoever found it with bottom halves off may lock it. */
+/*
+ * Creating and destroying a link's RMA state, and its work item. The state is freed after RCU,
+ * so whoever found it with bottom halves off may lock it.
+ */
 #include "internal.h"
 
-/* Only while something waits. It adds to the pause of a failover. */
+/* The work item's period while something waits for the peer. A failover pauses this much more. */
 #define SLUICE_RMA_TICK	(HZ / 8)
 
 struct workqueue_struct *sluice_rma_wq;
 
-/* Something waits for the peer, which may acknowledge everything and still never answer. */
+/* Keeps the work item ticking, since a peer may acknowledge every packet and still never answer. */
 void sluice_rma_watch(struct sluice_rma *rma)
 {
 	lockdep_assert_held(&rma->lock);
@@ -22,7 +25,7 @@ void sluice_rma_kick(struct sluice_rma *rma)
 		mod_delayed_work(sluice_rma_wq, &rma->work, 0);
 }
 
-/* Also sends what has been asked or answered. Not from the link's own callbacks. */
+/* Unlocks, and sends the pending calls and answers. Not for use in the link's own callbacks. */
 void sluice_rma_unlock(struct sluice_rma *rma)
 	__releases(&rma->lock)
 {
@@ -71,7 +74,7 @@ static struct sluice_rma *sluice_rma_alloc(struct sluice_link *link)
 	return rma;
 }
 
-/* Finds or makes the bridge of an established link, or an ERR_PTR(). Bottom halves are off. */
+/* Finds or makes an established link's RMA state, or an ERR_PTR(). Bottom halves must be off. */
 struct sluice_rma *sluice_rma_get(struct sluice_link *link)
 {
 	struct sluice_tx_source *rma_source = sluice_link_rma_source(link);
@@ -138,7 +141,7 @@ static const struct sluice_rma_ops sluice_link_rma_ops = {
 	.broken = sluice_rma_broken,
 };
 
-/* Before the links exist. */
+/* Must be called before any link exists. */
 int sluice_rma_init(void)
 {
 	sluice_rma_ops = &sluice_link_rma_ops;

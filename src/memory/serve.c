@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Serving a peer's call on a grant: checking its right, and running an atomic operation. */
+/* Serving a peer's call on a grant: checking the peer's rights, and running atomic operations. */
 #include "internal.h"
 
 static bool sluice_grant_is_for(const struct sluice_grant *grant, const struct sluice_channel *ch)
 {
 	const struct sluice_grantee *grantee = &grant->grantee;
 
-	/* What is compared below is set before a channel opens. */
+	/*
+	 * Pairs with sluice_channel_set_state(): the fields below are set before a channel
+	 * opens.
+	 */
 	if (!ch || smp_load_acquire(&ch->state) != SLUICE_CHANNEL_OPEN)
 		return false;
 	if (grantee->ch)
@@ -36,7 +39,10 @@ static enum sluice_status sluice_grant_check(const struct sluice_grant *grant,
 	return SLUICE_STATUS_OK;
 }
 
-/* Not the adapter's atomics: mlx5 refuses them to the kernel, and a CPU's would not see them. */
+/*
+ * The CPU runs the operation, not the adapter: mlx5 refuses atomics to kernel consumers, and an
+ * adapter's atomics would not be atomic against a CPU's.
+ */
 static u64 sluice_grant_run_atomic(const struct sluice_grant *grant,
 				   const struct sluice_wire_call *call)
 {
@@ -49,7 +55,7 @@ static u64 sluice_grant_run_atomic(const struct sluice_grant *grant,
 	return atomic64_cmpxchg(word, le64_to_cpu(call->compare), le64_to_cpu(call->operand));
 }
 
-/* The peer's call in @slot wants to use a grant. */
+/* Serves the peer's call in @slot: an atomic operation at once, a key through the work item. */
 void sluice_grant_serve(struct sluice_rma *rma, u32 slot)
 {
 	struct sluice_peer_call *peer_call = &rma->peer_call[slot];

@@ -2,13 +2,17 @@
 /*
  * READs and WRITEs on a peer's memory.
  *
- * Those of one channel are posted in the order of their start, a slice at a time, by
- * whoever has made that possible: the caller, a completion or an answer. So only the
- * first of a queue can hold a permit or wait for a key.
+ * The accesses of one channel are posted in the order of their start, one work request at a
+ * time, by whichever event allows it: the start itself, a completion or an answer. So only the
+ * first access of a queue can wait for a key or hold an import while it is queued.
+ *
+ * When the RMA connection fails, an access with work requests in flight ends with -ECOMM, since
+ * its outcome is unknown. A repeatable READ instead goes back to the head of its queue.
+ * Accesses with nothing in flight wait for the next connection.
  */
 #include "import.h"
 
-/* Accesses that fail at once post nothing, so the queue pair does not bound a run. */
+/* Bounds sluice_initiator_pump(): accesses that fail at once never fill the queue pair. */
 #define SLUICE_PUMP_BUDGET	(4 * SLUICE_RMA_DEPTH)
 
 static struct sluice_access *sluice_transfer_first(struct sluice_access_queue *queue)
@@ -37,7 +41,10 @@ static void sluice_access_settle(struct sluice_rma *rma, struct sluice_access *a
 
 static void sluice_access_dequeue(struct sluice_rma *rma, struct sluice_access *access, int err)
 {
-	/* Only a revoke says by itself that it may come midway. */
+	/*
+	 * A failure midway becomes -ECOMM, except a revoke's -ENOKEY, which may always be
+	 * partial.
+	 */
 	bool midway = access->posted && !access->repeatable && err != -ENOKEY;
 
 	access->error = err && midway ? -ECOMM : err;
@@ -55,7 +62,7 @@ static enum sluice_fault sluice_initiator_resolved(struct sluice_rma *rma, struc
 
 	if (fault)
 		return fault;
-	/* It goes first, before another channel's answer can replace the permit. */
+	/* The queue goes first, before another channel's answer can change import->channel. */
 	queue->resolving = false;
 	list_move(&queue->turn, &rma->out.turns);
 	if (answer->status && answer->status != SLUICE_STATUS_NO_CONN)
@@ -86,7 +93,7 @@ static int sluice_initiator_resolve(struct sluice_rma *rma, struct sluice_access
 	return -EINPROGRESS;
 }
 
-/* A wrong key or range would cost everybody the queue pair, so nothing unchecked is posted. */
+/* A wrong key or range would break the queue pair for all channels, so check before posting. */
 static int sluice_access_take_import(struct sluice_rma *rma, struct sluice_access *access)
 {
 	u32 right = access->op == SLUICE_OP_READ ? SLUICE_GRANT_READ : SLUICE_GRANT_WRITE;
@@ -104,8 +111,8 @@ static int sluice_access_take_import(struct sluice_rma *rma, struct sluice_acces
 }
 
 /*
- * Posts the access's next slice. Returns zero, -EINPROGRESS if it waits for a key, -EAGAIN if
- * all must wait for the side connection, or why it fails.
+ * Posts the access's next work request. Returns zero, -EINPROGRESS if the access waits for a
+ * key, -EAGAIN if all accesses must wait for the RMA connection, or the access's error.
  */
 static int sluice_access_post(struct sluice_rma *rma, struct sluice_access *access)
 {
@@ -194,7 +201,7 @@ void sluice_initiator_revoke(struct sluice_rma *rma, u32 slot)
 	sluice_initiator_pump(rma);
 }
 
-/* Takes the oldest move off the side connection. */
+/* Retires the oldest work request in flight, and returns its access. */
 static struct sluice_access *sluice_initiator_land(struct sluice_rma *rma, bool completed)
 {
 	struct sluice_initiator *out = &rma->out;
@@ -227,7 +234,7 @@ void sluice_initiator_completed(struct sluice_conn *conn, u32 count)
 	sluice_rma_unlock(rma);
 }
 
-/* A WRITE is never repeated: it could undo what the owner has written since. */
+/* A WRITE is never repeated: that could undo what the grant's owner has written since. */
 static void sluice_access_interrupt(struct sluice_rma *rma, struct sluice_access *access,
 				    struct list_head *again)
 {
@@ -248,7 +255,7 @@ static void sluice_transfers_withdraw_call(struct sluice_rma *rma,
 	queue->resolving = false;
 }
 
-/* Keys are good for one side connection, and that has been closed. */
+/* Keys are valid on only one RMA connection, so drop a queue's when the connection is closed. */
 static void sluice_transfers_forget_keys(struct sluice_rma *rma,
 					 struct sluice_access_queue *queue, int unused)
 {
@@ -271,7 +278,7 @@ static int sluice_transfers_error(struct sluice_rma *rma, struct sluice_access_q
 	return 0;
 }
 
-/* Fails what a channel has not posted: with @err, or without that if it has waited too long. */
+/* Fails a channel's queued READs and WRITEs with @err, or if @err is zero, only when overdue. */
 static void sluice_transfers_fail(struct sluice_rma *rma, struct sluice_access_queue *queue,
 				  int err)
 {
@@ -290,7 +297,10 @@ static void sluice_transfers_fail(struct sluice_rma *rma, struct sluice_access_q
 	sluice_accesses_fail(&rest, err);
 }
 
-/* The side connection is closed. What was not in flight fails with @err, or waits for the next. */
+/*
+ * Cleans up after the RMA connection has been closed. Accesses that were not in flight fail
+ * with @err, or wait for the next connection if @err is zero.
+ */
 void sluice_initiator_interrupt(struct sluice_rma *rma, int err)
 {
 	struct sluice_initiator *out = &rma->out;
@@ -305,21 +315,21 @@ void sluice_initiator_interrupt(struct sluice_rma *rma, int err)
 		if (!access->flying)
 			sluice_access_interrupt(rma, access, &again);
 	}
-	/* The newest is first here, so each queue gets its own back in their order. */
+	/* The newest access is first in the list, so each queue regains its original order. */
 	list_for_each_entry_safe(access, next, &again, node) {
 		list_move(&access->node, &access->ch->access_queue->transfers);
 		sluice_access_queue_update(rma, access->ch->access_queue);
 	}
 	out->completed = 0;
 	sluice_rma_unlock(rma);
-	/* No access takes a permit until the next side connection is up. */
+	/* No access takes an import until the next RMA connection is up. */
 	sluice_imports_evict(rma);
 
 	if (err)
 		sluice_access_queues_visit(rma, err, sluice_transfers_fail);
 }
 
-/* Ends what waits in vain for a key, or on a silent link for a channel that has ended. */
+/* Ends accesses that wait too long for a key, or on a silent link after their channel ended. */
 void sluice_transfers_expire(struct sluice_rma *rma)
 {
 	struct sluice_initiator *out = &rma->out;
@@ -330,7 +340,7 @@ void sluice_transfers_expire(struct sluice_rma *rma)
 	sluice_imports_trim(rma);
 
 	spin_lock_bh(&rma->lock);
-	/* A move cannot be taken back but with its queue pair. */
+	/* A posted work request can be cancelled only by closing its queue pair. */
 	for (i = 0; i < out->flying; i++) {
 		access = out->wrs[(out->oldest + i) % SLUICE_RMA_DEPTH].access;
 		if (sluice_rma_is_given_up(rma, access->ch)) {
