@@ -25,13 +25,16 @@ static const struct {
 } sluice_parts[] = {
 	{ sluice_nets_init, sluice_nets_exit },
 	{ sluice_ports_init, sluice_ports_exit },
-	/* These three outlast the links, whose end completes the work of closed sockets. */
+	/*
+	 * Rings, message sockets and RMA outlast the links, whose end completes the work of
+	 * closed sockets.
+	 */
 	{ sluice_rings_init, sluice_rings_exit },
 	{ sluice_msg_socks_init, sluice_msg_socks_exit },
 	{ sluice_rma_init, sluice_rma_exit },
 	{ sluice_socket_channels_init, sluice_channels_exit },
 	{ sluice_protocols_init, sluice_proto_exit },
-	/* Nothing may fail after this: an open file or a socket cannot be taken back. */
+	/* Nothing may fail after /dev/sluice: an open file or a socket cannot be taken back. */
 	{ sluice_dev_init, sluice_dev_exit },
 };
 

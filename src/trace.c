@@ -6,5 +6,5 @@
 #define CREATE_TRACE_POINTS
 #include "core/trace.h"
 
-/* It names these by number, as tools that read its formats need. */
+/* core/trace.h lists the states by number, for the tools that read an event's format. */
 static_assert(SLUICE_LINK_S_DEAD == 8 && SLUICE_CHANNEL_ENDED == 4);
