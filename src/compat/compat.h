@@ -18,12 +18,12 @@
 #define system_dfl_wq		system_unbound_wq
 #endif
 
-/* Older kernels make a workqueue per-CPU unless it says otherwise. */
+/* On older kernels a workqueue is per-CPU by default. */
 #ifndef SLUICE_HAVE_WQ_PERCPU
 #define WQ_PERCPU		0
 #endif
 
-/* Work that runs in softirq. Before Linux 6.9 only a tasklet does. */
+/* Work that runs in softirq: a BH workqueue, or a tasklet before Linux 6.9. */
 #ifdef SLUICE_HAVE_BH_WORKQUEUE
 #define sluice_bh_work			work_struct
 #define sluice_bh_work_init		INIT_WORK
@@ -40,7 +40,10 @@
 #define alloc_netdev_dummy(size)	alloc_netdev(size, "dummy#", NET_NAME_UNKNOWN, ether_setup)
 #endif
 
-/* Defines accept_op(), for struct proto_ops, from accept(sock, newsock, flags, kern). */
+/*
+ * Wraps accept(sock, newsock, flags, kern) in the signature that struct proto_ops wants. The
+ * wrapper's name is that of @accept with the suffix _op.
+ */
 #ifdef SLUICE_HAVE_ACCEPT_ARG
 #define SLUICE_DEFINE_ACCEPT_OP(accept)						\
 static int accept##_op(struct socket *sock, struct socket *newsock,		\
@@ -111,7 +114,7 @@ static inline bool sluice_tcp_has_keys(const struct sock *sk)
 	return false;
 }
 
-/* Calls one of the functions that look for a listener of TCP's. */
+/* Calls a TCP listener lookup, with the hashinfo argument on kernels that take one. */
 #ifdef SLUICE_HAVE_LOOKUP_HASHINFO
 #define sluice_tcp_lookup(function, where, ...) ({				\
 	struct net *__net = (where);						\

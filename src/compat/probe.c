@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Each part compiles only on kernels that have the feature. See Kbuild. */
+/*
+ * Compile probes. Each block compiles only on kernels that have the feature, and Kbuild then
+ * defines the matching SLUICE_HAVE_* in probed.h.
+ */
 #include <linux/bpf-cgroup.h>
 #include <net/inet_hashtables.h>
 #include <net/sock.h>
