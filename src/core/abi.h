@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The layouts of the interface, and passing structures that grow from release to release. */
+/* Size checks for the uapi, and copying of structures that grow from release to release. */
 #ifndef SLUICE_ABI_H
 #define SLUICE_ABI_H
 
 #include <linux/sluice.h>
 #include <linux/uaccess.h>
 
-/* The sizes of the first release, below which no caller's structure can be. */
+/* The sizes in the first release. A caller's structure may not be smaller. */
 #define SLUICE_INFO_MIN		64
 #define SLUICE_SOCKET_ARGS_MIN	16
 #define SLUICE_LIST_ARGS_MIN	24
@@ -43,7 +43,7 @@ static_assert(sizeof(struct sluice_counter_entry) == 72);
 static_assert(sizeof(struct sluice_destination) == 24);
 static_assert(sizeof(struct sluice_peer_uid) == 16);
 
-/* The size in a command tells the caller's release, so it is no part of the match. */
+/* The size in an ioctl command varies with the caller's release, so matching ignores it. */
 #define SLUICE_IOC_KEY(cmd)	((cmd) & ~IOCSIZE_MASK)
 
 static inline int sluice_copy_in(void *to, size_t size, const void __user *from, size_t from_size,
@@ -52,7 +52,7 @@ static inline int sluice_copy_in(void *to, size_t size, const void __user *from,
 	return from_size < min ? -EINVAL : copy_struct_from_user(to, size, from, from_size);
 }
 
-/* Cuts or pads our structure to the size that the caller knows. */
+/* Truncates or zero-pads the kernel's structure to the size that the caller knows. */
 static inline int sluice_copy_out(void __user *to, size_t to_size, const void *from, size_t size)
 {
 	size = min(size, to_size);

@@ -14,7 +14,7 @@ void sluice_account_charge(const struct sluice_account *account, long bytes)
 		atomic_long_add(bytes, &account->usage->bytes);
 }
 
-/* For a socket's bookkeeping, whichever task allocates it. May sleep. */
+/* Allocates at the expense of @account, whichever task is running. May sleep. */
 void *sluice_account_zalloc(const struct sluice_account *account, size_t size)
 {
 	struct mem_cgroup *old = set_active_memcg(account->memcg);
@@ -32,7 +32,7 @@ void sluice_account_free(const struct sluice_account *account, void *object, siz
 	kfree(object);
 }
 
-/* The current task pays, as its real user: a set-uid program must not spend root's share. */
+/* Charges go to the current task's real user: a set-uid program must not spend root's share. */
 int sluice_account_init(struct sluice_account *account)
 {
 	account->user = sluice_user_get(current_uid());
@@ -43,7 +43,7 @@ int sluice_account_init(struct sluice_account *account)
 	return 0;
 }
 
-/* Has a socket's payer, which has not been charged yet, count what the socket holds. */
+/* Makes @account also count its socket's own usage. Call before the first charge. */
 int sluice_account_track(struct sluice_account *account)
 {
 	account->usage = kzalloc(sizeof(*account->usage), GFP_KERNEL_ACCOUNT);

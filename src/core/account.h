@@ -5,17 +5,20 @@
 #include <linux/sizes.h>
 #include <linux/types.h>
 
-/* A channel's first window, and the least that it gets when its user has very many. */
+/*
+ * A channel's first receive window: the usual size, and the size when its user has many
+ * channels.
+ */
 #define SLUICE_FIRST_WINDOW	SZ_32K
 #define SLUICE_LEAST_WINDOW	SZ_4K
-/* What a channel may queue for sending however little room its user has, short of none. */
+/* The bytes that a channel may always queue for sending while its user is below the limit. */
 #define SLUICE_SEND_FLOOR	SZ_16K
 
 struct mem_cgroup;
 struct sluice_usage;
 struct sluice_user;
 
-/* What a user may have only so many of. */
+/* The objects whose number is limited for each user. */
 enum sluice_quota {
 	SLUICE_QUOTA_RINGS,
 	SLUICE_QUOTA_REGIONS,
@@ -25,9 +28,9 @@ enum sluice_quota {
 
 /**
  * struct sluice_account - who is charged for a channel, also after its socket is gone
- * @user: the ledger of a user, or NULL if this payer is unset
- * @memcg: a memory cgroup, or NULL
- * @usage: what its socket holds, if that can have many channels; or NULL
+ * @user: the user's record, or NULL if the account is unset
+ * @memcg: the memory cgroup, or NULL
+ * @usage: the socket's own total, for a socket that can have many channels; otherwise NULL
  */
 struct sluice_account {
 	struct sluice_user *user;

@@ -7,10 +7,10 @@
 #include <net/ipv6.h>
 
 /**
- * struct sluice_path - a pair of addresses
- * @local: this host's
- * @remote: the peer's
- * @scope: the interface if either address is link-local, and otherwise zero
+ * struct sluice_path - a pair of IP addresses
+ * @local: the local address
+ * @remote: the peer's address
+ * @scope: the interface index if either address is link-local, and otherwise zero
  */
 struct sluice_path {
 	struct in6_addr local;
@@ -21,8 +21,8 @@ struct sluice_path {
 /**
  * struct sluice_endpoints - the addresses of a connection
  * @path: the IP addresses
- * @local_port: in host order
- * @remote_port: in host order
+ * @local_port: the local port, in host byte order
+ * @remote_port: the peer's port, in host byte order
  */
 struct sluice_endpoints {
 	struct sluice_path path;
@@ -63,7 +63,7 @@ static inline void sluice_path_set_scope(struct sluice_path *path, int ifindex)
 	path->scope = scoped ? ifindex : 0;
 }
 
-/* As the other end sees them. */
+/* Returns @ends as the peer sees them. */
 static inline struct sluice_endpoints sluice_endpoints_reverse(const struct sluice_endpoints *ends)
 {
 	return (struct sluice_endpoints) {

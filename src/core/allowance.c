@@ -1,18 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * How much of its memory limit a user's sockets may take.
+ * How much of a user's memory limit each socket may take.
  *
- * Data that was promised room is never dropped, so the limit acts before a promise. One buffer
- * may take only a small part of what is still free. That part shrinks as sockets get stuck, so
- * they approach the limit without reaching it, and a socket that needs little always finds it.
- * Switches share their packet buffers in this way, as "dynamic thresholds".
+ * Data that was promised room is never dropped, so the limit acts before the promise. One buffer
+ * may take only a small fraction of the user's free memory. The fraction shrinks as stalled
+ * sockets fill up, so they approach the limit without reaching it, and a socket that needs
+ * little always finds room. Switches share their packet buffers by this scheme, known as
+ * "dynamic thresholds".
  */
 #include <linux/mm.h>
 #include <linux/module.h>
 
 #include "user.h"
 
-/* A socket may hold half of what its user has free, and a buffer an eighth of the rest of that. */
+/*
+ * A socket may hold half of its user's free memory, and one buffer may take an eighth of what
+ * the socket has left.
+ */
 #define SLUICE_SOCKET_PART	2
 #define SLUICE_BUFFER_PART	8
 
@@ -36,7 +40,7 @@ static s64 sluice_account_held(const struct sluice_account *account)
 	return account->usage ? atomic_long_read(&account->usage->bytes) : 0;
 }
 
-/* The most that one buffer of the socket may take, if @reserved bytes are spoken for. */
+/* The most that one buffer of the socket may take, with @reserved bytes counted as used. */
 static u64 sluice_account_room(const struct sluice_account *account, s64 reserved)
 {
 	s64 free = (s64)sluice_user_limit() - sluice_user_held(account->user) - reserved;
@@ -58,7 +62,7 @@ u32 sluice_account_cap(const struct sluice_account *account, u32 wanted)
 	return min_t(u64, wanted, room);
 }
 
-/* Whether the socket may take a message of @bytes. One that is larger than a buffer may too. */
+/* Whether the socket may take a message of @bytes, which may exceed the cap on a buffer. */
 bool sluice_account_may_hold(const struct sluice_account *account, u64 bytes)
 {
 	u64 limit, own, held;
@@ -68,12 +72,15 @@ bool sluice_account_may_hold(const struct sluice_account *account, u64 bytes)
 	limit = sluice_user_limit();
 	own = sluice_account_held(account);
 	held = sluice_user_held(account->user);
-	/* The second terms let a message through that is large beside the whole limit. */
+	/* The tests without @bytes admit a message that is large compared with the limit. */
 	return (own + bytes <= limit / 4 || own < limit / 16) &&
 	       (held + bytes <= limit / 4 * 3 || held < limit / 4);
 }
 
-/* Whether a receive window may grow to this size. All growth stays within half of what is free. */
+/*
+ * Whether a receive window may grow to @window. The growth of all the user's windows stays
+ * within half of the free memory.
+ */
 bool sluice_account_may_promise(const struct sluice_account *account, u32 window)
 {
 	if (window <= sluice_account_room(account, 2 * atomic_long_read(&account->user->promised)))
@@ -82,7 +89,7 @@ bool sluice_account_may_promise(const struct sluice_account *account, u32 window
 	return false;
 }
 
-/* Every channel can fill its least buffers, so their number is limited too. */
+/* Every channel can fill a minimum window, so the number of channels is limited too. */
 static bool sluice_user_has_too_many(struct sluice_user *user)
 {
 	return (u64)atomic_read(&user->channels) * SLUICE_LEAST_WINDOW >= sluice_user_limit();
@@ -92,7 +99,7 @@ static bool sluice_account_has_room_to_open(const struct sluice_account *account
 {
 	struct sluice_user *user = account->user;
 
-	/* The quick count lags, and a user that can open nothing may never bring it up to date. */
+	/* The per-CPU counter lags, and a user that can open nothing may never update it. */
 	return sluice_account_room(account, 0) >= SLUICE_LEAST_WINDOW ||
 	       sluice_account_room(account, percpu_counter_sum_positive(&user->bytes) -
 					    sluice_user_held(user)) >= SLUICE_LEAST_WINDOW;
@@ -106,7 +113,7 @@ bool sluice_account_may_open(const struct sluice_account *account)
 	return false;
 }
 
-/* First windows are never taken back, so the larger kind is only for so many channels. */
+/* A first window is never taken back, so only a limited number of channels get a full one. */
 u32 sluice_user_first_window(struct sluice_user *user)
 {
 	u64 all = (u64)atomic_read(&user->channels) * SLUICE_FIRST_WINDOW;
@@ -114,14 +121,17 @@ u32 sluice_user_first_window(struct sluice_user *user)
 	return all < sluice_user_limit() / 2 ? SLUICE_FIRST_WINDOW : SLUICE_LEAST_WINDOW;
 }
 
-/* Whether the user is so near its limit that closed channels have to make way. */
+/* Whether the user is so near the limit that orphans must be evicted. */
 bool sluice_user_is_full(struct sluice_user *user)
 {
 	return percpu_counter_sum_positive(&user->bytes) > sluice_user_limit() / 8 * 7 ||
 	       sluice_user_has_too_many(user);
 }
 
-/* For rings. Charges before it looks, so that callers at one moment cannot all find one room. */
+/*
+ * Charges a ring's memory if the user stays within half of the limit. The charge comes before
+ * the exact check, so that concurrent callers cannot all claim the same room.
+ */
 bool sluice_user_try_grow(struct sluice_user *user, long bytes)
 {
 	if (sluice_user_held(user) + bytes > sluice_user_limit() / 2)
@@ -138,7 +148,10 @@ bool sluice_user_may_reserve(struct sluice_user *user)
 	return sluice_user_held(user) < sluice_user_limit();
 }
 
-/* One message may be received past the limit, since only that may free the user's senders. */
+/*
+ * Lets one message at a time be received past the limit, since the user's own senders may be
+ * waiting for that receive to free their memory. sluice_user_repay() ends the overdraft.
+ */
 bool sluice_user_overdraw(struct sluice_user *user)
 {
 	return !atomic_xchg(&user->overdrawn, 1);

@@ -71,7 +71,7 @@ SLUICE_COUNTER(BARE_SENDS, "bare_sends")
 SLUICE_COUNTER(KEEPALIVES, "keepalives")
 SLUICE_COUNTER(RECEIVE_STALLS, "receive_stalls")
 SLUICE_COUNTER(PROTOCOL_ERRORS, "protocol_errors")
-/* From here on they are in the order of enum sluice_fault. */
+/* The BAD_* counters are in the order of enum sluice_fault. */
 SLUICE_COUNTER(BAD_EARLY, "bad_early")
 SLUICE_COUNTER(BAD_TRUNCATED, "bad_truncated")
 SLUICE_COUNTER(BAD_RESERVED, "bad_reserved")

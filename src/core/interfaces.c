@@ -7,7 +7,7 @@
 
 #include "interfaces.h"
 
-/* Whether @addr is local in the VRF of @ifindex. Zero stands for no VRF. */
+/* Whether @addr is local in the VRF of @ifindex. An @ifindex of zero means no VRF. */
 bool sluice_net_has(struct net *net, int ifindex, const struct in6_addr *addr)
 {
 	struct net_device *dev;
@@ -51,7 +51,7 @@ bool sluice_interface_has(struct net *net, int ifindex, const struct in6_addr *a
 	return has;
 }
 
-/* The index of the VRF that @ifindex is, or is in; or zero. */
+/* The index of the VRF that interface @ifindex is or belongs to, or zero. */
 int sluice_interface_vrf(struct net *net, int ifindex)
 {
 	return ifindex ? l3mdev_master_ifindex_by_index(net, ifindex) : 0;

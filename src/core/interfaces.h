@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Which addresses a namespace has, and on which interfaces. All of it works in any context. */
+/* Which addresses a namespace has, and on which interfaces. None of these functions sleeps. */
 #ifndef SLUICE_INTERFACES_H
 #define SLUICE_INTERFACES_H
 
@@ -12,7 +12,7 @@ bool sluice_net_has(struct net *net, int ifindex, const struct in6_addr *addr);
 bool sluice_interface_has(struct net *net, int ifindex, const struct in6_addr *addr);
 int sluice_interface_vrf(struct net *net, int ifindex);
 
-/* These two are for an RCU read section. */
+/* sluice_interface_of() and sluice_interface_is_beside() need the RCU read lock. */
 struct net_device *sluice_interface_of(struct net *net, const struct sluice_path *path);
 bool sluice_interface_is_beside(struct net_device *dev, const struct in6_addr *addr);
 

@@ -7,8 +7,8 @@
 /**
  * struct sluice_listing - a snapshot that a layer fills under its own locks
  * @entries: zeroed room for @capacity entries
- * @entry_size: the size of one
- * @capacity: may be zero, to count only
+ * @entry_size: the size of one entry
+ * @capacity: the number of entries that fit; zero to count only
  * @count: entries offered so far, whether or not they fitted
  */
 struct sluice_listing {
@@ -18,7 +18,7 @@ struct sluice_listing {
 	u32 count;
 };
 
-/* Counts one more entry. Returns its place, or NULL if it does not fit. */
+/* Counts one more entry. Returns the entry to fill in, or NULL if the listing is full. */
 static inline void *sluice_listing_add(struct sluice_listing *listing)
 {
 	u32 index = listing->count++;

@@ -55,7 +55,7 @@ static int __net_init sluice_net_inherit(struct net *net)
 	return sluice_prefixes_copy(&snet->prefixes, &first->prefixes);
 }
 
-/* Registered after sysctl(8) has run, so that existing namespaces inherit what it has set. */
+/* Registered after sysctl(8) has run, so that existing namespaces inherit its settings. */
 static struct pernet_operations sluice_inherit_ops = {
 	.init = sluice_net_inherit,
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A host is Sluice's state for one network namespace. */
+/* Sluice's state for each network namespace. */
 #ifndef SLUICE_NET_H
 #define SLUICE_NET_H
 
@@ -13,32 +13,32 @@
 #include "settings.h"
 
 /**
- * struct sluice_net - see above
+ * struct sluice_net - the state of one network namespace
  * @net: the namespace
- * @instance: random, so that peers recognise a restart
- * @settings: its sysctls
- * @prefixes: the remote addresses that it deals with
- * @counters: its counters
- * @users: sockets, and channels on links; not counted in the initial namespace
- * @cm_ids: its rdma_cm ids, each of which holds @net
- * @serial: orders the greetings that it sends
- * @lock: covers the fields down to @stopping; comes before a link's
- * @links: hashed by address pair
- * @nr_links: how many
- * @links_by_nonce: those that have a peer, hashed by nonce
- * @remotes: their remote addresses
+ * @instance: a random number, by which peers recognise a restart
+ * @settings: the numeric sysctls
+ * @prefixes: the remote addresses that links are allowed with
+ * @counters: the statistics
+ * @users: counts the sockets, and the channels on links; unused in the initial namespace
+ * @cm_ids: counts the rdma_cm ids, each of which holds a reference to @net
+ * @serial: numbers the CM messages of links, so that a peer can tell which is newer
+ * @lock: covers the fields from @links to @stopping; taken before a link's lock
+ * @links: all links, hashed by address pair
+ * @nr_links: the number of @links
+ * @links_by_nonce: the links that have a peer, hashed by nonce
+ * @remotes: the records of the links' remote addresses
  * @peer_ports: the peers' ports that links are connected to, hashed by instance
- * @dials: slots that links hold for their dials
- * @dial_queue: links that wait for such a slot
- * @failed: what is left of the last links that failed, the latest first
- * @conn_reqs: requests whose source is being confirmed
+ * @dials: the dial slots that links hold; see link/throttle.c
+ * @dial_queue: the links that wait for a dial slot
+ * @failed: records of the last links that failed, the latest first
+ * @conn_reqs: the connection requests whose source address is being confirmed
  * @stopping: the module is being unloaded, or the namespace deleted
- * @node: in the list of hosts
- * @listeners_lock: covers @addresses
- * @addresses: where it listens
- * @scans: counts the times that they may have changed
- * @scan_work: keeps them up to date
- * @again_work: asks for another scan, after one that could not finish
+ * @node: in sluice_nets, under sluice_nets_lock
+ * @listeners_lock: covers @addresses, and changes to @scans
+ * @addresses: the local addresses that have an RDMA device, each with its listener or error
+ * @scans: counts the scans, each of which may have changed @addresses
+ * @scan_work: brings @addresses up to date with the interfaces
+ * @again_work: queues @scan_work again after a scan that could not finish
  */
 struct sluice_net {
 	struct net *net;
@@ -50,7 +50,7 @@ struct sluice_net {
 	atomic_t cm_ids;
 	atomic_t serial;
 
-	spinlock_t lock; /* see above */
+	spinlock_t lock; /* covers the fields from links to stopping */
 	DECLARE_HASHTABLE(links, 8);
 	unsigned int nr_links;
 	DECLARE_HASHTABLE(links_by_nonce, 8);
@@ -63,7 +63,7 @@ struct sluice_net {
 	bool stopping;
 
 	struct list_head node;
-	struct mutex listeners_lock; /* see above */
+	struct mutex listeners_lock; /* covers addresses, and changes to scans */
 	struct list_head addresses;
 	u32 scans;
 	struct work_struct scan_work;
@@ -71,15 +71,15 @@ struct sluice_net {
 };
 
 /**
- * struct sluice_remote - what one remote address holds here
- * @ref: the table's, and one for each link that has not been freed
- * @node: in the host's table, under its lock
- * @addr: constant
- * @links: under the host's lock
- * @dials: slots held by those of its links that have no peer yet; under the host's lock
- * @half_open: channels that it has opened, and no program has taken
- * @refusals: channels that exist only to send it a RESET
- * @promised: the sum of its channels' receive windows, and of what ended ones left unread
+ * struct sluice_remote - the resources that one remote address holds in a namespace
+ * @ref: one for the table, and one for each link that has not been freed
+ * @node: in the namespace's remotes, under the namespace's lock
+ * @addr: the remote address; constant
+ * @links: the number of links with @addr; under the namespace's lock
+ * @dials: the dial slots held by links that have no peer port yet; under the namespace's lock
+ * @half_open: channels that the peer has opened and no program has taken
+ * @refusals: channels that exist only to send the peer a RESET
+ * @promised: the sum of the channels' receive windows, and of the bytes unread in ended channels
  */
 struct sluice_remote {
 	refcount_t ref;
@@ -115,7 +115,7 @@ static inline void sluice_count(struct sluice_net *snet, enum sluice_counter whi
 	this_cpu_add(snet->counters->value[which], amount);
 }
 
-/* Localhost has no limit of its own, since both its ends are charged to users. */
+/* Localhost is exempt from the limits on an address, since both ends are charged to users. */
 static inline bool sluice_remote_is_over(const struct sluice_net *snet,
 					 const struct sluice_remote *remote,
 					 enum sluice_setting limit, u64 amount)

@@ -2,10 +2,10 @@
 /*
  * The list of allowed prefixes, and its sysctl.
  *
- * A sysctl is not told when its writer has finished, and shells write a line at
- * a time. So a write at offset 0 begins a text, one at the text's end continues
- * it, and each puts the whole text so far in force. If a later piece is bad, the
- * list from before the first comes back.
+ * A sysctl handler is not told when the writer has finished, and shells write a line at a time.
+ * So a write at offset 0 begins a new text, a write at the end of the text extends it, and each
+ * write puts the whole text so far in force. If a later write is bad, the list that was in force
+ * before the text began is restored.
  */
 #include <linux/inet.h>
 #include <linux/slab.h>
@@ -30,7 +30,7 @@ bool sluice_prefix_covers(const struct sluice_prefix *prefix, const struct in6_a
 	       ipv6_prefix_equal(&prefix->addr, addr, prefix->bits);
 }
 
-/* In any context. */
+/* Callable in any context. An empty list allows every address. */
 bool sluice_prefixes_allow(const struct sluice_prefixes *prefixes, const struct in6_addr *addr)
 {
 	const struct sluice_prefix_list *list;
@@ -147,7 +147,7 @@ static void sluice_prefixes_end_text(struct sluice_prefixes *prefixes)
 	prefixes->written = 0;
 }
 
-/* Adds @piece to the text, and parses all of it. */
+/* Appends @piece to the text, and parses the whole text. */
 static struct sluice_prefix_list *sluice_prefixes_extend(struct sluice_prefixes *prefixes,
 							 const char *piece, size_t len)
 {
@@ -198,7 +198,7 @@ int sluice_prefixes_write(struct sluice_prefixes *prefixes, const char *piece, s
 	return 0;
 }
 
-/* Returns the list in canonical form, to be freed, or NULL if there is no memory. */
+/* Returns the list as canonical text, for kfree(), or NULL if there is no memory. */
 char *sluice_prefixes_format(struct sluice_prefixes *prefixes)
 {
 	const struct sluice_prefix_list *list =

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* net.sluice.allowed_prefixes: the addresses that a namespace has links with. */
+/* net.sluice.allowed_prefixes: the addresses that a namespace may have links with. */
 #ifndef SLUICE_PREFIXES_H
 #define SLUICE_PREFIXES_H
 
@@ -22,18 +22,18 @@ struct sluice_prefix {
 bool sluice_prefix_covers(const struct sluice_prefix *prefix, const struct in6_addr *addr);
 
 /**
- * struct sluice_prefixes - the setting of one namespace; zeroed, it allows all
- * @list: what is in force, or NULL
- * @lock: covers changes to @list, and @before, @text and @written
- * @before: what was in force until @text was begun
- * @text: what @list was made from, while a further write may continue it
- * @written: its length
+ * struct sluice_prefixes - the allowed prefixes of one namespace; when zeroed, all are allowed
+ * @list: the list in force, or NULL; read under RCU
+ * @lock: covers @before, @text, @written and changes to @list
+ * @before: the list that was in force until @text was begun
+ * @text: the source of @list, kept because a further write may extend it
+ * @written: the length of @text
  * @table: the sysctl
- * @header: its registration
+ * @header: the registration of @table
  */
 struct sluice_prefixes {
 	struct sluice_prefix_list __rcu *list;
-	struct mutex lock; /* see above */
+	struct mutex lock; /* covers before, text, written and changes to list */
 	struct sluice_prefix_list *before;
 	char *text;
 	size_t written;
@@ -46,7 +46,7 @@ int sluice_prefixes_copy(struct sluice_prefixes *prefixes, struct sluice_prefixe
 void sluice_prefixes_exit(struct sluice_prefixes *prefixes);
 bool sluice_prefixes_allow(const struct sluice_prefixes *prefixes, const struct in6_addr *addr);
 
-/* The two halves of the sysctl. The caller holds the lock. */
+/* The sysctl's write and read. The caller holds prefixes->lock. */
 int sluice_prefixes_write(struct sluice_prefixes *prefixes, const char *piece, size_t len,
 			  loff_t offset);
 char *sluice_prefixes_format(struct sluice_prefixes *prefixes);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The number of the module, the tools, the library and the packages. The Makefile reads it. */
+/* The version of the module, tools, library and packages. The Makefile reads this file. */
 #ifndef SLUICE_RELEASE_H
 #define SLUICE_RELEASE_H
 

@@ -47,7 +47,7 @@ int sluice_settings_init(struct sluice_settings *settings, struct net *net)
 			.extra2 = &rule->max,
 		};
 	}
-	/* More links than cores would only pack worse. */
+	/* More links than CPUs would only make packets less full. */
 	*links = min(*links, num_online_cpus());
 
 	settings->header = sluice_register_sysctl(net, "net/sluice", settings->table,

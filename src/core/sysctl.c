@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Having sysctl(8) apply the administrator's settings while the module loads.
+ * Running sysctl(8) to apply the administrator's settings while the module loads.
  *
- * At boot it runs before net.sluice exists, and a udev rule would run it after the
+ * At boot sysctl(8) runs before net.sluice exists, and a udev rule would run it after the
  * listeners are open. Any user can cause a load, so only the module can close that gap.
  */
 #include <linux/file.h>
@@ -16,13 +16,13 @@ static char *sysctl_path = "/sbin/sysctl";
 module_param_named(sysctl, sysctl_path, charp, 0444);
 MODULE_PARM_DESC(sysctl, "applies sysctl.d at each load; empty for none (default: /sbin/sysctl)");
 
-/* Gives the program the kernel's log as its standard streams, so that it can name a bad line. */
+/* Connects the helper's standard streams to the kernel log, where it can name a bad line. */
 static int sluice_sysctl_open_log(struct subprocess_info *info, struct cred *cred)
 {
 	struct file *log = filp_open("/dev/kmsg", O_WRONLY, 0);
 	int fd;
 
-	/* The settings matter more than the explanation. */
+	/* Applying the settings matters more than logging a bad line. */
 	if (IS_ERR(log))
 		return 0;
 	do {
@@ -56,14 +56,14 @@ static int sluice_sysctl_run(char *files)
 	return status && status != -ENOMEM ? -EINVAL : status;
 }
 
-/* A failure stops the load, since a restriction may be what has not been set. */
+/* A failure stops the load, since the setting that was not applied may be a restriction. */
 int sluice_sysctl_apply(void)
 {
 	if (!*sysctl_path)
 		return 0;
 	/*
-	 * --system has the last word, but passes over a misspelt key in silence.
-	 * /dev/null gives the pattern a match on a host that has no such files.
+	 * --system runs last and decides, but silently skips a misspelt key, which --load
+	 * reports. /dev/null gives the glob a match on a machine that has no such files.
 	 */
 	return sluice_sysctl_run("--load={/dev/null,/etc/sysctl.d/*.conf}") ?:
 	       sluice_sysctl_run("--system");

@@ -175,7 +175,7 @@ DEFINE_EVENT(sluice_frame_class, sluice_frame_out,
 	     TP_PROTO(const struct sluice_link *link, const struct sluice_frame *frame),
 	     TP_ARGS(link, frame));
 
-/* @count is the size of a receive, or the number of sends and moves that have completed. */
+/* @count is the size of a receive, or the number of sends or RMA requests completed so far. */
 TRACE_EVENT(sluice_completion,
 	    TP_PROTO(const struct sluice_conn *conn, bool receive, int status, u32 count),
 	    TP_ARGS(conn, receive, status, count),

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The table of users, with a ledger for each real user id that holds anything. */
+/* The table of users, with a record for each real user id that holds any resource. */
 #include <linux/hashtable.h>
 #include <linux/slab.h>
 
@@ -13,14 +13,17 @@ static DEFINE_HASHTABLE(sluice_users, 6);
 static struct workqueue_struct *sluice_reclaim_wq;
 static work_func_t sluice_reclaimer;
 
-/* Names the work that takes memory back from a user. It comes before the first user. */
+/* Sets the work function that reclaims a user's memory. Call before any user is created. */
 void sluice_reclaim_register(struct workqueue_struct *wq, work_func_t work)
 {
 	sluice_reclaim_wq = wq;
 	sluice_reclaimer = work;
 }
 
-/* From any context but a hard interrupt, with a reference to @user. */
+/*
+ * Queues the reclaim work, at a limited rate. The caller holds a reference to @user, and is not
+ * in a hard interrupt.
+ */
 void sluice_reclaim_soon(struct sluice_user *user)
 {
 	if (jiffies - READ_ONCE(user->reclaimed_at) < SLUICE_RECLAIM_PAUSE)
@@ -44,7 +47,7 @@ static void sluice_user_free(struct sluice_user *user)
 	kfree(user);
 }
 
-/* Finds the ledger of @uid, or else enters @fresh, which may be NULL. */
+/* Finds the record of @uid, or else inserts @fresh, which may be NULL. */
 static struct sluice_user *sluice_user_find(kuid_t uid, struct sluice_user *fresh)
 {
 	struct sluice_user *user;
@@ -62,7 +65,7 @@ static struct sluice_user *sluice_user_find(kuid_t uid, struct sluice_user *fres
 	return user ?: fresh;
 }
 
-/* Returns the ledger of @uid with a reference, or NULL if there is no memory. */
+/* Returns the record of @uid with a reference, or NULL if there is no memory. */
 struct sluice_user *sluice_user_get(kuid_t uid)
 {
 	struct sluice_user *user = sluice_user_find(uid, NULL), *fresh;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The ledgers of users and sockets, for the files that keep them. */
+/* The records of what users and sockets hold, for the files that update them. */
 #ifndef SLUICE_USER_H
 #define SLUICE_USER_H
 
@@ -12,19 +12,19 @@
 
 /**
  * struct sluice_user - what one real user id holds, in all namespaces
- * @node: in the table of users, under its lock
- * @ref: one for each payer, and one while @work is queued
- * @uid: constant
- * @bytes: memory that is in use
- * @promised: by how much receive windows have grown, which is memory that may yet be used
- * @channels: those that are opening or open
+ * @node: in the table of users, under sluice_users_lock
+ * @ref: one for each account, and one while @work is queued
+ * @uid: the real user id; constant
+ * @bytes: the memory in use
+ * @promised: the total growth of receive windows, which is memory that peers may yet fill
+ * @channels: counts the channels that are opening or open
  * @overdrawn: a message is being received past the limit
- * @taken: of each quota
- * @work: takes memory back when the user is short of it; see reclaim.c
+ * @taken: the objects counted against each quota
+ * @work: reclaims memory when the user runs short; see channel/reclaim.c
  * @reclaimed_at: when @work was last queued
- * @lock: covers the two lists, with bottom halves off; a leaf
- * @orphans: closed channels that still deliver, the one that has stalled longest first
- * @wide: channels that have a part in @promised
+ * @lock: covers @orphans and @wide; taken with bottom halves off, and innermost
+ * @orphans: closed channels that still deliver data, the longest stalled first
+ * @wide: the channels whose windows count in @promised
  */
 struct sluice_user {
 	struct hlist_node node;
@@ -37,12 +37,12 @@ struct sluice_user {
 	atomic_t taken[SLUICE_NR_QUOTAS];
 	struct work_struct work;
 	unsigned long reclaimed_at;
-	spinlock_t lock; /* see above */
+	spinlock_t lock; /* covers orphans and wide */
 	struct list_head orphans;
 	struct list_head wide;
 };
 
-/* The part of a user's bytes that is one socket's. It outlives the socket with its channels. */
+/* One socket's part of its user's bytes. The socket's channels keep it alive after a close. */
 struct sluice_usage {
 	refcount_t ref;
 	atomic_long_t bytes;
