@@ -2,10 +2,14 @@
 /*
  * Making and ending RDMA connections with rdma_cm.
  *
- * The event handler never blocks for long, since rdma_cm shares its threads
- * between all its users. Connecting can (siw opens a TCP connection there), and
- * so can destroying an id, so both run from work items.
- * The end of a slow dial (slow.c) is kept apart from that of other connections.
+ * A dial resolves the address and the route, and then connect_work creates the queue pair and
+ * connects. A failure at any step is reported to the owner, who closes the connection. When the
+ * last reference is gone, close_work destroys the id and then the queue pair.
+ *
+ * The event handler never blocks for long, since rdma_cm shares its threads between all its
+ * users. Connecting can block (siw opens a TCP connection there), and so can destroying an id,
+ * hence the work items. A slow dial (slow.c) is destroyed on the dial workqueue, where it cannot
+ * delay the closing of other connections.
  */
 #include <rdma/ib_cm.h>
 
@@ -22,7 +26,7 @@
 
 #define SLUICE_READ_DEPTH	16
 
-/* Closed connections that may wait to be destroyed, before links put off replacing theirs. */
+/* With this many closed connections waiting to be destroyed, links put off resuming. */
 #define SLUICE_MAX_CLOSING	48
 
 static struct workqueue_struct *sluice_dial_wq, *sluice_close_wq;
@@ -42,7 +46,7 @@ static atomic_t *sluice_cm_ids(const struct rdma_cm_id *id)
 	return &sluice_net(id->route.addr.dev_addr.net)->cm_ids;
 }
 
-/* Counts an id as ours, until sluice_cm_destroy_id(). */
+/* Counts @id in its namespace's cm_ids, until sluice_cm_destroy_id(). */
 void sluice_cm_count_id(struct rdma_cm_id *id)
 {
 	atomic_inc(sluice_cm_ids(id));
@@ -135,7 +139,7 @@ static void sluice_cm_connect(struct work_struct *work)
 	struct sluice_qp *qp = container_of(work, struct sluice_qp, connect_work);
 	int err = rcu_access_pointer(qp->conn.ops) ? sluice_cm_request(qp) : 0;
 
-	/* iWARP reports here that nothing listens on the service's TCP port. */
+	/* iWARP reports here that nothing listens on Sluice's TCP port at the peer. */
 	if (err == -ECONNREFUSED)
 		err = -EPROTONOSUPPORT;
 	if (err)
@@ -158,7 +162,7 @@ static void sluice_cm_rejected(struct sluice_qp *qp, struct rdma_cm_event *event
 	u8 len = event->param.conn.private_data_len;
 
 	/*
-	 * Not rdma_consumer_reject_data(): it hides siw's greetings, and passes the
+	 * rdma_consumer_reject_data() will not do: it hides siw's CM messages, and returns the
 	 * padding of a reject that rdma_cm itself sent after a failure.
 	 */
 	if (cm_msg && memchr_inv(cm_msg, 0, len))
@@ -190,7 +194,7 @@ static int sluice_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		/* RoCE derives its timeouts from this one when it resolves the route. */
+		/* RoCE derives its timeouts from the ACK timeout when it resolves the route. */
 		err = rdma_set_ack_timeout(id, SLUICE_ACK_TIMEOUT) ?:
 		      rdma_resolve_route(id, SLUICE_RESOLVE_MS);
 		break;
@@ -212,7 +216,7 @@ static int sluice_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		err = -ETIMEDOUT;
 		break;
 	case RDMA_CM_EVENT_CONNECT_ERROR:
-		/* It may have got as far as taking buffers from the SRQ. */
+		/* The queue pair may already have taken buffers from the SRQ. */
 		qp->live |= qp->qp && qp->qp->srq;
 		err = -ECONNABORTED;
 		break;
@@ -280,7 +284,7 @@ static void sluice_cm_destroy(struct work_struct *work)
 {
 	struct sluice_qp *qp = container_of(work, struct sluice_qp, close_work);
 
-	/* This also disconnects, or withdraws the request. */
+	/* Destroying the id also disconnects, or withdraws the request. */
 	sluice_cm_destroy_id(qp->id);
 	sluice_slow_end(qp);
 	sluice_qp_teardown(qp);
@@ -365,7 +369,7 @@ int sluice_cm_init(void)
 
 void sluice_cm_exit(void)
 {
-	/* In this order, since a connect may queue a close. */
+	/* The dial workqueue goes first, since its work may queue a close. */
 	destroy_workqueue(sluice_dial_wq);
 	destroy_workqueue(sluice_close_wq);
 }

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What both kinds of connection have in common.
+ * The code that RDMA and localhost connections share.
  *
- * Events reach the owner inside an RCU read section, through conn->ops.
- * Closing clears that pointer and waits one grace period, so the owner hears
- * nothing afterwards and the data path pays for no lock or reference.
+ * Events reach the owner inside an RCU read section, through conn->ops. Closing clears that
+ * pointer and waits one grace period, so the owner gets no event afterwards and the data path
+ * needs no lock or reference.
  */
 #include "internal.h"
 
@@ -41,14 +41,17 @@ static void sluice_conn_report(struct sluice_conn *conn, int err, const void *cm
 	rcu_read_unlock_bh();
 }
 
-/* Not from a hard interrupt. */
+/* Reports a connection's first error to the owner. Not callable from a hard interrupt. */
 void sluice_conn_fail(struct sluice_conn *conn, int err, const void *cm_msg, size_t len)
 {
 	if (!cmpxchg(&conn->error, 0, err))
 		sluice_conn_report(conn, err, cm_msg, len);
 }
 
-/* For bad input. A device's event or the peer's disconnect may have been reported first. */
+/*
+ * Reports bad input even after another error, since a device event or the peer's disconnect may
+ * have come first.
+ */
 void sluice_conn_blame_peer(struct sluice_conn *conn, int err)
 {
 	cmpxchg(&conn->error, 0, err);
@@ -59,15 +62,18 @@ static int sluice_conn_set_owner(struct sluice_conn *conn, const struct sluice_c
 {
 	conn->owner = params->owner;
 	rcu_assign_pointer(conn->ops, params->ops);
-	/* Pairs with cmpxchg() in sluice_conn_fail(): one of us reports an early failure. */
+	/*
+	 * Pairs with cmpxchg() in sluice_conn_fail(): an early failure is either reported
+	 * through conn->ops or returned here.
+	 */
 	smp_mb();
 	return READ_ONCE(conn->error);
 }
 
 /**
  * sluice_conn_create() - make a connection of the kind that a path needs
- * @net: its namespace
- * @path: where it will be dialed
+ * @net: the connection's namespace
+ * @path: the addresses that will be dialed
  *
  * Return: the connection, or an ERR_PTR().
  */
@@ -79,8 +85,8 @@ struct sluice_conn *sluice_conn_create(struct net *net, const struct sluice_path
 /**
  * sluice_conn_dial() - start connecting to the listener at a remote address
  * @conn: from sluice_conn_create()
- * @path: the same as there
- * @params: its owner and greeting
+ * @path: the path that was given to sluice_conn_create()
+ * @params: the owner and the CM message
  *
  * Return: zero if an event will follow, or a negative errno.
  */
@@ -93,7 +99,7 @@ int sluice_conn_dial(struct sluice_conn *conn, const struct sluice_path *path,
 /**
  * sluice_conn_accept() - accept a request
  * @conn: from the request
- * @params: its owner and greeting
+ * @params: the owner and the CM message
  *
  * The owner must not send before it has received, as iWARP demands.
  *
@@ -104,7 +110,7 @@ int sluice_conn_accept(struct sluice_conn *conn, const struct sluice_conn_params
 	return sluice_conn_set_owner(conn, params) ?: conn->kind->accept(conn, params);
 }
 
-/* Answers a request with a greeting, and closes the connection. */
+/* Rejects a request with a CM message, and closes the connection. */
 void sluice_conn_reject(struct sluice_conn *conn, const void *cm_msg, u8 len)
 {
 	conn->kind->reject(conn, cm_msg, len);
@@ -113,7 +119,7 @@ void sluice_conn_reject(struct sluice_conn *conn, const void *cm_msg, u8 len)
 
 /**
  * sluice_conn_close() - end and free a connection
- * @conn: on which the caller no longer sends, and whose buffers it has recycled
+ * @conn: the connection; the caller has stopped sending and has recycled all buffers
  *
  * Sleeps. Afterwards no event comes, and no packet is in use.
  */
@@ -149,7 +155,7 @@ exit_loop:
 	return err;
 }
 
-/* All listeners and connections have been closed. */
+/* The caller has closed all listeners and connections. */
 void sluice_fabric_exit(void)
 {
 	sluice_cm_exit();

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The lanes that the queue pairs of a device share.
+ * The completion queues, each with its SRQ, that the queue pairs of a device share.
  *
- * A lane is made when a queue pair first needs its completion vector, and goes
- * with its last queue pair. A lane takes no queue pairs while its completion
- * queue could overrun, or while dying ones may have cost its SRQ many buffers.
+ * A CQ is created when a queue pair finds none with room on its completion vector, and is
+ * destroyed with its last queue pair. A CQ takes no more queue pairs while it could overrun, or
+ * while dead queue pairs may have lost many of its SRQ's buffers.
  */
 #include <linux/module.h>
 
@@ -22,7 +22,7 @@ static unsigned int srq_size = 256;
 module_param(srq_size, uint, 0444);
 MODULE_PARM_DESC(srq_size, "Size of each shared receive queue, 4 to 4096 (default: 256)");
 
-/* iWARP cannot ask a sender to retry, so its receive queue may never run dry. */
+/* iWARP has no RNR retry, so it cannot use an SRQ, which may run empty. */
 bool sluice_device_uses_srq(struct ib_device *ibdev)
 {
 	return use_srq && ibdev->attrs.max_srq > 0 && ibdev->ops.create_srq &&
@@ -119,7 +119,7 @@ static struct sluice_cq *sluice_cq_find(struct ib_device *ibdev, u32 vector_hint
 	return ERR_PTR(-ENODEV);
 }
 
-/* Each user may be cut off while it fills a buffer. */
+/* Each queue pair may stall while it fills a buffer, so a batch cannot count on that buffer. */
 static void sluice_cq_set_batch(struct sluice_cq *cq)
 {
 	lockdep_assert_held(&sluice_devices_lock);
@@ -127,7 +127,7 @@ static void sluice_cq_set_batch(struct sluice_cq *cq)
 		sluice_pool_set_batch(cq->pool, cq->users + cq->missing);
 }
 
-/* Until it leaves again, @qp keeps its device from being removed. */
+/* Gives @qp a CQ. Removal of the device then waits for sluice_cq_leave(). */
 int sluice_cq_join(struct sluice_qp *qp)
 {
 	struct sluice_cq *cq;

@@ -2,7 +2,7 @@
 /* RDMA devices, as they come and go. */
 #include "internal.h"
 
-/* Covers the list, and every device and lane. Not held while waiting for rdma_cm. */
+/* Covers sluice_devices, and each device and CQ. Never held while waiting for rdma_cm. */
 DEFINE_MUTEX(sluice_devices_lock);
 LIST_HEAD(sluice_devices);
 DECLARE_WAIT_QUEUE_HEAD(sluice_devices_wait);

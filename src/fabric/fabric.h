@@ -13,22 +13,22 @@
 
 /* The size of a receive buffer, and so of the largest packet. */
 #define SLUICE_BUFFER_SIZE	SZ_32K
-/* Most sends a connection may have uncompleted, and the receives it keeps posted. */
+/* The most uncompleted sends of a connection, and the number of receives that it keeps posted. */
 #define SLUICE_CONN_DEPTH	40
 /* Enough to fill a packet from scattered 4 KiB pages. */
 #define SLUICE_PACKET_FRAGS	9
-/* Most READs and WRITEs that it may have uncompleted. */
+/* The most uncompleted READs and WRITEs of a connection. */
 #define SLUICE_RMA_DEPTH	16
-/* What rdma_cm carries in a connection request on every transport. */
+/* The private data that rdma_cm can carry in a connection request on every transport. */
 #define SLUICE_CM_MSG_MAX	56
 
 /**
- * struct sluice_packet - what fills one receive buffer; it must not change until it has completed
- * @head: its first bytes, in kmalloc() memory
- * @head_len: how many
- * @len: the size of head and fragments together
- * @nr_frags: at most the connection's max_frags
- * @frags: the rest, each physically contiguous
+ * struct sluice_packet - the data of one send, which must not change until the send completes
+ * @head: the first bytes, in kmalloc() memory
+ * @head_len: the size of @head
+ * @len: the size of @head and @frags together, which must fit one receive buffer
+ * @nr_frags: the number of @frags; at most the connection's max_frags
+ * @frags: the bytes after @head; each fragment is physically contiguous
  */
 struct sluice_packet {
 	void *head;
@@ -39,8 +39,8 @@ struct sluice_packet {
 };
 
 /**
- * struct sluice_buffer - a received packet, on loan until sluice_conn_recycle()
- * @node: for the borrower
+ * struct sluice_buffer - a received packet, which the owner holds until sluice_conn_recycle()
+ * @node: for the use of the connection's owner
  * @page: a compound page that starts with the packet
  * @len: the packet's size
  */
@@ -51,10 +51,10 @@ struct sluice_buffer {
 };
 
 /**
- * struct sluice_key - how a peer names exposed memory
- * @key: the remote key
- * @flush_key: on iWARP, of a byte that may always be read
- * @address: of the start of its first page
+ * struct sluice_key - how a peer names registered memory
+ * @key: the rkey
+ * @flush_key: on iWARP, the rkey of the flush byte, which the peer may always READ
+ * @address: the remote address of the start of the first page
  */
 struct sluice_key {
 	u32 key;
@@ -63,13 +63,13 @@ struct sluice_key {
 };
 
 /**
- * struct sluice_rma_wr - local memory, to READ into, WRITE from or expose
+ * struct sluice_rma_wr - local memory to READ into, WRITE from or register
  * @pages: one entry for each whole page
- * @offset: in the first
- * @len: bytes
- * @remote: for a READ or WRITE; its address is that of the first byte
- * @write: it is a WRITE; or the peer may write to what is exposed
- * @read: the peer may read that
+ * @offset: where the memory starts in the first page
+ * @len: the size in bytes
+ * @remote: for a READ or WRITE, the peer's key, with the address of the first byte
+ * @write: a WRITE and not a READ; in a registration, the peer may write
+ * @read: in a registration, the peer may read
  */
 struct sluice_rma_wr {
 	const struct bio_vec *pages;
@@ -83,16 +83,16 @@ struct sluice_rma_wr {
 struct sluice_conn;
 
 /**
- * struct sluice_conn_ops - events of a connection, with bottom halves off
- * @connected: the peer accepted a dial, with this greeting
- * @failed: the connection is useless; comes once. A peer that rejects a dial
- *	with a greeting gives -ECONNREFUSED. One that sends too much gives
- *	-EMSGSIZE, and something other than a packet -EBADMSG; these may follow
- *	another error. A send that its device garbled gives -EILSEQ.
- * @received: packets come one at a time, in order
- * @sent: the first @count sends or moves, modulo 2^32, have completed
- * @is_silent: asks whether the peer is, while a request about a key is slow; only for
- *	the end that exposes memory
+ * struct sluice_conn_ops - the events of a connection, called with bottom halves off
+ * @connected: the peer has accepted a dial, with the CM message @cm_msg
+ * @failed: the connection is unusable. -ECONNREFUSED means that the peer rejected a dial with a CM
+ *	message, and -EILSEQ that the peer's device garbled a send. The event comes once, except
+ *	that -EMSGSIZE (the peer sent too much) and -EBADMSG (the peer sent something other than a
+ *	packet) may follow another error.
+ * @received: a packet has arrived; packets come one at a time, in order
+ * @sent: the first @count sends or RMA work requests, modulo 2^32, have completed
+ * @is_silent: asks whether the peer has stopped answering, while a registration or invalidation is
+ *	slow; only for the end that registers memory
  */
 struct sluice_conn_ops {
 	void (*connected)(struct sluice_conn *conn, const void *cm_msg, size_t len);
@@ -103,14 +103,14 @@ struct sluice_conn_ops {
 };
 
 /**
- * struct sluice_conn_params - who owns a connection and what it is for
- * @ops: its events
- * @owner: for @ops to find their state
- * @vector_hint: connections that differ in this prefer different completion vectors
- * @cm_msg: goes to the peer with the request or the acceptance
- * @cm_msg_len: at most SLUICE_CM_MSG_MAX
+ * struct sluice_conn_params - the owner and purpose of a connection
+ * @ops: the owner's event handlers
+ * @owner: lets @ops find their state
+ * @vector_hint: connections with different hints prefer different completion vectors
+ * @cm_msg: the CM message that goes to the peer with the request or the acceptance
+ * @cm_msg_len: the size of @cm_msg; at most SLUICE_CM_MSG_MAX
  * @no_data: no packets are exchanged, so no receive buffers are needed
- * @one_sided: it is for moves by its dialer, to what the other end exposes
+ * @one_sided: an RMA connection: the dialer READs and WRITEs memory that the acceptor registers
  */
 struct sluice_conn_params {
 	const struct sluice_conn_ops *ops;
@@ -122,7 +122,7 @@ struct sluice_conn_params {
 	bool one_sided;
 };
 
-/* One kind of connection. Use the sluice_conn_*() wrappers. */
+/* The operations of RDMA or localhost connections. Use the sluice_conn_*() wrappers. */
 struct sluice_conn_kind {
 	int (*dial)(struct sluice_conn *conn, const struct sluice_path *path,
 		    const struct sluice_conn_params *params);
@@ -140,14 +140,16 @@ struct sluice_conn_kind {
 
 /**
  * struct sluice_conn - a connection
- * @kind: RDMA or memory
- * @ops: NULL until it has an owner, and again once closed; read under RCU
+ * @kind: the operations for RDMA or for localhost
+ * @ops: the owner's handlers; NULL before a dial or accept, and after the close; read under RCU
  * @owner: from struct sluice_conn_params
- * @error: why it failed; set once
- * @max_frags: fragments that a packet may have; known once connected or accepted
- * @key_pages: pages that one key may have, likewise
- * @napi_id: for sluice_busy_poll(), likewise; zero if there is nothing to poll
- * @device: the RDMA device's name, likewise
+ * @error: why the connection failed; set once
+ * @max_frags: the most fragments in a packet
+ * @key_pages: the most pages under one key
+ * @napi_id: for sluice_busy_poll(); zero if there is nothing to poll
+ * @device: the RDMA device's name
+ *
+ * @max_frags, @key_pages, @napi_id and @device are valid once connected or accepted.
  */
 struct sluice_conn {
 	const struct sluice_conn_kind *kind;
@@ -161,12 +163,12 @@ struct sluice_conn {
 };
 
 /**
- * struct sluice_request - a peer that wants a connection
- * @net: the namespace it called
- * @path: the remote address is only what the peer claims
+ * struct sluice_request - a peer's request for a connection
+ * @net: the listener's namespace
+ * @path: the addresses; the remote address is only what the peer claims
  * @ifindex: the interface of the local address
- * @cm_msg: what it said, perhaps padded
- * @cm_msg_len: how much
+ * @cm_msg: the peer's CM message, perhaps padded
+ * @cm_msg_len: the size of @cm_msg
  */
 struct sluice_request {
 	struct net *net;
@@ -178,7 +180,7 @@ struct sluice_request {
 
 /**
  * struct sluice_fabric_ops - events that belong to no connection
- * @request: the callee owns @conn, and must close it in the end; may sleep
+ * @request: a peer asks to connect; the callee owns @conn, must close it, and may sleep
  * @changed: devices or their addresses may have come or gone
  */
 struct sluice_fabric_ops {
@@ -200,8 +202,8 @@ void sluice_conn_reject(struct sluice_conn *conn, const void *cm_msg, u8 len);
 void sluice_conn_close(struct sluice_conn *conn);
 
 /*
- * One caller at a time, with bottom halves off. Without @signal the send's
- * completion may be reported only with that of a later one.
+ * Posts a send. One caller at a time, with bottom halves off. Without @signal the completion may
+ * be reported only with that of a later send.
  */
 static inline int sluice_conn_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 				   bool signal)
@@ -209,7 +211,7 @@ static inline int sluice_conn_send(struct sluice_conn *conn, const struct sluice
 	return conn->kind->send(conn, packet, signal);
 }
 
-/* Gives the caller @buf's page and puts a new one there. NULL if there is no memory. */
+/* Gives the caller @buf's page, and @buf a new page. Returns NULL if there is no memory. */
 static inline struct page *sluice_conn_take_page(struct sluice_conn *conn,
 						 struct sluice_buffer *buf)
 {
@@ -217,8 +219,8 @@ static inline struct page *sluice_conn_take_page(struct sluice_conn *conn,
 }
 
 /*
- * With bottom halves off, and before the connection is closed. Raises no event:
- * an error means that the connection cannot go on.
+ * Gives a received buffer back. Call with bottom halves off, before the connection is closed. An
+ * error means that the connection cannot go on, and raises no event.
  */
 static inline int sluice_conn_recycle(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
@@ -226,30 +228,35 @@ static inline int sluice_conn_recycle(struct sluice_conn *conn, struct sluice_bu
 }
 
 /*
- * Posts the start of a READ or WRITE, and returns how many bytes that is. A WRITE
- * completes when its data has landed. One caller at a time, with bottom halves off.
- * After -ENOMEM nothing has happened. After another errno the move counts as
- * posted, and the connection must be closed.
+ * Posts as much of a READ or WRITE as one request can take, and returns the number of bytes. A
+ * WRITE completes when its data is in the peer's memory. One caller at a time, with bottom
+ * halves off.
+ *
+ * After -ENOMEM nothing has been posted. After another errno the request counts as posted, and
+ * the connection must be closed.
  */
 static inline int sluice_conn_post_rma(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr)
 {
 	return conn->kind->post_rma(conn, rma_wr);
 }
 
-/* Lets the peer reach memory of at most key_pages pages. Sleeps; one caller at a time. */
+/* Registers at most key_pages pages for the peer to access. Sleeps; one caller at a time. */
 static inline struct sluice_key *sluice_conn_reg_mr(struct sluice_conn *conn,
 						    const struct sluice_rma_wr *rma_wr)
 {
 	return conn->kind->reg_mr(conn, rma_wr);
 }
 
-/* Undoes that, before the close, when the peer has stopped or the connection is halted. */
+/*
+ * Deregisters @key. Call before the close, and only when the peer has stopped using the key or
+ * the connection is halted.
+ */
 static inline void sluice_conn_dereg_mr(struct sluice_conn *conn, struct sluice_key *key)
 {
 	conn->kind->dereg_mr(conn, key);
 }
 
-/* Afterwards the peer can reach nothing. Sleeps. */
+/* Cuts off the peer's access to all memory registered on @conn. Sleeps. */
 static inline void sluice_conn_halt(struct sluice_conn *conn)
 {
 	conn->kind->halt(conn);

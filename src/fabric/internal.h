@@ -31,13 +31,13 @@ void sluice_loop_exit(void);
 
 /**
  * struct sluice_receive - a receive buffer and its work request
- * @buf: what the link layer borrows
- * @pool: where it belongs
- * @cqe: its completion
- * @wr: posts it
- * @sge: the mapping of its page
- * @number: its place in the order of posting
- * @posted: it has been posted, and has not completed
+ * @buf: the buffer as the link layer sees it
+ * @pool: the pool that owns the buffer
+ * @cqe: the completion handler of @wr
+ * @wr: the work request that posts the buffer
+ * @sge: the DMA mapping of the buffer's page
+ * @number: the buffer's place in the order of posting
+ * @posted: the buffer is posted and has not completed
  */
 struct sluice_receive {
 	struct sluice_buffer buf;
@@ -51,23 +51,23 @@ struct sluice_receive {
 
 /**
  * struct sluice_pool - the buffers of one receive queue, shared or plain
- * @ibdev: what they are mapped for
- * @srq: where they are posted, or NULL
- * @qp: where they are posted if there is no @srq
+ * @ibdev: the device that the buffers are mapped for
+ * @srq: the SRQ that the buffers are posted to, or NULL
+ * @qp: the queue pair that the buffers are posted to if there is no @srq
  * @lock: covers @idle, @nr_idle, @batch and @posts
- * @idle: a chain of receives that wait to be posted
- * @nr_idle: its length
- * @batch: the length at which it is posted
+ * @idle: the chain of receives that wait to be posted
+ * @nr_idle: the length of @idle
+ * @batch: @idle is posted when it reaches this length
  * @size: the number of @receives
  * @posts: the number of the last receive that was posted
- * @newest: the highest number that has completed; the poller writes it
- * @receives: all of them, wherever they are: a device may never return some
+ * @newest: the highest receive number that has completed; written by the NAPI poll
+ * @receives: every receive, posted or not, since a device may never complete some
  */
 struct sluice_pool {
 	struct ib_device *ibdev;
 	struct ib_srq *srq;
 	struct sluice_qp *qp;
-	spinlock_t lock; /* see above */
+	spinlock_t lock; /* covers idle, nr_idle, batch and posts */
 	struct ib_recv_wr *idle;
 	u32 nr_idle;
 	u32 batch;
@@ -90,7 +90,7 @@ struct page *sluice_pool_take_page(struct sluice_conn *conn, struct sluice_buffe
 
 /* device.c */
 
-/* Under sluice_devices_lock. */
+/* An RDMA device with its CQs and queue pairs. sluice_devices_lock covers the lists. */
 struct sluice_device {
 	struct list_head node;
 	struct ib_device *ibdev;
@@ -108,24 +108,26 @@ extern wait_queue_head_t sluice_devices_wait;
 int sluice_devices_init(void);
 void sluice_devices_exit(void);
 
-/* lane.c */
+/* cq.c */
 
 /**
- * struct sluice_cq - a completion queue, and an SRQ if the device has them
- * @node: in the device's lanes
+ * struct sluice_cq - a completion queue, with an SRQ if the device uses SRQs
+ * @node: in the device's cqs
  * @dev: the device
- * @ibcq: for sends and receives alike
+ * @ibcq: takes the completions of both sends and receives
  * @pool: the SRQ and its buffers, or NULL
  * @napi: polls @ibcq
- * @raise: schedules @napi for an event that comes in a task
+ * @raise: schedules @napi for a completion event that comes in task context
  * @wcs: the completions that @napi is working on
  * @vector: the completion vector
- * @users: queue pairs on it
- * @max_users: how many the completion queue has room for
- * @deaths: queue pairs that have ended since a buffer last completed, so that one may have
- *	taken a buffer unnoticed
- * @deaths_at: the pool's newest at the last of those
- * @missing: the most buffers that may be lost, at the last look
+ * @users: the number of queue pairs on the CQ
+ * @max_users: the number of queue pairs that @ibcq has room for
+ * @deaths: queue pairs that have ended since a receive last completed, each of which may have lost
+ *	an SRQ buffer unnoticed
+ * @deaths_at: the value of @pool->newest when @deaths began to count
+ * @missing: the most SRQ buffers that may be lost, as of the last check
+ *
+ * sluice_devices_lock covers @node, @users, @deaths, @deaths_at and @missing.
  */
 struct sluice_cq {
 	struct list_head node;
@@ -148,7 +150,7 @@ int sluice_cq_join(struct sluice_qp *qp);
 void sluice_cq_leave(struct sluice_qp *qp);
 int sluice_cqs_check_parameters(void);
 
-/* poll.c */
+/* napi.c */
 
 int sluice_cq_start(struct sluice_cq *cq, u32 size);
 void sluice_cq_stop(struct sluice_cq *cq);
@@ -157,7 +159,7 @@ void sluice_napi_exit(void);
 
 /* qp.c */
 
-/* Each queue also takes the marker that drains it. */
+/* Each work queue has one more entry, for the marker that drains it. */
 #define SLUICE_QUEUE_DEPTH	(SLUICE_CONN_DEPTH + 1)
 
 struct sluice_rma_ctx;
@@ -165,42 +167,44 @@ struct sluice_send_slot;
 
 /**
  * struct sluice_qp - a connection over RDMA
- * @conn: what the link layer sees
- * @id: its rdma_cm id
- * @cq: where it completes, once it has a queue pair
- * @node: in the device's qps, likewise
+ * @conn: the connection as the link layer sees it
+ * @id: the rdma_cm id
+ * @cq: the completion queue; set by sluice_qp_setup()
+ * @node: in the device's qps while @cq is set, under sluice_devices_lock
  * @qp: the queue pair
- * @pool: its own receive buffers, where the lane has none
- * @slots: its uncompleted sends
- * @rma_ctx: what it has instead if it is @one_sided
- * @rma_next: the slot there for the next move; the poster's
- * @rma_oldest: and that of the first uncompleted one; as @completed
- * @posted: sends posted; the sender's alone
- * @completed: sends completed; the poller's, and after the close the closer's
- * @received: sealed sends that have come; the poller's
- * @last_buffer: the number of the last buffer that it completed; it can hold no earlier one
- * @quirks: of its device
- * @max_inline: the largest send that needs no mapping
- * @vector_hint: see struct sluice_conn_params
- * @no_data: likewise
- * @one_sided: likewise
+ * @pool: the queue pair's own receive buffers, if @cq has no SRQ
+ * @slots: the uncompleted sends
+ * @rma_ctx: the RMA context, if @one_sided
+ * @rma_next: the slot of @rma_ctx for the next READ or WRITE; written by the caller that posts
+ * @rma_oldest: the slot of the oldest uncompleted READ or WRITE; advances with @completed
+ * @posted: counts the sends or RMA work requests posted; written by the caller that posts
+ * @completed: counts the completed ones among @posted; written by the NAPI poll, and then by the
+ *	close
+ * @received: counts the sealed sends received; written by the NAPI poll
+ * @last_buffer: the number of the last receive that completed on @qp, which can hold no earlier
+ *	buffer
+ * @quirks: the device's enum sluice_quirk flags
+ * @max_inline: the largest send that needs no DMA mapping
+ * @vector_hint: chooses the completion vector
+ * @no_data: the connection carries no packets
+ * @one_sided: the connection is for RMA
  * @dialed: this end asked for the connection
  * @live: the queue pair may have reached a state in which it receives
- * @halted: by sluice_conn_halt()
- * @closing: it is counted among those that wait to be destroyed
- * @peer_seals: the sends that it receives carry a seal; the poller's
+ * @halted: sluice_qp_halt_rma() has put the queue pair in the error state
+ * @closing: the connection is counted in sluice_closing, as waiting to be destroyed
+ * @peer_seals: the peer's sends carry a seal (see quirks.c); written by the NAPI poll
  * @cm_msg_len: the size of @cm_msg
- * @cm_msg: what to say when the route is known
+ * @cm_msg: the CM message for rdma_connect() or rdma_accept()
  * @remote: the address that was dialed
- * @slow_node: in the list of slow dials, under its lock
- * @dial_over: a slow dial has returned, or is no longer wanted
- * @users: the owner, and the next two while they are queued or running
- * @connect_work: says it
- * @fail_work: reports an error that came in a hard interrupt
- * @close_work: frees everything, after the last user
- * @drain_cqe: marks the end of a queue
- * @markers: those that have not come out yet
- * @last_wqe: the queue pair will take no more from the SRQ
+ * @slow_node: in the list of slow dials, under sluice_slow_lock
+ * @dial_over: completes when a blocking rdma_connect() returns, or the connection is closed
+ * @users: one for the owner, and one each for @connect_work and @fail_work while queued or running
+ * @connect_work: creates the queue pair and calls rdma_connect(), once the route is resolved
+ * @fail_work: reports an error that may have come in a hard interrupt
+ * @close_work: frees the connection when @users reaches zero
+ * @drain_cqe: the completion handler of the markers that drain the work queues
+ * @markers: counts the drain markers that have not completed
+ * @last_wqe: completes when the queue pair will take no more buffers from the SRQ
  */
 struct sluice_qp {
 	struct sluice_conn conn;
@@ -282,7 +286,7 @@ void sluice_cm_exit(void);
 bool sluice_slow_begin(struct sluice_qp *qp);
 void sluice_slow_end(struct sluice_qp *qp);
 
-/* mover.c */
+/* rma.c */
 
 u32 sluice_key_pages(void);
 struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr *attr);

@@ -4,7 +4,7 @@
 
 #include "internal.h"
 
-/* Only iWARP honours it. */
+/* Only iWARP honours the backlog. */
 #define SLUICE_LISTEN_BACKLOG	1024
 
 static unsigned short port = 1005;
@@ -13,7 +13,7 @@ static int sluice_port_set(const char *text, const struct kernel_param *param)
 {
 	u16 value;
 
-	/* Peers believe this port about our address, so users must not be able to bind it. */
+	/* Peers trust whatever answers on this port, so users must be unable to bind it. */
 	if (kstrtou16(text, 0, &value) || !value || value >= PROT_SOCK)
 		return -EINVAL;
 	port = value;
@@ -107,14 +107,14 @@ static int sluice_listener_check(const struct sluice_listener *listener)
 
 /**
  * sluice_listener_open() - take requests on one address
- * @net: its namespace, which the listener keeps alive
- * @addr: neither a wildcard nor localhost
- * @ifindex: its interface
+ * @net: the namespace, which the listener keeps alive
+ * @addr: the local address; neither a wildcard nor localhost
+ * @ifindex: the interface that has @addr
  *
- * Call it from a work item: the port needs the current task's capabilities.
+ * Call from a work item: binding the privileged port checks the current task's capabilities.
  *
  * Return: the listener or an ERR_PTR(): -ENODEV if no RDMA device has @addr, and
- * -EOPNOTSUPP if it is not safe to listen on the one that has.
+ * -EOPNOTSUPP if it is not safe to listen on the device that has @addr.
  */
 struct sluice_listener *sluice_listener_open(struct net *net, const struct in6_addr *addr,
 					     int ifindex)
@@ -156,7 +156,7 @@ void sluice_listener_close(struct sluice_listener *listener)
 	kfree(listener);
 }
 
-/* A lost listener must be closed soon: the removal of its device waits for that. */
+/* A lost listener must be closed soon: the removal of its device waits for the close. */
 bool sluice_listener_is_lost(const struct sluice_listener *listener)
 {
 	return READ_ONCE(listener->lost);

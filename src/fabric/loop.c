@@ -2,9 +2,9 @@
 /*
  * Connections in memory, for localhost.
  *
- * A send only queues the packet. A work item copies it into the other end's one
- * buffer and delivers it, so a sender never recurses into a receiver. A move
- * is copied at once, and only its completion is left to the work item.
+ * A send only queues the packet. A work item copies the packet into the one buffer of that
+ * direction and delivers it, so a sender never recurses into a receiver. A READ or WRITE is
+ * copied at once, and only its completion is left to the work item.
  */
 #include "internal.h"
 
@@ -13,17 +13,17 @@
 static_assert(SLUICE_LOOP_SLOTS >= SLUICE_CONN_DEPTH);
 
 /**
- * struct sluice_loop_end - one end, and the packets that it has sent
- * @conn: what the link layer sees
- * @loop: both ends
- * @other: the other one
- * @packets: from @completed to @posted
- * @posted: written by the sender
- * @completed: written by @work
- * @buf: where the packet being delivered lies
- * @lent: the other end has not recycled @buf yet
- * @one_sided: it posts moves, and no packets
- * @work: delivers
+ * struct sluice_loop_end - one end of a localhost connection, and the packets that it has sent
+ * @conn: the connection as the link layer sees it
+ * @loop: the state that both ends share
+ * @other: the opposite end
+ * @packets: a circular queue of the sends from @completed to @posted
+ * @posted: counts the sends or RMA work requests posted; written by the caller that posts
+ * @completed: counts the completed ones among @posted; written by @work
+ * @buf: holds the packet that is being delivered to @other
+ * @lent: @other has not recycled @buf yet
+ * @one_sided: this end posts READs and WRITEs, and no packets
+ * @work: delivers the packets and reports completions
  */
 struct sluice_loop_end {
 	struct sluice_conn conn;
@@ -42,7 +42,7 @@ struct sluice_loop {
 	struct sluice_loop_end ends[2];
 	struct net *net;
 	refcount_t open_ends;
-	struct xarray keys;	/* its lock is held through each move */
+	struct xarray keys;	/* xa_lock covers halted, and each READ or WRITE's copy */
 	u32 next_key;
 	bool halted;
 };
@@ -134,7 +134,7 @@ static int sluice_loop_recycle(struct sluice_conn *conn, struct sluice_buffer *b
 {
 	struct sluice_loop_end *sender = sluice_loop_end_of(conn)->other;
 
-	/* Our reads of the buffer come before sluice_loop_deliver_one() refills it. */
+	/* The receiver's reads come before sluice_loop_deliver_one() refills the buffer. */
 	smp_store_release(&sender->lent, false);
 	queue_work(sluice_loop_wq, &sender->work);
 	return 0;
@@ -157,7 +157,7 @@ static void sluice_loop_copy_pages(const struct bio_vec *to, u32 to_offset,
 	}
 }
 
-/* Both ends are this module, so the range has been checked. The key may have gone. */
+/* Both ends are this module, which has checked the range. The key may be deregistered by now. */
 static int sluice_loop_post_rma(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr)
 {
 	struct sluice_loop *loop = sluice_loop_end_of(conn)->loop;

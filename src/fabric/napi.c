@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Polling a lane's completion queue from NAPI, as IPoIB does. NAPI runs one poller at a time,
- * which keeps packets in order, and lets a task that waits take the place of the interrupt.
+ * Polling a completion queue from NAPI, as IPoIB does. NAPI runs one poll at a time, which keeps
+ * packets in order, and lets a waiting task busy-poll in place of the interrupt.
  */
 #include <net/busy_poll.h>
 
 #include "internal.h"
 
-/* NAPI needs a network device. This one is never registered. */
+/* NAPI needs a network device, so all CQs share a dummy that is never registered. */
 static struct net_device *sluice_napi_dev;
 
 static int sluice_cq_poll(struct napi_struct *napi, int budget)
@@ -41,14 +41,14 @@ static void sluice_cq_interrupt(struct ib_cq *ibcq, void *context)
 {
 	struct sluice_cq *cq = context;
 
-	/* NAPI expects an interrupt. Raised from a task, its softirq can wait for the next tick. */
+	/* NAPI expects an interrupt: a softirq raised from a task can wait for the next tick. */
 	if (in_task())
 		irq_work_queue(&cq->raise);
 	else
 		napi_schedule(&cq->napi);
 }
 
-/* Gives the lane a completion queue of @size entries, and arms it. */
+/* Creates cq->ibcq with @size entries, and arms it. */
 int sluice_cq_start(struct sluice_cq *cq, u32 size)
 {
 	struct ib_cq_init_attr attr = { .cqe = size, .comp_vector = cq->vector };
@@ -64,17 +64,17 @@ int sluice_cq_start(struct sluice_cq *cq, u32 size)
 	return 0;
 }
 
-/* The lane has no queue pair left. */
+/* Destroys cq->ibcq, which must have no queue pair left. */
 void sluice_cq_stop(struct sluice_cq *cq)
 {
 	napi_disable(&cq->napi);
-	/* The grace period here also waits for a poll that is still arming the queue. */
+	/* netif_napi_del()'s grace period also waits for a poll that is still arming the CQ. */
 	netif_napi_del(&cq->napi);
 	ib_destroy_cq(cq->ibcq);
 	irq_work_sync(&cq->raise);
 }
 
-/* One step of a spin: runs the completions of @napi_id, unless somebody else is doing so. */
+/* One step of busy polling: handles the completions of @napi_id, unless NAPI is running. */
 void sluice_busy_poll(struct sluice_net *snet, u32 napi_id)
 {
 #ifdef CONFIG_NET_RX_BUSY_POLL

@@ -4,7 +4,6 @@
 
 #define SLUICE_POOL_BATCH	16U
 
-/* Allocates a buffer and maps it. */
 static int sluice_pool_map(struct sluice_pool *pool, bool may_sleep, struct page **page, u64 *dma)
 {
 	*page = sluice_buffer_alloc_page(ibdev_to_node(pool->ibdev), may_sleep);
@@ -25,7 +24,7 @@ static struct page *sluice_pool_unmap(struct sluice_receive *receive)
 	return receive->buf.page;
 }
 
-/* Has a receive wait to be posted. Under the pool's lock. */
+/* Adds a receive to the chain that waits to be posted. The caller holds pool->lock. */
 void sluice_pool_park(struct sluice_pool *pool, struct ib_recv_wr *wr)
 {
 	wr->next = pool->idle;
@@ -49,7 +48,7 @@ static int sluice_receive_init(struct sluice_receive *receive, struct sluice_poo
 	return 0;
 }
 
-/* Makes @size receives for @srq or else @qp. They wait for sluice_pool_post(). */
+/* Makes @size receives for @srq, or else for @qp. sluice_pool_post() posts them. */
 struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, struct sluice_qp *qp,
 				       u32 size)
 {
@@ -63,7 +62,7 @@ struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, str
 	pool->srq = srq;
 	pool->qp = qp;
 	spin_lock_init(&pool->lock);
-	/* On a plain queue a credit promises a posted buffer, so none may wait. */
+	/* On a plain queue a credit promises a posted buffer, so receives are not batched. */
 	pool->batch = 1;
 
 	for (; pool->size < size; pool->size++) {
@@ -75,7 +74,7 @@ struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, str
 	return pool;
 }
 
-/* The queue that the buffers were posted to is gone. */
+/* The caller has destroyed the queue that the buffers were posted to. */
 void sluice_pool_destroy(struct sluice_pool *pool)
 {
 	for (u32 i = 0; i < pool->size; i++)
@@ -83,7 +82,7 @@ void sluice_pool_destroy(struct sluice_pool *pool)
 	kvfree(pool);
 }
 
-/* What the device does not take stays idle, for the next attempt. */
+/* Receives that the device refuses stay idle, for the next attempt. */
 static int sluice_pool_post_locked(struct sluice_pool *pool)
 {
 	const struct ib_recv_wr *bad = pool->idle;
@@ -121,8 +120,8 @@ int sluice_pool_post(struct sluice_pool *pool)
 }
 
 /*
- * Sizes an SRQ's batch, given that @held of its buffers may never complete. A batch
- * that needed any of those would never fill, and the queue would stay empty.
+ * Sizes an SRQ's batch, given that @held of its buffers may never complete. A batch that needed
+ * one of the held buffers would never fill, and the SRQ would stay empty.
  */
 void sluice_pool_set_batch(struct sluice_pool *pool, u32 held)
 {
@@ -133,16 +132,20 @@ void sluice_pool_set_batch(struct sluice_pool *pool, u32 held)
 	spin_unlock_bh(&pool->lock);
 }
 
-/* From the poller, for every completion of a receive. */
+/* Called from the NAPI poll for every receive completion, successful or not. */
 void sluice_pool_completed(struct sluice_receive *receive, struct sluice_qp *qp)
 {
 	struct sluice_pool *pool = receive->pool;
 
 	WRITE_ONCE(receive->posted, false);
-	/* Whoever reads either number also sees that the buffers of @qp up to it are back. */
+	/*
+	 * Pairs with sluice_cq_recover(), which must see @posted cleared on every buffer of @qp
+	 * up to this number.
+	 */
 	smp_store_release(&qp->last_buffer, receive->number);
 	if ((s32)(receive->number - pool->newest) > 0)
-		smp_store_release(&pool->newest, receive->number); /* see above */
+		/* Pairs with the acquire of pool->newest in sluice_cq_recover(). */
+		smp_store_release(&pool->newest, receive->number);
 }
 
 /* Hands the buffer's first @len bytes to the CPU. */
@@ -152,7 +155,7 @@ void sluice_pool_lend(struct sluice_receive *receive, u32 len)
 	ib_dma_sync_single_for_cpu(receive->pool->ibdev, receive->sge.addr, len, DMA_FROM_DEVICE);
 }
 
-/* With bottom halves off. */
+/* Returns a buffer to its pool, and posts a full batch. Call with bottom halves off. */
 int sluice_pool_recycle(struct sluice_receive *receive)
 {
 	struct sluice_pool *pool = receive->pool;
@@ -171,7 +174,7 @@ int sluice_pool_recycle(struct sluice_receive *receive)
 	return err;
 }
 
-/* With bottom halves off. */
+/* Implements sluice_conn_take_page(). Call with bottom halves off. */
 struct page *sluice_pool_take_page(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
 	struct sluice_receive *receive = container_of(buf, struct sluice_receive, buf);

@@ -1,21 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The life of a queue pair.
+ * Creating, draining and destroying a queue pair.
  *
- * Completions name their queue pair, so it must outlive them all. To end it:
- * move it to the error state, wait until it has let go of the SRQ, and push a
- * marker through the same completion queue. ib_drain_qp() would poll that queue
- * beside the softirq, which reorders other links' packets, and has no time limit.
+ * Completions point to their queue pair, so the queue pair must outlive them all. Teardown puts
+ * it in the error state, waits until it has let go of the SRQ, and then posts a marker that
+ * completes behind all its other work. ib_drain_qp() would poll the shared CQ beside NAPI, which
+ * reorders other links' packets, and has no time limit.
  */
 #include <linux/wait_bit.h>
 
 #include "internal.h"
 
-/* Some software devices never report the last WQE, and a broken one flushes nothing. */
+/* Some software devices never report the last WQE, and a broken device flushes nothing. */
 #define SLUICE_LAST_WQE_WAIT	HZ
 #define SLUICE_DRAIN_WAIT	(10 * HZ)
 
-/* A work request has failed. */
+/* Fails the connection for a work request that has completed with an error. */
 void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc)
 {
 	int err = -ECONNABORTED;
@@ -30,7 +30,7 @@ void sluice_qp_fail(struct sluice_qp *qp, const struct ib_wc *wc)
 	sluice_conn_fail(&qp->conn, err, NULL, 0);
 }
 
-/* May run in a hard interrupt. A queue pair with nothing posted has no other way to fail. */
+/* May run in a hard interrupt. A queue pair with nothing posted fails only by an event. */
 static void sluice_qp_event(struct ib_event *event, void *context)
 {
 	struct sluice_qp *qp = context;
@@ -52,7 +52,7 @@ static void sluice_qp_drained(struct ib_cq *ibcq, struct ib_wc *wc)
 
 static int sluice_qp_create(struct sluice_qp *qp)
 {
-	/* Devices tell their limit only by refusing; bnxt_re grants more than its 96. */
+	/* A device tells its inline limit only by refusing; bnxt_re accepts more than its 96. */
 	static const u32 inline_sizes[] = { 96, 48, 0 };
 	struct sluice_cq *cq = qp->cq;
 	struct ib_qp_init_attr wanted = {
@@ -89,7 +89,7 @@ static int sluice_qp_create(struct sluice_qp *qp)
 	return err;
 }
 
-/* The id has its device. sluice_qp_teardown() undoes this, also after a failure. */
+/* Call once the id has a device. sluice_qp_teardown() cleans up, also after a failure. */
 int sluice_qp_setup(struct sluice_qp *qp)
 {
 	struct ib_device *ibdev = qp->id->device;
@@ -105,7 +105,7 @@ int sluice_qp_setup(struct sluice_qp *qp)
 	return err || qp->no_data ? err : sluice_qp_alloc_slots(qp);
 }
 
-/* Comes as late as it can: until then there are no buffers, and nothing to drain. */
+/* Called as late as possible: until then the queue pair has no buffers and nothing to drain. */
 int sluice_qp_start(struct sluice_qp *qp)
 {
 	qp->live = true;
@@ -144,7 +144,7 @@ static void sluice_qp_halt(struct sluice_qp *qp)
 	ib_modify_qp(qp->qp, &attr, IB_QP_STATE);
 }
 
-/* Afterwards the device reads none of the packets that were posted. */
+/* Flushes uncompleted sends and RMA, so that the device no longer accesses their memory. */
 void sluice_qp_stop_sends(struct sluice_qp *qp)
 {
 	if (qp->completed == qp->posted)
@@ -175,7 +175,7 @@ static void sluice_qp_drain(struct sluice_qp *qp)
 	sluice_qp_flush(qp, true);
 }
 
-/* The id is gone, so nothing changes the queue pair's state any more. */
+/* The caller has destroyed the id, so rdma_cm no longer changes the queue pair's state. */
 void sluice_qp_teardown(struct sluice_qp *qp)
 {
 	if (qp->live) {
@@ -185,7 +185,7 @@ void sluice_qp_teardown(struct sluice_qp *qp)
 	}
 	if (qp->qp)
 		ib_destroy_qp(qp->qp);
-	/* The poller may be in the middle of a batch, the more so if the drain failed. */
+	/* The NAPI poll may be in the middle of a batch, above all if the drain failed. */
 	if (qp->live)
 		synchronize_rcu();
 	if (qp->pool)

@@ -33,8 +33,8 @@ u32 sluice_device_quirks(const struct ib_device *ibdev)
 
 /*
  * rxe's requester can lose count when it retries a send that was acknowledged during the
- * retry before. Its peer then takes one of its packets twice, even within a send. So on
- * rxe each send has its number and length as immediate data.
+ * previous retry. The responder then takes a packet twice, even within a send. So on rxe each
+ * send carries a seal: its number and length, as immediate data.
  */
 __be32 sluice_qp_seal(u32 number, u32 len)
 {
@@ -55,14 +55,15 @@ bool sluice_qp_check_seal(struct sluice_qp *qp, const struct ib_wc *wc)
 }
 
 /**
- * sluice_pool_recover() - post the buffers of an SRQ again that rxe has lost
- * @pool: the pool
- * @oldest: no queue pair that is left can hold a buffer with a lower number
+ * sluice_pool_recover() - queue the SRQ buffers that rxe has lost to be posted again
+ * @pool: the SRQ's pool
+ * @oldest: no remaining queue pair can hold a buffer with a lower number
  *
- * rxe drops the buffer that a queue pair was filling when it died. Buffers are taken in
- * the order of their posting, and a queue pair fills one at a time.
+ * rxe drops the buffer that a queue pair was filling when it died. Buffers are taken in the order
+ * of their posting, and a queue pair fills one at a time.
  *
- * Return: how many others have been overtaken, and so are being filled or are lost too.
+ * Return: the number of other posted buffers that a later buffer has overtaken, and that are
+ * therefore being filled or lost too.
  */
 u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest)
 {
@@ -84,7 +85,7 @@ u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest)
 	return overtaken;
 }
 
-/* Gets back the buffers that are known to be lost, and counts those that may be. */
+/* Recovers the SRQ buffers that are known to be lost, and counts those that may be lost. */
 void sluice_cq_recover(struct sluice_cq *cq)
 {
 	struct sluice_qp *qp;
@@ -93,13 +94,14 @@ void sluice_cq_recover(struct sluice_cq *cq)
 	lockdep_assert_held(&sluice_devices_lock);
 	if (!cq->pool || !(cq->dev->quirks & SLUICE_QUIRK_LOSES_BUFFERS))
 		return;
-	/* These two pair with the releases in sluice_pool_completed(). */
+	/* Pairs with the release of pool->newest in sluice_pool_completed(). */
 	oldest = smp_load_acquire(&cq->pool->newest);
 	if (cq->deaths_at != oldest)
 		cq->deaths = 0;
 	cq->deaths_at = oldest;
 	list_for_each_entry(qp, &cq->dev->qps, node) {
-		last = smp_load_acquire(&qp->last_buffer); /* see above */
+		/* Pairs with the release of qp->last_buffer in sluice_pool_completed(). */
+		last = smp_load_acquire(&qp->last_buffer);
 		if (qp->cq == cq && !qp->one_sided && (s32)(last - oldest) < 0)
 			oldest = last;
 	}
@@ -107,8 +109,9 @@ void sluice_cq_recover(struct sluice_cq *cq)
 }
 
 /*
- * rxe's receive softirq goes on using a queue pair after it has queued the packet that
- * holds the reference. A reset keeps new packets out, and the second drops the stragglers.
+ * rxe's receive softirq goes on using a queue pair after it has queued the packet that holds the
+ * reference. The first reset keeps new packets out, and the second drops those that were queued
+ * during the grace period.
  */
 void sluice_qp_quiesce(struct sluice_qp *qp)
 {
@@ -134,8 +137,9 @@ static int sluice_connect_thread(void *data)
 }
 
 /*
- * As rdma_connect(), but the close of the connection ends the call. Only a signal ends siw's
- * wait, and workers take none, so a dead path would hold up device removal and unloading.
+ * Calls rdma_connect() in a kthread, so that closing the connection can interrupt the call. Only
+ * a signal ends siw's wait, and workqueue workers take no signals, so a dead path would
+ * otherwise hold up device removal and unloading.
  */
 int sluice_qp_connect_in_thread(struct sluice_qp *qp, struct rdma_conn_param *param)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Bugs and oddities of devices. Only these flags make one device's path differ from another's. */
+/* Bugs and oddities of devices. The rest of the fabric tests these flags, never a driver's id. */
 #ifndef SLUICE_QUIRKS_H
 #define SLUICE_QUIRKS_H
 
@@ -12,13 +12,13 @@ enum sluice_quirk {
 	SLUICE_QUIRK_USES_FREED_QP	= BIT(2),
 	/* A send that overruns its receive buffer completes with IB_WC_LOC_QP_OP_ERR. */
 	SLUICE_QUIRK_OVERRUN_STATUS	= BIT(3),
-	/* An unsignalled WRITE lends its pages to TCP, which may send them after we give up. */
+	/* TCP sends an unsignalled WRITE's pages in place, perhaps after the WRITE was aborted. */
 	SLUICE_QUIRK_LENDS_PAGES	= BIT(4),
 	/* Deregistering a key does not wait for the accesses that have begun. */
 	SLUICE_QUIRK_EARLY_DEREG	= BIT(5),
 	/* rdma_connect() blocks for as long as TCP tries to connect. */
 	SLUICE_QUIRK_BLOCKING_CONNECT	= BIT(6),
-	/* Whoever closes a TCP connection to a listener early enough crashes the kernel. */
+	/* A peer that closes its TCP connection to a listener early enough crashes the kernel. */
 	SLUICE_QUIRK_LISTENER_CRASH	= BIT(7),
 	/* The driver finds a key's first byte by subtracting its DMA address from the iova. */
 	SLUICE_QUIRK_FIXED_IOVA		= BIT(8),

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The completions of receives, which lend each buffer to the owner of its queue pair. */
+/* Receive completions, which pass each buffer to the owner of its queue pair. */
 #include "internal.h"
 
 static void sluice_qp_fail_receive(struct sluice_qp *qp, const struct ib_wc *wc)
@@ -41,7 +41,7 @@ void sluice_qp_received(struct ib_cq *ibcq, struct ib_wc *wc)
 	}
 	rcu_read_unlock();
 
-	/* A plain queue is finished by now, and would only flush the buffer again. */
+	/* A plain receive queue has failed or closed by now, and would only flush the buffer. */
 	if (!lent && receive->pool->srq)
 		sluice_pool_recycle(receive);
 }

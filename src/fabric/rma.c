@@ -1,9 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * One-sided work on a queue pair: keys at one end, READs and WRITEs at the other.
+ * The RMA context of a queue pair: the acceptor registers memory, and the dialer posts READs and
+ * WRITEs.
  *
- * Any queue pair can use any key of its protection domain, and keys can be guessed.
- * So each such queue pair has a domain of its own.
+ * Any queue pair can use any key of its protection domain, and keys can be guessed. So each RMA
+ * queue pair has a protection domain of its own.
+ *
+ * Memory is registered with IB_WR_REG_MR, and the caller waits for the completion. On iWARP a
+ * READ first registers its sink, and a WRITE is followed by a READ of the peer's flush byte,
+ * which shows that the data has been placed.
+ *
+ * If a registration or invalidation fails or times out, the connection fails, and the queue pair
+ * is halted before the MR is freed.
  */
 #include <linux/module.h>
 #include <xen/xen.h>
@@ -13,13 +21,13 @@
 #define SLUICE_RMA_PAGES	16
 #define SLUICE_KEY_BYTES_MAX	SZ_256M
 #define SLUICE_REGISTER_SECONDS	10
-/* In place of the DMA address, which is a kernel pointer on software devices. */
+/* The iova of every key, since a DMA address is a kernel pointer on software devices. */
 #define SLUICE_KEY_ADDRESS	BIT_ULL(32)
 
-/* On iWARP each move takes two work requests, and the probe one. */
+/* On iWARP a READ or WRITE takes two work requests, and registering the flush byte takes one. */
 static_assert(2 * SLUICE_RMA_DEPTH + 1 <= SLUICE_CONN_DEPTH);
 
-/* More needs large allocations on mlx5, and two-level lists on irdma. */
+/* More pages need large allocations on mlx5, and two-level page lists on irdma. */
 static unsigned int key_pages = 512;
 module_param(key_pages, uint, 0644);
 MODULE_PARM_DESC(key_pages, "Most pages under one remote key (default: 512)");
@@ -30,7 +38,7 @@ struct sluice_rma_slot {
 	u32 number;
 	int nents;
 	enum dma_data_direction direction;
-	struct ib_mr *sink;		/* iWARP only */
+	struct ib_mr *sink;		/* for a READ's data, on iWARP only */
 	struct scatterlist sg[SLUICE_RMA_PAGES];
 };
 
@@ -77,7 +85,7 @@ static void sluice_sg_fill(struct scatterlist *sg, const struct bio_vec *pages, 
 	}
 }
 
-/* Prepares @wr to register the @mapped entries of @sg, which start at @offset in a page. */
+/* Prepares @wr to register the @mapped entries of @sg in @mr, under a new key. */
 static int sluice_mr_prepare(struct ib_reg_wr *wr, struct ib_mr *mr, struct scatterlist *sg,
 			     int mapped, int access)
 {
@@ -100,7 +108,7 @@ static void sluice_slot_unmap(struct sluice_qp *qp, struct sluice_rma_slot *slot
 	ib_dma_unmap_sg(qp->qp->device, slot->sg, slot->nents, slot->direction);
 }
 
-/* The first @count moves have ended. */
+/* Unmaps the READs and WRITEs that have ended, which are the first @count. */
 void sluice_rma_ctx_retire(struct sluice_qp *qp, u32 count)
 {
 	for (; qp->completed != count; qp->completed++) {
@@ -116,14 +124,14 @@ static void sluice_rma_ctx_completed(struct ib_cq *ibcq, struct ib_wc *wc)
 	sluice_qp_complete(slot->qp, wc, slot->number + 1);
 }
 
-/* For a request that is followed by another, whose completion counts. */
+/* Reports only the failure of an iWARP WRITE. The flush READ behind it reports success. */
 static void sluice_rma_ctx_unsignalled(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	if (wc->status != IB_WC_SUCCESS)
 		sluice_qp_complete(wc->qp->qp_context, wc, 0);
 }
 
-/* iWARP writes a READ's answer through a key of ours, which that READ then ends. */
+/* iWARP places a READ's response through a local key, which the READ then invalidates. */
 static int sluice_rma_ctx_post_iwarp_read(struct sluice_qp *qp, struct sluice_rma_slot *slot,
 					  int mapped, struct ib_rdma_wr *read)
 {
@@ -143,7 +151,7 @@ static int sluice_rma_ctx_post_iwarp_read(struct sluice_qp *qp, struct sluice_rm
 	return ib_post_send(qp->qp, &reg.wr, NULL);
 }
 
-/* Posts @wr, behind the probe's registration if that is still to do. */
+/* Posts @wr, behind the flush byte's registration if that has not been posted yet. */
 static int sluice_rma_ctx_post_send(struct sluice_qp *qp, struct ib_send_wr *wr)
 {
 	struct sluice_flush_byte *flush = &qp->rma_ctx->flush;
@@ -157,8 +165,9 @@ static int sluice_rma_ctx_post_send(struct sluice_qp *qp, struct ib_send_wr *wr)
 }
 
 /*
- * iWARP completes a WRITE when TCP has it, but answers a READ behind it only when
- * it has landed. Not an empty one: siw answers that with the last one's length.
+ * iWARP completes a WRITE as soon as TCP has the data, but answers a following READ only once
+ * the data has been placed. The READ is of one byte, since siw answers an empty READ with the
+ * length of the previous READ.
  */
 static int sluice_rma_ctx_post_iwarp_write(struct sluice_qp *qp, struct ib_rdma_wr *write,
 					   u32 flush_key)
@@ -221,7 +230,7 @@ int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rm
 	if (!mapped)
 		return -ENOMEM;
 
-	/* Counted even if it fails, since the first of two requests may have been posted. */
+	/* Counted even if the post fails, since the first of two requests may have been posted. */
 	qp->posted++;
 	qp->rma_next = (qp->rma_next + 1) % SLUICE_RMA_DEPTH;
 	err = sluice_rma_ctx_post_slot(qp, slot, mapped, rma_wr);
@@ -237,7 +246,10 @@ static void sluice_rma_ctx_registered(struct ib_cq *ibcq, struct ib_wc *wc)
 	complete(&qp->rma_ctx->registered);
 }
 
-/* On siw the request waits behind answers to READs, which a dead peer does not take. */
+/*
+ * Waits for a registration or invalidation, and gives up early if the peer is silent. On siw the
+ * request queues behind READ responses, which a dead peer does not take.
+ */
 static bool sluice_rma_ctx_await(struct sluice_qp *qp)
 {
 	const struct sluice_conn_ops *ops;
@@ -255,7 +267,7 @@ static bool sluice_rma_ctx_await(struct sluice_qp *qp)
 	return false;
 }
 
-/* Runs a request about a key. If that fails, the queue pair has been halted. */
+/* Posts a registration or invalidation, and waits. On failure the queue pair is halted. */
 static int sluice_rma_ctx_run(struct sluice_qp *qp, struct ib_send_wr *wr)
 {
 	struct sluice_rma_ctx *rma_ctx = qp->rma_ctx;
@@ -275,8 +287,9 @@ static int sluice_rma_ctx_run(struct sluice_qp *qp, struct ib_send_wr *wr)
 }
 
 /*
- * Nobody knows when a peer uses a key, so its memory cannot be synced. Behind an IOMMU
- * or under Xen, dma_need_sync() may say yes without looking, and is not asked.
+ * The owner cannot know when a peer uses a key, so the memory cannot be synced and must be
+ * coherent. The check is skipped behind an IOMMU and under Xen, where dma_need_sync() may say
+ * yes without looking.
  */
 static int sluice_key_check_coherence(struct ib_device *ibdev, struct sg_table *table)
 {
@@ -350,7 +363,7 @@ void sluice_rma_ctx_dereg_mr(struct sluice_conn *conn, struct sluice_key *given)
 	struct ib_send_wr invalidate = { .opcode = IB_WR_LOCAL_INV };
 	struct sluice_qp *qp = sluice_qp_of(conn);
 
-	/* The invalidation waits behind a READ's answer, and RCU waits for a WRITE's copy. */
+	/* The invalidation waits behind a READ response, and RCU waits for a WRITE's copy. */
 	if ((qp->quirks & SLUICE_QUIRK_EARLY_DEREG) && !qp->halted) {
 		invalidate.ex.invalidate_rkey = key->mr->rkey;
 		sluice_rma_ctx_run(qp, &invalidate);
@@ -383,7 +396,7 @@ static int sluice_flush_byte_create(struct sluice_flush_byte *flush, struct ib_p
 				 IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE);
 }
 
-/* Also one that is half made, or not at all. */
+/* Also takes a flush byte that was created only in part, or not at all. */
 static void sluice_flush_byte_destroy(struct sluice_flush_byte *flush, struct ib_pd *pd)
 {
 	if (flush->mr)
@@ -408,7 +421,10 @@ static int sluice_rma_ctx_prepare_iwarp(struct sluice_rma_ctx *rma_ctx, bool dia
 	return sluice_flush_byte_create(&rma_ctx->flush, rma_ctx->pd, dialed);
 }
 
-/* Sets the domain and the limits in @attr. sluice_rma_ctx_destroy() undoes it, even if it fails. */
+/*
+ * Creates the RMA context, sets the queue limits in @attr, and returns the protection domain.
+ * sluice_rma_ctx_destroy() cleans up, also after a failure.
+ */
 struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr *attr)
 {
 	struct ib_device *ibdev = qp->id->device;
@@ -447,7 +463,7 @@ struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr
 	if (err)
 		return ERR_PTR(err);
 
-	/* It takes no sends; its receive queue is for the marker that drains it. */
+	/* An RMA queue pair receives no sends. Its receive queue is for the drain marker. */
 	attr->srq = NULL;
 	attr->cap.max_recv_wr = 1;
 	attr->cap.max_recv_sge = 1;
@@ -455,7 +471,7 @@ struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr
 	return pd;
 }
 
-/* The queue pair is gone. */
+/* The caller has destroyed the queue pair. */
 void sluice_rma_ctx_destroy(struct sluice_qp *qp)
 {
 	int i;

@@ -2,8 +2,8 @@
 /*
  * Posting sends, and their completions.
  *
- * A send is mapped when it is posted and unmapped when it, or a later one,
- * completes. A small one goes inline and is never mapped.
+ * A send is DMA-mapped when it is posted, and unmapped when it or a later send completes. A
+ * small send goes inline and is never mapped.
  */
 #include "internal.h"
 
@@ -66,7 +66,7 @@ void sluice_qp_retire(struct sluice_qp *qp, u32 count)
 		sluice_qp_unmap(qp, &qp->slots[qp->completed % SLUICE_SEND_SLOTS]);
 }
 
-/* A completion says that the first @count sends or moves have ended. */
+/* Handles a completion which says that the first @count sends or RMA requests have ended. */
 void sluice_qp_complete(struct sluice_qp *qp, const struct ib_wc *wc, u32 count)
 {
 	const struct sluice_conn_ops *ops;
@@ -106,7 +106,7 @@ int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 	};
 	int err = 0;
 
-	/* It may have been made for the device that had this address before. */
+	/* The packet may have been built for the device that had this address before. */
 	if (unlikely(packet->nr_frags > conn->max_frags))
 		return -EINVAL;
 	slot->number = qp->posted;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Dials on iWARP, which last as long as TCP tries to connect.
+ * Slow dials: a dial on iWARP lasts as long as TCP tries to connect.
  *
- * An adapter makes rdma_destroy_id() wait for that time, and siw rdma_connect(). So the
- * number of such dials is limited.
+ * Meanwhile a worker is blocked, in rdma_destroy_id() on an adapter and in rdma_connect() on
+ * siw. So the number of slow dials is limited.
  */
 #include "internal.h"
 
@@ -13,7 +13,7 @@
 static DEFINE_SPINLOCK(sluice_slow_lock);
 static LIST_HEAD(sluice_slow_dials);
 
-/* A few dead addresses must leave room for a first dial to any other. */
+/* Whether @qp may dial. Dials to a few dead addresses must leave room for other addresses. */
 bool sluice_slow_begin(struct sluice_qp *qp)
 {
 	unsigned int all = 0, same = 0;
