@@ -2,8 +2,8 @@
 /*
  * The cgroup programs that see a bind() or a connect().
  *
- * They are shown a TCP socket that stands in for ours. They choose by its protocol, and
- * their helpers may treat it as a struct tcp_sock.
+ * The programs are shown a temporary TCP socket in place of the Sluice socket, because they
+ * select by protocol and their helpers may treat the socket as a struct tcp_sock.
  */
 #include <linux/bpf-cgroup.h>
 
@@ -35,7 +35,7 @@ static int sluice_cgroup_run(struct sock *sk, const struct sockaddr_unsized *add
 	tcp->sk_uid = sk->sk_uid;
 	tcp->sk_mark = mark;
 	tcp->sk_bound_dev_if = device;
-	/* The socket's cgroup counts, and not the caller's. @sk holds it meanwhile. */
+	/* Use the socket's cgroup, not the caller's. @sk holds the cgroup meanwhile. */
 	cgroup = tcp->sk_cgrp_data;
 	tcp->sk_cgrp_data = sk->sk_cgrp_data;
 	err = sluice_cgroup_run_sock_addr(tcp, &copy, len, type, &flags) ? -EPERM : 0;
@@ -51,7 +51,10 @@ static int sluice_cgroup_run(struct sock *sk, const struct sockaddr_unsized *add
 	return err;
 }
 
-/* Only for their verdict: inet_bind() runs them again, and lets them change the address. */
+/*
+ * Takes only the verdict of the bind programs: inet_bind() runs them again, and lets them change
+ * the address.
+ */
 int sluice_cgroup_bind(struct sock *sk, const struct sockaddr_unsized *addr, int len)
 {
 	int err = sluice_cgroup_run(sk, addr, len, sk->sk_family == AF_INET ? CGROUP_INET4_BIND :

@@ -2,8 +2,9 @@
 /*
  * Taking a segment through netfilter's hooks.
  *
- * nf_hook() would hand it to a queue's program, whose verdict comes too late. It would also
- * confirm the conntrack entry, which then stays for two minutes and no packet ever ends.
+ * The hooks are called one by one. nf_hook() would hand the segment to an NFQUEUE program, whose
+ * verdict comes too late. nf_hook() would also confirm the conntrack entry, which would stay for
+ * two minutes since no packet ever ends it.
  */
 #include <linux/netfilter.h>
 #include <linux/netfilter_ipv4.h>
@@ -53,7 +54,7 @@ static bool sluice_netfilter_confirms(const struct nf_hook_entries *entries, uns
 	       nf_hook_entries_get_hook_ops(entries)[i]->priority >= NF_IP_PRI_LAST - 1;
 }
 
-/* For a hook that takes the packet and passes it on by itself. */
+/* The okfn, for a hook that steals the packet and passes it on by itself. */
 static int sluice_netfilter_discard(struct net *net, struct sock *sk, struct sk_buff *skb)
 {
 	consume_skb(skb);
@@ -69,8 +70,9 @@ static bool sluice_netfilter_has_old_entry(const struct sk_buff *skb)
 }
 
 /*
- * A TCP connection can have the same ports, and its conntrack entry would take the segment
- * past the rules as established. So conntrack alone is then shown another source port.
+ * A real TCP connection can have the same addresses and ports, and its conntrack entry would
+ * take the segment past the rules as established. In that case the conntrack hook alone is run
+ * again, with a random source port.
  */
 static unsigned int sluice_netfilter_call(const struct nf_hook_entry *hook, struct sk_buff *skb,
 					  struct nf_hook_state *state)

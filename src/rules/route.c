@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The route that TCP would take, and whether a dial takes it too. */
+/* The route that TCP would take, and whether an rdma_cm dial takes the same route. */
 #include <linux/security.h>
 #include <net/ip6_route.h>
 #include <net/route.h>
@@ -61,7 +61,7 @@ static struct dst_entry *sluice_route_ipv6(struct sock *sk, struct sluice_endpoi
 #endif
 }
 
-/* Returns the route, for dst_release(), or an ERR_PTR(). Fills in what @ends lacks of its path. */
+/* Returns the route, for dst_release(), or an ERR_PTR(). Completes the path in @ends. */
 struct dst_entry *sluice_route_lookup(struct sock *sk, struct sluice_endpoints *ends, int oif)
 {
 	return ipv6_addr_v4mapped(&ends->path.remote) ? sluice_route_ipv4(sk, ends, oif) :
@@ -74,7 +74,10 @@ bool sluice_route_is_local(struct net *net, const struct sluice_path *path, int 
 	return sluice_path_is_loopback(path) || sluice_net_has(net, oif, &path->remote);
 }
 
-/* Whether IPsec leaves the route alone. While it has no keys, it discards or queues. */
+/*
+ * Whether IPsec leaves the route alone. A policy without keys yet gives a route that discards or
+ * queues.
+ */
 bool sluice_route_is_clear(const struct dst_entry *dst)
 {
 	return !dst_xfrm(dst) && !(dst->flags & DST_XFRM_QUEUE) && dst->output != dst_discard_out;
@@ -129,7 +132,7 @@ static struct in6_addr sluice_route_next_hop(struct dst_entry *dst, const struct
 	return hop;
 }
 
-/* rdma_cm knows only the two addresses and the interface. Returns NULL if there is no route. */
+/* The route of a dial, or NULL. rdma_cm routes only by the two addresses and the interface. */
 static struct dst_entry *sluice_route_of_dial(struct net *net, const struct sluice_path *path,
 					      int oif)
 {
@@ -156,7 +159,10 @@ bool sluice_route_is_dialed(struct net *net, struct dst_entry *dst, const struct
 	bool same;
 
 	own = sluice_interface_of(net, path);
-	/* Only a link that has failed over is of use then, and no route describes that. */
+	/*
+	 * With the interface down only a failed-over link works, and no route describes its
+	 * path.
+	 */
 	if (own && !sluice_interface_works(own))
 		return true;
 	if (!own || !sluice_route_leaves_by_source(net, dst, path))

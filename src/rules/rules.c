@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Judging a handshake at either end.
+ * Applying the rules to a handshake, at the connecting and the accepting end.
  *
- * When both ends are in one namespace, the connecting end takes each segment out and in
- * again, as lo does. So its mark and conntrack entry carry over, and NAT sees it only once.
- * The accepting end then only delivers the SYN to its listener.
+ * The connecting end takes a SYN through the output path and a SYN-ACK through the input path.
+ * The accepting end does the reverse.
+ *
+ * When both ends are in one namespace, the connecting end takes each segment out and in again,
+ * as the loopback device does. So a segment keeps its mark and conntrack entry, and NAT sees it
+ * only once. The accepting end then only delivers the SYN to its listener.
  */
 #include <linux/bpf-cgroup.h>
 #include <linux/filter.h>
@@ -50,7 +53,7 @@ static bool sluice_sock_has_filters(struct sock *sk)
 	return sluice_sock_has_own_rules(sk);
 }
 
-/* Whether anything but plain routes has a say on @path. @sk may be NULL. */
+/* Whether any rule besides plain routes applies to @path. @sk may be NULL. */
 bool sluice_rules_exist(struct net *net, struct sock *sk, const struct sluice_path *path)
 {
 	return sluice_netfilter_has_hooks(net, ipv6_addr_v4mapped(&path->remote)) ||
@@ -85,7 +88,10 @@ static struct dst_entry *sluice_rules_route(struct sock *sk, struct sluice_endpo
 	return ERR_PTR(PTR_ERR(dst) == -ENOMEM || PTR_ERR(dst) == -ENOBUFS ? -ENOMEM : -EPERM);
 }
 
-/* Routes a segment from @sk and sends it. Unless it is @local, a dial must take the same way. */
+/*
+ * Routes a segment from @sk and takes it through the output path. Unless the peer is @local, a
+ * dial must take the same route as the segment.
+ */
 static int sluice_rules_send(struct sluice_segment *segment, struct sock *sk, int vrf, bool local)
 {
 	struct dst_entry *dst = sluice_rules_route(sk, segment->ends, vrf);
@@ -97,7 +103,7 @@ static int sluice_rules_send(struct sluice_segment *segment, struct sock *sk, in
 	       0 : -EREMOTE;
 }
 
-/* The SYN-ACK comes to the connecting socket on @dev. @listener is set if it is local. */
+/* Brings the SYN-ACK to the connecting socket on @dev. @listener is set for a local peer. */
 static int sluice_rules_answered(const struct sluice_segment *syn, struct sock *sk,
 				 struct net_device *dev, struct sock *listener)
 {
@@ -122,7 +128,7 @@ static int sluice_rules_handshake(struct sluice_segment *syn, struct sock *sk,
 	int err;
 
 	err = sluice_rules_send(syn, sk, 0, local);
-	/* Port 0 reaches no program, and so only what leaves is judged. */
+	/* Port 0 reaches no program, so only the outgoing SYN is checked. */
 	if (err || !syn->ends.remote_port)
 		return err;
 	dev = READ_ONCE(skb_dst(syn->skb)->dev);
@@ -136,10 +142,10 @@ static int sluice_rules_handshake(struct sluice_segment *syn, struct sock *sk,
 }
 
 /**
- * sluice_rules_connect() - judge a connection that this host opens
- * @sk: the socket that opens it
- * @ends: with both addresses and both ports
- * @listener: what would take the connection if the remote address is local, or NULL
+ * sluice_rules_connect() - apply the rules to an outgoing connection
+ * @sk: the connecting socket
+ * @ends: both addresses and both ports
+ * @listener: the socket that would take the connection if the remote address is local, or NULL
  *
  * Return: zero, a verdict, -ENOMEM or -ENETUNREACH.
  */
@@ -159,7 +165,7 @@ int sluice_rules_connect(struct sock *sk, const struct sluice_endpoints *ends,
 	return err;
 }
 
-/* The same as sending an answer, where only routes have a say. */
+/* Checks the SYN-ACK's route without building a segment, for when only routes apply. */
 static int sluice_rules_route_answer(struct sock *listener, const struct sluice_endpoints *ends,
 				     int vrf)
 {
@@ -184,7 +190,7 @@ static int sluice_rules_send_answer(const struct sluice_segment *syn, struct soc
 	return err;
 }
 
-/* Takes the SYN in from another host, and answers it. @syn is NULL if there are no rules. */
+/* Receives the SYN of a remote peer, and answers it. @syn is NULL if there are no rules. */
 static int sluice_rules_answer(struct net *net, struct sluice_segment *syn, struct sock *listener,
 			       const struct sluice_endpoints *ends, int vrf)
 {
@@ -194,7 +200,7 @@ static int sluice_rules_answer(struct net *net, struct sluice_segment *syn, stru
 	if (!dev)
 		return -EADDRNOTAVAIL;
 	if (syn) {
-		/* With no listener too: a refusal would tell that the rules have let it in. */
+		/* Also without a listener: a refusal would reveal that the SYN got through. */
 		err = sluice_segment_receive(syn, listener, dev);
 		if (err || !listener)
 			return err;
@@ -203,7 +209,7 @@ static int sluice_rules_answer(struct net *net, struct sluice_segment *syn, stru
 	} else {
 		err = sluice_rules_route_answer(listener, ends, vrf);
 	}
-	/* An interface that is down has no routes, and its link has moved to another. */
+	/* An interface that is down has no routes, and its link has failed over. */
 	if (err == -ENETUNREACH)
 		return sluice_interface_works(dev) ? -EPERM : 0;
 	return err;
@@ -217,12 +223,12 @@ static int sluice_rules_deliver(struct sluice_segment *syn, struct sock *listene
 }
 
 /**
- * sluice_rules_accept() - judge a connection that a peer opens, with bottom halves off
- * @net: where it arrives
- * @listener: that would take it, or NULL
- * @ends: its addresses and ports
- * @vrf: that of the local address, or zero
- * @local: the peer is this namespace, so sluice_rules_connect() has done most of it
+ * sluice_rules_accept() - apply the rules to an incoming connection, with bottom halves off
+ * @net: the namespace in which the connection arrives
+ * @listener: the socket that would take the connection, or NULL
+ * @ends: both addresses and both ports
+ * @vrf: the VRF of the local address, or zero
+ * @local: the peer is in @net, so sluice_rules_connect() has applied most of the rules
  *
  * Return: zero, a verdict, -ENOMEM or -EADDRNOTAVAIL.
  */

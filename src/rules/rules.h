@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The host's rules for TCP, applied to a connection that is about to open.
+ * The namespace's rules for TCP, applied to a connection that is about to open.
  *
  * Each end builds the SYN and the SYN-ACK that TCP would exchange, and takes them through
- * routing, netfilter, cgroup programs, IPsec policy and the socket's filter. Neither packet
- * is sent. Besides zero and ordinary errors, there are two verdicts:
+ * routing, netfilter, cgroup programs, IPsec policy and the socket's filter. Neither packet is
+ * sent. Besides zero and ordinary errors, there are two verdicts:
  *
  *	-EPERM		a rule refuses the connection
- *	-EREMOTE	a rule translates, encrypts or diverts it, which only TCP can follow
+ *	-EREMOTE	a rule translates, encrypts or diverts the connection, which only
+ *			TCP can follow
  *
- * A socket here is the one that its program sees, so it may be TCP's.
+ * A socket argument is the socket that the program sees, which may be the TCP half of a fallback
+ * socket.
  */
 #ifndef SLUICE_RULES_H
 #define SLUICE_RULES_H
@@ -32,7 +34,7 @@ static inline bool sluice_route_is_denied(int err)
 	return err == -EINVAL || err == -EACCES || err == -EPERM;
 }
 
-/* cgroup.c; both may sleep */
+/* cgroup.c, whose functions may sleep */
 int sluice_cgroup_bind(struct sock *sk, const struct sockaddr_unsized *addr, int len);
 int sluice_cgroup_connect(struct sock *sk, const struct sockaddr_unsized *addr, int len);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Building a segment, and taking it the way that the IP layer would, in the same order. */
+/* Building a segment, and taking it through the steps of the IP layer in their order. */
 #include <linux/bpf-cgroup.h>
 #include <linux/filter.h>
 #include <linux/netfilter/nf_conntrack_common.h>
@@ -10,7 +10,7 @@
 
 #include "segment.h"
 
-/* Rules match and clamp the MSS option, which every SYN of TCP's has. */
+/* Rules match and clamp the MSS option, which every real SYN has. */
 #define SLUICE_TCP_SIZE		(sizeof(struct tcphdr) + TCPOLEN_MSS)
 
 static unsigned int sluice_segment_ip_size(const struct sluice_segment *segment)
@@ -47,14 +47,14 @@ static void sluice_segment_put_ipv6(struct sk_buff *skb, const struct sluice_pat
 	ip->daddr = path->remote;
 }
 
-/* On success the caller frees the skb, unless a hook has taken it. */
+/* Builds a SYN. On success the caller frees the skb, unless a hook has stolen it. */
 int sluice_segment_syn(struct sluice_segment *syn, struct net *net,
 		       const struct sluice_endpoints *ends)
 {
 	struct sk_buff *skb;
 	struct tcphdr *tcp;
 
-	/* A REJECT rule answers with a real reset, which must fit no connection of TCP's. */
+	/* A REJECT rule sends a real reset, which must not match a real TCP connection. */
 	*syn = (struct sluice_segment) { net, *ends, get_random_u32() };
 	/* A socket's filter would drop an skb from the reserves. */
 	skb = alloc_skb(LL_MAX_HEADER + sizeof(struct ipv6hdr) + SLUICE_TCP_SIZE,
@@ -88,7 +88,7 @@ int sluice_segment_syn(struct sluice_segment *syn, struct net *net,
 	return 0;
 }
 
-/* The same for the answer to a @syn that has passed. */
+/* Builds the SYN-ACK for a @syn that has passed the rules. The caller frees the skb. */
 int sluice_segment_reply(struct sluice_segment *reply, const struct sluice_segment *syn)
 {
 	struct sluice_endpoints ends = sluice_endpoints_reverse(&syn->ends);
@@ -99,7 +99,7 @@ int sluice_segment_reply(struct sluice_segment *reply, const struct sluice_segme
 		return err;
 	tcp_hdr(reply->skb)->ack = 1;
 	tcp_hdr(reply->skb)->ack_seq = htonl(syn->seq + 1);
-	/* Conntrack could not look the entry up, since it has not been confirmed. */
+	/* Conntrack cannot look the SYN's entry up, since the entry was never confirmed. */
 	if (entry) {
 		nf_conntrack_get(entry);
 		skb_set_nfct(reply->skb, (unsigned long)entry | IP_CT_ESTABLISHED_REPLY);
@@ -107,7 +107,7 @@ int sluice_segment_reply(struct sluice_segment *reply, const struct sluice_segme
 	return 0;
 }
 
-/* Options that a security module has added count too. */
+/* Whether a rule has changed the addresses or ports, or a security module has added options. */
 bool sluice_segment_is_translated(const struct sluice_segment *segment)
 {
 	const struct sluice_path *path = &segment->ends.path;
@@ -127,7 +127,7 @@ bool sluice_segment_is_translated(const struct sluice_segment *segment)
 	       !ipv6_addr_equal(&ipv6_hdr(skb)->daddr, &path->remote);
 }
 
-/* Rules on owners and cgroups look at this socket, which may be NULL. */
+/* Sets the socket that rules on owners and cgroups look at. @sk may be NULL. */
 static void sluice_segment_set_socket(struct sluice_segment *segment, struct sock *sk)
 {
 	struct sk_buff *skb = segment->skb;
@@ -141,7 +141,7 @@ static void sluice_segment_set_socket(struct sluice_segment *segment, struct soc
 	skb->destructor = sock_efree;
 }
 
-/* The VRF that @dev is in, or NULL. Netfilter sees a packet on each of the two. */
+/* The VRF that @dev is in, or NULL. Netfilter sees a packet on both @dev and the VRF. */
 static struct net_device *sluice_segment_vrf(struct net_device *dev)
 {
 	return netif_is_l3_slave(dev) ? netdev_master_upper_dev_get_rcu(dev) : NULL;
@@ -157,7 +157,10 @@ static int sluice_segment_leave(struct sluice_segment *segment, struct net_devic
 	return sluice_netfilter_run(segment, NF_INET_POST_ROUTING, dev);
 }
 
-/* Sends it from @sk, and takes over @dst. A rule may leave it with another route. */
+/*
+ * Takes a segment from @sk through the output path, and consumes @dst. A rule may reroute the
+ * segment.
+ */
 int sluice_segment_send(struct sluice_segment *segment, struct sock *sk, struct dst_entry *dst)
 {
 	struct net_device *dev = READ_ONCE(dst->dev), *vrf = sluice_segment_vrf(dev);
@@ -218,7 +221,10 @@ static int sluice_segment_arrive(struct sluice_segment *segment, struct net_devi
 	return sluice_netfilter_run(segment, NF_INET_PRE_ROUTING, dev);
 }
 
-/* Receives it on @dev, for @sk or for no socket. One that this host has sent keeps its route. */
+/*
+ * Takes a segment through the input path of @dev, for @sk or for no socket. A segment that was
+ * sent in this namespace keeps its route.
+ */
 int sluice_segment_receive(struct sluice_segment *segment, struct sock *sk, struct net_device *dev)
 {
 	struct net_device *vrf = sluice_segment_vrf(dev);
@@ -241,7 +247,7 @@ int sluice_segment_receive(struct sluice_segment *segment, struct sock *sk, stru
 		err = sluice_segment_arrive(segment, vrf);
 	if (err)
 		return err;
-	/* TPROXY has given it to another socket. */
+	/* TPROXY has given the segment to another socket. */
 	if (skb->sk && skb->sk != sk)
 		return -EREMOTE;
 
@@ -253,7 +259,10 @@ int sluice_segment_receive(struct sluice_segment *segment, struct sock *sk, stru
 	return err ?: sluice_netfilter_run(segment, NF_INET_LOCAL_IN, vrf ?: dev);
 }
 
-/* It came in the clear. TCP finds out whether the policy wants it encrypted, or never. */
+/*
+ * Checks an unencrypted segment against the inbound IPsec policy. A refusal is -EREMOTE, which
+ * leaves TCP to find out whether the policy demands encryption or blocks the connection.
+ */
 int sluice_segment_check_ipsec(struct sluice_segment *segment, struct sock *sk)
 {
 	int family = sluice_segment_is_ipv4(segment) ? AF_INET : AF_INET6;
@@ -261,7 +270,10 @@ int sluice_segment_check_ipsec(struct sluice_segment *segment, struct sock *sk)
 	return xfrm_policy_check(sk, XFRM_POLICY_IN, segment->skb, family) ? 0 : -EREMOTE;
 }
 
-/* Gives a segment that has been received to @sk. Only its conntrack entry is of use afterwards. */
+/*
+ * Runs the IPsec policy and the filters of @sk on a received segment. Afterwards only the
+ * segment's conntrack entry is usable.
+ */
 int sluice_segment_deliver(struct sluice_segment *segment, struct sock *sk)
 {
 	int err = sluice_segment_check_ipsec(segment, sk);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A TCP segment that is built only to be judged. All of this runs under RCU, with BHs off. */
+/* A TCP segment that is built only to test the rules. Callers hold RCU, with BHs off. */
 #ifndef SLUICE_RULES_SEGMENT_H
 #define SLUICE_RULES_SEGMENT_H
 
@@ -7,10 +7,10 @@
 
 /**
  * struct sluice_segment - a SYN or a SYN-ACK
- * @net: where it is judged
- * @ends: as its sender sees them
- * @seq: its sequence number
- * @skb: NULL once a hook has taken it
+ * @net: the namespace whose rules apply
+ * @ends: the addresses and ports, as the segment's sender sees them
+ * @seq: the TCP sequence number
+ * @skb: the packet, or NULL once a netfilter hook has stolen it
  */
 struct sluice_segment {
 	struct net *net;
