@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Hosts that Sluice has lately failed to reach, so that the next connect does not wait.
+ * The fallback cache: hosts that Sluice has lately failed to reach, so that the next connect
+ * uses TCP without waiting.
  *
- * An entry is for a pair of addresses, since any user can pick a source that fails.
+ * An entry is for a pair of addresses, since any user can pick a source address that fails.
  */
 #include "internal.h"
 
@@ -11,12 +12,12 @@
 struct sluice_fallback_entry {
 	struct hlist_node node;
 	struct list_head age;
-	u64 instance;		/* of our host, which may have gone */
+	u64 instance;		/* identifies the namespace, which may be gone */
 	struct sluice_path path;
 	u64 since;
 };
 
-/* Covers the three below. The list has the oldest first. */
+/* Covers the cache's table, list and size. The list has the oldest entry first. */
 static DEFINE_SPINLOCK(sluice_fallback_cache_lock);
 static DEFINE_HASHTABLE(sluice_fallback_cache, 8);
 static LIST_HEAD(sluice_fallback_cache_by_age);
@@ -53,7 +54,7 @@ static struct sluice_fallback_entry *sluice_fallback_cache_oldest(void)
 	return list_first_entry(&sluice_fallback_cache_by_age, struct sluice_fallback_entry, age);
 }
 
-/* Without memory, the next connect only finds out again. */
+/* A failed allocation is harmless: the next connect tries Sluice again. */
 void sluice_fallback_cache_add(const struct sluice_net *snet, const struct sluice_path *path)
 {
 	struct sluice_fallback_entry *entry = kzalloc(sizeof(*entry), GFP_KERNEL), *old;

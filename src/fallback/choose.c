@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Choosing between the halves of a dual socket, and keeping the two alike. */
+/* Choosing between the halves of a fallback socket, and keeping their state in step. */
 #include "internal.h"
 
-/* Locks the socket and brings it up to date. Returns its state. */
+/*
+ * Takes fb->lock, acts on the outcome of a Sluice connect if there is one, and returns the
+ * state.
+ */
 enum sluice_fallback_state sluice_fallback_lock(struct sluice_fallback *fb)
 {
 	mutex_lock(&fb->lock);
@@ -10,7 +13,7 @@ enum sluice_fallback_state sluice_fallback_lock(struct sluice_fallback *fb)
 	return fb->state;
 }
 
-/* The same, but leaves it unlocked. Sleeps only while a Sluice connect is being tried. */
+/* Returns the up-to-date state, with fb->lock not held. Sleeps only in SLUICE_FALLBACK_TRYING. */
 enum sluice_fallback_state sluice_fallback_look(struct sluice_fallback *fb)
 {
 	enum sluice_fallback_state state = sluice_fallback_state(fb);
@@ -22,7 +25,7 @@ enum sluice_fallback_state sluice_fallback_look(struct sluice_fallback *fb)
 	return state;
 }
 
-/* The generic code sets these on the TCP half, and tells nobody. */
+/* Copies the SOL_SOCKET options, which the generic code sets on the TCP half without notice. */
 void sluice_fallback_copy_options(struct sluice_fallback *fb)
 {
 	lock_sock(fb->own);
@@ -39,12 +42,12 @@ bool sluice_fallback_needs_tcp(const struct sluice_fallback *fb)
 }
 
 /**
- * sluice_fallback_show() - have SOL_SOCKET tell what the Sluice half is doing
- * @fb: does nothing unless it has chosen Sluice, so that it never uses TCP again
- * @closing: it is to look unused whatever it does
+ * sluice_fallback_show() - make SOL_SOCKET options report the state of the Sluice half
+ * @fb: the socket; left alone unless it has chosen Sluice, and so will never use TCP
+ * @closing: make the TCP half look unused, whatever the Sluice half is doing
  *
- * The generic code answers SO_PROTOCOL, SO_ACCEPTCONN and the buffer sizes from the TCP half.
- * While the socket is unused that says TCP, so Landlock judges its next connect too.
+ * The generic code answers SO_PROTOCOL, SO_ACCEPTCONN and the buffer sizes from the TCP half. An
+ * unused socket reports IPPROTO_TCP, so that Landlock checks its next connect too.
  */
 void sluice_fallback_show(struct sluice_fallback *fb, bool closing)
 {
@@ -56,7 +59,7 @@ void sluice_fallback_show(struct sluice_fallback *fb, bool closing)
 	lock_sock(tcp);
 	listens = !closing && sluice_sk_state(fb->own) == TCP_LISTEN;
 	used = listens || (!closing && READ_ONCE(fb->inner->state) != SS_UNCONNECTED);
-	/* A call that had read TCP's operations before the conversion may have put it to use. */
+	/* A call that read TCP's operations before the conversion may be using the TCP half. */
 	if (sk_unhashed(tcp) && (BIT(tcp->sk_state) & (TCPF_CLOSE | TCPF_LISTEN))) {
 		WRITE_ONCE(tcp->sk_state, listens ? TCP_LISTEN : TCP_CLOSE);
 		fb->sock->state = used ? SS_CONNECTED : SS_UNCONNECTED;
@@ -69,7 +72,10 @@ void sluice_fallback_show(struct sluice_fallback *fb, bool closing)
 	release_sock(tcp);
 }
 
-/* Only in the program's own calls, since a program can hold a socket's lock for ever. */
+/*
+ * Call only from the program's own system calls: this takes socket locks, which a program can
+ * hold for ever.
+ */
 void sluice_fallback_choose_sluice(struct sluice_fallback *fb)
 {
 	lock_sock(fb->own);
@@ -77,7 +83,7 @@ void sluice_fallback_choose_sluice(struct sluice_fallback *fb)
 	release_sock(fb->own);
 	sluice_fallback_set_state(fb, SLUICE_FALLBACK_SLUICE);
 	sluice_fallback_show(fb, false);
-	/* The work item owes other threads a wake-up if the connection has ended already. */
+	/* If the connection has already ended, the work item must still wake other threads. */
 	if (sluice_sk_state(fb->own) != TCP_CLOSE)
 		cancel_delayed_work(&fb->work);
 }
@@ -103,7 +109,11 @@ int sluice_fallback_allow_tcp(struct sluice_fallback *fb)
 	return err;
 }
 
-/* The Sluice socket that any socket is, or uses for good; or NULL. It can no longer ask for TCP. */
+/*
+ * Returns the Sluice socket behind @sock, which may be any socket, or NULL. A fallback socket
+ * qualifies only if it uses Sluice for good; an unused one without SLUICE_SO_TCP is committed to
+ * Sluice here.
+ */
 struct sock *sluice_fallback_claim(struct socket *sock)
 {
 	struct sluice_fallback *fb;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A dual socket's connect(): choosing what to try, waiting for that, and giving it up. */
+/* A fallback socket's connect(): choosing a half, waiting for the outcome, and giving up. */
 #include <linux/sched/signal.h>
 
 #include "internal.h"
@@ -24,7 +24,7 @@ static noinline int sluice_fallback_wait(struct sluice_fallback *fb, long timeou
 	return err;
 }
 
-/* Returns zero once the socket is not trying Sluice. */
+/* Waits until the socket is not trying Sluice. Returns zero, -EAGAIN or a signal's errno. */
 int sluice_fallback_await(struct sluice_fallback *fb, long timeout)
 {
 	return sluice_fallback_state(fb) == SLUICE_FALLBACK_TRYING ?
@@ -49,7 +49,10 @@ static int sluice_fallback_start(struct sluice_fallback *fb, struct sockaddr_uns
 	return 0;
 }
 
-/* Returns zero if one half is to do the rest. Otherwise a connect has begun, or had, or failed. */
+/*
+ * Returns zero if one half is to handle the connect, -EINPROGRESS if a Sluice connect has just
+ * begun, -EALREADY if one was under way, or another errno.
+ */
 static int sluice_fallback_begin(struct sluice_fallback *fb, struct sockaddr_unsized *addr, int len)
 {
 	enum sluice_fallback_state state = sluice_fallback_lock(fb);
@@ -67,7 +70,7 @@ static int sluice_fallback_begin(struct sluice_fallback *fb, struct sockaddr_uns
 	return ret;
 }
 
-/* Before a shutdown or a disconnect, which must end all that goes on. */
+/* Prepares for a shutdown or disconnect, which must also end a Sluice connect or listen. */
 static void sluice_fallback_give_up(struct sluice_fallback *fb)
 {
 	if (fb->state == SLUICE_FALLBACK_TRYING)
@@ -94,7 +97,7 @@ int sluice_fallback_shutdown(struct socket *sock, int how)
 	return err;
 }
 
-/* For a connect that is under way, this waits for its end. */
+/* Calls connect() on the chosen half. A blocking call also waits for a connect under way. */
 static int sluice_fallback_connect_half(struct sluice_fallback *fb, struct sockaddr_unsized *addr,
 					int len, int flags)
 {
@@ -139,7 +142,7 @@ int sluice_fallback_connect(struct socket *sock, struct sockaddr_unsized *addr, 
 		if (err)
 			return err == -EAGAIN ? pending : err;
 		half = sluice_fallback_state(fb) == SLUICE_FALLBACK_SLUICE ? fb->inner : sock;
-		/* Another thread has ended it. */
+		/* Another thread has ended the connect. */
 		if (READ_ONCE(half->state) == SS_UNCONNECTED)
 			return sock_error(sock->sk) ?: -ECONNABORTED;
 	}

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of a dual socket: converting a TCP socket, making one for SLUICE_SO_TCP, and closing. */
+/*
+ * The life of a fallback socket: converting a TCP socket, making one for SLUICE_SO_TCP, and
+ * closing.
+ */
 #include <linux/module.h>
 #include <linux/nsproxy.h>
 #include <net/tcp.h>
@@ -10,7 +13,7 @@
 static void sluice_socket_take_number(struct socket *sock, struct socket *from)
 {
 	SOCK_INODE(sock)->i_ino = SOCK_INODE(from)->i_ino;
-	/* Newer kernels keep a copy in the struct sock. */
+	/* Newer kernels keep a copy of the inode number in the struct sock. */
 	sk_set_socket(sock->sk, sock);
 }
 
@@ -31,7 +34,7 @@ static void sluice_fallback_free_late(struct work_struct *work)
 	sluice_fallback_free(container_of(work, struct sluice_fallback, free_work));
 }
 
-/* TCP_ULP, on a locked socket. */
+/* Handles setsockopt(TCP_ULP). @tcp is locked. */
 static int sluice_fallback_convert(struct sock *tcp)
 {
 	struct socket *sock = tcp->sk_socket;
@@ -55,7 +58,7 @@ static int sluice_fallback_convert(struct sock *tcp)
 	mutex_init(&fb->lock);
 	INIT_DELAYED_WORK(&fb->work, sluice_fallback_work);
 	INIT_WORK(&fb->free_work, sluice_fallback_free_late);
-	/* For its wait queue; see sluice_fallback_destroy(). */
+	/* The inode holds the wait queue, which must outlast sluice_fallback_destroy(). */
 	ihold(SOCK_INODE(sock));
 	sluice_socket_take_number(fb->inner, sock);
 	sluice_options_copy(fb->own, tcp);
@@ -67,7 +70,7 @@ static int sluice_fallback_convert(struct sock *tcp)
 	fb->own->sk_state_change = sluice_fallback_state_change;
 
 	rcu_assign_pointer(inet_csk(tcp)->icsk_ulp_data, fb);
-	/* A socket holds the owner of its operations, and this module holds TCP's. */
+	/* A socket pins the module that owns its operations. This module in turn pins TCP's. */
 	__module_get(THIS_MODULE);
 	module_put(fb->tcp_ops->owner);
 	/* Pairs with sluice_fallback_of(). */
@@ -77,14 +80,14 @@ static int sluice_fallback_convert(struct sock *tcp)
 	return 0;
 }
 
-/* TCP may go on for minutes after a close, and must not hold the module for that. */
+/* TCP may go on for minutes after a close, and must not pin this module meanwhile. */
 static void sluice_fallback_detach(struct sock *tcp)
 {
 	lock_sock(tcp);
 	WRITE_ONCE(inet_csk(tcp)->icsk_ulp_ops, NULL);
 	RCU_INIT_POINTER(inet_csk(tcp)->icsk_ulp_data, NULL);
 	release_sock(tcp);
-	/* The ULP's reference. The socket has one of its own until the release has returned. */
+	/* Drops the ULP's reference. The socket keeps its own until the release has returned. */
 	module_put(THIS_MODULE);
 }
 
@@ -93,7 +96,7 @@ int sluice_fallback_release(struct socket *sock)
 	const struct proto_ops *tcp_ops;
 	struct sluice_fallback *fb;
 
-	/* An accept() has failed. */
+	/* The new socket of a failed accept() has no struct sock. */
 	if (!sock->sk)
 		return 0;
 	fb = sluice_fallback_of(sock->sk);
@@ -109,8 +112,9 @@ int sluice_fallback_release(struct socket *sock)
 }
 
 /*
- * An IPV6_ADDRFORM that had read TCP's operations before the conversion can replace ours
- * afterwards. The release is then not ours, and the module stays held, so this may use it.
+ * An IPV6_ADDRFORM that read TCP's operations before the conversion can replace the fallback
+ * operations afterwards. The close then bypasses sluice_fallback_release(), and the module stays
+ * pinned, so a work item can safely free the state.
  */
 static void sluice_fallback_destroy(struct sock *tcp)
 {
@@ -120,7 +124,7 @@ static void sluice_fallback_destroy(struct sock *tcp)
 		queue_work(system_dfl_wq, &fb->free_work);
 }
 
-/* A TCP client's socket is TCP's alone. */
+/* A connection that arrives by TCP gets a plain TCP socket. */
 static void sluice_fallback_clone(const struct request_sock *request, struct sock *child,
 				  const gfp_t gfp)
 {
@@ -136,7 +140,7 @@ static struct tcp_ulp_ops sluice_ulp_ops __read_mostly = {
 	.clone = sluice_fallback_clone,
 };
 
-/* An epoll that was given the file before it changed hands waits on the old socket. */
+/* An epoll that added the file before its socket was replaced still waits on the old socket. */
 static int sluice_fallback_relay(wait_queue_entry_t *relay, unsigned int mode, int flags, void *key)
 {
 	__wake_up(relay->private, mode, 1, key);
@@ -169,11 +173,14 @@ static void sluice_fallback_take_file(struct sluice_fallback *fb, struct socket 
 
 	sock->file = old->file;
 	sluice_sk(old->sk)->successor = sock;
-	/* Whoever finds the socket there sees all of it. */
+	/* A reader of file->private_data must see the new socket fully set up. */
 	smp_store_release(&old->file->private_data, sock);
 }
 
-/* SLUICE_SO_TCP on a plain stream, whose struct sock cannot become TCP's. */
+/*
+ * Handles SLUICE_SO_TCP on a plain Sluice stream. A Sluice struct sock cannot become TCP's, so a
+ * new fallback socket takes over the file.
+ */
 int sluice_fallback_replace(struct socket *old)
 {
 	struct sock *sk = old->sk;
@@ -182,7 +189,7 @@ int sluice_fallback_replace(struct socket *old)
 
 	if (!old->file)
 		return -EOPNOTSUPP;
-	/* A descriptor from another namespace is no licence to use TCP there. */
+	/* A descriptor from another namespace must not give access to TCP in that namespace. */
 	if (!net_eq(sock_net(sk), current->nsproxy->net_ns))
 		return -EPERM;
 	err = sock_create(sk->sk_family, SOCK_STREAM, IPPROTO_TCP, &sock);
@@ -211,7 +218,7 @@ release:
 
 void sluice_fallback_init(void)
 {
-	/* This fails only if the name is taken. */
+	/* Registration fails only if the name is taken. */
 	WARN_ON(tcp_register_ulp(&sluice_ulp_ops));
 }
 

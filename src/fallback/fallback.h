@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* TCP sockets that are converted to use Sluice, as the rest of the module sees them. */
+/* Fallback sockets (TCP sockets converted to use Sluice), as the rest of the module sees them. */
 #ifndef SLUICE_FALLBACK_H
 #define SLUICE_FALLBACK_H
 

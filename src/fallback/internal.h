@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A dual socket is a real TCP socket for life, converted in place as by kernel TLS. So the
- * generic socket code, cgroup programs and security modules see TCP, and falling back is only
- * a connect on it. Its operations are replaced by those of ops.c, which pass each call to
- * TCP, or to a Sluice stream that has no file and wakes the TCP socket's waiters.
+ * A fallback socket is a real TCP socket for life, converted in place by a ULP, as in kernel
+ * TLS. So the generic socket code, cgroup programs and security modules see TCP, and falling
+ * back is only a connect on that socket.
+ *
+ * The socket has two halves: the TCP socket, and a Sluice stream that has no file and wakes the
+ * TCP socket's waiters. The operations in ops.c replace TCP's, and pass each call to one half or
+ * to both.
  *
  * The TCP half stays closed while Sluice carries the connection. The Sluice half keeps its
- * pending error there, and reads the options of SOL_SOCKET from there.
+ * pending error in the TCP half, and reads the SOL_SOCKET options from the TCP half.
  */
 #ifndef SLUICE_FALLBACK_INTERNAL_H
 #define SLUICE_FALLBACK_INTERNAL_H
@@ -17,34 +20,34 @@
 #include "socket/socket.h"
 
 enum sluice_fallback_state {
-	SLUICE_FALLBACK_STRICT,	/* unused, and has not asked for TCP */
-	SLUICE_FALLBACK_FRESH,	/* unused, and may take either */
-	SLUICE_FALLBACK_TRYING,	/* a Sluice connect is under way */
-	SLUICE_FALLBACK_LISTENING,	/* on both, or it has been */
-	/* These two are final. */
+	SLUICE_FALLBACK_STRICT,		/* unused, and SLUICE_SO_TCP is not set */
+	SLUICE_FALLBACK_FRESH,		/* unused, and may use Sluice or TCP */
+	SLUICE_FALLBACK_TRYING,		/* a Sluice connect is under way */
+	SLUICE_FALLBACK_LISTENING,	/* listens, or has listened, on both halves */
+	/* SLUICE_FALLBACK_TCP and SLUICE_FALLBACK_SLUICE are final. */
 	SLUICE_FALLBACK_TCP,
 	SLUICE_FALLBACK_SLUICE,
 };
 
 /**
- * struct sluice_fallback - see above
- * @sock: the program's, which is the TCP half
- * @tcp: its struct sock
- * @tcp_ops: the operations that it had
+ * struct sluice_fallback - the state of a fallback socket
+ * @sock: the program's socket, which is the TCP half
+ * @tcp: the struct sock of @sock
+ * @tcp_ops: the operations that @sock had before the conversion
  * @inner: the Sluice half
- * @own: its struct sock
- * @error_report: the callback that @own had
- * @state_change: the other one that it had
- * @relay: passes wake-ups on to the socket that this one has replaced, if any
+ * @own: the struct sock of @inner
+ * @error_report: the original sk_error_report of @own
+ * @state_change: the original sk_state_change of @own
+ * @relay: passes wake-ups on to the socket that @sock has replaced, if any
  * @tcp_turn: TCP's queue comes first in the next accept; under no lock
- * @work: falls back while the program makes no call
- * @free_work: frees it if the release is not ours
- * @lock: covers the rest, and comes before the locks of both halves
- * @state: may be read without the lock
- * @to: of the connect, as the program gave it
- * @to_len: its size
- * @path: its addresses
- * @since: when it began
+ * @work: falls back to TCP while the program makes no call
+ * @free_work: frees this structure if the close bypasses sluice_fallback_release()
+ * @lock: covers the fields from @state on; taken before the socket locks of both halves
+ * @state: which half is in use; may be read without @lock
+ * @to: the address of the connect, as the program gave it
+ * @to_len: the size of @to
+ * @path: the IP addresses of the connect
+ * @since: when the connect began
  *
  * The fields before @tcp_turn are constant once the program can see the socket.
  */
@@ -61,7 +64,7 @@ struct sluice_fallback {
 	struct delayed_work work;
 	struct work_struct free_work;
 
-	struct mutex lock; /* see above */
+	struct mutex lock; /* covers state, to, to_len, path and since */
 	enum sluice_fallback_state state;
 	struct sockaddr_storage to;
 	int to_len;
@@ -69,7 +72,7 @@ struct sluice_fallback {
 	unsigned long since;
 };
 
-/* For a socket that has our operations. The state lasts until their release. */
+/* @tcp must have the fallback operations. The result is valid until the socket's release. */
 static inline struct sluice_fallback *sluice_fallback_of(const struct sock *tcp)
 {
 	/* The caller has read sock->ops. Pairs with the release in sluice_fallback_convert(). */
@@ -79,7 +82,7 @@ static inline struct sluice_fallback *sluice_fallback_of(const struct sock *tcp)
 
 static inline enum sluice_fallback_state sluice_fallback_state(const struct sluice_fallback *fb)
 {
-	/* Whoever sees a state also sees what has been done to the halves for it. */
+	/* Pairs with sluice_fallback_set_state(), which publishes the changes to the halves. */
 	return smp_load_acquire(&fb->state);
 }
 
@@ -91,13 +94,13 @@ static inline void sluice_fallback_set_state(struct sluice_fallback *fb,
 	smp_store_release(&fb->state, state);
 }
 
-/* Whether only the Sluice half has a say. */
+/* Whether only the Sluice half is in use. */
 static inline bool sluice_fallback_is_sluice(enum sluice_fallback_state state)
 {
 	return state == SLUICE_FALLBACK_STRICT || state == SLUICE_FALLBACK_SLUICE;
 }
 
-/* Whether both have. */
+/* Whether both halves are in use, or either may yet be chosen. */
 static inline bool sluice_fallback_is_both(enum sluice_fallback_state state)
 {
 	return !sluice_fallback_is_sluice(state) && state != SLUICE_FALLBACK_TCP;
@@ -111,7 +114,7 @@ __poll_t sluice_fallback_poll(struct file *file, struct socket *sock,
 /* convert.c */
 int sluice_fallback_release(struct socket *sock);
 
-/* dual.c */
+/* choose.c */
 enum sluice_fallback_state sluice_fallback_lock(struct sluice_fallback *fb);
 enum sluice_fallback_state sluice_fallback_look(struct sluice_fallback *fb);
 void sluice_fallback_copy_options(struct sluice_fallback *fb);
@@ -121,7 +124,7 @@ void sluice_fallback_choose_sluice(struct sluice_fallback *fb);
 void sluice_fallback_choose_tcp(struct sluice_fallback *fb, enum sluice_counter reason);
 int sluice_fallback_allow_tcp(struct sluice_fallback *fb);
 
-/* fallback.c */
+/* try.c */
 int sluice_fallback_try(struct sluice_fallback *fb, struct sockaddr_unsized *addr, int len);
 void sluice_fallback_settle(struct sluice_fallback *fb);
 void sluice_fallback_work(struct work_struct *work);
@@ -140,7 +143,7 @@ void sluice_fallback_stop_listening(struct sluice_fallback *fb);
 void sluice_fallback_leave_to_tcp(struct sluice_fallback *fb);
 int sluice_fallback_accept(struct socket *sock, struct socket *newsock, int flags, bool kern);
 
-/* absent.c */
+/* cache.c */
 void sluice_fallback_cache_add(const struct sluice_net *snet, const struct sluice_path *path);
 bool sluice_fallback_cache_has(const struct sluice_net *snet, const struct sluice_path *path);
 void sluice_fallback_cache_exit(void);

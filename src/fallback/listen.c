@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A dual socket's port, in both spaces or in neither, and its two accept queues. */
+/*
+ * A fallback socket's bind(), listen() and accept(). A socket that may use TCP holds its port in
+ * both TCP's and Sluice's port space or in neither, and has an accept queue in each half.
+ */
 #include <linux/module.h>
 #include <linux/sched/signal.h>
 #include <net/inet_connection_sock.h>
@@ -7,10 +10,10 @@
 
 #include "internal.h"
 
-/* TCP picks the port, and one that only Sluice has taken is rare. */
+/* TCP picks the port, and rarely picks one that is taken only in Sluice's port space. */
 #define SLUICE_PORT_TRIES	64
 
-/* Gives the Sluice half the address and port of TCP's. */
+/* Binds the Sluice half to the address and port of the TCP half. */
 static int sluice_fallback_copy_name(struct sluice_fallback *fb)
 {
 	struct sock *own = fb->own;
@@ -33,7 +36,7 @@ static int sluice_fallback_copy_name(struct sluice_fallback *fb)
 	return err;
 }
 
-/* Takes away the port of a locked TCP socket, unless another thread has begun to use it. */
+/* Releases the port of a locked TCP socket, unless another thread has begun to use the socket. */
 static bool sluice_tcp_drop_port(struct sock *tcp)
 {
 	if (tcp->sk_state != TCP_CLOSE)
@@ -67,7 +70,7 @@ static void sluice_tcp_unbind(struct sock *tcp)
 	release_sock(tcp);
 }
 
-/* With @any, TCP has just picked its port, and may pick another. */
+/* Binds the Sluice half to TCP's port. With @any, TCP picks another port after a conflict. */
 static int sluice_fallback_share_port(struct sluice_fallback *fb, bool any)
 {
 	int tries = any ? SLUICE_PORT_TRIES : 1, err;
@@ -106,7 +109,7 @@ void sluice_fallback_stop_listening(struct sluice_fallback *fb)
 		sluice_sock_shutdown(fb->inner, SHUT_RD);
 }
 
-/* Sluice comes first, or a client that it has just refused could get in by TCP. */
+/* Sluice listens first, or a client that Sluice has just refused could get in by TCP. */
 static int sluice_fallback_listen_both(struct sluice_fallback *fb, int backlog)
 {
 	bool unbound = !fb->tcp->sk_num;
@@ -148,14 +151,14 @@ int sluice_fallback_listen(struct socket *sock, int backlog)
 	return err;
 }
 
-/* The program has set an option that Sluice's clients would bypass. */
+/* Chooses TCP for good, because the program uses a feature that Sluice would bypass. */
 void sluice_fallback_leave_to_tcp(struct sluice_fallback *fb)
 {
 	sluice_fallback_stop_listening(fb);
 	sluice_fallback_choose_tcp(fb, SLUICE_COUNT_FALLBACK_OPTION);
 }
 
-/* The new socket is TCP's alone, and so holds TCP's module in place of ours. */
+/* The new socket is plain TCP, and so pins TCP's module in place of this module. */
 static int sluice_fallback_accept_tcp(struct sluice_fallback *fb, struct socket *newsock)
 {
 	const struct proto_ops *ops = fb->tcp_ops;
@@ -179,7 +182,7 @@ static int sluice_fallback_accept_own(struct sluice_fallback *fb, struct socket 
 	return sluice_sock_accept(fb->inner, newsock, O_NONBLOCK, false);
 }
 
-/* The two take turns, so that neither can starve the other. */
+/* The two accept queues take turns, so that neither can starve the other. */
 static int sluice_fallback_accept_now(struct sluice_fallback *fb, struct socket *newsock)
 {
 	int err = READ_ONCE(fb->tcp_turn) ? sluice_fallback_accept_tcp(fb, newsock) : -EAGAIN;
@@ -214,10 +217,10 @@ int sluice_fallback_accept(struct socket *sock, struct socket *newsock, int flag
 
 	if (state < SLUICE_FALLBACK_LISTENING)
 		return -EINVAL;
-	/* Older kernels read the operations twice, and may have taken TCP's module for it. */
+	/* Older kernels read sock->ops twice, and may have pinned TCP's module for @newsock. */
 	if (!kern && newsock->ops != READ_ONCE(sock->ops))
 		return -EINVAL;
-	/* kernel_accept() would put our operations on the new socket. */
+	/* kernel_accept() would put the fallback operations on the new socket. */
 	if (kern)
 		return -EOPNOTSUPP;
 	newsock->ops = fb->inner->ops;

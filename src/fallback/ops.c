@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The socket operations that only pick a half, or both. */
+/* The operations of a fallback socket that only pass a call to one half, or to both. */
 #include <linux/module.h>
 #include <net/inet_common.h>
 
 #include "internal.h"
 
-/* Whether to ask Sluice about the connection: while that is being tried, TCP knows of none. */
+/* Whether the Sluice half describes the connection. TCP has none while Sluice is being tried. */
 static bool sluice_fallback_has_connection(struct sluice_fallback *fb)
 {
 	enum sluice_fallback_state state = sluice_fallback_look(fb);
@@ -17,7 +17,7 @@ static int sluice_fallback_getname(struct socket *sock, struct sockaddr *addr, i
 {
 	struct sluice_fallback *fb;
 
-	/* accept() calls the listener's for its new socket, which is not dual. */
+	/* accept() calls the listener's getname on the new socket, which is no fallback socket. */
 	if (sock->ops->getname != sluice_fallback_getname)
 		return sock->ops->getname(sock, addr, peer);
 	fb = sluice_fallback_of(sock->sk);
@@ -50,7 +50,10 @@ static int sluice_fallback_ioctl(struct socket *sock, unsigned int cmd, unsigned
 	return fb->tcp_ops->ioctl(sock, cmd, arg);
 }
 
-/* The first two would replace our operations, and the third puts a connect off until a send. */
+/*
+ * IPV6_ADDRFORM and TCP_ULP would replace the fallback operations, and TCP_FASTOPEN_CONNECT puts
+ * a connect off until a send.
+ */
 static bool sluice_tcp_option_is_barred(int level, int name)
 {
 	if (level == SOL_IPV6)
@@ -58,7 +61,7 @@ static bool sluice_tcp_option_is_barred(int level, int name)
 	return level == SOL_TCP && (name == TCP_ULP || name == TCP_FASTOPEN_CONNECT);
 }
 
-/* Those of IP that the Sluice half needs if it binds alone. */
+/* The IP options that the Sluice half needs when it binds without the TCP half. */
 static bool sluice_ip_option_is_for_bind(int level, int name)
 {
 	if (level == SOL_IPV6)
@@ -75,13 +78,13 @@ static int sluice_fallback_set_option(struct sluice_fallback *fb, int level, int
 	if (level == SOL_SLUICE && fb->state > SLUICE_FALLBACK_FRESH &&
 	    name == SLUICE_SO_DESTINATIONS)
 		return -EINVAL;
-	/* TCP would take it, if only the Sluice half is bound. */
+	/* A bound socket must refuse IPV6_V6ONLY, but the TCP half may be unbound. */
 	if (level == SOL_IPV6 && name == IPV6_V6ONLY && fb->own->sk_num)
 		return -EINVAL;
 	if (level == SOL_SLUICE || (level == SOL_TCP && sluice_fallback_is_sluice(fb->state)))
 		return sluice_setsockopt(fb->inner, level, name, value, len);
 
-	/* TCP judges an option, and Sluice takes what it can. */
+	/* TCP validates the option, and the Sluice half applies it where it can. */
 	err = fb->tcp_ops->setsockopt(fb->sock, level, name, value, len);
 	if (err || fb->state == SLUICE_FALLBACK_TCP)
 		return err;
@@ -149,7 +152,7 @@ static int sluice_fallback_sendmsg(struct socket *sock, struct msghdr *msg, size
 	state = sluice_fallback_state(fb);
 	if (sluice_fallback_is_sluice(state))
 		return sluice_stream_sendmsg(fb->inner, msg, len);
-	/* Another thread has only just let it use TCP. */
+	/* Another thread has only just set SLUICE_SO_TCP. */
 	if (unlikely(msg->msg_flags & MSG_FASTOPEN) && state < SLUICE_FALLBACK_LISTENING)
 		return -EOPNOTSUPP;
 	return fb->tcp_ops->sendmsg(sock, msg, len);
@@ -195,23 +198,23 @@ static int sluice_fallback_set_rcvlowat(struct sock *tcp, int bytes)
 
 SLUICE_DEFINE_ACCEPT_OP(sluice_fallback_accept)
 
-#define SLUICE_FALLBACK_OPS					\
+#define SLUICE_FALLBACK_OPS				\
 	.owner = THIS_MODULE,				\
-	.release = sluice_fallback_release,			\
+	.release = sluice_fallback_release,		\
 	.bind = sluice_fallback_bind,			\
-	.connect = sluice_fallback_connect,			\
+	.connect = sluice_fallback_connect,		\
 	.socketpair = sock_no_socketpair,		\
 	.accept = sluice_fallback_accept_op,		\
-	.getname = sluice_fallback_getname,			\
+	.getname = sluice_fallback_getname,		\
 	.poll = sluice_fallback_poll,			\
 	.ioctl = sluice_fallback_ioctl,			\
 	.gettstamp = sock_gettstamp,			\
-	.listen = sluice_fallback_listen,			\
+	.listen = sluice_fallback_listen,		\
 	.shutdown = sluice_fallback_shutdown,		\
-	.setsockopt = sluice_fallback_setsockopt,		\
-	.getsockopt = sluice_fallback_getsockopt,		\
-	.sendmsg = sluice_fallback_sendmsg,			\
-	.recvmsg = sluice_fallback_recvmsg,			\
+	.setsockopt = sluice_fallback_setsockopt,	\
+	.getsockopt = sluice_fallback_getsockopt,	\
+	.sendmsg = sluice_fallback_sendmsg,		\
+	.recvmsg = sluice_fallback_recvmsg,		\
 	.mmap = sock_no_mmap,				\
 	.set_rcvlowat = sluice_fallback_set_rcvlowat,	\
 	SLUICE_SPLICE_EOF_OP(sluice_fallback_splice_eof)

@@ -2,8 +2,12 @@
 /*
  * Trying Sluice, and falling back to TCP.
  *
- * The program sees one connect that is in progress. Whoever looks first, one of its
- * calls or the work item, finds that Sluice has failed and starts TCP's.
+ * A connect starts on the Sluice half, without blocking. If it succeeds, or a rule denies it,
+ * the socket uses Sluice for good.
+ *
+ * If the connect fails otherwise, or the host stays silent for fallback_ms, a connect starts on
+ * the TCP half. The first to notice does that: a call of the program, or the work item. The
+ * program sees a single connect in progress throughout.
  */
 #include <net/inet_common.h>
 
@@ -32,7 +36,7 @@ static enum sluice_counter sluice_fallback_reason(int err)
 	}
 }
 
-/* Of a socket that is trying. */
+/* The channel of a socket in SLUICE_FALLBACK_TRYING. */
 static struct sluice_channel *sluice_fallback_channel(struct sluice_fallback *fb)
 {
 	return rcu_dereference_protected(sluice_sk(fb->own)->channel, lockdep_is_held(&fb->lock));
@@ -44,7 +48,7 @@ static long sluice_fallback_time_left(const struct sluice_fallback *fb)
 	       sluice_setting_jiffies(sluice_sk_net(fb->own), SLUICE_SET_FALLBACK);
 }
 
-/* A host that answers is not silent, though its listener's backlog may be full. */
+/* Whether the peer's host answers on the link, though its listener's backlog may be full. */
 static bool sluice_fallback_is_answered(struct sluice_fallback *fb)
 {
 	const struct sluice_link *link = sluice_fallback_channel(fb)->link;
@@ -52,13 +56,13 @@ static bool sluice_fallback_is_answered(struct sluice_fallback *fb)
 	return sluice_link_is_up(link) && !sluice_link_is_in_doubt(link);
 }
 
-/* Returns zero if Sluice has the last word, -EINPROGRESS, or why TCP is to be tried. */
+/* Returns zero if Sluice's result is final, -EINPROGRESS, or the reason to try TCP. */
 static int sluice_fallback_outcome(struct sluice_fallback *fb)
 {
 	const struct sluice_channel *ch = sluice_fallback_channel(fb);
 
 	if (sluice_sk_state(fb->own) != TCP_SYN_SENT) {
-		/* The same rule would refuse TCP, and perhaps only after minutes. */
+		/* The rule that denied Sluice would deny TCP too, perhaps only after minutes. */
 		if (ch->reset_flags & SLUICE_RESET_DENIED)
 			return 0;
 		if (ch->reset_flags & SLUICE_RESET_DIVERTED)
@@ -70,7 +74,7 @@ static int sluice_fallback_outcome(struct sluice_fallback *fb)
 	return -ETIMEDOUT;
 }
 
-/* On the locked TCP half. The program learns of any failure as it would of a late one. */
+/* The caller has locked the TCP half. Even an immediate failure is reported through sk_err. */
 static void sluice_fallback_start_tcp(struct sluice_fallback *fb)
 {
 	int err = __inet_stream_connect(fb->sock, (struct sockaddr_unsized *)&fb->to,
@@ -83,13 +87,16 @@ static void sluice_fallback_start_tcp(struct sluice_fallback *fb)
 	}
 }
 
-/* A program can hold a socket's lock for ever, so this may leave the job to a later call. */
+/*
+ * Falls back to TCP. A program can hold a socket's lock for ever, so if the TCP half is locked
+ * the switch is left to a later call.
+ */
 static void sluice_fallback_switch(struct sluice_fallback *fb, int err)
 {
 	enum sluice_counter reason = sluice_fallback_reason(err);
 	bool busy;
 
-	/* A host that has redirected the connect has Sluice, whatever became of the second link. */
+	/* A host that has redirected the connect has Sluice, even if the second link has failed. */
 	if ((reason == SLUICE_COUNT_FALLBACK_SILENT && sluice_fallback_is_answered(fb)) ||
 	    (reason != SLUICE_COUNT_FALLBACK_REFUSED && reason != SLUICE_COUNT_FALLBACK_RULE &&
 	     READ_ONCE(sluice_fallback_channel(fb)->first_link)))
@@ -105,14 +112,14 @@ static void sluice_fallback_switch(struct sluice_fallback *fb, int err)
 		release_sock(fb->own);
 	}
 
-	/* One user's short TCP_USER_TIMEOUT must not send the others to TCP. */
+	/* One user's short TCP_USER_TIMEOUT must not send other users to TCP. */
 	if (reason == SLUICE_COUNT_FALLBACK_REJECTED ||
 	    (reason == SLUICE_COUNT_FALLBACK_SILENT && sluice_fallback_time_left(fb) <= 0))
 		sluice_fallback_cache_add(sluice_sk_net(fb->own), &fb->path);
 	sluice_fallback_choose_tcp(fb, reason);
 }
 
-/* Falls back if it is time. Returns whether Sluice has connected, or has been denied. */
+/* Falls back if Sluice has failed or timed out. Returns whether Sluice's result is final. */
 static bool sluice_fallback_review(struct sluice_fallback *fb)
 {
 	int err = fb->state == SLUICE_FALLBACK_TRYING ? sluice_fallback_outcome(fb) : -EINPROGRESS;
@@ -141,7 +148,7 @@ void sluice_fallback_work(struct work_struct *work)
 			delay = max(delay, sluice_fallback_time_left(fb));
 		mutex_unlock(&fb->lock);
 	}
-	/* It may have been reset before it could wake anybody. */
+	/* The connection may have been reset before it could wake any waiter. */
 	if (connected || sluice_fallback_state(fb) == SLUICE_FALLBACK_SLUICE)
 		fb->state_change(fb->own);
 	else if (sluice_fallback_state(fb) == SLUICE_FALLBACK_TRYING)
@@ -149,8 +156,8 @@ void sluice_fallback_work(struct work_struct *work)
 }
 
 /*
- * The wake-ups of a failure stay hidden: after any, io_uring takes a connect for ended.
- * Returns whether the program is to have this one.
+ * Returns whether a wake-up of the Sluice half may reach the program. The wake-ups of a failed
+ * Sluice connect are hidden, since io_uring takes any wake-up for the end of a connect.
  */
 static bool sluice_fallback_may_wake(struct sluice_fallback *fb)
 {
@@ -201,7 +208,10 @@ int sluice_fallback_try(struct sluice_fallback *fb, struct sockaddr_unsized *add
 		queue_delayed_work(system_dfl_wq, &fb->work,
 				   max(sluice_fallback_time_left(fb), 0L));
 	} else if (err == -EADDRNOTAVAIL || sluice_route_is_denied(err)) {
-		/* TCP would give the server a second connection with these addresses, or hang. */
+		/*
+		 * No fallback: TCP would give the server a second connection with these
+		 * addresses and ports, or would hang on a denied route.
+		 */
 		WRITE_ONCE(sluice_sk(fb->own)->tentative, false);
 		sluice_fallback_set_state(fb, SLUICE_FALLBACK_FRESH);
 	} else {
