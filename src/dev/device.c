@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* /dev/sluice and its ioctls. They act on the caller's network namespace. */
+/* /dev/sluice and its ioctls, which act on the caller's network namespace. */
 #include <linux/file.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
@@ -48,7 +48,7 @@ static int sluice_dev_socket(void __user *arg, size_t size)
 	struct file *file;
 	int fd, err;
 
-	/* The filter may have a rule on socket(), and a module cannot run it. */
+	/* A seccomp filter may restrict socket(), and a module cannot run the filter. */
 	if (seccomp_mode(&current->seccomp) != SECCOMP_MODE_DISABLED)
 		return -EPERM;
 	err = sluice_copy_in(&args, sizeof(args), arg, size, SLUICE_SOCKET_ARGS_MIN);
@@ -67,7 +67,7 @@ static int sluice_dev_socket(void __user *arg, size_t size)
 	err = sock_create(args.family, args.type, IPPROTO_SLUICE, &sock);
 	if (err)
 		goto put_fd;
-	/* This releases the socket if it fails. */
+	/* sock_alloc_file() releases the socket on failure. */
 	file = sock_alloc_file(sock, args.flags & SLUICE_SOCKET_NONBLOCK ? O_NONBLOCK : 0, NULL);
 	if (IS_ERR(file)) {
 		err = PTR_ERR(file);
@@ -102,7 +102,10 @@ static void sluice_dev_collect(enum sluice_list_kind kind, struct sluice_listing
 	}
 }
 
-/* Takes at most @wanted entries, with memory for what exists and not for what is asked. */
+/*
+ * Collects at most @wanted entries. The allocation follows the number that exist, since user
+ * space chooses @wanted.
+ */
 static int sluice_dev_snapshot(enum sluice_list_kind kind, u32 wanted,
 			       struct sluice_listing *listing)
 {
@@ -162,7 +165,7 @@ static long sluice_dev_ioctl(struct file *file, unsigned int cmd, unsigned long 
 
 static int sluice_dev_open(struct inode *inode, struct file *file)
 {
-	/* From here on it is the file's ring, if it has one. */
+	/* misc_open() has set private_data, which from here on is the file's ring or NULL. */
 	file->private_data = NULL;
 	return nonseekable_open(inode, file);
 }
