@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A socket's addresses: where the inet code keeps them, and finding them for a peer. */
+/* A socket's addresses: storing them in the inet fields, parsing them, and routing to a peer. */
 #include <net/sock.h>
 #include <net/transp_v6.h>
 
@@ -21,7 +21,7 @@ void sluice_sock_get_ends(const struct sock *sk, struct sluice_endpoints *ends)
 	ends->remote_port = ntohs(sk->sk_dport);
 }
 
-/* What an IPv6 socket keeps in its IPv4 fields. */
+/* The value of a socket's IPv4 address field for @addr, which may be a true IPv6 address. */
 static __be32 sluice_addr_to_ipv4(const struct in6_addr *addr)
 {
 	if (ipv6_addr_v4mapped(addr) || ipv6_addr_any(addr))
@@ -51,7 +51,7 @@ void sluice_sock_set_remote(struct sock *sk, const struct in6_addr *addr, u16 po
 #endif
 }
 
-/* Writes the remote address of @ends, in sluice_sock_name_size() bytes. */
+/* Writes the remote address of @ends to @name, as a sockaddr of sluice_sock_name_size() bytes. */
 void sluice_sock_name(const struct sock *sk, const struct sluice_endpoints *ends, void *name)
 {
 	const struct in6_addr *addr = &ends->path.remote;
@@ -113,7 +113,7 @@ static int sluice_parse_ipv6(struct sock *sk, const struct sockaddr_in6 *sin6, i
 	return ends->path.scope ? 0 : -EINVAL;
 }
 
-/* Fills @ends from a locked socket, and the destination that its program gave. */
+/* Fills @ends with a locked socket's local address, and the destination that the program gave. */
 int sluice_sock_parse(struct sock *sk, const struct sockaddr_unsized *addr, int len,
 		      struct sluice_endpoints *ends)
 {
@@ -124,15 +124,15 @@ int sluice_sock_parse(struct sock *sk, const struct sockaddr_unsized *addr, int 
 	return sluice_parse_ipv6(sk, (const struct sockaddr_in6 *)addr, len, ends);
 }
 
-/* Whether a link on @path would stay where @dst and the socket's interface say. */
+/* Whether a link on @path would use the interface that @dst and @oif call for. */
 static bool sluice_route_suits(struct net *net, struct dst_entry *dst,
 			       const struct sluice_path *path, int oif)
 {
 	int vrf = sluice_interface_vrf(net, oif);
 
 	/*
-	 * Routing lets some others through, which TCP's handshake would then stop.
-	 * The localhost link is in no VRF.
+	 * Routing accepts some loopback paths with a foreign address, which only TCP's handshake
+	 * would stop. The localhost link is in no VRF.
 	 */
 	if (sluice_path_is_loopback(path))
 		return !vrf && sluice_net_has(net, 0, &path->local) &&
@@ -149,7 +149,7 @@ static bool sluice_route_suits(struct net *net, struct dst_entry *dst,
  * @sk: a locked socket
  * @ends: from sluice_sock_parse(); its local port is zero if the socket has none yet
  *
- * The local address, bound or else the route's, is what selects the adapter.
+ * The local address, whether bound or taken from the route, selects the adapter.
  *
  * Return: zero, or the errno that TCP would give.
  */

@@ -2,15 +2,15 @@
 /*
  * How much a socket may queue, and what its cgroup is charged for as socket memory.
  *
- * Most data is charged as the kernel memory that it lies in. Receive buffers that a socket keeps
- * belong to no cgroup, and an announced message is charged before it comes, so these two are
- * charged here. A window is only a promise, which the user's allowance limits.
+ * Most data is charged as the kernel memory that holds it. Two kinds are charged here instead:
+ * receive buffers that a socket keeps, which belong to no cgroup, and announced messages, which are
+ * charged before they arrive. A window is not charged; the user's allowance limits its size.
  */
 #include "socket.h"
 
 /*
- * Charges whole pages, or with negative @bytes ends that. Softirq calls it too, without the
- * socket lock, so sk_forward_alloc is no balance here and nothing reads it.
+ * Charges whole pages as socket memory, or uncharges them if @bytes is negative. Softirq calls this
+ * without the socket lock, so sk_forward_alloc is not kept balanced and must not be used.
  */
 bool sluice_sock_charge(struct sock *sk, int bytes)
 {
@@ -20,7 +20,7 @@ bool sluice_sock_charge(struct sock *sk, int bytes)
 	return true;
 }
 
-/* With bottom halves on, the cgroup may reclaim memory for this. */
+/* Charges for an announced message. With bottom halves on, the cgroup may reclaim to make room. */
 bool sluice_sock_precharge(struct sock *sk, u32 bytes)
 {
 	bytes = PAGE_ALIGN(bytes);
@@ -31,7 +31,7 @@ bool sluice_sock_precharge(struct sock *sk, u32 bytes)
 	return true;
 }
 
-/* The same for what only adds speed, which must push nothing else out. */
+/* Precharges without reclaim, for a reservation that adds speed and is not needed for progress. */
 bool sluice_sock_precharge_if_free(struct sock *sk, u32 bytes)
 {
 	bool paid;
@@ -54,7 +54,7 @@ void sluice_sock_uncharge(struct sock *sk, u32 bytes)
 	sluice_sk(sk)->precharged -= bytes;
 }
 
-/* As near to @size as SO_RCVBUF and the payer allow. */
+/* Resizes the window to as near @size as SO_RCVBUF and the account allow. */
 static void sluice_window_set(struct sock *sk, struct sluice_channel *ch, u32 size)
 {
 	size = min(size, sluice_buffer_limit(sluice_sk_rcvbuf(sk)));
@@ -62,7 +62,7 @@ static void sluice_window_set(struct sock *sk, struct sluice_channel *ch, u32 si
 								      READ_ONCE(ch->window.size));
 }
 
-/* Makes room for @bytes to gather unread, and keeps it until the next call. */
+/* Sizes a stream's window so that @bytes can gather unread. The size holds until the next call. */
 void sluice_window_fit(struct sock *sk, u32 bytes)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
@@ -76,14 +76,14 @@ void sluice_window_fit(struct sock *sk, u32 bytes)
 		sluice_window_set(sk, ch, size);
 }
 
-/* For a program that will not read until more has come, or until it has written. */
+/* Doubles an exhausted window, for a program that reads only after more data or after a write. */
 void sluice_window_relieve(struct sock *sk, struct sluice_channel *ch)
 {
 	if (READ_ONCE(ch->starved))
 		sluice_window_set(sk, ch, 2 * READ_ONCE(ch->window.size));
 }
 
-/* After a read. A window is too small if the sender waited and the reader then ran dry. */
+/* Called after a read. The window is too small if the sender waited and the queue is now empty. */
 void sluice_window_tune(struct sock *sk, struct sluice_channel *ch)
 {
 	if (unlikely(READ_ONCE(ch->window.size) > sluice_sk_rcvbuf(sk)))
@@ -107,7 +107,7 @@ u32 sluice_send_limit(struct sock *sk)
 	return sluice_account_cap(&sluice_sk(sk)->account, sluice_send_most(sk));
 }
 
-/* How much may be written now. */
+/* The bytes that may be written now. */
 u32 sluice_send_room(struct sock *sk, struct sluice_channel *ch)
 {
 	u32 limit = sluice_send_limit(sk);
@@ -115,19 +115,19 @@ u32 sluice_send_room(struct sock *sk, struct sluice_channel *ch)
 	return limit - min(limit, sluice_channel_unsent(ch));
 }
 
-/* A socket is writable when a third of its send buffer is free. */
+/* The unsent bytes at which a socket becomes writable: a third of the send buffer is then free. */
 u32 sluice_send_level(struct sock *sk)
 {
 	return sluice_send_limit(sk) / 3 * 2;
 }
 
-/* Whether it is. If not, the socket is woken when it is. */
+/* Whether the socket is writable. If not, arms the wake-up for when it is. */
 bool sluice_send_is_ready(struct sock *sk, struct sluice_channel *ch)
 {
 	return sluice_channel_await_room(ch, sluice_send_level(sk));
 }
 
-/* Drops the loan of a parcel that is better copied. */
+/* Clears @desc->zc, so that the payload is copied, if the send is small and the buffer has room. */
 void sluice_send_choose_copy(struct sock *sk, struct sluice_channel *ch,
 			     struct sluice_send_desc *desc)
 {

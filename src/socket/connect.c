@@ -57,7 +57,7 @@ static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr_unsi
 		sluice_message_ops->connect(sk, ch);
 	sluice_window_fit(sk, READ_ONCE(sluice_sk_front(sk)->sk_rcvlowat));
 
-	/* A poll that was woken before the channel was there must look again. */
+	/* A poll that was woken before the channel pointer was set must be woken again. */
 	smp_mb();
 	if (sluice_sk_state(sk) != TCP_SYN_SENT)
 		sk->sk_state_change(sk);
@@ -69,7 +69,7 @@ static bool sluice_sock_is_decided(struct sock *sk, u32 unused)
 	return sluice_sk_state(sk) != TCP_SYN_SENT;
 }
 
-/* Returns zero once the locked socket is no longer connecting, however that ended. */
+/* Returns zero once the locked socket is no longer connecting, whether or not it has connected. */
 int sluice_sock_await_connect(struct sock *sk, long *timeout)
 {
 	int err = 0;
@@ -94,7 +94,7 @@ static int sluice_sock_finish_connect(struct socket *sock, long timeout, int pen
 	if (err)
 		return err;
 
-	/* A stream that has been reset meanwhile reports that here, as TCP does. */
+	/* A stream that has connected and then been reset fails its connect, as in TCP. */
 	if (sk->sk_type == SOCK_STREAM ? sluice_sk_state(sk) != TCP_CLOSE :
 					 READ_ONCE(sluice_sk_channel(sk)->connected)) {
 		sock->state = SS_CONNECTED;
@@ -132,7 +132,7 @@ static int sluice_sock_connect_locked(struct socket *sock, struct sockaddr_unsiz
 	return timeout ? sluice_sock_finish_connect(sock, timeout, -EINPROGRESS) : -EINPROGRESS;
 }
 
-/* Whether this would start a connect outside the destinations. A bad address fails later. */
+/* Whether a connect would start, to outside the socket's destinations. Bad addresses fail later. */
 static bool sluice_sock_is_forbidden(struct socket *sock, struct sockaddr_unsized *addr, int len)
 {
 	struct sluice_sock *ssk = sluice_sk(sock->sk);

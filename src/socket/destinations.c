@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The addresses that a stream connects to by Sluice. */
+/* SLUICE_SO_DESTINATIONS: the addresses that a stream may reach through Sluice. */
 #include "socket.h"
 
 static_assert(SLUICE_MAX_DESTINATIONS == SLUICE_MAX_PREFIXES);
@@ -21,7 +21,7 @@ static int sluice_destination_read(struct sluice_prefix *prefix, sockptr_t value
 		return -EINVAL;
 	memcpy(&prefix->addr, &given.address, sizeof(prefix->addr));
 	prefix->bits = given.prefix_len;
-	/* This also catches an IPv4 length that was not counted in the mapped form. */
+	/* Refuse bits past the prefix, and so an IPv4 length that was not given in mapped form. */
 	ipv6_addr_prefix(&masked, &prefix->addr, prefix->bits);
 	return ipv6_addr_equal(&masked, &prefix->addr) ? 0 : -EINVAL;
 }
@@ -52,7 +52,6 @@ static struct sluice_destinations *sluice_destinations_read(sockptr_t value, uns
 	return list;
 }
 
-/* Sets SLUICE_SO_DESTINATIONS. */
 int sluice_destinations_set(struct sock *sk, sockptr_t value, unsigned int len)
 {
 	struct sluice_destinations *list = sluice_destinations_read(value, len);
@@ -69,7 +68,7 @@ int sluice_destinations_set(struct sock *sk, sockptr_t value, unsigned int len)
 	return fresh ? 0 : -EINVAL;
 }
 
-/* Gives a socket the default destinations, unless it has others. */
+/* Gives a socket the default destinations, unless it has a list already. */
 int sluice_destinations_require(struct sock *sk)
 {
 	if (READ_ONCE(sluice_sk(sk)->destinations))
@@ -77,7 +76,7 @@ int sluice_destinations_require(struct sock *sk)
 	return sluice_destinations_set(sk, KERNEL_SOCKPTR(NULL), 0);
 }
 
-/* Whether the path leaves by an RDMA interface, and stays in one of its subnets. */
+/* Whether @path leaves by an RDMA interface, and stays in one of that interface's subnets. */
 static bool sluice_path_is_on_rdma_subnet(struct net *net, const struct sluice_path *path)
 {
 	struct net_device *dev;
@@ -100,11 +99,12 @@ static bool sluice_path_is_on_rdma_subnet(struct net *net, const struct sluice_p
 /**
  * sluice_destinations_cover() - find out whether a connect would use Sluice
  * @sk: a socket that has destinations, and is not locked
- * @addr: as the program gave it
- * @len: its size
+ * @addr: the destination, as the program gave it
+ * @len: the size of @addr
  * @path: gets the addresses of the connection
  *
- * Return: the errno of a bad address, or else whether it has a route and is among them.
+ * Return: the errno of a bad address, or else whether @addr has a route and is among the socket's
+ * destinations.
  */
 int sluice_destinations_cover(struct sock *sk, const struct sockaddr_unsized *addr, int len,
 			      struct sluice_path *path)
@@ -127,6 +127,6 @@ int sluice_destinations_cover(struct sock *sk, const struct sockaddr_unsized *ad
 	*path = ends.path;
 	if (!routed)
 		return err;
-	/* Not under the lock, since this waits for the listeners, and siw's are sockets too. */
+	/* Outside the socket lock: the subnet test waits for listeners, and siw's are sockets. */
 	return by_default ? sluice_path_is_on_rdma_subnet(sock_net(sk), path) : listed;
 }

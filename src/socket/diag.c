@@ -2,7 +2,7 @@
 /* Listing the sockets of a namespace. */
 #include "port.h"
 
-/* Sockets that a listing describes while it holds their bucket. */
+/* Sockets that a listing looks at before it drops the bucket's mutex. */
 #define SLUICE_LIST_BATCH	128
 
 static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *entry)
@@ -20,7 +20,7 @@ static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *en
 	entry->type = sk->sk_type;
 	entry->state = sluice_sk_state(sk);
 	entry->uid = from_kuid_munged(current_user_ns(), sk->sk_uid);
-	/* A socket leaves the table before it is parted from its inode. */
+	/* sk_socket is valid: a socket leaves the port table before it loses its inode. */
 	entry->inode = SOCK_INODE(sk->sk_socket)->i_ino;
 
 	rcu_read_lock();

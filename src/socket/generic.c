@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The options of SOL_SOCKET, which the generic code sets unless Sluice could not honour them. */
+/* SOL_SOCKET options. The generic code sets them, but binding to an interface is checked here. */
 #include "socket.h"
 
 /* Returns the index of the interface that the option names, zero for none, or an errno. */
@@ -36,7 +36,7 @@ static bool sluice_sock_has_peers(struct sock *sk)
 	return sluice_sk_is_msg(sk) && sluice_message_ops->has_channels(sk);
 }
 
-/* An open channel shares a link that may move, so it cannot be tied to an interface. */
+/* An open channel shares a link that may fail over, so it cannot be tied to an interface. */
 static int sluice_sock_bind_interface(struct sock *sk, int ifindex)
 {
 	struct sock *front = sluice_sk_front(sk);

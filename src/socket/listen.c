@@ -3,7 +3,7 @@
  * listen() and accept().
  *
  * A connection is accepted on the wire, and takes data, as soon as it is in the
- * accept queue. Until accept() it is only a channel, so softirq makes no socket.
+ * accept queue. Until accept() it is only a channel, so softirq allocates no socket.
  */
 #include <linux/sched/signal.h>
 
@@ -82,7 +82,7 @@ static void sluice_listener_enqueue(struct sock *sk, struct sluice_channel *ch)
 	sluice_sk(sk)->arrivals++;
 }
 
-/* Queues a channel that is open already, and takes over its reference. */
+/* Adds a channel that is open already to the accept queue, and takes over the reference. */
 void sluice_listener_take(struct sock *sk, struct sluice_channel *ch)
 {
 	spin_lock_bh(&sluice_sk(sk)->accept_lock);
@@ -90,7 +90,7 @@ void sluice_listener_take(struct sock *sk, struct sluice_channel *ch)
 	spin_unlock_bh(&sluice_sk(sk)->accept_lock);
 }
 
-/* Answers a peer's OPEN, as the incoming callback does. */
+/* Offers a peer's OPEN to a listener or an endpoint. Returns zero, or the errno to refuse with. */
 int sluice_listener_offer(struct sock *sk, struct sluice_channel *ch)
 {
 	struct sluice_sock *ssk = sluice_sk(sk);
@@ -123,7 +123,7 @@ int sluice_sock_incoming(struct sluice_channel *ch)
 	struct sock *sk;
 	int err;
 
-	/* It is a ping. */
+	/* An OPEN to port zero is a ping. */
 	if (!ch->ends.local_port)
 		return -ECONNREFUSED;
 	sk = sluice_port_find_listener(sluice_link_net(link)->net, ch->msgs ? SOCK_RDM :
@@ -169,11 +169,11 @@ static int sluice_listener_wait(struct sock *sk, long timeout)
 	return err;
 }
 
-/* If it fails after the graft, the caller's release of @newsock frees the socket. */
+/* Makes the socket for accept(). After a late failure, releasing @newsock frees the socket. */
 static struct sock *sluice_listener_spawn(struct sock *listener, struct socket *newsock, bool kern,
 					  struct sluice_channel_config *config)
 {
-	/* Whoever accepts pays: the listener may be a service manager's. */
+	/* The accepting task is charged, since the listener may be a service manager's. */
 	struct sock *sk = sluice_sock_alloc(sluice_sk_front(listener), kern);
 
 	if (!sk)
@@ -202,7 +202,7 @@ int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, b
 	if (sk) {
 		ch = sluice_listener_dequeue(listener);
 	} else if (!err) {
-		/* The connection stays queued, and the wake-up goes to another waiter. */
+		/* The connection stays queued, so pass the wake-up on to another waiter. */
 		listener->sk_data_ready(listener);
 		err = -ENOMEM;
 	}
@@ -211,7 +211,7 @@ int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, b
 		return err;
 
 	lock_sock(sk);
-	/* The listener was bound to its interface after this connection had come. */
+	/* The listener was bound to its interface only after this connection had arrived. */
 	if (sluice_sock_is_fixed(sk) && !sluice_link_is_fixed(ch->link))
 		sk->sk_bound_dev_if = 0;
 	sk->sk_bound_dev_if = ch->ends.path.scope ?: sk->sk_bound_dev_if ?:

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Socket options. The common ones of TCP are checked and remembered as TCP does
- * it, so that programs need no change; only three have anything to act on here.
- * Message sockets have some of their own too.
+ * Socket options. TCP's common options are checked and remembered as in TCP, so that programs need
+ * no change; only TCP_NODELAY, TCP_CORK and TCP_USER_TIMEOUT have any effect. Message sockets also
+ * have SOL_SLUICE options.
  */
 #include <linux/tcp.h>
 #include <net/ip.h>
@@ -52,7 +52,7 @@ void sluice_options_init(struct sock *sk)
 		sluice_sk(sk)->options[i] = sluice_option_rules[i].initial;
 }
 
-/* Those of the socket and IP levels. Either may be a TCP socket. */
+/* Copies the options of the socket and IP levels. @sk or @from may be a TCP socket. */
 void sluice_options_copy(struct sock *sk, const struct sock *from)
 {
 	struct sluice_endpoints ends;
@@ -75,7 +75,7 @@ void sluice_options_copy(struct sock *sk, const struct sock *from)
 	/* A bound socket would get addresses that its port has not been checked for. */
 	if (!sk->sk_num)
 		sk->sk_ipv6only = from->sk_ipv6only;
-	/* A bind or a connect to a link-local address may have set it. */
+	/* Keep an interface that a bind or a connect to a link-local address has set. */
 	sluice_sock_get_ends(sk, &ends);
 	if (from->sk_bound_dev_if || !ends.path.scope)
 		WRITE_ONCE(sk->sk_bound_dev_if, from->sk_bound_dev_if);
@@ -205,7 +205,7 @@ int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len)
 	return sluice_setting(sluice_sk_net(sk), SLUICE_SET_TCP) ? 0 : -EPERM;
 }
 
-/* Returns the user at the other end of a locked socket, as the wire has it, or an errno. */
+/* Returns the uid at the other end of a locked socket, as sent on the wire, or an errno. */
 static s64 sluice_option_peer_uid(struct sock *sk, u64 peer)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
@@ -242,7 +242,7 @@ static int sluice_option_get_peer_uid(struct sock *sk, char __user *to, int __us
 	release_sock(sk);
 	if (uid < 0)
 		return uid;
-	/* Not munged: the overflow id is some user's too. */
+	/* Not from_kuid_munged(): the overflow uid may be a real user's. */
 	args.uid = from_kuid(current_user_ns(), make_kuid(&init_user_ns, uid));
 	return put_user(len, to_len) || copy_to_user(to, &args, len) ? -EFAULT : 0;
 }

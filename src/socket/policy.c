@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Putting a socket's new connections to the host's rules, and counting the verdicts. */
+/* Checking new connections against the rules for TCP (src/rules), and counting refusals. */
 #include "socket.h"
 
-/* Counts a verdict on a connect, and returns the errno for the socket's caller. */
+/* Counts a connect that the rules deny or divert, and returns the errno for the socket's caller. */
 int sluice_policy_count(struct sock *sk, int err)
 {
 	if (sluice_route_is_denied(err))
@@ -13,7 +13,7 @@ int sluice_policy_count(struct sock *sk, int err)
 	return -EPERM;
 }
 
-/* The first step for a locked socket: its cgroup's programs and then, unless @routed, the route. */
+/* A locked socket's first connect checks: cgroup programs and then, unless @routed, routing. */
 int sluice_policy_route(struct sock *sk, struct sluice_endpoints *ends, bool routed)
 {
 	struct sockaddr_in6 name;
@@ -47,7 +47,7 @@ static struct sock *sluice_policy_find_listener(struct sock *sk,
 					 sluice_interface_vrf(net, oif));
 }
 
-/* The second step, once the socket has its port. */
+/* The checks of a connect that need the local port; they follow sluice_policy_route(). */
 int sluice_policy_connect(struct sock *sk, const struct sluice_endpoints *ends)
 {
 	struct sock *listener, *front = sluice_sk_front(sk), *theirs = NULL;
@@ -56,7 +56,7 @@ int sluice_policy_connect(struct sock *sk, const struct sluice_endpoints *ends)
 
 	if (!ruled && !sluice_rules_reach_listeners(sock_net(sk)))
 		return 0;
-	/* A local listener's cgroup has a say on its answer, which is judged at this end. */
+	/* A local listener's cgroup programs see the SYN-ACK, which is checked at this end. */
 	listener = sluice_policy_find_listener(sk, ends);
 	if (listener)
 		theirs = sluice_sk_front(listener);
@@ -76,14 +76,14 @@ int sluice_policy_accept(struct sock *listener, struct sluice_channel *ch)
 	bool local;
 	int err;
 
-	/* Any peer may claim our instance, but its address has been confirmed. */
+	/* Any peer can claim our instance, so also check the address, which has been confirmed. */
 	local = sluice_link_is_to_self(link) &&
 		sluice_route_is_local(net, &ch->ends.path, sluice_link_ifindex(link));
 	err = sluice_rules_accept(net, front, &ch->ends, sluice_link_vrf(link), local);
 	if (err)
 		return err == -ENOMEM ? -EBUSY : err;
 
-	/* At each OPEN, since the TCP listener may have come after ours. */
+	/* Checked at each OPEN, since the TCP listener may have come after ours. */
 	if (front && ch->converted &&
 	    sluice_tcp_port_is_anothers(front, &ch->ends, sluice_link_ifindex(link),
 					sluice_link_vrf(link)))

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The port table: a space for each namespace and socket type, with TCP's rules.
+ * The port table: a port space for each namespace and socket type, with TCP's rules.
  * A connectionless socket counts as a listener.
  *
  * Channels are told apart by number and not by address, so the table is needed
@@ -33,7 +33,7 @@ static bool sluice_port_is_held_by(const struct sock *sk, const struct net *net,
 	return sk->sk_num == port && sk->sk_type == type && net_eq(sock_net(sk), net);
 }
 
-/* Whether @sk, which is bound to @bound, takes @addr: as its own, or by a wildcard. */
+/* Whether @sk, which is bound to @bound, takes @addr: exactly, or by a wildcard. */
 static bool sluice_port_covers(const struct sock *sk, const struct in6_addr *bound,
 			       const struct in6_addr *addr)
 {
@@ -65,7 +65,7 @@ static bool sluice_port_may_share(const struct sock *sk, const struct sock *othe
 	return sk->sk_reuseport && other->sk_reuseport && uid_eq(sk->sk_uid, other->sk_uid);
 }
 
-/* Whether another socket keeps @sk from @port. With @alone, no option helps. */
+/* Whether another socket keeps @sk from @port. With @alone, the reuse options are ignored. */
 static bool sluice_port_conflicts(struct sluice_bucket *bucket, const struct sock *sk, u16 port,
 				  bool alone)
 {
@@ -116,7 +116,7 @@ static void sluice_port_set_ends(struct sock *sk, const struct sluice_endpoints 
 	sluice_sock_set_remote(sk, &ends->path.remote, ends->remote_port);
 }
 
-/* Takes @port for a connect to @ends, or for a bind if that is NULL. */
+/* Takes @port for a connect to @ends, or for a bind if @ends is NULL. */
 static bool sluice_port_try(struct sock *sk, u16 port, const struct sluice_endpoints *ends,
 			    bool ephemeral)
 {
@@ -155,7 +155,7 @@ static bool sluice_port_try_ephemeral(struct sock *sk, const struct sluice_endpo
 	return false;
 }
 
-/* The get_port of inet_bind(), which has set the socket's address. */
+/* The get_port callback. inet_bind() has set the socket's address. */
 int sluice_port_bind(struct sock *sk, unsigned short port)
 {
 	bool ok = port ? sluice_port_try(sk, port, NULL, false) :
@@ -164,7 +164,7 @@ int sluice_port_bind(struct sock *sk, unsigned short port)
 	return ok ? 0 : -EADDRINUSE;
 }
 
-/* Gives the socket the addresses of @ends, and both a port if they have none. */
+/* Gives @sk the addresses of @ends, and an ephemeral port if unbound. @ends gets the local port. */
 int sluice_port_connect(struct sock *sk, struct sluice_endpoints *ends)
 {
 	bool ok = sk->sk_num ? sluice_port_try(sk, sk->sk_num, ends, false) :
@@ -194,7 +194,7 @@ int sluice_port_listen(struct sock *sk)
 	err = sk->sk_num ? 0 : sluice_port_bind(sk, 0);
 	if (err)
 		return err;
-	/* Its lot in the draw between SO_REUSEPORT listeners. */
+	/* sk_hash seeds the choice among SO_REUSEPORT listeners. */
 	sk->sk_hash = get_random_u32();
 	/* SO_REUSEADDR lets several sockets bind, but only one listen. */
 	bucket = sluice_bucket_lock(sock_net(sk), sk->sk_num);
@@ -234,7 +234,7 @@ void sluice_port_release(struct sock *sk)
 	mutex_unlock(&bucket->mutex);
 }
 
-/* TCP has given up its ephemeral port when a connection has ended, and so may bind again. */
+/* Releases the ephemeral port of an ended connection, as TCP does, so that bind() works again. */
 void sluice_port_expire(struct sock *sk)
 {
 	lock_sock(sk);
@@ -244,7 +244,7 @@ void sluice_port_expire(struct sock *sk)
 	release_sock(sk);
 }
 
-/* Gives up whatever the program did not ask for in bind(). */
+/* Gives up the remote address, and any local address or port that bind() did not ask for. */
 void sluice_port_disconnect(struct sock *sk)
 {
 	static const struct in6_addr any;
@@ -260,7 +260,7 @@ void sluice_port_disconnect(struct sock *sk)
 	mutex_unlock(&bucket->mutex);
 }
 
-/* How closely a listener matches, or zero if it does not. */
+/* How closely a listener matches a connection, or zero for no match. */
 static unsigned int sluice_listener_score(const struct sock *sk, const struct in6_addr *addr,
 					  int ifindex, int vrf)
 {
@@ -277,7 +277,10 @@ static unsigned int sluice_listener_score(const struct sock *sk, const struct in
 	return 8 | exact << 2 | !!device << 1 | (sk->sk_family == AF_INET);
 }
 
-/* The listener for a peer's OPEN, with a reference. Equals share by the peer's address. */
+/*
+ * Returns the listener for a peer's OPEN with a reference, or NULL. Listeners that match equally
+ * well share connections by a hash of the peer's address and port.
+ */
 struct sock *sluice_port_find_listener(struct net *net, int type,
 				       const struct sluice_endpoints *ends, int ifindex, int vrf)
 {

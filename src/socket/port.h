@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The port table, for the files that change it and list it. */
+/* The port table, shared by port.c and diag.c. */
 #ifndef SLUICE_PORT_H
 #define SLUICE_PORT_H
 
@@ -8,18 +8,18 @@
 #define SLUICE_PORT_BUCKETS	8192
 
 /**
- * struct sluice_bucket - the sockets whose ports have one hash
- * @mutex: covers all of it, and the addresses and ports of those sockets
- * @bound: every one of them, which for a server may be very many
- * @cursors: the places of listings in @bound
- * @lock: softirq reads @listening under this instead, and writers take both
- * @listening: those that take connections; their addresses do not change meanwhile
+ * struct sluice_bucket - the sockets whose ports hash to one slot
+ * @mutex: covers the three lists, and the addresses and ports of the sockets in them
+ * @bound: all sockets of the bucket, which for a server may be very many
+ * @cursors: the positions of listings in @bound
+ * @lock: lets softirq read @listening; writers take @mutex too
+ * @listening: the sockets that take connections; their addresses do not change while here
  */
 struct sluice_bucket {
-	struct mutex mutex; /* see above */
+	struct mutex mutex; /* covers the lists, and their sockets' addresses and ports */
 	struct hlist_head bound;
 	struct hlist_head cursors;
-	spinlock_t lock; /* with bottom halves off */
+	spinlock_t lock; /* covers listening, with bottom halves off */
 	struct hlist_head listening;
 };
 

@@ -17,7 +17,7 @@ const struct sluice_message_ops *sluice_message_ops __read_mostly;
 
 static void sluice_sock_unhash(struct sock *sk)
 {
-	/* Closing has given up the port already. */
+	/* sluice_sock_close() has released the port already. */
 }
 
 static struct proto sluice_proto = {
@@ -87,14 +87,14 @@ static const struct proto_ops sluice_stream_ops = {
 	SLUICE_SPLICE_EOF_OP(sluice_stream_splice_eof)
 };
 
-/* IPv6 and messages get copies of the two tables above, with what differs filled in. */
+/* IPv6 and messages use copies of sluice_proto and sluice_stream_ops, filled in at load time. */
 static struct proto sluice_proto6;
 static struct sluice_protosw {
 	struct inet_protosw sw;
 	struct proto_ops ops;
 } sluice_streams[2], sluice_datagrams[2];
 
-/* Sluice's stream operations for the family of @sk, which may be TCP's. */
+/* Sluice's stream operations for the family of @sk, which may be a TCP socket. */
 const struct proto_ops *sluice_stream_ops_of(const struct sock *sk)
 {
 	return &sluice_streams[sk->sk_family == AF_INET6].ops;
@@ -132,7 +132,7 @@ static void sluice_protosw_init(struct sluice_protosw *entry, int type, bool ipv
 	ops->set_rcvlowat = NULL;
 }
 
-/* @add_tcp does SLUICE_SO_TCP for a stream. */
+/* @add_tcp implements SLUICE_SO_TCP for a stream. */
 int sluice_proto_init(const struct sluice_message_ops *ops, int (*add_tcp)(struct socket *sock))
 {
 	int ipv6, err;
@@ -144,7 +144,7 @@ int sluice_proto_init(const struct sluice_message_ops *ops, int (*add_tcp)(struc
 		sluice_protosw_init(&sluice_datagrams[ipv6], SOCK_RDM, ipv6);
 	}
 	sluice_memory_limits[0] = totalram_pages() / 2;
-	/* The pressure mark has one other use: older kernels let SO_RESERVE_MEM take up to it. */
+	/* Older kernels let SO_RESERVE_MEM take up to the pressure threshold, so allow nothing. */
 	sluice_memory_limits[1] = LONG_MIN;
 	sluice_memory_limits[2] = sluice_memory_limits[0];
 
@@ -180,7 +180,7 @@ static void sluice_protosw_offer(struct sluice_protosw entries[2], bool offer)
 #endif
 }
 
-/* Lets programs make sockets, or stops that. */
+/* Registers the socket types with the inet code or, without @offer, unregisters them. */
 void sluice_proto_offer(bool offer)
 {
 	sluice_protosw_offer(sluice_streams, offer);
@@ -194,7 +194,7 @@ void sluice_proto_exit(void)
 	proto_unregister(&sluice_proto);
 }
 
-/* The last argument is SOCK_STREAM or SOCK_RDM, which are no macros and cannot be spelled. */
+/* 1 is SOCK_STREAM and 4 is SOCK_RDM. Both are enum constants, which would stringify as names. */
 MODULE_ALIAS_NET_PF_PROTO_TYPE(PF_INET, IPPROTO_SLUICE, 1);
 MODULE_ALIAS_NET_PF_PROTO_TYPE(PF_INET6, IPPROTO_SLUICE, 1);
 MODULE_ALIAS_NET_PF_PROTO_TYPE(PF_INET, IPPROTO_SLUICE, 4);

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The life of a socket, and how it follows its channel.
+ * The life of a socket, and how a socket follows its channel.
  *
- * The channel is the truth. Its state is mirrored into sk_state, sk_shutdown and
- * sk_err with the values that TCP would have there, for the generic socket code
+ * The channel holds the connection's state. sluice_sock_sync() copies that state into sk_state,
+ * sk_shutdown and sk_err, with the values that TCP would have there, for the generic socket code
  * and for readers that hold no lock.
  */
 #include <linux/module.h>
@@ -43,9 +43,9 @@ static unsigned int sluice_sock_sync(struct sock *sk, const struct sluice_channe
 
 	if ((events & SLUICE_CH_ERROR) && !READ_ONCE(sluice_sk(sk)->tentative))
 		WRITE_ONCE(sluice_sk_front(sk)->sk_err, -ch->error);
-	/* Or a reader could take a reset, or unread data, for the end of the stream. */
+	/* Release, or a reader could take a reset, or unread data, for the end of the stream. */
 	smp_store_release(&sk->sk_shutdown, shutdown);
-	/* Likewise; pairs with sluice_sk_state(). */
+	/* Publishes sk_err and sk_shutdown; pairs with sluice_sk_state(). */
 	smp_store_release(&sk->sk_state, sluice_sock_tcp_state(ch));
 	return events;
 }
@@ -99,7 +99,7 @@ static void sluice_sock_write_space(struct sock *sk)
 	rcu_read_unlock();
 }
 
-/* What every socket needs. sluice_sock_destroy() undoes it. */
+/* The initialization that created and accepted sockets share; undone by sluice_sock_destroy(). */
 static void sluice_sock_setup(struct sock *sk)
 {
 	struct sluice_net *snet = sluice_sk_net(sk);
@@ -134,7 +134,7 @@ static void sluice_sock_destruct(struct sock *sk)
 		sock_put(sluice_sk_front(sk));
 }
 
-/* Makes a socket of the family and type of @parent, which the caller pays for. NULL on failure. */
+/* Makes a socket with the family and type of @parent, charged to the caller. NULL on failure. */
 struct sock *sluice_sock_alloc(const struct sock *parent, bool kern)
 {
 	struct sluice_account account;
@@ -163,10 +163,11 @@ struct sock *sluice_sock_alloc(const struct sock *parent, bool kern)
 }
 
 /*
- * Makes the stream that carries a TCP socket's connections, and wakes its waiters.
- * Not by sock_create(): a security module would judge a call that the program has not made.
+ * Makes the Sluice stream that carries the connections of @front, a TCP socket, and shares its wait
+ * queue. Avoids sock_create(), since a security module would judge a call that the program has not
+ * made.
  *
- * Return: the socket, for sock_release() before that of @front, or NULL.
+ * Returns the socket, which must be released before @front is, or NULL.
  */
 struct socket *sluice_sock_create_behind(struct sock *front)
 {
@@ -186,14 +187,14 @@ struct socket *sluice_sock_create_behind(struct sock *front)
 	sock->sk = sk;
 	sk_set_socket(sk, sock);
 	RCU_INIT_POINTER(sk->sk_wq, &front->sk_socket->wq);
-	/* O_ASYNC may come later. Without it, the wait queue has nobody to signal. */
+	/* Set now, since O_ASYNC may come later. Until then there is nobody to signal. */
 	sock_set_flag(sk, SOCK_FASYNC);
 	sock_hold(front);
 	sluice_sk(sk)->front = front;
 	return sock;
 }
 
-/* A locked socket's connect is no longer tentative, so its program learns how that has gone. */
+/* Makes a locked socket's tentative connect final, so that the program learns of any error. */
 void sluice_sock_commit(struct sock *sk)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
@@ -201,7 +202,7 @@ void sluice_sock_commit(struct sock *sk)
 	WRITE_ONCE(sluice_sk(sk)->tentative, false);
 	if (!ch)
 		return;
-	/* The lock orders this with sluice_sock_sync(). */
+	/* The channel's lock orders this store with the one in sluice_sock_sync(). */
 	spin_lock_bh(&ch->lock);
 	if (ch->error)
 		WRITE_ONCE(sluice_sk_front(sk)->sk_err, -ch->error);
@@ -210,8 +211,9 @@ void sluice_sock_commit(struct sock *sk)
 }
 
 /*
- * Locks @sk for a work item, unless somebody has the lock: a program can keep it through a page
- * fault. In that case sets *@deferred, in time for the owner's release_cb.
+ * Locks @sk for a work item, which must not wait for an owner: a program can keep the lock through
+ * a page fault. If @sk is owned, returns false and sets *@deferred, in time for the owner's
+ * release_cb.
  */
 bool sluice_sock_lock_if_free(struct sock *sk, bool *deferred)
 {
@@ -229,7 +231,7 @@ bool sluice_sock_lock_if_free(struct sock *sk, bool *deferred)
 	return !owned;
 }
 
-/* Resumes the work that found the socket locked. */
+/* The release_cb: resumes the work that found the socket locked. */
 void sluice_sock_unlocking(struct sock *sk)
 {
 	struct sluice_ring_hook *hook = rcu_dereference_bh(sluice_sk(sk)->hook);
@@ -246,7 +248,7 @@ void sluice_sock_destroy(struct sock *sk)
 {
 	if (sluice_sk_is_msg(sk))
 		sluice_message_ops->destroy(sk);
-	/* See sluice_sock_charge(). */
+	/* sluice_sock_charge() does not balance sk_forward_alloc, and the destructor would warn. */
 	WRITE_ONCE(sk->sk_forward_alloc, 0);
 	kfree(sluice_sk(sk)->destinations);
 	sluice_account_release(&sluice_sk(sk)->account);
@@ -294,7 +296,7 @@ static void sluice_sock_stop(struct sock *sk, int err, struct list_head *closed)
 	sluice_sock_uncharge(sk, sluice_sk(sk)->precharged);
 }
 
-/* Lets go of closed channels, after waiting up to @linger for them to deliver. */
+/* Drops the references of closed channels, after waiting up to @linger for them to deliver. */
 void sluice_sock_put_channels(struct list_head *closed, long linger)
 {
 	struct sluice_channel *ch, *next;
@@ -307,12 +309,12 @@ void sluice_sock_put_channels(struct list_head *closed, long linger)
 	}
 }
 
-/* The file's last reference has gone, and its release reaches only the socket of its inode. */
+/* Releasing a file reaches only its inode's socket, which must therefore release the successor. */
 static void sluice_sock_release_successor(struct sock *sk)
 {
 	struct socket *successor = sluice_sk(sk)->successor;
 
-	/* O_ASYNC may have been set here while the file was being handed over. */
+	/* O_ASYNC may have been set on the old socket while the file was being handed over. */
 	fasync_helper(-1, successor->file, 0, &sk->sk_socket->wq.fasync_list);
 	WRITE_ONCE(successor->file, NULL);
 	sock_release(successor);
@@ -338,7 +340,7 @@ void sluice_sock_close(struct sock *sk, long timeout)
 	sk_common_release(sk);
 }
 
-/* Takes a locked socket back to where it was before listen or connect. */
+/* Returns a locked socket to its state before listen or connect. */
 int sluice_sock_disconnect(struct sock *sk, int flags)
 {
 	bool live = sk->sk_state != TCP_CLOSE && sluice_sk_channel(sk);
@@ -395,7 +397,7 @@ int sluice_sock_shutdown(struct socket *sock, int how)
 	return err;
 }
 
-/* All but whether there is something to read. */
+/* The poll events that streams and message sockets share: all but those for queued data. */
 __poll_t sluice_sock_poll(struct file *file, struct socket *sock, poll_table *wait)
 {
 	struct sock *sk = sock->sk;
@@ -429,7 +431,7 @@ __poll_t sluice_sock_poll(struct file *file, struct socket *sock, poll_table *wa
 	return mask;
 }
 
-/* Those about interfaces and routes. */
+/* Passes the ioctls about interfaces and routes to the inet code. */
 int sluice_sock_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 {
 	if (IS_ENABLED(CONFIG_IPV6) && sock->sk->sk_family == AF_INET6)

@@ -40,9 +40,9 @@ struct sluice_msg_sock;
 struct sluice_ring_hook;
 
 /**
- * struct sluice_ring_hook_ops - a socket's events
- * @alert: something may have changed. Comes under RCU, with any lock held.
- * @closed: the socket is locked, and the callee must clear the socket's pointer to the tap
+ * struct sluice_ring_hook_ops - how a socket notifies its ring
+ * @alert: the socket's state may have changed. Called under RCU, with any lock held.
+ * @closed: the socket is closing, and locked. The callee must clear the socket's hook pointer.
  */
 struct sluice_ring_hook_ops {
 	void (*alert)(struct sluice_ring_hook *hook);
@@ -50,11 +50,12 @@ struct sluice_ring_hook_ops {
 };
 
 /**
- * struct sluice_ring_hook - a ring's hold on a socket; freed after RCU
- * @ops: constant
- * @sk: likewise
- * @takes_events: likewise; the error queue is left to it
- * @deferred: it found the socket locked, and is alerted when that ends
+ * struct sluice_ring_hook - a ring's hook on a socket; freed after RCU
+ * @ops: the ring's callbacks; constant
+ * @sk: the socket; constant
+ * @takes_events: the ring consumes the socket's error queue; constant
+ * @deferred: the ring found the socket locked, and is alerted at the unlock; under the socket's
+ *	spinlock
  */
 struct sluice_ring_hook {
 	const struct sluice_ring_hook_ops *ops;
@@ -65,31 +66,31 @@ struct sluice_ring_hook {
 
 /**
  * struct sluice_sock - a socket
- * @inet: comes first. While there is a channel, sk_state and sk_shutdown are
- *	written under its lock; for a listener, under @accept_lock.
- * @front: what the generic socket code sees, and so has the pending error and the options
- *	of SOL_SOCKET: this socket, or a referenced TCP socket that was converted. Constant.
- * @successor: the converted socket that has taken over this one's file, or NULL
- * @tentative: TCP will be tried if the connect fails, so the program must not hear of that
- * @early_shutdown: what a stream had shut down before it had its channel, which TCP keeps too
+ * @inet: must come first. sk_state and sk_shutdown are written under the channel's lock while there
+ *	is a channel, and a listener's sk_state under @accept_lock.
+ * @front: the socket that the generic code sees, which holds the pending error and the SOL_SOCKET
+ *	options: this socket, or a referenced TCP socket that was converted. Constant.
+ * @successor: the fallback socket that has taken over this socket's file, or NULL
+ * @tentative: TCP will be tried if the connect fails, so a failure is hidden from the program
+ * @early_shutdown: a stream's shutdown bits from before its connect, which stay set as in TCP
  * @destinations: where a stream may connect, or NULL for anywhere
- * @channel: from connect or accept until disconnect or close
- * @disconnects: tells a sleeper that its connection has gone
- * @msk: a message socket's; constant until it is destroyed
- * @hook: a ring's
- * @connects: counts them, for that
- * @connect_result: of the last one, once its channel has gone
+ * @channel: the connection, from connect or accept until disconnect or close
+ * @disconnects: counts disconnects, so that a sleeper can tell that its connection has gone
+ * @msk: a message socket's state, or NULL; constant until the socket is destroyed
+ * @hook: the hook of the ring that the socket is attached to, or NULL
+ * @connects: counts connects, so that a ring reports each once
+ * @connect_result: the result of the last connect, once its channel has gone
  * @backed_up: a stream's last write has left bytes unsent; a hint, under no lock
- * @napi_id: of the link that last brought a message; under no lock
- * @precharged: bytes of announced messages that are charged
- * @account: constant
- * @options: may be read without the socket lock
- * @port_node: in the port table, under its bucket's lock
- * @listen_node: likewise
- * @shares_port: connect chose the port, so other such sockets may have it too
- * @accept_lock: covers @accept_queue and sk_ack_backlog, with bottom halves off
+ * @napi_id: the NAPI id of the link that last brought a message; under no lock
+ * @precharged: bytes that are charged in advance for announced messages
+ * @account: who is charged for the socket's memory; constant
+ * @options: values by enum sluice_option; may be read without the socket lock
+ * @port_node: in a port bucket's bound list, under the bucket's mutex
+ * @listen_node: in a port bucket's listening list, under both of the bucket's locks
+ * @shares_port: connect chose the port, so other connects may choose the same port
+ * @accept_lock: covers @accept_queue, @arrivals and sk_ack_backlog, with bottom halves off
  * @accept_queue: channels that wait for accept
- * @arrivals: counts them; under the same lock
+ * @arrivals: counts the channels that have entered @accept_queue
  *
  * The socket lock covers the rest.
  */
@@ -114,34 +115,34 @@ struct sluice_sock {
 	struct hlist_node port_node;
 	struct hlist_node listen_node;
 	bool shares_port;
-	spinlock_t accept_lock; /* see above */
+	spinlock_t accept_lock; /* covers accept_queue, arrivals and sk_ack_backlog */
 	struct list_head accept_queue;
 	unsigned int arrivals;
 };
 
 /**
  * struct sluice_message_ops - what src/message adds to a socket of type SOCK_RDM
- * @calls: its poll, ioctl, compat_ioctl, sendmsg and recvmsg
- * @init: gives the socket its mailbox
- * @destroy: frees the mailbox
- * @unlocking: the socket lock is being released
- * @note: from the channel's mirror callback; returns the events to wake for
- * @reads: counts the messages that the program has taken; needs no lock
- * @describe: fills in a listing's entry for a connectionless socket; needs no lock
- * @queue_open: takes a peer's OPEN, or returns its refusal; under the accept lock
+ * @calls: supplies poll, ioctl, compat_ioctl, sendmsg and recvmsg
+ * @init: allocates the socket's struct sluice_msg_sock
+ * @destroy: frees the socket's struct sluice_msg_sock
+ * @unlocking: called as the socket lock is released
+ * @note: records a channel's events, from the sync callback; returns the events to wake for
+ * @reads: returns a count that rises when the program takes messages; needs no lock
+ * @describe: fills in a listing's entry for an endpoint (a connectionless socket); needs no lock
+ * @queue_open: queues a peer's OPEN, or returns the errno to refuse with; under the accept lock
  * @prepare: completes the configuration of the one channel of a connected socket
- * @connect: that channel exists
+ * @connect: attaches a connected socket's channel, after @prepare
  * @disconnect: undoes @prepare and @connect
- * @start: has the socket take messages from anybody, if it is bound and nothing more
- * @stop: ends that, and closes the channels with @err; @closed gets their references
- * @listen: moves those channels to the accept queue instead
- * @is_used: whether the socket has acted as a connectionless one, and so must stay one
- * @has_channels: whether a connectionless socket has any
- * @peer_uid: returns the owner of the socket of a connectionless socket's peer, or an errno
- * @set_timeout: gives all channels a new TCP_USER_TIMEOUT
+ * @start: makes the socket an endpoint, if it is bound and neither connected nor listening
+ * @stop: stops an endpoint, and closes its channels with @err; @closed gets their references
+ * @listen: stops an endpoint, and moves its channels to the accept queue
+ * @is_used: whether the socket has acted as an endpoint, and so must stay one
+ * @has_channels: whether the socket is an endpoint with a channel
+ * @peer_uid: returns the uid that owns the socket of an endpoint's peer, or an errno
+ * @set_timeout: gives all of the socket's channels a new TCP_USER_TIMEOUT
  * @push: sends the messages that wait for a batch
  *
- * All from @prepare on need the socket lock.
+ * The callbacks from @prepare on need the socket lock.
  */
 struct sluice_message_ops {
 	struct proto_ops calls;
@@ -185,7 +186,7 @@ static inline struct sock *sluice_sk_front(const struct sock *sk)
 	return sluice_sk(sk)->front;
 }
 
-/* A TCP socket's own default does not suit Sluice, so it counts only if the program has set it. */
+/* TCP's default buffer size does not suit Sluice, so the front's counts only if explicitly set. */
 static inline int sluice_sk_rcvbuf(const struct sock *sk)
 {
 	const struct sock *front = sluice_sk_front(sk);
@@ -215,7 +216,7 @@ static inline int sluice_sk_option(const struct sock *sk, enum sluice_option opt
 	return READ_ONCE(sluice_sk(sk)->options[option]);
 }
 
-/* Whoever sees a state also sees the error and the data that came before it. */
+/* An acquire: whoever sees a state also sees the error and the data that came before. */
 static inline int sluice_sk_state(const struct sock *sk)
 {
 	return inet_sk_state_load(sk);
@@ -223,11 +224,11 @@ static inline int sluice_sk_state(const struct sock *sk)
 
 static inline u8 sluice_sk_shutdown(const struct sock *sk)
 {
-	/* Likewise; pairs with the release in sluice_sock_sync(). */
+	/* Orders later reads of the error and the data; pairs with sluice_sock_sync(). */
 	return smp_load_acquire(&sk->sk_shutdown);
 }
 
-/* Tells the socket's ring, if it has one, to look. */
+/* Tells the socket's ring, if there is one, that the socket's state may have changed. */
 static inline void sluice_sk_alert(struct sock *sk)
 {
 	struct sluice_ring_hook *hook;
@@ -241,7 +242,7 @@ static inline void sluice_sk_alert(struct sock *sk)
 	rcu_read_unlock();
 }
 
-/* Tells the generic code what the operations of @sk's socket take. */
+/* Tells the generic code that the socket takes zero-copy sends, and handles SOL_SOCKET. */
 static inline void sluice_sock_set_flags(struct sock *sk)
 {
 	/* A program that uses io_uring's zero-copy send on TCP keeps working, with a copy. */
@@ -317,7 +318,7 @@ static inline bool sluice_sock_is_fixed(const struct sock *sk)
 	return ifindex && !netif_index_is_l3_master(sock_net(sk), ifindex);
 }
 
-/* Whether a stream has neither connected nor listened. It is locked. */
+/* Whether a locked stream is not listening, and has never had a connection. */
 static inline bool sluice_sock_is_fresh(const struct sock *sk)
 {
 	return sk->sk_state == TCP_CLOSE && !sluice_sk(sk)->connects && !sluice_sk_channel(sk);
@@ -358,13 +359,16 @@ static inline u32 sluice_buffer_limit(int size)
 	return min(size, SLUICE_MAX_BUFFER);
 }
 
-/* The limit for writes that need no new memory. */
+/* The send queue's limit without the account's cap, for writes that need no new memory. */
 static inline u32 sluice_send_most(const struct sock *sk)
 {
 	return sluice_buffer_limit(sluice_sk_sndbuf(sk));
 }
 
-/* A shortcut that saves 57% of the instructions of a ring's 64-byte send on localhost. */
+/*
+ * Appends a small send to the unsent bytes. The shortcut saves 57% of the instructions of a ring's
+ * 64-byte send on localhost.
+ */
 static inline bool sluice_send_append(const struct sock *sk, struct sluice_channel *ch,
 				      const struct sluice_send_desc *desc)
 {

@@ -5,7 +5,7 @@
 
 #include "socket.h"
 
-/* The largest write that takes a detour over the stack to spare the socket lock. */
+/* The largest write that is copied through the stack to avoid the socket lock. */
 #define SLUICE_SMALL_WRITE	256
 
 static bool sluice_stream_can_send(struct sock *sk, u32 unused)
@@ -21,7 +21,7 @@ static bool sluice_stream_is_corked(const struct sock *sk, const struct msghdr *
 	return (msg->msg_flags & MSG_MORE) || sluice_sk_option(sk, SLUICE_OPT_CORK);
 }
 
-/* Queues all of @msg, or returns why it stopped. */
+/* Queues all of @msg and returns zero, or returns the errno that stopped the write. */
 static int sluice_stream_send(struct sock *sk, struct msghdr *msg, long timeout)
 {
 	bool cork = sluice_stream_is_corked(sk, msg);
@@ -51,7 +51,7 @@ static int sluice_stream_send(struct sock *sk, struct msghdr *msg, long timeout)
 		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, sk);
 		sluice_channel_flush(ch);
 		sluice_window_relieve(sk, ch);
-		/* Also arms the wake-up that edge-triggered polls need after EAGAIN. */
+		/* The test also arms the wake-up that edge-triggered polls need after EAGAIN. */
 		if (sluice_send_is_ready(sk, ch))
 			continue;
 		ret = sluice_sock_wait(sk, &timeout, sluice_stream_can_send, 0);
@@ -61,8 +61,9 @@ static int sluice_stream_send(struct sock *sk, struct msghdr *msg, long timeout)
 }
 
 /*
- * A shortcut past the socket lock, which saves 25% of the instructions of a 64-byte write on
- * localhost. Returns whether all of @msg has joined the unsent bytes. If not, nothing has changed.
+ * Appends a small write to the unsent bytes without the socket lock. The shortcut saves 25% of the
+ * instructions of a 64-byte write on localhost. Returns whether all of @msg was queued; if not,
+ * nothing has changed.
  */
 static noinline_for_stack bool sluice_stream_append(struct sock *sk, struct msghdr *msg, u32 len)
 {
@@ -142,7 +143,7 @@ static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, i
 		sluice_window_fit(sk, max_t(u32, target, READ_ONCE(front->sk_rcvlowat)));
 
 	for (;;) {
-		/* Looked at first: if the stream had ended, the read below finds all of it. */
+		/* Sampled first: if the stream had ended, the read below finds all its data. */
 		ended = sluice_sk_shutdown(sk) & RCV_SHUTDOWN;
 		if (!len && sluice_channel_unread(ch))
 			return 0;
@@ -194,7 +195,7 @@ int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, i
 
 static bool sluice_stream_is_readable(struct sock *sk, struct sluice_channel *ch)
 {
-	/* If the window could not grow to hold the low-water mark, half of it must do. */
+	/* The window may be too small for the low-water mark; half a window is then enough. */
 	u32 target = min_t(u32, READ_ONCE(sluice_sk_front(sk)->sk_rcvlowat),
 			   READ_ONCE(ch->window.size) / 2);
 

@@ -7,11 +7,11 @@
 /**
  * sluice_sock_wait() - sleep once, without the socket lock
  * @sk: a locked socket
- * @timeout: the time left
- * @ready: the sleep is skipped if this is true
- * @arg: for @ready
+ * @timeout: the jiffies left; updated
+ * @ready: the sleep is skipped if this function returns true
+ * @arg: passed to @ready
  *
- * Return: zero if the caller should look again, or else its errno.
+ * Return: zero if the caller should test its condition again, or else the errno for the call.
  */
 int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
 		     u32 arg)
@@ -36,7 +36,7 @@ int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *
 	return disconnects == sluice_sk(sk)->disconnects ? 0 : -EPIPE;
 }
 
-/* Where the locked socket's data completes, or last did. */
+/* The NAPI id of a locked socket's link, or else of the link that last brought a message. */
 u32 sluice_sock_napi_id(struct sock *sk)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
@@ -53,7 +53,7 @@ static u32 sluice_sock_spin_usecs(const struct sock *sk)
 #endif
 }
 
-/* Returns -EAGAIN if @ready has not come true. A call that may not block polls once. */
+/* Busy-polls until @ready, or else returns -EAGAIN. A call that may not block polls once. */
 static int sluice_sock_spin(struct sock *sk, long *timeout,
 			    bool (*ready)(struct sock *sk, u32 arg), u32 arg)
 {
@@ -81,7 +81,7 @@ static int sluice_sock_spin(struct sock *sk, long *timeout,
 	return err;
 }
 
-/* As sluice_sock_wait(), for a receive. */
+/* Waits for data with sluice_sock_wait(), after busy polling if SO_BUSY_POLL is set. */
 int sluice_sock_wait_data(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
 			  u32 arg)
 {
