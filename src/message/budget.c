@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The windows of a mailbox's lines.
+ * The receive windows of a message socket's channels.
  *
- * Every line has the least window, and those that run out of it share SO_RCVBUF
- * evenly. An offer stands until the peer uses it or gives it back, so a window
- * counts until then. Its channel takes an idle one back by itself.
+ * Every channel has the least window, and the channels that exhaust theirs share SO_RCVBUF evenly.
+ * An offer stands until the peer uses it or gives it back, so a window that has shrunk counts
+ * against SO_RCVBUF until then. The channel layer takes back an idle window by itself.
  */
 #include "internal.h"
 
@@ -17,7 +17,7 @@ static u32 sluice_budget_least(const struct sluice_msg_sock *msk)
 	return msk->mchan ? SLUICE_FIRST_WINDOW : SLUICE_ENDPOINT_WINDOW;
 }
 
-/* The largest window that one line should have. */
+/* The largest window that one channel should have. */
 static u32 sluice_budget_share(const struct sluice_msg_sock *msk)
 {
 	u32 total = sluice_budget_total(msk);
@@ -42,7 +42,7 @@ static void sluice_budget_set_paid(struct sluice_msg_sock *msk, struct sluice_ms
 	mchan->paid = paid;
 }
 
-/* Stops counting what a smaller window no longer needs. */
+/* Stops counting against SO_RCVBUF what a window that has shrunk no longer needs. */
 static void sluice_budget_trim(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
 	u32 size = sluice_msg_chan_window(mchan), needed;
@@ -75,7 +75,7 @@ static void sluice_budget_leave(struct sluice_msg_sock *msk, struct sluice_msg_c
 	list_del_init(&mchan->sharer);
 }
 
-/* Grows a window towards @size. Returns false if it could not grow at all. */
+/* Grows a window towards @size. Returns false if the window could not grow at all. */
 static bool sluice_budget_grow(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
 {
 	u32 total = sluice_budget_total(msk), free = total - min(total, msk->promised);
@@ -90,14 +90,14 @@ static bool sluice_budget_grow(struct sluice_msg_sock *msk, struct sluice_msg_ch
 	return true;
 }
 
-/* Returns false if the line's sender has run out of window, and stays so. */
+/* Grows an exhausted window. Returns false if the sender has to go on waiting. */
 static bool sluice_budget_relieve(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
 	return !READ_ONCE(mchan->ch->starved) || sluice_channel_has_reservation(mchan->ch) ||
 	       sluice_budget_grow(msk, mchan, SLUICE_GROWTH * sluice_msg_chan_window(mchan));
 }
 
-/* Takes back what others could use. */
+/* The timed task: shrinks quiet and oversized windows, and grows exhausted ones. */
 void sluice_budget_rebalance(struct sluice_msg_sock *msk)
 {
 	struct sluice_msg_chan *mchan, *next;
@@ -123,12 +123,12 @@ void sluice_budget_rebalance(struct sluice_msg_sock *msk)
 		sluice_budget_relieve(msk, mchan);
 }
 
-/* Returns whether the line has a message that waits for room. */
+/* Finds room for the channel's announced message. Returns whether it has needed a reservation. */
 static bool sluice_budget_answer(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
 	u32 size = sluice_channel_announced(mchan->ch);
 
-	/* A window that holds two saves the next message its announcement. */
+	/* A window that holds two such messages spares the next one its announcement. */
 	if (size && size <= sluice_budget_share(msk) / 2 &&
 	    sluice_budget_grow(msk, mchan, 2 * size))
 		size = sluice_channel_announced(mchan->ch);
@@ -184,13 +184,16 @@ int sluice_budget_inherit(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 	return 0;
 }
 
-/* The lines go to the accept queue, and the socket goes on paying for them until it stops. */
+/*
+ * Forgets the windows and reservations of channels that go to the accept queue. The socket stays
+ * charged for the reservations until sluice_sock_stop().
+ */
 void sluice_budget_abandon(struct sluice_msg_sock *msk)
 {
 	struct sluice_msg_chan *mchan;
 
 	list_for_each_entry(mchan, &msk->mchans, node) {
-		/* The accepted socket could not return an overdraft. */
+		/* An accepted socket could not give back the user's overdraft. */
 		if (mchan->overdrawn) {
 			sluice_channel_close(mchan->ch, -ENOBUFS);
 			sluice_user_repay(sluice_sk(msk->sk)->account.user);

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The life of an endpoint, and its chores.
+ * The life of an endpoint: starting, admitting peers' channels, timed tasks and stopping.
  *
- * A socket is one from its bind on, since it cannot be known whether listen() or
- * connect() will follow. Until it has been used as one, either may.
+ * A message socket is an endpoint from bind() on, since nothing tells whether listen() or connect()
+ * will follow. Either call still works until the socket has been used as an endpoint.
  */
 #include "internal.h"
 
-/* Senders past these are told to come again. */
+/* An OPEN past these limits is refused as busy, and its sender tries again. */
 #define SLUICE_MAX_QUEUED_OPENS	1024
 #define SLUICE_MAX_PEER_CHANS	8
 #define SLUICE_RECONNECT_STEPS	5U
@@ -27,7 +27,7 @@ static void sluice_endpoint_set_open(struct sluice_msg_sock *msk, bool open)
 	spin_unlock_bh(&sluice_sk(msk->sk)->accept_lock);
 }
 
-/* Has a locked socket, which is neither connected nor listening, take messages. */
+/* Makes an endpoint of a locked socket that is neither connected nor listening. */
 int sluice_endpoint_start(struct sock *sk)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
@@ -42,7 +42,7 @@ int sluice_endpoint_start(struct sock *sk)
 	return err;
 }
 
-/* The same for any locked socket, if it is now bound and nothing more. */
+/* Makes an endpoint of a locked socket, but only if it is bound, unconnected and not listening. */
 int sluice_endpoint_resume(struct sock *sk)
 {
 	if (!sk->sk_num || sk->sk_state != TCP_CLOSE || sluice_sk_channel(sk))
@@ -83,8 +83,8 @@ s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer)
 }
 
 /*
- * Some sender's messages are missing, so one receive fails. An event would keep POLLERR up
- * for a loop that never reads the error queue.
+ * Some sender's messages are missing, so one receive fails. An event instead would keep POLLERR set
+ * for a program that never reads the error queue.
  */
 void sluice_endpoint_report_loss(struct sock *sk)
 {
@@ -93,7 +93,7 @@ void sluice_endpoint_report_loss(struct sock *sk)
 	sluice_sk_alert(sk);
 }
 
-/* From the incoming callback, under the accept lock. */
+/* Queues a peer's OPEN for admission under the socket lock. Called under the accept lock. */
 int sluice_endpoint_queue_open(struct sock *sk, struct sluice_channel *ch)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
@@ -115,7 +115,7 @@ int sluice_endpoint_queue_open(struct sock *sk, struct sluice_channel *ch)
 	return 0;
 }
 
-/* Has @answer admit each channel that has knocked so far, or return its refusal. */
+/* Passes each queued OPEN to @answer, which admits the channel or returns why to refuse it. */
 static void sluice_endpoint_answer(struct sluice_msg_sock *msk,
 				   int (*answer)(struct sock *sk, struct sluice_channel *ch))
 {
@@ -165,7 +165,7 @@ static int sluice_endpoint_admit_one(struct sock *sk, struct sluice_channel *ch)
 	struct sluice_msg_chan *mchan = NULL;
 	struct sluice_msg_status status;
 
-	/* The socket may have been bound to an interface since the channel was looked up. */
+	/* The socket may have been bound to an interface since the OPEN was queued. */
 	if (sluice_sock_is_fixed(sk) && !sluice_link_is_fixed(ch->link))
 		return -EXDEV;
 	if (sluice_endpoint_is_full(msk))
@@ -174,7 +174,7 @@ static int sluice_endpoint_admit_one(struct sock *sk, struct sluice_channel *ch)
 	if (IS_ERR(mpeer))
 		return -EBUSY;
 	sluice_peer_catch_up(msk, mpeer);
-	/* A peer that is about to be added gets in when it asks again. */
+	/* Refused as busy, so a peer that is about to be added gets in on its next try. */
 	if ((mpeer->added || !sluice_sk_option(sk, SLUICE_OPT_ADDED_ONLY)) &&
 	    sluice_endpoint_may_admit(mpeer, ch->msgs->peer_instance))
 		mchan = sluice_msg_chan_alloc(msk, mpeer);
@@ -224,7 +224,7 @@ void sluice_endpoint_plan_idle(struct sluice_msg_sock *msk)
 	sluice_msg_sock_plan(msk, SLUICE_TASK_IDLE, sluice_endpoint_idle_time(msk) / 2);
 }
 
-/* Ends our direction of unused lines. A line goes when the peer has done the same. */
+/* Shuts down sending on idle channels. A channel ends once the peer has shut down sending too. */
 void sluice_endpoint_idle(struct sluice_msg_sock *msk)
 {
 	unsigned long idle = sluice_endpoint_idle_time(msk);
@@ -237,7 +237,7 @@ void sluice_endpoint_idle(struct sluice_msg_sock *msk)
 	list_for_each_entry(mchan, &msk->mchans, node) {
 		mpeer = mchan->mpeer;
 		cond_resched();
-		/* An unused socket may yet listen, so it is not the first to end a line. */
+		/* An unused socket may yet listen, so it is never the first to end a channel. */
 		if (!mchan->opened || time_before(jiffies, mchan->used_at + idle) ||
 		    (!msk->used && !READ_ONCE(mchan->ch->eof)) ||
 		    (mchan == mpeer->out && mpeer->added))
@@ -261,8 +261,8 @@ static int sluice_endpoint_refuse(struct sock *sk, struct sluice_channel *ch)
 /**
  * sluice_endpoint_stop() - close the channels of a locked socket, if it is an endpoint
  * @sk: the socket
- * @err: as for sluice_channel_close()
- * @closed: gets them, with their references, by their accept_node
+ * @err: zero to deliver what was written, or else an errno to abort with
+ * @closed: gets the channels by their accept_node, with their references
  */
 void sluice_endpoint_stop(struct sock *sk, int err, struct list_head *closed)
 {
@@ -275,7 +275,7 @@ void sluice_endpoint_stop(struct sock *sk, int err, struct list_head *closed)
 	sluice_endpoint_set_open(msk, false);
 	sluice_endpoint_answer(msk, sluice_endpoint_refuse);
 
-	/* All first, or the room of one would be granted to the next. */
+	/* Close all before freeing any, or a freed reservation would go to the next channel. */
 	list_for_each_entry(mchan, &msk->mchans, node) {
 		sluice_channel_close(mchan->ch, err);
 		list_add_tail(&mchan->ch->accept_node, closed);
@@ -286,7 +286,7 @@ void sluice_endpoint_stop(struct sock *sk, int err, struct list_head *closed)
 	sluice_msg_peers_clear(msk);
 }
 
-/* The socket has begun to listen, so those who came since its bind wait for accept(). */
+/* The socket has begun to listen, so the channels that came since bind() go to the accept queue. */
 void sluice_endpoint_hand_over(struct sock *sk)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);

@@ -39,7 +39,7 @@ static struct sluice_report *sluice_events_first_report(struct sluice_msg_sock *
 	return list_first_entry(&msk->reports, struct sluice_report, node);
 }
 
-/* Whom the first event is about. There is one. */
+/* The peer that the first event is about. The error queue must not be empty. */
 struct sluice_msg_peer *sluice_events_first(struct sluice_msg_sock *msk)
 {
 	struct sluice_report *report = sluice_events_first_report(msk);
@@ -157,7 +157,7 @@ bool sluice_events_are_pending(struct sluice_msg_sock *msk)
 	return !list_empty(&msk->reports) || (READ_ONCE(msk->lost) && !READ_ONCE(msk->lost_told));
 }
 
-/* Whether the error queue has something, which a ring does not take. Needs no lock. */
+/* Whether recvmsg() would find an event: one is pending, and no ring takes events. Lockless. */
 bool sluice_events_are_readable(struct sluice_msg_sock *msk)
 {
 	struct sluice_ring_hook *hook;

@@ -1,16 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Receiving a message that has stayed at its sender.
+ * Fetching a rendezvous: a message whose payload has stayed at the sender.
  *
- * While its bytes are fetched, its sender has no turn, and the socket is unlocked.
- * The line may go meanwhile, so the fetcher holds the channel, and finds the line
- * through that.
+ * While the payload is READ, the sender has no turn and the socket is unlocked. The message channel
+ * may be freed meanwhile, so the fetcher holds a reference to the struct sluice_channel, and looks
+ * the message channel up again afterwards. If the payload cannot be fetched, the channel fails,
+ * since the later messages would follow a gap.
  */
 #include "internal.h"
 
 #define SLUICE_BOUNCE_PAGES	(SZ_1M >> PAGE_SHIFT)
 
-/* For recv(), whose memory is not pinned. A killed caller leaves it to the READ. */
+/*
+ * Bounce pages for recv(), whose memory is not pinned. If the caller is killed, the READ's
+ * completion frees them.
+ */
 struct sluice_bounce {
 	refcount_t ref;
 	struct sluice_access access;
@@ -20,7 +24,7 @@ struct sluice_bounce {
 	struct bio_vec pages[SLUICE_BOUNCE_PAGES];
 };
 
-/* Returns the line's channel, with a reference, for sluice_fetch_end(). */
+/* Suspends the sender's turns. Returns the channel, with a reference, for sluice_fetch_end(). */
 struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_msg_chan *mchan)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
@@ -31,10 +35,10 @@ struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_msg_cha
 	return mchan->ch;
 }
 
-/* Gives the sender its turns again. Returns the line, or NULL if that has gone. */
+/* Gives the sender its turns again. Returns the message channel, or NULL if it has been freed. */
 static struct sluice_msg_chan *sluice_fetch_return(struct sock *sk, struct sluice_channel *ch)
 {
-	/* Only calls under the socket lock part a channel from its socket. */
+	/* The socket lock keeps ch->sk from being cleared. */
 	struct sluice_msg_chan *mchan = ch->sk == sk ? ch->msgs->user : NULL;
 
 	if (mchan) {
@@ -46,12 +50,12 @@ static struct sluice_msg_chan *sluice_fetch_return(struct sock *sk, struct sluic
 }
 
 /**
- * sluice_fetch_end() - deal with the message that a fetch was for; does not sleep
+ * sluice_fetch_end() - take, keep or fail a fetched message; does not sleep
  * @sk: the locked socket
- * @ch: from sluice_fetch_begin(); loses that reference
- * @outcome: what to do
+ * @ch: from sluice_fetch_begin(), whose reference is dropped here
+ * @outcome: what to do with the message
  *
- * Return: false if the message was dropped meanwhile, with its line.
+ * Return: false if the message was dropped meanwhile, with its message channel.
  */
 bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch, enum sluice_fetch_outcome outcome)
 {
@@ -99,7 +103,7 @@ static struct sluice_bounce *sluice_bounce_alloc(u32 len)
 	refcount_set(&bounce->ref, 1);
 	init_completion(&bounce->done);
 	while (bounce->nr_pages < min_t(u32, DIV_ROUND_UP(len, PAGE_SIZE), SLUICE_BOUNCE_PAGES)) {
-		/* Zeroed, since only the peer's word says that the READ has filled it. */
+		/* Zeroed, since a faulty peer could complete the READ without filling the page. */
 		page = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
 		if (!page) {
 			sluice_bounce_put(bounce);
@@ -124,7 +128,7 @@ int sluice_fetch_copy_out(const struct bio_vec *pages, struct iov_iter *to, u32 
 	return 0;
 }
 
-/* Returns zero, -ECONNRESET if the bytes cannot be had, or the caller's own errno. */
+/* Returns zero, -ECONNRESET if the payload cannot be fetched, or a local errno. */
 static int sluice_bounce_copy(struct sluice_bounce *bounce, struct sluice_channel *ch,
 			      const struct sluice_message *message, struct iov_iter *to, u32 len)
 {
@@ -143,7 +147,7 @@ static int sluice_bounce_copy(struct sluice_bounce *bounce, struct sluice_channe
 		};
 		refcount_inc(&bounce->ref);
 		sluice_access_start(&bounce->access, ch);
-		/* Each signal would throw the transfer away, and a steady timer all of them. */
+		/* Only killable: a signal would discard the READ, and periodic ones every retry. */
 		if (wait_for_completion_killable(&bounce->done))
 			return -EINTR;
 		if (bounce->error)
@@ -155,15 +159,15 @@ static int sluice_bounce_copy(struct sluice_bounce *bounce, struct sluice_channe
 }
 
 /**
- * sluice_fetch_copy() - fetch the start of a line's first message for recv()
+ * sluice_fetch_copy() - fetch the start of a channel's first message for recv()
  * @sk: the socket, whose lock is dropped meanwhile
- * @mchan: where the message is
- * @message: the message
- * @to: where to
- * @len: how much; not zero
+ * @mchan: the message channel
+ * @message: the first message of @mchan, a rendezvous
+ * @to: the destination
+ * @len: the bytes to fetch; not zero
  *
- * Return: zero, with the message still first in @mchan; -EAGAIN if it has gone, and
- * @mchan may have too; or an errno.
+ * Return: zero, with the message still first in @mchan; -EAGAIN if the message is lost, in
+ * which case @mchan may have been freed; or another errno.
  */
 int sluice_fetch_copy(struct sock *sk, struct sluice_msg_chan *mchan,
 		      const struct sluice_message *message, struct iov_iter *to, u32 len)

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Flushes. They hold on to channels, since lines and contacts may go while they wait. */
+/*
+ * A flush waits until the peers' sockets have the messages that were sent before it began. It holds
+ * references to channels, since message channels and peers may be freed while it waits.
+ */
 #include <linux/sched/mm.h>
 
 #include "internal.h"
@@ -26,7 +29,7 @@ static void sluice_flush_add_mpeer(struct sluice_flush *flush, struct sluice_msg
 		sluice_flush_add_mchan(flush, mpeer->out);
 }
 
-/* For one peer, or with zero for all. If it succeeds, sluice_flush_end() must follow. */
+/* Starts a flush to @peer, or with zero to all peers. On success sluice_flush_end() must follow. */
 int sluice_flush_start(struct sluice_flush *flush, struct sock *sk, u64 peer)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
@@ -65,7 +68,7 @@ int sluice_flush_start(struct sluice_flush *flush, struct sock *sk, u64 peer)
 	return 0;
 }
 
-/* Its result, or -EAGAIN, and then the socket is woken when that may have changed. */
+/* Returns the flush's result, or -EAGAIN; then the socket is woken when the result may be known. */
 int sluice_flush_check(struct sluice_flush *flush)
 {
 	struct sluice_awaited *awaited;
@@ -123,7 +126,7 @@ int sluice_msg_sock_flush(struct sluice_msg_sock *msk, const struct sluice_flush
 	} while (result == -EAGAIN && !err);
 	sluice_flush_end(&flush);
 
-	/* A failure that is reported has its notice queued. */
+	/* Queue the notice of any failure before the flush reports that failure. */
 	sluice_msg_sock_settle(msk);
 	return err ?: result;
 }

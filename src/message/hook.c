@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What a ring needs of a message socket: choosing among senders, and events. */
+/* What a ring needs of a message socket: choosing among senders, and learning that peers left. */
 #include "internal.h"
 
 /* Finds the next message of a sender that has not been passed over. */
@@ -17,18 +17,21 @@ bool sluice_hook_peek(struct sock *sk, struct sluice_msg_head *head)
 	return true;
 }
 
-/* Shows it and those behind it. Returns whether no other sender waits for a turn. */
+/* Starts @iter at the message of @head. Returns whether no other sender waits for a turn. */
 bool sluice_hook_iter_init(struct sock *sk, const struct sluice_msg_head *head,
 			   struct sluice_msg_iter *iter)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 
 	sluice_channel_iter_init(head->mchan->ch, iter);
-	/* A sender that comes just now waits for one run. */
+	/* The race is harmless: a sender that arrives just now waits for one receive batch. */
 	return data_race(list_is_singular(&msk->ready)) && list_empty(&msk->passed);
 }
 
-/* Copies it to @to, unless that is NULL, and drops it. May sleep above SLUICE_ATOMIC_COPY_MAX. */
+/*
+ * Copies the message of @head to @to, unless @to is NULL, and drops the message. May sleep for more
+ * than SLUICE_ATOMIC_COPY_MAX bytes.
+ */
 void sluice_hook_take(struct sock *sk, struct sluice_msg_head *head, struct iov_iter *to)
 {
 	if (to)
@@ -36,7 +39,7 @@ void sluice_hook_take(struct sock *sk, struct sluice_msg_head *head, struct iov_
 	sluice_msg_chan_take(sluice_msg_sock(sk), head->mchan, &head->message);
 }
 
-/* Leaves it, and its sender, until sluice_hook_rewind(). */
+/* Skips the sender of @head until sluice_hook_rewind(). @told: no receive matches the message. */
 void sluice_hook_pass(struct sock *sk, const struct sluice_msg_head *head, bool told)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
@@ -47,7 +50,7 @@ void sluice_hook_pass(struct sock *sk, const struct sluice_msg_head *head, bool 
 	spin_unlock_bh(&msk->lock);
 }
 
-/* Gives one peer, or with zero all that were passed over, the next turns. */
+/* Gives the next turn to @peer, or with zero to all senders that were passed over. */
 void sluice_hook_rewind(struct sock *sk, u64 peer)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
@@ -63,7 +66,7 @@ void sluice_hook_rewind(struct sock *sk, u64 peer)
 	spin_unlock_bh(&msk->lock);
 }
 
-/* For a new ring, which has seen nothing yet. */
+/* A newly attached ring must see the messages that an earlier ring passed over. */
 void sluice_msg_sock_forget_passes(struct sock *sk)
 {
 	struct sluice_msg_chan *mchan;
@@ -90,13 +93,13 @@ bool sluice_hook_has_departures(struct sock *sk)
 	return departed;
 }
 
-/* Takes the error that says that some sender was cut off, or returns zero. */
+/* Takes the error that sluice_endpoint_report_loss() has set, or returns zero. */
 int sluice_hook_take_loss(struct sock *sk)
 {
 	return sluice_endpoint_is_open(sk) ? sock_error(sk) : 0;
 }
 
-/* Why no more will come from a peer, or zero. */
+/* Why no more messages will come from @peer, or zero. */
 int sluice_hook_peer_ending(struct sock *sk, u64 peer)
 {
 	struct sluice_msg_peer *mpeer = sluice_msg_peer_by_id(sluice_msg_sock(sk), peer);
@@ -108,7 +111,7 @@ int sluice_hook_peer_ending(struct sock *sk, u64 peer)
 	return mpeer->error;
 }
 
-/* A grant names the two sockets, since their channels come and go. */
+/* An endpoint's grant names the two sockets, since the channels between them come and go. */
 int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grantee)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);

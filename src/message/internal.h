@@ -1,11 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A message socket has a mailbox, and each of its channels is a line of that. A
- * connected socket has one line. A connectionless one, an endpoint, has any
- * number, and keeps a contact for each peer.
+ * A message socket's state is a struct sluice_msg_sock, with a struct sluice_msg_chan (a message
+ * channel) for each of its channels. A connected socket has one channel. A connectionless socket,
+ * called an endpoint, has any number, and keeps a struct sluice_msg_peer for each peer.
  *
- * Softirq only puts lines on lists. All decisions are made under the socket lock,
- * by the next call or else by the mailbox's work item: see sluice_msg_sock_settle().
+ * Softirq only puts message channels on two lists: those with a whole message, whose senders are
+ * read round robin, and those that have changed. All decisions are made under the socket lock, by
+ * the next call or else by the socket's work item: see sluice_msg_sock_settle().
+ *
+ * A message that is larger than its window is announced by its header, and waits for a reservation
+ * (reserve.c). A rendezvous is a message whose payload stays at the sender until the receiver READs
+ * it (fetch.c, stage.c). When a channel fails, a notice in the error queue tells the program which
+ * of its messages may be lost (peer.c, events.c).
  */
 #ifndef SLUICE_MESSAGE_INTERNAL_H
 #define SLUICE_MESSAGE_INTERNAL_H
@@ -17,17 +23,17 @@
 
 struct sluice_stage;
 
-/* The window that every sender to an endpoint has. */
+/* The least window, which every sender to an endpoint has. */
 #define SLUICE_ENDPOINT_WINDOW	SZ_4K
 #define SLUICE_EVENT_TYPES	5
 #define SLUICE_RESERVES		2
 
 /**
- * struct sluice_reserve - memory for announced messages of one class
- * @waiters: lines, in order of arrival
- * @holders: lines that have room
- * @bytes: how much
- * @count: how many
+ * struct sluice_reserve - the reservations for announced messages of one size class
+ * @waiters: message channels that wait for a reservation, in order of arrival
+ * @holders: message channels that have a reservation
+ * @bytes: the sum of the holders' reservations
+ * @count: the number of @holders
  */
 struct sluice_reserve {
 	struct list_head waiters;
@@ -37,11 +43,12 @@ struct sluice_reserve {
 };
 
 /**
- * struct sluice_msg_sender - a sender, to the reader; under the mailbox's own lock
- * @turn: in the mailbox's @ready or @passed
- * @mchans: its lines that have a whole message. After a failure there may be two,
- *	and the one that had a message first has the earlier ones.
- * @fetching: the one whose first message is being fetched; then it has no turn
+ * struct sluice_msg_sender - one sender in the readers' round robin; under the msk's lock
+ * @turn: in the msk's @ready or @passed list
+ * @mchans: the sender's message channels that have a whole message. After a failure there may be
+ *	two, and the channel that had a message first has the earlier messages.
+ * @fetching: the channel whose first message is being fetched, or NULL. The sender has no turn
+ *	meanwhile.
  */
 struct sluice_msg_sender {
 	struct list_head turn;
@@ -56,26 +63,26 @@ static inline void sluice_msg_sender_init(struct sluice_msg_sender *sender)
 }
 
 /**
- * struct sluice_msg_chan - a channel of a message socket
- * @ch: referenced
- * @node: in the mailbox's lines, under both locks
- * @ready: in its source's lines
- * @changed: in the mailbox's list of that name, under its own lock
- * @sharer: among the lines that want more than the least window
- * @claim: in a list of @reserve
- * @reserve: the one that it waits for, or has room from
+ * struct sluice_msg_chan - a message channel: a message socket's state for one channel
+ * @ch: the channel; referenced
+ * @node: in the msk's @mchans; written under both the socket lock and the msk's lock
+ * @ready: in the sender's @mchans, under the msk's lock
+ * @changed: in the msk's @changed list, under the msk's lock
+ * @sharer: in the msk's @sharers, while the channel wants more than the least window
+ * @claim: in the waiters or the holders of @reserve
+ * @reserve: the size class in which the channel waits for a reservation or has one, or NULL
  * @paid: bytes of window, past the least, that count against SO_RCVBUF
- * @reserved: bytes that are paid for its announced message
- * @lacked: of that message, at the last look
- * @advanced_at: when that last changed
+ * @reserved: bytes that are precharged for the channel's announced message
+ * @lacked: bytes of the announced message that had yet to arrive at the last check
+ * @advanced_at: when the announced message last made progress
  * @used_at: when a message was last sent or read
- * @stage: its first message, if that is a rendezvous which a recv() could not wait for
- * @mpeer: its peer, on an endpoint; constant
- * @sibling: in the contact's lines, while it is open to the peer's present socket
- * @overdrawn: its message is the one past the user's limit
- * @passed: a ring has reported that it has no place for its first message
- * @opened: the contact knows that it has been open
- * @retired: it will not be used for sending again
+ * @stage: the first message, if it is a rendezvous that a recv() could not wait for; or NULL
+ * @mpeer: the peer on an endpoint, or NULL on a connected socket; constant
+ * @sibling: in the peer's @mchans, while the channel is open to the peer's present socket
+ * @overdrawn: the reservation is the one message that the user may have past its memory limit
+ * @passed: a ring has found no receive for the first message, and need not report that again
+ * @opened: the peer's record has been updated for the channel's opening
+ * @retired: the channel will not be used for sending again
  */
 struct sluice_msg_chan {
 	struct sluice_channel *ch;
@@ -99,7 +106,7 @@ struct sluice_msg_chan {
 	bool retired;
 };
 
-/* An event lives in its contact, so raising one needs no memory and cannot fail. */
+/* An entry of the error queue. Embedded in the peer, so that raising an event cannot fail. */
 struct sluice_report {
 	struct list_head node;
 	u8 index;
@@ -107,27 +114,27 @@ struct sluice_report {
 
 /**
  * struct sluice_msg_peer - a peer of an endpoint
- * @node: in the mailbox's tree, unless @removed
- * @ends: its address and port; the local address is the one it knows, if any
- * @id: its index, and a generation
- * @instance: of its socket, when last heard from
- * @uid: the owner of that socket
- * @sent: messages since its last notice was read
- * @out: the one line that is used for sending, which keeps them in order
- * @mchans: see struct sluice_msg_chan
- * @nr_chans: all that point here
- * @sender: its turn to be read
- * @queue: in the mailbox's @lru or @retries
- * @reports: its events, by the bit number of their type
- * @notice: what its notice will say
- * @error: why it has gone, or zero
- * @cut: why some of its messages may be missing, or zero
- * @left_with: that, when it last left
- * @added: the program has added it
- * @removed: it stays only for its notice
- * @present: it has joined, and not left
- * @told: its present absence has had a notice
- * @wants_room: the program has found no room for it
+ * @node: in the msk's @tree, unless @removed
+ * @ends: the peer's address and port, and ours as the peer knows them unless local_port is zero
+ * @id: the peer's index, with a generation in the upper half
+ * @instance: the instance of the peer's socket, when last heard from
+ * @uid: the owner of the peer's socket
+ * @sent: messages sent to the peer since the program last read a notice about the peer
+ * @out: the outbound channel, or NULL. Sending on only one channel keeps messages in order.
+ * @mchans: the message channels that have opened to the peer's present socket
+ * @nr_chans: the message channels that point to this peer, whether in @mchans or not
+ * @sender: the peer's place in the readers' round robin
+ * @queue: in the msk's @lru or @retries
+ * @reports: the peer's entries for the error queue, by the bit number of the event type
+ * @notice: the contents of the peer's unread notice
+ * @error: why the peer has gone, or zero
+ * @cut: why some of the peer's messages may be missing, or zero
+ * @left_with: the error that the peer's leave event reports
+ * @added: the program has added the peer, so the endpoint keeps reconnecting
+ * @removed: the peer can no longer be looked up, and stays only for its notice
+ * @present: the peer has joined, and not left
+ * @told: the peer's present absence has had its notice, if one was due
+ * @wants_room: the program has found the send queue full, and is owed SLUICE_EVENT_ROOM
  */
 struct sluice_msg_peer {
 	struct rb_node node;
@@ -153,7 +160,7 @@ struct sluice_msg_peer {
 	bool added, removed, present, told, wants_room;
 };
 
-/* What a mailbox does by the clock. */
+/* A message socket's timed tasks. */
 enum sluice_msg_task {
 	SLUICE_TASK_BUDGET,
 	SLUICE_TASK_RESERVE,
@@ -164,49 +171,49 @@ enum sluice_msg_task {
 };
 
 /**
- * struct sluice_msg_sock - see above
- * @sk: its socket
- * @instance: random; tells this socket from the port's others
- * @work: settles it
- * @deferred: that found the socket locked; under the socket's spinlock
- * @timer: for the next chore
- * @timer_fired: it has run
- * @lock: covers the fields down to @opens; taken under a channel's
- * @mchans: all of them
- * @cursor: the next one that a listing will look at
- * @ready: sources that have a whole message, in the order of their turns
- * @passed: those whose message a ring has no place for
- * @sender: a connected socket's
- * @changed: lines to be looked at
- * @wake_seq: counts the changes that a blocked sender or flush may wait for
+ * struct sluice_msg_sock - the state of a message socket, "msk" for short
+ * @sk: the socket
+ * @instance: random; tells this socket from others that have had its port
+ * @work: calls sluice_msg_sock_settle()
+ * @deferred: @work found the socket locked; under the socket's spinlock
+ * @timer: fires for the next timed task
+ * @timer_fired: @timer has fired since the tasks were last run
+ * @lock: covers the fields from @mchans to @lost; nests inside a channel's lock
+ * @mchans: all message channels of the socket
+ * @cursor: the next entry of @mchans that a listing will look at
+ * @ready: senders that have a whole message, in the order of their turns
+ * @passed: senders that a ring has passed over, having no receive or no buffer for them
+ * @sender: the only sender of a connected socket
+ * @changed: message channels that wait for sluice_msg_chan_review()
+ * @wake_seq: counts the changes that a blocked send or flush may wait for
  * @lost: a connected socket has a notice
  * @opens: channels that wait to be admitted, under the socket's accept_lock
- * @nr_opens: likewise
- * @open: it is an endpoint that takes them; written under that lock too
- * @used: it has acted as one, and can no longer become anything else
+ * @nr_opens: the length of @opens, under the socket's accept_lock
+ * @open: the socket is an endpoint; written under both the socket lock and the accept_lock
+ * @used: the socket has acted as an endpoint, and can no longer listen or connect
  * @lost_told: a connected socket's notice has been read
- * @reads: counts the messages that the program has taken; may be read without a lock
+ * @reads: rises when the program takes messages; may be read without a lock
  * @departed: a peer has gone since a ring last looked
- * @mchan: a connected socket's
- * @nr_chans: how many lines there are
- * @fetches: how many sources are @fetching
- * @tasks: a bit for each that is planned
- * @task_at: for when
- * @sharers: see struct sluice_msg_chan
- * @nr_sharers: how many
- * @promised: the sum of the lines' @paid
+ * @mchan: the only message channel of a connected socket, or NULL
+ * @nr_chans: the length of @mchans; written under @lock too
+ * @fetches: the number of senders whose first message is being fetched
+ * @tasks: a bit for each timed task that is planned
+ * @task_at: when each planned task is due
+ * @sharers: the message channels that want more than the least window
+ * @nr_sharers: the length of @sharers
+ * @promised: the sum of the message channels' @paid
  * @balanced_at: when windows were last evened out
- * @reserves: for medium and for large messages
+ * @reserves: the reservations for medium and for large messages
  * @stage_queue: stages that wait for memory
- * @nr_stages: those that have it
- * @tree: contacts by address
- * @index: and by index
- * @generation: of the newest
- * @nr_peers: contacts in those two
- * @nr_mpeers: and with the removed ones
- * @lru: those that may be forgotten, the oldest first
- * @retries: added ones that have no line for sending
- * @backoff: how often those have been tried
+ * @nr_stages: the number of stages that have left @stage_queue, and been charged
+ * @tree: peers by address
+ * @index: peers by index
+ * @generation: the generation in the newest peer's id
+ * @nr_peers: the number of peers in @tree
+ * @nr_mpeers: the number of peers, including removed ones that stay for a notice
+ * @lru: peers that may be forgotten, the oldest first
+ * @retries: added peers that have no outbound channel
+ * @backoff: the exponent of the delay before @retries are tried again
  * @reports: the error queue; may be tested for emptiness without a lock
  *
  * The socket lock covers the rest.
@@ -219,7 +226,7 @@ struct sluice_msg_sock {
 	struct timer_list timer;
 	atomic_t timer_fired;
 
-	spinlock_t lock; /* with bottom halves off */
+	spinlock_t lock; /* covers mchans to lost, with bottom halves off */
 	struct list_head mchans;
 	struct list_head *cursor;
 	struct list_head ready;
@@ -279,13 +286,16 @@ static inline struct sluice_msg_sender *sluice_msg_chan_sender(struct sluice_msg
 	return mchan->mpeer ? &mchan->mpeer->sender : &msk->sender;
 }
 
-/* For a locked socket. Only its owner takes lines off these lists, and a wake-up follows an add. */
+/*
+ * Whether no sender has a message. The socket lock suffices: only its owner takes senders off these
+ * lists, and a wake-up follows each addition.
+ */
 static inline bool sluice_msg_sock_is_empty(const struct sluice_msg_sock *msk)
 {
 	return list_empty(&msk->ready) && list_empty(&msk->passed);
 }
 
-/* mailbox.c */
+/* msg_sock.c */
 int sluice_msg_sock_create(struct sock *sk);
 void sluice_msg_sock_destroy(struct sock *sk);
 void sluice_msg_sock_resume(struct sock *sk);
@@ -318,7 +328,7 @@ void sluice_msg_sock_plan(struct sluice_msg_sock *msk, enum sluice_msg_task task
 void sluice_msg_sock_wake(struct sluice_msg_sock *msk);
 int sluice_msg_sock_wait(struct sluice_msg_sock *msk, u32 wake_seq, long *timeout);
 
-/* Read before a condition is tested, for sluice_msg_sock_wait(). */
+/* Sample this before testing a condition, and pass the value to sluice_msg_sock_wait(). */
 static inline u32 sluice_msg_sock_wake_seq(const struct sluice_msg_sock *msk)
 {
 	/* Pairs with the release in sluice_msg_sock_bump_wake_seq(). */
@@ -345,7 +355,7 @@ void sluice_budget_release(struct sluice_msg_sock *msk, struct sluice_msg_chan *
 void sluice_budget_abandon(struct sluice_msg_sock *msk);
 void sluice_budget_rebalance(struct sluice_msg_sock *msk);
 
-/* contact.c */
+/* peer_table.c */
 struct sluice_msg_peer *sluice_msg_peer_find(struct sluice_msg_sock *msk,
 					     const struct sluice_endpoints *ends);
 struct sluice_msg_peer *sluice_msg_peer_by_id(struct sluice_msg_sock *msk, u64 id);
@@ -429,8 +439,8 @@ int sluice_message_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned 
 int sluice_msg_sock_next_size(struct sluice_msg_sock *msk);
 
 /*
- * Catches up with what softirq has noted so far. Calls do this themselves, because a
- * busy program could keep the socket lock from the work item.
+ * Acts on what softirq has noted so far. Socket calls do so themselves, because a busy program
+ * could keep the socket lock from the work item.
  */
 static inline void sluice_msg_sock_settle(struct sluice_msg_sock *msk)
 {

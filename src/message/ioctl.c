@@ -142,7 +142,7 @@ int sluice_message_ioctl(struct socket *sock, unsigned int cmd, unsigned long ar
 }
 
 #ifdef CONFIG_COMPAT
-/* The socket core translates the others. */
+/* The socket core translates the ioctls that are not Sluice's own. */
 int sluice_message_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 {
 	return sluice_ioctl_own(sock->sk, cmd, compat_ptr(arg));

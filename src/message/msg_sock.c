@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A mailbox and its lines: their lives, and getting news from softirq to the socket lock. */
+/*
+ * A message socket and its message channels: their lifetimes, the readers' round robin, timed
+ * tasks, and passing events from softirq to the holder of the socket lock.
+ */
 #include "internal.h"
 
 struct workqueue_struct *sluice_msg_sock_wq;
@@ -7,7 +10,7 @@ struct workqueue_struct *sluice_msg_sock_wq;
 static void sluice_msg_sock_bump_wake_seq(struct sluice_msg_sock *msk)
 {
 	lockdep_assert_held(&msk->lock);
-	/* Whoever sees the count also sees its cause. */
+	/* Whoever sees the new count also sees its cause; pairs with sluice_msg_sock_wake_seq(). */
 	smp_store_release(&msk->wake_seq, msk->wake_seq + 1);
 }
 
@@ -16,7 +19,7 @@ void sluice_msg_sock_kick(struct sluice_msg_sock *msk)
 	queue_work(sluice_msg_sock_wq, &msk->work);
 }
 
-/* Keeps a line's place among those to be read. With @served, its source goes last. */
+/* Updates the round robin for whether @mchan is @readable. With @served, its sender goes last. */
 static void sluice_msg_chan_queue(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 				  bool readable, bool served)
 {
@@ -46,7 +49,7 @@ void sluice_msg_chan_set_fetching(struct sluice_msg_sock *msk, struct sluice_msg
 	msk->fetches += fetching ? 1 : -1;
 }
 
-/* From the mirror callback. Returns the events to wake for. */
+/* Records a channel's events from the sync callback, under its lock. Returns those to wake for. */
 unsigned int sluice_msg_sock_note(struct sock *sk, const struct sluice_channel *ch,
 				  unsigned int events)
 {
@@ -74,18 +77,18 @@ unsigned int sluice_msg_sock_note(struct sock *sk, const struct sluice_channel *
 	spin_unlock(&msk->lock);
 
 	events &= ~(SLUICE_CH_TAKEN | SLUICE_CH_WINDOW);
-	/* recvmmsg() reports sk_err before it looks for messages. */
+	/* Hold the error back behind unread messages: recvmmsg() reports sk_err first. */
 	if (readable || msgs->hidden)
 		events &= ~SLUICE_CH_ERROR;
-	/* An endpoint has no state, but somebody may wait for this line. */
+	/* An endpoint's state does not follow a channel's, but a send or flush may be waiting. */
 	if (msgs->hidden && (events & SLUICE_CH_STATE))
 		events = (events & ~SLUICE_CH_STATE) | SLUICE_CH_RECEIPT;
 	return events;
 }
 
 /*
- * The line whose turn it is to be read, with @rewind among all. It keeps its
- * message while the socket is locked.
+ * Returns the message channel whose turn it is to be read, or NULL. With @rewind, senders that a
+ * ring has passed over count too. The channel keeps its first message while the socket is locked.
  */
 struct sluice_msg_chan *sluice_msg_sock_next(struct sluice_msg_sock *msk, bool rewind)
 {
@@ -113,7 +116,7 @@ bool sluice_msg_sock_is_readable(struct sluice_msg_sock *msk)
 	return readable;
 }
 
-/* Drops a line's first message, which has been read. Does not sleep. */
+/* Drops a channel's first message, which has been read. Does not sleep. */
 void sluice_msg_chan_take(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 			  const struct sluice_message *message)
 {
@@ -151,7 +154,7 @@ struct sluice_msg_chan *sluice_msg_chan_alloc(struct sluice_msg_sock *msk,
 	return mchan;
 }
 
-/* @ch has been given the line as its user. */
+/* Lists @mchan, which has been made the user of @ch. */
 void sluice_msg_chan_attach(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 			    struct sluice_channel *ch)
 {
@@ -162,7 +165,7 @@ void sluice_msg_chan_attach(struct sluice_msg_sock *msk, struct sluice_msg_chan 
 	spin_unlock_bh(&msk->lock);
 }
 
-/* Its channel, if it got one, has been closed or disowned. The caller keeps the reference. */
+/* Frees @mchan. Its channel, if any, is closed or disowned, and the caller keeps the reference. */
 void sluice_msg_chan_free(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
 	if (sluice_msg_chan_sender(msk, mchan)->fetching == mchan)
@@ -182,7 +185,7 @@ void sluice_msg_chan_free(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 	sluice_account_free(&sluice_sk(msk->sk)->account, mchan, sizeof(*mchan));
 }
 
-/* Acts on the state of a line's channel. That may free the line. */
+/* Acts on the state of the channel of @mchan. May free @mchan. */
 void sluice_msg_chan_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
 	struct sluice_msg_status status;
@@ -192,7 +195,7 @@ void sluice_msg_chan_review(struct sluice_msg_sock *msk, struct sluice_msg_chan 
 	if (!mchan->mpeer)
 		return;
 	sluice_channel_status(mchan->ch, &status);
-	/* A peer must not leave while a channel that it opened before this end is still to come. */
+	/* Admit queued OPENs first, or a peer that has opened a new channel would seem to leave. */
 	if (status.ended && !list_empty(&msk->opens))
 		sluice_endpoint_admit(msk);
 	sluice_peer_review(msk, mchan, &status);
@@ -210,7 +213,7 @@ static struct sluice_msg_chan *sluice_msg_sock_next_changed(struct sluice_msg_so
 	return mchan;
 }
 
-/* Has a chore done after @delay, or sooner if that is planned already. */
+/* Plans a timed task for @delay from now, unless the task is due sooner already. */
 void sluice_msg_sock_plan(struct sluice_msg_sock *msk, enum sluice_msg_task task,
 			  unsigned long delay)
 {
@@ -251,7 +254,7 @@ static void sluice_msg_sock_run_tasks(struct sluice_msg_sock *msk)
 	}
 }
 
-/* For sluice_msg_sock_settle(). What comes meanwhile has kicked the work item again. */
+/* The slow path of sluice_msg_sock_settle(). Events that come meanwhile requeue the work item. */
 void sluice_msg_sock_catch_up(struct sluice_msg_sock *msk)
 {
 	struct sluice_msg_chan *mchan;
@@ -269,7 +272,7 @@ void sluice_msg_sock_catch_up(struct sluice_msg_sock *msk)
 		sluice_msg_sock_run_tasks(msk);
 }
 
-/* A program can hold its lock through a page fault, and must not hold up other sockets' work. */
+/* Does not wait for the socket lock: an owner in a page fault would hold up other sockets' work. */
 static void sluice_msg_sock_work(struct work_struct *work)
 {
 	struct sluice_msg_sock *msk = container_of(work, struct sluice_msg_sock, work);
@@ -280,7 +283,7 @@ static void sluice_msg_sock_work(struct work_struct *work)
 	release_sock(msk->sk);
 }
 
-/* The socket is being unlocked. */
+/* Requeues the work item at the socket's unlock, if the work item found the socket locked. */
 void sluice_msg_sock_resume(struct sock *sk)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
@@ -291,7 +294,7 @@ void sluice_msg_sock_resume(struct sock *sk)
 	sluice_msg_sock_kick(msk);
 }
 
-/* Has blocked calls look again, for a reason that no channel reports. */
+/* Wakes blocked calls, for a change that no channel reports. */
 void sluice_msg_sock_wake(struct sluice_msg_sock *msk)
 {
 	spin_lock_bh(&msk->lock);
@@ -306,7 +309,7 @@ static bool sluice_msg_sock_was_woken(struct sock *sk, u32 wake_seq)
 	return sluice_msg_sock_wake_seq(sluice_msg_sock(sk)) != wake_seq;
 }
 
-/* As sluice_sock_wait(). Lines and contacts may go meanwhile. */
+/* Sleeps once with sluice_sock_wait(). Message channels and peers may be freed meanwhile. */
 int sluice_msg_sock_wait(struct sluice_msg_sock *msk, u32 wake_seq, long *timeout)
 {
 	int err = sluice_sock_wait(msk->sk, timeout, sluice_msg_sock_was_woken, wake_seq);
@@ -315,7 +318,7 @@ int sluice_msg_sock_wait(struct sluice_msg_sock *msk, u32 wake_seq, long *timeou
 	return err;
 }
 
-/* Makes the line of a socket that is about to be connected. */
+/* Allocates the message channel of a socket that is about to be connected. */
 int sluice_msg_sock_prepare(struct sock *sk, struct sluice_channel_config *config)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
@@ -335,7 +338,7 @@ void sluice_msg_sock_connect(struct sock *sk, struct sluice_channel *ch)
 	sluice_msg_sock_wake(msk);
 }
 
-/* Undoes either of those. The channel has been closed. */
+/* Frees a connected socket's message channel. The channel, if there was one, has been closed. */
 void sluice_msg_sock_disconnect(struct sock *sk)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
@@ -358,7 +361,7 @@ void sluice_msg_sock_set_timeout(struct sock *sk, unsigned long timeout)
 	}
 }
 
-/* Sends what is held for batches. */
+/* Sends the messages that wait for a batch. */
 void sluice_msg_sock_push(struct sock *sk)
 {
 	struct sluice_msg_chan *mchan;
@@ -370,7 +373,7 @@ void sluice_msg_sock_push(struct sock *sk)
 	}
 }
 
-/* For an endpoint, without the socket lock. Its port's mutex keeps other listings out. */
+/* Lists an endpoint without the socket lock. The port bucket's mutex keeps other listings out. */
 void sluice_msg_sock_describe(struct sock *sk, struct sluice_socket_entry *entry)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
@@ -379,7 +382,7 @@ void sluice_msg_sock_describe(struct sock *sk, struct sluice_socket_entry *entry
 	spin_lock_bh(&msk->lock);
 	entry->peers = READ_ONCE(msk->nr_peers);
 	entry->channels = msk->nr_chans;
-	/* Backwards, so that lines which come meanwhile do not prolong it. */
+	/* Backwards, so that channels which are added meanwhile do not prolong the walk. */
 	msk->cursor = msk->mchans.prev;
 	while (msk->cursor != &msk->mchans) {
 		mchan = list_entry(msk->cursor, struct sluice_msg_chan, node);
@@ -424,7 +427,7 @@ int sluice_msg_sock_create(struct sock *sk)
 	return 0;
 }
 
-/* The socket is not locked, and has no line and no port. Its work finds nothing to do. */
+/* The socket is unlocked, and has no channel and no port, so the work item finds nothing to do. */
 void sluice_msg_sock_destroy(struct sock *sk)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * How an endpoint's peers come and go, as their lines show it.
+ * How an endpoint's peers join and leave, as their channels show.
  *
- * Any of a peer's lines may bring messages, but only one, its "out", takes ours.
- * So two endpoints that open channels to each other at once need settle nothing:
- * each uses its own. An out is given up in two ways. When all of it has been read
- * it may idle, and its successor has nothing to overtake. Or it fails, and then a
- * notice stops further sends until the program has read it.
+ * Any of a peer's channels may bring messages, but only one, the outbound channel (mpeer->out),
+ * carries ours. So two endpoints that open channels to each other at once need not agree on one:
+ * each sends on its own.
+ *
+ * The outbound channel is given up in two ways. Once the peer has read all its messages it may
+ * close as idle, and the next channel has nothing to overtake. Or it fails; if messages may be
+ * lost, a notice then stops further sends until the program has read the notice.
  */
 #include "internal.h"
 
@@ -17,7 +19,7 @@ static void sluice_peer_notify(struct sluice_msg_sock *msk, struct sluice_msg_pe
 	bool due = mpeer->sent || (mpeer->added && news);
 
 	mpeer->told = true;
-	/* Nothing has been sent since a notice that is still unread. */
+	/* An unread notice is still accurate, since nothing has been sent after it. */
 	if (!due || sluice_msg_peer_loss(mpeer) ||
 	    (!news && sluice_event_is_pending(mpeer, SLUICE_EVENT_NOTICE)))
 		return;
@@ -41,12 +43,12 @@ static void sluice_peer_lose_out(struct sluice_msg_sock *msk, struct sluice_msg_
 	mpeer->wants_room = false;
 	mpeer->error = status.refusal ?: err;
 	sluice_peer_notify(msk, mpeer, mpeer->error, &status);
-	/* The local address may be what has failed. */
+	/* The local address may be what has failed, so the next channel is routed afresh. */
 	if (list_empty(&mpeer->mchans) || status.error)
 		mpeer->ends.local_port = 0;
 }
 
-/* The old socket's lines stay, since it may have closed with messages on their way. */
+/* The peer has a new socket. The old socket's channels stay, as they may yet bring messages. */
 static void sluice_peer_restart(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	struct sluice_msg_chan *mchan, *next;
@@ -61,7 +63,7 @@ static void sluice_peer_restart(struct sluice_msg_sock *msk, struct sluice_msg_p
 	sluice_event_raise(msk, mpeer, SLUICE_EVENT_RESTART);
 }
 
-/* A line has opened, to the peer's socket @instance. */
+/* Records that @mchan has opened, to the peer's socket @instance. */
 static void sluice_peer_opened(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 			       u64 instance)
 {
@@ -85,7 +87,7 @@ static void sluice_peer_opened(struct sluice_msg_sock *msk, struct sluice_msg_ch
 		mpeer->out = mchan;
 }
 
-/* If our own line has opened, that came before whatever is about to be admitted. */
+/* Records that our outbound channel has opened, if it has, before a later channel is admitted. */
 void sluice_peer_catch_up(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	struct sluice_msg_status status;
@@ -119,11 +121,11 @@ static void sluice_peer_report_leave(struct sluice_msg_sock *msk, struct sluice_
 	sluice_event_raise(msk, mpeer, SLUICE_EVENT_LEAVE);
 }
 
-/* The last line to the peer's socket has ended, and not by idling. */
+/* The last channel to the peer's socket has ended, and not by idling. */
 static void sluice_peer_leave(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer,
 			      const struct sluice_msg_status *status)
 {
-	/* If nothing is being sent, all that was has been read. */
+	/* With no outbound channel, no message is undelivered or unread. */
 	struct sluice_msg_status rest = { .peer_final = status->peer_final };
 
 	if (!mpeer->out) {
@@ -147,7 +149,7 @@ static void sluice_peer_detach(struct sluice_msg_sock *msk, struct sluice_msg_ch
 	sluice_channel_put(ch);
 }
 
-/* A line has ended, and its last message has been read. */
+/* Frees a channel that has ended, and whose last message has been read. */
 static void sluice_peer_end_mchan(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 				  const struct sluice_msg_status *status)
 {
@@ -156,7 +158,7 @@ static void sluice_peer_end_mchan(struct sluice_msg_sock *msk, struct sluice_msg
 	bool last;
 
 	sluice_peer_detach(msk, mchan, 0);
-	/* A program that takes leaves hears of it there. */
+	/* A program that asks for SLUICE_EVENT_LEAVE learns of the loss from that event. */
 	if (status->cut && !(sluice_sk_option(msk->sk, SLUICE_OPT_EVENTS) & SLUICE_EVENT_LEAVE))
 		sluice_endpoint_report_loss(msk->sk);
 	last = list_empty(&mpeer->mchans);
@@ -169,13 +171,13 @@ static void sluice_peer_end_mchan(struct sluice_msg_sock *msk, struct sluice_msg
 	if (counts && last) {
 		sluice_peer_leave(msk, mpeer, status);
 	} else if (mpeer->cut && sluice_peer_is_reachable(mpeer)) {
-		/* It is back already, but the program must hear of the gap. */
+		/* The peer is back already, but the program must hear of the gap. */
 		sluice_peer_report_leave(msk, mpeer);
 		sluice_event_raise(msk, mpeer, SLUICE_EVENT_JOIN);
 	}
 }
 
-/* Has SLUICE_EVENT_ROOM raised when the out has room, which may be now. */
+/* Raises SLUICE_EVENT_ROOM as soon as the outbound channel has room, which may be now. */
 void sluice_peer_want_room(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	mpeer->wants_room = !sluice_send_is_ready(msk->sk, mpeer->out->ch);
@@ -202,7 +204,7 @@ void sluice_peer_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mch
 	sluice_msg_peer_requeue(msk, mpeer);
 }
 
-/* @ch has been given @mchan as its user. */
+/* Counts and lists an endpoint's @mchan, which has been made the user of @ch. */
 void sluice_peer_attach(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 			struct sluice_channel *ch)
 {
@@ -220,7 +222,7 @@ static int sluice_peer_open(struct sluice_msg_sock *msk, struct sluice_msg_peer 
 	struct sluice_channel *ch;
 	int err;
 
-	/* A peer that knows us by one of several addresses must hear from that one. */
+	/* A peer that knows us by one of several addresses must hear from the same address. */
 	if (!routed) {
 		sluice_sock_get_ends(sk, &bound);
 		ends.path.local = bound.path.local;
@@ -248,7 +250,7 @@ static int sluice_peer_open(struct sluice_msg_sock *msk, struct sluice_msg_peer 
 	return 0;
 }
 
-/* Gives a contact an out. If that fails, the contact may have been freed. */
+/* Gives a peer an outbound channel. On failure, @mpeer may have been freed. */
 int sluice_peer_reach(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	struct sluice_msg_chan *mchan;
@@ -279,7 +281,7 @@ int sluice_peer_add(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 	return 0;
 }
 
-/* The contact stays valid until sluice_msg_peer_requeue(). */
+/* Unlists a peer and aborts its channels. @mpeer is valid until sluice_msg_peer_requeue(). */
 void sluice_peer_remove(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	static const struct sluice_msg_status all_read;
@@ -296,7 +298,7 @@ void sluice_peer_remove(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpe
 
 	list_for_each_entry_safe(mchan, next, &mpeer->mchans, sibling)
 		sluice_peer_detach(msk, mchan, -ECANCELED);
-	/* Those of its earlier sockets. */
+	/* The remaining channels go to the peer's earlier sockets, or never opened. */
 	list_for_each_entry_safe(mchan, next, &msk->mchans, node) {
 		if (!mpeer->nr_chans)
 			break;

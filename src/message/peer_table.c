@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* An endpoint's table of peers: finding them, and how long they are kept. */
+/* An endpoint's table of peers: looking them up, and how long they are kept. */
 #include "internal.h"
 
 #define SLUICE_ALL_EVENTS	GENMASK(SLUICE_EVENT_TYPES - 1, 0)
@@ -7,7 +7,7 @@
 
 #define sluice_msg_peer_of(ptr)	rb_entry(ptr, struct sluice_msg_peer, node)
 
-/* The interface is part of a peer's name only if its own address is link-local. */
+/* The interface is part of a peer's name only if the peer's address is link-local. */
 static int sluice_msg_peer_scope(const struct sluice_endpoints *ends)
 {
 	return sluice_addr_is_scoped(&ends->path.remote) ? ends->path.scope : 0;
@@ -40,14 +40,14 @@ struct sluice_msg_peer *sluice_msg_peer_by_id(struct sluice_msg_sock *msk, u64 i
 	return mpeer && mpeer->id == id ? mpeer : ERR_PTR(-ENOENT);
 }
 
-/* A ring may have a receive that waits for it. */
+/* A peer has gone. A ring may have to end a receive that names the peer. */
 static void sluice_msg_peer_depart(struct sluice_msg_sock *msk)
 {
 	msk->departed = true;
 	sluice_sk_alert(msk->sk);
 }
 
-/* Frees its address and its index for another. */
+/* Takes a peer out of the lookup tables, so that its address and index can be reused. */
 void sluice_msg_peer_unlist(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	if (mpeer->removed)
@@ -85,7 +85,7 @@ static bool sluice_msg_peers_make_room(struct sluice_msg_sock *msk)
 	return sluice_msg_peers_forget_one(msk);
 }
 
-/* Finds or makes a contact, or returns an ERR_PTR(). sluice_msg_peer_requeue() must follow. */
+/* Finds or makes a peer, or returns an ERR_PTR(). sluice_msg_peer_requeue() must follow. */
 struct sluice_msg_peer *sluice_msg_peer_get(struct sluice_msg_sock *msk,
 					    const struct sluice_endpoints *ends)
 {
@@ -122,7 +122,10 @@ struct sluice_msg_peer *sluice_msg_peer_get(struct sluice_msg_sock *msk,
 	return mpeer;
 }
 
-/* The same for an address that the program gave. Without @create, it may be -ENOENT. */
+/*
+ * Finds the peer at an address that the program gave, or returns an ERR_PTR(). With @create, an
+ * unknown peer is made by sluice_msg_peer_get().
+ */
 struct sluice_msg_peer *sluice_msg_peer_by_address(struct sluice_msg_sock *msk,
 						   const struct sockaddr_unsized *addr, int len,
 						   bool create)
@@ -147,7 +150,7 @@ struct sluice_msg_peer *sluice_msg_peer_by_address(struct sluice_msg_sock *msk,
 	return err ? ERR_PTR(sluice_policy_count(msk->sk, err)) : sluice_msg_peer_get(msk, &ends);
 }
 
-/* After any change: puts a contact where it belongs, or frees it. */
+/* Called after any change to a peer: puts the peer on the right list, or frees the peer. */
 void sluice_msg_peer_requeue(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	list_del_init(&mpeer->queue);
@@ -166,7 +169,7 @@ void sluice_msg_peer_requeue(struct sluice_msg_sock *msk, struct sluice_msg_peer
 	}
 }
 
-/* The lines have gone. */
+/* Frees all peers. The message channels must have been freed. */
 void sluice_msg_peers_clear(struct sluice_msg_sock *msk)
 {
 	while (msk->tree.rb_node) {

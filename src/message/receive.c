@@ -11,7 +11,7 @@ static int sluice_message_put_source(struct sock *sk, struct msghdr *msg,
 		sluice_sock_name(sk, &mchan->ch->ends, msg->msg_name);
 		msg->msg_namelen = sluice_sock_name_size(sk);
 	}
-	/* A caller with no control buffer wants no tag, and has had nothing cut. */
+	/* A caller with no control buffer wants no tag, and must not see MSG_CTRUNC. */
 	if (!msg->msg_controllen)
 		return 0;
 	err = put_cmsg(msg, SOL_SLUICE, SLUICE_CMSG_TAG, sizeof(tag), &tag);
@@ -33,7 +33,7 @@ static int sluice_message_fetch(struct sluice_msg_sock *msk, struct sluice_msg_c
 	return sluice_fetch_copy(msk->sk, mchan, message, to, len);
 }
 
-/* Returns -EAGAIN if the message has been lost on its way, and -EINPROGRESS if it is to come. */
+/* Returns -EAGAIN if a rendezvous was lost, and -EINPROGRESS if one is being staged. */
 static int sluice_message_deliver(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 				  struct msghdr *msg, u32 len, int flags)
 {
@@ -59,7 +59,7 @@ static int sluice_message_deliver(struct sluice_msg_sock *msk, struct sluice_msg
 	return min_t(u64, message.len, flags & MSG_TRUNC ? INT_MAX : len);
 }
 
-/* Nothing will come but what is readable now. */
+/* Whether nothing will come beyond the messages that are readable now. */
 static bool sluice_message_has_ended(struct sock *sk)
 {
 	return (sluice_sk_shutdown(sk) & RCV_SHUTDOWN) && !sluice_msg_sock(sk)->fetches;
@@ -96,12 +96,12 @@ static int sluice_message_receive(struct sock *sk, struct msghdr *msg, u32 len, 
 		err = sluice_message_may_receive(sk);
 		if (err)
 			return err;
-		/* Looked at first: if the connection had ended, all its messages are there. */
+		/* Sampled first: if the connection had ended, all its messages are queued. */
 		ended = sluice_message_has_ended(sk);
 		mchan = sluice_msg_sock_next(msk, true);
 		if (mchan) {
 			err = sluice_message_deliver(msk, mchan, msg, len, flags);
-			/* Not another sender's: the buffer may have been sized for this one. */
+			/* Try no other sender: the buffer may be sized for the staged message. */
 			if (err == -EINPROGRESS)
 				return -EAGAIN;
 			if (err != -EAGAIN)
@@ -136,7 +136,7 @@ int sluice_message_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, 
 	return ret;
 }
 
-/* Of the message that a receive would get now, or zero. */
+/* The size of the message that a receive would get now, or zero. */
 int sluice_msg_sock_next_size(struct sluice_msg_sock *msk)
 {
 	struct sluice_msg_chan *mchan = sluice_msg_sock_next(msk, true);
@@ -153,10 +153,10 @@ __poll_t sluice_message_poll(struct file *file, struct socket *sock, poll_table 
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 	__poll_t mask = sluice_sock_poll(file, sock, wait);
 
-	/* An endpoint is in TCP_CLOSE, and has not hung up. */
+	/* An endpoint is always in TCP_CLOSE, which is no hang-up. */
 	if (!rcu_access_pointer(sluice_sk(sk)->channel) && sluice_sk_shutdown(sk) != SHUTDOWN_MASK)
 		mask &= ~EPOLLHUP;
-	/* Its error is for a receive to take, and nothing else would end POLLERR. */
+	/* Only a receive clears an endpoint's sk_err, so report the error as readable. */
 	if ((mask & EPOLLERR) && READ_ONCE(msk->open))
 		mask = (mask & ~EPOLLERR) | EPOLLIN | EPOLLRDNORM;
 	if (sluice_msg_sock_is_readable(msk))

@@ -1,16 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Memory for messages that are larger than their window.
+ * Reservations: memory for announced messages, which are larger than their channel's window.
  *
- * Each gets all its room at once, so messages that are half there never wait for
- * each other. There are two queues for that room, or a few kilobytes would wait
- * behind hundreds of megabytes.
+ * Each message gets all its room at once, so partly received messages never wait for each other.
+ * Medium and large messages queue separately, or a few kilobytes would wait behind hundreds of
+ * megabytes.
+ *
+ * A sender that stops in mid-message while others wait has its channel failed after the timeout.
  */
 #include "internal.h"
 
-/* More than one, so that a sender that falls silent does not stop the rest. */
+/* Large reservations at a time: more than one, so that a silent sender does not stop the rest. */
 #define SLUICE_LARGE_MESSAGES	3
-/* Nothing tells when another socket of the user has freed memory. */
+/* Polled, since nothing signals that another socket of the user has freed memory. */
 #define SLUICE_RESERVE_RETRY	(HZ / 10)
 #define SLUICE_RESERVE_WATCH	HZ
 
@@ -45,11 +47,11 @@ static void sluice_reserve_repay(struct sluice_msg_sock *msk, struct sluice_msg_
 
 static bool sluice_reserve_pay(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
 {
-	/* The first is needed for progress, and the others only for speed. */
+	/* The first reservation is needed for progress, and further ones only for speed. */
 	if (mchan->reserve->count)
 		return sluice_sock_precharge_if_free(msk->sk, size);
 
-	/* What can be sent at the user's limit can be received there too. */
+	/* A message that can be sent at the user's memory limit can be received there too. */
 	if (size > SLUICE_SEND_FLOOR + SLUICE_MESSAGE_COST &&
 	    !sluice_user_may_reserve(sluice_reserve_user(msk))) {
 		mchan->overdrawn = sluice_user_overdraw(sluice_reserve_user(msk));
@@ -96,7 +98,7 @@ static void sluice_reserve_serve(struct sluice_msg_sock *msk, struct sluice_rese
 
 	while ((mchan = list_first_entry_or_null(&reserve->waiters, struct sluice_msg_chan,
 						 claim))) {
-		/* That message may have got through on an old offer, and another be next. */
+		/* The waiting message may have arrived on an old offer, and another be next. */
 		size = sluice_channel_announced(mchan->ch);
 		if (!size || sluice_reserve_for(msk, size) != reserve) {
 			sluice_reserve_queue(msk, mchan, size);
@@ -114,7 +116,7 @@ static void sluice_reserve_serve(struct sluice_msg_sock *msk, struct sluice_rese
 		sluice_msg_sock_plan(msk, SLUICE_TASK_RESERVE, SLUICE_RESERVE_WATCH);
 }
 
-/* Finds room for a line's announced message of @size bytes, now or in its turn. */
+/* Reserves room for a channel's announced message of @size bytes, now or in its turn. */
 void sluice_reserve_claim(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
 {
 	if (!mchan->reserve)
@@ -122,12 +124,12 @@ void sluice_reserve_claim(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 	sluice_reserve_serve(msk, mchan->reserve);
 }
 
-/* Gives up a line's room, or its place in the queue. */
+/* Gives up a channel's reservation, or its place among the waiters. */
 void sluice_reserve_leave(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
 	struct sluice_reserve *reserve = mchan->reserve;
 
-	/* An accepted socket may have inherited the room. */
+	/* An accepted socket may have inherited a reservation, which is in no size class. */
 	if (!reserve) {
 		sluice_sock_uncharge(msk->sk, mchan->reserved);
 		mchan->reserved = 0;
@@ -143,7 +145,10 @@ void sluice_reserve_leave(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 	sluice_reserve_serve(msk, reserve);
 }
 
-/* A kernel has the whole message before it announces it, so only a faulty one stops. */
+/*
+ * Fails the channels whose reserved message has stopped arriving. A sender has the whole message
+ * before announcing it, so only a faulty sender stops.
+ */
 static void sluice_reserve_watch(struct sluice_msg_sock *msk, struct sluice_reserve *reserve)
 {
 	unsigned long timeout = sluice_setting_jiffies(sluice_sk_net(msk->sk), SLUICE_SET_TIMEOUT);
@@ -151,13 +156,13 @@ static void sluice_reserve_watch(struct sluice_msg_sock *msk, struct sluice_rese
 	u32 lacks;
 
 	list_for_each_entry(mchan, &reserve->holders, claim) {
-		/* Other sockets may wait for the overdraft. */
+		/* An overdrawn channel is always watched: other sockets may need the overdraft. */
 		if (list_empty(&reserve->waiters) && !mchan->overdrawn)
 			continue;
 		lacks = sluice_channel_lacks(mchan->ch);
 		if (lacks)
 			sluice_msg_sock_plan(msk, SLUICE_TASK_RESERVE, SLUICE_RESERVE_WATCH);
-		/* How long to wait for a silent link is for the channel to decide. */
+		/* A silent link is not the sender's fault, and has the channel's own timeout. */
 		if (lacks != mchan->lacked || sluice_link_is_late(mchan->ch->link))
 			mchan->advanced_at = jiffies;
 		else if (lacks && time_after(jiffies, mchan->advanced_at + timeout))

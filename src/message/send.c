@@ -5,13 +5,14 @@
  */
 #include "internal.h"
 
-/* Nothing tells when another socket of the user has freed memory. */
+/* Polled, since nothing signals that another socket of the user has freed memory. */
 #define SLUICE_MEMORY_TICK	(HZ / 20)
 #define SLUICE_CORK_BYTES	(SLUICE_BUFFER_SIZE / 4 * 3)
 
 static_assert(SLUICE_MAX_MESSAGE == SLUICE_WIRE_MAX_MESSAGE);
 static_assert(sizeof(struct sluice_message_header) == SLUICE_MESSAGE_COST);
 
+/* A sendmsg() in progress. */
 struct sluice_msg_send {
 	struct msghdr *msg;
 	struct sluice_send_desc desc;
@@ -82,7 +83,7 @@ static int sluice_msg_chan_send(struct sock *sk, struct sluice_msg_chan *mchan,
 	if (more || sluice_sk_option(sk, SLUICE_OPT_CORK))
 		hold = max_t(u32, hold, SLUICE_CORK_BYTES);
 	if (hold) {
-		/* Or a sender that waits for room would wait for the batch's timeout. */
+		/* Hold no more than the writable level, or a blocked sender waits for the timer. */
 		desc->hold_bytes = min(hold, sluice_send_level(sk));
 		desc->hold_time = usecs_to_jiffies(sluice_sk_option(sk, SLUICE_OPT_BATCH_USECS));
 	}
@@ -99,7 +100,7 @@ static int sluice_msg_send_post(struct sock *sk, struct sluice_msg_chan *mchan,
 	return sluice_msg_chan_send(sk, mchan, &send->desc, send->msg->msg_flags & MSG_MORE) ?: 1;
 }
 
-/* Sleeps once, if the channel is still full. Returns its refusal if it has one by then. */
+/* Sleeps once, if @ch is still full. On an endpoint, returns why @ch takes no more, if so. */
 static int sluice_msg_send_await_room(struct sluice_msg_sock *msk, struct sluice_channel *ch,
 				      struct sluice_msg_send *send)
 {
@@ -109,7 +110,7 @@ static int sluice_msg_send_await_room(struct sluice_msg_sock *msk, struct sluice
 
 	sk_set_bit(SOCKWQ_ASYNC_NOSPACE, msk->sk);
 	sluice_channel_flush(ch);
-	/* Also arms the wake-up that edge-triggered polls need after EAGAIN. */
+	/* The test also arms the wake-up that edge-triggered polls need after EAGAIN. */
 	if (sluice_send_is_ready(msk->sk, ch))
 		return 0;
 
@@ -148,14 +149,14 @@ static int sluice_connection_send(struct sluice_msg_sock *msk, struct sluice_msg
 	if (err != -EPIPE || !msk->mchan)
 		return sk_stream_error(sk, send->msg->msg_flags, min(err, 0));
 
-	/* sk_err waits until the last message has been read. */
+	/* sk_err is not set until the last message has been read, so ask the channel. */
 	sluice_channel_status(msk->mchan->ch, &status);
 	if (status.readable && status.error)
 		err = status.error;
 	return sk_stream_error(sk, send->msg->msg_flags, err);
 }
 
-/* Readies what a lookup has found for sending. Either may be an ERR_PTR(). */
+/* Gives a looked-up peer an outbound channel. @mpeer and the result may each be an ERR_PTR(). */
 static struct sluice_msg_peer *sluice_endpoint_ready(struct sluice_msg_sock *msk,
 						     struct sluice_msg_peer *mpeer)
 {
@@ -246,7 +247,7 @@ int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	return err ?: len;
 }
 
-/* The line to a peer, or with zero a connected socket's, or an ERR_PTR(). */
+/* The outbound channel to @peer, or with zero a connected socket's channel; or an ERR_PTR(). */
 static struct sluice_msg_chan *sluice_message_mchan(struct sock *sk, u64 peer)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
@@ -265,7 +266,7 @@ static struct sluice_msg_chan *sluice_message_mchan(struct sock *sk, u64 peer)
 	return mpeer->out;
 }
 
-/* For sluice_hook_channel(). */
+/* A message socket's part of sluice_hook_channel(). */
 struct sluice_channel *sluice_message_channel(struct sock *sk, u64 peer)
 {
 	struct sluice_msg_chan *mchan = sluice_message_mchan(sk, peer);
@@ -273,7 +274,7 @@ struct sluice_channel *sluice_message_channel(struct sock *sk, u64 peer)
 	return IS_ERR(mchan) ? ERR_CAST(mchan) : mchan->ch;
 }
 
-/* For sluice_hook_send(). */
+/* A message socket's part of sluice_hook_send(). */
 int sluice_message_send_desc(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
 	struct sluice_msg_chan *mchan;
@@ -285,7 +286,7 @@ int sluice_message_send_desc(struct sock *sk, u64 peer, struct sluice_send_desc 
 		return PTR_ERR(mchan);
 	if (sluice_sk_shutdown(sk) & SEND_SHUTDOWN)
 		return -EPIPE;
-	/* An announcement outlives a job that is cancelled, so jobs do not bound them. */
+	/* A queued rendezvous outlives a cancelled job, so the limit on jobs is no bound here. */
 	if (desc->rendezvous && !sluice_send_room(sk, mchan->ch) &&
 	    !sluice_user_may_reserve(mchan->ch->account.user))
 		return -ENOBUFS;
@@ -293,7 +294,7 @@ int sluice_message_send_desc(struct sock *sk, u64 peer, struct sluice_send_desc 
 	return sluice_msg_chan_send(sk, mchan, desc, false);
 }
 
-/* As sluice_message_mchan(), but NULL in place of an error or of opening one. */
+/* The existing channel for sending to @peer, or NULL. Opens none, and reports no error. */
 static struct sluice_msg_chan *sluice_message_open_mchan(struct sluice_msg_sock *msk, u64 peer)
 {
 	struct sluice_msg_peer *mpeer;
@@ -307,7 +308,7 @@ static struct sluice_msg_chan *sluice_message_open_mchan(struct sluice_msg_sock 
 	return mpeer->out;
 }
 
-/* For sluice_hook_send_small(). */
+/* A message socket's part of sluice_hook_send_small(). */
 bool sluice_message_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
 	struct sluice_msg_chan *mchan = sluice_message_open_mchan(sluice_msg_sock(sk), peer);

@@ -2,34 +2,37 @@
 /*
  * Fetching a rendezvous for a recv() that may not block.
  *
- * The caller's buffer is not ours between calls, so the message is read into kernel pages, and
- * its sender has no turn until it has landed. A work item allocates the pages, reports the end of
- * the READ, and frees them. The socket and that work item each hold a reference.
+ * The caller's buffer is not ours between calls, so the message is READ into kernel pages, a stage,
+ * and a later recv() copies from there. The sender has no turn until the READ has ended. One work
+ * item allocates the pages, reports the end of the READ, and frees the pages.
+ *
+ * If memory runs out, the next recv() fails and the message stays queued. If the READ fails
+ * otherwise, the channel fails.
  */
 #include <linux/sched/mm.h>
 
 #include "internal.h"
 
-/* As for announced messages: a sender that falls silent must not stop the rest. */
+/* Stages at a time: more than one, so that a silent sender does not stop the rest. */
 #define SLUICE_MAX_STAGES	3
-/* Nothing tells when another socket of the user has freed memory. */
+/* Polled, since nothing signals that another socket of the user has freed memory. */
 #define SLUICE_STAGE_RETRY	(HZ / 10)
 
 /**
- * struct sluice_stage - the first message of a line, or its start, in kernel pages
- * @ref: see above
- * @ch: referenced
- * @account: is charged from the start until the pages are freed
- * @overdrawn: it is the one message past its user's limit
+ * struct sluice_stage - a channel's first message, or the start of it, in kernel pages
+ * @ref: one for the message channel, and one from the start until the READ's end is reported
+ * @ch: the channel; referenced
+ * @account: charged for @len from when the stage starts until the pages are freed
+ * @overdrawn: the stage is the one message that the user may have past its memory limit
  * @len: bytes to fetch
- * @work: see above
+ * @work: runs sluice_stage_fill(), sluice_stage_report() and sluice_stage_free() in turn
  * @access: the READ
- * @pages: its destination
- * @nr_pages: how many have been allocated
+ * @pages: the destination of the READ
+ * @nr_pages: the entries of @pages that have been allocated
  * @error: the outcome, as sluice_stage_copy() reports it
  * @landed: @error and @pages are final
- * @awaited: its sender has no turn yet; this and the rest are under the socket lock
- * @node: in the mailbox's @stage_queue, until it starts
+ * @awaited: the sender's turns are still suspended; under the socket lock
+ * @node: in the msk's @stage_queue until the stage starts; under the socket lock
  */
 struct sluice_stage {
 	refcount_t ref;
@@ -66,7 +69,7 @@ static void sluice_stage_free(struct work_struct *work)
 	kfree(stage);
 }
 
-/* A ring's BH work may drop the last reference, and there can be very many pages. */
+/* A work item frees the stage: the caller may be a ring's BH work, and the pages very many. */
 static void sluice_stage_put(struct sluice_stage *stage)
 {
 	if (!refcount_dec_and_test(&stage->ref))
@@ -87,11 +90,11 @@ static void sluice_stage_report(struct work_struct *work)
 
 static bool sluice_stage_has_landed(const struct sluice_stage *stage)
 {
-	/* Whoever sees it also sees the outcome. */
+	/* Orders the reads of error and pages; pairs with sluice_stage_report(). */
 	return smp_load_acquire(&stage->landed);
 }
 
-/* The bridge's lock may be held, and the channel's comes before that. */
+/* A work item reports the end: the link's RMA lock may be held, and nests inside the channel's. */
 static void sluice_stage_filled(struct sluice_access *access, int err)
 {
 	struct sluice_stage *stage = container_of(access, struct sluice_stage, access);
@@ -111,7 +114,7 @@ static int sluice_stage_alloc_pages(struct sluice_stage *stage)
 	if (!stage->pages)
 		return -ENOMEM;
 	while (stage->nr_pages < count) {
-		/* Zeroed, since only the peer's word says that the READ has filled it. */
+		/* Zeroed, since a faulty peer could complete the READ without filling the page. */
 		page = alloc_page(gfp | __GFP_ZERO);
 		if (!page)
 			return -ENOMEM;
@@ -140,7 +143,7 @@ static bool sluice_stage_may_start(struct sluice_msg_sock *msk, struct sluice_st
 {
 	const struct sluice_account *account = &sluice_sk(msk->sk)->account;
 
-	/* The first is needed for progress, and the others only for speed. */
+	/* The first stage is needed for progress, and further ones only for speed. */
 	if (msk->nr_stages)
 		return sluice_account_may_hold(account, stage->len);
 	if (sluice_user_may_reserve(account->user))
@@ -169,7 +172,7 @@ void sluice_stages_start(struct sluice_msg_sock *msk)
 	}
 }
 
-/* The line's first message has been taken, or the line goes. Does not sleep. */
+/* Drops the stage of @mchan, if there is one. Does not sleep. */
 void sluice_stage_drop(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
 	struct sluice_stage *stage = mchan->stage;
@@ -185,13 +188,13 @@ void sluice_stage_drop(struct sluice_msg_sock *msk, struct sluice_msg_chan *mcha
 }
 
 /**
- * sluice_stage_start() - begin to fetch a line's first message in the background
- * @msk: of the locked socket
- * @mchan: where the message is
- * @message: the message
- * @len: how much of it; not zero
+ * sluice_stage_start() - begin to fetch a channel's first message in the background
+ * @msk: the message socket, which is locked
+ * @mchan: the message channel
+ * @message: the first message of @mchan, a rendezvous
+ * @len: the bytes to fetch; not zero
  *
- * Return: -EINPROGRESS, or an errno.
+ * Return: -EINPROGRESS on success, or another errno.
  */
 int sluice_stage_start(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 		       const struct sluice_message *message, u32 len)
@@ -225,7 +228,7 @@ int sluice_stage_start(struct sluice_msg_sock *msk, struct sluice_msg_chan *mcha
 	return -EINPROGRESS;
 }
 
-/* Gives a line its turns again once its stage has landed. */
+/* Gives the sender its turns again once the stage's READ has ended. */
 void sluice_stage_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
 	struct sluice_stage *stage = mchan->stage;
@@ -238,7 +241,7 @@ void sluice_stage_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mc
 			 stage->error == -ECONNRESET ? SLUICE_FETCH_LOSE : SLUICE_FETCH_KEEP);
 }
 
-/* Copies @len bytes of a readable line's first message. Returns -ENODATA if they are not staged. */
+/* Copies @len bytes of a readable channel's first message. Returns -ENODATA if not staged. */
 int sluice_stage_copy(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
 		      struct iov_iter *to, u32 len)
 {
