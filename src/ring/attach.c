@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of an attachment. It does not keep the socket open: closing that ends it. */
+/* The life of an attachment. An attachment does not keep its socket open, and ends at the close. */
 #include <linux/file.h>
 
 #include "fallback/fallback.h"
@@ -16,13 +16,13 @@ void sluice_att_put(struct sluice_attachment *att)
 {
 	if (!refcount_dec_and_test(&att->ref))
 		return;
-	/* The socket last, since it holds the module. */
+	/* The socket goes last, since it holds the module. */
 	sluice_ring_put(att->ring);
 	sock_put(att->hook.sk);
 	kfree_rcu(att, rcu);
 }
 
-/* Has the BH work serve it. */
+/* Schedules the ring's BH work to serve @att. */
 void sluice_att_schedule(struct sluice_attachment *att)
 {
 	lockdep_assert_held(&att->ring->lock);
@@ -33,7 +33,7 @@ void sluice_att_schedule(struct sluice_attachment *att)
 	sluice_bh_work_queue(&att->ring->bh_work);
 }
 
-/* Has the work item serve it. */
+/* Schedules the ring's work item, which may sleep, to serve @att. */
 void sluice_att_schedule_slow(struct sluice_attachment *att)
 {
 	lockdep_assert_held(&att->ring->lock);
@@ -48,7 +48,7 @@ static void sluice_att_alert(struct sluice_ring_hook *hook)
 	struct sluice_attachment *att = sluice_att_of(hook);
 
 	spin_lock_bh(&att->ring->lock);
-	/* The work item may be the one that found the socket locked. */
+	/* Starts and notices need the work item, which may have found the socket locked. */
 	if (list_empty(&att->starts) && list_empty(&att->notices))
 		sluice_att_schedule(att);
 	else
@@ -56,14 +56,14 @@ static void sluice_att_alert(struct sluice_ring_hook *hook)
 	spin_unlock_bh(&att->ring->lock);
 }
 
-/* The socket is locked. */
+/* Detaches a locked socket: cancels the attachment's jobs and revokes its grants. */
 static void sluice_att_end(struct sluice_ring_hook *hook)
 {
 	struct sluice_attachment *att = sluice_att_of(hook);
 	struct sluice_ring *ring = att->ring;
 
 	RCU_INIT_POINTER(sluice_sk(hook->sk)->hook, NULL);
-	/* Events that the ring has left are the program's again. */
+	/* Wake poll(): the events that the ring has not taken are the program's again. */
 	if (hook->takes_events)
 		hook->sk->sk_state_change(hook->sk);
 	spin_lock_bh(&ring->lock);
@@ -169,7 +169,7 @@ put_socket:
 	return ret;
 }
 
-/* Returns it with a reference, or NULL. It may have gone. */
+/* Returns an attachment with a reference, or NULL. The caller must check att->gone. */
 struct sluice_attachment *sluice_att_find(struct sluice_ring *ring, u32 id)
 {
 	struct sluice_attachment *att;

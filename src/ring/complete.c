@@ -7,8 +7,8 @@
  *	acquire cq_head			release cq_head
  *	acquire fill_tail, read entry	write entry, release fill_tail
  *
- * Nothing tells the kernel when the program moves a position. So when it finds one
- * in its way, it sets STALLED, issues a full barrier and looks again. The program
+ * Nothing tells the kernel when the program moves a position. So on finding a position
+ * in its way, the kernel sets STALLED, issues a full barrier and looks again. The program
  * has the same barrier between moving a position and reading the flag, and one of
  * the two sees the other's store.
  */
@@ -19,12 +19,12 @@
 
 static void sluice_ring_wake(struct sluice_ring *ring)
 {
-	/* A sleeper looks under the ring's lock, after it has joined the queue. */
+	/* No barrier: a sleeper tests under the ring's lock, after joining the wait queue. */
 	if (waitqueue_active(&ring->wait))
 		wake_up_interruptible_poll(&ring->wait, EPOLLIN | EPOLLRDNORM);
 }
 
-/* Returns whether @can is true. If not, the program will call when that may have changed. */
+/* Returns whether @can is true. If not, the ring is stalled, which asks the program to enter. */
 static bool sluice_ring_can(struct sluice_ring *ring, bool (*can)(struct sluice_ring *, u32),
 			    u32 arg)
 {
@@ -35,7 +35,7 @@ static bool sluice_ring_can(struct sluice_ring *ring, bool (*can)(struct sluice_
 		return false;
 
 	WRITE_ONCE(ring->state->flags, SLUICE_RING_STALLED);
-	/* See above. */
+	/* Pairs with the program's barrier between moving a position and reading the flags. */
 	smp_mb();
 	if (can(ring, arg)) {
 		WRITE_ONCE(ring->state->flags, 0);
@@ -47,11 +47,11 @@ static bool sluice_ring_can(struct sluice_ring *ring, bool (*can)(struct sluice_
 	return false;
 }
 
-/* Completions that the program has not taken, by its own word. */
+/* The completions that the program has not taken, going by the untrusted cq_head. */
 static u32 sluice_ring_cq_used(struct sluice_ring *ring)
 {
 	lockdep_assert_held(&ring->lock);
-	/* It has read the entries before we write them again. */
+	/* Pairs with the program's release: it has read the entries before we overwrite them. */
 	return ring->cq_tail - smp_load_acquire(&ring->state->cq_head);
 }
 
@@ -65,20 +65,20 @@ bool sluice_ring_has_room(struct sluice_ring *ring)
 	return sluice_ring_can(ring, sluice_ring_cq_has_room, 0);
 }
 
-/* There is room, or was until the program moved its head back. */
+/* Writes a completion. The caller has found room, which only a faulty program can take back. */
 void sluice_ring_write(struct sluice_ring *ring, const struct sluice_cqe *cqe)
 {
 	lockdep_assert_held(&ring->lock);
 	trace_sluice_ring_completion(cqe);
 	ring->cqes[ring->cq_tail & (ring->layout.cq_entries - 1)] = *cqe;
-	/* Publishes the entry, and the data that it names. */
+	/* Publishes the entry, and the data that the entry names. */
 	smp_store_release(&ring->state->cq_tail, ++ring->cq_tail);
 	sluice_ring_wake(ring);
 }
 
 /*
- * Sets room aside for sluice_ring_post() or _retract(). If there is none, @att is
- * served again when there is.
+ * Reserves a completion entry, for sluice_ring_post() or sluice_ring_unreserve_cqe(). If the queue
+ * is full, returns false, and @att is served again when there is room.
  */
 bool sluice_ring_reserve_cqe(struct sluice_attachment *att)
 {
@@ -100,14 +100,14 @@ void sluice_ring_unreserve_cqe(struct sluice_ring *ring)
 {
 	spin_lock_bh(&ring->lock);
 	ring->cq_reserved--;
-	/* Others may have found no room because of it. */
+	/* Others may have found the queue full because of the reserved entry. */
 	sluice_jobs_flush(ring);
 	if (!list_empty(&ring->pending))
 		sluice_bh_work_queue(&ring->bh_work);
 	spin_unlock_bh(&ring->lock);
 }
 
-/* Returns the tail after it. */
+/* Writes a completion into a reserved entry. Returns the new tail. */
 u32 sluice_ring_post(struct sluice_ring *ring, const struct sluice_cqe *cqe)
 {
 	u32 tail;
@@ -171,7 +171,7 @@ static bool sluice_ring_is_turn_of(struct sluice_attachment *att)
 	       sluice_ring_can(ring, sluice_fill_has_buffer, 0);
 }
 
-/* Whether it would get a buffer. Either way it has a place in the line for them. */
+/* Whether @att would get a pool buffer now. Either way, @att is left among the waiters for one. */
 bool sluice_ring_may_draw(struct sluice_attachment *att)
 {
 	bool may;
@@ -189,11 +189,14 @@ static u32 sluice_fill_first(struct sluice_ring *ring)
 
 static void sluice_fill_advance(struct sluice_ring *ring)
 {
-	/* The entry has been read, and may be written again. */
+	/* The entry has been read, and the program may overwrite it. */
 	smp_store_release(&ring->state->fill_head, ++ring->fill_head);
 }
 
-/* Takes a buffer. Returns its number, -EINVAL, or -EAGAIN, and then @att is served in its turn. */
+/*
+ * Takes a pool buffer and returns its number. Returns -EINVAL for a bad number in the fill queue,
+ * or -EAGAIN, and then @att is served in its turn.
+ */
 int sluice_ring_draw(struct sluice_attachment *att)
 {
 	struct sluice_ring *ring = att->ring;
@@ -213,7 +216,7 @@ int sluice_ring_draw(struct sluice_attachment *att)
 	return ret;
 }
 
-/* Takes a buffer if nobody waits and its completion can be written at once, or gives -EAGAIN. */
+/* Takes a pool buffer if nobody waits and a completion can be written at once, or gives -EAGAIN. */
 int sluice_ring_try_draw(struct sluice_ring *ring)
 {
 	u32 buffer;
@@ -229,12 +232,12 @@ int sluice_ring_try_draw(struct sluice_ring *ring)
 	return buffer;
 }
 
-/* It needs no buffer after all. */
+/* Takes @att off the waiters for a pool buffer, and passes the turn on. */
 void sluice_ring_leave_buffer_wait(struct sluice_attachment *att)
 {
 	struct sluice_ring *ring = att->ring;
 
-	/* Only whoever serves it puts it on the list. */
+	/* The unlocked test is safe: only the holder of the socket's lock adds @att to the list. */
 	if (list_empty(&att->buffer_wait))
 		return;
 	spin_lock_bh(&ring->lock);
@@ -243,7 +246,7 @@ void sluice_ring_leave_buffer_wait(struct sluice_attachment *att)
 	spin_unlock_bh(&ring->lock);
 }
 
-/* Checks the program's positions, and goes on with what was stalled. */
+/* Checks the program's positions, and resumes the work that was stalled. */
 int sluice_ring_resume(struct sluice_ring *ring)
 {
 	struct sluice_attachment *att, *next;
@@ -268,7 +271,7 @@ int sluice_ring_resume(struct sluice_ring *ring)
 	return sound ? 0 : -EINVAL;
 }
 
-/* A stalled ring may not get further until the program takes what there is. */
+/* Whether @wanted completions wait. One will do if the ring is stalled, since more may not come. */
 bool sluice_ring_has_enough(struct sluice_ring *ring, u32 wanted)
 {
 	bool enough;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The file operations of a device that is, or becomes, a ring. */
+/* The file operations of an open /dev/sluice that is, or becomes, a ring. */
 #include <linux/mm.h>
 
 #include "core/abi.h"
@@ -76,7 +76,7 @@ static int sluice_ioctl_grant(struct sluice_ring *ring, void __user *arg, size_t
 {
 	struct sluice_grant_args args;
 
-	/* Writes back first too: a grant whose token is lost cannot be revoked. */
+	/* The first copy out tests the buffer: a grant whose token is lost cannot be revoked. */
 	return sluice_copy_in(&args, sizeof(args), arg, size, SLUICE_GRANT_ARGS_MIN) ?:
 	       sluice_copy_out(arg, size, &args, sizeof(args)) ?:
 	       sluice_ring_grant(ring, &args) ?: sluice_copy_out(arg, size, &args, sizeof(args));

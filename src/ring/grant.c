@@ -9,15 +9,15 @@
 static_assert(sizeof(struct sluice_token) == sizeof(struct sluice_wire_token));
 
 /**
- * struct sluice_ring_grant - see above
- * @grant: it owns its piece and counts towards the quota, unless it carries a rendezvous
+ * struct sluice_ring_grant - a grant of memory in one of a ring's regions
+ * @grant: holds its range's region in use and counts towards the quota, except for a rendezvous
  * @rcu: for freeing
- * @ring: referenced
- * @att: only to be compared
- * @node: in that one's grants, under its socket's lock, until it is revoked
- * @job: that ends when the grant does, or NULL
- * @result: with this
- * @number: of a rendezvous on its channel
+ * @ring: the ring; referenced
+ * @att: the attachment that made the grant; only compared, never dereferenced
+ * @node: in the attachment's grants until revoked, under the socket lock
+ * @job: the job that finishes when the grant has ended, or NULL
+ * @result: the result for @job
+ * @number: a rendezvous's message number on its channel
  */
 struct sluice_ring_grant {
 	struct sluice_grant grant;
@@ -30,7 +30,7 @@ struct sluice_ring_grant {
 	u64 number;
 };
 
-/* Its keys are made later, for the peer, by a work item. So they are paid for in advance. */
+/* A work item makes a grant's keys later, when the peer asks, so they are charged in advance. */
 static long sluice_ring_grant_cost(const struct sluice_grant *grant)
 {
 	return SLUICE_KEY_COST + (grant->range.len >> PAGE_SHIFT) * SLUICE_KEY_PAGE_COST;
@@ -53,7 +53,7 @@ static void sluice_ring_grant_done(struct sluice_grant *grant)
 	sluice_ring_put(ring);
 }
 
-/* Opens a grant like @model. Returns it or an ERR_PTR(). */
+/* Opens a copy of @model. Returns the grant or an ERR_PTR(). */
 static struct sluice_ring_grant *sluice_ring_grant_open(struct sluice_attachment *att,
 							const struct sluice_grant *model)
 {
@@ -78,7 +78,7 @@ static struct sluice_ring_grant *sluice_ring_grant_open(struct sluice_attachment
 	return ours;
 }
 
-/* Revokes it, and then finishes @job, if there is one, with @result. */
+/* Revokes a grant. Once its memory is out of reach, @job, if not NULL, finishes with @result. */
 static void sluice_ring_grant_end(struct sluice_ring_grant *ours, struct sluice_job *job,
 				  s64 result)
 {
@@ -88,7 +88,7 @@ static void sluice_ring_grant_end(struct sluice_ring_grant *ours, struct sluice_
 	sluice_grant_revoke(&ours->grant);
 }
 
-/* The socket is locked. On success the grant has taken over @model's piece. */
+/* Makes a grant on a locked socket. On success the grant takes over the range of @model. */
 static int sluice_att_grant(struct sluice_attachment *att, struct sluice_grant *model,
 			    struct sluice_grant_args *args)
 {
@@ -156,7 +156,7 @@ void sluice_revoke_start(struct sluice_attachment *att, struct sluice_job *job)
 		sluice_grant_put(grant);
 }
 
-/* The attachment is ending. */
+/* Revokes the program's grants on an attachment that is ending. */
 void sluice_att_revoke_all(struct sluice_attachment *att)
 {
 	struct sluice_ring_grant *ours, *next;
@@ -167,7 +167,7 @@ void sluice_att_revoke_all(struct sluice_attachment *att)
 	}
 }
 
-/* Sends a token in place of the job's message. On success the job waits among the flushes. */
+/* Sends a token in place of the job's message. On success the job waits in att->flushes. */
 int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *job)
 {
 	struct sluice_grant model = { .range = job->ranges[0], .rights = SLUICE_GRANT_READ };
@@ -183,7 +183,7 @@ int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *jo
 	};
 	int err;
 
-	/* The job keeps the region in use. */
+	/* The job, and not the grant, keeps the region in use. */
 	model.range.owner = NULL;
 	model.grantee.ch = sluice_hook_channel(att->hook.sk, job->cqe.peer);
 	if (IS_ERR(model.grantee.ch))
@@ -205,7 +205,10 @@ int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *jo
 	return 0;
 }
 
-/* Ends the job if its message has been taken or never will be, or else with @otherwise if set. */
+/*
+ * Ends a send by rendezvous if the peer has taken the message or never will. If the message still
+ * waits and @otherwise is not zero, ends the job with @otherwise.
+ */
 void sluice_rendezvous_check(struct sluice_job *job, int otherwise)
 {
 	struct sluice_ring_grant *ours = job->rendezvous;

@@ -1,14 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A submission becomes a job, which belongs to the attachment of its socket.
+ * A ring is a submission queue and a completion queue in memory shared with a program. A submission
+ * becomes a job, which belongs to an attachment: the ring's state for one socket.
  *
- * An attachment is "served" by whoever can get its socket's lock: the submitter;
- * the ring's BH work, which does what needs no sleep; or its work item, for the
- * rest. Events only ask for that, so they never recurse into a socket. The ring's
- * own lock is a leaf, and may be taken under any other.
+ * To serve an attachment is to start its jobs and finish those that can be. Whoever can get the
+ * socket's lock does so: the submitter; the ring's BH work, for what needs no sleep; or the ring's
+ * work item, for the rest. A socket's events only schedule one of the last two, so they never
+ * recurse into a socket. The ring's lock is a leaf, and may be taken under any other.
  *
- * The program can write the whole mapping at any time. So the kernel keeps its
- * own positions, reads each of the program's words once, and masks every index.
+ * When the completion queue is full or the receive pool is empty, the work concerned waits, and
+ * SLUICE_RING_STALLED asks the program to enter the ring once it has made room (complete.c).
+ *
+ * The program can write the whole mapping at any time. So the kernel keeps its own positions, reads
+ * each of the program's words once, and masks every index.
  */
 #ifndef SLUICE_RING_INTERNAL_H
 #define SLUICE_RING_INTERNAL_H
@@ -18,39 +22,39 @@
 #include "ring.h"
 
 /**
- * struct sluice_ring - see above
- * @ref: its file's, and one for each attachment and job
- * @rcu: an alert may still take @lock
- * @account: of the mapping and the jobs
- * @net: whose counters it uses
- * @layout: as the program was told
- * @state: the start of the mapping
- * @sqes: in it
- * @cqes: likewise
- * @fill: likewise
- * @attachments: by id; an entry is erased only after it has been marked as gone
- * @next_attachment: its allocation cursor
- * @wait: for completions
- * @napi_id: of the socket that was last served; under no lock
+ * struct sluice_ring - the kernel's state of a ring
+ * @ref: one for the file, and one for each attachment, job and grant
+ * @rcu: delays the free, since a socket's alert may still take @lock
+ * @account: charged for the mapping and the jobs
+ * @net: the namespace whose counters the ring uses
+ * @layout: the mapping's sizes and offsets, as the program was told them
+ * @state: the start of the mapping, with the shared positions and flags
+ * @sqes: the submission queue, in the mapping
+ * @cqes: the completion queue, in the mapping
+ * @fill: the fill queue, in the mapping: the numbers of the receive pool's free buffers
+ * @attachments: attachments by id; an entry is erased only after it has been marked as gone
+ * @next_attachment: the allocation cursor of @attachments
+ * @wait: where tasks wait for completions
+ * @napi_id: the NAPI id of the socket that was last served; under no lock
  * @bh_work: serves @pending
  * @work: serves @slow
- * @free_work: ends the ring
- * @submit_lock: covers the fields down to @lock; comes before a socket's
- * @regions: by id
- * @next_region: its allocation cursor
- * @sq_head: the next submission
+ * @free_work: frees the ring
+ * @submit_lock: covers the fields from @regions to @sq_head; taken before a socket's lock
+ * @regions: regions by id
+ * @next_region: the allocation cursor of @regions
+ * @sq_head: the position of the next submission
  * @lock: covers the rest, with bottom halves off
  * @closed: nobody takes completions any more
  * @stalled: SLUICE_RING_STALLED is set
- * @cq_tail: the next completion
- * @cq_reserved: entries past it that somebody is about to write
- * @fill_head: the next buffer
- * @jobs: those that have not had their last completion
- * @finished: of those, the ones that wait only for room
- * @pending: attachments to serve
- * @slow: those whose service may sleep
- * @buffer_wait: those that wait for a buffer, in turn
- * @holding: those that wait for the program to take a notice
+ * @cq_tail: the position of the next completion
+ * @cq_reserved: entries past @cq_tail that somebody is about to write
+ * @fill_head: the position of the next buffer in @fill
+ * @jobs: the number of launched jobs that have not had their last completion
+ * @finished: jobs that wait only for room in the completion queue
+ * @pending: attachments for @bh_work to serve
+ * @slow: attachments for @work to serve, since serving them may sleep
+ * @buffer_wait: attachments that wait for a buffer, in turn
+ * @holding: attachments that wait for the program to take the completion of a notice
  */
 struct sluice_ring {
 	refcount_t ref;
@@ -70,12 +74,12 @@ struct sluice_ring {
 	struct work_struct work;
 	struct work_struct free_work;
 
-	struct mutex submit_lock; /* see above */
+	struct mutex submit_lock; /* covers regions, next_region and sq_head */
 	struct xarray regions;
 	u32 next_region;
 	u32 sq_head;
 
-	spinlock_t lock; /* see above */
+	spinlock_t lock; /* covers the fields below, with bottom halves off */
 	bool closed;
 	bool stalled;
 	u32 cq_tail;
@@ -90,37 +94,37 @@ struct sluice_ring {
 };
 
 /**
- * struct sluice_attachment - a socket of a ring
- * @hook: holds a reference to the socket
- * @ref: the ring's table's, and that of whoever is about to serve it
+ * struct sluice_attachment - a ring's state for one socket
+ * @hook: the hook on the socket; holds a reference to the socket
+ * @ref: one for the ring's table, and one for whoever is about to serve the attachment
  * @rcu: for freeing
- * @ring: constant
- * @id: likewise
- * @watch: likewise
- * @cookie: likewise
- * @submitted: in the submitter's list, under the submit lock
- * @gone: it has been detached; written under both locks
- * @pending: in the ring's list, under its lock
- * @slow: likewise
- * @buffer_wait: likewise
- * @holding: likewise
- * @waiting: jobs whose chain has not reached them; likewise
- * @starts: jobs to start; likewise
- * @writes: those that are under way; likewise
- * @notices: those whose notice is due; likewise
- * @fetched: receives whose READ has ended, by their @link; likewise
- * @receives: in order
- * @flushes: of a message socket, and the sends that wait for a rendezvous
- * @opening: one-sided jobs that wait for a channel to open
- * @grants: those that its program has made
- * @arrivals: see sluice_hook_backlog()
- * @connects: see sluice_hook_connect_result()
- * @needs_buffer: its last service ended for want of a buffer
- * @rewind: it has passed over messages for that
- * @rematch: a receive from the pool has ended since
- * @departures: receives that name a peer are to be checked
+ * @ring: the ring; referenced and constant
+ * @id: the index in the ring's table; constant
+ * @watch: SLUICE_WATCH_* bits; constant
+ * @cookie: the program's value for reports; constant
+ * @submitted: in the submitter's list of attachments to serve, under the submit lock
+ * @gone: the socket is detached; written under both the socket lock and the ring's lock
+ * @pending: in the ring's @pending, under the ring's lock
+ * @slow: in the ring's @slow, under the ring's lock
+ * @buffer_wait: in the ring's @buffer_wait, under the ring's lock
+ * @holding: in the ring's @holding, under the ring's lock
+ * @waiting: jobs whose chain has not reached them; under the ring's lock
+ * @starts: jobs to start; under the ring's lock
+ * @writes: WRITE jobs that are under way; under the ring's lock
+ * @notices: WRITE jobs whose SLUICE_SQE_NOTIFY message is due; under the ring's lock
+ * @fetched: receives whose READ has ended, by their @link; under the ring's lock
+ * @receives: receive jobs, in the order of their start
+ * @flushes: a message socket's flush jobs, and sends whose rendezvous has yet to be read
+ * @opening: RMA jobs that wait for a channel to open
+ * @grants: the grants that the program has made on this socket
+ * @arrivals: the listener's count of arrivals, as last reported
+ * @connects: the socket's count of connects, as last reported
+ * @needs_buffer: receiving last stopped for want of a pool buffer
+ * @rewind: senders have been passed over for want of a pool buffer
+ * @rematch: a receive from the pool has ended, so passed-over messages may match another
+ * @departures: receives that name a peer are to be checked for that peer's departure
  * @notice_peer: the peer whose notice of loss has been reported and not taken, or zero
- * @notice_end: the completion queue's tail after that report
+ * @notice_end: the completion queue's tail just after the report for @notice_peer
  *
  * The socket lock covers the rest.
  */
@@ -160,14 +164,14 @@ struct sluice_attachment {
 };
 
 /**
- * struct sluice_rma_job - what a job has in addition if it involves a token
- * @access: the operation
- * @job: constant
- * @ch: referenced, while the job waits for it to open, or a receive is busy fetching
- * @peer: of the message that is fetched
- * @tag: likewise
- * @error: of its READ
- * @landed: that has ended; under the ring's lock
+ * struct sluice_rma_job - the extra state of a job that uses a token
+ * @access: the READ, WRITE or atomic operation
+ * @job: the job; constant
+ * @ch: the channel, referenced, while the job waits for it to open or fetches a rendezvous
+ * @peer: the sender of the rendezvous that is fetched
+ * @tag: the tag of the rendezvous that is fetched
+ * @error: the result of the rendezvous's READ
+ * @landed: the rendezvous's READ has ended; under the ring's lock
  * @decided: @ch has opened or failed
  */
 struct sluice_rma_job {
@@ -185,26 +189,26 @@ struct sluice_chain;
 struct sluice_ring_grant;
 
 /**
- * struct sluice_job - an operation
- * @node: in one list of its attachment, or the ring's @finished
- * @link: in its chain, until it starts
- * @ring: referenced, once it is launched
- * @size: of its allocation
- * @att: valid while the job is on one of its lists; cleared if it is abandoned
- * @rma: or NULL
- * @chain: or NULL
- * @step: its place there
+ * struct sluice_job - a submitted operation
+ * @node: in one list of the attachment, or in the ring's @finished
+ * @link: in the chain until the job's step begins; a receive's may be in @fetched later
+ * @ring: the ring; referenced once the job is launched
+ * @size: the size of the job's allocation
+ * @att: the attachment; valid while the job is on one of its lists, and NULL once abandoned
+ * @rma: the state for using a token, or NULL
+ * @chain: the job's chain, or NULL
+ * @step: the job's step in @chain, from 1
  * @flags: SLUICE_SQE_* bits
- * @error: why it is invalid, or zero
- * @mask: as submitted; @cqe has the other fields
- * @len: of its pieces together; in a receive from the pool, of a buffer
+ * @error: why the submission is invalid, or zero
+ * @mask: the submitted mask; @cqe keeps the submission's other fields
+ * @len: the total length of @ranges; for a receive from the pool, the size of a buffer
  * @got: bytes that a stream's receive has so far
- * @cqe: its completion
- * @zc: of a send, a WRITE's notice, or a stream's flush
- * @flush: of a message socket
- * @rendezvous: of a send
+ * @cqe: the job's completion
+ * @zc: the zero-copy notification of a send, of a WRITE's message, or of a stream's flush
+ * @flush: the state of a message socket's flush
+ * @rendezvous: the grant of a send by rendezvous
  * @nr_ranges: how many of @ranges are in use
- * @ranges: its spans
+ * @ranges: the memory of the submission's spans
  */
 struct sluice_job {
 	struct list_head node;
@@ -231,11 +235,11 @@ struct sluice_job {
 };
 
 /**
- * struct sluice_send_batch - the submitter's; see streak.c
- * @socket: the id in the last entry, if that was a small send
- * @att: referenced, with its socket locked; or NULL
- * @region: the last that was looked up, or NULL
- * @region_id: its id
+ * struct sluice_send_batch - the submitter's state between small sends; see send_batch.c
+ * @socket: the attachment id in the last entry, if that entry was a small send
+ * @att: the attachment, referenced and with its socket locked; or NULL
+ * @region: the region that was last looked up, or NULL
+ * @region_id: the id of @region
  */
 struct sluice_send_batch {
 	u32 socket;
@@ -255,7 +259,7 @@ static inline bool sluice_receive_fits(const struct sluice_job *job, u64 peer, u
 	       (len <= job->len || (job->flags & SLUICE_SQE_DISCARD));
 }
 
-/* Of a receive. */
+/* Whether a receive job is busy with a rendezvous. */
 static inline bool sluice_job_is_fetching(const struct sluice_job *job)
 {
 	return job->rma && job->rma->ch;
@@ -267,9 +271,9 @@ void sluice_ring_put(struct sluice_ring *ring);
 struct sluice_ring *sluice_ring_create(struct sluice_ring_args *args);
 void sluice_ring_close(struct sluice_ring *ring);
 
-/* socket.c; the first five also work under the socket's spinlock alone */
+/* socket.c; the functions down to sluice_hook_read() also work under the socket's spinlock alone */
 
-/* The end of what can be received, and no error. */
+/* From sluice_hook_ending(): no more data will come, and there is no error. */
 #define SLUICE_HOOK_END	1
 
 int sluice_hook_backlog(struct sock *sk, unsigned int *arrivals);
@@ -317,10 +321,10 @@ int sluice_jobs_cancel(struct sluice_attachment *att, u64 cookie, u64 mask);
 /* submit.c */
 int sluice_ring_submit(struct sluice_ring *ring);
 
-/* run.c */
+/* recv_batch.c */
 bool sluice_recv_batch(struct sluice_attachment *att, struct sluice_msg_head *head);
 
-/* streak.c */
+/* send_batch.c */
 bool sluice_send_batch_add(struct sluice_ring *ring, struct sluice_send_batch *batch,
 			   const struct sluice_sqe *sqe);
 void sluice_send_batch_end(struct sluice_send_batch *batch);
@@ -353,7 +357,7 @@ void sluice_att_revoke_all(struct sluice_attachment *att);
 int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *job);
 void sluice_rendezvous_check(struct sluice_job *job, int otherwise);
 
-/* remote.c */
+/* rma.c */
 int sluice_job_add_rma(struct sluice_job *job);
 void sluice_rma_job_start(struct sluice_attachment *att, struct sluice_job *job);
 void sluice_rma_job_serve(struct sluice_attachment *att);

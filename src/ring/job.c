@@ -2,19 +2,22 @@
 /*
  * The life of a job, and chains.
  *
- * A job is launched, waits for its step, is started under its socket's lock, and
- * finishes exactly once. It keeps its completion until the queue has room, so no
+ * A job is launched, waits for its step if it is in a chain, is started under its socket's lock,
+ * and finishes exactly once. A finished job holds its completion until the queue has room, so no
  * completion needs memory.
+ *
+ * A chain's next step starts when all jobs of the current step have finished. If one of them fails,
+ * the later steps are cancelled.
  */
 #include "internal.h"
 
 /**
- * struct sluice_chain - under the ring's lock
- * @jobs: those that wait, in order
- * @running: those of the current step
- * @failed: one of them has
- * @tag: of the last receive
- * @len: likewise
+ * struct sluice_chain - jobs that run in steps; under the ring's lock
+ * @jobs: the jobs that wait for their step, in order
+ * @running: the number of unfinished jobs in the current step
+ * @failed: a job of the chain has failed
+ * @tag: the tag of the last successful receive, for SLUICE_SQE_FORWARD
+ * @len: the length of the last successful receive, for SLUICE_SQE_FORWARD
  */
 struct sluice_chain {
 	struct list_head jobs;
@@ -63,10 +66,10 @@ void sluice_jobs_flush(struct sluice_ring *ring)
 	}
 }
 
-/* It is on no list but its @node's. sluice_jobs_flush() must follow. */
+/* Queues a job's completion; its @link must be on no list. sluice_jobs_flush() must follow. */
 static void sluice_job_complete(struct sluice_job *job, s64 result, bool success)
 {
-	/* Before the program can learn that it may unregister. */
+	/* Release the regions before the program can see the completion, and unregister them. */
 	sluice_job_unuse(job);
 	job->cqe.result = result;
 	if (success && (job->flags & SLUICE_SQE_QUIET))
@@ -88,7 +91,10 @@ static void sluice_chain_cut(struct sluice_chain *chain, u32 step)
 	}
 }
 
-/* Hands a job to its attachment. @served, if there is one, gets that with a reference. */
+/*
+ * Hands a job to its attachment to start. The attachment is added to @served with a reference or,
+ * if @served is NULL, left to the work item.
+ */
 static void sluice_job_release(struct sluice_job *job, struct list_head *served)
 {
 	struct sluice_attachment *att = job->att;
@@ -103,8 +109,8 @@ static void sluice_job_release(struct sluice_job *job, struct list_head *served)
 }
 
 /*
- * Goes on from a step that has ended, or frees the chain. After a failure the later
- * steps are cancelled only now, when no quiet job is still using its memory.
+ * Starts a chain's next step, or frees the chain. After a failure the later steps are cancelled
+ * only here, when no SLUICE_SQE_QUIET job is still using its memory.
  */
 static void sluice_chain_advance(struct sluice_chain *chain, struct list_head *served)
 {
@@ -161,13 +167,13 @@ static void sluice_job_end(struct sluice_job *job, s64 result, bool success)
 	spin_unlock_bh(&ring->lock);
 }
 
-/* Ends a job that has started, and takes it off its list. In any context. */
+/* Ends a job that has started, and takes the job off its list. Works in any context. */
 void sluice_job_finish(struct sluice_job *job, s64 result)
 {
 	sluice_job_end(job, result, result >= 0);
 }
 
-/* The same for one that has not done what it was asked, whatever its result. */
+/* Ends a started job as a failure, which stops its chain, even if @result is not negative. */
 void sluice_job_cut(struct sluice_job *job, s64 result)
 {
 	sluice_job_end(job, result, false);
@@ -186,8 +192,8 @@ static void sluice_job_enlist(struct sluice_job *job, struct sluice_ring *ring)
 
 /**
  * sluice_jobs_launch() - hand over one job, or a chain of them
- * @ring: whose submit lock is held
- * @jobs: by their @link; emptied on success
+ * @ring: the ring, whose submit lock is held
+ * @jobs: the jobs, by their @link; emptied on success
  * @served: gets the attachments that have jobs to start now
  *
  * Return: zero or -ENOMEM.
@@ -240,7 +246,7 @@ static int sluice_jobs_cancel_waiting(struct sluice_attachment *att, u64 cookie,
 			count++;
 		}
 	}
-	/* Each may take others with it. */
+	/* Cancelling a job also cancels its chain's later steps, which may be on this list. */
 	while ((job = list_first_entry_or_null(&cancelled, struct sluice_job, node))) {
 		list_del(&job->link);
 		if (!list_empty(&job->chain->jobs) &&
@@ -259,7 +265,7 @@ static int sluice_jobs_cancel_waiting(struct sluice_attachment *att, u64 cookie,
 	return count;
 }
 
-/* These return whether the job ends because of it. */
+/* A cancel callback returns whether the job ends because of the cancel. */
 static bool sluice_receive_cancel(struct sluice_attachment *att, struct sluice_job *job)
 {
 	bool multishot = job->flags & SLUICE_SQE_MULTISHOT;
@@ -268,7 +274,7 @@ static bool sluice_receive_cancel(struct sluice_attachment *att, struct sluice_j
 		sluice_receive_end(job, -ECANCELED);
 		return true;
 	}
-	/* The message that it is fetching will be its last. */
+	/* The message that the job is fetching will be its last. */
 	job->flags &= ~SLUICE_SQE_MULTISHOT;
 	if (att->gone)
 		sluice_fetch_abandon(att, job);
@@ -308,7 +314,7 @@ static int sluice_jobs_cancel_in(struct sluice_attachment *att, struct list_head
 	return count;
 }
 
-/* Cancels a locked socket's jobs that match, and have not started or can be stopped. */
+/* Cancels a locked socket's matching jobs, if unstarted or stoppable. Returns how many. */
 int sluice_jobs_cancel(struct sluice_attachment *att, u64 cookie, u64 mask)
 {
 	int count = sluice_jobs_cancel_waiting(att, cookie, mask);

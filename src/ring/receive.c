@@ -1,11 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Giving what a socket has received to the jobs that wait for it. */
+/*
+ * Giving what a socket has received to the receive jobs that wait for it.
+ *
+ * A stream's bytes go to the first receive. A message goes to the earliest receive that matches its
+ * peer, tag and size. If none matches, the sender is passed over until a new receive starts, so
+ * that its messages stay in order. The BH work leaves large copies and rendezvous to the work item.
+ *
+ * A receive waits if the pool has no buffer, or a multishot one if the completion queue is full.
+ * When a connection ends or a peer goes, its receives end after the last data has been taken.
+ */
 #include "internal.h"
 
-/* Copies that one service makes, before other sockets get their turns. */
+/* Copies that an attachment may make at a time, before other sockets get their turns. */
 #define SLUICE_RECEIVE_BUDGET	16
 
-/* Ends a receive that gets no more; @ending is SLUICE_HOOK_END or an errno. */
+/* Ends a receive that will get no more data; @ending is SLUICE_HOOK_END or an errno. */
 void sluice_receive_end(struct sluice_job *job, int ending)
 {
 	if (job->flags & SLUICE_SQE_POOL) {
@@ -41,8 +50,8 @@ void sluice_receive_start(struct sluice_attachment *att, struct sluice_job *job)
 }
 
 /*
- * Gets a job ready to take data: finds it a buffer, and room for a completion that
- * is not its last. Returns zero; -EAGAIN if it must wait; or -EINVAL if it has failed.
+ * Gets a receive from the pool a buffer and, if multishot, room for a completion. Returns zero;
+ * -EAGAIN if the job must wait; or -EINVAL if the job has been ended.
  */
 static int sluice_receive_prepare(struct sluice_attachment *att, struct sluice_job *job)
 {
@@ -52,7 +61,7 @@ static int sluice_receive_prepare(struct sluice_attachment *att, struct sluice_j
 	if (!(job->flags & SLUICE_SQE_POOL))
 		return 0;
 	if (multishot && !sluice_ring_reserve_cqe(att)) {
-		/* It keeps its turn for a buffer. */
+		/* The attachment keeps its place among the waiters for a buffer. */
 		att->needs_buffer = !list_empty(&att->buffer_wait);
 		return -EAGAIN;
 	}
@@ -68,7 +77,7 @@ static int sluice_receive_prepare(struct sluice_attachment *att, struct sluice_j
 	return buffer;
 }
 
-/* Hands the program the pool's buffer, if the job has drawn one. */
+/* Names the pool buffer that the job has taken, if any, in @cqe. */
 void sluice_receive_name_buffer(const struct sluice_job *job, struct sluice_cqe *cqe)
 {
 	if (!(job->flags & SLUICE_SQE_POOL))
@@ -96,7 +105,7 @@ static void sluice_receive_complete(struct sluice_job *job, u64 len, u64 peer, u
 	sluice_ring_post(job->ring, cqe);
 }
 
-/* Each of these two returns false when it can do no more for now. */
+/* Fills a stream's first receive. Returns false when no more can be done for now. */
 static bool sluice_receive_bytes(struct sluice_attachment *att)
 {
 	struct sluice_job *job = list_first_entry_or_null(&att->receives, struct sluice_job, node);
@@ -117,7 +126,7 @@ static bool sluice_receive_bytes(struct sluice_attachment *att)
 		job->got += sluice_hook_read(sk, &iter);
 	}
 
-	/* A pool's buffer is never held, so that a cancel has none to hand over. */
+	/* A receive from the pool completes at once, so a cancel never has a buffer to return. */
 	if (!job->got || (job->got < job->len && !(job->flags & SLUICE_SQE_POOL) &&
 			  ((job->flags & SLUICE_SQE_WAITALL) || sluice_hook_unread(sk))))
 		return sluice_hook_unread(sk);
@@ -127,7 +136,7 @@ static bool sluice_receive_bytes(struct sluice_attachment *att)
 	return true;
 }
 
-/* Finds the earliest receive for a message, or NULL. Returns false if that is left for later. */
+/* Sets *@match to the earliest receive for a message, or NULL. Returns false if deferred. */
 static bool sluice_receive_match(struct sluice_attachment *att, const struct sluice_msg_head *head,
 				 bool may_sleep, struct sluice_job **match)
 {
@@ -152,6 +161,7 @@ static bool sluice_receive_match(struct sluice_attachment *att, const struct slu
 	return false;
 }
 
+/* Delivers or passes over the next message. Returns false when no more can be done for now. */
 static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep)
 {
 	struct sock *sk = att->hook.sk;
@@ -187,7 +197,7 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 
 	err = sluice_receive_prepare(att, job);
 	if (err == -EAGAIN && att->needs_buffer && !list_is_singular(&att->receives)) {
-		/* Others' messages may have places of their own. */
+		/* Other senders' messages may match receives that need no pool buffer. */
 		sluice_hook_pass(sk, &head, false);
 		att->rewind = true;
 		return true;
@@ -208,7 +218,7 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 	return true;
 }
 
-/* Completes the receives whose rendezvous has ended. */
+/* Completes the receives whose READ of a rendezvous has ended. */
 static void sluice_receive_fetched(struct sluice_attachment *att)
 {
 	struct sluice_job *job;
@@ -219,7 +229,7 @@ static void sluice_receive_fetched(struct sluice_attachment *att)
 		multishot = job->flags & SLUICE_SQE_MULTISHOT;
 		if (multishot && !sluice_ring_reserve_cqe(att))
 			return;
-		/* Messages may have waited for this receive. */
+		/* Senders may have been passed over while this receive was busy. */
 		if (job->flags & SLUICE_SQE_POOL)
 			sluice_hook_rewind(att->hook.sk, 0);
 		err = sluice_fetch_finish(att, job);
@@ -261,7 +271,7 @@ static void sluice_receive_end_all(struct sluice_attachment *att, int ending, bo
 	att->departures = false;
 }
 
-/* Keeps its place among those that wait for the pool, or gives it up. */
+/* Keeps or gives up the attachment's wait for a pool buffer, and retries passed-over senders. */
 static void sluice_receive_queue_for_pool(struct sluice_attachment *att, bool more)
 {
 	bool rematch = att->rematch;
@@ -285,7 +295,7 @@ void sluice_receive_serve(struct sluice_attachment *att, bool may_sleep)
 	int budget, ending;
 
 	sluice_receive_fetched(att);
-	/* Looked at first: if the connection had ended, all its data is there. */
+	/* Sampled first: if the connection had ended, all its data is queued. */
 	ending = sluice_hook_ending(sk);
 	att->needs_buffer = false;
 	for (budget = SLUICE_RECEIVE_BUDGET; more && budget; budget--)

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A shortcut that gives a multishot receive many small messages under one round of locks.
- * It saves 41% of the instructions of a 64-byte message on localhost.
+ * Receive batches: a shortcut that gives a multishot receive many small messages, and takes each
+ * lock once for all of them. It saves 41% of the instructions of a 64-byte message on localhost.
  *
  * Whatever would have to wait, or fail, is left to receive.c.
  */
 #include "internal.h"
 
-/* Messages that one turn takes, while nobody else waits. */
+/* The most messages in a batch. A batch is one message if another sender or socket waits. */
 #define SLUICE_RECV_BATCH_MAX	64
 
 /* Gives a multishot receive the message that @iter has found, if that needs no waiting. */
@@ -35,7 +35,7 @@ static bool sluice_recv_batch_add(struct sluice_job *job, u64 peer,
 	return true;
 }
 
-/* Takes each lock once for many. Returns whether it has dealt with at least @head. */
+/* Delivers a batch of messages from @head on. Returns whether at least @head was delivered. */
 bool sluice_recv_batch(struct sluice_attachment *att, struct sluice_msg_head *head)
 {
 	struct sluice_job *job = list_first_entry_or_null(&att->receives, struct sluice_job, node);

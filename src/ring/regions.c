@@ -17,7 +17,7 @@ int sluice_ring_add_pool(struct sluice_ring *ring, u32 id, u64 offset, u64 len)
 	return err;
 }
 
-/* With @all, or else only those that no send reads from. */
+/* Destroys the ring's regions: @all of them, or else only those that are not in use. */
 void sluice_ring_drop_regions(struct sluice_ring *ring, bool all)
 {
 	struct sluice_region *region;
@@ -33,7 +33,7 @@ void sluice_ring_drop_regions(struct sluice_ring *ring, bool all)
 	}
 }
 
-/* Under the submit lock. On success @range needs sluice_region_unuse(). */
+/* Resolves @span, under the submit lock. On success @range needs sluice_region_unuse(). */
 int sluice_ring_use_span(struct sluice_ring *ring, const struct sluice_span *span, bool write,
 			 struct sluice_mem_range *range)
 {

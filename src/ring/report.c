@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Reports. Each is made from the socket's state, so one that finds no room is made later. */
+/*
+ * Reports: completions that no job has asked for. Each is made from the socket's state, so a report
+ * that finds the completion queue full can be made later.
+ */
 #include "internal.h"
 
 static struct sluice_cqe sluice_report(const struct sluice_attachment *att, enum sluice_op op,
@@ -21,7 +24,7 @@ static bool sluice_report_post(struct sluice_attachment *att, const struct sluic
 	return true;
 }
 
-/* Returns false if it has to be tried again. */
+/* Reports a message that no receive matches. Returns false if the report has to be tried again. */
 bool sluice_report_unclaimed(struct sluice_attachment *att, const struct sluice_msg_head *head)
 {
 	struct sluice_cqe cqe = sluice_report(att, SLUICE_REPORT_UNCLAIMED, head->message.len);
@@ -51,7 +54,7 @@ void sluice_report_connections(struct sluice_attachment *att)
 	}
 }
 
-/* Returns whether the event counts as read. */
+/* Reports an event of the error queue. Returns whether the event counts as read. */
 static bool sluice_report_event(struct sluice_attachment *att, const struct sluice_event *event)
 {
 	struct sluice_cqe cqe = sluice_report(att, SLUICE_REPORT_EVENT, -(s64)event->error);
@@ -70,7 +73,11 @@ static bool sluice_report_event(struct sluice_attachment *att, const struct slui
 		att->notice_end = sluice_ring_post(att->ring, &cqe);
 		att->notice_peer = loss ? peer->id : 0;
 	}
-	/* Or a send that is queued already would follow a gap that the program does not know. */
+	/*
+	 * A notice of loss stays unread, and so stops sends, until the program takes its
+	 * completion. Otherwise a send that is queued already would follow a gap that the program
+	 * does not know of.
+	 */
 	if (att->notice_peer && !sluice_ring_is_taken(att, att->notice_end))
 		return false;
 	att->notice_peer = 0;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The life of a ring, and the memory that it shares with its program.
+ * The life of a ring, and the memory that a ring shares with its program.
  *
- * A ring outlives its file for as long as a send reads from it. That holds no
+ * A ring outlives its file for as long as a send reads from its memory. Such a ring holds no
  * reference to the module: unloading resets the channels, which ends the sends.
  */
 #include <linux/nsproxy.h>
@@ -101,7 +101,7 @@ static void sluice_ring_free(struct work_struct *work)
 	kfree_rcu(ring, rcu);
 }
 
-/* In any context. */
+/* Works in any context, since a work item frees the ring. */
 void sluice_ring_put(struct sluice_ring *ring)
 {
 	if (refcount_dec_and_test(&ring->ref))
@@ -153,7 +153,7 @@ free:
 	return ERR_PTR(err);
 }
 
-/* Nobody has its file, or its mapping. */
+/* Called when nobody has the ring's file or its mapping any more. */
 void sluice_ring_close(struct sluice_ring *ring)
 {
 	struct sluice_attachment *att;
@@ -166,9 +166,9 @@ void sluice_ring_close(struct sluice_ring *ring)
 
 	xa_for_each(&ring->attachments, id, att)
 		sluice_ring_detach(ring, id);
-	/* What the program pins next must not find these still counted. */
+	/* Unpin idle regions now, so that they do not count against the program's next ones. */
 	sluice_ring_drop_regions(ring, false);
-	/* What sends keep of it from here on is limited as memory. */
+	/* From here on, only the user's memory limit bounds a ring that sends keep alive. */
 	sluice_quota_return(ring->account.user, SLUICE_QUOTA_RINGS);
 	if (refcount_dec_and_test(&ring->ref))
 		sluice_ring_free(&ring->free_work);

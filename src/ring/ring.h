@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Rings, as the device sees them. */
+/* Rings, as /dev/sluice sees them. */
 #ifndef SLUICE_RING_H
 #define SLUICE_RING_H
 

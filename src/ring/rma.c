@@ -1,5 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Jobs that use a peer's memory: READ, WRITE, atomics, and the receive of a rendezvous. */
+/*
+ * RMA jobs, which use a peer's memory: READ, WRITE, atomics, and the receive of a rendezvous.
+ *
+ * A job waits in att->opening until its channel has opened, and then goes to the memory layer. A
+ * WRITE stays in att->writes, so that a fence can wait for it. With SLUICE_SQE_NOTIFY it then moves
+ * to att->notices, and an empty message tells the peer.
+ *
+ * A launched operation cannot be stopped. If the attachment ends first, WRITEs and receives are
+ * abandoned: job->att is cleared, and the operation's callback finishes the job.
+ */
 #include "internal.h"
 
 static struct sluice_job *sluice_job_of(struct sluice_access *access)
@@ -7,7 +16,7 @@ static struct sluice_job *sluice_job_of(struct sluice_access *access)
 	return container_of(access, struct sluice_rma_job, access)->job;
 }
 
-/* Gives a job what it needs for that. */
+/* Allocates job->rma, unless the job has one already. */
 int sluice_job_add_rma(struct sluice_job *job)
 {
 	job->rma = job->rma ?: sluice_account_zalloc(&job->ring->account, sizeof(*job->rma));
@@ -26,7 +35,7 @@ static void sluice_rma_job_done(struct sluice_access *access, int err)
 	sluice_job_finish(job, err ?: (s64)job->len);
 }
 
-/* The attachment keeps its WRITEs, for fences, and forgets them when it ends. */
+/* A WRITE has ended: queues its message, or lets a fence go on. job->att is NULL if abandoned. */
 static void sluice_write_done(struct sluice_access *access, int err)
 {
 	struct sluice_job *job = sluice_job_of(access);
@@ -92,7 +101,7 @@ void sluice_rma_job_start(struct sluice_attachment *att, struct sluice_job *job)
 		return;
 	}
 	sluice_channel_get(ch);
-	/* Or it could open and idle before the job is launched. */
+	/* Counted now, or the channel could open and go idle before the job is launched. */
 	atomic_inc(&ch->accesses);
 	job->rma->ch = ch;
 	job->rma->access.op = job->cqe.op;
@@ -105,7 +114,7 @@ void sluice_rma_job_start(struct sluice_attachment *att, struct sluice_job *job)
 
 static void sluice_notice_end(struct sluice_job *job, int err)
 {
-	/* Any other errno would say that nothing has been written. */
+	/* Any errno but -ECOMM would tell the program that nothing has been written. */
 	sluice_job_finish(job, err ? -ECOMM : (s64)job->len);
 }
 
@@ -114,7 +123,10 @@ static void sluice_notice_zc_done(struct sluice_zc_notify *zc)
 	sluice_notice_end(container_of(zc, struct sluice_job, zc), zc->error);
 }
 
-/* As with a send, the job stays while its message is past the send buffer. That bounds them. */
+/*
+ * Sends a WRITE's SLUICE_SQE_NOTIFY message. As with a send, the job lasts while its message
+ * exceeds the send buffer, so the limit on jobs bounds such messages.
+ */
 static void sluice_rma_job_notify(struct sluice_attachment *att, struct sluice_job *job)
 {
 	struct sluice_send_desc desc = { .tag = job->cqe.tag, .zc = &job->zc };
@@ -134,7 +146,7 @@ static void sluice_rma_job_take(struct sluice_attachment *att, struct list_head 
 	spin_unlock_bh(&att->ring->lock);
 }
 
-/* Starts what waited for a channel to open, and sends the notices of WRITEs. May sleep. */
+/* Launches the jobs whose channel has opened or failed, and sends WRITEs' messages. May sleep. */
 void sluice_rma_job_serve(struct sluice_attachment *att)
 {
 	struct sluice_job *job, *next;
@@ -147,7 +159,7 @@ void sluice_rma_job_serve(struct sluice_attachment *att)
 		if (!job->rma->decided)
 			continue;
 		sluice_rma_job_launch(att, job);
-		/* A fence may have waited for it. */
+		/* A fence may have waited for this job. */
 		sluice_att_defer(att, true);
 		cond_resched();
 	}
@@ -160,7 +172,7 @@ void sluice_rma_job_serve(struct sluice_attachment *att)
 	}
 }
 
-/* Whether a fence has to wait. If so, it is put back with the rest of @starts. */
+/* Whether a fence must wait for a WRITE. If so, all of @starts goes back to att->starts. */
 bool sluice_rma_job_holds_fence(struct sluice_attachment *att, struct list_head *starts)
 {
 	struct sluice_job *job;
@@ -177,7 +189,7 @@ bool sluice_rma_job_holds_fence(struct sluice_attachment *att, struct list_head 
 	return holds;
 }
 
-/* Ends one that waits for its channel. */
+/* Cancels an RMA job that waits for its channel to open. */
 void sluice_rma_job_cancel(struct sluice_job *job)
 {
 	sluice_rma_job_put_channel(job->rma->ch);
@@ -203,7 +215,7 @@ static void sluice_fetch_done(struct sluice_access *access, int err)
 		sluice_job_cut(job, -ECANCELED);
 }
 
-/* Has a receive READ the message at @head. It stays among the receives, and is busy. */
+/* Starts the READ of the rendezvous at @head. @job stays in att->receives, and is busy. */
 void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
 			const struct sluice_msg_head *head)
 {
@@ -225,7 +237,7 @@ void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
 	sluice_access_start(&rma->access, rma->ch);
 }
 
-/* The first receive whose READ has ended, or NULL. It stays there until sluice_fetch_finish(). */
+/* The first receive whose READ has ended, or NULL. sluice_fetch_finish() dequeues the job. */
 struct sluice_job *sluice_fetch_next(struct sluice_attachment *att)
 {
 	struct sluice_job *job;
@@ -236,7 +248,7 @@ struct sluice_job *sluice_fetch_next(struct sluice_attachment *att)
 	return job;
 }
 
-/* Takes its message, if that has come. Returns zero, or the errno for the receive. */
+/* Takes a fetched message off its channel. Returns zero, or the errno for the receive. */
 int sluice_fetch_finish(struct sluice_attachment *att, struct sluice_job *job)
 {
 	enum sluice_fetch_outcome outcome = SLUICE_FETCH_TAKE;
@@ -255,7 +267,7 @@ int sluice_fetch_finish(struct sluice_attachment *att, struct sluice_job *job)
 	return rma->error;
 }
 
-/* The attachment is ending. The message stays, and the job ends when its READ has. */
+/* Abandons a fetch as @att ends. The message stays queued, and the job ends when its READ has. */
 void sluice_fetch_abandon(struct sluice_attachment *att, struct sluice_job *job)
 {
 	bool landed;
@@ -274,7 +286,7 @@ void sluice_fetch_abandon(struct sluice_attachment *att, struct sluice_job *job)
 		sluice_job_cut(job, -ECANCELED);
 }
 
-/* Likewise. WRITEs go on, but their notices cannot. */
+/* Abandons WRITEs as @att ends. They go on, but their SLUICE_SQE_NOTIFY messages are not sent. */
 void sluice_rma_job_abandon(struct sluice_attachment *att)
 {
 	struct sluice_job *job, *next;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Streaks: small sends that follow each other to one socket, and share its lock.
+ * Send batches: consecutive small sends to one socket, under one hold of the socket lock.
  *
- * They need no job, as long as they can be copied at once. Whatever cannot, for any
- * reason, is left to a job, so there is only one place where a send can fail. The shortcut
- * saves 81% of the instructions of a 64-byte message on localhost.
+ * Such a send needs no job if it can be copied at once. A send that cannot, for any reason, is left
+ * to a job, so there is only one place where a send can fail. The shortcut saves 81% of the
+ * instructions of a 64-byte message on localhost.
  */
 #include "internal.h"
 
@@ -17,7 +17,7 @@ void sluice_send_batch_end(struct sluice_send_batch *batch)
 	*batch = (struct sluice_send_batch) {};
 }
 
-/* Returns the locked attachment, if all that was submitted to it before has started. */
+/* Returns the attachment with its socket locked, if all its earlier jobs have started. */
 static struct sluice_attachment *sluice_send_batch_hold(struct sluice_ring *ring,
 							struct sluice_send_batch *batch)
 {
@@ -37,7 +37,7 @@ static struct sluice_attachment *sluice_send_batch_hold(struct sluice_ring *ring
 	return att->gone || !list_empty(&att->starts) ? NULL : att;
 }
 
-/* The bytes of a span that lies in one page, or NULL. The submit lock keeps its region. */
+/* The bytes of a span that lies in one page, or NULL. The submit lock keeps the region alive. */
 static const void *sluice_send_batch_data(struct sluice_ring *ring, struct sluice_send_batch *batch,
 					  const struct sluice_span *span)
 {
@@ -66,7 +66,7 @@ static void sluice_send_batch_complete(struct sluice_ring *ring, const struct sl
 	sluice_ring_post(ring, &cqe);
 }
 
-/* @sqe is a sound send that is in no chain. Returns whether it has been done. */
+/* Tries to send @sqe, a valid small send in no chain. Returns false if it needs a job. */
 bool sluice_send_batch_add(struct sluice_ring *ring, struct sluice_send_batch *batch,
 			   const struct sluice_sqe *sqe)
 {

@@ -4,14 +4,14 @@
 
 #include "internal.h"
 
-/* From here on, a READ by the receiver costs less than its copy. */
+/* From this message size on, a READ by the receiver costs less than a copy. */
 #define SLUICE_RENDEZVOUS_MIN	SZ_256K
-/* Attachments that one run of the BH work serves. */
+/* Attachments that the BH work serves before it requeues itself. */
 #define SLUICE_BH_BUDGET	16
-/* Jobs that it looks at in one list. */
+/* Jobs that the BH work looks at in one list. */
 #define SLUICE_BH_STEPS	128
 
-/* For each step through a list of jobs. A long one is left to the work item. */
+/* Call at each step through a list of jobs. Returns false if the work item has to take over. */
 bool sluice_att_may_walk(struct sluice_attachment *att, bool may_sleep, unsigned int *steps)
 {
 	if (++*steps % SLUICE_BH_STEPS)
@@ -52,7 +52,7 @@ static void sluice_send_start(struct sluice_attachment *att, struct sluice_job *
 	if (sluice_att_has_messages(att) ||
 	    (!job->cqe.peer && (!desc.tag || (job->flags & SLUICE_SQE_FORWARD))))
 		err = sluice_hook_send(att->hook.sk, job->cqe.peer, &desc);
-	/* A job that has been lent may be gone already. */
+	/* If the payload is sent in place, the notification may have freed the job already. */
 	if (err || !desc.zc)
 		sluice_job_finish(job, err ?: (s64)desc.len);
 }
@@ -96,12 +96,12 @@ static void sluice_flush_jobs_check(struct sluice_attachment *att, bool may_slee
 
 static void sluice_cancel_start(struct sluice_attachment *att, struct sluice_job *job)
 {
-	/* Each looks at every job, so many of them can take minutes. */
+	/* Each cancel looks at every job, so many cancels can take minutes. */
 	if (fatal_signal_pending(current)) {
 		sluice_job_finish(job, -EINTR);
 		return;
 	}
-	/* Receives that were submitted just before it get what is there. */
+	/* Receives that were submitted just before the cancel get the data that is there. */
 	sluice_receive_serve(att, true);
 	sluice_job_finish(job, sluice_jobs_cancel(att, job->cqe.tag, job->mask));
 }
@@ -130,7 +130,7 @@ static void sluice_job_start(struct sluice_attachment *att, struct sluice_job *j
 	}
 }
 
-/* What chains hand over meanwhile has scheduled the work item. */
+/* Starts the jobs in att->starts. A chain that adds more meanwhile schedules the work item. */
 static void sluice_att_start_jobs(struct sluice_attachment *att)
 {
 	struct sluice_job *job, *next;
@@ -149,7 +149,7 @@ static void sluice_att_start_jobs(struct sluice_attachment *att)
 	}
 }
 
-/* The socket is locked; without @may_sleep, by its spinlock alone. */
+/* Needs the socket lock or, without @may_sleep, only the socket's spinlock. */
 void sluice_att_serve(struct sluice_attachment *att, bool may_sleep)
 {
 	u32 napi_id;
@@ -161,7 +161,7 @@ void sluice_att_serve(struct sluice_attachment *att, bool may_sleep)
 		WRITE_ONCE(att->ring->napi_id, napi_id);
 	if (may_sleep && sluice_att_has_messages(att))
 		sluice_hook_settle(att->hook.sk);
-	/* Before the sends, which a notice that has now been taken would stop. */
+	/* Reports first: a notice that the program has now taken must not stop the sends. */
 	if (att->watch) {
 		sluice_report_connections(att);
 		sluice_report_events(att, may_sleep);
@@ -176,7 +176,7 @@ void sluice_att_serve(struct sluice_attachment *att, bool may_sleep)
 	sluice_flush_jobs_check(att, may_sleep);
 }
 
-/* Has the rest of its service done later. */
+/* Leaves the rest of serving @att to the BH work, or with @slow to the work item. */
 void sluice_att_defer(struct sluice_attachment *att, bool slow)
 {
 	spin_lock_bh(&att->ring->lock);
@@ -187,7 +187,10 @@ void sluice_att_defer(struct sluice_attachment *att, bool slow)
 	spin_unlock_bh(&att->ring->lock);
 }
 
-/* The first of a list, with a reference. The BH work gets none while the queue is full. */
+/*
+ * Dequeues the next attachment to serve, with a reference. The BH work gets none while the
+ * completion queue is full.
+ */
 static struct sluice_attachment *sluice_ring_next(struct sluice_ring *ring, bool slow)
 {
 	struct sluice_attachment *att = NULL;
@@ -223,7 +226,7 @@ void sluice_ring_bh_work(struct sluice_bh_work *work)
 			sluice_att_serve(att, false);
 		bh_unlock_sock(att->hook.sk);
 		sluice_att_put(att);
-		/* Whoever adds one schedules us again. */
+		/* Safe unlocked: whoever adds an attachment queues the BH work again. */
 		if (list_empty(&ring->pending))
 			return;
 	}

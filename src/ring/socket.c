@@ -2,7 +2,7 @@
 /* A locked socket of either type, as a ring uses it. Nothing here waits for a peer. */
 #include "internal.h"
 
-/* Connections that wait, if any has come since *@arrivals, which is brought up to date. */
+/* The accept backlog if a connection has come since *@arrivals, or zero. Updates *@arrivals. */
 int sluice_hook_backlog(struct sock *sk, unsigned int *arrivals)
 {
 	struct sluice_sock *ssk = sluice_sk(sk);
@@ -17,7 +17,7 @@ int sluice_hook_backlog(struct sock *sk, unsigned int *arrivals)
 	return backlog;
 }
 
-/* How a connect since *@connects has ended, which is brought up to date; or -EINPROGRESS. */
+/* The result of a connect that is newer than *@connects, which is then updated; or -EINPROGRESS. */
 int sluice_hook_connect_result(struct sock *sk, unsigned int *connects)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
@@ -29,7 +29,10 @@ int sluice_hook_connect_result(struct sock *sk, unsigned int *connects)
 	return ch ? sluice_channel_connect_result(ch) : ssk->connect_result;
 }
 
-/* What follows the data that is queued after this call: nothing yet, the end, or an errno. */
+/*
+ * What follows the queued data: zero if more may come, SLUICE_HOOK_END, or an errno. Call this
+ * before looking at the queue, so that no data is missed.
+ */
 int sluice_hook_ending(struct sock *sk)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
@@ -49,7 +52,7 @@ u32 sluice_hook_unread(struct sock *sk)
 	return ch ? sluice_channel_unread(ch) : 0;
 }
 
-/* From a stream that has bytes, into the kernel's own mapping. */
+/* Reads from a stream that has unread bytes. @to is kernel memory, so the copy cannot fault. */
 u32 sluice_hook_read(struct sock *sk, struct iov_iter *to)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
@@ -60,10 +63,10 @@ u32 sluice_hook_read(struct sock *sk, struct iov_iter *to)
 }
 
 /**
- * sluice_hook_send() - queue a parcel, whatever room there is
+ * sluice_hook_send() - queue a send, even if the send buffer is full
  * @sk: the socket
  * @peer: the destination's id, or zero
- * @desc: with a loan, which is cleared if the payload has been copied
+ * @desc: the send descriptor; its zc is cleared if the payload has been copied
  *
  * Return: zero or an errno.
  */
@@ -86,7 +89,7 @@ int sluice_hook_send(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 	return err == -EPIPE && ch ? READ_ONCE(ch->error) ?: err : err;
 }
 
-/* A shortcut for a parcel of bytes. Returns whether it has worked; if not, nothing is sent. */
+/* A send batch's shortcut for @desc->bytes. Returns whether it worked; if not, nothing is sent. */
 bool sluice_hook_send_small(struct sock *sk, u64 peer, struct sluice_send_desc *desc)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
@@ -119,7 +122,7 @@ int sluice_hook_grantee(struct sock *sk, u64 peer, struct sluice_grantee *grante
 	return peer ? sluice_endpoint_grantee(sk, peer, grantee) : -EDESTADDRREQ;
 }
 
-/* A stream's flush. */
+/* Flushes a stream: @zc is done when the peer's kernel has all that was written so far. */
 int sluice_hook_await_ack(struct sock *sk, struct sluice_zc_notify *zc)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);

@@ -3,9 +3,9 @@
 #include "internal.h"
 
 #define SLUICE_MAX_JOBS		65536
-/* At its user's memory limit a ring can still receive, which may be what frees memory. */
+/* Jobs allowed even at the user's memory limit, since a receive may be what frees memory. */
 #define SLUICE_MIN_JOBS		16
-/* Entries between two chances for other tasks. */
+/* Entries between two calls of cond_resched(). */
 #define SLUICE_SUBMIT_STEPS	16
 #define SLUICE_SQE_JOINS	(SLUICE_SQE_AFTER | SLUICE_SQE_BESIDE)
 #define SLUICE_SQE_COMMON	(SLUICE_SQE_QUIET | SLUICE_SQE_JOINS)
@@ -24,7 +24,7 @@ enum {
 	SLUICE_HAS_TARGET = SLUICE_HAS_PEER | SLUICE_HAS_TOKEN | SLUICE_HAS_OFFSET,
 };
 
-/* What each operation may have. */
+/* The flags and the non-zero fields that each operation may have. */
 static const struct sluice_op_form {
 	u16 flags;
 	u16 fields;
@@ -44,7 +44,7 @@ static const struct sluice_op_form {
 	[SLUICE_OP_REVOKE] = { 0, SLUICE_HAS_TOKEN },
 };
 
-/* Flags of which an entry may have only one. */
+/* Sets of flags that exclude each other. */
 static const u16 sluice_rival_flags[] = {
 	SLUICE_SQE_JOINS,
 	SLUICE_SQE_GATHER | SLUICE_SQE_FORWARD,
@@ -53,10 +53,10 @@ static const u16 sluice_rival_flags[] = {
 };
 
 /**
- * struct sluice_new_chain - the chain that is being read; a lone job is one too
- * @jobs: so far
- * @count: how many
- * @step: of the last
+ * struct sluice_new_chain - the chain that is being read from the queue, or a lone job
+ * @jobs: the jobs so far
+ * @count: the length of @jobs
+ * @step: the step of the last job
  * @receive_step: the first step that has a receive, or zero
  */
 struct sluice_new_chain {
@@ -71,7 +71,7 @@ static bool sluice_span_is_set(const struct sluice_span *span)
 	return span->region | span->reserved | span->offset | span->len;
 }
 
-/* By the word, since it runs for every entry. */
+/* The SLUICE_HAS_* bits of an entry's non-zero fields. Tests whole words, as this is a hot path. */
 static u16 sluice_sqe_fields(const struct sluice_sqe *sqe)
 {
 	u64 token[2];
@@ -145,7 +145,7 @@ static int sluice_job_add_spans(struct sluice_ring *ring, struct sluice_job *job
 	if (sqe->flags & SLUICE_SQE_POOL) {
 		if (!ring->layout.recv_buffers)
 			return -EINVAL;
-		/* The first buffer stands for the one that it will draw. */
+		/* The first buffer stands in until the job takes one from the fill queue. */
 		span.region = SLUICE_REGION_RECV_POOL;
 		span.len = ring->layout.recv_buffer_size;
 	}
@@ -244,11 +244,11 @@ static bool sluice_new_chain_may_launch(const struct sluice_ring *ring,
 static void sluice_sq_advance(struct sluice_ring *ring, u32 head)
 {
 	ring->sq_head = head;
-	/* The entries have been read, and may be written again. */
+	/* The entries have been read, and the program may overwrite them. */
 	smp_store_release(&ring->state->sq_head, head);
 }
 
-/* Launches the batch, which ends before @head. */
+/* Launches @chain, whose entries end before @head. */
 static int sluice_new_chain_launch(struct sluice_ring *ring, struct sluice_new_chain *chain,
 				   u32 head, struct list_head *served)
 {
@@ -270,8 +270,8 @@ static const struct sluice_sqe *sluice_sq_entry(const struct sluice_ring *ring, 
 }
 
 /*
- * Whether @sqe, which comes before @next, may be part of a streak. If the program makes
- * it a chain's head after this look, the next entry fails as misplaced.
+ * Whether @sqe, which comes before position @next, may be part of a send batch. If the program
+ * joins the next entry to @sqe after this test, that entry fails as misplaced.
  */
 static bool sluice_sqe_is_small_send(const struct sluice_ring *ring, const struct sluice_sqe *sqe,
 				     u32 next, u32 tail)
@@ -283,7 +283,7 @@ static bool sluice_sqe_is_small_send(const struct sluice_ring *ring, const struc
 		!(READ_ONCE(sluice_sq_entry(ring, next)->flags) & SLUICE_SQE_JOINS));
 }
 
-/* Takes whole chains. Returns why it stopped before @tail. */
+/* Takes whole chains. Returns zero, or the errno that stopped it before @tail. */
 static int sluice_ring_take(struct sluice_ring *ring, u32 tail, struct list_head *served)
 {
 	struct sluice_new_chain chain = { .jobs = LIST_HEAD_INIT(chain.jobs) };
@@ -295,7 +295,7 @@ static int sluice_ring_take(struct sluice_ring *ring, u32 tail, struct list_head
 
 	for (head = ring->sq_head; !err && head != tail; head++) {
 		memcpy(&sqe, sluice_sq_entry(ring, head), sizeof(sqe));
-		/* Or the compiler could read the program's entry again in place of the copy. */
+		/* Keeps the compiler from reading the shared entry again in place of the copy. */
 		barrier_data(&sqe);
 		if (!(sqe.flags & SLUICE_SQE_JOINS))
 			err = sluice_new_chain_launch(ring, &chain, head, served);
@@ -323,7 +323,7 @@ static int sluice_ring_take(struct sluice_ring *ring, u32 tail, struct list_head
 	return err;
 }
 
-/* Returns how many entries it took. Their first steps have started by then. */
+/* Returns how many entries were taken, or an errno if none. Their first steps have started. */
 int sluice_ring_submit(struct sluice_ring *ring)
 {
 	struct sluice_attachment *att, *next;
@@ -334,7 +334,7 @@ int sluice_ring_submit(struct sluice_ring *ring)
 	if (mutex_lock_killable(&ring->submit_lock))
 		return -EINTR;
 	head = ring->sq_head;
-	/* The program has written the entries. */
+	/* Pairs with the program's release, which follows its writes of the entries. */
 	tail = smp_load_acquire(&ring->state->sq_tail);
 	err = tail - head > ring->layout.sq_entries ? -EINVAL :
 						      sluice_ring_take(ring, tail, &served);
