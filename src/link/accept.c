@@ -3,27 +3,29 @@
  * The accepting end of a link's handshake.
  *
  *	dialer				acceptor
- *	HELLO (nonce)		->	a "knock": the source is only a claim
- *				<-	QUERY (nonce), to that address's listener
- *	VERDICT (confirmed)	->
+ *	HELLO (nonce)		->	a connection request, from a claimed address
+ *				<-	QUERY (nonce), to the listener at that address
+ *	REPLY (confirmed)	->
  *				<-	WELCOME (secret)
  *	the first packet	->
  *
- * rdma_cm lets any local user claim any source address, but only the kernel can
- * listen on the service's port. Until its source is confirmed, a knock touches
- * no link.
+ * rdma_cm lets any local user claim any source address, but only a privileged one can listen on
+ * Sluice's port. A connection request touches no link until its source address is confirmed.
+ *
+ * A confirmed HELLO may find its link dialing too, or still holding an old connection.
+ * sluice_link_arbitrate() then decides which connection stays.
  */
 #include <linux/wait_bit.h>
 
 #include "internal.h"
 
 #define SLUICE_QUERY_WAIT	(8 * HZ)
-/* Dialers past these are told to come again. */
+/* Connection requests beyond these limits are refused with SLUICE_CM_BUSY. */
 #define SLUICE_MAX_CONN_REQS	128
 #define SLUICE_MAX_PEER_CONN_REQS	(2 * SLUICE_MAX_LINKS)
 
 struct sluice_conn_req {
-	struct list_head node;		/* under the host's lock */
+	struct list_head node;		/* in snet->conn_reqs, under snet->lock */
 	struct sluice_net *snet;
 	struct sluice_conn *conn;
 	struct sluice_link_key key;
@@ -34,7 +36,7 @@ struct sluice_conn_req {
 	enum sluice_cm_status answer;
 };
 
-/* Knocks sleep for long, and must not hold up the links that exist. */
+/* Connection requests may sleep for seconds, and must not hold up the work of existing links. */
 static struct workqueue_struct *sluice_conn_req_wq;
 
 static void sluice_accept_answer(struct sluice_net *snet, struct sluice_conn *conn,
@@ -64,7 +66,7 @@ static enum sluice_counter sluice_refusal_counter(enum sluice_cm_msg_kind kind,
 	return SLUICE_COUNT_LINKS_REFUSED;
 }
 
-/* Turns down a request with a greeting of this @kind, and closes @conn. */
+/* Refuses a request whose CM message was of this @kind, and closes @conn. */
 void sluice_accept_refuse(struct sluice_net *snet, struct sluice_conn *conn,
 			  const struct sluice_path *path, enum sluice_cm_msg_kind kind,
 			  enum sluice_cm_status status)
@@ -87,7 +89,7 @@ static void sluice_query_failed(struct sluice_conn *conn, int err, const void *d
 	complete(&req->answered);
 }
 
-/* Sluice never accepts a query, so whoever does is something else. */
+/* Sluice answers every QUERY with a reject, so a listener that accepts is not Sluice. */
 static void sluice_query_connected(struct sluice_conn *conn, const void *data, size_t len)
 {
 	sluice_query_failed(conn, -EPROTONOSUPPORT, NULL, 0);
@@ -104,7 +106,7 @@ static const struct sluice_conn_ops sluice_query_ops = {
 	.received = sluice_query_received,
 };
 
-/* Asks the claimed address. The caller closes *@query, if it is set. */
+/* Sends a QUERY to the HELLO's source address, and waits. The caller closes *@query, if set. */
 static enum sluice_cm_status sluice_conn_req_confirm(struct sluice_conn_req *req,
 						     struct sluice_conn **query)
 {
@@ -136,7 +138,7 @@ static enum sluice_cm_status sluice_conn_req_confirm(struct sluice_conn_req *req
 	return req->answer;
 }
 
-/* When both ends dial at once, each comes to the same conclusion. */
+/* Whether our dial wins when both ends dial at once. The two ends pick the same winner. */
 static bool sluice_link_wins(const struct sluice_link *link, u64 peer_instance)
 {
 	if (link->snet->instance != peer_instance)
@@ -158,7 +160,7 @@ static enum sluice_cm_status sluice_link_arbitrate(struct sluice_link *link,
 		if (!keep)
 			sluice_count(link->snet, SLUICE_COUNT_DIAL_COLLISIONS, 1);
 	} else if (link->state == SLUICE_LINK_S_ACCEPTING || sluice_link_is_established(link)) {
-		/* A later greeting means that the peer has given up what we have. */
+		/* A later HELLO means that the peer has given up the current link. */
 		keep = instance == link->peer_instance &&
 		       !sluice_before(link->peer_serial, le32_to_cpu(hello->serial));
 		reason = instance == link->peer_instance ? "forgotten by the peer" :
@@ -196,7 +198,7 @@ static enum sluice_cm_status sluice_link_accept(struct sluice_link *link,
 	return SLUICE_CM_OK;
 }
 
-/* Gives the knock's connection to its link, unless it returns a refusal. */
+/* Gives the request's connection to its link. On a refusal, the caller keeps the connection. */
 static enum sluice_cm_status sluice_conn_req_admit(struct sluice_conn_req *req)
 {
 	enum sluice_cm_status status;
@@ -290,7 +292,7 @@ static enum sluice_cm_status sluice_conn_req_start(struct sluice_net *snet,
 	return SLUICE_CM_OK;
 }
 
-/* Whether we are dialing the asker, with the nonce that it names. */
+/* Whether we are dialing the sender of @query, with the nonce in @query. */
 static bool sluice_accept_is_ours(struct sluice_net *snet, const struct sluice_path *path,
 				  const struct sluice_cm_msg *query)
 {
@@ -342,7 +344,7 @@ void sluice_accept_request(struct sluice_conn *conn, const struct sluice_request
 		sluice_accept_refuse(snet, conn, path, cm_msg.kind, status);
 }
 
-/* Hurries the knocks of a host that is stopping. */
+/* Ends the waits for answers to QUERYs, when a namespace is stopping. */
 void sluice_accept_stop(struct sluice_net *snet)
 {
 	struct sluice_conn_req *req;

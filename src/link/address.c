@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What ties a link to its own address and interface.
+ * What happens to a link that loses an address of its primary path.
  *
- * A link whose local address has gone takes no new channel. If the address went with its
- * port or device, the link may move, and its open channels go on. It then tells the peer,
- * and both ends retire it, so that new channels dial whoever has the address now.
+ * A link whose local address has gone takes no new channel. If the address went with its port or
+ * device, the link may move to another path, and its open channels go on. The link then tells
+ * the peer, and both ends set address.retired, so that new channels dial whoever has the address
+ * now.
  *
- * An address that is deleted from a working interface is how a cluster fences a host. Such
- * a link gives up its connection, and takes no other until the address is back.
+ * A cluster fences a host by deleting an address from a working interface. A fenced link gives
+ * up its connection, and takes no other until the address is back.
  */
 #include "internal.h"
 
@@ -23,7 +24,7 @@ static bool sluice_link_has_address(const struct sluice_link *link)
 static void sluice_link_lose_address(struct sluice_link *link, bool fence)
 {
 	spin_lock_bh(&link->lock);
-	/* Only one copy has gone, as when the prefix is changed. */
+	/* Another copy of the address may remain, as when its prefix length is changed. */
 	if (fence && link->ifindex && sluice_link_has_address(link)) {
 		spin_unlock_bh(&link->lock);
 		return;
@@ -39,7 +40,7 @@ static void sluice_link_lose_address(struct sluice_link *link, bool fence)
 	sluice_link_notify_rma(link);
 }
 
-/* From the notifier, so that nothing more is sent or taken when the deletion returns. */
+/* Called from the notifier, so that a fenced link has stopped when the deletion returns. */
 void sluice_net_lose_address(struct sluice_net *snet, const struct in6_addr *addr, int ifindex,
 			     bool fence)
 {
@@ -55,7 +56,7 @@ void sluice_net_lose_address(struct sluice_net *snet, const struct in6_addr *add
 	spin_unlock(&snet->lock);
 }
 
-/* Under the link's lock, so that the next deletion comes either before this look or after. */
+/* Under the link's lock, so that a deletion cannot come between the lookup and the stores. */
 static void sluice_link_find_address(struct sluice_link *link)
 {
 	if (!sluice_link_has_address(link))
@@ -64,7 +65,7 @@ static void sluice_link_find_address(struct sluice_link *link)
 	WRITE_ONCE(link->address.fenced, false);
 }
 
-/* As if the peer had said that it has lost its address. */
+/* Acts as if the peer had sent SLUICE_ADDRESSES_LOST. */
 void sluice_link_lose_peer_address(struct sluice_link *link)
 {
 	spin_lock_bh(&link->lock);
@@ -84,8 +85,8 @@ void sluice_link_review_address(struct sluice_link *link)
 }
 
 /*
- * Before a link's handshake. Returns whether the address is still there, since it may have
- * been deleted before the link was in the table.
+ * Records the link's interface before a handshake. Returns whether the local address still
+ * exists: the notifier misses a deletion that comes before the link is in the table.
  */
 bool sluice_link_set_interface(struct sluice_link *link, int ifindex)
 {
@@ -102,7 +103,7 @@ bool sluice_link_set_interface(struct sluice_link *link, int ifindex)
 	return !READ_ONCE(link->address.lost);
 }
 
-/* Whether the link may resume on @path. Under its lock. */
+/* Whether the link may resume on @path. Under the link's lock. */
 bool sluice_link_may_take(const struct sluice_link *link, const struct sluice_path *path)
 {
 	return !link->address.fenced &&

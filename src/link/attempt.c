@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Dialing to resume a link: when, and what the answers mean.
+ * The dialing end of a resume: when to dial, and what the answers mean. resume.c describes the
+ * exchange.
  *
- * A dial on a dead path takes rdma_cm a minute to give up, so a link does not wait
- * for one attempt to end before it starts the next. Nor does it withdraw a young one
- * that it no longer needs: the peer may have retired its connection for that.
+ * rdma_cm takes a minute to give up a dial on a dead path, so a link starts its next attempt
+ * without waiting for the last to end. A recent attempt stays open even when the link no longer
+ * needs it, since the peer may already have closed the old connection in its favour.
  */
 #include "internal.h"
 
 #define SLUICE_BACKOFF_MAX	HZ
-/* Between attempts, while one is unanswered. */
+/* The least time between attempts, while a recent attempt is unanswered. */
 #define SLUICE_STAGGER		(HZ / 2)
 #define SLUICE_ATTEMPT_OLD	(3 * HZ)
-/* Nothing tells when the fabric has caught up. */
+/* How often to poll sluice_fabric_is_behind(), since no event reports its end. */
 #define SLUICE_FABRIC_WAIT	(HZ / 10)
 
 static unsigned long sluice_attempts_backoff(const struct sluice_resume *resume)
@@ -37,7 +38,10 @@ void sluice_attempts_pause(struct sluice_link *link, unsigned long least)
 	resume->attempt_at = jiffies + max(least, sluice_attempts_backoff(resume));
 }
 
-/* A connection that is not the link's has been accepted or has failed. Under the link's lock. */
+/*
+ * Records that the peer accepted an attempt's @conn, or that @conn failed. Under the link's
+ * lock.
+ */
 void sluice_attempts_event(struct sluice_link *link, struct sluice_conn *conn, int err,
 			   const void *data, size_t len)
 {
@@ -55,7 +59,7 @@ void sluice_attempts_event(struct sluice_link *link, struct sluice_conn *conn, i
 		err = sluice_link_read_reply(link, &reply, SLUICE_RESUMED, data, len);
 	else if (data)
 		err = sluice_link_read_refusal(link, &reply, data, len);
-	/* Nothing has confirmed the address, and whoever is believed gets the link's data. */
+	/* No QUERY has confirmed this address, and whoever is believed gets the link's data. */
 	if (!err && (!sluice_link_verify(link, &reply, &attempt->path) ||
 		     le32_to_cpu(reply.serial) != attempt->generation))
 		err = -EPROTO;
@@ -84,14 +88,14 @@ void sluice_attempts_stop(struct sluice_link *link)
 		sluice_attempt_close(link, &link->resume.attempts[i]);
 }
 
-/* Whether only new channels wait, which a fresh dial would tell what is wrong. */
+/* Whether only new channels wait for the link. A fresh HELLO would give them the real error. */
 static bool sluice_link_has_only_connects(struct sluice_link *link)
 {
 	return READ_ONCE(link->state) == SLUICE_LINK_S_SUSPENDED &&
 	       sluice_link_is_acked(link, link->tx.must_ack) && !sluice_link_ops->silent(link, 0);
 }
 
-/* Whether @path is the link's own, and the link works on one to another address. */
+/* Whether @path is the primary path, while the link is up with another remote address. */
 static bool sluice_link_has_left(const struct sluice_link *link, const struct sluice_path *path)
 {
 	return READ_ONCE(link->state) == SLUICE_LINK_S_UP &&
@@ -106,19 +110,19 @@ static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attemp
 	int err = attempt->error;
 
 	trace_sluice_attempt(link, attempt);
-	/* A connection that has come since keeps the time that it was given. */
+	/* Only the latest attempt reschedules the next, and not if a connection has come since. */
 	if (attempt->generation == resume->highest &&
 	    attempt != &resume->attempts[SLUICE_EXTRA_ATTEMPT] &&
 	    (!link->conn || time_before(resume->joined_at, attempt->since))) {
 		resume->attempt_at = attempt->since + sluice_attempts_backoff(resume);
-		/* That path works, and the next may be the dead one. */
+		/* The peer answered, so try this path again: the next path may be the dead one. */
 		resume->retry_path = err == -EBUSY && same && !attempt->again;
 	}
 
-	/* Another host has the peer's address, while the peer is still there on another path. */
+	/* Another host has the peer's primary address, and the peer is still on another path. */
 	if (err == -ESTALE && !same && sluice_link_has_left(link, &attempt->path))
 		sluice_link_lose_peer_address(link);
-	/* On our side of the network, one of the peer's other addresses may be a stranger's. */
+	/* From here, one of the peer's other addresses may lead to an unrelated host. */
 	else if (err == -ESTALE && (same || sluice_link_has_used(link, &attempt->path)))
 		sluice_link_break(link, -ECONNRESET, true, same ? "forgotten by the peer" :
 								  "the peer has restarted");
@@ -128,7 +132,7 @@ static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attemp
 		sluice_link_break(link, err, true, sluice_link_explain(err));
 }
 
-/* Ends the attempts that have been answered or overtaken. */
+/* Ends the attempts that have been answered, or that a later generation has made obsolete. */
 void sluice_attempts_settle(struct sluice_link *link)
 {
 	struct sluice_resume *resume = &link->resume;
@@ -156,8 +160,8 @@ void sluice_attempts_settle(struct sluice_link *link)
 }
 
 /*
- * While other links wait for a slot, unanswered dials make way. They get longer each time,
- * in case the peer is only slow.
+ * Closes old unanswered attempts while other links wait for a dial slot. The age limit grows
+ * with the failures, in case the peer is only slow.
  */
 static void sluice_attempts_yield(struct sluice_link *link)
 {
@@ -173,13 +177,16 @@ static void sluice_attempts_yield(struct sluice_link *link)
 	}
 }
 
-/* Whether the link may dial now, as far as other links are concerned. */
+/* Whether the limits that all links share allow a dial now. */
 static bool sluice_attempts_may_dial(struct sluice_link *link)
 {
 	return !sluice_fabric_is_behind() && sluice_dials_ask(link, link->resume.failures);
 }
 
-/* An unused one, or else an old one. The oldest is spared, in case the peer is only slow. */
+/*
+ * Returns an unused attempt, closing an old attempt if need be, or NULL. The oldest attempt
+ * stays open, in case the peer is only slow.
+ */
 static struct sluice_attempt *sluice_attempts_find_room(struct sluice_link *link)
 {
 	struct sluice_attempt *attempts = link->resume.attempts, *oldest = attempts, *next = NULL;
@@ -239,7 +246,7 @@ static void sluice_attempt_dial(struct sluice_link *link, struct sluice_attempt 
 	}
 }
 
-/* Dials in turn, and so puts the next attempt off. */
+/* Dials a regular attempt, which unlike an extra attempt puts off the next. */
 static void sluice_attempt_start(struct sluice_link *link, struct sluice_attempt *attempt,
 				 const struct sluice_path *path, bool doubt)
 {
@@ -250,7 +257,7 @@ static void sluice_attempt_start(struct sluice_link *link, struct sluice_attempt
 	sluice_attempts_pause(link, 0);
 }
 
-/* A link that nobody here needs is kept only in case the peer does. */
+/* A link with no local use does not dial. It is kept only in case the peer resumes it. */
 static bool sluice_link_wants_attempt(struct sluice_link *link, bool doubt)
 {
 	struct sluice_tx_source *rma_source;
@@ -266,7 +273,7 @@ static bool sluice_link_wants_attempt(struct sluice_link *link, bool doubt)
 	return wants;
 }
 
-/* For a link that needs no other connection, though it may prefer one. */
+/* For a link that needs no new connection: closes old attempts, and may try the primary path. */
 static void sluice_attempts_rest(struct sluice_link *link)
 {
 	struct sluice_resume *resume = &link->resume;
@@ -280,7 +287,7 @@ static void sluice_attempts_rest(struct sluice_link *link)
 	if (READ_ONCE(link->state) != SLUICE_LINK_S_UP)
 		return;
 
-	/* If this connection falls silent, its own path is the last to try. */
+	/* If the connection falls silent, try its current path last. */
 	resume->cursor = 1;
 	if (!link->moved || !sluice_link_has_primary(link) ||
 	    time_before(jiffies, resume->primary_at))
@@ -293,9 +300,10 @@ static void sluice_attempts_rest(struct sluice_link *link)
 }
 
 /*
- * Another host may have the peer's address by now, and TCP would reach that at once. So a
- * new member does not wait for the attempts that were dialed to the old one to grow old.
- * These dials leave the others their turns, and slow down in case the peer is only slow.
+ * Dials the primary path at once for a new channel. Another host may have the peer's address by
+ * now, and TCP would reach that host immediately, so the channel should not wait for older
+ * attempts to expire. Extra attempts do not delay the regular attempts, and back off in case the
+ * peer is only slow.
  */
 static void sluice_attempts_dial_extra(struct sluice_link *link)
 {
@@ -323,14 +331,14 @@ static void sluice_attempts_dial_extra(struct sluice_link *link)
 	sluice_attempt_dial(link, attempt, &link->key.path, false);
 }
 
-/* Starts an attempt if one is due. Returns when the next may be. */
+/* Starts an attempt if one is due. Returns the jiffies until the next call. */
 unsigned long sluice_attempts_step(struct sluice_link *link, bool doubt)
 {
 	long wait = link->resume.attempt_at - jiffies;
 	struct sluice_attempt *attempt;
 
 	if (!sluice_link_wants_attempt(link, doubt)) {
-		/* Lest it grow so old that it looks like the future. */
+		/* Keep attempt_at recent, or it would look like the future once jiffies wraps. */
 		if (wait < 0)
 			link->resume.attempt_at = jiffies;
 		sluice_attempts_rest(link);

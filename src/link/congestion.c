@@ -2,19 +2,19 @@
 /*
  * A congestion window for very many links to one port of a peer.
  *
- * Each link may have a megabyte in flight. Hundreds of them can fill the queues between two
- * ports until a packet waits longer than the device's retry timer. The device then repeats what
- * has only waited, which lengthens the queues until queue pairs fail. So the links share a window
- * that follows the queueing delay, and take turns when it is full.
+ * Each link may have a megabyte in flight. Hundreds of links can fill the queues between two
+ * ports until a packet waits longer than the device's retry timer. The device then retransmits
+ * packets that were only delayed, which lengthens the queues until queue pairs fail. So the
+ * links share a window that follows the queueing delay, and take turns when the window is full.
  */
 #include "internal.h"
 
-/* The queueing delay above which the window shrinks, and below which it grows. */
+/* The window shrinks above the first queueing delay, and grows below the second. */
 #define SLUICE_QUEUED_HIGH_US	100000
 #define SLUICE_QUEUED_LOW_US	50000
 #define SLUICE_CWND_MIN		SZ_512K
 #define SLUICE_CWND_MAX		SZ_1G
-/* Completions on other CPUs could make room for ever, and each of those hands on too. */
+/* Completions on other CPUs could make room for ever, and they admit waiting links too. */
 #define SLUICE_HAND_ON_BUDGET	64
 
 void sluice_cwnd_init(struct sluice_cwnd *cwnd)
@@ -25,7 +25,7 @@ void sluice_cwnd_init(struct sluice_cwnd *cwnd)
 	cwnd->cut_at = jiffies;
 }
 
-/* Whether the link may post a packet. If not, its sender is run when it may. */
+/* Whether the link may post a packet. If not, sluice_cwnd_hand_on() runs its sender later. */
 bool sluice_cwnd_admit(struct sluice_link *link)
 {
 	struct sluice_cwnd *cwnd = &link->port->cwnd;
@@ -44,7 +44,7 @@ bool sluice_cwnd_admit(struct sluice_link *link)
 	return may;
 }
 
-/* The link now has @in_flight bytes that will complete. */
+/* Sets the link's share of the window to @in_flight bytes. */
 void sluice_cwnd_charge(struct sluice_link *link, u32 in_flight)
 {
 	struct sluice_cwnd *cwnd = &link->port->cwnd;
@@ -55,7 +55,7 @@ void sluice_cwnd_charge(struct sluice_link *link, u32 in_flight)
 	link->cwnd.charged = in_flight;
 }
 
-/* A send of the link has completed, after @queued_us more than its fastest took. */
+/* Resizes the window after a send that took @queued_us longer than the link's fastest send. */
 void sluice_cwnd_adjust(struct sluice_link *link, u32 queued_us)
 {
 	struct sluice_cwnd *cwnd = &link->port->cwnd;
@@ -65,7 +65,7 @@ void sluice_cwnd_adjust(struct sluice_link *link, u32 queued_us)
 		cwnd->size = min_t(u32, cwnd->size + SLUICE_BUFFER_SIZE / 2, SLUICE_CWND_MAX);
 	} else if (queued_us > SLUICE_QUEUED_HIGH_US &&
 		   jiffies - cwnd->cut_at > usecs_to_jiffies(queued_us)) {
-		/* Only for a send that began after the last cut. */
+		/* Cut only for a send that was posted after the last cut. */
 		cwnd->size = max_t(u32, cwnd->size / 2, SLUICE_CWND_MIN);
 		cwnd->cut_at = jiffies;
 	}
@@ -102,7 +102,7 @@ void sluice_cwnd_hand_on(struct sluice_link *link)
 	}
 }
 
-/* From the link's work item. One whose sends have stalled must not keep the room from the rest. */
+/* Called by the link's work item. A stalled link must not keep its share from the other links. */
 void sluice_cwnd_review(struct sluice_link *link)
 {
 	bool stalled = link->cwnd.charged && time_after(jiffies, link->progress_at + SLUICE_TICK);
@@ -113,7 +113,7 @@ void sluice_cwnd_review(struct sluice_link *link)
 		sluice_cwnd_hand_on(link);
 }
 
-/* The link's connection has gone. Those that wait find the room at their next look. */
+/* The link's connection has gone. Waiting links find the freed room in sluice_cwnd_review(). */
 void sluice_cwnd_leave(struct sluice_link *link)
 {
 	struct sluice_cwnd *cwnd = &link->port->cwnd;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The dialing end of a link's handshake. accept.c describes the whole. */
+/* The dialing end of a link's handshake. accept.c describes the exchange. */
 #include "internal.h"
 
 void sluice_report_version(const struct in6_addr *peer, const struct sluice_cm_msg *cm_msg)
@@ -9,7 +9,7 @@ void sluice_report_version(const struct in6_addr *peer, const struct sluice_cm_m
 			    SLUICE_WIRE_MIN_VERSION, SLUICE_WIRE_VERSION);
 }
 
-/* Returns zero for a sound greeting of this @kind, or else a connect's errno. */
+/* Returns zero for a valid CM message of this @kind, or else an errno for connect(). */
 int sluice_link_read_reply(struct sluice_link *link, struct sluice_cm_msg *reply,
 			   enum sluice_cm_msg_kind kind, const void *data, size_t len)
 {
@@ -19,11 +19,11 @@ int sluice_link_read_reply(struct sluice_link *link, struct sluice_cm_msg *reply
 		sluice_report_version(&link->key.path.remote, reply);
 		return -EPROTO;
 	}
-	/* Something else has the service's port. */
+	/* A listener that is not Sluice has the port. */
 	return status || reply->kind != kind ? -EPROTONOSUPPORT : 0;
 }
 
-/* Returns the errno that a refusal stands for, and -ESTALE if the link is unknown. */
+/* Returns the errno that a refusal stands for: -ESTALE if the peer does not know the link. */
 int sluice_link_read_refusal(struct sluice_link *link, struct sluice_cm_msg *refusal,
 			     const void *data, size_t len)
 {
@@ -89,7 +89,7 @@ static void sluice_link_failed(struct sluice_conn *conn, int err, const void *da
 		sluice_link_interrupt(link, -ECONNRESET, "the peer's device garbled a send");
 	} else {
 		err = data ? sluice_link_read_refusal(link, &refusal, data, len) : err;
-		/* A connection in memory ends only when its other end closes. */
+		/* A localhost connection ends only when its other end closes. */
 		sluice_link_interrupt(link, err, sluice_link_is_loopback(link) &&
 				      !link->nr_channels ?
 				      NULL : sluice_link_explain(err));
@@ -112,7 +112,7 @@ int sluice_link_interface(struct sluice_link *link, const struct sluice_path *pa
 	return max(sluice_listeners_try_lookup(link->snet, path), 0);
 }
 
-/* Writes a greeting for the link's own connection on @path, and the @params that carry it. */
+/* Fills in a CM message for the link's packet connection on @path, and @params to carry it. */
 void sluice_link_init_cm_msg(struct sluice_link *link, enum sluice_cm_msg_kind kind,
 			     const struct sluice_path *path, struct sluice_cm_msg *cm_msg,
 			     struct sluice_conn_params *params)
@@ -147,10 +147,10 @@ static int sluice_link_call(struct sluice_link *link)
 	if (!sluice_link_is_loopback(link) &&
 	    !sluice_prefixes_allow(&link->snet->prefixes, &path->remote))
 		return -EPERM;
-	/* Another link has its key by now, or may get it. */
+	/* Another link has this link's key by now, or may get it. */
 	if (READ_ONCE(link->address.retired))
 		return -ECONNRESET;
-	/* The peer will call our listener back, so there must be one. */
+	/* The peer will send a QUERY to the local address, which therefore needs a listener. */
 	ifindex = sluice_link_is_loopback(link) ? LOOPBACK_IFINDEX :
 						  sluice_listeners_lookup(link->snet, path);
 	if (ifindex < 0)
@@ -189,7 +189,7 @@ void sluice_link_dial(struct sluice_link *link)
 		sluice_link_break(link, err, false, sluice_link_explain(err));
 }
 
-/* Brings the link up if the peer has accepted, or gives up if nobody waits for it. */
+/* Brings the link up if the peer has accepted, or gives up the dial if no channel is left. */
 void sluice_link_finish_dial(struct sluice_link *link)
 {
 	bool welcomed;
@@ -210,7 +210,7 @@ void sluice_link_finish_dial(struct sluice_link *link)
 		sluice_link_break_locked(link, err, false, sluice_link_explain(err));
 	} else if (link->state == SLUICE_LINK_S_DIALING) {
 		sluice_link_set_state(link, SLUICE_LINK_S_UP);
-		/* The peer may not send before we have. */
+		/* The acceptor may not send before the dialer has, as iWARP requires. */
 		link->flow.answer = true;
 		sluice_sender_run(link);
 		sluice_link_kick(link);

@@ -2,11 +2,11 @@
 /*
  * Sequence numbers, credits and acknowledgments, as plain arithmetic.
  *
- * All three are cumulative and ride on every header. When there is nothing for
- * them to ride on, a bare header carries them. It still takes a receive buffer,
- * so it draws on a reserve, which any header returns. The reserve's last credit
- * is spent only on returning a batch of the peer's, so the two ends can never
- * both run out; and since a batch is more than one, the exchange dies down.
+ * All three are cumulative, and every header carries them. With no frames to send, a link sends
+ * a pure ACK. A pure ACK still takes a receive buffer, so it uses a credit from a separate
+ * reserve, and any header returns such credits. The reserve's last credit is spent only on
+ * returning a batch of the peer's credits, so the two ends can never both run out. A batch is
+ * more than one, so pure ACKs cannot answer each other for ever.
  */
 #include <linux/kernel.h>
 
@@ -25,7 +25,7 @@ void sluice_flow_start(struct sluice_flow *flow, u32 first_seq, u32 peer_first_s
 	};
 }
 
-/* The connection has gone, and with it the packets that had arrived and were not dealt with. */
+/* The connection has gone. Packets that had arrived but were not dealt with will come again. */
 void sluice_flow_suspend(struct sluice_flow *flow)
 {
 	flow->next = flow->top;
@@ -41,7 +41,7 @@ void sluice_flow_suspend(struct sluice_flow *flow)
 	flow->ask = false;
 }
 
-/* Goes back to the packet that the peer expects on a new connection, if it can expect that. */
+/* Goes back to the packet @ack for a replay. Fails if @ack is too old, or beyond what was sent. */
 bool sluice_flow_rewind(struct sluice_flow *flow, u32 ack, u32 limit)
 {
 	if (ack - flow->acked > flow->top - flow->acked)
@@ -52,7 +52,10 @@ bool sluice_flow_rewind(struct sluice_flow *flow, u32 ack, u32 limit)
 	return true;
 }
 
-/* Takes in a header. A bare packet's buffer must be reposted before the next stamp. */
+/*
+ * Checks and applies a received header. Repost a pure ACK's buffer before the next
+ * sluice_flow_stamp(), which returns its credit.
+ */
 enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct sluice_header *header,
 				     bool pure_ack)
 {

@@ -4,29 +4,29 @@
 
 #include "wire.h"
 
-/* Numbered packets that we let a peer have in flight, and the most that we keep of ours. */
+/* Numbered packets that we let a peer have in flight, and the most that we keep for a replay. */
 #define SLUICE_CREDITS		32
-/* Packets that are worth an acknowledgment of their own. */
+/* After this many unacknowledged packets, send a pure ACK without waiting for the timer. */
 #define SLUICE_ACK_BATCH	(SLUICE_CREDITS * 3 / 8)
 
 /**
- * struct sluice_flow - the numbers that the headers of a link carry
+ * struct sluice_flow - the sequence numbers and credits that a link's headers carry
  * @next: the number of our next packet
- * @top: that of the first that has never been sent; past @next only during a replay
- * @acked: the peer has dealt with our packets before this one
- * @limit: we may send those before this one
+ * @top: the number of our first packet that has never been sent; past @next only during a replay
+ * @acked: the peer has dealt with our packets before this number
+ * @limit: we may send packets before this number
  * @expected: the number of the peer's next packet
- * @done: we have dealt with its packets before this one, and given their buffers back
+ * @done: we have dealt with the peer's packets before this number, and reposted their buffers
  * @told: @done, as our last header gave it
- * @pure_acks_sent: our bare packets
- * @pure_acks_returned: those that the peer has seen
- * @pure_acks_seen: the peer's bare packets
+ * @pure_acks_sent: pure ACKs that we have sent
+ * @pure_acks_returned: how many of our pure ACKs the peer has counted
+ * @pure_acks_seen: pure ACKs that we have received
  * @pure_acks_told: @pure_acks_seen, as our last header gave it
- * @answer: the peer should get a header soon, whatever is in it
+ * @answer: the peer should get a header soon, even with nothing new in it
  * @ask: our next header asks for an answer
- * @unsure: the peer has not shown that it has had a header with @done
- * @unsure_top: @top when @done last rose, so that any later packet will do
- * @unsure_pure_acks: @pure_acks_sent then, likewise
+ * @unsure: the peer has not shown that it has received a header with the current @done
+ * @unsure_top: @top when @done last rose; an acknowledgment beyond it clears @unsure
+ * @unsure_pure_acks: @pure_acks_sent when @done last rose; a count beyond it clears @unsure
  */
 struct sluice_flow {
 	u32 next;
@@ -57,7 +57,7 @@ static inline bool sluice_flow_owes_ack(const struct sluice_flow *flow)
 	return flow->done != flow->told;
 }
 
-/* The oldest numbered packet, which had @header, is dealt with and its buffer reposted. */
+/* Call when the oldest received packet, which had @header, is delivered and its buffer reposted. */
 static inline void sluice_flow_finish(struct sluice_flow *flow, const struct sluice_header *header)
 {
 	flow->done++;
@@ -67,7 +67,7 @@ static inline void sluice_flow_finish(struct sluice_flow *flow, const struct slu
 	flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
 }
 
-/* Whether a bare packet is both needed and allowed. */
+/* Whether a pure ACK is both needed and allowed. */
 static inline bool sluice_flow_wants_pure_ack(const struct sluice_flow *flow)
 {
 	u16 left = SLUICE_PURE_ACK_RESERVE - (u16)(flow->pure_acks_sent - flow->pure_acks_returned);

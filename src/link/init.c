@@ -2,9 +2,9 @@
 /*
  * Starting and stopping the link layer, in the module and in each namespace.
  *
- * Links and listeners hold their namespace, so outside the initial one they are
- * kept only while the host has users. A namespace that is being deleted
- * therefore has none; only unloading the module finds any left.
+ * Links and listeners hold a reference to their namespace, so outside init_net they are kept
+ * only while the namespace has Sluice users. A namespace that is being deleted therefore has no
+ * links or listeners; only unloading the module finds any left.
  */
 #include <linux/wait_bit.h>
 
@@ -39,8 +39,8 @@ static unsigned int sluice_net_own_refs(struct sluice_net *snet)
 }
 
 /*
- * Whether only Sluice still holds the namespace, for what closed sockets have left. No event
- * tells of that: rdma_cm's ids hold the namespace, so its exit would come only after their end.
+ * Whether only Sluice still holds the namespace, to deliver what closed sockets have left. This
+ * must be polled: rdma_cm ids hold the namespace, so the pernet exit comes only after they end.
  */
 bool sluice_net_is_deleted(struct sluice_net *snet)
 {
@@ -148,7 +148,7 @@ destroy_wq:
 	return err;
 }
 
-/* No socket is left. Channels that linger are reset. */
+/* Called when no socket is left. Channels that linger are reset. */
 void sluice_links_exit(void)
 {
 	sluice_listeners_unwatch();

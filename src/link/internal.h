@@ -13,14 +13,14 @@ static_assert(sizeof(struct sluice_cm_msg) <= SLUICE_CM_MSG_MAX);
 static_assert(SLUICE_MAX_LINKS <= SLUICE_WIRE_FIXED_SLOT);
 static_assert(SLUICE_WIRE_FIXED_SLOT + SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);
 
-/* How often a link's work item runs at least. */
+/* A link's work item runs at least this often. */
 #define SLUICE_TICK		HZ
-/* Dials in flight, in a namespace and to one peer. */
+/* The most dials in flight, in a namespace and to one peer. */
 #define SLUICE_NET_DIALS	128
 #define SLUICE_PEER_DIALS	32
-/* The first pause before dialing again, for a link and for a resume. It doubles from there. */
+/* The first pause before another dial, with a HELLO or a RESUME. Later pauses double. */
 #define SLUICE_BACKOFF_MIN	(HZ / 20)
-/* How often a link that has moved tries its own addresses. */
+/* How often a link that has moved tries its primary path. */
 #define SLUICE_PRIMARY_DELAY	(10 * HZ)
 
 static inline bool sluice_key_equal(const struct sluice_link_key *a,
@@ -30,7 +30,7 @@ static inline bool sluice_key_equal(const struct sluice_link_key *a,
 	       sluice_path_equal(&a->path, &b->path);
 }
 
-/* host.c */
+/* init.c */
 
 extern const struct sluice_link_ops *sluice_link_ops;
 extern struct workqueue_struct *sluice_link_wq;
@@ -101,18 +101,18 @@ static inline bool sluice_link_awaits_answer(const struct sluice_link *link)
 	return link->probed_at && time_before(link->rx.heard, link->probed_at);
 }
 
-/* congestion.c; all but the first need the link's lock */
+/* congestion.c; all but sluice_cwnd_init() need the link's lock */
 
 /**
  * struct sluice_cwnd - the congestion window of the links to one port of a peer
- * @lock: covers the rest; comes after a link's
+ * @lock: covers the other fields; nests inside a link's lock
  * @size: bytes that may be in flight
- * @in_flight: those that are
- * @waiters: links that have found no room, in order
+ * @in_flight: bytes that are in flight
+ * @waiters: links that have found no room, oldest first
  * @cut_at: when @size last shrank
  */
 struct sluice_cwnd {
-	spinlock_t lock; /* see above */
+	spinlock_t lock; /* covers the other fields */
 	u32 size;
 	u32 in_flight;
 	struct list_head waiters;
@@ -134,25 +134,25 @@ static inline bool sluice_link_awaits_cwnd(const struct sluice_link *link)
 
 /* peer_port.c */
 
-/* The largest recent sample of something, and when it was taken. */
+/* The largest recent sample of a duration, and when that sample was taken. */
 struct sluice_peak {
 	unsigned long value;
 	unsigned long at;
 };
 
 /**
- * struct sluice_peer_port - one interface of a peer, as one of ours reaches it
- * @node: in the host's table, under the host's lock
+ * struct sluice_peer_port - one interface of a peer, as reached from one local interface
+ * @node: in snet->peer_ports; under snet->lock
  * @instance: of the peer; constant
- * @theirs: the interface, as the peer numbers it; constant
+ * @theirs: the peer's interface, as the peer numbers it; constant
  * @ours: the local interface; constant
- * @links: that point here; written under the host's lock
- * @dials: slots that those links hold; under the host's lock
- * @answered_at: when one of them last had an acknowledgment, or an answer to a probe
- * @trip: how long a probe took
- * @pause: how long all links went unanswered while a probe was out
+ * @links: how many links use the port; written under snet->lock
+ * @dials: dial slots that the port's links hold; under snet->lock
+ * @answered_at: when a link of the port last got an acknowledgment, or an answer to a probe
+ * @trip: the round-trip time of probes
+ * @pause: how long all the port's links went unanswered while a probe was out
  * @last_pause: the last sample of @pause
- * @delay: the shorter of two pauses in a row
+ * @delay: the shorter of two consecutive samples of @pause
  * @cwnd: see congestion.c
  */
 struct sluice_peer_port {
@@ -170,13 +170,13 @@ struct sluice_peer_port {
 	struct sluice_cwnd cwnd;
 };
 
-/* The links between two addresses cannot flood a port, and so need share nothing. */
+/* The links of one address pair are too few to flood a port, and need no congestion window. */
 static inline bool sluice_link_has_cwnd(const struct sluice_link *link)
 {
 	return unlikely(READ_ONCE(link->port->links) > 2 * SLUICE_MAX_LINKS);
 }
 
-/* Links on all CPUs share the field, so it is written once a tick at most. */
+/* Links on all CPUs share answered_at, so write it at most once a jiffy. */
 static inline void sluice_peer_port_answered(struct sluice_peer_port *port)
 {
 	unsigned long now = jiffies;
@@ -195,7 +195,7 @@ void sluice_link_drop_port(struct sluice_link *link);
 
 /* throttle.c */
 
-/* Until a link has a peer, that is known only by its address. Under the host's lock. */
+/* The peer's count of dial slots, by address until its port is known. Under snet->lock. */
 static inline unsigned int *sluice_link_peer_dials(struct sluice_link *link)
 {
 	return link->port ? &link->port->dials : &link->remote->dials;
@@ -225,7 +225,7 @@ void sluice_link_dial(struct sluice_link *link);
 void sluice_link_finish_dial(struct sluice_link *link);
 void sluice_report_version(const struct in6_addr *peer, const struct sluice_cm_msg *cm_msg);
 
-/* Whether a dial that has failed so might well work next time. */
+/* Whether a dial that failed with @err might well work next time. */
 static inline bool sluice_error_is_passing(int err)
 {
 	return err == -EBUSY || err == -ETIMEDOUT || err == -ECONNRESET || err == -ECONNABORTED;
@@ -274,13 +274,13 @@ static inline bool sluice_link_has_used(const struct sluice_link *link,
 	return sluice_path_equal(path, &link->key.path) || sluice_path_equal(path, &link->via);
 }
 
-/* Whether both ends still have the link's own addresses. */
+/* Whether both ends still have their addresses of the primary path. */
 static inline bool sluice_link_has_primary(const struct sluice_link *link)
 {
 	return !READ_ONCE(link->address.lost) && !READ_ONCE(link->address.peer_lost);
 }
 
-/* side.c */
+/* rma_conn.c */
 
 static inline struct sluice_tx_source *sluice_link_rma_source_locked(const struct sluice_link *link)
 {
@@ -300,7 +300,7 @@ void sluice_sender_run(struct sluice_link *link);
 void sluice_sender_forget(struct sluice_link *link, struct sluice_tx_source *source);
 void sluice_sender_completed(struct sluice_conn *conn, u32 count);
 
-/* keep.c */
+/* replay.c */
 
 int sluice_sender_start(struct sluice_link *link, u32 max_packet);
 void sluice_sender_stop(struct sluice_link *link);
@@ -322,7 +322,7 @@ static inline bool sluice_send_is_complete(const struct sluice_sender *tx,
 	return send->post - tx->completed >= tx->posted - tx->completed;
 }
 
-/* loan.c */
+/* zerocopy.c */
 
 void sluice_sender_complete_zc(struct sluice_sender *tx, int err);
 void sluice_sender_cancel_zc(struct sluice_link *link);
@@ -335,9 +335,9 @@ void sluice_receiver_init(struct sluice_link *link);
 void sluice_receiver_stop(struct sluice_link *link);
 void sluice_receiver_packet(struct sluice_conn *conn, struct sluice_buffer *buf);
 
-/* service.c */
+/* listeners.c */
 
-/* A local address, in the list of its host; under the service lock. */
+/* A local address in snet->addresses, under snet->listeners_lock. */
 struct sluice_address {
 	struct list_head node;
 	struct in6_addr addr;

@@ -1,23 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The life of a link.
+ * The state machine of a link.
  *
- * A link is dialed while it has members and no connection. Anybody, in any
- * context, may interrupt it, which only has its connection replaced (resume.c), or
- * break it. Its work item then closes the connection, tells the members, and dials
- * again if some stayed, or else retires the link. So a connect that meets a link in
- * the moment it closes never notices.
+ * A link is dialed while it has channels and no connection. It goes from IDLE through DIALING
+ * (dial.c) or ACCEPTING (accept.c) to UP. Its work item dials, checks the timeouts and
+ * closes connections.
+ *
+ * There are two ways to fail, and neither sleeps. Interrupting a link only has its connection
+ * replaced (resume.c), and the channels go on. Breaking a link ends its channels: the work item
+ * tells them, closes the connection and returns to IDLE. Channels that were still opening may
+ * stay, and the link then dials again, so a connect that races with a close does not fail. An
+ * idle link with no channels leaves the table.
  */
 #include "internal.h"
 
 #define SLUICE_ACCEPT_WAIT	(30 * HZ)
-/* With members waiting: the dialer may have gone unheard, and a dial of our own would work. */
+/* Applies if channels wait: the dialer may have gone, and our own dial might work. */
 #define SLUICE_ACCEPT_WAIT_SHORT	(5 * HZ)
 #define SLUICE_PREFIX_GRACE	(2 * SLUICE_TICK)
-/* What a namespace that has been deleted may still deliver in. */
+/* How long the links of a deleted namespace may go on delivering. */
 #define SLUICE_DELETED_GRACE	(2 * SLUICE_TICK)
 #define SLUICE_BACKOFF_STEPS	5U
-/* Links in a row that may fail, for no lasting reason, before members hear of it: 20 s. */
+/* Transient failures in a row before opening channels fail too: about 20 s of backoff. */
 #define SLUICE_MAX_FAILURES	16
 
 static_assert(SLUICE_COUNT_BAD_OVERSIZED - SLUICE_COUNT_BAD_EARLY ==
@@ -59,7 +63,7 @@ void sluice_link_set_state(struct sluice_link *link, enum sluice_link_phase stat
 	WRITE_ONCE(link->state, state);
 }
 
-/* Has the work item look at the link now. */
+/* Runs the link's work item as soon as possible. */
 void sluice_link_kick(struct sluice_link *link)
 {
 	lockdep_assert_held(&link->lock);
@@ -93,10 +97,10 @@ void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, con
 		sluice_count(link->snet, SLUICE_COUNT_LINKS_FAILED, 1);
 	link->error = err;
 	WRITE_ONCE(link->breaks, link->breaks + 1);
-	/* Not to a peer that has gone, or has ended the link itself. */
+	/* No BYE to a peer that has gone, or has ended the link itself. */
 	link->send_bye = link->state == SLUICE_LINK_S_UP && err != -ETIMEDOUT &&
 			 err != -ECONNRESET && !sluice_link_is_loopback(link);
-	/* Running out of time is for each member to decide. */
+	/* A silent or busy peer is dialed until each channel's own timeout ends the wait. */
 	link->retry = retry && (waiting || link->failures < SLUICE_MAX_FAILURES);
 	if (!waiting || link->failures <= SLUICE_BACKOFF_STEPS)
 		link->failures++;
@@ -105,11 +109,11 @@ void sluice_link_break_locked(struct sluice_link *link, int err, bool retry, con
 }
 
 /**
- * sluice_link_break() - end the link's conversation with its peer, if it has one
+ * sluice_link_break() - end a link that is in its handshake or established
  * @link: the link
- * @err: what its members fail with
- * @retry: another dial might work, so members that are still opening may stay
- * @reason: a constant text for the administrator, or NULL if this is no failure
+ * @err: what the link's channels fail with
+ * @retry: another dial might work, so channels that are still opening may stay
+ * @reason: a constant text for the administrator, or NULL if the end is no failure
  */
 void sluice_link_break(struct sluice_link *link, int err, bool retry, const char *reason)
 {
@@ -118,7 +122,10 @@ void sluice_link_break(struct sluice_link *link, int err, bool retry, const char
 	spin_unlock_bh(&link->lock);
 }
 
-/* Gives up the link's connection, for another to take its place. Under the link's lock. */
+/*
+ * Gives up the link's connection, to be replaced by a resume. Breaks a link that cannot resume.
+ * Under the link's lock.
+ */
 void sluice_link_interrupt(struct sluice_link *link, int err, const char *reason)
 {
 	if (!sluice_link_is_established(link) || sluice_link_is_loopback(link)) {
@@ -131,7 +138,7 @@ void sluice_link_interrupt(struct sluice_link *link, int err, const char *reason
 	}
 }
 
-/* Ends the link for bad input. Under its lock. */
+/* Breaks the link for bad input. Under the link's lock. */
 void sluice_link_fault(struct sluice_link *link, enum sluice_fault fault)
 {
 	if (link->state == SLUICE_LINK_S_BROKEN)
@@ -159,7 +166,7 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_cm_msg *peer
 	link->rx.offset = sizeof(struct sluice_header);
 	sluice_resume_start(link);
 
-	/* Our numbers go on from those of the last peer, so that old marks stay behind. */
+	/* Our sequence numbers go on from before the last break, so old marks stay acknowledged. */
 	spin_lock_bh(&link->lock);
 	sluice_flow_start(&link->flow, link->flow.next, le32_to_cpu(peer->first_seq),
 			  le16_to_cpu(peer->credits));
@@ -215,7 +222,7 @@ void sluice_link_clear(struct sluice_link *link)
 	sluice_dials_settle(link);
 }
 
-/* Looks after a link that is established. Returns when to look again. */
+/* Runs the resume and the timers of an established link. Returns the jiffies until the next run. */
 static unsigned long sluice_link_maintain(struct sluice_link *link)
 {
 	unsigned long next;
@@ -231,7 +238,7 @@ static unsigned long sluice_link_maintain(struct sluice_link *link)
 	return min(next, sluice_attempts_step(link, doubt));
 }
 
-/* Does what the link's state asks for. Returns when to look again, unless kicked. */
+/* Does the work of the link's current state. Returns the jiffies until the next run. */
 static unsigned long sluice_link_step(struct sluice_link *link)
 {
 	unsigned long now = jiffies;
@@ -263,7 +270,7 @@ static unsigned long sluice_link_step(struct sluice_link *link)
 	return SLUICE_TICK;
 }
 
-/* A list that is written a line at a time lacks the later lines for a moment. */
+/* An established link gets a grace period, since allowed_prefixes may be written line by line. */
 static void sluice_link_check_prefixes(struct sluice_link *link)
 {
 	const struct sluice_prefixes *prefixes = &link->snet->prefixes;
@@ -312,7 +319,7 @@ static void sluice_link_work(struct work_struct *work)
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_BROKEN)
 		sluice_link_clear(link);
 
-	/* One that was waiting to dial may have lost its last member. */
+	/* A link that was waiting for a dial slot may have lost its last channel. */
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->nr_channels))
 		sluice_dials_settle(link);
 	retired = READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !link->dials.active &&
@@ -325,13 +332,13 @@ static void sluice_link_work(struct work_struct *work)
 	mutex_unlock(&link->setup);
 
 	if (retired) {
-		/* Nobody kicks a dead link, but somebody may have just before. */
+		/* A kick may have requeued the work just before the link became dead. */
 		cancel_delayed_work(&link->work);
 		sluice_link_put(link);
 	}
 }
 
-/* The link has the reference that the host's table will own. */
+/* The new link has one reference, which the namespace's table will own. */
 struct sluice_link *sluice_link_alloc(struct sluice_net *snet, const struct sluice_link_key *key)
 {
 	static atomic64_t last_id;
@@ -355,7 +362,7 @@ struct sluice_link *sluice_link_alloc(struct sluice_net *snet, const struct slui
 	INIT_LIST_HEAD(&link->dials.node);
 	INIT_LIST_HEAD(&link->cwnd.node);
 	spin_lock_init(&link->lock);
-	/* Numbers wrap early in every link's life, where a mistake would be noticed. */
+	/* Sequence numbers wrap early in every link, so that a wrapping bug shows. */
 	sluice_flow_start(&link->flow, -4 * SLUICE_CREDITS, 0, 0);
 	link->tx.oldest = link->flow.next;
 	link->addr_source.fill = sluice_paths_fill;
@@ -376,7 +383,7 @@ void sluice_link_put(struct sluice_link *link)
 	kfree_rcu(link, rcu);
 }
 
-/* Adds a member, which gets a reference, to a link that cannot die meanwhile. */
+/* Adds a channel, which gets a reference. The caller keeps the link from dying meanwhile. */
 void sluice_link_join_this(struct sluice_link *link)
 {
 	refcount_inc(&link->ref);
@@ -391,7 +398,10 @@ void sluice_link_join_this(struct sluice_link *link)
 	spin_unlock_bh(&link->lock);
 }
 
-/* The caller keeps its reference, but may no longer use the link's host. @source may be NULL. */
+/*
+ * Removes a channel. The caller keeps its reference, but may no longer use the link's namespace.
+ * @source may be NULL.
+ */
 void sluice_link_leave(struct sluice_link *link, struct sluice_tx_source *source)
 {
 	sluice_net_unuse(link->snet);
@@ -401,7 +411,7 @@ void sluice_link_leave(struct sluice_link *link, struct sluice_tx_source *source
 	WRITE_ONCE(link->nr_channels, link->nr_channels - 1);
 	if (!link->nr_channels) {
 		link->empty_since = jiffies;
-		/* The next connect must not pay for what went before it. */
+		/* The next connect must not inherit the backoff of earlier failures. */
 		WRITE_ONCE(link->failures, 0);
 		if (link->state != SLUICE_LINK_S_UP)
 			sluice_link_kick(link);

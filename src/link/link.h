@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A link carries the frames of many channels between two addresses, over one
- * connection at a time. To the link, a channel is a "member".
+ * A link carries the frames of many channels between two addresses, over one connection at a
+ * time. The two addresses are the link's primary path; after a failure the connection may take
+ * another path.
+ *
+ * Frames come from sources, which take turns to fill packets: the channels, the RMA source for
+ * the memory layer's calls, and the address source for ADDRESSES frames.
  */
 #ifndef SLUICE_LINK_H
 #define SLUICE_LINK_H
@@ -18,12 +22,14 @@ struct sluice_link;
 struct sluice_writer;
 
 /**
- * struct sluice_tx_source - something that takes turns to add frames to a link's packets
- * @fill: takes a turn, under RCU with bottom halves off and no link lock held. A member that
- *	has more to send schedules itself again.
- * @turn: in the link's queue; the link's lock covers this field and the rest
- * @waiting: about how many bytes the member wants to send
- * @served: the member has had a turn
+ * struct sluice_tx_source - a source of frames for a link's packets
+ * @fill: adds frames for one turn. Runs under RCU with bottom halves off, without the link's
+ *	spinlock. A source that has more to send schedules itself again.
+ * @turn: in the link's round-robin queue
+ * @waiting: about how many bytes the source wants to send
+ * @served: the source has had a turn
+ *
+ * The link's spinlock covers @turn, @waiting and @served.
  */
 struct sluice_tx_source {
 	void (*fill)(struct sluice_tx_source *source, struct sluice_writer *writer);
@@ -33,14 +39,15 @@ struct sluice_tx_source {
 };
 
 /**
- * struct sluice_zc_notify - waits until the packets with somebody's bytes are not needed any more
- * @node: in its channel's list, and then in its link's
- * @end: the channel's
- * @channel: its number
- * @timeout: that channel's, or zero for the host's; for when it has left the link
- * @mark: of the last of those packets
+ * struct sluice_zc_notify - reports when the link no longer needs bytes that were sent in place
+ * @node: in the channel's list until the bytes are in packets, and then in the link's list
+ * @end: the position after the last byte, in the channel's count of sent bytes
+ * @channel: the channel's number
+ * @timeout: the channel's timeout, or zero for the namespace's; applies once the channel has
+ *	left the link
+ * @mark: of the last packet with the bytes
  * @error: zero if the peer's kernel has the bytes
- * @done: comes with bottom halves off and locks held, so it may take only leaf locks
+ * @done: called with bottom halves off and locks held, so it may take only leaf locks
  */
 struct sluice_zc_notify {
 	struct list_head node;
@@ -53,9 +60,9 @@ struct sluice_zc_notify {
 };
 
 /**
- * struct sluice_rma_dial - what the proofs of a side connection are bound to
- * @serial: counts the dials of its end
- * @path: its addresses
+ * struct sluice_rma_dial - what the proofs of an RMA connection are bound to
+ * @serial: counts the RMA connections that the dialer has dialed for the link
+ * @path: the RMA connection's addresses
  */
 struct sluice_rma_dial {
 	u32 serial;
@@ -63,14 +70,14 @@ struct sluice_rma_dial {
 };
 
 /**
- * struct sluice_writer - a packet that members are adding frames to
- * @link: that sends the packet
- * @packet: the packet
- * @room: bytes it may still grow by
- * @head_room: of those, bytes that can be copied in
- * @max_frags: what the connection allows
- * @mark: see sluice_link_is_acked()
- * @must_ack: set by a member whose frames a new connection would not repeat
+ * struct sluice_writer - a packet that sources are adding frames to
+ * @link: the link that sends @packet
+ * @packet: the packet being built
+ * @room: bytes that @packet may still grow by
+ * @head_room: the part of @room that can be copied into the packet's head
+ * @max_frags: the most fragments that the connection allows
+ * @mark: the packet's sequence number plus one, for sluice_link_is_acked()
+ * @must_ack: set by a source whose frames must be acknowledged before an idle close
  */
 struct sluice_writer {
 	struct sluice_link *link;
@@ -82,10 +89,10 @@ struct sluice_writer {
 	bool must_ack;
 };
 
-/* A member's turn starts with at least this much head room. */
+/* A source's turn starts with at least this much head room. */
 #define SLUICE_TURN_ROOM	128
 
-/* The caller has checked head_room. */
+/* Reserves @len bytes of the packet's head. The caller has checked head_room. */
 static inline void *sluice_writer_put(struct sluice_writer *writer, u32 len)
 {
 	struct sluice_packet *packet = writer->packet;
@@ -118,8 +125,8 @@ static inline bool sluice_writer_attach(struct sluice_writer *writer, struct pag
 }
 
 /*
- * Takes one type of frame, which lies in @buf. It runs under RCU, with bottom halves off and no
- * link lock held. After SLUICE_FAULT_NO_MEMORY the frame comes again.
+ * Handles one type of frame. @frame lies in @buf. A handler runs under RCU with bottom halves
+ * off, without the link's spinlock. After SLUICE_FAULT_NO_MEMORY the frame is delivered again.
  */
 typedef enum sluice_fault sluice_frame_handler(struct sluice_link *link,
 					       const struct sluice_frame *frame,
@@ -128,11 +135,11 @@ typedef enum sluice_fault sluice_frame_handler(struct sluice_link *link,
 void sluice_frame_register(enum sluice_frame_type type, sluice_frame_handler *handler);
 
 /**
- * struct sluice_link_ops - the channel layer, called with no link lock held
- * @broken: every member must fail with @err and leave, except that with @retry
- *	those still opening stay and start again. May sleep.
- * @silent: the peer has owed an answer for @silence jiffies. Returns whether a
- *	member that the peer knows still waits for it. May sleep.
+ * struct sluice_link_ops - calls to the channel layer, made without the link's spinlock
+ * @broken: every channel must fail with @err and leave, except that with @retry
+ *	channels that are still opening stay and start again. May sleep.
+ * @silent: the peer has owed an answer for @silence jiffies, so channels with a shorter
+ *	timeout must fail. Returns whether a channel that the peer knows still waits. May sleep.
  */
 struct sluice_link_ops {
 	void (*broken)(struct sluice_link *link, int err, bool retry);
@@ -140,11 +147,12 @@ struct sluice_link_ops {
 };
 
 /**
- * struct sluice_rma_ops - the memory layer, likewise
- * @request: the peer dials its side connection. Unless it returns a refusal, the
- *	callee owns @conn. Bottom halves are off.
- * @changed: the link has a new connection, or has been fenced. Bottom halves are off.
- * @broken: the link's channels have failed with @err, and it has let go of @rma_source. May sleep.
+ * struct sluice_rma_ops - calls to the memory layer, made without the link's spinlock
+ * @request: the peer dials an RMA connection. The callee owns @conn if it returns
+ *	SLUICE_CM_OK. Bottom halves are off.
+ * @changed: the link has a new connection, or has lost its local address. Bottom halves are off.
+ * @broken: the link's channels have failed with @err, and the link has dropped @rma_source.
+ *	May sleep.
  */
 struct sluice_rma_ops {
 	enum sluice_cm_status (*request)(struct sluice_link *link, struct sluice_conn *conn,
@@ -221,7 +229,7 @@ bool sluice_link_is_rma_reply(struct sluice_link *link, const struct sluice_rma_
 int sluice_link_accept_rma(struct sluice_link *link, struct sluice_conn *conn,
 			   const struct sluice_rma_dial *dial, struct sluice_conn_params *params);
 
-/* Whether a frame ends its packet, and is so large that keeping the page wastes little. */
+/* Whether a frame ends its packet, and is so large that keeping @buf's page wastes little. */
 static inline bool sluice_frame_fills(const struct sluice_frame *frame,
 				      const struct sluice_buffer *buf)
 {

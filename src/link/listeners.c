@@ -2,16 +2,16 @@
 /*
  * Keeps a listener on each address that an RDMA device serves.
  *
- * Every event that could matter only asks for a scan, which compares the
- * listeners with the namespace's addresses. rdma_cm knows best which of those
- * have a device, so the scan tries them all.
+ * Every relevant event only queues a scan, which compares the listeners with the namespace's
+ * addresses. rdma_cm knows best which addresses have a device, so the scan tries to listen on
+ * every address.
  */
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
 
 #include "internal.h"
 
-/* Nothing announces the end of duplicate address detection, or of a shortage. */
+/* No event reports the end of duplicate address detection, or of a memory shortage. */
 #define SLUICE_SCAN_AGAIN	(HZ / 2)
 
 struct sluice_scan {
@@ -20,7 +20,7 @@ struct sluice_scan {
 	bool again;
 };
 
-/* Covers the list, and keeps a scan from being queued for a host that has left it. */
+/* Covers sluice_nets, and keeps a scan from being queued for a namespace that has left it. */
 static DEFINE_SPINLOCK(sluice_nets_lock);
 static LIST_HEAD(sluice_nets);
 static struct workqueue_struct *sluice_scan_wq;
@@ -112,7 +112,7 @@ static void sluice_address_free(struct sluice_address *address)
 	kfree(address);
 }
 
-/* Drops what is no longer good, and takes the rest off the scan's list. */
+/* Drops stale entries of snet->addresses, and takes the good entries off the scan's list. */
 static void sluice_listeners_prune(struct sluice_net *snet, struct sluice_scan *scan)
 {
 	struct sluice_address *address, *next, *found;
@@ -147,7 +147,7 @@ static void sluice_listeners_open(struct sluice_net *snet, struct sluice_scan *s
 	}
 }
 
-/* The scan is no delayed work: to hasten one would send away those who wait for it. */
+/* scan_work is no delayed work: mod_delayed_work() would end a flush before the scan ran. */
 static void sluice_listeners_queue(struct sluice_net *snet, unsigned long delay)
 {
 	spin_lock_bh(&sluice_nets_lock);
@@ -212,7 +212,7 @@ void sluice_listeners_settle(struct sluice_net *snet)
 	flush_work(&snet->scan_work);
 }
 
-/* As sluice_listeners_lookup(), without looking for new addresses. */
+/* Returns the interface of @path's local address as of the last scan, or a negative errno. */
 int sluice_listeners_try_lookup(struct sluice_net *snet, const struct sluice_path *path)
 {
 	struct sluice_address *address;
@@ -226,7 +226,7 @@ int sluice_listeners_try_lookup(struct sluice_net *snet, const struct sluice_pat
 	return ret;
 }
 
-/* Returns the interface of a path's local address, or why it has no listener. */
+/* Returns the interface of @path's local address, or why it has no listener. Rescans on a miss. */
 int sluice_listeners_lookup(struct sluice_net *snet, const struct sluice_path *path)
 {
 	int ret = sluice_listeners_try_lookup(snet, path);

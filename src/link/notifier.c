@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Following the events of interfaces and addresses, for listeners and links. */
+/* Netdevice and address notifiers, for listeners and links. */
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
 
@@ -24,7 +24,7 @@ static int sluice_netdev_event(struct notifier_block *block, unsigned long event
 static int sluice_address_event(struct net_device *dev, const struct in6_addr *addr,
 				unsigned long event)
 {
-	/* Network managers also delete the addresses of a port that has lost its carrier. */
+	/* No fencing without a carrier: network managers delete such a port's addresses too. */
 	if (event == NETDEV_DOWN && !sluice_addr_is_loopback(addr))
 		sluice_net_lose_address(sluice_net(dev_net(dev)), addr, dev->ifindex,
 					sluice_interface_works(dev));
@@ -51,7 +51,7 @@ static struct notifier_block sluice_netdev_notifier = { .notifier_call = sluice_
 static struct notifier_block sluice_inet_notifier = { .notifier_call = sluice_inet_event };
 static struct notifier_block sluice_inet6_notifier = { .notifier_call = sluice_inet6_event };
 
-/* Starts following addresses. Every namespace has its host by now. */
+/* Call only when every namespace has its struct sluice_net set up. */
 int sluice_listeners_watch(void)
 {
 	int err;
@@ -59,7 +59,7 @@ int sluice_listeners_watch(void)
 	err = register_netdevice_notifier(&sluice_netdev_notifier);
 	if (err)
 		return err;
-	/* These two fail only for a block that is registered already. */
+	/* The address notifiers fail only for a block that is registered already. */
 	register_inetaddr_notifier(&sluice_inet_notifier);
 	if (IS_ENABLED(CONFIG_IPV6))
 		register_inet6addr_notifier(&sluice_inet6_notifier);

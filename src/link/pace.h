@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * How much a shared link may have posted, as plain arithmetic.
+ * Pacing: how many bytes a link with several active sources may have posted.
  *
- * Posted sends cannot be overtaken, so it posts little more than its path holds. The
- * limit is half as much again as that, so that a link which it holds back speeds up.
+ * Posted sends cannot be overtaken, so a long send queue delays every source. The limit is about
+ * 1.5 times the measured bandwidth-delay product. The excess lets a link that the limit holds
+ * back speed up.
  */
 #ifndef SLUICE_PACE_H
 #define SLUICE_PACE_H
@@ -15,19 +16,19 @@
 
 /* One packet for the device to work on, while the completion of another comes back. */
 #define SLUICE_PACE_MIN		(2 * SLUICE_BUFFER_SIZE)
-/* For a completion's way to the sender, when the CPU is busy. */
+/* Allows for a completion that is handled late, when the CPU is busy. */
 #define SLUICE_PACE_SLACK_US	100
 #define SLUICE_PACE_PERIOD_US	4000
 
 /**
- * struct sluice_pace - see above; times are microseconds
- * @fastest: the least that a send has taken to complete, or zero
+ * struct sluice_pace - measures a link's sending rate and latency; times are in microseconds
+ * @fastest: the shortest time that a send has taken to complete, or zero
  * @timing: a send is being timed
- * @timed_post: its place among all sends
- * @timed_at: when it was posted
- * @since: when the period began in which bytes are being counted
- * @offset: the link's count of them at that time
- * @limit: from the period before
+ * @timed_post: the timed send's index among all sends
+ * @timed_at: when the timed send was posted
+ * @since: when the current period of counting bytes began
+ * @offset: the link's count of posted bytes at @since
+ * @limit: in bytes, from the rate of the previous period
  */
 struct sluice_pace {
 	u32 fastest;
@@ -56,7 +57,7 @@ static inline u32 sluice_pace_timed(struct sluice_pace *pace, s64 now)
 	return took - pace->fastest;
 }
 
-/* @offset is how many bytes the link has posted so far, modulo 2^32. */
+/* Returns how many bytes may be in flight. @offset counts the bytes posted so far, modulo 2^32. */
 static inline u32 sluice_pace_limit(struct sluice_pace *pace, u32 offset, s64 now)
 {
 	u32 span = pace->fastest * 3 / 2 + SLUICE_PACE_SLACK_US;

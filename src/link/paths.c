@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The other ways to a link's peer.
+ * Alternative paths to a link's peer, for failover.
  *
- * Each end names one address on each of its other RDMA interfaces. Nothing confirms
- * them, so they serve only to resume this link, and never as anybody's source.
+ * Each end names one address on each of its other RDMA interfaces, in an ADDRESSES frame. No
+ * QUERY confirms these addresses, so they serve only to resume this link, and never identify a
+ * peer.
  */
 #include "internal.h"
 
@@ -15,7 +16,7 @@ static size_t sluice_address_list_size(const struct sluice_address_list *list)
 	return list->count * sizeof(list->addrs[0]);
 }
 
-/* Whether @link could move to this address. */
+/* Whether @link could move to @address, which must be of @like's family. */
 static bool sluice_address_can_serve(const struct sluice_address *address,
 				     const struct sluice_link *link, const struct in6_addr *like)
 {
@@ -25,7 +26,7 @@ static bool sluice_address_can_serve(const struct sluice_address *address,
 	       sluice_interface_vrf(link->snet->net, address->ifindex) == link->vrf;
 }
 
-/* Adds an address from each interface but the link's own, while they fit. */
+/* Collects one address from each interface but the link's primary one, until @others is full. */
 static void sluice_paths_others(const struct sluice_link *link, struct sluice_address_list *others)
 {
 	struct sluice_net *snet = link->snet;
@@ -48,8 +49,9 @@ static void sluice_paths_others(const struct sluice_link *link, struct sluice_ad
 }
 
 /*
- * Sets the local address of @path, if there is any: one on the remote address's subnet,
- * and of those one that is not on the link's own interface. Routes would not avoid it.
+ * Chooses the local address of @path, and returns false if none can serve. Prefers the remote
+ * address's subnet, and then an interface other than the primary one, which a route lookup would
+ * not avoid.
  */
 static bool sluice_paths_source(const struct sluice_link *link, struct sluice_path *path)
 {
@@ -72,7 +74,7 @@ static bool sluice_paths_source(const struct sluice_link *link, struct sluice_pa
 	return best >= 0;
 }
 
-/* Returns whether our other addresses have changed. */
+/* Updates link->ours after a scan. Returns whether the list has changed. */
 static bool sluice_paths_review(struct sluice_link *link)
 {
 	struct sluice_address_list ours = {};
@@ -93,7 +95,7 @@ static bool sluice_paths_review(struct sluice_link *link)
 	return changed;
 }
 
-/* Tells the peer of our addresses, if they have changed. */
+/* Sends an ADDRESSES frame if link->ours or address.lost has changed. */
 void sluice_paths_announce(struct sluice_link *link)
 {
 	if (!sluice_paths_review(link) &&
@@ -111,7 +113,10 @@ void sluice_paths_fill(struct sluice_tx_source *source, struct sluice_writer *wr
 	struct sluice_link *link = writer->link;
 
 	spin_lock(&link->lock);
-	/* Not earlier: an end that dialed the key anew by itself would end the peer's link. */
+	/*
+	 * Set address.retired only when the peer is told. Otherwise a new link could dial with
+	 * this key, and its HELLO would end the link at the peer.
+	 */
 	WRITE_ONCE(link->address.told, link->address.lost);
 	if (link->address.lost) {
 		WRITE_ONCE(link->address.retired, true);
@@ -149,7 +154,10 @@ enum sluice_fault sluice_paths_frame(struct sluice_link *link, const struct slui
 	return SLUICE_OK;
 }
 
-/* A path to the peer's address with this number, where the link's own comes last. */
+/*
+ * Makes a new path to link->theirs.addrs[@index], or for SLUICE_WIRE_ADDRESSES to the primary
+ * remote address. Returns whether the link may try that path.
+ */
 static bool sluice_paths_make(struct sluice_link *link, unsigned int index,
 			      struct sluice_path *path)
 {
@@ -169,7 +177,7 @@ static bool sluice_paths_make(struct sluice_link *link, unsigned int index,
 	       sluice_paths_source(link, path) && !sluice_link_has_used(link, path);
 }
 
-/* Goes round the paths: the last one used, the link's own, and then the others. */
+/* Picks paths round robin: the last connection's path, the primary path, and then the others. */
 void sluice_paths_next(struct sluice_link *link, struct sluice_path *path)
 {
 	unsigned int index, tries;

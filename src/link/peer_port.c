@@ -1,17 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What the links between one of our interfaces and one of a peer's have in common.
+ * State shared by the links between one local interface and one interface of a peer.
  *
- * They share queues, so under load one link can wait for seconds while the others are
- * answered. A link is judged by what they all measure: a dead path silences them together.
+ * Such links share queues, so under load one link can wait for seconds while the others are
+ * answered. A dead path silences them all, so a link's silence is judged by what all the port's
+ * links measure.
  */
 #include "internal.h"
 
 /* How long a measurement counts. */
 #define SLUICE_PEAK_LIFE	(10 * HZ)
-/* Pauses can raise the wait for a silent port to this, which leaves time to fail over in 2 s. */
+/* Single pauses raise the wait for a silent port to at most this, so failover still fits in 2 s. */
 #define SLUICE_PAUSE_MAX	HZ
-/* A link whose neighbours are answered waits for this many of their longest round trips. */
+/* While other links of the port are answered, a link waits this many times the peak round trip. */
 #define SLUICE_QUEUED_TRIPS	8
 
 static unsigned long sluice_peak_read(const struct sluice_peak *peak)
@@ -19,7 +20,7 @@ static unsigned long sluice_peak_read(const struct sluice_peak *peak)
 	return jiffies - READ_ONCE(peak->at) < SLUICE_PEAK_LIFE ? READ_ONCE(peak->value) : 0;
 }
 
-/* Links update it under their own locks. A race loses one sample. */
+/* Links update a peak under their own locks only. A race loses one sample. */
 static void sluice_peak_add(struct sluice_peak *peak, unsigned long sample)
 {
 	if (sample < sluice_peak_read(peak))
@@ -28,7 +29,7 @@ static void sluice_peak_add(struct sluice_peak *peak, unsigned long sample)
 	WRITE_ONCE(peak->at, jiffies);
 }
 
-/* A probe that was sent at @probed_at has been answered. */
+/* Records the answer to a probe that was sent at @probed_at. */
 void sluice_peer_port_sample(struct sluice_peer_port *port, unsigned long probed_at)
 {
 	unsigned long trip = jiffies - probed_at;
@@ -42,10 +43,10 @@ void sluice_peer_port_sample(struct sluice_peer_port *port, unsigned long probed
 	sluice_peer_port_answered(port);
 }
 
-/* How long a link that waits for the peer may be quiet unasked, if @least is usual. */
+/* How long a busy link waits before it sends a probe: @least or more. */
 unsigned long sluice_peer_port_quiet(const struct sluice_peer_port *port, unsigned long least)
 {
-	/* While others are answered, a probe would only lengthen the queue that delays the link. */
+	/* While the port answers, a probe would only lengthen the queue that delays the link. */
 	if (jiffies - READ_ONCE(port->answered_at) >= least)
 		return least;
 	return clamp_t(unsigned long, 4 * sluice_peak_read(&port->trip), least,
@@ -60,7 +61,7 @@ unsigned long sluice_peer_port_pause(const struct sluice_peer_port *port)
 		   2 * sluice_peak_read(&port->delay));
 }
 
-/* How long a link that has heard nothing @since then should wait before it doubts. */
+/* The doubt time of a link whose wait for an answer began at @since. */
 unsigned long sluice_peer_port_doubt_time(const struct sluice_peer_port *port, unsigned long since)
 {
 	unsigned long answered_at = READ_ONCE(port->answered_at);
@@ -90,7 +91,7 @@ static struct sluice_peer_port *sluice_peer_port_get(struct sluice_net *snet,
 	return port;
 }
 
-/* Under the host's lock. Returns the old record if that is now to be freed. */
+/* Moves the link to @port, under snet->lock. Returns the old port if the caller must free it. */
 static struct sluice_peer_port *sluice_link_swap_port(struct sluice_link *link,
 						      struct sluice_peer_port *port)
 {
@@ -111,7 +112,7 @@ static struct sluice_peer_port *sluice_link_swap_port(struct sluice_link *link,
 	return port;
 }
 
-/* The link's connection is, or is about to be, on @path, to the sender of @cm_msg. */
+/* Attaches the link to the port of @cm_msg's sender, which is reached on @path. */
 int sluice_link_set_port(struct sluice_link *link, const struct sluice_path *path,
 			 const struct sluice_cm_msg *cm_msg)
 {

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A link's secret, and the proofs that a greeting's sender knows it.
+ * A link's secret, and the proofs that the sender of a CM message knows the secret.
  *
- * The secret travels once, in the WELCOME to a dialer whose address has been confirmed.
- * A proof covers the whole greeting and the two addresses. So it is of no use on another
- * path, and the rising serial in the greeting keeps it from being used twice on its own.
+ * The secret is sent once, in the WELCOME to a dialer whose address has been confirmed. A proof
+ * is a SipHash of the whole CM message and the two addresses, so it is useless on another path.
+ * The rising serial in the CM message prevents a replay on the same path.
  */
 #include "internal.h"
 
@@ -33,7 +33,7 @@ __le64 sluice_link_proof(const struct sluice_link *link, const struct sluice_cm_
 	return cpu_to_le64(siphash(&text, sizeof(text), &link->secret));
 }
 
-/* Names the link in a greeting that is otherwise complete, and adds the proof for @path. */
+/* Names the link in a CM message that is otherwise complete, and adds the proof for @path. */
 void sluice_link_prove(const struct sluice_link *link, struct sluice_cm_msg *cm_msg,
 		       const struct sluice_path *path)
 {
@@ -43,11 +43,11 @@ void sluice_link_prove(const struct sluice_link *link, struct sluice_cm_msg *cm_
 	cm_msg->proof = sluice_link_proof(link, cm_msg, &path->local, &path->remote);
 }
 
-/* Whether a greeting that has come on @path is from the other end of this link. */
+/* Whether a CM message that came on @path is from the other end of this link. */
 bool sluice_link_verify(const struct sluice_link *link, const struct sluice_cm_msg *cm_msg,
 			const struct sluice_path *path)
 {
-	/* The flag tells the ends apart if both are in this host. */
+	/* SLUICE_CM_MSG_ACCEPTOR tells the ends apart if both are in one namespace. */
 	return le64_to_cpu(cm_msg->nonce) == link->nonce &&
 	       le64_to_cpu(cm_msg->instance) == link->peer_instance &&
 	       !(cm_msg->flags & SLUICE_CM_MSG_ACCEPTOR) == link->acceptor &&
@@ -55,8 +55,9 @@ bool sluice_link_verify(const struct sluice_link *link, const struct sluice_cm_m
 }
 
 /*
- * For the first packet on a link's new connection, which its dialer sends only after a sound
- * RESUMED. So a RESUME that has never reached the peer is of no use to whoever got it.
+ * The proof in the first packet after a resume, which the dialer sends only after a valid
+ * RESUMED. A third party that received a RESUME in the peer's place cannot make this proof, and
+ * so cannot take over the link.
  */
 __le64 sluice_link_first_proof(const struct sluice_link *link, bool ours)
 {

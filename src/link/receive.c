@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Receiving: check a packet, hand its frames to the channels, repost its buffer.
+ * Receiving: check a packet, pass each frame to its handler, and repost the buffer.
  *
- * It all happens in the completion's softirq, and never waits for a send. When a
- * frame finds no memory, its packet and those behind it are held unacknowledged
- * and tried again later; their headers still count at once. The peer's credits
- * bound that backlog.
+ * This runs from the receive completion with bottom halves off, and never waits for a send.
+ *
+ * When a frame finds no memory, its packet and all later packets wait unacknowledged in a
+ * backlog, which a work item retries. Their headers still take effect at once. The credits that
+ * the peer has been given bound the backlog.
  */
 #include "internal.h"
 
@@ -14,7 +15,7 @@
 
 sluice_frame_handler *sluice_frame_handlers[U8_MAX + 1] __read_mostly;
 
-/* Every type that sluice_frame_parse() passes needs a handler before sluice_links_init(). */
+/* Every type that sluice_frame_parse() accepts needs a handler before the first link comes up. */
 void sluice_frame_register(enum sluice_frame_type type, sluice_frame_handler *handler)
 {
 	sluice_frame_handlers[type] = handler;
@@ -50,7 +51,7 @@ static enum sluice_fault sluice_receiver_deliver(struct sluice_link *link,
 	return SLUICE_OK;
 }
 
-/* The peer must hear that we are alive, although it cannot have its acknowledgment. */
+/* A held packet cannot be acknowledged, but is still answered to show that we are alive. */
 static void sluice_receiver_hold(struct sluice_link *link, struct sluice_buffer *buf)
 {
 	const struct sluice_header *header = page_address(buf->page);
@@ -60,8 +61,8 @@ static void sluice_receiver_hold(struct sluice_link *link, struct sluice_buffer 
 }
 
 /*
- * Deals with the numbered packet whose turn it is, which is first in the backlog
- * if there is one. Returns false if it has to wait.
+ * Delivers the next numbered packet, which heads the backlog if there is a backlog. Drops the
+ * link's lock meanwhile. Returns false if the packet must wait for memory.
  */
 static bool sluice_receiver_consume(struct sluice_link *link, struct sluice_buffer *buf)
 	__must_hold(&link->lock)
@@ -101,7 +102,7 @@ static void sluice_receiver_respond(struct sluice_link *link)
 	}
 }
 
-/* The reason alone would not say which end has miscounted. */
+/* The fault's name alone would not say which end has miscounted. */
 static void sluice_receiver_show_numbers(const struct sluice_flow *flow,
 					 const struct sluice_header *header)
 {
@@ -146,7 +147,7 @@ static enum sluice_fault sluice_receiver_check(struct sluice_link *link, struct 
 	return SLUICE_OK;
 }
 
-/* Leaves a bare packet, if the dialer of a resume has proved that it has our RESUMED. */
+/* Checks the proof in the first packet after our RESUMED, and trims the packet to a pure ACK. */
 static bool sluice_receiver_take_proof(struct sluice_link *link, struct sluice_buffer *buf)
 {
 	const struct sluice_first_packet *first = page_address(buf->page);
@@ -160,7 +161,7 @@ static bool sluice_receiver_take_proof(struct sluice_link *link, struct sluice_b
 	return true;
 }
 
-/* Takes in a packet's header. Returns whether it has frames to deal with. */
+/* Checks and applies a packet's header. Returns whether the packet has frames to deliver. */
 static bool sluice_receiver_admit(struct sluice_link *link, struct sluice_buffer *buf)
 {
 	const struct sluice_header *header = page_address(buf->page);
@@ -171,7 +172,7 @@ static bool sluice_receiver_admit(struct sluice_link *link, struct sluice_buffer
 	    !sluice_receiver_take_proof(link, buf))
 		return false;
 	pure_ack = buf->len == sizeof(*header);
-	/* Also if the news of the disconnection has overtaken it. */
+	/* Honour a BYE even if the disconnect event came first and interrupted the link. */
 	if (unlikely(pure_ack && header->flags == SLUICE_HEADER_BYE))
 		sluice_link_break_locked(link, -ECONNRESET, true,
 					 link->nr_channels ? "closed by the peer" : NULL);
@@ -190,7 +191,7 @@ void sluice_receiver_packet(struct sluice_conn *conn, struct sluice_buffer *buf)
 	INIT_LIST_HEAD(&buf->node);
 	spin_lock(&link->lock);
 	if (unlikely(conn != link->conn)) {
-		/* Whoever accepts an attempt may not send first. */
+		/* The acceptor of one of our attempts may not send first. */
 		sluice_attempts_event(link, conn, -EPROTO, NULL, 0);
 		sluice_conn_recycle(conn, buf);
 	} else if (!sluice_receiver_admit(link, buf)) {
@@ -229,7 +230,7 @@ static void sluice_receiver_ack_timer(struct timer_list *timer)
 	struct sluice_link *link = container_of(timer, struct sluice_link, rx.ack_timer);
 
 	spin_lock(&link->lock);
-	/* If traffic has carried one meanwhile, it will likely carry the next too. */
+	/* If traffic has carried an acknowledgment meanwhile, it will likely carry the next. */
 	link->flow.answer |= sluice_flow_owes_ack(&link->flow) &&
 			     link->flow.told == link->rx.ack_for;
 	sluice_receiver_respond(link);
@@ -244,8 +245,8 @@ void sluice_receiver_init(struct sluice_link *link)
 }
 
 /*
- * The connection is about to be closed, and nobody who saw the link up is still running.
- * The offset stays, since a packet that was half dealt with will come again as it was.
+ * Call before the connection is closed, when nobody who saw the link up is still running.
+ * rx.offset stays, since a partly delivered packet will be replayed unchanged.
  */
 void sluice_receiver_stop(struct sluice_link *link)
 {

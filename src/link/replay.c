@@ -2,12 +2,13 @@
 /*
  * Keeping sent packets for a replay.
  *
- * A packet is kept until the peer's kernel has acknowledged it, across connections,
- * so that it can be sent again as it was.
+ * A numbered packet is kept until its send has completed and the peer's kernel has acknowledged
+ * it. Kept packets outlive the connection, and after a resume their frames are sent again
+ * unchanged.
  */
 #include "internal.h"
 
-/* The numbered packets, the bare ones, and BYE. */
+/* The numbered packets, the pure ACKs, and BYE. */
 #define SLUICE_SENDER_SIZE	(SLUICE_CREDITS + SLUICE_PURE_ACK_RESERVE + 1)
 
 static void sluice_send_drop_frags(struct sluice_send *send)
@@ -16,7 +17,7 @@ static void sluice_send_drop_frags(struct sluice_send *send)
 		put_page(send->packet.frags[--send->packet.nr_frags].bv_page);
 }
 
-/* Lets go of what has been completed and acknowledged. */
+/* Releases the packets that are both completed and acknowledged. */
 void sluice_sender_reclaim(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
@@ -52,7 +53,10 @@ static int sluice_send_flatten(struct sluice_send *send)
 	return 0;
 }
 
-/* Gives each packet with more fragments than this one of its own. The link is suspended. */
+/*
+ * Copies the fragments of each kept packet that has more than @max_frags into one new fragment.
+ * The link must be suspended.
+ */
 int sluice_sender_flatten(struct sluice_link *link, u32 max_frags)
 {
 	struct sluice_sender *tx = &link->tx;
@@ -67,7 +71,7 @@ int sluice_sender_flatten(struct sluice_link *link, u32 max_frags)
 	return 0;
 }
 
-/* No connection has any of the sends. */
+/* Makes every send count as completed, when no connection has any posted. */
 static void sluice_sender_reset(struct sluice_sender *tx)
 {
 	int i;
@@ -89,7 +93,7 @@ void sluice_sender_suspend(struct sluice_link *link)
 	sluice_sender_reclaim(link);
 }
 
-/* Prepares to send again from where the peer says, unless that is impossible. */
+/* Prepares to replay from the packet @ack. Returns false if the peer cannot expect that packet. */
 bool sluice_sender_rewind(struct sluice_link *link, u32 ack, u32 limit)
 {
 	lockdep_assert_held(&link->lock);
@@ -130,7 +134,7 @@ int sluice_sender_start(struct sluice_link *link, u32 max_packet)
 	return 0;
 }
 
-/* The link has ended, and its connection is closed. Also undoes a start that failed. */
+/* Frees all packets once the connection is closed. Also undoes a failed sluice_sender_start(). */
 void sluice_sender_stop(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What an administrator sees of links. One that has failed is usually retired at
- * once, so the last few are remembered, until a new link takes the same place.
+ * What an administrator sees of links. A failed link usually leaves the table at once, so the
+ * last few failed links are remembered, each until a new link has its key.
  */
 #include "internal.h"
 
@@ -14,7 +14,7 @@ struct sluice_failed_link {
 	struct sluice_link_entry entry;
 };
 
-/* The reason for an errno of a connection, or of a dial. */
+/* The administrator's text for an errno of a connection or a dial; NULL if that is no failure. */
 const char *sluice_link_explain(int err)
 {
 	switch (err) {
@@ -133,7 +133,7 @@ void sluice_failed_links_trim(struct sluice_net *snet, unsigned int most)
 	}
 }
 
-/* For a link that leaves the host's table. */
+/* Remembers a link that leaves the namespace's table, if a failure ended it. */
 void sluice_failed_link_add(struct sluice_link *link)
 {
 	struct sluice_failed_link *failed;
@@ -151,7 +151,7 @@ void sluice_failed_link_add(struct sluice_link *link)
 	sluice_failed_links_trim(link->snet, SLUICE_MAX_FAILED);
 }
 
-/* A link that enters the table takes over the last failure of its forerunner. */
+/* A link that enters the table takes over the last failure recorded for its key. */
 void sluice_failed_link_inherit(struct sluice_link *link)
 {
 	struct sluice_failed_link *failed;

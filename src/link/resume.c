@@ -1,30 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Replacing a link's connection.
+ * Resuming a link: replacing its connection without losing or repeating a frame.
  *
- *	dialer				acceptor
- *	RESUME (generation, proof)  ->	retires its connection
- *	retires its connection	    <-	RESUMED (the packet that it expects)
- *	a header (likewise), proof  ->
+ *	dialer					acceptor
+ *	RESUME (generation, proof)	->	closes its old connection
+ *	closes its old connection	<-	RESUMED (expected packet, proof)
+ *	header (expected packet), proof	->
  *
- * Either end may dial, at any time; attempt.c decides when. An end names the packet
- * that it expects only after it has retired its last connection, so the number is
- * final, and each then sends again what the other lacks.
+ * Either end may dial, at any time; attempt.c decides when. An end names the packet that it
+ * expects only after it has closed its old connection, so the number is final. Each end then
+ * replays the packets that the other lacks.
  *
- * An end takes a connection only if its generation is above that of all it has had.
- * The two ends draw on odd and even ones, so when their dials cross, both end up
- * with the same connection, in whatever order they hear of the two.
+ * An end takes a connection only if its generation is above that of every earlier connection.
+ * The end that sent the HELLO dials with even generations, and the other end with odd ones. So
+ * when dials cross, both ends keep the same connection, in whatever order they learn of the two.
  */
 #include "internal.h"
 
-/* A connection that has been answered for this long works, though nothing got further. */
+/* A connection that has received packets for this long counts as working, even without progress. */
 #define SLUICE_PROOF		(5 * HZ)
-/* The peer needs time to retire its old connection, before it answers on the new. */
+/* The peer needs time to close its old connection before it answers on the new connection. */
 #define SLUICE_GRACE		HZ
-/* How long a quiet connection may be held to work, against a peer whose timeout may be shorter. */
+/* After this long a silence, never refuse the peer's doubt: its timeout may be the shorter. */
 #define SLUICE_REFUSE_DOUBT	(2 * HZ)
-/* Both ends hear of most failures at once, and one dial is enough. */
-#define SLUICE_ACCEPTOR_DELAY		(HZ / 10)
+/* The link's acceptor dials later: both ends see most failures at once, and one dial is enough. */
+#define SLUICE_ACCEPTOR_DELAY	(HZ / 10)
 
 void sluice_resume_start(struct sluice_link *link)
 {
@@ -35,7 +35,7 @@ void sluice_resume_start(struct sluice_link *link)
 	sluice_link_hash_nonce(link);
 }
 
-/* The link has broken. */
+/* Refuses the peer's attempt and closes ours, when the link has broken. */
 void sluice_resume_stop(struct sluice_link *link)
 {
 	struct sluice_attempt *incoming = &link->resume.incoming;
@@ -48,7 +48,10 @@ void sluice_resume_stop(struct sluice_link *link)
 	sluice_attempts_stop(link);
 }
 
-/* Gives the link's connection credit for what it has achieved. Under both its locks. */
+/*
+ * Ends the outage and the backoff if the connection has worked. Under link->setup and
+ * link->lock.
+ */
 void sluice_resume_review(struct sluice_link *link)
 {
 	struct sluice_resume *resume = &link->resume;
@@ -62,7 +65,7 @@ void sluice_resume_review(struct sluice_link *link)
 		resume->failures = 0;
 }
 
-/* Retires the connection of a link that has been interrupted. */
+/* Closes the connection of an interrupted link, and suspends the link. */
 static void sluice_resume_suspend(struct sluice_link *link)
 {
 	struct sluice_resume *resume = &link->resume;
@@ -89,13 +92,13 @@ static void sluice_resume_suspend(struct sluice_link *link)
 		sluice_link_set_state(link, SLUICE_LINK_S_SUSPENDED);
 	spin_unlock_bh(&link->lock);
 
-	/* A path that had fallen silent is the last to try. */
+	/* If the old path had fallen silent, try that path last. */
 	resume->cursor = sluice_link_is_in_doubt(link);
 	resume->nr_extra = 0;
 	sluice_attempts_pause(link, link->acceptor ? SLUICE_ACCEPTOR_DELAY : 0);
 }
 
-/* Makes way for the connection of @attempt. Returns whether that could be done. */
+/* Suspends the link, to take the connection of @attempt. Returns whether the link is ready. */
 static bool sluice_resume_prepare(struct sluice_link *link, const struct sluice_attempt *attempt,
 				  const char *reason)
 {
@@ -112,13 +115,16 @@ static bool sluice_resume_prepare(struct sluice_link *link, const struct sluice_
 	if (!allowed || READ_ONCE(link->state) != SLUICE_LINK_S_SUSPENDED ||
 	    sluice_link_set_port(link, path, &attempt->cm_msg))
 		return false;
-	/* Another device may take fewer fragments. On the same path, a failed post tells of it. */
+	/*
+	 * Another device may allow fewer fragments. Assume one if the path has changed, or if a
+	 * post has failed.
+	 */
 	if (sluice_path_equal(path, &link->via) && READ_ONCE(link->failure.error) != -ECONNABORTED)
 		return true;
 	return !sluice_sender_flatten(link, 1);
 }
 
-/* The link may have been broken or fenced while it was being prepared. */
+/* The link may have been broken or fenced during sluice_resume_prepare(). */
 static bool sluice_resume_is_prepared(struct sluice_link *link,
 				      const struct sluice_attempt *attempt)
 {
@@ -140,7 +146,7 @@ static void sluice_resume_install(struct sluice_link *link, struct sluice_attemp
 	if (sluice_before(resume->highest, attempt->generation))
 		resume->highest = attempt->generation;
 
-	/* The connection has yet to be heard from. */
+	/* Treat the new connection as probed and not yet answered. */
 	resume->joined_at = jiffies ?: -1UL;
 	link->probed_at = resume->joined_at;
 	link->silent_since = resume->joined_at;
@@ -152,13 +158,13 @@ static void sluice_resume_finish(struct sluice_link *link)
 {
 	sluice_attempts_pause(link, SLUICE_GRACE);
 	link->resume.primary_at = jiffies + SLUICE_PRIMARY_DELAY;
-	/* The two ends try in turn, and not at once. */
+	/* Keep the two ends from trying the primary path at the same time. */
 	if (link->acceptor)
 		link->resume.primary_at += SLUICE_PRIMARY_DELAY / 2;
 	sluice_link_notify_rma(link);
 }
 
-/* Takes the connection out of one of our attempts that the peer has accepted, if it can. */
+/* Resumes on an attempt that the peer has accepted. Clears attempt->conn if the link takes it. */
 void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attempt)
 {
 	u32 expected = le32_to_cpu(attempt->cm_msg.first_seq);
@@ -172,7 +178,7 @@ void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attemp
 	if (sluice_resume_is_prepared(link, attempt) && !attempt->error) {
 		if (sluice_sender_rewind(link, expected, limit)) {
 			sluice_resume_install(link, attempt, SLUICE_LINK_S_UP);
-			/* The peer may not send before we have. */
+			/* The acceptor may not send before the dialer has. */
 			link->flow.ask = true;
 			link->tx.proof = sluice_link_first_proof(link, true);
 			link->tx.owes_proof = true;
@@ -188,7 +194,7 @@ void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attemp
 		sluice_resume_finish(link);
 }
 
-/* Whether the link's connection works by all that this end can see, so that one end was slow. */
+/* Whether this end has heard the peer recently, so that the peer's doubt came only from delay. */
 static bool sluice_resume_is_needless(struct sluice_link *link)
 {
 	bool needless;
@@ -214,7 +220,7 @@ static enum sluice_cm_status sluice_resume_judge(struct sluice_link *link,
 	return sluice_fabric_is_behind() ? SLUICE_CM_BUSY : SLUICE_CM_OK;
 }
 
-/* Takes the connection out of the peer's attempt, unless it returns a refusal. */
+/* Resumes on the peer's attempt. On a refusal, the caller keeps incoming->conn. */
 static enum sluice_cm_status sluice_resume_accept(struct sluice_link *link,
 						  struct sluice_attempt *incoming)
 {
@@ -255,7 +261,7 @@ static bool sluice_resume_take_incoming(struct sluice_link *link, struct sluice_
 	return incoming->conn;
 }
 
-/* Deals with what has happened to an established link's connection, and to attempts. */
+/* Suspends an interrupted link, and then handles our finished attempts and the peer's attempt. */
 void sluice_resume_settle(struct sluice_link *link)
 {
 	enum sluice_cm_status status;
@@ -267,7 +273,7 @@ void sluice_resume_settle(struct sluice_link *link)
 		return;
 
 	status = sluice_resume_judge(link, &incoming) ?: sluice_resume_accept(link, &incoming);
-	/* If we are slower than the peer's retries, each would end the one before, unused. */
+	/* If we are slower than the peer's retries, each retry would end the last one unused. */
 	if (!status && READ_ONCE(link->state) == SLUICE_LINK_S_RESUMING &&
 	    sluice_resume_take_incoming(link, &incoming))
 		status = SLUICE_CM_BUSY;
@@ -276,16 +282,16 @@ void sluice_resume_settle(struct sluice_link *link)
 				     status);
 }
 
-/* Under the link's lock. */
+/* Leaves the peer's attempt for the link's work item. Under the link's lock. */
 static enum sluice_cm_status sluice_resume_queue(struct sluice_link *link,
 						 const struct sluice_attempt *incoming)
 {
-	/* One that was refused may have been overheard too. */
+	/* Accept no generation twice: even a refused RESUME may have been captured for a replay. */
 	if (!sluice_before(link->resume.heard, incoming->generation))
 		return SLUICE_CM_COLLISION;
 	link->resume.heard = incoming->generation;
 
-	/* The dialer has our WELCOME and takes the link for up, though no packet has come. */
+	/* The dialer has our WELCOME and considers the link up, though no packet has come. */
 	if (link->state == SLUICE_LINK_S_ACCEPTING) {
 		sluice_link_set_state(link, SLUICE_LINK_S_UP);
 		sluice_link_interrupt(link, -ETIMEDOUT, "the first packet was late");
@@ -298,8 +304,8 @@ static enum sluice_cm_status sluice_resume_queue(struct sluice_link *link,
 }
 
 /*
- * Hands a peer's RESUME to its link, unless it returns a refusal. Its proof stands in for
- * confirming the source.
+ * Hands the @conn of a RESUME to its link. On a refusal, the caller keeps @conn. The proof makes
+ * a QUERY to the source address unnecessary.
  */
 enum sluice_cm_status sluice_resume_request(struct sluice_net *snet, struct sluice_conn *conn,
 					    const struct sluice_path *path,

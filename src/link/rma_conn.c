@@ -1,22 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Making a link's side connections, which carry READs and WRITEs.
+ * The handshake of a link's RMA connections, which carry READs and WRITEs.
  *
- * Each end dials its own, and only the dialer posts on it. So two dials never
- * collide, and the dialer is the first to send, as iWARP demands. Each end proves
- * that it knows the link's secret.
+ * Each end dials its own RMA connection, and only the dialer posts on it. So two dials never
+ * collide, and the dialer is the first to send, as iWARP requires. Each end proves that it knows
+ * the link's secret.
  */
 #include "internal.h"
 
 const struct sluice_rma_ops *sluice_rma_ops __read_mostly;
 
-/* The memory layer's member of the link, or NULL. Bottom halves are off. */
+/* The link's RMA source, or NULL. Call with bottom halves off. */
 struct sluice_tx_source *sluice_link_rma_source(struct sluice_link *link)
 {
 	return rcu_dereference_bh(link->rma_source);
 }
 
-/* Gives an established link @rma_source, unless it has one. Returns the one that it has, or NULL. */
+/*
+ * Installs @rma_source if the link is established and has no RMA source. Returns the link's RMA
+ * source, or NULL. Call with bottom halves off.
+ */
 struct sluice_tx_source *sluice_link_set_rma_source(struct sluice_link *link,
 						    struct sluice_tx_source *rma_source)
 {
@@ -39,7 +42,7 @@ void sluice_link_notify_rma(struct sluice_link *link)
 	rcu_read_unlock_bh();
 }
 
-/* The link has broken. */
+/* Detaches the RMA source of a broken link, and tells the memory layer. */
 void sluice_link_stop_rma(struct sluice_link *link)
 {
 	struct sluice_tx_source *rma_source;
@@ -68,7 +71,7 @@ static void sluice_rma_conn_init_cm_msg(struct sluice_link *link,
 	params->one_sided = true;
 }
 
-/* The path that the link now takes. */
+/* The path of the link's current or last connection. */
 struct sluice_path sluice_link_via(struct sluice_link *link)
 {
 	struct sluice_path via;
@@ -80,8 +83,8 @@ struct sluice_path sluice_link_via(struct sluice_link *link)
 }
 
 /*
- * Dials one of the link's side connections. @params has the owner.
- * The caller closes *@conn if it is set, even after an error. May sleep.
+ * Dials an RMA connection for the link. The caller has set the ops and owner in @params, and
+ * closes *@conn if it is set, even after an error. May sleep.
  */
 int sluice_link_dial_rma(struct sluice_link *link, struct sluice_conn **conn,
 			 const struct sluice_rma_dial *dial, struct sluice_conn_params *params)
@@ -98,7 +101,7 @@ int sluice_link_dial_rma(struct sluice_link *link, struct sluice_conn **conn,
 	return sluice_conn_dial(fresh, &dial->path, params);
 }
 
-/* Whether it is the peer that has accepted that dial. */
+/* Whether the private data of an accept proves that the link's peer has accepted @dial. */
 bool sluice_link_is_rma_reply(struct sluice_link *link, const struct sluice_rma_dial *dial,
 			      const void *data, size_t len)
 {
@@ -109,7 +112,10 @@ bool sluice_link_is_rma_reply(struct sluice_link *link, const struct sluice_rma_
 	       sluice_link_verify(link, &reply, &dial->path);
 }
 
-/* Accepts a connection that the knock callback took. @params has the owner. May sleep. */
+/*
+ * Accepts an RMA connection that sluice_rma_ops->request() took. The caller has set the ops and
+ * owner in @params. May sleep.
+ */
 int sluice_link_accept_rma(struct sluice_link *link, struct sluice_conn *conn,
 			   const struct sluice_rma_dial *dial, struct sluice_conn_params *params)
 {
@@ -119,7 +125,7 @@ int sluice_link_accept_rma(struct sluice_link *link, struct sluice_conn *conn,
 	return sluice_conn_accept(conn, params);
 }
 
-/* Hands a peer's side connection to its link, unless it returns a refusal. */
+/* Hands the @conn of an RMA_CONNECT to the memory layer. On a refusal, the caller keeps @conn. */
 enum sluice_cm_status sluice_rma_conn_request(struct sluice_net *snet, struct sluice_conn *conn,
 					      const struct sluice_path *path,
 					      const struct sluice_cm_msg *cm_msg)

@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Sending: members take turns to fill packets.
+ * Sending: sources take turns to fill packets.
  *
- * Whoever finds nobody sending becomes the sender, and goes on until the link
- * can take no more; the others only queue their member. So an idle link sends
- * from the caller's context. Once a few packets are in flight, less than half a
- * packet waits for a completion, and what gathers meanwhile shares one send.
+ * A caller that finds nobody sending becomes the sender, and goes on until the link can take no
+ * more; other callers only queue their source. So an idle link sends from the caller's context.
+ * Once a few packets are in flight, data of less than half a packet waits for a completion, and
+ * all that is queued meanwhile shares one send.
  *
- * Every send in the device's queue owns a struct sluice_send until it has
- * completed, whatever credits have come back, so the queue cannot overflow.
+ * After a resume, the kept packets (replay.c) are sent again before any new packet.
+ *
+ * Every send in the device's queue owns a struct sluice_send until it has completed, whatever
+ * credits have come back, so the send queue cannot overflow.
  */
 #include "internal.h"
 
-/* Packets in flight that make a link busy. */
+/* With this many packets in flight, less than SLUICE_WORTH_SENDING bytes wait for a completion. */
 #define SLUICE_BUSY		4
 #define SLUICE_WORTH_SENDING	(SLUICE_BUFFER_SIZE / 2)
-/* How long a link counts as shared, after two members have taken turns. */
+/* How long a link counts as shared, and so is paced, after two sources have taken turns. */
 #define SLUICE_SHARED_TIME	(HZ / 4)
 #define SLUICE_SIGNAL_EVERY	16
 /* Packets that one caller sends before it leaves the rest to a completion. */
@@ -44,7 +46,7 @@ static u32 sluice_sender_in_flight(struct sluice_link *link)
 	       tx->offset - sluice_sender_slot(tx, tx->flying)->offset;
 }
 
-/* There is at least one packet in flight. */
+/* Whether a shared link has reached its pacing limit. */
 static bool sluice_sender_is_crowded(struct sluice_link *link)
 {
 	u32 posted = sluice_sender_in_flight(link);
@@ -84,7 +86,7 @@ void sluice_sender_forget(struct sluice_link *link, struct sluice_tx_source *sou
 	source->waiting = 0;
 }
 
-/* Gives out turns until the packet is full. Returns whether anything is in it. */
+/* Gives sources turns until the packet is full. Returns whether the packet has any frame. */
 static bool sluice_sender_fill(struct sluice_link *link, struct sluice_packet *packet)
 	__must_hold(&link->lock)
 {
@@ -137,7 +139,7 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 		sluice_link_shorten_sleep(link);
 	sluice_count(link->snet, pure_ack ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
 
-	/* Ask for a completion if pages, loans or packets held back will wait for it. */
+	/* Signal if pages, zero-copy notifications or waiting data depend on the completion. */
 	signal = signal || ++tx->unsignalled == SLUICE_SIGNAL_EVERY ||
 		 link->flow.next - tx->flying >= SLUICE_BUSY;
 	if (!pure_ack && sluice_link_has_cwnd(link)) {
@@ -176,7 +178,7 @@ static bool sluice_sender_post_pure_ack(struct sluice_link *link)
 	return true;
 }
 
-/* Returns false when there is nothing to do. */
+/* Sends at most one packet. Returns false when there is nothing to do. */
 static bool sluice_sender_step(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
@@ -186,7 +188,7 @@ static bool sluice_sender_step(struct sluice_link *link)
 		return sluice_sender_post_pure_ack(link);
 	if (unlikely(link->flow.next != link->flow.top)) {
 		if (sluice_sender_has_room(link)) {
-			/* Loans may wait for the answer that the first copies asked for. */
+			/* Zero-copy notifications may wait for a lost answer, so ask again. */
 			link->flow.ask |= link->flow.next + 1 == link->flow.top;
 			sluice_count(link->snet, SLUICE_COUNT_PACKETS_RESENT, 1);
 			sluice_sender_post(link, send, false);
@@ -250,12 +252,12 @@ void sluice_sender_completed(struct sluice_conn *conn, u32 count)
 }
 
 /**
- * sluice_link_schedule() - ask for a turn
- * @link: the member's link
- * @source: it keeps its place if it already has one
- * @bytes: about how much it could send
+ * sluice_link_schedule() - queue a source for a turn
+ * @link: the source's link
+ * @source: keeps its place if it is queued already
+ * @bytes: about how much @source could send
  *
- * With bottom halves off. Outside the link's own callbacks, sluice_link_push()
+ * Call with bottom halves off. Outside the link's own callbacks, sluice_link_push()
  * must follow.
  */
 void sluice_link_schedule(struct sluice_link *link, struct sluice_tx_source *source, u32 bytes)
@@ -284,7 +286,7 @@ void sluice_link_push(struct sluice_link *link)
 	spin_unlock_bh(&link->lock);
 }
 
-/* Tells the peer not to resume, if that can be done quickly. Nobody else is sending. */
+/* Sends BYE so that the peer does not resume, and waits briefly. Nobody else may be sending. */
 void sluice_sender_say_bye(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;

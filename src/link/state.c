@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What the layers above may read of a link. None of it needs a lock. */
+/* What the layers above may read of a link. No function here needs a lock. */
 #include "state.h"
 
 /* The namespace is valid while the caller has joined the link. */
@@ -13,7 +13,7 @@ struct sluice_remote *sluice_link_remote(const struct sluice_link *link)
 	return link->remote;
 }
 
-/* The link's own addresses, whichever path its connection takes now. */
+/* The link's primary path, whichever path its connection takes now. */
 const struct sluice_path *sluice_link_path(const struct sluice_link *link)
 {
 	return &link->key.path;
@@ -44,7 +44,7 @@ u32 sluice_link_breaks(const struct sluice_link *link)
 	return READ_ONCE(link->breaks);
 }
 
-/* The number rises with each connection that the link gets. */
+/* The generation rises with each connection that resumes the link. */
 u32 sluice_link_generation(const struct sluice_link *link)
 {
 	return READ_ONCE(link->resume.generation);
@@ -87,13 +87,13 @@ bool sluice_link_is_loopback(const struct sluice_link *link)
 	return ipv6_addr_loopback(&link->key.path.local);
 }
 
-/* Whether the link never leaves its own addresses, and so its interface. */
+/* Whether the link never leaves its primary path, and so stays on one interface. */
 bool sluice_link_is_fixed(const struct sluice_link *link)
 {
 	return link->key.slot >= SLUICE_WIRE_FIXED_SLOT || sluice_link_is_loopback(link);
 }
 
-/* Whether it has been up, and has not ended. It need not have a connection. */
+/* Whether the link has been up and has not broken since. It need not have a connection. */
 bool sluice_link_is_established(const struct sluice_link *link)
 {
 	enum sluice_link_phase state = READ_ONCE(link->state);
@@ -119,22 +119,25 @@ bool sluice_link_is_in_doubt(const struct sluice_link *link)
 }
 
 /*
- * Whether the peer has the packet that had this writer's @mark, or never will.
- * Needs no lock: only the last SLUICE_CREDITS packets can be unacknowledged.
+ * Whether the packet with this @mark, from struct sluice_writer, is acknowledged or never will
+ * be. Needs no lock: only the last SLUICE_CREDITS packets can be unacknowledged.
  */
 bool sluice_link_is_acked(const struct sluice_link *link, u32 mark)
 {
 	return mark - 1 - READ_ONCE(link->flow.acked) >= SLUICE_CREDITS;
 }
 
-/* Whether one more packet will make the link send something anyway. */
+/* Whether one more received packet will make the link send an acknowledgment anyway. */
 bool sluice_link_ack_is_near(const struct sluice_link *link)
 {
 	/* A wrong answer costs one frame at most. */
 	return data_race(link->flow.done + 1 - link->flow.told >= SLUICE_ACK_BATCH);
 }
 
-/* Keeps the page of a frame that fills @buf, if a new one can be had. The callback may not fail after it. */
+/*
+ * Takes the page out of @buf, or returns NULL if there is no replacement. A frame handler that
+ * has taken the page must not fail, since the frame cannot be delivered again.
+ */
 struct page *sluice_link_take_page(struct sluice_link *link, struct sluice_buffer *buf)
 {
 	return sluice_conn_take_page(link->conn, buf);
@@ -146,14 +149,14 @@ struct xarray *sluice_link_channels(struct sluice_link *link)
 	return &link->channels;
 }
 
-/* Finds a number for a channel that this end opens. A NULL @entry only reserves it. */
+/* Allocates a number for a channel that this end opens. A NULL @entry only reserves the number. */
 int sluice_link_alloc_id(struct sluice_link *link, u32 *id, void *entry)
 {
 	return xa_alloc_cyclic_bh(&link->channels, id, entry, xa_limit_31b, &link->next_channel,
 				  GFP_KERNEL);
 }
 
-/* Its waiters are woken by each acknowledgment, and while the peer is late. */
+/* The wait queue is woken by each acknowledgment, and while the peer is late. */
 wait_queue_head_t *sluice_link_waitqueue(struct sluice_link *link)
 {
 	return &link->acked_wait;

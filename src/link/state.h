@@ -9,7 +9,7 @@
 #include "link.h"
 #include "pace.h"
 
-/* An answer that takes this long is late. It is the least that puts a connection in doubt. */
+/* An answer that takes this long is late. No shorter silence puts a connection in doubt. */
 #define SLUICE_DOUBT		(2 * HZ / 5)
 
 enum sluice_link_phase {
@@ -17,18 +17,18 @@ enum sluice_link_phase {
 	SLUICE_LINK_S_DIALING,
 	SLUICE_LINK_S_ACCEPTING,	/* waits for the dialer's first packet */
 	SLUICE_LINK_S_UP,
-	SLUICE_LINK_S_INTERRUPTED,	/* its connection waits to be replaced */
-	SLUICE_LINK_S_SUSPENDED,	/* has none, and remembers where it stopped */
-	SLUICE_LINK_S_RESUMING,		/* waits for the first packet on the peer's new one */
-	SLUICE_LINK_S_BROKEN,		/* its connection waits to be closed */
-	SLUICE_LINK_S_DEAD,		/* has left the host's table */
+	SLUICE_LINK_S_INTERRUPTED,	/* the connection waits to be replaced */
+	SLUICE_LINK_S_SUSPENDED,	/* has no connection, and keeps packets for a replay */
+	SLUICE_LINK_S_RESUMING,		/* sent RESUMED, and waits for the first packet */
+	SLUICE_LINK_S_BROKEN,		/* has ended, and waits for sluice_link_clear() */
+	SLUICE_LINK_S_DEAD,		/* has left the namespace's table */
 };
 
 /**
  * struct sluice_send - a packet, kept until it is both completed and acknowledged
  * @packet: holds a reference to each fragment's page
- * @post: its place among all the sends of the connection
- * @offset: bytes of numbered packets before it
+ * @post: the packet's index among all the sends of the connection
+ * @offset: total bytes of the numbered packets before @packet
  */
 struct sluice_send {
 	struct sluice_packet packet;
@@ -37,26 +37,26 @@ struct sluice_send {
 };
 
 /**
- * struct sluice_sender - the sending half of a link
- * @turns: members that have something to send
- * @zc_list: those that wait for packets, in their order
- * @waiting: the sum of their bytes
- * @running: somebody is sending, and owns the packet being built
- * @proof: owed in the first packet, on a connection that we have dialed to resume
- * @owes_proof: that packet has not been sent
- * @ring: numbered packets, from @oldest to the flow's top
- * @pure_ack: bare packets, and then one for BYE
- * @oldest: the first packet that is still kept
- * @flying: the first that is neither completed nor acknowledged
- * @posted: sends of both kinds
- * @completed: how many of them have completed
- * @unsignalled: sends since the last that asked for a completion
- * @offset: bytes of numbered packets so far
- * @max_packet: what the peer can take
- * @must_ack: the mark of the last packet that cannot simply be sent again
- * @last_source: who had the last turn; never dereferenced
- * @shared_until: when to stop assuming that several members are active
- * @pace: how much to post while they are
+ * struct sluice_sender - the sending half of a link, under the link's lock
+ * @turns: round-robin queue of the sources that have something to send
+ * @zc_list: zero-copy notifications that wait for kept packets, sorted by mark
+ * @waiting: about how many bytes the sources in @turns want to send
+ * @running: a caller is in sluice_sender_run(), and owns the packet being built
+ * @proof: goes in the first packet of a connection that we dialed with a RESUME
+ * @owes_proof: @proof has yet to be sent
+ * @ring: numbered packets, from @oldest up to flow.top
+ * @pure_ack: SLUICE_PURE_ACK_RESERVE packets for pure ACKs, and then one for BYE
+ * @oldest: sequence number of the first packet that is still kept
+ * @flying: sequence number of the first packet that is neither completed nor acknowledged
+ * @posted: sends posted on the current connection, pure ACKs included
+ * @completed: sends completed on the current connection
+ * @unsignalled: sends since the last signalled send
+ * @offset: total bytes of numbered packets so far
+ * @max_packet: the largest packet that the peer can receive
+ * @must_ack: mark of the last packet that must be acknowledged before an idle close
+ * @last_source: the source that had the last turn; never dereferenced
+ * @shared_until: until when the link counts as shared by several sources
+ * @pace: limits the bytes in flight while the link is shared
  */
 struct sluice_sender {
 	struct list_head turns;
@@ -82,11 +82,11 @@ struct sluice_sender {
 
 /**
  * struct sluice_receiver - the receiving half of a link
- * @backlog: packets held back for lack of memory; while any is, all wait here
- * @offset: where the first one's next frame starts
- * @retry_work: works off @backlog
- * @ack_timer: acknowledges what no other packet has
- * @ack_for: the flow's told, when that was set
+ * @backlog: the packet that found no memory, and all packets that came after it
+ * @offset: of the next frame to deliver, in the oldest unfinished packet; used without a lock
+ * @retry_work: delivers @backlog
+ * @ack_timer: delayed acknowledgment
+ * @ack_for: flow.told when @ack_timer was armed
  * @heard: when the last packet came
  */
 struct sluice_receiver {
@@ -99,10 +99,10 @@ struct sluice_receiver {
 };
 
 /**
- * struct sluice_link_key - what names a link within its host
- * @path: ::1 at both ends on the localhost link
+ * struct sluice_link_key - identifies a link within its namespace
+ * @path: the link's primary path; ::1 at both ends on the localhost link
  * @slot: tells apart the links of one path
- * @passive: the accepting end of a link whose two addresses are the same
+ * @passive: marks the accepting end of a link whose two addresses are equal
  */
 struct sluice_link_key {
 	struct sluice_path path;
@@ -110,19 +110,19 @@ struct sluice_link_key {
 	bool passive;
 };
 
-/* The last is for new members; see sluice_attempts_dial_extra(). */
+/* The last attempt is reserved for new channels; see sluice_attempts_dial_extra(). */
 #define SLUICE_ATTEMPTS		5
-#define SLUICE_EXTRA_ATTEMPT		(SLUICE_ATTEMPTS - 1)
+#define SLUICE_EXTRA_ATTEMPT	(SLUICE_ATTEMPTS - 1)
 
 /**
- * struct sluice_attempt - a connection that may become a link's; see resume.c
- * @conn: NULL if this one is unused
- * @path: its addresses
- * @generation: its number
- * @since: when it was dialed
- * @again: it repeats the one before
- * @error: why it has failed, or zero
- * @cm_msg: what the peer has said, once its kind is set
+ * struct sluice_attempt - a connection that may replace a link's connection; see resume.c
+ * @conn: NULL if the attempt is unused
+ * @path: the addresses of @conn
+ * @generation: orders the link's connections
+ * @since: when @conn was dialed
+ * @again: the attempt retries a path on which the peer was busy
+ * @error: why the attempt failed, or zero
+ * @cm_msg: the peer's CM message; valid once its kind is set
  */
 struct sluice_attempt {
 	struct sluice_conn *conn;
@@ -135,23 +135,24 @@ struct sluice_attempt {
 };
 
 /**
- * struct sluice_resume - replacing a link's connection; changed under its setup mutex
- * @attempts: our dials; their events come under the link's lock
- * @incoming: the peer's, which comes under that lock too
- * @generation: of the link's last connection
- * @highest: that either end is known to have used
- * @heard: the highest that the peer has proved, taken or not; under the link's lock
- * @joined_at: when the link got that connection
- * @lost_at: when the peer last answered, or zero once a connection has proved itself
- * @acked: the flow's, when the link was last suspended
- * @done: likewise
- * @failures: attempts since a connection was last of use
- * @cursor: the next pair of addresses to try
- * @last: the pair of the last attempt
- * @retry_path: the peer was busy there, so it is tried once more
+ * struct sluice_resume - state for replacing a link's connection, under the link's setup mutex
+ * @attempts: our dials; CM events update them under the link's lock
+ * @incoming: the peer's attempt, queued under the link's lock
+ * @generation: of the link's latest connection
+ * @highest: the highest generation that we have dialed or taken
+ * @heard: the highest generation of a RESUME with a valid proof, even a refused one; under
+ *	the link's lock
+ * @joined_at: when the link got its latest connection
+ * @lost_at: when the outage began, or zero once a connection has been seen to work
+ * @acked: flow.acked when the link was last suspended
+ * @done: flow.done when the link was last suspended
+ * @failures: attempts since a connection last made progress or lasted a second
+ * @cursor: selects the next path in sluice_paths_next()
+ * @last: the path of the last attempt
+ * @retry_path: the peer was busy on @last, so the next attempt goes there too
  * @attempt_at: no attempt before this time
- * @primary_at: when a link that has moved tries its own addresses again
- * @nr_extra: how often it has tried them out of turn, since it was suspended
+ * @primary_at: when a link that has moved next tries its primary path
+ * @nr_extra: extra attempts since the link was suspended
  */
 struct sluice_resume {
 	struct sluice_attempt attempts[SLUICE_ATTEMPTS];
@@ -178,12 +179,14 @@ struct sluice_address_list {
 };
 
 /**
- * struct sluice_link_address - changed under the link's lock, and read with or without it
- * @lost: this host no longer has the local address
- * @fenced: it was deleted from an interface that worked
- * @told: the peer has been told that it is lost
- * @peer_lost: the peer has said the same of its address
- * @retired: one of the last two has been true, so new members get another link
+ * struct sluice_link_address - the state of the two addresses of a link's primary path
+ * @lost: the namespace no longer has the local address
+ * @fenced: the local address was deleted from a working interface
+ * @told: @lost, as last sent to the peer
+ * @peer_lost: the peer no longer has the remote address
+ * @retired: @told or @peer_lost has been true, so new channels get another link
+ *
+ * Written under the link's lock, and read with or without that lock.
  */
 struct sluice_link_address {
 	bool lost;
@@ -194,13 +197,13 @@ struct sluice_link_address {
 };
 
 /**
- * struct sluice_dials - a link's part in its host's limit on dials; see throttle.c
- * @node: in the host's queue, under the host's lock
- * @held: slots that the link holds, under the host's lock
- * @again: the dial that it waits for follows a failed one; under the host's lock
- * @waits: this run of its work item has asked in vain
- * @active: it may hold a slot, or a place in the queue
- * @hello_at: when it last dialed with a HELLO
+ * struct sluice_dials - a link's part in the limits on dials; see throttle.c
+ * @node: in snet->dial_queue; under snet->lock
+ * @held: dial slots that the link holds; under snet->lock
+ * @again: the wanted dial follows a failed dial; under snet->lock
+ * @waits: the current run of the link's work item was refused a dial slot
+ * @active: the link may hold a dial slot, or a place in the queue
+ * @hello_at: when the link last dialed with a HELLO
  */
 struct sluice_dials {
 	struct list_head node;
@@ -214,75 +217,79 @@ struct sluice_dials {
 struct sluice_peer_port;
 
 /**
- * struct sluice_link - see above
- * @ref: keeps the memory only; @snet is valid until the link is dead
- * @rcu: for freeing
+ * struct sluice_link - a reliable packet stream between two addresses; see link.c
+ * @ref: keeps only the memory; @snet is valid until the link is dead
+ * @rcu: for kfree_rcu()
  * @snet: the link holds its namespace until it is dead
- * @node: in the host's table
- * @nonce_node: in its table of tokens, while the link has a peer
- * @rma_serial: the highest that the peer has proved; under the host's lock
- * @remote: constant, and referenced
+ * @node: in snet->links
+ * @nonce_node: in snet->links_by_nonce, while the link has a peer
+ * @rma_serial: the highest serial of an RMA_CONNECT with a valid proof; under snet->lock
+ * @remote: the remote address's record; constant, and referenced
  * @key: constant
  * @id: constant, for listings
- * @channels: the channel layer's table of members
- * @next_channel: its allocation cursor
- * @acked_wait: woken when the flow's acked advances, and while the link ails
- * @setup: held to make or close a connection; covers the fields down to @lock
- * @work: does that, and keeps time
- * @ifindex: the interface of the local address
- * @vrf: the VRF of that interface, or zero
- * @secret: from the WELCOME; constant while the link is in the table of tokens
- * @peer_instance: of the last greeting accepted
- * @peer_serial: of that greeting
- * @acceptor: that was a HELLO
+ * @channels: the channel layer's table of channels, by number
+ * @next_channel: allocation cursor of @channels
+ * @acked_wait: woken when flow.acked advances, and while the peer is late
+ * @setup: held to make or close a connection; covers the fields from @work to @resume
+ * @work: makes and closes connections, and checks the timeouts
+ * @ifindex: the interface of the primary local address
+ * @vrf: the VRF of @ifindex, or zero
+ * @secret: from the WELCOME; constant while @nonce_node is hashed
+ * @peer_instance: from the peer's HELLO or WELCOME
+ * @peer_serial: from the peer's HELLO or WELCOME
+ * @acceptor: the peer sent the HELLO
  * @redial_at: no dial before this time
- * @probed_at: when the peer was first asked for an answer that has not come
- * @silent_since: from when that silence counts
- * @in_doubt: it has lasted longer than the peer's port explains; may be read without a lock
- * @deleted_at: when its namespace was found deleted, or zero
- * @dials: see above
- * @progress: how much the peer had acknowledged at the last look
- * @progress_at: when it last took something, or there was nothing to take
- * @silence: how long it had owed an answer at that look; may be read without a lock
- * @late_at: when it was last late with one; likewise
- * @forbidden_at: when it was found outside the allowed prefixes, or zero
- * @scans: the host's, when @ours was last made
- * @resume: see above
- * @lock: covers the rest, with bottom halves off
+ * @probed_at: when the wait for an answer began, with a probe or a new connection; or zero
+ * @silent_since: from when the peer counts as silent, once the answer to a probe is late
+ * @in_doubt: the peer's silence is longer than load explains; may be read without a lock
+ * @deleted_at: when the namespace was found deleted, or zero
+ * @dials: the link's dial slots
+ * @progress: flow.acked at the last run of @work
+ * @progress_at: when the peer last acknowledged a packet, or there was nothing to send
+ * @silence: how long the peer had owed an answer at the last run of @work; may be read
+ *	without a lock
+ * @late_at: when the peer was last found late; may be read without a lock
+ * @forbidden_at: when the peer was found outside the allowed prefixes, or zero
+ * @scans: snet->scans when @ours was last computed
+ * @resume: state for replacing @conn
+ * @lock: covers the fields from @state on; taken with bottom halves off
  * @state: changed by sluice_link_set_state()
- * @since: when it began to accept, or first came up
+ * @since: when the link began to accept, or first came up
  * @conn: changes under @setup too; valid under RCU for whoever saw the link up
- * @via: the addresses of that; likewise
- * @port: the peer's, at the other end of @conn; set from the link's start until it is idle
- * @cwnd: its place among those that wait for the congestion window of @port, under that one's
- *	lock; whether its turn has come; and what it is charged there
- * @timeout: the shortest that a member has set for itself, or zero
- * @timeout_at: when that last became shorter
- * @timed: members that have set one
+ * @via: the addresses of @conn; changes under @setup too
+ * @port: the peer's port at the other end of @conn; set from sluice_link_start() until the
+ *	link is idle again
+ * @cwnd: the link's part in the congestion window of @port
+ * @cwnd.node: in the window's waiters, under the window's lock
+ * @cwnd.admitted: the link's turn has come, for one packet
+ * @cwnd.charged: the link's share of the window's bytes in flight
+ * @timeout: the shortest timeout that a channel has set since @timed was last zero, or zero
+ * @timeout_at: when @timeout last became shorter
+ * @timed: channels that have a timeout of their own
  * @expects_until: until when the peer counts as owing an answer, whatever it has acknowledged
  * @long_sleep: @work is not due for a long time, and a send must bring it forward
- * @moved: @via is not its own path; may be read without the lock
- * @napi_id: that of @conn when it was last up; likewise
- * @address: what has become of its own addresses; see address.c
- * @new_channel: a member has joined while it was suspended
- * @error: why it last broke
- * @breaks: how often it has; may be read without the lock
- * @send_bye: the peer should be told of that
- * @failure: the last failure, even if it was survived
- * @retry: whether channels that are still opening should wait for another dial
- * @failures: connections in a row that did not last, since it had no member
- * @nonce: of the HELLO, whichever end sent it; from then on the link's token
- * @welcome: the answer to it, once its kind is set
- * @nr_channels: channels on it
- * @pins: requests that are about to give it a connection
- * @empty_since: when the last member left
- * @rma_source: the memory layer's member, or NULL
- * @addr_source: takes the turns that tell the peer of @ours
- * @ours: this host's other addresses
- * @theirs: the peer's
- * @flow: its numbers
- * @tx: sending
- * @rx: receiving
+ * @moved: @via is not the primary path; may be read without @lock
+ * @napi_id: the NAPI id of @conn when the link last came up; may be read without @lock
+ * @address: the state of the primary addresses; see address.c
+ * @new_channel: a channel joined the suspended link, so an extra attempt is due
+ * @error: why the link last broke
+ * @breaks: how often the link has broken; may be read without @lock
+ * @send_bye: the peer should get a BYE for the last break
+ * @failure: the last failure, even one that the link survived
+ * @retry: channels that are still opening should wait for another dial
+ * @failures: connections in a row that did not last; reset when the last channel leaves
+ * @nonce: from the HELLO, whichever end sent it; names the link in later CM messages
+ * @welcome: the answer to our HELLO; valid once its kind is set
+ * @nr_channels: channels that have joined the link
+ * @pins: connection requests that are about to give the link a connection
+ * @empty_since: when the last channel left
+ * @rma_source: the memory layer's source, or NULL
+ * @addr_source: sends @ours to the peer, in ADDRESSES frames
+ * @ours: other local addresses on which the link could resume
+ * @theirs: other addresses of the peer, from its last ADDRESSES frame
+ * @flow: sequence numbers and credits
+ * @tx: the sending half
+ * @rx: the receiving half
  * @stats: for listings
  */
 struct sluice_link {
@@ -299,7 +306,7 @@ struct sluice_link {
 	u32 next_channel;
 	wait_queue_head_t acked_wait;
 
-	struct mutex setup; /* see above */
+	struct mutex setup; /* covers the fields from work to resume */
 	struct delayed_work work;
 	int ifindex;
 	int vrf;
@@ -321,7 +328,7 @@ struct sluice_link {
 	u32 scans;
 	struct sluice_resume resume;
 
-	spinlock_t lock; /* see above */
+	spinlock_t lock; /* covers the fields from state on */
 	enum sluice_link_phase state;
 	unsigned long since;
 	struct sluice_conn *conn;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A host's links, by key and by token, and its records of remote addresses. */
+/* A namespace's links, by key and by nonce, and its records of remote addresses. */
 #include <linux/jhash.h>
 #include <linux/wait_bit.h>
 
@@ -28,7 +28,7 @@ struct sluice_link *sluice_link_find(struct sluice_net *snet, const struct sluic
 	return NULL;
 }
 
-/* Lets the peer of a link that is starting find it by its token. */
+/* Lets the peer's RESUME and RMA_CONNECT messages find the link. */
 void sluice_link_hash_nonce(struct sluice_link *link)
 {
 	spin_lock(&link->snet->lock);
@@ -43,7 +43,7 @@ void sluice_link_unhash_nonce(struct sluice_link *link)
 	spin_unlock(&link->snet->lock);
 }
 
-/* The link that a SIDE or a RESUME on @path is for, if its proof holds. */
+/* The link that an RMA_CONNECT or a RESUME on @path is for, or NULL if no link's proof matches. */
 struct sluice_link *sluice_link_find_by_nonce(struct sluice_net *snet,
 					      const struct sluice_path *path,
 					      const struct sluice_cm_msg *cm_msg)
@@ -73,7 +73,7 @@ static void sluice_remote_unlist(struct sluice_remote *remote)
 	sluice_remote_put(remote);
 }
 
-/* The host has no links any more. */
+/* Call when the namespace has no links left. */
 void sluice_net_drop_remotes(struct sluice_net *snet)
 {
 	struct sluice_remote *remote;
@@ -85,8 +85,9 @@ void sluice_net_drop_remotes(struct sluice_net *snet)
 }
 
 /*
- * Finds the record of a remote address, or makes one. The channels of a dead link may
- * still count in a record, so it is dropped only when a later search finds it unused.
+ * Finds the record of a remote address, or makes one from *@unused. The channels of a dead link
+ * may still be counted in a record, so a record is dropped only when a later search finds it
+ * unused.
  */
 static struct sluice_remote *sluice_net_get_remote(struct sluice_net *snet,
 						   const struct in6_addr *addr,
@@ -129,7 +130,7 @@ static void sluice_link_unhash(struct sluice_net *snet, struct sluice_link *link
 	sluice_failed_link_add(link);
 }
 
-/* Finds or makes a link, and has @hold keep it alive before anybody can retire it. */
+/* Finds or makes a link. @hold runs under snet->lock, before sluice_link_retire() can. */
 static struct sluice_link *sluice_net_hold_link(struct sluice_net *snet,
 						const struct sluice_link_key *key,
 						void (*hold)(struct sluice_link *link))
@@ -161,8 +162,8 @@ static struct sluice_link *sluice_net_hold_link(struct sluice_net *snet,
 }
 
 /*
- * The slot with the fewest channels, and of those the first. If links have moved to other
- * addresses it is one of theirs, since a new link would try only the path that they left.
+ * Returns the first slot with the fewest channels. If any links of @path have moved, only their
+ * slots count, since a new link would dial only the path that they had to leave.
  */
 static u8 sluice_net_choose_slot(struct sluice_net *snet, const struct sluice_path *path,
 				 unsigned int first)
@@ -194,11 +195,11 @@ static u8 sluice_net_choose_slot(struct sluice_net *snet, const struct sluice_pa
 }
 
 /**
- * sluice_link_join() - become a member of a link, which is dialed if need be
- * @snet: whose namespace the caller holds
- * @path: the member's addresses
- * @hash: members with the same one share a link; with zero, the least used is taken
- * @fixed: the member is bound to its interface, and needs a link that never moves
+ * sluice_link_join() - add a channel to a link, which is created and dialed if need be
+ * @snet: the namespace, which the caller holds
+ * @path: the channel's addresses
+ * @hash: channels with equal hashes share a link; zero selects the least used link
+ * @fixed: the channel is bound to an interface, and needs a link that never moves
  *
  * Return: the link, with a reference, or NULL if there is no memory.
  */
@@ -239,7 +240,7 @@ void sluice_link_unpin(struct sluice_link *link)
 	rcu_read_unlock();
 }
 
-/* Takes an idle link out of the table, unless somebody needs it. */
+/* Takes an idle link out of the table, unless it has channels or pins. Returns whether it did. */
 bool sluice_link_retire(struct sluice_link *link)
 {
 	struct sluice_net *snet = link->snet;

@@ -2,21 +2,22 @@
 /*
  * Limits on the dials in flight.
  *
- * Each dial costs both ends a queue pair and much CPU time. If all links dialed at once after
- * an outage, they would make each other late, and so dial again. A link that finds no slot
- * waits in its host's queue, and is handed one and kicked when its turn comes.
+ * Each dial costs both ends a queue pair and much CPU time. If all links dialed at once after an
+ * outage, they would make each other late, and so dial again. A dial therefore needs a dial
+ * slot. A link that finds no slot waits in its namespace's queue, and is given a slot and kicked
+ * when its turn comes.
  *
- * A link's work item asks for slots as it needs them, and ends with sluice_dials_settle(),
- * which returns those that it does not use.
+ * A link's work item asks for slots as it needs them, and ends with sluice_dials_settle(), which
+ * returns the unused slots.
  */
 #include "internal.h"
 
-/* Dials that follow a failed one leave the rest to first tries, which are likelier to work. */
+/* Dials after a failure leave a quarter of the slots to first tries, which work more often. */
 #define SLUICE_NET_REDIALS	(SLUICE_NET_DIALS / 4 * 3)
 
 /*
- * A link's first connection adds no queue pair to the one that it will have anyway. So that
- * dial counts only at first, and dead addresses cannot keep the slots.
+ * A HELLO adds no queue pair beyond the one that the link will have anyway. So a HELLO holds its
+ * slot only for SLUICE_TICK, and dead addresses cannot keep the slots.
  */
 static unsigned int sluice_dials_in_use(const struct sluice_link *link)
 {
@@ -43,7 +44,10 @@ static bool sluice_dials_try_take(struct sluice_link *link)
 	return true;
 }
 
-/* Whether the link may dial now. If not, it is kicked when it may. @again: its last dial failed. */
+/*
+ * Whether the link may dial now. If not, the link is kicked when it gets a slot. @again says
+ * that its last dial failed.
+ */
 bool sluice_dials_ask(struct sluice_link *link, bool again)
 {
 	struct sluice_dials *dials = &link->dials;
@@ -79,7 +83,7 @@ static void sluice_dials_hand_on(struct sluice_net *snet)
 	}
 }
 
-/* Returns the slots that the link does not use, and its place unless it has just asked for one. */
+/* Gives back the link's unused slots. The link stays queued only if it was just refused a slot. */
 void sluice_dials_settle(struct sluice_link *link)
 {
 	struct sluice_dials *dials = &link->dials;

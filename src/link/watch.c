@@ -1,25 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Keeping time for an established link.
+ * Keepalive, timeouts and the idle close of an established link.
  *
- * A peer that has been quiet is asked for an answer. If that is later than load can
- * explain (peer_port.c), the connection is in doubt, which only makes the link look for a better
- * one. Each member decides how long it will wait, and the link ends when none is left waiting.
+ * A peer that has been quiet gets a probe: a header that asks for an answer. If the answer is
+ * later than load can explain (peer_port.c), the connection is in doubt. Doubt only makes the
+ * link dial another connection (attempt.c), while it keeps the current one.
+ *
+ * Each channel has its own timeout. The link breaks when the namespace's timeout has passed and
+ * no channel waits any more.
  */
 #include "internal.h"
 
-/* How long a peer may be quiet unasked: if it owes acknowledgments, or else other answers. */
+/* Quiet time before a probe, if the peer owes acknowledgments, or else other answers. */
 #define SLUICE_QUIET_BUSY	(HZ / 4)
 #define SLUICE_QUIET_EXPECTED	(HZ / 2)
-/* If it owes nothing, that is this part of the timeout, within these bounds. */
+/* Quiet time before a probe if the peer owes nothing: this part of the timeout, within bounds. */
 #define SLUICE_QUIET_PART	8
 #define SLUICE_QUIET_MIN	HZ
 #define SLUICE_QUIET_MAX	(15 * HZ)
-/* A peer may have died just after its last packet, and the error is due 2 s after the timeout. */
+/*
+ * Silence counts from at most this long after the peer's last packet. The peer may have died
+ * just after that packet, and the error is due within 2 s after the timeout.
+ */
 #define SLUICE_QUIET_FREE	(3 * HZ / 2)
 #define SLUICE_SILENT_TICK	(SLUICE_DOUBT / 2)
 
-/* The first that can run out, of any member. */
+/* The shortest timeout that any channel of the link may have. */
 static unsigned long sluice_link_timeout(const struct sluice_link *link)
 {
 	unsigned long timeout = sluice_setting_jiffies(link->snet, SLUICE_SET_TIMEOUT);
@@ -27,7 +33,7 @@ static unsigned long sluice_link_timeout(const struct sluice_link *link)
 	return min(timeout, link->timeout ?: timeout);
 }
 
-/* A member's own timeout changes. Zero stands for none, as when it joins or leaves. */
+/* Records a change of a channel's own timeout. Zero means none, as when it joins or leaves. */
 void sluice_link_change_timeout(struct sluice_link *link, unsigned long from, unsigned long to)
 {
 	spin_lock_bh(&link->lock);
@@ -42,7 +48,7 @@ void sluice_link_change_timeout(struct sluice_link *link, unsigned long from, un
 	spin_unlock_bh(&link->lock);
 }
 
-/* Something waits for the peer, and acknowledgments would not show that. Lasts for a tick. */
+/* Probes sooner for the next SLUICE_TICK, for a wait that no unacknowledged packet shows. */
 void sluice_link_expect_answers(struct sluice_link *link)
 {
 	spin_lock_bh(&link->lock);
@@ -51,13 +57,13 @@ void sluice_link_expect_answers(struct sluice_link *link)
 	spin_unlock_bh(&link->lock);
 }
 
-/* Whether the link has data that the peer has yet to take. */
+/* Whether the link has unacknowledged packets, or waits for the congestion window. */
 static bool sluice_link_is_busy(const struct sluice_link *link)
 {
 	return link->flow.acked != link->flow.top || sluice_link_awaits_cwnd(link);
 }
 
-/* Has the work item run again after @delay, or sooner if a packet goes unanswered. */
+/* Queues the work item to run after @delay, or sooner if the link is busy. */
 void sluice_link_sleep(struct sluice_link *link, unsigned long delay)
 {
 	spin_lock_bh(&link->lock);
@@ -74,7 +80,7 @@ void sluice_link_shorten_sleep(struct sluice_link *link)
 	if (!link->long_sleep)
 		return;
 	link->long_sleep = false;
-	/* Not if it has begun to run, which may be for the last time. */
+	/* Do not requeue a work item that has begun to run: that run may free the link. */
 	if (cancel_delayed_work(&link->work))
 		queue_delayed_work(sluice_link_wq, &link->work, SLUICE_QUIET_BUSY);
 }
@@ -83,7 +89,7 @@ static void sluice_link_probe(struct sluice_link *link)
 {
 	unsigned long latest = link->rx.heard + SLUICE_QUIET_FREE;
 
-	/* A shorter timeout does not count the time in which the peer was not asked for it. */
+	/* Probes were rarer before the timeout was shortened, so count silence only from then. */
 	if (link->timeout && time_in_range_open(link->timeout_at, latest, jiffies + 1))
 		latest = link->timeout_at;
 	link->probed_at = jiffies ?: -1UL;
@@ -99,7 +105,7 @@ static unsigned long sluice_link_idle_time(const struct sluice_link *link)
 		       SLUICE_QUIET_MIN, SLUICE_QUIET_MAX);
 }
 
-/* How long the peer may be quiet before the link asks for an answer. */
+/* How long the peer may be quiet before the link sends a probe. */
 static unsigned long sluice_link_quiet_time(struct sluice_link *link)
 {
 	if (sluice_link_awaits_cwnd(link) &&
@@ -110,12 +116,12 @@ static unsigned long sluice_link_quiet_time(struct sluice_link *link)
 			   sluice_link_idle_time(link));
 	if (time_before(jiffies, link->expects_until))
 		return SLUICE_QUIET_EXPECTED;
-	/* Lest it grow so old that it looks like the future. */
+	/* Keep expects_until recent, or it would look like the future once jiffies wraps. */
 	link->expects_until = jiffies;
 	return sluice_link_idle_time(link);
 }
 
-/* Asks for an answer if it is time. Returns when to look again. */
+/* Sends a probe if one is due. Returns the jiffies until the next run of the work item. */
 static unsigned long sluice_link_keep_alive(struct sluice_link *link)
 {
 	unsigned long quiet = sluice_link_quiet_time(link), now = jiffies;
@@ -125,20 +131,20 @@ static unsigned long sluice_link_keep_alive(struct sluice_link *link)
 	sluice_resume_review(link);
 	if (time_after_eq(now, due)) {
 		sluice_link_probe(link);
-		/* An idle link learns of the answer at its next tick, and needs no sooner look. */
+		/* An idle link can check for the answer at its next tick. */
 		if (quiet < 2 * SLUICE_TICK)
 			return SLUICE_SILENT_TICK;
 	}
 	if (link->flow.acked != link->progress)
 		return min_t(unsigned long, link->probed_at ? quiet : due - now, SLUICE_QUIET_BUSY);
-	/* Idle links look on the same tick, so that they share the wake-up. */
+	/* Idle links run on the same tick, so that they share the wake-up. */
 	return quiet < 2 * SLUICE_TICK ? due - now : SLUICE_TICK - now % SLUICE_TICK;
 }
 
-/* How long a link that has heard nothing @since then waits before it doubts. Under its lock. */
+/* How long a wait that began at @since lasts before the link doubts. Under the link's lock. */
 unsigned long sluice_link_doubt_time(const struct sluice_link *link, unsigned long since)
 {
-	/* The link must have time for another connection before its members give up. */
+	/* The link must have time for another connection before its channels time out. */
 	return min(sluice_peer_port_doubt_time(link->port, since),
 		   max_t(unsigned long, sluice_link_timeout(link) / 3, SLUICE_DOUBT));
 }
@@ -152,7 +158,7 @@ static unsigned long sluice_link_measure_silence(struct sluice_link *link, bool 
 	return waited < SLUICE_DOUBT ? waited : jiffies - link->silent_since;
 }
 
-/* Whether the peer, though it may answer, has taken nothing for @timeout. */
+/* Whether the peer has acknowledged nothing for @timeout, though it may answer probes. */
 static bool sluice_link_is_stuck(struct sluice_link *link, unsigned long timeout)
 {
 	if (link->flow.acked != link->progress ||
@@ -168,20 +174,23 @@ static bool sluice_link_is_idle(struct sluice_link *link, unsigned long timeout)
 
 	if (sluice_net_is_wanted(link->snet))
 		idle = sluice_setting_jiffies(link->snet, SLUICE_SET_LINK_IDLE);
-	/* The peer may lack our last acknowledgment, and will come back for it. */
+	/* The peer may lack our last acknowledgment, and would resume the link to get it. */
 	if (idle && (link->state != SLUICE_LINK_S_UP || sluice_link_awaits_answer(link) ||
 		     link->flow.unsure))
 		idle = max(idle, timeout);
-	/* A packet that is being dealt with may be about to add a member. */
+	/* A packet that is being delivered may be about to add a channel. */
 	if (link->nr_channels || link->flow.done != link->flow.expected)
 		return false;
-	/* One that is being filled may have the last words of a member that has just left. */
+	/* A packet that is being filled may hold the last frames of a channel that just left. */
 	return !link->tx.running && sluice_link_is_acked(link, link->tx.must_ack) &&
 	       !sluice_flow_owes_ack(&link->flow) &&
 	       time_after_eq(jiffies, link->empty_since + idle);
 }
 
-/* Returns when to look again, and sets *@doubt if the link's connection is silent. */
+/*
+ * Checks the link's timeouts, and sets *@doubt if the connection is in doubt. Returns the
+ * jiffies until the next run of the work item.
+ */
 unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt)
 {
 	unsigned long timeout = sluice_setting_jiffies(link->snet, SLUICE_SET_TIMEOUT);
@@ -199,7 +208,7 @@ unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt)
 	sluice_cwnd_review(link);
 	spin_unlock_bh(&link->lock);
 
-	/* A new connection does not end the wait, or ones that keep failing would hide it. */
+	/* Silence spans connections, or a series of failing connections would hide the outage. */
 	if (link->resume.lost_at)
 		silence = max(silence, jiffies - link->resume.lost_at);
 	WRITE_ONCE(link->silence, silence);

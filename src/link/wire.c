@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Encoding, and checking the form of what arrives. These functions keep no state. */
+/* Encoding and parsing of CM messages and frames. These functions keep no state. */
 #include <linux/kernel.h>
 #include <linux/string.h>
 
@@ -71,12 +71,12 @@ void sluice_cm_msg_init(struct sluice_cm_msg *cm_msg, enum sluice_cm_msg_kind ki
 }
 
 /**
- * sluice_cm_msg_parse() - copy a greeting and check it
- * @cm_msg: the copy; its versions are valid after SLUICE_CM_VERSION
- * @data: private data, perhaps padded
- * @len: its size
+ * sluice_cm_msg_parse() - copy a CM message and check its form
+ * @cm_msg: the copy; its versions are valid even after SLUICE_CM_VERSION
+ * @data: rdma_cm private data, perhaps padded
+ * @len: the size of @data
  *
- * Return: SLUICE_CM_OK, or what is wrong.
+ * Return: SLUICE_CM_OK, SLUICE_CM_VERSION or SLUICE_CM_INVALID.
  */
 enum sluice_cm_status sluice_cm_msg_parse(struct sluice_cm_msg *cm_msg, const void *data,
 					  size_t len)

@@ -13,14 +13,14 @@
 #define SLUICE_WIRE_FEATURES	0
 
 #define SLUICE_WIRE_SLOTS	32
-/* Links from this slot on never leave their own addresses. */
+/* Links from this slot on never leave their primary path. */
 #define SLUICE_WIRE_FIXED_SLOT	16
 /* Calls that each end of a link may have unanswered. */
 #define SLUICE_WIRE_CALLS	64
 /* Other addresses that an end may name, for resuming a link. */
 #define SLUICE_WIRE_ADDRESSES	4
 #define SLUICE_WIRE_MIN_PACKET	4096
-/* Bare sends that may be unreturned, and how many of them are worth returning. */
+/* The most pure ACKs that the peer may not yet have counted, and how many force a header back. */
 #define SLUICE_PURE_ACK_RESERVE	8
 #define SLUICE_PURE_ACK_BATCH	4
 /* What a data frame takes from the window beside its payload. */
@@ -51,13 +51,13 @@ enum sluice_cm_status {
 	SLUICE_CM_LIMIT,
 };
 
-/* With a proof: the sender is the end that accepted the link's HELLO. */
+/* In a CM message with a proof: the sender is the end that accepted the link's HELLO. */
 #define SLUICE_CM_MSG_ACCEPTOR	0x01
 /* RESUME: the sender's connection has not failed, and is only silent. */
-#define SLUICE_CM_MSG_DOUBT		0x02
+#define SLUICE_CM_MSG_DOUBT	0x02
 
 /*
- * rdma_cm private data. The first eight bytes mean the same in every version.
+ * A CM message, sent as rdma_cm private data. The first eight bytes are common to all versions.
  * A WELCOME has the link's secret in place of the nonce and the proof.
  */
 struct sluice_cm_msg {
@@ -81,10 +81,10 @@ struct sluice_cm_msg {
 
 /* Acknowledge at once. */
 #define SLUICE_HEADER_ANSWER	0x01
-/* Alone in a bare packet: the sender has forgotten the link. */
+/* The only flag of a pure ACK: the sender has forgotten the link. */
 #define SLUICE_HEADER_BYE	0x02
 
-/* Starts every packet. A packet with nothing else in it is "bare". */
+/* Starts every packet. A packet that is only a header is a pure ACK, and is not numbered. */
 struct sluice_header {
 	__le32 seq;
 	__le32 ack;
@@ -94,7 +94,7 @@ struct sluice_header {
 	u8 reserved;
 } __packed;
 
-/* The dialer's first packet after a RESUMED. It counts as a bare one. */
+/* The dialer's first packet after a RESUMED, which counts as a pure ACK. */
 struct sluice_first_packet {
 	struct sluice_header header;
 	__le64 proof;
@@ -109,7 +109,7 @@ enum sluice_frame_type {
 	SLUICE_FRAME_CLOSE,
 	SLUICE_FRAME_RESET,
 	SLUICE_FRAME_RECEIPT,
-	/* These belong to the link, and to no channel. */
+	/* CALL, ANSWER and ADDRESSES belong to the link, and to no channel. */
 	SLUICE_FRAME_CALL,
 	SLUICE_FRAME_ANSWER,
 	SLUICE_FRAME_ADDRESSES,
@@ -119,25 +119,25 @@ enum sluice_frame_type {
 #define SLUICE_DATA_STARVED	0x01
 /* RESET of an OPEN: the listener's backlog is full, so ask again later. */
 #define SLUICE_RESET_BUSY	0x01
-/* Likewise: the opener's address has all that it may have. */
+/* RESET of an OPEN: the opener's address has reached a limit. */
 #define SLUICE_RESET_LIMIT	0x02
-/* Likewise: a rule of the host refuses the connection. */
+/* RESET of an OPEN: a rule on the listener's host refuses the connection. */
 #define SLUICE_RESET_DENIED	0x04
-/* Likewise: only TCP can take it where it is meant to go. */
+/* RESET of an OPEN: only TCP can take the connection to its destination. */
 #define SLUICE_RESET_DIVERTED	0x08
-/* Likewise: the listener is bound to an interface, so ask again on a link that never moves. */
+/* RESET of an OPEN: the listener is bound to an interface, so ask again on a fixed link. */
 #define SLUICE_RESET_FIXED	0x10
-/* RESET of messages: the sender's kernel has given up on some that it had accepted. */
+/* RESET of a message channel: the sender's kernel has dropped messages that it had accepted. */
 #define SLUICE_RESET_CUT	0x20
 /* WINDOW: give up the unused window. */
 #define SLUICE_WINDOW_RECALL	0x01
-/* OPEN of messages: the opener has waited in vain to be admitted, and its RESET follows. */
+/* OPEN of a message channel: the opener gave up waiting to be admitted, and a RESET follows. */
 #define SLUICE_OPEN_CUT		0x02
-/* OPEN: the opener is a TCP socket, so it is meant for whoever has TCP's port. */
+/* OPEN: the opener is a converted TCP socket, so the OPEN is for whoever has the TCP port. */
 #define SLUICE_OPEN_CONVERTED	0x01
-/* ADDRESSES: the sender no longer has its own address of the link. */
+/* ADDRESSES: the sender no longer has its address of the primary path. */
 #define SLUICE_ADDRESSES_LOST	0x01
-/* RECEIPT: send one back at once. */
+/* RECEIPT: send a receipt back at once. */
 #define SLUICE_RECEIPT_ASK	0x01
 /* RECEIPT: the socket is closed, so these counts are the last. */
 #define SLUICE_RECEIPT_FINAL	0x02
@@ -179,12 +179,12 @@ struct sluice_accept {
 	__le32 uid;
 } __packed;
 
-/* Follows either for messages. */
+/* Follows struct sluice_open or struct sluice_accept on a message channel. */
 struct sluice_open_instance {
 	__le64 instance;
 } __packed;
 
-/* Follows those on the localhost link only, which serves every address pair. */
+/* Ends the payload of OPEN on the localhost link, which serves every local address pair. */
 struct sluice_open_addresses {
 	u8 src[16];
 	u8 dst[16];
@@ -202,7 +202,7 @@ struct sluice_receipt {
 	__le32 spent;
 } __packed;
 
-/* The payload is a struct sluice_wire_rendezvous. */
+/* The message's body is a struct sluice_wire_rendezvous. */
 #define SLUICE_MESSAGE_RENDEZVOUS	0x01
 
 /* Precedes each message, among the bytes of DATA frames. */
@@ -212,7 +212,7 @@ struct sluice_message_header {
 	__le64 tag;
 } __packed;
 
-/* Only its owner gives it a meaning. */
+/* Names a grant. Opaque to all but the grant's owner. */
 struct sluice_wire_token {
 	__le32 id;
 	u8 secret[12];
@@ -224,7 +224,7 @@ struct sluice_wire_rendezvous {
 } __packed;
 
 enum sluice_call_kind {
-	SLUICE_CALL_READ = 1,		/* asks for a key, as does the next */
+	SLUICE_CALL_READ = 1,		/* READ and WRITE ask for a key */
 	SLUICE_CALL_WRITE,
 	SLUICE_CALL_FETCH_ADD,
 	SLUICE_CALL_COMPARE_SWAP,
@@ -275,7 +275,7 @@ static_assert(sizeof(struct sluice_wire_rendezvous) == 24);
 static_assert(sizeof(struct sluice_wire_call) == 48);
 static_assert(sizeof(struct sluice_wire_answer) == 36);
 
-/* Why input was not taken. All but the first two end the link. */
+/* Why input was not taken. Every fault from SLUICE_FAULT_EARLY on ends the link. */
 enum sluice_fault {
 	SLUICE_OK,
 	SLUICE_FAULT_NO_MEMORY,
@@ -299,13 +299,14 @@ enum sluice_fault {
 };
 
 /**
- * struct sluice_frame - a frame whose form has been checked
+ * struct sluice_frame - a parsed frame, in host byte order
  * @type: an enum sluice_frame_type
- * @flags: those of its type
- * @channel: as its sender numbers it
- * @window: the channel's limit; in CLOSE, how much of the window was used
+ * @flags: depend on @type
+ * @channel: the channel's number, as the frame's sender gives it
+ * @window: the channel's window limit; in CLOSE, how much of the window was used; in CALL and
+ *	ANSWER, the call's slot
  * @len: the size of @payload
- * @payload: inside the packet
+ * @payload: points into the packet, in a received frame
  */
 struct sluice_frame {
 	u8 type;

@@ -1,5 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Loans, which tell the owner of bytes that were sent in place when they are free again. */
+/*
+ * Zero-copy notifications, which tell the owner of bytes that were sent in place when the link
+ * no longer needs those bytes.
+ *
+ * A notification normally completes when its last packet is completed and acknowledged. If its
+ * channel fails or times out while the peer is silent, sluice_sender_cancel_zc() completes it
+ * early.
+ */
 #include "internal.h"
 
 static bool sluice_sender_keeps(const struct sluice_sender *tx, u32 mark)
@@ -7,7 +14,7 @@ static bool sluice_sender_keeps(const struct sluice_sender *tx, u32 mark)
 	return mark - 1 - tx->oldest < SLUICE_CREDITS;
 }
 
-/* Ends the loans whose packets are no longer kept, or with @err all of them. */
+/* Completes the notifications whose packets are no longer kept, or with @err all notifications. */
 void sluice_sender_complete_zc(struct sluice_sender *tx, int err)
 {
 	struct sluice_zc_notify *zc, *next;
@@ -22,8 +29,9 @@ void sluice_sender_complete_zc(struct sluice_sender *tx, int err)
 }
 
 /*
- * Takes a loan if the packet with @mark is still kept, and then hastens its end.
- * With bottom halves off; outside a turn, sluice_link_push() must follow.
+ * Queues @zc and asks for a prompt acknowledgment, if the packet with @mark is still kept.
+ * Otherwise returns false, and the caller completes @zc. Call with bottom halves off; outside a
+ * turn, sluice_link_push() must follow.
  */
 bool sluice_link_hold_zc(struct sluice_link *link, struct sluice_zc_notify *zc, u32 mark)
 {
@@ -45,7 +53,7 @@ bool sluice_link_hold_zc(struct sluice_link *link, struct sluice_zc_notify *zc, 
 	return kept;
 }
 
-/* The channel has failed, so its loans should not wait long for a silent peer. */
+/* Marks a failed channel's notifications, so that they do not wait long for a silent peer. */
 void sluice_link_fail_zc(struct sluice_link *link, u32 channel, int err)
 {
 	struct sluice_zc_notify *zc;
@@ -59,8 +67,9 @@ void sluice_link_fail_zc(struct sluice_link *link, u32 channel, int err)
 }
 
 /*
- * Ends the loans of failed channels. Their bytes may yet be sent, among those of
- * others, so first the device must let go of them, and then they are copied.
+ * Completes the notifications of failed channels. Their packets may yet be replayed, for the
+ * frames of other channels. So the connection is closed first, to make the device release the
+ * pages, and then the kept packets get copies of the bytes.
  */
 void sluice_sender_cancel_zc(struct sluice_link *link)
 {
