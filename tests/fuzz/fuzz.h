@@ -132,7 +132,7 @@ struct fabric {
 	bool routed;			/* interfaces of different numbers reach each other */
 	bool patient;			/* sends never time out, as on iWARP */
 	bool quick_to_give_up;		/* an unanswered dial ends as if ARP had failed */
-	bool slow_cm;			/* lost greetings are repeated only after seconds */
+	bool slow_cm;			/* lost CM messages are repeated only after seconds */
 	/* If set, it takes the requests for host 1, which then keeps to no rules. */
 	void (*stranger)(struct sluice_conn *conn, const struct sluice_request *request);
 };
@@ -153,7 +153,7 @@ void fabric_crash(int host);
 struct sock {
 	struct sluice_channel *ch;	/* NULL once it is closed */
 	struct sock *peer;
-	const struct sluice_link *link;	/* valid while it has a channel or loans */
+	const struct sluice_link *link;	/* valid while it has a channel or notifications */
 	u32 acked;			/* the link's, when last looked at */
 	unsigned long made_at, heard_at;
 	int id, host;

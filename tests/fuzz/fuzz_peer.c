@@ -92,7 +92,7 @@ static void line_received(struct sluice_conn *conn, struct sluice_buffer *buf)
 	sluice_conn_recycle(conn, buf);
 }
 
-/* The greetings have been exchanged. */
+/* The CM messages have been exchanged. */
 static void line_start(struct line *line, const struct sluice_cm_msg *heard)
 {
 	struct sluice_flow *flow = &peer.flow;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The parsers that keep no state or little: greetings, frames, headers and the framer. */
+/* The parsers that keep no state or little: CM messages, frames, headers and the framer. */
 #include "fuzz.h"
 
 static void check_cm_msg(const u8 *data, size_t size)
@@ -15,7 +15,7 @@ static void check_cm_msg(const u8 *data, size_t size)
 	CHECK(sluice_cm_msg_parse(&again, data, sizeof(again) - 1) == SLUICE_CM_INVALID);
 }
 
-/* Chance would not find the magic, so the input is also tried as changes to a sound greeting. */
+/* Chance would not find the magic, so the input is also tried as changes to a sound CM message. */
 static void check_changed_cm_msg(const u8 *data, size_t size)
 {
 	struct sluice_cm_msg cm_msg;

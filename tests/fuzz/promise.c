@@ -4,7 +4,8 @@
  *
  * - A socket fails only with cause: its users' doing, a restart, or an outage that leaves
  *   too little of the timeout to recover in. Neither host sees a protocol error.
- * - When no packet has come for its timeout and 2 s, it has failed, and its loans have ended.
+ * - When no packet has come for its timeout and 2 s, it has failed, and its zero-copy
+ *   notifications have completed.
  * - Once the faults stop, it soon has all that is due to it, or else its error.
  */
 #include "fuzz.h"
@@ -17,7 +18,7 @@ static struct {
 	bool troubled, excused;
 	unsigned long since, until;	/* the outage */
 	unsigned long round_trip;	/* the longest since it was calm */
-	unsigned long short_at;		/* when memory last was, which cutting a loan needs */
+	unsigned long short_at;		/* when memory last was, which cancelling zero copy needs */
 	unsigned long last_tick;
 	const struct port *spared;
 } state;
@@ -68,7 +69,7 @@ bool promise_is_calm(void)
 	return !users.may_not_connect;
 }
 
-/* The greeting that accepts a resume is an answer too, if it acknowledges anything. */
+/* The CM message that accepts a resume is an answer too, if it acknowledges anything. */
 static void note_progress(struct sock *sk)
 {
 	if ((sk->ch || sk->zc_list) &&

@@ -5,7 +5,7 @@
  *
  * now KIND N		the Nth of that kind, counting round; ENOENT if there is none
  * send KIND N		the one that posts the Nth send of that kind from now
- * greet KIND N MS	the next N, that long after their rdma_connect() or rdma_accept()
+ * cm KIND N MS		the next N, that long after their rdma_connect() or rdma_accept()
  *
  * N = 0 withdraws the last two. Reading gives the failures by kind and by moment.
  */
@@ -37,7 +37,7 @@ static const char *const sluice_moment_names[] = { "now", "send", "cm" };
 struct sluice_victim {
 	struct list_head node;
 	struct ib_qp *qp;
-	enum sluice_victim_kind kind;	/* SLUICE_VICTIM_KINDS until it has greeted */
+	enum sluice_victim_kind kind;	/* SLUICE_VICTIM_KINDS until its CM message */
 	enum sluice_moment moment;	/* that queued the work */
 	struct delayed_work work;
 };

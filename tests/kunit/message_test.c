@@ -255,7 +255,7 @@ static void message_link_forgets_a_withdrawn_open(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, rig->link->nr_channels, 1);
 }
 
-/* The sender's last OPEN and its close both come after the mailbox has looked for OPENs. */
+/* The sender's last OPEN and its close both come after the message socket looked for OPENs. */
 static void message_link_peer_stays_for_its_last_channel(struct kunit *test)
 {
 	struct rig *rig = rig_create(test);

@@ -132,7 +132,7 @@ static void watch_stop(void *context)
 	synchronize_rcu();
 }
 
-/* Connects the stream, and returns the lane that it arrives on. */
+/* Connects the stream, and returns the CQ that it arrives on. */
 static struct sluice_cq *watch_connect(struct kunit *test)
 {
 	struct socket *listener = sluice_test_listen(test, PORT);
@@ -216,7 +216,7 @@ static void kill_queue_pairs(struct kunit *test, struct sluice_cq *cq, u32 count
 	}
 }
 
-/* The worst case: as many die as still leaves the lane open, and then a whole lane's worth. */
+/* The worst case: as many die as still leaves the CQ open, and then a whole CQ's worth. */
 static void fault_rdma_worn_cq_refills_at_once(struct kunit *test)
 {
 	struct sluice_cq *cq = watch_connect(test);
@@ -262,7 +262,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE_SLOW(stream_rdma_refills_the_srq_by_16),
 	KUNIT_CASE(stream_rdma_completes_in_napi),
 	KUNIT_CASE(fault_rdma_lost_buffer_is_found),
-	/* Last, since its link stays on the worn lane. */
+	/* Last, since its link stays on the worn CQ. */
 	KUNIT_CASE(fault_rdma_worn_cq_refills_at_once),
 	{}
 };

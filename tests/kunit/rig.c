@@ -111,7 +111,7 @@ void rig_frame(struct rig *rig, const struct sluice_frame *frame)
 	rig_deliver(rig, sizeof(struct sluice_header) + sizeof(*header) + frame->len);
 }
 
-/* Acknowledges all that the link has sent, if a bare packet is allowed. */
+/* Acknowledges all that the link has sent, if a pure ACK is allowed. */
 void rig_ack(struct rig *rig)
 {
 	bool allowed;

@@ -21,7 +21,7 @@
  * @posted: the link's sends
  * @completed: how many of them the test has completed
  * @most_pending: the most that were ever uncompleted
- * @numbered: those that were not bare
+ * @numbered: those that were not pure ACKs
  * @frames: the first frames in them, without their payloads
  * @nr_frames: how many
  * @bytes: of payload in all DATA frames

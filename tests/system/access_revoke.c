@@ -271,7 +271,10 @@ TEST(access_revoke_from_a_silent_peer, ANY_FABRIC)
 	struct ring *ring;
 	struct end end;
 
-	/* When a neighbour changes, rdma_cm fails what was dialed: here the side, not the link. */
+	/*
+	 * When a neighbour changes, rdma_cm fails what was dialed: here the RMA connection, not
+	 * the link.
+	 */
 	reload_module("");
 	meet();
 	ring = ring_new();

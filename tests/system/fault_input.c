@@ -32,7 +32,7 @@ static void overrun_packets(struct link *link, struct packet *packet)
 {
 	ADD(packet, NULL, WINDOW, .channel = BYTES, .window = OFFER);
 	packet->skew.flags = HEADER_ANSWER;
-	/* Credit comes back in headers, until the module has no bare packet left for them. */
+	/* Credit comes back in headers, until the module has no pure ACK left for them. */
 	link->hoards = true;
 	for (int i = 0; (uint16_t)(link->pure_acks_seen - link->pure_acks_told) < PURE_ACK_RESERVE - 1; i++) {
 		BETWEEN(i, 0, 100);

@@ -324,7 +324,7 @@ static void kill_often(const struct play plays[2])
 		bool dies = rand_r(&seed) % 2 == server;
 
 		under_way += perform(&plays[i % 2], i % KINDS, dies, rand_r(&seed));
-		/* The link and its side connection are up by now. */
+		/* The link and its RMA connection are up by now. */
 		if (i == 1)
 			memory = kernel_memory();
 	}

@@ -184,7 +184,7 @@ TEST(fault_outage_path_drops_everything, SLUICE_ONLY)
 	background_stop();
 }
 
-/* Its key comes after the failover, when the side connection is still on the dead path. */
+/* Its key comes after the failover, when the RMA connection is still on the dead path. */
 TEST(fault_outage_first_write_waits_for_the_failover, ANY_FABRIC)
 {
 	struct ring *ring = ring_new();

@@ -172,7 +172,7 @@ static void check_versions(void)
 	meet();
 }
 
-/* The priority lets the second connect in while the link still fails its members. */
+/* The priority lets the second connect in while the link still fails its channels. */
 TEST(fault_remote_refusal_misses_the_next_connect, ANY_FABRIC)
 {
 	start();
@@ -272,7 +272,7 @@ TEST(fault_remote_refusals_disturb_nothing, BOTH_QUEUES)
 	talk_end(&talk);
 }
 
-/* What somebody could make of the greetings that have crossed the fabric, without the secret. */
+/* What somebody could make of the CM messages that have crossed the fabric, without the secret. */
 static void forge_and_replay(struct link *link, struct cm_msg used)
 {
 	struct cm_msg next = link_resume_cm_msg(link), cm_msg = used;
@@ -294,7 +294,7 @@ static void forge_and_replay(struct link *link, struct cm_msg used)
 	CHECK(!link->ended);
 }
 
-/* A side connection's serial must rise too. */
+/* An RMA connection's serial must rise too. */
 static void replay_rma_connect(struct link *link)
 {
 	struct cm_msg rma = link_resume_cm_msg(link), reply;
@@ -302,7 +302,7 @@ static void replay_rma_connect(struct link *link)
 	rma.kind = RMA_CONNECT;
 	rma.serial = 1;
 	rma = PROVED(link, rma);
-	/* A VERDICT of zero accepts it. */
+	/* A REPLY with a status of zero accepts it. */
 	reply = impostor_refused(rma);
 	EQUAL(reply.cm_status, 0);
 	EQUAL(reply.proof, link_prove(link, reply, SERVER_IP, CLIENT_IP).proof);

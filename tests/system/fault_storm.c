@@ -121,7 +121,7 @@ static bool order_missing(const long counts[COUNTS])
 
 static void load_afresh(void)
 {
-	/* Small enough for the storm to wear lanes out, and still refilled by 16. */
+	/* Small enough for the storm to wear CQs out, and still refilled by 16. */
 	reload_module("srq_size=128");
 	set_sysctl("link_idle_ms", 100);
 	meet();

@@ -86,7 +86,7 @@ struct answer {
 	uint32_t probe_key;
 } __attribute__((packed));
 
-/* Zeroed, it is a sound bare packet. */
+/* Zeroed, it is a sound pure ACK. */
 struct packet {
 	struct header skew;		/* added to the fields of the right header */
 	char frames[PACKET_MAX - sizeof(struct header)];
@@ -111,7 +111,7 @@ struct link {
 	uint32_t resumed;		/* that of the impostor's last RESUME to be accepted */
 
 	_Atomic bool withholds;		/* acknowledges nothing more */
-	_Atomic bool hoards;		/* returns no bare packets, and sends none by itself */
+	_Atomic bool hoards;		/* returns no pure ACKs, and sends none by itself */
 	_Atomic bool bluffs;		/* resumes with a wrong proof in its first packet */
 	_Atomic bool reckless;		/* sends without credit */
 
@@ -141,7 +141,7 @@ void impostor_start(void);
 /* Handshakes. The impostor confirms a QUERY only for a link that it has made. */
 
 struct cm_msg cm_msg_of(int kind);
-/* Returns the module's VERDICT on a greeting that it must refuse. */
+/* Returns the module's REPLY to a CM message that it must refuse. */
 struct cm_msg impostor_refused(struct cm_msg cm_msg);
 /* Waits for a HELLO, or with a @link for its RESUME. One in DOUBT gets BUSY by itself. */
 struct request impostor_request(const struct link *link);
@@ -160,7 +160,7 @@ void link_drop(struct link *link);
 /* Says BYE if it still can, and frees the link. */
 void link_forget(struct link *link);
 
-/* Gives a greeting the proof of a sender at @from, for a receiver at @to. */
+/* Gives a CM message the proof of a sender at @from, for a receiver at @to. */
 struct cm_msg link_prove(const struct link *link, struct cm_msg cm_msg, const char *from,
 			 const char *to);
 #define PROVED(link, cm_msg)	link_prove(link, cm_msg, CLIENT_IP, SERVER_IP)

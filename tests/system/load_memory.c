@@ -87,7 +87,7 @@ TEST(load_server_lives_in_a_small_cgroup, ANY_FABRIC | DEBIAN_KERNEL)
 	round_trip(open_used(listener, port));
 }
 
-/* The reader stops with a wide window, which the cgroup cannot pay for. */
+/* The reader stops with a wide window, which cannot be charged to the cgroup. */
 TEST(load_full_cgroup_loses_nothing, ANY_FABRIC | DEBIAN_KERNEL)
 {
 	int fds[6];
