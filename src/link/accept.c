@@ -357,7 +357,7 @@ void sluice_accept_stop(struct sluice_net *snet)
 
 int sluice_accept_init(void)
 {
-	sluice_conn_req_wq = alloc_workqueue("sluice_knock", WQ_UNBOUND, 0);
+	sluice_conn_req_wq = alloc_workqueue("sluice_conn_req", WQ_UNBOUND, 0);
 	return sluice_conn_req_wq ? 0 : -ENOMEM;
 }
 

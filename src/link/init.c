@@ -123,7 +123,7 @@ int sluice_links_init(const struct sluice_link_ops *ops)
 		goto exit_accept;
 	err = sluice_fabric_init(&sluice_link_fabric_ops);
 	if (err)
-		goto exit_service;
+		goto exit_listeners;
 	err = register_pernet_subsys(&sluice_links_net_ops);
 	if (err)
 		goto exit_fabric;
@@ -139,7 +139,7 @@ unregister_pernet:
 	unregister_pernet_subsys(&sluice_links_net_ops);
 exit_fabric:
 	sluice_fabric_exit();
-exit_service:
+exit_listeners:
 	sluice_listeners_exit();
 exit_accept:
 	sluice_accept_exit();

@@ -106,7 +106,7 @@ static void sluice_receiver_respond(struct sluice_link *link)
 static void sluice_receiver_show_numbers(const struct sluice_flow *flow,
 					 const struct sluice_header *header)
 {
-	pr_warn_ratelimited("got seq %u ack %u limit %u bare %u, against seq %u ack %u-%u limit %u bare %u-%u\n",
+	pr_warn_ratelimited("got seq %u ack %u limit %u pure %u, against seq %u ack %u-%u limit %u pure %u-%u\n",
 			    le32_to_cpu(header->seq), le32_to_cpu(header->ack),
 			    le32_to_cpu(header->limit), le16_to_cpu(header->pure_acks_seen),
 			    flow->expected, flow->acked, flow->next, flow->limit,

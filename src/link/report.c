@@ -33,7 +33,7 @@ const char *sluice_link_explain(int err)
 	case -EPROTONOSUPPORT:
 		return "Sluice does not listen at the peer's address";
 	case -EPROTO:
-		return "no protocol version in common, or a bad greeting";
+		return "no protocol version in common, or a bad connection request";
 	case -EACCES:
 		return "the peer does not accept this address";
 	case -EPERM:

@@ -147,7 +147,7 @@ int sluice_rma_init(void)
 	sluice_rma_ops = &sluice_link_rma_ops;
 	sluice_frame_register(SLUICE_FRAME_CALL, sluice_calls_frame);
 	sluice_frame_register(SLUICE_FRAME_ANSWER, sluice_calls_frame);
-	sluice_rma_wq = alloc_workqueue("sluice_bridge", WQ_UNBOUND, 0);
+	sluice_rma_wq = alloc_workqueue("sluice_rma", WQ_UNBOUND, 0);
 	return sluice_rma_wq ? 0 : -ENOMEM;
 }
 

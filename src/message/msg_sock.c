@@ -448,7 +448,7 @@ void sluice_msg_sock_destroy(struct sock *sk)
 
 int sluice_msg_socks_init(void)
 {
-	sluice_msg_sock_wq = alloc_workqueue("sluice_mailbox", WQ_UNBOUND, 0);
+	sluice_msg_sock_wq = alloc_workqueue("sluice_msg", WQ_UNBOUND, 0);
 	return sluice_msg_sock_wq ? 0 : -ENOMEM;
 }
 

@@ -88,7 +88,7 @@ static void note_packet(const struct end *end, const char *what, const struct sl
 
 	if (!tracing || buf->len < sizeof(*header))
 		return;
-	note("host %d conn %d %s seq %d ack %d limit %d bare %u flags %u", end->host, end->id,
+	note("host %d conn %d %s seq %d ack %d limit %d pure %u flags %u", end->host, end->id,
 	     what, header->seq, header->ack, header->limit, header->pure_acks_seen, header->flags);
 }
 

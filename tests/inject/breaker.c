@@ -50,7 +50,7 @@ static unsigned int sluice_by_kind[SLUICE_VICTIM_KINDS], sluice_by_moment[SLUICE
 static DEFINE_SPINLOCK(sluice_breaker_lock);
 static LIST_HEAD(sluice_victims);
 static struct sluice_order {
-	unsigned int sends, greetings, delay_ms;
+	unsigned int sends, cm_msgs, delay_ms;
 } sluice_orders[SLUICE_VICTIM_KINDS];
 
 static struct sluice_victim *sluice_victim_find(const struct ib_qp *qp)
@@ -177,8 +177,8 @@ int sluice_breaker_sent_cm_msg(struct rdma_cm_id *id, const struct rdma_conn_par
 	victim = sluice_victim_find(id->qp);
 	if (victim)
 		victim->kind = kind;
-	if (victim && order->greetings) {
-		order->greetings--;
+	if (victim && order->cm_msgs) {
+		order->cm_msgs--;
 		at_once = !order->delay_ms;
 		if (!at_once)
 			sluice_victim_doom(victim, SLUICE_AT_CM_MSG, order->delay_ms);
@@ -251,7 +251,7 @@ static ssize_t sluice_break_write(struct file *file, const char __user *from, si
 	if (moment == SLUICE_AT_SEND) {
 		sluice_orders[kind].sends = number;
 	} else {
-		sluice_orders[kind].greetings = number;
+		sluice_orders[kind].cm_msgs = number;
 		sluice_orders[kind].delay_ms = delay_ms;
 	}
 	spin_unlock_bh(&sluice_breaker_lock);

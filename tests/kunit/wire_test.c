@@ -57,7 +57,7 @@ static void stream_wire_bad_frames(struct kunit *test)
 				SLUICE_FAULT_TRUNCATED);
 }
 
-static void stream_wire_greetings(struct kunit *test)
+static void stream_wire_cm_msgs(struct kunit *test)
 {
 	static const u8 hello[56] = {
 		'S', 'L', 'C', 'E', 2, 2, SLUICE_HELLO, [37] = 0x10, [40] = 1, [42] = 31,
@@ -98,7 +98,7 @@ static void stream_wire_greetings(struct kunit *test)
 static struct kunit_case cases[] = {
 	KUNIT_CASE(stream_wire_frame_bytes),
 	KUNIT_CASE(stream_wire_bad_frames),
-	KUNIT_CASE(stream_wire_greetings),
+	KUNIT_CASE(stream_wire_cm_msgs),
 	{}
 };
 

@@ -104,7 +104,7 @@ static void go_and_return(bool failover)
 		note("paused for %ld ms at most", background_pause());
 		/* The next removal must find them there. */
 		if (!failover || scaled(false, false, true))
-			await_links_home();
+			await_primary_paths();
 		meet();
 	}
 	background_stop();

@@ -112,7 +112,7 @@ static void pass_bytes(const struct path *path, size_t offset, size_t len)
 	get_bytes(path, offset, len);
 }
 
-static void exchange(void)
+static void short_stream(void)
 {
 	struct path path = connected(SOCK_STREAM);
 
@@ -122,13 +122,13 @@ static void exchange(void)
 static void bound_listener(void)
 {
 	on_device = true;
-	exchange();
+	short_stream();
 }
 
 static void rules(void)
 {
 	be_in_cgroup(true);
-	exchange();
+	short_stream();
 }
 
 /* Enough for the window to grow, and for receive buffers to be handed over. */
@@ -415,7 +415,7 @@ static void abandon(void)
 	trade(0);
 	break_pair("cm", "resume", 0, 0);
 	trade(0);
-	exchange();
+	short_stream();
 }
 
 /* The link that fails is remembered. */
@@ -442,7 +442,7 @@ static void fall_back(void)
 		   info.tcpi_rcv_mss < 16 * KIB);
 }
 
-const struct workload link_workload = { "link", exchange, "", false };
+const struct workload link_workload = { "link", short_stream, "", false };
 const struct workload resume_workload = { "resume", resume, NULL, false };
 
 const struct workload workloads[] = {
@@ -460,8 +460,8 @@ const struct workload workloads[] = {
 	{ "local stream", stream, NULL, true },
 	{ "local one-sided", one_sided, NULL, true },
 	{ "huge region", huge_region, NULL, true },
-	{ "local link", exchange, "", true },
-	{ "link", exchange, "", false },
+	{ "local link", short_stream, "", true },
+	{ "link", short_stream, "", false },
 	{ "rma", one_sided, "", false },
 	{ "resume", resume, NULL, false },
 	{ "abandon", abandon, NULL, false },

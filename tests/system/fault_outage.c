@@ -98,7 +98,7 @@ static void flap(bool failover)
 		note("paused for %ld ms at most", background_pause());
 		/* The next flap must find them there. */
 		if (!failover || scaled(false, false, true))
-			await_links_home();
+			await_primary_paths();
 		meet();
 	}
 	background_stop();
@@ -175,7 +175,7 @@ TEST(fault_outage_path_drops_everything, SLUICE_ONLY)
 		/* That takes 10 s. */
 		if (scaled(true, false, false))
 			break;
-		await_links_home();
+		await_primary_paths();
 		background_await();
 		check_pause("going home");
 		use_grant(ring, &end, token, 2 * i + 3);

@@ -2,7 +2,7 @@
 /* Outages of the guests' networks and devices, and what shows their effects. */
 #include "outages.h"
 
-#define HOME_DELAY_MS	10000
+#define PRIMARY_DELAY_MS	10000
 
 long draw_size(unsigned int *seed, long max)
 {
@@ -178,9 +178,9 @@ bool links_run_on(int path)
 }
 
 /* A link tries only every so often, and the usual patience is for the move itself. */
-void await_links_home(void)
+void await_primary_paths(void)
 {
-	const long tried_by = now_ms() + HOME_DELAY_MS;
+	const long tried_by = now_ms() + PRIMARY_DELAY_MS;
 
 	while (now_ms() < tried_by && !links_run_on(0))
 		sleep_ms(50);

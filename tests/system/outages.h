@@ -32,7 +32,7 @@ void device_add(void);
 
 /* Whether there are links with channels, and all belong on path 0 and are up on @path. */
 bool links_run_on(int path);
-void await_links_home(void);
+void await_primary_paths(void);
 long channels_on_links(void);
 long pinned_pages(void);
 
