@@ -317,7 +317,7 @@ static void sluice_channel_configure(struct sluice_channel *ch,
 	ch->uid = config->uid;
 	if (ch->msgs) {
 		ch->msgs->instance = config->instance;
-		ch->msgs->hidden = config->type == SLUICE_OPEN_HIDDEN;
+		ch->msgs->connectionless = config->type == SLUICE_OPEN_CONNECTIONLESS;
 	}
 }
 
@@ -388,7 +388,7 @@ bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel
 		sluice_channel_configure(ch, config);
 		ch->owes_handshake = true;
 		if (ch->msgs)
-			sluice_messages_declare(ch);
+			sluice_messages_set_connected(ch);
 		sluice_channel_set_state(ch, SLUICE_CHANNEL_OPEN);
 		sluice_channel_count(ch, SLUICE_COUNT_ACCEPTS, 1);
 		sluice_channel_schedule(ch);
@@ -524,7 +524,7 @@ void sluice_channel_close(struct sluice_channel *ch, int err)
 	sluice_queue_purge(&ch->rx);
 	sluice_channel_recount(ch);
 	if (ch->msgs)
-		ch->msgs->owes = true;
+		ch->msgs->receipt_due = true;
 
 	if (err) {
 		sluice_channel_abort(ch, err, true);

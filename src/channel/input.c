@@ -36,7 +36,7 @@ static u64 sluice_instance_parse(const struct sluice_open_instance *wire)
 	return le64_to_cpu(wire->instance) ?: 1;
 }
 
-static int sluice_channel_offer(struct sluice_channel *ch)
+static int sluice_channel_incoming(struct sluice_channel *ch)
 {
 	spin_lock(&ch->lock);
 	sluice_channel_recount(ch);
@@ -91,7 +91,7 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 	else if (ends.local_port && !sluice_link_may_admit(link))
 		err = -EUSERS;
 	else
-		err = sluice_channel_offer(ch);
+		err = sluice_channel_incoming(ch);
 	if (err)
 		sluice_channel_refuse(ch, err);
 	return SLUICE_OK;
@@ -256,7 +256,7 @@ static void sluice_channel_on_fin(struct sluice_channel *ch)
 {
 	WRITE_ONCE(ch->eof, true);
 	if (ch->msgs)
-		ch->msgs->owes |= ch->msgs->delaying;
+		ch->msgs->receipt_due |= ch->msgs->receipt_delayed;
 	ch->events |= SLUICE_CH_STATE;
 	sluice_channel_recount(ch);
 }
@@ -280,7 +280,7 @@ static enum sluice_fault sluice_channel_on_window(struct sluice_channel *ch,
 static void sluice_channel_on_reset(struct sluice_channel *ch)
 {
 	/* To a connectionless socket, FIN means only that the channel is idle. */
-	bool closing = ch->eof && !ch->tx_shut && !(ch->msgs && ch->msgs->hidden);
+	bool closing = ch->eof && !ch->tx_shut && !(ch->msgs && ch->msgs->connectionless);
 
 	sluice_channel_abort(ch, closing ? -EPIPE : -ECONNRESET, false);
 }

@@ -130,7 +130,7 @@ void sluice_messages_check_wants(struct sluice_channel *ch);
 
 /* receipt.c */
 void sluice_messages_arm(struct sluice_channel *ch);
-void sluice_messages_declare(struct sluice_channel *ch);
+void sluice_messages_set_connected(struct sluice_channel *ch);
 bool sluice_messages_may_end(const struct sluice_channel *ch);
 void sluice_messages_tick(struct sluice_channel *ch);
 void sluice_messages_delay_receipt(struct sluice_channel *ch);

@@ -39,12 +39,12 @@ static bool sluice_channels_visit(struct sluice_link *link,
 	return any;
 }
 
-static bool sluice_channel_cut(struct sluice_channel *ch, long err)
+static bool sluice_channel_link_failed(struct sluice_channel *ch, long err)
 {
 	/* A receipt that cannot be sent is the peer's loss, and no error here. */
 	if (ch->msgs) {
-		ch->msgs->owes = false;
-		ch->msgs->delaying = false;
+		ch->msgs->receipt_due = false;
+		ch->msgs->receipt_delayed = false;
 		sluice_messages_lose_peer(ch);
 	}
 	if (ch->state != SLUICE_CHANNEL_OPEN || !sluice_channel_try_finish(ch))
@@ -53,26 +53,26 @@ static bool sluice_channel_cut(struct sluice_channel *ch, long err)
 }
 
 /* An opening channel can start again, since it has sent nothing but the OPEN. */
-static bool sluice_channel_cut_or_reopen(struct sluice_channel *ch, long err)
+static bool sluice_channel_fail_or_reopen(struct sluice_channel *ch, long err)
 {
 	if (ch->state != SLUICE_CHANNEL_OPENING)
-		return sluice_channel_cut(ch, err);
+		return sluice_channel_link_failed(ch, err);
 	sluice_channel_send_open(ch);
 	return true;
 }
 
 /* A connect that began after the break gets a new dial, and not the failed dial's error. */
-static bool sluice_channel_cut_if_older(struct sluice_channel *ch, long err)
+static bool sluice_channel_fail_if_older(struct sluice_channel *ch, long err)
 {
 	if (ch->link_breaks == sluice_link_breaks(ch->link))
-		return sluice_channel_cut_or_reopen(ch, err);
-	return sluice_channel_cut(ch, err);
+		return sluice_channel_fail_or_reopen(ch, err);
+	return sluice_channel_link_failed(ch, err);
 }
 
 static void sluice_channels_broken(struct sluice_link *link, int err, bool retry)
 {
-	sluice_channels_visit(link, retry ? sluice_channel_cut_or_reopen :
-					    sluice_channel_cut_if_older, err);
+	sluice_channels_visit(link, retry ? sluice_channel_fail_or_reopen :
+					    sluice_channel_fail_if_older, err);
 }
 
 static bool sluice_channel_check_timeout(struct sluice_channel *ch, long silence)

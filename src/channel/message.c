@@ -13,7 +13,7 @@ void sluice_messages_wrote(struct sluice_channel *ch, const struct sluice_send_d
 	if (dropped)
 		return;
 	sluice_channel_count(ch, SLUICE_COUNT_MESSAGES_SENT, 1);
-	msgs->lent |= desc->rendezvous;
+	msgs->sent_rendezvous |= desc->rendezvous;
 	if (desc->rendezvous || msgs->held + size >= desc->hold_bytes) {
 		msgs->held = 0;
 		return;
@@ -39,7 +39,7 @@ static void sluice_channel_peek(struct sluice_channel *ch, u32 offset, void *to,
 }
 
 /**
- * sluice_channel_look() - copy out the first message, and leave it queued
+ * sluice_channel_peek_message() - copy out the first message, and leave it queued
  * @ch: a channel that has a whole message queued
  * @message: returns the message's tag and size, and a rendezvous's token
  * @to: the destination of the payload; not used for a rendezvous
@@ -47,8 +47,8 @@ static void sluice_channel_peek(struct sluice_channel *ch, u32 offset, void *to,
  *
  * Return: zero or -EFAULT.
  */
-int sluice_channel_look(struct sluice_channel *ch, struct sluice_message *message,
-			struct iov_iter *to, u32 max)
+int sluice_channel_peek_message(struct sluice_channel *ch, struct sluice_message *message,
+				struct iov_iter *to, u32 max)
 {
 	struct sluice_wire_rendezvous rendezvous;
 	struct sluice_message_header header;
@@ -78,7 +78,7 @@ void sluice_channel_iter_init(struct sluice_channel *ch, struct sluice_msg_iter 
 	spin_unlock_bh(&ch->lock);
 }
 
-/* Drops the message that sluice_channel_look() found, and its followers. */
+/* Drops the message that sluice_channel_peek_message() found, and its followers. */
 void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message *message)
 {
 	struct sluice_messages *msgs = ch->msgs;
@@ -94,7 +94,7 @@ void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message 
 		if (unlikely(ch->share.promised > ch->window.size))
 			sluice_channel_recount(ch);
 		/* The sender of a rendezvous waits for the receipt, so send that at once. */
-		msgs->owes |= message->rendezvous;
+		msgs->receipt_due |= message->rendezvous;
 		sluice_messages_delay_receipt(ch);
 		sluice_messages_check_wants(ch);
 		sluice_channel_schedule(ch);
@@ -108,7 +108,7 @@ void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message 
 }
 
 /* Makes the channel's socket, if there still is one, check the channel's state again. */
-void sluice_channel_ask_review(struct sluice_channel *ch)
+void sluice_channel_wake_socket(struct sluice_channel *ch)
 {
 	sluice_channel_lock(ch);
 	ch->events |= SLUICE_CH_WINDOW;
@@ -142,7 +142,7 @@ void sluice_messages_arrived(struct sluice_channel *ch, const struct sluice_fram
 
 	msgs->framer = *framer;
 	if (whole) {
-		msgs->wants = false;
+		msgs->needs_reservation = false;
 		ch->events |= SLUICE_CH_DATA;
 		sluice_channel_count(ch, SLUICE_COUNT_MESSAGES_RECEIVED, whole);
 		sluice_messages_delay_receipt(ch);
@@ -206,8 +206,8 @@ void sluice_channel_disown(struct sluice_channel *ch)
 	sluice_channel_detach(ch);
 	sluice_channel_recount(ch);
 	ch->msgs->user = NULL;
-	ch->msgs->hidden = false;
-	sluice_messages_declare(ch);
+	ch->msgs->connectionless = false;
+	sluice_messages_set_connected(ch);
 	sluice_channel_schedule(ch);
 	sluice_channel_unlock(ch);
 }

@@ -28,17 +28,17 @@
  * @reads: the socket's count of messages taken, at the last receipt
  * @held: bytes at the end of the send queue that wait for a batch
  * @held_until: when to send the @held bytes at the latest
- * @receipt_at: when to send a receipt, if @delaying
- * @hidden: our socket is connectionless
+ * @receipt_at: when to send a receipt, if @receipt_delayed
+ * @connectionless: our socket is connectionless
  * @peer_connected: the peer's socket is a connected one
  * @peer_final: the peer takes no more messages, and its counts are final
  * @closed: the peer's CLOSE has come
- * @lent: we have sent a rendezvous
+ * @sent_rendezvous: we have sent a rendezvous
  * @rx_failed: a rendezvous of the peer's has failed, and nothing more can be read
- * @wants: the socket has been told that an announced message needs a reservation
- * @delaying: our counts have changed since the last receipt that we sent
- * @owes: a receipt is due now
- * @asks: once the send queue is empty, ask the peer for a receipt
+ * @needs_reservation: the socket has been told that an announced message needs a reservation
+ * @receipt_delayed: our counts have changed since the last receipt that we sent
+ * @receipt_due: a receipt is due now
+ * @ask_receipt: once the send queue is empty, ask the peer for a receipt
  * @awaited: the socket waits for the peer's next receipt
  * @polls: our next receipt asks for the peer's, to learn whether the peer's program reads
  * @evict_probe: an orphan has polled the peer before eviction, and waits until its deadline
@@ -59,8 +59,8 @@ struct sluice_messages {
 	u32 held;
 	unsigned long held_until;
 	unsigned long receipt_at;
-	bool hidden, peer_connected, peer_final, closed, lent, rx_failed;
-	bool wants, delaying, owes, asks, awaited, polls, evict_probe, cut;
+	bool connectionless, peer_connected, peer_final, closed, sent_rendezvous, rx_failed;
+	bool needs_reservation, receipt_delayed, receipt_due, ask_receipt, awaited, polls, evict_probe, cut;
 };
 
 /**
@@ -159,19 +159,19 @@ static inline int sluice_messages_refusal(const struct sluice_channel *ch)
 }
 
 /* message.c */
-int sluice_channel_look(struct sluice_channel *ch, struct sluice_message *message,
-			struct iov_iter *to, u32 max);
+int sluice_channel_peek_message(struct sluice_channel *ch, struct sluice_message *message,
+				struct iov_iter *to, u32 max);
 void sluice_channel_iter_init(struct sluice_channel *ch, struct sluice_msg_iter *iter);
 void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message *message);
 void sluice_channel_fail_rx(struct sluice_channel *ch, bool untold);
-void sluice_channel_ask_review(struct sluice_channel *ch);
+void sluice_channel_wake_socket(struct sluice_channel *ch);
 void sluice_channel_status(struct sluice_channel *ch, struct sluice_msg_status *status);
 void sluice_channel_disown(struct sluice_channel *ch);
 
 /* reservation.c */
 u32 sluice_channel_announced(struct sluice_channel *ch);
 bool sluice_channel_reserve(struct sluice_channel *ch, u32 size);
-u32 sluice_channel_lacks(struct sluice_channel *ch);
+u32 sluice_channel_bytes_awaited(struct sluice_channel *ch);
 u32 sluice_channel_committed(struct sluice_channel *ch);
 
 static inline bool sluice_channel_has_reservation(const struct sluice_channel *ch)
@@ -180,7 +180,7 @@ static inline bool sluice_channel_has_reservation(const struct sluice_channel *c
 }
 
 /* receipt.c */
-u64 sluice_channel_ask(struct sluice_channel *ch);
+u64 sluice_channel_request_receipt(struct sluice_channel *ch);
 int sluice_channel_await_receipt(struct sluice_channel *ch, u64 written, bool read);
 
 #endif /* SLUICE_CHANNEL_MESSAGE_H */

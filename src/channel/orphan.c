@@ -42,7 +42,7 @@ void sluice_orphan_advance(struct sluice_channel *ch)
 static void sluice_orphan_poll(struct sluice_channel *ch)
 {
 	ch->msgs->polls = true;
-	ch->msgs->owes = true;
+	ch->msgs->receipt_due = true;
 	sluice_channel_schedule(ch);
 }
 

@@ -17,13 +17,13 @@ static u32 sluice_channel_sendable(const struct sluice_channel *ch)
 		     sluice_window_room(&ch->window));
 }
 
-static bool sluice_channel_offer_is_due(const struct sluice_channel *ch)
+static bool sluice_channel_incoming_is_due(const struct sluice_channel *ch)
 {
 	if (ch->eof || (ch->msgs && ch->orphan))
 		return false;
 	return sluice_window_is_due(&ch->window, ch->rx.bytes) ||
 	       (sluice_link_ack_is_near(ch->link) &&
-		sluice_window_may_ride(&ch->window, ch->rx.bytes)) ||
+		sluice_window_may_piggyback(&ch->window, ch->rx.bytes)) ||
 	       (ch->msgs && ch->msgs->framer.need && sluice_messages_offer_is_due(ch));
 }
 
@@ -32,7 +32,7 @@ static inline enum sluice_frame_type sluice_channel_due(const struct sluice_chan
 {
 	const struct sluice_messages *msgs = ch->msgs;
 
-	if (msgs && (msgs->owes || (msgs->asks && !ch->tx.bytes)))
+	if (msgs && (msgs->receipt_due || (msgs->ask_receipt && !ch->tx.bytes)))
 		return SLUICE_FRAME_RECEIPT;
 	if (!ch->tx.bytes && ch->orphan)
 		return SLUICE_FRAME_CLOSE;
@@ -40,7 +40,7 @@ static inline enum sluice_frame_type sluice_channel_due(const struct sluice_chan
 		return SLUICE_FRAME_FIN;
 	if (!msgs && (ch->owes_window || ch->recalls || ch->yields))
 		return SLUICE_FRAME_WINDOW;
-	if (sluice_channel_offer_is_due(ch))
+	if (sluice_channel_incoming_is_due(ch))
 		return msgs ? SLUICE_FRAME_RECEIPT : SLUICE_FRAME_WINDOW;
 	return 0;
 }
@@ -70,8 +70,8 @@ void sluice_channel_schedule(struct sluice_channel *ch)
 }
 
 /* Fills in a frame's header, which the writer has made room for. */
-static void sluice_channel_head(struct sluice_channel *ch, struct sluice_frame_header *header,
-				enum sluice_frame_type type, u8 flags, u32 len)
+static void sluice_channel_fill_header(struct sluice_channel *ch, struct sluice_frame_header *header,
+				       enum sluice_frame_type type, u8 flags, u32 len)
 {
 	struct sluice_frame frame = { .type = type, .flags = flags, .channel = ch->id, .len = len };
 
@@ -89,8 +89,8 @@ static void sluice_channel_head(struct sluice_channel *ch, struct sluice_frame_h
 static void sluice_channel_put_frame(struct sluice_channel *ch, struct sluice_writer *writer,
 				     enum sluice_frame_type type, u8 flags, u32 len)
 {
-	sluice_channel_head(ch, sluice_writer_put(writer, sizeof(struct sluice_frame_header)),
-			    type, flags, len);
+	sluice_channel_fill_header(ch, sluice_writer_put(writer, sizeof(struct sluice_frame_header)),
+				   type, flags, len);
 }
 
 static void sluice_channel_put_instance(struct sluice_channel *ch, struct sluice_writer *writer)
@@ -117,8 +117,8 @@ static void sluice_channel_put_receipt(struct sluice_channel *ch, struct sluice_
 	struct sluice_frame_header *header = sluice_writer_put(writer, sizeof(*header));
 	struct sluice_receipt *receipt = sluice_writer_put(writer, sizeof(*receipt));
 
-	sluice_channel_head(ch, header, SLUICE_FRAME_RECEIPT,
-			    sluice_messages_make_receipt(ch, receipt), sizeof(*receipt));
+	sluice_channel_fill_header(ch, header, SLUICE_FRAME_RECEIPT,
+				   sluice_messages_make_receipt(ch, receipt), sizeof(*receipt));
 	/* The link must stay until the receipt is acknowledged, though the channel may end now. */
 	writer->must_ack = true;
 }
@@ -149,7 +149,7 @@ static void sluice_channel_put_open(struct sluice_channel *ch, struct sluice_wri
 	struct sluice_open *open;
 
 	if (ch->msgs)
-		type = ch->msgs->hidden ? SLUICE_OPEN_HIDDEN : SLUICE_OPEN_MESSAGES;
+		type = ch->msgs->connectionless ? SLUICE_OPEN_CONNECTIONLESS : SLUICE_OPEN_MESSAGES;
 	sluice_channel_put_frame(ch, writer, SLUICE_FRAME_OPEN,
 				 (ch->converted ? SLUICE_OPEN_CONVERTED : 0) |
 				 (ch->error ? SLUICE_OPEN_CUT : 0),
@@ -184,7 +184,7 @@ static void sluice_channel_mark(struct sluice_channel *ch, struct sluice_writer 
 }
 
 /* Puts up to @max bytes of the send queue's first chunk in the packet. Returns how many. */
-static u32 sluice_channel_put_piece(struct sluice_channel *ch, struct sluice_writer *writer,
+static u32 sluice_channel_put_chunk(struct sluice_channel *ch, struct sluice_writer *writer,
 				    u32 max)
 {
 	struct sluice_chunk *chunk = sluice_queue_first(&ch->tx);
@@ -211,13 +211,13 @@ static void sluice_channel_put_data(struct sluice_channel *ch, struct sluice_wri
 	u32 len = 0, piece;
 
 	do {
-		piece = sluice_channel_put_piece(ch, writer, max - len);
+		piece = sluice_channel_put_chunk(ch, writer, max - len);
 		len += piece;
 	} while (piece && len < max);
 
 	sluice_window_spend(&ch->window, len);
-	sluice_channel_head(ch, header, SLUICE_FRAME_DATA,
-			    sluice_window_room(&ch->window) ? 0 : SLUICE_DATA_STARVED, len);
+	sluice_channel_fill_header(ch, header, SLUICE_FRAME_DATA,
+				   sluice_window_room(&ch->window) ? 0 : SLUICE_DATA_STARVED, len);
 	sluice_channel_mark(ch, writer, len);
 	sluice_channel_count(ch, SLUICE_COUNT_BYTES_SENT, len);
 	ch->tx_total += len;
@@ -253,7 +253,7 @@ static void sluice_channel_fill_open(struct sluice_channel *ch, struct sluice_wr
 	if (ch->msgs)
 		sluice_messages_hasten_receipt(ch->msgs);
 	/* The receipt goes first, because data may leave no room behind it. */
-	if (ch->msgs && ch->msgs->owes)
+	if (ch->msgs && ch->msgs->receipt_due)
 		sluice_channel_put_receipt(ch, writer);
 	sendable = sluice_channel_sendable(ch);
 	if (sendable)

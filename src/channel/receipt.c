@@ -21,7 +21,7 @@ void sluice_messages_arm(struct sluice_channel *ch)
 		return;
 	if (msgs->held)
 		timer_reduce(&ch->timer, msgs->held_until);
-	if (msgs->delaying && !msgs->owes)
+	if (msgs->receipt_delayed && !msgs->receipt_due)
 		timer_reduce(&ch->timer, msgs->receipt_at);
 }
 
@@ -31,8 +31,8 @@ void sluice_messages_tick(struct sluice_channel *ch)
 
 	if (msgs->held && time_after_eq(jiffies, msgs->held_until))
 		msgs->held = 0;
-	if (msgs->delaying && time_after_eq(jiffies, msgs->receipt_at))
-		msgs->owes = true;
+	if (msgs->receipt_delayed && time_after_eq(jiffies, msgs->receipt_at))
+		msgs->receipt_due = true;
 	sluice_messages_arm(ch);
 }
 
@@ -40,9 +40,9 @@ void sluice_messages_delay_receipt(struct sluice_channel *ch)
 {
 	struct sluice_messages *msgs = ch->msgs;
 
-	if (msgs->delaying)
+	if (msgs->receipt_delayed)
 		return;
-	msgs->delaying = true;
+	msgs->receipt_delayed = true;
 	msgs->receipt_at = jiffies + SLUICE_RECEIPT_DELAY;
 	sluice_messages_arm(ch);
 }
@@ -50,17 +50,17 @@ void sluice_messages_delay_receipt(struct sluice_channel *ch)
 /* Adds to the current turn a delayed receipt that would soon need a packet of its own. */
 void sluice_messages_hasten_receipt(struct sluice_messages *msgs)
 {
-	if (msgs->delaying && time_after_eq(jiffies + SLUICE_RECEIPT_DELAY / 2, msgs->receipt_at))
-		msgs->owes = true;
+	if (msgs->receipt_delayed && time_after_eq(jiffies + SLUICE_RECEIPT_DELAY / 2, msgs->receipt_at))
+		msgs->receipt_due = true;
 }
 
 /*
  * Tells a connectionless peer, by a receipt, that our socket is connected. The peer would
  * otherwise send FIN when the channel is idle, which a connected socket takes for the end.
  */
-void sluice_messages_declare(struct sluice_channel *ch)
+void sluice_messages_set_connected(struct sluice_channel *ch)
 {
-	ch->msgs->owes |= !ch->msgs->hidden && !ch->msgs->peer_connected;
+	ch->msgs->receipt_due |= !ch->msgs->connectionless && !ch->msgs->peer_connected;
 }
 
 /* Whether FIN both ways may end the channel. After a final receipt, the end must be a CLOSE. */
@@ -68,12 +68,12 @@ bool sluice_messages_may_end(const struct sluice_channel *ch)
 {
 	const struct sluice_messages *msgs = ch->msgs;
 
-	if (msgs->owes || msgs->delivered != (u32)msgs->written || msgs->peer_final || ch->orphan)
+	if (msgs->receipt_due || msgs->delivered != (u32)msgs->written || msgs->peer_final || ch->orphan)
 		return false;
 	/* A rendezvous needs the channel until the payload has been read. */
-	if (msgs->lent && msgs->peer_read != (u32)msgs->written)
+	if (msgs->sent_rendezvous && msgs->peer_read != (u32)msgs->written)
 		return false;
-	return !msgs->framer.rendezvous || (!sluice_messages_readable(msgs) && !msgs->delaying);
+	return !msgs->framer.rendezvous || (!sluice_messages_readable(msgs) && !msgs->receipt_delayed);
 }
 
 /* Fills in a receipt that is about to be sent. Returns its frame's flags. */
@@ -83,16 +83,16 @@ u8 sluice_messages_make_receipt(struct sluice_channel *ch, struct sluice_receipt
 	u32 reads = ch->sk ? sluice_channel_ops->reads(ch->sk) : msgs->reads;
 	u8 flags = ch->recalls ? SLUICE_RECEIPT_RECALL : 0;
 
-	if (msgs->polls || (msgs->asks && !ch->tx.bytes))
+	if (msgs->polls || (msgs->ask_receipt && !ch->tx.bytes))
 		flags |= SLUICE_RECEIPT_ASK;
 	if (!ch->tx.bytes)
-		msgs->asks = false;
+		msgs->ask_receipt = false;
 	if (reads != msgs->reads)
 		flags |= SLUICE_RECEIPT_READING;
 	/* After an abortive close, what was read may not have been acted on. */
 	if (ch->orphan && ch->error != -ECONNRESET)
 		flags |= SLUICE_RECEIPT_FINAL;
-	if (!msgs->hidden)
+	if (!msgs->connectionless)
 		flags |= SLUICE_RECEIPT_CONNECTED;
 	if (ch->yields)
 		sluice_window_yield(&ch->window);
@@ -104,8 +104,8 @@ u8 sluice_messages_make_receipt(struct sluice_channel *ch, struct sluice_receipt
 	ch->yields = false;
 	msgs->reads = reads;
 	msgs->polls = false;
-	msgs->delaying = false;
-	msgs->owes = false;
+	msgs->receipt_delayed = false;
+	msgs->receipt_due = false;
 	return flags;
 }
 
@@ -147,13 +147,13 @@ enum sluice_fault sluice_messages_on_receipt(struct sluice_channel *ch,
 
 	msgs->peer_connected |= frame->flags & SLUICE_RECEIPT_CONNECTED;
 	ch->yields |= frame->flags & SLUICE_RECEIPT_RECALL;
-	msgs->owes |= frame->flags & (SLUICE_RECEIPT_ASK | SLUICE_RECEIPT_RECALL);
+	msgs->receipt_due |= frame->flags & (SLUICE_RECEIPT_ASK | SLUICE_RECEIPT_RECALL);
 	sluice_messages_check_wants(ch);
 	return SLUICE_OK;
 }
 
 /* Sends held messages and asks for a receipt. Returns how many messages have been written. */
-u64 sluice_channel_ask(struct sluice_channel *ch)
+u64 sluice_channel_request_receipt(struct sluice_channel *ch)
 {
 	struct sluice_messages *msgs = ch->msgs;
 	u64 written;
@@ -162,7 +162,7 @@ u64 sluice_channel_ask(struct sluice_channel *ch)
 	written = msgs->written;
 	if ((u32)written != msgs->delivered) {
 		msgs->held = 0;
-		msgs->asks = true;
+		msgs->ask_receipt = true;
 		sluice_channel_schedule(ch);
 	}
 	sluice_channel_unlock(ch);

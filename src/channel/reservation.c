@@ -54,11 +54,11 @@ static u32 sluice_messages_announced(const struct sluice_channel *ch)
 
 void sluice_messages_check_wants(struct sluice_channel *ch)
 {
-	bool wants = sluice_messages_announced(ch);
+	bool needs_reservation = sluice_messages_announced(ch);
 
-	if (wants && !ch->msgs->wants)
+	if (needs_reservation && !ch->msgs->needs_reservation)
 		ch->events |= SLUICE_CH_WINDOW;
-	ch->msgs->wants = wants;
+	ch->msgs->needs_reservation = needs_reservation;
 }
 
 /* The size, with its header, of the message that waits for a reservation, or zero. */
@@ -86,7 +86,7 @@ bool sluice_channel_reserve(struct sluice_channel *ch, u32 size)
 	if (waits) {
 		WRITE_ONCE(msgs->reserved, size);
 		msgs->reserved_for = msgs->framer.count + 1;
-		msgs->wants = false;
+		msgs->needs_reservation = false;
 		sluice_channel_count(ch, SLUICE_COUNT_MESSAGES_ANNOUNCED, 1);
 		sluice_channel_schedule(ch);
 	}
@@ -95,7 +95,7 @@ bool sluice_channel_reserve(struct sluice_channel *ch, u32 size)
 }
 
 /* Bytes of the reserved message that have yet to come. */
-u32 sluice_channel_lacks(struct sluice_channel *ch)
+u32 sluice_channel_bytes_awaited(struct sluice_channel *ch)
 {
 	const struct sluice_messages *msgs = ch->msgs;
 	u32 need;

@@ -141,7 +141,7 @@ int sluice_channel_send(struct sluice_channel *ch, const struct sluice_send_desc
 
 	sluice_channel_lock(ch);
 	refusal = sluice_channel_refusal(ch);
-	if (!err && refusal && !(ch->msgs && ch->msgs->hidden))
+	if (!err && refusal && !(ch->msgs && ch->msgs->connectionless))
 		err = -EPIPE;
 	else if (!err && refusal && ch->msgs->peer_read != (u32)ch->msgs->written)
 		err = refusal;

@@ -63,7 +63,7 @@ static void sluice_channel_start_recall(struct sluice_channel *ch)
 {
 	ch->recalls = true;
 	if (ch->msgs)
-		ch->msgs->owes = true;
+		ch->msgs->receipt_due = true;
 	sluice_channel_count(ch, SLUICE_COUNT_WINDOWS_RECALLED, 1);
 	sluice_channel_schedule(ch);
 }

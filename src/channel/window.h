@@ -119,7 +119,7 @@ static inline bool sluice_window_is_due(const struct sluice_window *window, u32 
 }
 
 /* Whether a new offer is worth adding to a packet that would otherwise be a pure ACK. */
-static inline bool sluice_window_may_ride(const struct sluice_window *window, u32 queued)
+static inline bool sluice_window_may_piggyback(const struct sluice_window *window, u32 queued)
 {
 	return sluice_window_slack(window, queued) >= window->size / 8;
 }

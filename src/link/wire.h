@@ -162,7 +162,7 @@ struct sluice_frame_header {
 enum sluice_open_type {
 	SLUICE_OPEN_STREAM = 1,
 	SLUICE_OPEN_MESSAGES,
-	SLUICE_OPEN_HIDDEN,	/* messages, from a connectionless socket */
+	SLUICE_OPEN_CONNECTIONLESS,	/* messages, from a connectionless socket */
 };
 
 /* The payload of OPEN. */
@@ -325,7 +325,7 @@ static inline bool sluice_before(u32 a, u32 b)
 
 static inline bool sluice_open_is_for_messages(u8 type)
 {
-	return type == SLUICE_OPEN_MESSAGES || type == SLUICE_OPEN_HIDDEN;
+	return type == SLUICE_OPEN_MESSAGES || type == SLUICE_OPEN_CONNECTIONLESS;
 }
 
 static inline u32 sluice_open_size(u8 type, bool loopback)

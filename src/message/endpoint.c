@@ -15,7 +15,7 @@
 void sluice_endpoint_config(const struct sluice_msg_sock *msk, struct sluice_channel_config *config)
 {
 	sluice_sock_config(msk->sk, config);
-	config->type = SLUICE_OPEN_HIDDEN;
+	config->type = SLUICE_OPEN_CONNECTIONLESS;
 	config->instance = msk->instance;
 	config->window = min_t(u32, config->window, SLUICE_ENDPOINT_WINDOW);
 }

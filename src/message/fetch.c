@@ -63,7 +63,7 @@ bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch, enum sluice_fe
 	struct sluice_message message;
 
 	if (mchan && outcome == SLUICE_FETCH_TAKE) {
-		sluice_channel_look(ch, &message, NULL, 0);
+		sluice_channel_peek_message(ch, &message, NULL, 0);
 		sluice_msg_chan_take(sluice_msg_sock(sk), mchan, &message);
 		sluice_count(sluice_sk_net(sk), SLUICE_COUNT_RENDEZVOUS, 1);
 	} else if (mchan && outcome != SLUICE_FETCH_KEEP) {

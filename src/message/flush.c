@@ -17,7 +17,7 @@ static void sluice_flush_add_mchan(struct sluice_flush *flush, struct sluice_msg
 	struct sluice_awaited *awaited = &flush->awaited[flush->count++];
 
 	awaited->ch = mchan->ch;
-	awaited->written = sluice_channel_ask(mchan->ch);
+	awaited->written = sluice_channel_request_receipt(mchan->ch);
 	sluice_channel_get(mchan->ch);
 }
 

@@ -10,7 +10,7 @@ bool sluice_hook_peek(struct sock *sk, struct sluice_msg_head *head)
 
 	if (!mchan)
 		return false;
-	sluice_channel_look(mchan->ch, &head->message, NULL, 0);
+	sluice_channel_peek_message(mchan->ch, &head->message, NULL, 0);
 	head->mchan = mchan;
 	head->peer = mchan->mpeer ? mchan->mpeer->id : 0;
 	head->passed = mchan->passed;
@@ -35,7 +35,7 @@ bool sluice_hook_iter_init(struct sock *sk, const struct sluice_msg_head *head,
 void sluice_hook_take(struct sock *sk, struct sluice_msg_head *head, struct iov_iter *to)
 {
 	if (to)
-		sluice_channel_look(head->mchan->ch, &head->message, to, head->message.len);
+		sluice_channel_peek_message(head->mchan->ch, &head->message, to, head->message.len);
 	sluice_msg_chan_take(sluice_msg_sock(sk), head->mchan, &head->message);
 }
 

@@ -72,16 +72,16 @@ unsigned int sluice_msg_sock_note(struct sock *sk, const struct sluice_channel *
 	}
 	if (events & (SLUICE_CH_STATE | SLUICE_CH_ROOM | SLUICE_CH_RECEIPT))
 		sluice_msg_sock_bump_wake_seq(msk);
-	if (!msgs->hidden && ch->error && msgs->peer_read != (u32)msgs->written)
+	if (!msgs->connectionless && ch->error && msgs->peer_read != (u32)msgs->written)
 		WRITE_ONCE(msk->lost, true);
 	spin_unlock(&msk->lock);
 
 	events &= ~(SLUICE_CH_TAKEN | SLUICE_CH_WINDOW);
 	/* Hold the error back behind unread messages: recvmmsg() reports sk_err first. */
-	if (readable || msgs->hidden)
+	if (readable || msgs->connectionless)
 		events &= ~SLUICE_CH_ERROR;
 	/* An endpoint's state does not follow a channel's, but a send or flush may be waiting. */
-	if (msgs->hidden && (events & SLUICE_CH_STATE))
+	if (msgs->connectionless && (events & SLUICE_CH_STATE))
 		events = (events & ~SLUICE_CH_STATE) | SLUICE_CH_RECEIPT;
 	return events;
 }

@@ -40,7 +40,7 @@ static int sluice_message_deliver(struct sluice_msg_sock *msk, struct sluice_msg
 	struct sluice_message message;
 	int err;
 
-	err = sluice_channel_look(mchan->ch, &message, &msg->msg_iter, len);
+	err = sluice_channel_peek_message(mchan->ch, &message, &msg->msg_iter, len);
 	if (message.rendezvous && len)
 		err = sluice_message_fetch(msk, mchan, &message, &msg->msg_iter,
 					   min_t(u64, len, message.len), flags);
@@ -143,7 +143,7 @@ int sluice_msg_sock_next_size(struct sluice_msg_sock *msk)
 	struct sluice_message message = {};
 
 	if (mchan)
-		sluice_channel_look(mchan->ch, &message, NULL, 0);
+		sluice_channel_peek_message(mchan->ch, &message, NULL, 0);
 	return min_t(u64, message.len, INT_MAX);
 }
 

@@ -159,7 +159,7 @@ static void sluice_reserve_watch(struct sluice_msg_sock *msk, struct sluice_rese
 		/* An overdrawn channel is always watched: other sockets may need the overdraft. */
 		if (list_empty(&reserve->waiters) && !mchan->overdrawn)
 			continue;
-		lacks = sluice_channel_lacks(mchan->ch);
+		lacks = sluice_channel_bytes_awaited(mchan->ch);
 		if (lacks)
 			sluice_msg_sock_plan(msk, SLUICE_TASK_RESERVE, SLUICE_RESERVE_WATCH);
 		/* A silent link is not the sender's fault, and has the channel's own timeout. */

@@ -84,7 +84,7 @@ static void sluice_stage_report(struct work_struct *work)
 
 	/* Pairs with sluice_stage_has_landed(). */
 	smp_store_release(&stage->landed, true);
-	sluice_channel_ask_review(stage->ch);
+	sluice_channel_wake_socket(stage->ch);
 	sluice_stage_put(stage);
 }
 

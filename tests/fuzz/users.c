@@ -244,7 +244,7 @@ static void sock_write(struct sock *sk, u32 len, bool lend, bool hold)
 	int err;
 
 	if (sk->shut || ch->error || sluice_channel_unsent(ch) > MAX_UNSENT ||
-	    (!ch->connected && sk->type != SLUICE_OPEN_HIDDEN))
+	    (!ch->connected && sk->type != SLUICE_OPEN_CONNECTIONLESS))
 		return;
 	note("host %d socket %d: %s %u", sk->host, sk->id, lend ? "lends" : "writes", len);
 	if (sk->peer && sk->peer->closed)
@@ -327,7 +327,7 @@ static bool sock_read(struct sock *sk, u32 len)
 		got = len;
 	} else if (sluice_messages_readable(ch->msgs)) {
 		got = true;
-		CHECK(!sluice_channel_look(ch, &message, &iter, sizeof(scratch)));
+		CHECK(!sluice_channel_peek_message(ch, &message, &iter, sizeof(scratch)));
 		sock_check_message(sk, message.tag, scratch, message.len);
 		if (message.rendezvous && message.tag & 1)
 			sluice_channel_fail_rx(ch, message.tag & 2);
@@ -392,9 +392,9 @@ static void sock_tune(struct sock *sk, u8 how)
 	if (!ch->msgs)
 		return;
 
-	sluice_channel_await_receipt(ch, sluice_channel_ask(ch), how & 64);
+	sluice_channel_await_receipt(ch, sluice_channel_request_receipt(ch), how & 64);
 	sluice_channel_committed(ch);
-	sluice_channel_lacks(ch);
+	sluice_channel_bytes_awaited(ch);
 	sluice_channel_status(ch, &status);
 	CHECK(!sk->peer || sk->sent - status.unread <= sk->peer->taken);
 }

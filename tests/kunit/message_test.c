@@ -242,8 +242,8 @@ static void message_link_forgets_a_withdrawn_open(struct kunit *test)
 	u8 byte;
 
 	lock_sock(sock->sk);
-	send_open(rig, 1, SLUICE_OPEN_HIDDEN, SZ_4K);
-	send_open(rig, 2, SLUICE_OPEN_HIDDEN, SZ_4K);
+	send_open(rig, 1, SLUICE_OPEN_CONNECTIONLESS, SZ_4K);
+	send_open(rig, 2, SLUICE_OPEN_CONNECTIONLESS, SZ_4K);
 	rig_frame(rig, &(struct sluice_frame) { SLUICE_FRAME_RESET, 0, 1 });
 	KUNIT_EXPECT_EQ(test, rig->nr_frames, 0);
 	release_sock(sock->sk);
@@ -265,14 +265,14 @@ static void message_link_peer_stays_for_its_last_channel(struct kunit *test)
 	struct sluice_msg_chan *mchan;
 	u8 byte;
 
-	send_open(rig, 1, SLUICE_OPEN_HIDDEN, SZ_4K);
+	send_open(rig, 1, SLUICE_OPEN_CONNECTIONLESS, SZ_4K);
 	KUNIT_EXPECT_EQ(test, sluice_test_recv(sock, &byte, 1, MSG_DONTWAIT), -EAGAIN);
 	KUNIT_ASSERT_EQ(test, msk->nr_chans, 1);
 	rig_complete(rig);
 
 	lock_sock(sock->sk);
 	mchan = list_first_entry(&msk->mchans, struct sluice_msg_chan, node);
-	send_open_from(rig, 1001, 2, SLUICE_OPEN_HIDDEN, SZ_4K);
+	send_open_from(rig, 1001, 2, SLUICE_OPEN_CONNECTIONLESS, SZ_4K);
 	send_receipt(rig, SLUICE_RECEIPT_FINAL, 0, 0, 0);
 	rig_frame(rig, &(struct sluice_frame) { SLUICE_FRAME_CLOSE, 0, 1 });
 	sluice_msg_chan_review(msk, mchan);
@@ -293,7 +293,7 @@ static void message_link_takes_nothing_after_a_loss(struct kunit *test)
 	struct sluice_channel *ch;
 	u8 byte;
 
-	send_open(rig, 1, SLUICE_OPEN_HIDDEN, SZ_4K);
+	send_open(rig, 1, SLUICE_OPEN_CONNECTIONLESS, SZ_4K);
 	KUNIT_EXPECT_EQ(test, sluice_test_recv(sock, &byte, 1, MSG_DONTWAIT), -EAGAIN);
 	ch = xa_load(&rig->link->channels, SLUICE_CHANNEL_YOURS | 1);
 	KUNIT_ASSERT_NOT_NULL(test, ch);
@@ -312,7 +312,7 @@ static void message_link_declares_a_listener(struct kunit *test)
 	struct rig *rig = rig_create(test);
 
 	sluice_test_listen_as(test, SOCK_RDM, MESSAGE_PORT);
-	send_open(rig, 1, SLUICE_OPEN_HIDDEN, SZ_4K);
+	send_open(rig, 1, SLUICE_OPEN_CONNECTIONLESS, SZ_4K);
 	KUNIT_ASSERT_EQ(test, rig->nr_frames, 2);
 	KUNIT_EXPECT_EQ(test, rig->frames[1].type, SLUICE_FRAME_RECEIPT);
 	KUNIT_EXPECT_EQ(test, rig->frames[1].flags, SLUICE_RECEIPT_CONNECTED);
@@ -353,7 +353,7 @@ static void message_link_unused_socket_does_not_idle(struct kunit *test)
 
 	sluice_test_bind_as(test, SOCK_RDM, MESSAGE_PORT);
 	saved = swap_setting(SLUICE_SET_CHANNEL_IDLE, 100);
-	send_open(rig, 1, SLUICE_OPEN_HIDDEN, SZ_4K);
+	send_open(rig, 1, SLUICE_OPEN_CONNECTIONLESS, SZ_4K);
 	KUNIT_EXPECT_TRUE(test, await_frame(rig, SLUICE_FRAME_ACCEPT, 10000));
 	KUNIT_EXPECT_FALSE(test, await_frame(rig, SLUICE_FRAME_FIN, 300));
 	rig_frame(rig, &(struct sluice_frame) { SLUICE_FRAME_FIN, 0, 1, SZ_4K });
@@ -374,7 +374,7 @@ static void message_link_takes_back_unused_room(struct kunit *test)
 	sock->sk->sk_rcvbuf = SZ_1M;
 	data.payload = &header;
 	for (data.channel = 1; data.channel <= 4; data.channel++) {
-		send_open(rig, data.channel, SLUICE_OPEN_HIDDEN, SZ_4K);
+		send_open(rig, data.channel, SLUICE_OPEN_CONNECTIONLESS, SZ_4K);
 		KUNIT_EXPECT_EQ(test, sluice_test_recv(sock, &byte, 1, MSG_DONTWAIT), -EAGAIN);
 		rig_complete(rig);
 		rig_frame(rig, &data);
