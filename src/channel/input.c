@@ -82,7 +82,7 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 		kfree(ch);
 		return err == -EBUSY ? SLUICE_FAULT_CHANNEL : SLUICE_FAULT_NO_MEMORY;
 	}
-	sluice_link_join_this(link);
+	sluice_link_add_channel(link);
 
 	if ((!ch->msgs && open->type != SLUICE_OPEN_STREAM) || !ends.remote_port)
 		err = -ECONNREFUSED;

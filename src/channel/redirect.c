@@ -94,7 +94,7 @@ enum sluice_fault sluice_channel_redirect(struct sluice_channel *ch)
 	redirect->ch = ch;
 	sluice_channel_get(ch);
 	redirect->from = ch->link;
-	sluice_link_join_this(ch->link);
+	sluice_link_add_channel(ch->link);
 	ch->known = false;
 	queue_work(sluice_channel_wq, &redirect->work);
 	return SLUICE_OK;

@@ -70,7 +70,7 @@ void sluice_link_lose_peer_address(struct sluice_link *link)
 {
 	spin_lock_bh(&link->lock);
 	WRITE_ONCE(link->address.peer_lost, true);
-	WRITE_ONCE(link->address.retired, true);
+	WRITE_ONCE(link->address.no_new_channels, true);
 	spin_unlock_bh(&link->lock);
 }
 

@@ -113,7 +113,7 @@ static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attemp
 	/* Only the latest attempt reschedules the next, and not if a connection has come since. */
 	if (attempt->generation == resume->highest &&
 	    attempt != &resume->attempts[SLUICE_EXTRA_ATTEMPT] &&
-	    (!link->conn || time_before(resume->joined_at, attempt->since))) {
+	    (!link->conn || time_before(resume->connected_at, attempt->since))) {
 		resume->attempt_at = attempt->since + sluice_attempts_backoff(resume);
 		/* The peer answered, so try this path again: the next path may be the dead one. */
 		resume->retry_path = err == -EBUSY && same && !attempt->again;
@@ -126,14 +126,14 @@ static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attemp
 	else if (err == -ESTALE && (same || sluice_link_has_used(link, &attempt->path)))
 		sluice_link_break(link, -ECONNRESET, true, same ? "forgotten by the peer" :
 								  "the peer has restarted");
-	else if (!sluice_error_is_passing(err) && err != -ENOMEM &&
+	else if (!sluice_error_is_transient(err) && err != -ENOMEM &&
 		 sluice_path_equal(&attempt->path, &link->key.path) &&
 		 sluice_link_has_only_connects(link))
 		sluice_link_break(link, err, true, sluice_link_explain(err));
 }
 
 /* Ends the attempts that have been answered, or that a later generation has made obsolete. */
-void sluice_attempts_settle(struct sluice_link *link)
+void sluice_attempts_reap(struct sluice_link *link)
 {
 	struct sluice_resume *resume = &link->resume;
 	struct sluice_attempt *attempt;
@@ -274,7 +274,7 @@ static bool sluice_link_wants_attempt(struct sluice_link *link, bool doubt)
 }
 
 /* For a link that needs no new connection: closes old attempts, and may try the primary path. */
-static void sluice_attempts_rest(struct sluice_link *link)
+static void sluice_attempts_idle(struct sluice_link *link)
 {
 	struct sluice_resume *resume = &link->resume;
 	struct sluice_attempt *attempt;
@@ -341,7 +341,7 @@ unsigned long sluice_attempts_step(struct sluice_link *link, bool doubt)
 		/* Keep attempt_at recent, or it would look like the future once jiffies wraps. */
 		if (wait < 0)
 			link->resume.attempt_at = jiffies;
-		sluice_attempts_rest(link);
+		sluice_attempts_idle(link);
 		return SLUICE_BACKOFF_MAX;
 	}
 	sluice_attempts_yield(link);

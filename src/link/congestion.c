@@ -25,7 +25,7 @@ void sluice_cwnd_init(struct sluice_cwnd *cwnd)
 	cwnd->cut_at = jiffies;
 }
 
-/* Whether the link may post a packet. If not, sluice_cwnd_hand_on() runs its sender later. */
+/* Whether the link may post a packet. If not, sluice_cwnd_wake_waiters() runs its sender later. */
 bool sluice_cwnd_admit(struct sluice_link *link)
 {
 	struct sluice_cwnd *cwnd = &link->port->cwnd;
@@ -86,7 +86,7 @@ static struct sluice_link *sluice_cwnd_next(struct sluice_cwnd *cwnd)
 }
 
 /* Lets waiting links send while there is room. Drops the link's lock; bottom halves stay off. */
-void sluice_cwnd_hand_on(struct sluice_link *link)
+void sluice_cwnd_wake_waiters(struct sluice_link *link)
 {
 	unsigned int budget = SLUICE_HAND_ON_BUDGET;
 	struct sluice_link *next;
@@ -110,7 +110,7 @@ void sluice_cwnd_review(struct sluice_link *link)
 	if (stalled)
 		sluice_cwnd_charge(link, 0);
 	if (stalled || sluice_link_awaits_cwnd(link))
-		sluice_cwnd_hand_on(link);
+		sluice_cwnd_wake_waiters(link);
 }
 
 /* The link's connection has gone. Waiting links find the freed room in sluice_cwnd_review(). */

@@ -136,7 +136,7 @@ void sluice_link_init_cm_msg(struct sluice_link *link, enum sluice_cm_msg_kind k
 	};
 }
 
-static int sluice_link_call(struct sluice_link *link)
+static int sluice_link_send_hello(struct sluice_link *link)
 {
 	const struct sluice_path *path = &link->key.path;
 	struct sluice_conn_params params;
@@ -148,7 +148,7 @@ static int sluice_link_call(struct sluice_link *link)
 	    !sluice_prefixes_allow(&link->snet->prefixes, &path->remote))
 		return -EPERM;
 	/* Another link has this link's key by now, or may get it. */
-	if (READ_ONCE(link->address.retired))
+	if (READ_ONCE(link->address.no_new_channels))
 		return -ECONNRESET;
 	/* The peer will send a QUERY to the local address, which therefore needs a listener. */
 	ifindex = sluice_link_is_loopback(link) ? LOOPBACK_IFINDEX :
@@ -184,7 +184,7 @@ void sluice_link_dial(struct sluice_link *link)
 	sluice_link_set_state(link, SLUICE_LINK_S_DIALING);
 	spin_unlock_bh(&link->lock);
 
-	err = sluice_link_call(link);
+	err = sluice_link_send_hello(link);
 	if (err)
 		sluice_link_break(link, err, false, sluice_link_explain(err));
 }

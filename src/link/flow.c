@@ -16,7 +16,7 @@ void sluice_flow_start(struct sluice_flow *flow, u32 first_seq, u32 peer_first_s
 {
 	*flow = (struct sluice_flow) {
 		.next = first_seq,
-		.top = first_seq,
+		.max_sent = first_seq,
 		.acked = first_seq,
 		.limit = first_seq + credits,
 		.expected = peer_first_seq,
@@ -28,7 +28,7 @@ void sluice_flow_start(struct sluice_flow *flow, u32 first_seq, u32 peer_first_s
 /* The connection has gone. Packets that had arrived but were not dealt with will come again. */
 void sluice_flow_suspend(struct sluice_flow *flow)
 {
-	flow->next = flow->top;
+	flow->next = flow->max_sent;
 	flow->limit = flow->acked;
 	flow->expected = flow->done;
 	flow->told = flow->done;
@@ -36,7 +36,7 @@ void sluice_flow_suspend(struct sluice_flow *flow)
 	flow->pure_acks_returned = 0;
 	flow->pure_acks_seen = 0;
 	flow->pure_acks_told = 0;
-	flow->unsure_pure_acks = 0;
+	flow->confirm_pure_acks = 0;
 	flow->answer = false;
 	flow->ask = false;
 }
@@ -44,7 +44,7 @@ void sluice_flow_suspend(struct sluice_flow *flow)
 /* Goes back to the packet @ack for a replay. Fails if @ack is too old, or beyond what was sent. */
 bool sluice_flow_rewind(struct sluice_flow *flow, u32 ack, u32 limit)
 {
-	if (ack - flow->acked > flow->top - flow->acked)
+	if (ack - flow->acked > flow->max_sent - flow->acked)
 		return false;
 	WRITE_ONCE(flow->acked, ack);
 	flow->next = ack;
@@ -79,8 +79,8 @@ enum sluice_fault sluice_flow_arrive(struct sluice_flow *flow, const struct slui
 	WRITE_ONCE(flow->acked, ack);
 	flow->limit = limit;
 	flow->pure_acks_returned = returned;
-	if (sluice_before(flow->unsure_top, ack) || (s16)(returned - flow->unsure_pure_acks) > 0)
-		flow->unsure = false;
+	if (sluice_before(flow->confirm_seq, ack) || (s16)(returned - flow->confirm_pure_acks) > 0)
+		flow->ack_unconfirmed = false;
 	if (pure_ack) {
 		flow->pure_acks_seen++;
 		flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
@@ -102,8 +102,8 @@ void sluice_flow_stamp(struct sluice_flow *flow, struct sluice_header *header, b
 
 	if (pure_ack)
 		flow->pure_acks_sent++;
-	else if (flow->next++ == flow->top)
-		flow->top++;
+	else if (flow->next++ == flow->max_sent)
+		flow->max_sent++;
 	flow->told = flow->done;
 	flow->pure_acks_told = flow->pure_acks_seen;
 	flow->answer = false;

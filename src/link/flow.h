@@ -12,7 +12,7 @@
 /**
  * struct sluice_flow - the sequence numbers and credits that a link's headers carry
  * @next: the number of our next packet
- * @top: the number of our first packet that has never been sent; past @next only during a replay
+ * @max_sent: the number of our first packet that has never been sent; past @next only during a replay
  * @acked: the peer has dealt with our packets before this number
  * @limit: we may send packets before this number
  * @expected: the number of the peer's next packet
@@ -24,13 +24,13 @@
  * @pure_acks_told: @pure_acks_seen, as our last header gave it
  * @answer: the peer should get a header soon, even with nothing new in it
  * @ask: our next header asks for an answer
- * @unsure: the peer has not shown that it has received a header with the current @done
- * @unsure_top: @top when @done last rose; an acknowledgment beyond it clears @unsure
- * @unsure_pure_acks: @pure_acks_sent when @done last rose; a count beyond it clears @unsure
+ * @ack_unconfirmed: the peer has not shown that it has received a header with the current @done
+ * @confirm_seq: @max_sent when @done last rose; an acknowledgment beyond it clears @ack_unconfirmed
+ * @confirm_pure_acks: @pure_acks_sent when @done last rose; a count beyond it clears @ack_unconfirmed
  */
 struct sluice_flow {
 	u32 next;
-	u32 top;
+	u32 max_sent;
 	u32 acked;
 	u32 limit;
 	u32 expected;
@@ -42,9 +42,9 @@ struct sluice_flow {
 	u16 pure_acks_told;
 	bool answer;
 	bool ask;
-	bool unsure;
-	u32 unsure_top;
-	u16 unsure_pure_acks;
+	bool ack_unconfirmed;
+	u32 confirm_seq;
+	u16 confirm_pure_acks;
 };
 
 static inline bool sluice_flow_has_credit(const struct sluice_flow *flow)
@@ -61,9 +61,9 @@ static inline bool sluice_flow_owes_ack(const struct sluice_flow *flow)
 static inline void sluice_flow_finish(struct sluice_flow *flow, const struct sluice_header *header)
 {
 	flow->done++;
-	flow->unsure = true;
-	flow->unsure_top = flow->top;
-	flow->unsure_pure_acks = flow->pure_acks_sent;
+	flow->ack_unconfirmed = true;
+	flow->confirm_seq = flow->max_sent;
+	flow->confirm_pure_acks = flow->pure_acks_sent;
 	flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
 }
 

@@ -132,7 +132,7 @@ int sluice_links_init(const struct sluice_link_ops *ops)
 		goto unregister_pernet;
 
 	/* Peers can connect as soon as modprobe returns. */
-	sluice_listeners_settle(sluice_net(&init_net));
+	sluice_listeners_flush(sluice_net(&init_net));
 	return 0;
 
 unregister_pernet:

@@ -49,7 +49,7 @@ struct sluice_link *sluice_link_find_by_nonce(struct sluice_net *snet,
 struct sluice_link *sluice_link_get_pinned(struct sluice_net *snet,
 					   const struct sluice_link_key *key);
 void sluice_link_unpin(struct sluice_link *link);
-bool sluice_link_retire(struct sluice_link *link);
+bool sluice_link_try_unhash(struct sluice_link *link);
 void sluice_net_kick_links(struct sluice_net *snet);
 void sluice_net_drop_remotes(struct sluice_net *snet);
 void sluice_remote_put(struct sluice_remote *remote);
@@ -123,7 +123,7 @@ void sluice_cwnd_init(struct sluice_cwnd *cwnd);
 bool sluice_cwnd_admit(struct sluice_link *link);
 void sluice_cwnd_charge(struct sluice_link *link, u32 in_flight);
 void sluice_cwnd_adjust(struct sluice_link *link, u32 queued_us);
-void sluice_cwnd_hand_on(struct sluice_link *link);
+void sluice_cwnd_wake_waiters(struct sluice_link *link);
 void sluice_cwnd_review(struct sluice_link *link);
 void sluice_cwnd_leave(struct sluice_link *link);
 
@@ -202,7 +202,7 @@ static inline unsigned int *sluice_link_peer_dials(struct sluice_link *link)
 }
 
 bool sluice_dials_ask(struct sluice_link *link, bool again);
-void sluice_dials_settle(struct sluice_link *link);
+void sluice_dials_release(struct sluice_link *link);
 
 /* report.c */
 
@@ -226,7 +226,7 @@ void sluice_link_finish_dial(struct sluice_link *link);
 void sluice_report_version(const struct in6_addr *peer, const struct sluice_cm_msg *cm_msg);
 
 /* Whether a dial that failed with @err might well work next time. */
-static inline bool sluice_error_is_passing(int err)
+static inline bool sluice_error_is_transient(int err)
 {
 	return err == -EBUSY || err == -ETIMEDOUT || err == -ECONNRESET || err == -ECONNABORTED;
 }
@@ -247,7 +247,7 @@ void sluice_resume_start(struct sluice_link *link);
 void sluice_resume_stop(struct sluice_link *link);
 void sluice_resume_review(struct sluice_link *link);
 void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attempt);
-void sluice_resume_settle(struct sluice_link *link);
+void sluice_resume_handle_events(struct sluice_link *link);
 enum sluice_cm_status sluice_resume_request(struct sluice_net *snet, struct sluice_conn *conn,
 					    const struct sluice_path *path,
 					    const struct sluice_cm_msg *cm_msg);
@@ -257,7 +257,7 @@ enum sluice_cm_status sluice_resume_request(struct sluice_net *snet, struct slui
 void sluice_attempts_event(struct sluice_link *link, struct sluice_conn *conn, int err,
 			   const void *data, size_t len);
 void sluice_attempts_pause(struct sluice_link *link, unsigned long least);
-void sluice_attempts_settle(struct sluice_link *link);
+void sluice_attempts_reap(struct sluice_link *link);
 unsigned long sluice_attempts_step(struct sluice_link *link, bool doubt);
 void sluice_attempts_stop(struct sluice_link *link);
 

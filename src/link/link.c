@@ -129,7 +129,7 @@ void sluice_link_break(struct sluice_link *link, int err, bool retry, const char
 void sluice_link_interrupt(struct sluice_link *link, int err, const char *reason)
 {
 	if (!sluice_link_is_established(link) || sluice_link_is_loopback(link)) {
-		sluice_link_break_locked(link, err, sluice_error_is_passing(err), reason);
+		sluice_link_break_locked(link, err, sluice_error_is_transient(err), reason);
 	} else if (sluice_link_transitions[link->state] & TO(INTERRUPTED)) {
 		sluice_link_note_failure(link, err, reason);
 		sluice_count(link->snet, SLUICE_COUNT_LINKS_INTERRUPTED, 1);
@@ -219,7 +219,7 @@ void sluice_link_clear(struct sluice_link *link)
 		link->failures = 0;
 	sluice_link_set_state(link, SLUICE_LINK_S_IDLE);
 	spin_unlock_bh(&link->lock);
-	sluice_dials_settle(link);
+	sluice_dials_release(link);
 }
 
 /* Runs the resume and the timers of an established link. Returns the jiffies until the next run. */
@@ -228,7 +228,7 @@ static unsigned long sluice_link_maintain(struct sluice_link *link)
 	unsigned long next;
 	bool doubt;
 
-	sluice_resume_settle(link);
+	sluice_resume_handle_events(link);
 	if (!sluice_link_is_established(link))
 		return 0;
 	next = sluice_link_watch(link, &doubt);
@@ -307,7 +307,7 @@ static void sluice_link_work(struct work_struct *work)
 {
 	struct sluice_link *link = container_of(to_delayed_work(work), struct sluice_link, work);
 	unsigned long delay;
-	bool retired;
+	bool no_new_channels;
 
 	mutex_lock(&link->setup);
 	sluice_link_check_namespace(link);
@@ -321,17 +321,17 @@ static void sluice_link_work(struct work_struct *work)
 
 	/* A link that was waiting for a dial slot may have lost its last channel. */
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->nr_channels))
-		sluice_dials_settle(link);
-	retired = READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !link->dials.active &&
-		  sluice_link_retire(link);
-	if (!retired) {
+		sluice_dials_release(link);
+	no_new_channels = READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !link->dials.active &&
+			  sluice_link_try_unhash(link);
+	if (!no_new_channels) {
 		delay = sluice_link_step(link);
-		sluice_dials_settle(link);
+		sluice_dials_release(link);
 		sluice_link_sleep(link, delay);
 	}
 	mutex_unlock(&link->setup);
 
-	if (retired) {
+	if (no_new_channels) {
 		/* A kick may have requeued the work just before the link became dead. */
 		cancel_delayed_work(&link->work);
 		sluice_link_put(link);
@@ -384,7 +384,7 @@ void sluice_link_put(struct sluice_link *link)
 }
 
 /* Adds a channel, which gets a reference. The caller keeps the link from dying meanwhile. */
-void sluice_link_join_this(struct sluice_link *link)
+void sluice_link_add_channel(struct sluice_link *link)
 {
 	refcount_inc(&link->ref);
 	sluice_net_use(link->snet);

@@ -199,13 +199,13 @@ void sluice_net_use(struct sluice_net *snet);
 void sluice_net_unuse(struct sluice_net *snet);
 void sluice_net_list_links(struct sluice_net *snet, struct sluice_listing *listing);
 
-void sluice_listeners_settle(struct sluice_net *snet);
+void sluice_listeners_flush(struct sluice_net *snet);
 int sluice_listeners_try_lookup(struct sluice_net *snet, const struct sluice_path *path);
 void sluice_listeners_list(struct sluice_net *snet, struct sluice_listing *listing);
 
 struct sluice_link *sluice_link_join(struct sluice_net *snet, const struct sluice_path *path,
 				     u32 hash, bool fixed);
-void sluice_link_join_this(struct sluice_link *link);
+void sluice_link_add_channel(struct sluice_link *link);
 void sluice_link_leave(struct sluice_link *link, struct sluice_tx_source *source);
 void sluice_link_put(struct sluice_link *link);
 void sluice_link_change_timeout(struct sluice_link *link, unsigned long from, unsigned long to);

@@ -206,7 +206,7 @@ void sluice_listeners_rescan_all(void)
 }
 
 /* Waits until the listeners reflect the events so far. */
-void sluice_listeners_settle(struct sluice_net *snet)
+void sluice_listeners_flush(struct sluice_net *snet)
 {
 	flush_delayed_work(&snet->again_work);
 	flush_work(&snet->scan_work);
@@ -234,7 +234,7 @@ int sluice_listeners_lookup(struct sluice_net *snet, const struct sluice_path *p
 	if (ret > 0)
 		return ret;
 	sluice_listeners_rescan(snet);
-	sluice_listeners_settle(snet);
+	sluice_listeners_flush(snet);
 	return sluice_listeners_try_lookup(snet, path);
 }
 
@@ -245,7 +245,7 @@ void sluice_listeners_list(struct sluice_net *snet, struct sluice_listing *listi
 	struct sluice_address *address;
 
 	sluice_net_use(snet);
-	sluice_listeners_settle(snet);
+	sluice_listeners_flush(snet);
 	mutex_lock(&snet->listeners_lock);
 	list_for_each_entry(address, &snet->addresses, node) {
 		entry = sluice_listing_add(listing);

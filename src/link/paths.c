@@ -53,7 +53,7 @@ static void sluice_paths_others(const struct sluice_link *link, struct sluice_ad
  * address's subnet, and then an interface other than the primary one, which a route lookup would
  * not avoid.
  */
-static bool sluice_paths_source(const struct sluice_link *link, struct sluice_path *path)
+static bool sluice_paths_choose_local(const struct sluice_link *link, struct sluice_path *path)
 {
 	struct sluice_net *snet = link->snet;
 	struct sluice_address *address;
@@ -119,7 +119,7 @@ void sluice_paths_fill(struct sluice_tx_source *source, struct sluice_writer *wr
 	 */
 	WRITE_ONCE(link->address.told, link->address.lost);
 	if (link->address.lost) {
-		WRITE_ONCE(link->address.retired, true);
+		WRITE_ONCE(link->address.no_new_channels, true);
 		frame.flags = SLUICE_ADDRESSES_LOST;
 	}
 	frame.len = sluice_address_list_size(&link->ours);
@@ -149,7 +149,7 @@ enum sluice_fault sluice_paths_frame(struct sluice_link *link, const struct slui
 	link->theirs = theirs;
 	WRITE_ONCE(link->address.peer_lost, frame->flags & SLUICE_ADDRESSES_LOST);
 	if (link->address.peer_lost)
-		WRITE_ONCE(link->address.retired, true);
+		WRITE_ONCE(link->address.no_new_channels, true);
 	spin_unlock(&link->lock);
 	return SLUICE_OK;
 }
@@ -174,7 +174,7 @@ static bool sluice_paths_make(struct sluice_link *link, unsigned int index,
 
 	return usable && sluice_setting(link->snet, SLUICE_SET_FAILOVER) &&
 	       sluice_prefixes_allow(&link->snet->prefixes, &path->remote) &&
-	       sluice_paths_source(link, path) && !sluice_link_has_used(link, path);
+	       sluice_paths_choose_local(link, path) && !sluice_link_has_used(link, path);
 }
 
 /* Picks paths round robin: the last connection's path, the primary path, and then the others. */

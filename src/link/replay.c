@@ -23,11 +23,11 @@ void sluice_sender_reclaim(struct sluice_link *link)
 	struct sluice_sender *tx = &link->tx;
 	struct sluice_flow *flow = &link->flow;
 
-	if (sluice_before(tx->flying, flow->acked))
-		tx->flying = flow->acked;
-	while (tx->flying != flow->next &&
-	       sluice_send_is_complete(tx, sluice_sender_slot(tx, tx->flying)))
-		tx->flying++;
+	if (sluice_before(tx->first_in_flight, flow->acked))
+		tx->first_in_flight = flow->acked;
+	while (tx->first_in_flight != flow->next &&
+	       sluice_send_is_complete(tx, sluice_sender_slot(tx, tx->first_in_flight)))
+		tx->first_in_flight++;
 
 	while (tx->oldest != flow->acked &&
 	       sluice_send_is_complete(tx, sluice_sender_slot(tx, tx->oldest)))
@@ -63,7 +63,7 @@ int sluice_sender_flatten(struct sluice_link *link, u32 max_frags)
 	u32 seq;
 
 	lockdep_assert_held(&link->setup);
-	for (seq = tx->oldest; seq != link->flow.top; seq++) {
+	for (seq = tx->oldest; seq != link->flow.max_sent; seq++) {
 		if (sluice_sender_slot(tx, seq)->packet.nr_frags > max_frags &&
 		    sluice_send_flatten(sluice_sender_slot(tx, seq)))
 			return -ENOMEM;
@@ -99,7 +99,7 @@ bool sluice_sender_rewind(struct sluice_link *link, u32 ack, u32 limit)
 	lockdep_assert_held(&link->lock);
 	if (!sluice_flow_rewind(&link->flow, ack, limit))
 		return false;
-	link->tx.flying = ack;
+	link->tx.first_in_flight = ack;
 	sluice_sender_reclaim(link);
 	wake_up_all(&link->acked_wait);
 	return true;
@@ -110,7 +110,7 @@ int sluice_sender_start(struct sluice_link *link, u32 max_packet)
 	struct sluice_sender *tx = &link->tx;
 	int i;
 
-	tx->flying = link->flow.next;
+	tx->first_in_flight = link->flow.next;
 	tx->must_ack = link->flow.next;
 	tx->max_packet = max_packet;
 	tx->shared_until = jiffies;
@@ -148,9 +148,9 @@ void sluice_sender_stop(struct sluice_link *link)
 	tx->ring = NULL;
 
 	spin_lock_bh(&link->lock);
-	link->flow.next = link->flow.top;
-	WRITE_ONCE(link->flow.acked, link->flow.top);
-	tx->oldest = link->flow.top;
+	link->flow.next = link->flow.max_sent;
+	WRITE_ONCE(link->flow.acked, link->flow.max_sent);
+	tx->oldest = link->flow.max_sent;
 	sluice_sender_complete_zc(tx, link->error);
 	spin_unlock_bh(&link->lock);
 	wake_up_all(&link->acked_wait);

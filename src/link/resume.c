@@ -18,9 +18,9 @@
 #include "internal.h"
 
 /* A connection that has received packets for this long counts as working, even without progress. */
-#define SLUICE_PROOF		(5 * HZ)
+#define SLUICE_CONN_STABLE_TIME		(5 * HZ)
 /* The peer needs time to close its old connection before it answers on the new connection. */
-#define SLUICE_GRACE		HZ
+#define SLUICE_RESUME_GRACE		HZ
 /* After this long a silence, never refuse the peer's doubt: its timeout may be the shorter. */
 #define SLUICE_REFUSE_DOUBT	(2 * HZ)
 /* The link's acceptor dials later: both ends see most failures at once, and one dial is enough. */
@@ -29,7 +29,7 @@
 void sluice_resume_start(struct sluice_link *link)
 {
 	link->resume = (struct sluice_resume) {
-		.joined_at = jiffies,
+		.connected_at = jiffies,
 		.attempt_at = jiffies,
 	};
 	sluice_link_hash_nonce(link);
@@ -56,10 +56,10 @@ void sluice_resume_review(struct sluice_link *link)
 {
 	struct sluice_resume *resume = &link->resume;
 	const struct sluice_flow *flow = &link->flow;
-	long lasted = link->rx.heard - resume->joined_at;
+	long lasted = link->rx.heard - resume->connected_at;
 
-	if (flow->acked != resume->acked || lasted >= SLUICE_PROOF ||
-	    (lasted >= 0 && flow->acked == flow->top))
+	if (flow->acked != resume->acked || lasted >= SLUICE_CONN_STABLE_TIME ||
+	    (lasted >= 0 && flow->acked == flow->max_sent))
 		resume->lost_at = 0;
 	if (flow->acked != resume->acked || flow->done != resume->done || lasted >= HZ)
 		resume->failures = 0;
@@ -147,16 +147,16 @@ static void sluice_resume_install(struct sluice_link *link, struct sluice_attemp
 		resume->highest = attempt->generation;
 
 	/* Treat the new connection as probed and not yet answered. */
-	resume->joined_at = jiffies ?: -1UL;
-	link->probed_at = resume->joined_at;
-	link->silent_since = resume->joined_at;
-	link->rx.heard = resume->joined_at - 1;
+	resume->connected_at = jiffies ?: -1UL;
+	link->probed_at = resume->connected_at;
+	link->silent_since = resume->connected_at;
+	link->rx.heard = resume->connected_at - 1;
 	sluice_link_set_state(link, state);
 }
 
 static void sluice_resume_finish(struct sluice_link *link)
 {
-	sluice_attempts_pause(link, SLUICE_GRACE);
+	sluice_attempts_pause(link, SLUICE_RESUME_GRACE);
 	link->resume.primary_at = jiffies + SLUICE_PRIMARY_DELAY;
 	/* Keep the two ends from trying the primary path at the same time. */
 	if (link->acceptor)
@@ -185,7 +185,7 @@ void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attemp
 			sluice_sender_run(link);
 		} else {
 			pr_warn_ratelimited("got a resume at %u, against %u-%u\n", expected,
-					    link->flow.acked, link->flow.top);
+					    link->flow.acked, link->flow.max_sent);
 			sluice_link_fault(link, SLUICE_FAULT_ACK);
 		}
 	}
@@ -262,13 +262,13 @@ static bool sluice_resume_take_incoming(struct sluice_link *link, struct sluice_
 }
 
 /* Suspends an interrupted link, and then handles our finished attempts and the peer's attempt. */
-void sluice_resume_settle(struct sluice_link *link)
+void sluice_resume_handle_events(struct sluice_link *link)
 {
 	enum sluice_cm_status status;
 	struct sluice_attempt incoming;
 
 	sluice_resume_suspend(link);
-	sluice_attempts_settle(link);
+	sluice_attempts_reap(link);
 	if (!sluice_resume_take_incoming(link, &incoming))
 		return;
 
@@ -287,9 +287,9 @@ static enum sluice_cm_status sluice_resume_queue(struct sluice_link *link,
 						 const struct sluice_attempt *incoming)
 {
 	/* Accept no generation twice: even a refused RESUME may have been captured for a replay. */
-	if (!sluice_before(link->resume.heard, incoming->generation))
+	if (!sluice_before(link->resume.peer_generation, incoming->generation))
 		return SLUICE_CM_COLLISION;
-	link->resume.heard = incoming->generation;
+	link->resume.peer_generation = incoming->generation;
 
 	/* The dialer has our WELCOME and considers the link up, though no packet has come. */
 	if (link->state == SLUICE_LINK_S_ACCEPTING) {

@@ -15,7 +15,7 @@
 #include "internal.h"
 
 /* With this many packets in flight, less than SLUICE_WORTH_SENDING bytes wait for a completion. */
-#define SLUICE_BUSY		4
+#define SLUICE_BUSY_PACKETS		4
 #define SLUICE_WORTH_SENDING	(SLUICE_BUFFER_SIZE / 2)
 /* How long a link counts as shared, and so is paced, after two sources have taken turns. */
 #define SLUICE_SHARED_TIME	(HZ / 4)
@@ -42,12 +42,12 @@ static u32 sluice_sender_in_flight(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
 
-	return link->flow.next == tx->flying ? 0 :
-	       tx->offset - sluice_sender_slot(tx, tx->flying)->offset;
+	return link->flow.next == tx->first_in_flight ? 0 :
+	       tx->offset - sluice_sender_slot(tx, tx->first_in_flight)->offset;
 }
 
 /* Whether a shared link has reached its pacing limit. */
-static bool sluice_sender_is_crowded(struct sluice_link *link)
+static bool sluice_sender_at_pace_limit(struct sluice_link *link)
 {
 	u32 posted = sluice_sender_in_flight(link);
 	struct sluice_sender *tx = &link->tx;
@@ -71,9 +71,9 @@ static bool sluice_sender_may_fill(struct sluice_link *link)
 
 	if (list_empty(&tx->turns) || !sluice_sender_has_room(link))
 		return false;
-	if (next != tx->flying && sluice_sender_is_crowded(link))
+	if (next != tx->first_in_flight && sluice_sender_at_pace_limit(link))
 		return false;
-	if (next - tx->flying >= SLUICE_BUSY && tx->waiting < SLUICE_WORTH_SENDING)
+	if (next - tx->first_in_flight >= SLUICE_BUSY_PACKETS && tx->waiting < SLUICE_WORTH_SENDING)
 		return false;
 	return !sluice_link_has_cwnd(link) || sluice_cwnd_admit(link);
 }
@@ -141,7 +141,7 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 
 	/* Signal if pages, zero-copy notifications or waiting data depend on the completion. */
 	signal = signal || ++tx->unsignalled == SLUICE_SIGNAL_EVERY ||
-		 link->flow.next - tx->flying >= SLUICE_BUSY;
+		 link->flow.next - tx->first_in_flight >= SLUICE_BUSY_PACKETS;
 	if (!pure_ack && sluice_link_has_cwnd(link)) {
 		sluice_cwnd_charge(link, sluice_sender_in_flight(link));
 		signal = true;
@@ -186,10 +186,10 @@ static bool sluice_sender_step(struct sluice_link *link)
 
 	if (unlikely(tx->owes_proof))
 		return sluice_sender_post_pure_ack(link);
-	if (unlikely(link->flow.next != link->flow.top)) {
+	if (unlikely(link->flow.next != link->flow.max_sent)) {
 		if (sluice_sender_has_room(link)) {
 			/* Zero-copy notifications may wait for a lost answer, so ask again. */
-			link->flow.ask |= link->flow.next + 1 == link->flow.top;
+			link->flow.ask |= link->flow.next + 1 == link->flow.max_sent;
 			sluice_count(link->snet, SLUICE_COUNT_PACKETS_RESENT, 1);
 			sluice_sender_post(link, send, false);
 			return true;
@@ -213,7 +213,7 @@ void sluice_sender_run(struct sluice_link *link)
 	u64 start = link->stats.sends;
 
 	lockdep_assert_held(&link->lock);
-	if (tx->running || (list_empty(&tx->turns) && link->flow.next == link->flow.top &&
+	if (tx->running || (list_empty(&tx->turns) && link->flow.next == link->flow.max_sent &&
 			    !sluice_flow_wants_pure_ack(&link->flow)))
 		return;
 	tx->running = true;
@@ -245,7 +245,7 @@ void sluice_sender_completed(struct sluice_conn *conn, u32 count)
 		wake_up_all(&link->acked_wait);
 	if (unlikely(link->cwnd.charged)) {
 		sluice_cwnd_charge(link, min(link->cwnd.charged, sluice_sender_in_flight(link)));
-		sluice_cwnd_hand_on(link);
+		sluice_cwnd_wake_waiters(link);
 	}
 	sluice_sender_run(link);
 	spin_unlock(&link->lock);

@@ -110,7 +110,7 @@ bool sluice_link_is_connected(const struct sluice_link *link)
 
 bool sluice_link_is_late(const struct sluice_link *link)
 {
-	return READ_ONCE(link->silence) >= SLUICE_DOUBT;
+	return READ_ONCE(link->silence) >= SLUICE_LATE_TIME;
 }
 
 bool sluice_link_is_in_doubt(const struct sluice_link *link)

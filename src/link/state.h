@@ -10,7 +10,7 @@
 #include "pace.h"
 
 /* An answer that takes this long is late. No shorter silence puts a connection in doubt. */
-#define SLUICE_DOUBT		(2 * HZ / 5)
+#define SLUICE_LATE_TIME		(2 * HZ / 5)
 
 enum sluice_link_phase {
 	SLUICE_LINK_S_IDLE,		/* has no connection */
@@ -47,7 +47,7 @@ struct sluice_send {
  * @ring: numbered packets, from @oldest up to flow.top
  * @pure_ack: SLUICE_PURE_ACK_RESERVE packets for pure ACKs, and then one for BYE
  * @oldest: sequence number of the first packet that is still kept
- * @flying: sequence number of the first packet that is neither completed nor acknowledged
+ * @first_in_flight: sequence number of the first packet that is neither completed nor acknowledged
  * @posted: sends posted on the current connection, pure ACKs included
  * @completed: sends completed on the current connection
  * @unsignalled: sends since the last signalled send
@@ -68,7 +68,7 @@ struct sluice_sender {
 	struct sluice_send *ring;
 	struct sluice_send *pure_ack;
 	u32 oldest;
-	u32 flying;
+	u32 first_in_flight;
 	u32 posted;
 	u32 completed;
 	u32 unsignalled;
@@ -142,7 +142,7 @@ struct sluice_attempt {
  * @highest: the highest generation that we have dialed or taken
  * @heard: the highest generation of a RESUME with a valid proof, even a refused one; under
  *	the link's lock
- * @joined_at: when the link got its latest connection
+ * @connected_at: when the link got its latest connection
  * @lost_at: when the outage began, or zero once a connection has been seen to work
  * @acked: flow.acked when the link was last suspended
  * @done: flow.done when the link was last suspended
@@ -160,7 +160,7 @@ struct sluice_resume {
 	u32 generation;
 	u32 highest;
 	u32 heard;
-	unsigned long joined_at;
+	unsigned long connected_at;
 	unsigned long lost_at;
 	u32 acked;
 	u32 done;
@@ -184,7 +184,7 @@ struct sluice_address_list {
  * @fenced: the local address was deleted from a working interface
  * @told: @lost, as last sent to the peer
  * @peer_lost: the peer no longer has the remote address
- * @retired: @told or @peer_lost has been true, so new channels get another link
+ * @no_new_channels: @told or @peer_lost has been true, so new channels get another link
  *
  * Written under the link's lock, and read with or without that lock.
  */
@@ -193,7 +193,7 @@ struct sluice_link_address {
 	bool fenced;
 	bool told;
 	bool peer_lost;
-	bool retired;
+	bool no_new_channels;
 };
 
 /**
@@ -263,9 +263,9 @@ struct sluice_peer_port;
  * @cwnd.node: in the window's waiters, under the window's lock
  * @cwnd.admitted: the link's turn has come, for one packet
  * @cwnd.charged: the link's share of the window's bytes in flight
- * @timeout: the shortest timeout that a channel has set since @timed was last zero, or zero
+ * @timeout: the shortest timeout that a channel has set since @nr_timeouts was last zero, or zero
  * @timeout_at: when @timeout last became shorter
- * @timed: channels that have a timeout of their own
+ * @nr_timeouts: channels that have a timeout of their own
  * @expects_until: until when the peer counts as owing an answer, whatever it has acknowledged
  * @long_sleep: @work is not due for a long time, and a send must bring it forward
  * @moved: @via is not the primary path; may be read without @lock
@@ -341,7 +341,7 @@ struct sluice_link {
 	} cwnd;
 	unsigned long timeout;
 	unsigned long timeout_at;
-	unsigned int timed;
+	unsigned int nr_timeouts;
 	unsigned long expects_until;
 	bool long_sleep;
 	bool moved;

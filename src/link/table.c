@@ -22,7 +22,7 @@ struct sluice_link *sluice_link_find(struct sluice_net *snet, const struct sluic
 
 	lockdep_assert_held(&snet->lock);
 	hash_for_each_possible(snet->links, link, node, sluice_path_hash(&key->path)) {
-		if (sluice_key_equal(&link->key, key) && !READ_ONCE(link->address.retired))
+		if (sluice_key_equal(&link->key, key) && !READ_ONCE(link->address.no_new_channels))
 			return link;
 	}
 	return NULL;
@@ -130,7 +130,7 @@ static void sluice_link_unhash(struct sluice_net *snet, struct sluice_link *link
 	sluice_failed_link_add(link);
 }
 
-/* Finds or makes a link. @hold runs under snet->lock, before sluice_link_retire() can. */
+/* Finds or makes a link. @hold runs under snet->lock, before sluice_link_try_unhash() can. */
 static struct sluice_link *sluice_net_hold_link(struct sluice_net *snet,
 						const struct sluice_link_key *key,
 						void (*hold)(struct sluice_link *link))
@@ -177,7 +177,7 @@ static u8 sluice_net_choose_slot(struct sluice_net *snet, const struct sluice_pa
 	hash_for_each_possible(snet->links, link, node, sluice_path_hash(path)) {
 		slot = link->key.slot - first;
 		if (slot >= SLUICE_MAX_LINKS || link->key.passive ||
-		    READ_ONCE(link->address.retired) || !sluice_path_equal(&link->key.path, path))
+		    READ_ONCE(link->address.no_new_channels) || !sluice_path_equal(&link->key.path, path))
 			continue;
 		load[slot] = READ_ONCE(link->nr_channels);
 		if (READ_ONCE(link->moved))
@@ -213,7 +213,7 @@ struct sluice_link *sluice_link_join(struct sluice_net *snet, const struct sluic
 		key.path = (struct sluice_path) { IN6ADDR_LOOPBACK_INIT, IN6ADDR_LOOPBACK_INIT };
 	key.slot = first + (hash ? hash % sluice_setting(snet, SLUICE_SET_LINKS_PER_PEER) :
 				   sluice_net_choose_slot(snet, &key.path, first));
-	return sluice_net_hold_link(snet, &key, sluice_link_join_this);
+	return sluice_net_hold_link(snet, &key, sluice_link_add_channel);
 }
 
 static void sluice_link_pin(struct sluice_link *link)
@@ -241,7 +241,7 @@ void sluice_link_unpin(struct sluice_link *link)
 }
 
 /* Takes an idle link out of the table, unless it has channels or pins. Returns whether it did. */
-bool sluice_link_retire(struct sluice_link *link)
+bool sluice_link_try_unhash(struct sluice_link *link)
 {
 	struct sluice_net *snet = link->snet;
 	struct net *net = snet->net;

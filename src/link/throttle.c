@@ -7,7 +7,7 @@
  * slot. A link that finds no slot waits in its namespace's queue, and is given a slot and kicked
  * when its turn comes.
  *
- * A link's work item asks for slots as it needs them, and ends with sluice_dials_settle(), which
+ * A link's work item asks for slots as it needs them, and ends with sluice_dials_release(), which
  * returns the unused slots.
  */
 #include "internal.h"
@@ -68,7 +68,7 @@ bool sluice_dials_ask(struct sluice_link *link, bool again)
 	return may;
 }
 
-static void sluice_dials_hand_on(struct sluice_net *snet)
+static void sluice_dials_wake_waiters(struct sluice_net *snet)
 {
 	struct sluice_link *link, *next;
 
@@ -84,7 +84,7 @@ static void sluice_dials_hand_on(struct sluice_net *snet)
 }
 
 /* Gives back the link's unused slots. The link stays queued only if it was just refused a slot. */
-void sluice_dials_settle(struct sluice_link *link)
+void sluice_dials_release(struct sluice_link *link)
 {
 	struct sluice_dials *dials = &link->dials;
 	struct sluice_net *snet = link->snet;
@@ -101,7 +101,7 @@ void sluice_dials_settle(struct sluice_link *link)
 	*sluice_link_peer_dials(link) -= excess;
 	snet->dials -= excess;
 	if (excess)
-		sluice_dials_hand_on(snet);
+		sluice_dials_wake_waiters(snet);
 	dials->active = dials->held || dials->waits;
 	dials->waits = false;
 	spin_unlock(&snet->lock);

@@ -22,8 +22,8 @@
  * Silence counts from at most this long after the peer's last packet. The peer may have died
  * just after that packet, and the error is due within 2 s after the timeout.
  */
-#define SLUICE_QUIET_FREE	(3 * HZ / 2)
-#define SLUICE_SILENT_TICK	(SLUICE_DOUBT / 2)
+#define SLUICE_SILENCE_START_MAX	(3 * HZ / 2)
+#define SLUICE_SILENT_TICK	(SLUICE_LATE_TIME / 2)
 
 /* The shortest timeout that any channel of the link may have. */
 static unsigned long sluice_link_timeout(const struct sluice_link *link)
@@ -37,8 +37,8 @@ static unsigned long sluice_link_timeout(const struct sluice_link *link)
 void sluice_link_change_timeout(struct sluice_link *link, unsigned long from, unsigned long to)
 {
 	spin_lock_bh(&link->lock);
-	link->timed += !!to - !!from;
-	if (!link->timed) {
+	link->nr_timeouts += !!to - !!from;
+	if (!link->nr_timeouts) {
 		link->timeout = 0;
 	} else if (to && (!link->timeout || to < link->timeout)) {
 		link->timeout = to;
@@ -60,7 +60,7 @@ void sluice_link_expect_answers(struct sluice_link *link)
 /* Whether the link has unacknowledged packets, or waits for the congestion window. */
 static bool sluice_link_is_busy(const struct sluice_link *link)
 {
-	return link->flow.acked != link->flow.top || sluice_link_awaits_cwnd(link);
+	return link->flow.acked != link->flow.max_sent || sluice_link_awaits_cwnd(link);
 }
 
 /* Queues the work item to run after @delay, or sooner if the link is busy. */
@@ -87,7 +87,7 @@ void sluice_link_shorten_sleep(struct sluice_link *link)
 
 static void sluice_link_probe(struct sluice_link *link)
 {
-	unsigned long latest = link->rx.heard + SLUICE_QUIET_FREE;
+	unsigned long latest = link->rx.heard + SLUICE_SILENCE_START_MAX;
 
 	/* Probes were rarer before the timeout was shortened, so count silence only from then. */
 	if (link->timeout && time_in_range_open(link->timeout_at, latest, jiffies + 1))
@@ -146,7 +146,7 @@ unsigned long sluice_link_doubt_time(const struct sluice_link *link, unsigned lo
 {
 	/* The link must have time for another connection before its channels time out. */
 	return min(sluice_peer_port_doubt_time(link->port, since),
-		   max_t(unsigned long, sluice_link_timeout(link) / 3, SLUICE_DOUBT));
+		   max_t(unsigned long, sluice_link_timeout(link) / 3, SLUICE_LATE_TIME));
 }
 
 /* Returns how long the peer counts as silent, and sets *@doubt if that is too long. */
@@ -155,14 +155,14 @@ static unsigned long sluice_link_measure_silence(struct sluice_link *link, bool 
 	unsigned long waited = jiffies - link->probed_at;
 
 	*doubt = waited >= sluice_link_doubt_time(link, link->probed_at);
-	return waited < SLUICE_DOUBT ? waited : jiffies - link->silent_since;
+	return waited < SLUICE_LATE_TIME ? waited : jiffies - link->silent_since;
 }
 
 /* Whether the peer has acknowledged nothing for @timeout, though it may answer probes. */
 static bool sluice_link_is_stuck(struct sluice_link *link, unsigned long timeout)
 {
 	if (link->flow.acked != link->progress ||
-	    (link->flow.acked == link->flow.top && list_empty(&link->tx.turns)))
+	    (link->flow.acked == link->flow.max_sent && list_empty(&link->tx.turns)))
 		link->progress_at = jiffies;
 	link->progress = link->flow.acked;
 	return time_after_eq(jiffies, link->progress_at + timeout);
@@ -176,7 +176,7 @@ static bool sluice_link_is_idle(struct sluice_link *link, unsigned long timeout)
 		idle = sluice_setting_jiffies(link->snet, SLUICE_SET_LINK_IDLE);
 	/* The peer may lack our last acknowledgment, and would resume the link to get it. */
 	if (idle && (link->state != SLUICE_LINK_S_UP || sluice_link_awaits_answer(link) ||
-		     link->flow.unsure))
+		     link->flow.ack_unconfirmed))
 		idle = max(idle, timeout);
 	/* A packet that is being delivered may be about to add a channel. */
 	if (link->nr_channels || link->flow.done != link->flow.expected)
@@ -212,7 +212,7 @@ unsigned long sluice_link_watch(struct sluice_link *link, bool *doubt)
 	if (link->resume.lost_at)
 		silence = max(silence, jiffies - link->resume.lost_at);
 	WRITE_ONCE(link->silence, silence);
-	WRITE_ONCE(link->in_doubt, *doubt || (link->resume.lost_at && silence >= SLUICE_DOUBT));
+	WRITE_ONCE(link->in_doubt, *doubt || (link->resume.lost_at && silence >= SLUICE_LATE_TIME));
 
 	awaited = (silence < shortest && !stuck) || sluice_link_ops->silent(link, silence);
 	if (sluice_link_is_late(link) && !sluice_link_is_loopback(link)) {

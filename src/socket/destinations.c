@@ -85,7 +85,7 @@ static bool sluice_path_is_on_rdma_subnet(struct net *net, const struct sluice_p
 
 	if (sluice_path_is_loopback(path))
 		return false;
-	sluice_listeners_settle(sluice_net(net));
+	sluice_listeners_flush(sluice_net(net));
 	ifindex = sluice_listeners_try_lookup(sluice_net(net), path);
 	if (ifindex < 0)
 		return false;

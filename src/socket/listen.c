@@ -35,7 +35,7 @@ int sluice_sock_listen(struct socket *sock, int backlog)
 	int err = -EINVAL;
 
 	/* In a new namespace, the first socket has only just asked for RDMA listeners. */
-	sluice_listeners_settle(sluice_sk_net(sk));
+	sluice_listeners_flush(sluice_sk_net(sk));
 
 	lock_sock(sk);
 	if (sock->state == SS_UNCONNECTED &&

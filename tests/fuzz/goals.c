@@ -46,7 +46,7 @@ void on_sluice_link_state(const struct sluice_link *link, int state)
 	if (state != SLUICE_LINK_S_UP || !sluice_link_is_established(link))
 		return;
 	goal_reach("resume");
-	if (link->flow.next != link->flow.top)
+	if (link->flow.next != link->flow.max_sent)
 		goal_reach("replay");
 	if (!sluice_path_equal(&link->via, &link->key.path))
 		goal_reach("failover");

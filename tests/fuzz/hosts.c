@@ -47,7 +47,7 @@ static void host_open(int host)
 	/* As a listening socket does. */
 	sluice_net_use(state);
 	sluice_listeners_rescan(state);
-	sluice_listeners_settle(state);
+	sluice_listeners_flush(state);
 	users_arrive(host);
 }
 

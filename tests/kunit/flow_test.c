@@ -163,7 +163,7 @@ static void fault_flow_resumes_where_the_peer_stopped(struct kunit *test)
 	while (end_send(test, from, to))
 		end_receive(test, to);
 	KUNIT_EXPECT_EQ(test, to->received, total);
-	KUNIT_EXPECT_EQ(test, from->flow.top, first + total);
+	KUNIT_EXPECT_EQ(test, from->flow.max_sent, first + total);
 }
 
 /* Across the wrap of its counts, a window bounds the queue and never shuts for good. */

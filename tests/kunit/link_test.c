@@ -433,7 +433,7 @@ static void link_scan_is_awaited_while_others_ask(struct kunit *test)
 	do {
 		before = READ_ONCE(snet->scans);
 		sluice_listeners_rescan(snet);
-		sluice_listeners_settle(snet);
+		sluice_listeners_flush(snet);
 		early += READ_ONCE(snet->scans) == before;
 	} while (work_busy(&other));
 	flush_work(&other);

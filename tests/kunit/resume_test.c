@@ -139,10 +139,10 @@ static void fault_resume_keeps_its_grace_past_a_refusal(struct kunit *test)
 	resume->attempts[0] = (struct sluice_attempt) {
 		.conn = &spares[1].conn,
 		.generation = ++resume->highest,
-		.since = resume->joined_at,
+		.since = resume->connected_at,
 		.error = -EBUSY,
 	};
-	sluice_attempts_settle(link);
+	sluice_attempts_reap(link);
 	KUNIT_EXPECT_NULL(test, resume->attempts[0].conn);
 	KUNIT_EXPECT_EQ(test, resume->attempt_at, attempt_at);
 	mutex_unlock(&link->setup);
@@ -163,7 +163,7 @@ static void fault_resume_on_a_device_with_fewer_fragments(struct kunit *test)
 	for (i = 0; i < 12; i++)
 		KUNIT_ASSERT_EQ(test, sluice_test_send(sock, bytes, SZ_4K, MSG_DONTWAIT), SZ_4K);
 	rig_complete(rig);
-	for (seq = link->flow.acked; seq != link->flow.top; seq++) {
+	for (seq = link->flow.acked; seq != link->flow.max_sent; seq++) {
 		frags = max(frags, sluice_sender_slot(&link->tx, seq)->packet.nr_frags);
 		len += sluice_sender_slot(&link->tx, seq)->packet.len - sizeof(*header);
 	}
