@@ -52,7 +52,7 @@ void sluice_conn_fail(struct sluice_conn *conn, int err, const void *cm_msg, siz
  * Reports bad input even after another error, since a device event or the peer's disconnect may
  * have come first.
  */
-void sluice_conn_blame_peer(struct sluice_conn *conn, int err)
+void sluice_conn_fail_protocol(struct sluice_conn *conn, int err)
 {
 	cmpxchg(&conn->error, 0, err);
 	sluice_conn_report(conn, err, NULL, 0);

@@ -154,7 +154,7 @@ void sluice_cq_leave(struct sluice_qp *qp)
 	if (--cq->users) {
 		sluice_cq_recover(cq);
 		if (qp->live && !qp->one_sided && (cq->dev->quirks & SLUICE_QUIRK_LOSES_BUFFERS)) {
-			cq->deaths++;
+			cq->dead_qps++;
 			cq->missing++;
 		}
 		sluice_cq_set_batch(cq);

@@ -18,7 +18,7 @@ extern const struct sluice_fabric_ops *sluice_fabric_ops;
 
 void sluice_conn_connected(struct sluice_conn *conn, const void *cm_msg, size_t len);
 void sluice_conn_fail(struct sluice_conn *conn, int err, const void *cm_msg, size_t len);
-void sluice_conn_blame_peer(struct sluice_conn *conn, int err);
+void sluice_conn_fail_protocol(struct sluice_conn *conn, int err);
 struct page *sluice_buffer_alloc_page(int node, bool may_sleep);
 
 /* loop.c */
@@ -82,9 +82,9 @@ struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, str
 void sluice_pool_destroy(struct sluice_pool *pool);
 int sluice_pool_post(struct sluice_pool *pool);
 void sluice_pool_set_batch(struct sluice_pool *pool, u32 held);
-void sluice_pool_park(struct sluice_pool *pool, struct ib_recv_wr *wr);
+void sluice_pool_add_idle(struct sluice_pool *pool, struct ib_recv_wr *wr);
 void sluice_pool_completed(struct sluice_receive *receive, struct sluice_qp *qp);
-void sluice_pool_lend(struct sluice_receive *receive, u32 len);
+void sluice_pool_sync_for_cpu(struct sluice_receive *receive, u32 len);
 int sluice_pool_recycle(struct sluice_receive *receive);
 struct page *sluice_pool_take_page(struct sluice_conn *conn, struct sluice_buffer *buf);
 
@@ -117,17 +117,17 @@ void sluice_devices_exit(void);
  * @ibcq: takes the completions of both sends and receives
  * @pool: the SRQ and its buffers, or NULL
  * @napi: polls @ibcq
- * @raise: schedules @napi for a completion event that comes in task context
+ * @irq_work: schedules @napi for a completion event that comes in task context
  * @wcs: the completions that @napi is working on
  * @vector: the completion vector
  * @users: the number of queue pairs on the CQ
  * @max_users: the number of queue pairs that @ibcq has room for
- * @deaths: queue pairs that have ended since a receive last completed, each of which may have lost
+ * @dead_qps: queue pairs that have ended since a receive last completed, each of which may have lost
  *	an SRQ buffer unnoticed
- * @deaths_at: the value of @pool->newest when @deaths began to count
+ * @dead_qps_at: the value of @pool->newest when @dead_qps began to count
  * @missing: the most SRQ buffers that may be lost, as of the last check
  *
- * sluice_devices_lock covers @node, @users, @deaths, @deaths_at and @missing.
+ * sluice_devices_lock covers @node, @users, @dead_qps, @dead_qps_at and @missing.
  */
 struct sluice_cq {
 	struct list_head node;
@@ -135,13 +135,13 @@ struct sluice_cq {
 	struct ib_cq *ibcq;
 	struct sluice_pool *pool;
 	struct napi_struct napi;
-	struct irq_work raise;
+	struct irq_work irq_work;
 	struct ib_wc wcs[16];
 	u32 vector;
 	u32 users;
 	u32 max_users;
-	u32 deaths;
-	u32 deaths_at;
+	u32 dead_qps;
+	u32 dead_qps_at;
 	u32 missing;
 };
 
@@ -262,7 +262,7 @@ void sluice_qp_teardown(struct sluice_qp *qp);
 int sluice_qp_alloc_slots(struct sluice_qp *qp);
 int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal);
 void sluice_qp_complete(struct sluice_qp *qp, const struct ib_wc *wc, u32 count);
-void sluice_qp_retire(struct sluice_qp *qp, u32 count);
+void sluice_qp_unmap_sends(struct sluice_qp *qp, u32 count);
 
 /* receive.c */
 
@@ -292,7 +292,7 @@ u32 sluice_key_pages(void);
 struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr *attr);
 void sluice_rma_ctx_destroy(struct sluice_qp *qp);
 int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
-void sluice_rma_ctx_retire(struct sluice_qp *qp, u32 count);
+void sluice_rma_ctx_unmap(struct sluice_qp *qp, u32 count);
 struct sluice_key *sluice_rma_ctx_reg_mr(struct sluice_conn *conn,
 					 const struct sluice_rma_wr *rma_wr);
 void sluice_rma_ctx_dereg_mr(struct sluice_conn *conn, struct sluice_key *key);

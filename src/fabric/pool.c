@@ -25,7 +25,7 @@ static struct page *sluice_pool_unmap(struct sluice_receive *receive)
 }
 
 /* Adds a receive to the chain that waits to be posted. The caller holds pool->lock. */
-void sluice_pool_park(struct sluice_pool *pool, struct ib_recv_wr *wr)
+void sluice_pool_add_idle(struct sluice_pool *pool, struct ib_recv_wr *wr)
 {
 	wr->next = pool->idle;
 	pool->idle = wr;
@@ -44,7 +44,7 @@ static int sluice_receive_init(struct sluice_receive *receive, struct sluice_poo
 	receive->wr.wr_cqe = &receive->cqe;
 	receive->wr.sg_list = &receive->sge;
 	receive->wr.num_sge = 1;
-	sluice_pool_park(pool, &receive->wr);
+	sluice_pool_add_idle(pool, &receive->wr);
 	return 0;
 }
 
@@ -149,7 +149,7 @@ void sluice_pool_completed(struct sluice_receive *receive, struct sluice_qp *qp)
 }
 
 /* Hands the buffer's first @len bytes to the CPU. */
-void sluice_pool_lend(struct sluice_receive *receive, u32 len)
+void sluice_pool_sync_for_cpu(struct sluice_receive *receive, u32 len)
 {
 	receive->buf.len = len;
 	ib_dma_sync_single_for_cpu(receive->pool->ibdev, receive->sge.addr, len, DMA_FROM_DEVICE);
@@ -167,7 +167,7 @@ int sluice_pool_recycle(struct sluice_receive *receive)
 	receive->buf.len = 0;
 
 	spin_lock(&pool->lock);
-	sluice_pool_park(pool, &receive->wr);
+	sluice_pool_add_idle(pool, &receive->wr);
 	if (pool->nr_idle >= pool->batch)
 		err = sluice_pool_post_locked(pool);
 	spin_unlock(&pool->lock);

@@ -116,7 +116,7 @@ int sluice_qp_start(struct sluice_qp *qp)
 }
 
 /* Waits until the send queue, or else the plain receive queue, has been flushed. */
-static void sluice_qp_flush(struct sluice_qp *qp, bool sends)
+static void sluice_qp_drain_queue(struct sluice_qp *qp, bool sends)
 {
 	struct ib_recv_wr recv = { .wr_cqe = &qp->drain_cqe };
 	struct ib_rdma_wr send = {
@@ -150,8 +150,8 @@ void sluice_qp_stop_sends(struct sluice_qp *qp)
 	if (qp->completed == qp->posted)
 		return;
 	sluice_qp_halt(qp);
-	sluice_qp_flush(qp, true);
-	sluice_qp_retire(qp, qp->posted);
+	sluice_qp_drain_queue(qp, true);
+	sluice_qp_unmap_sends(qp, qp->posted);
 }
 
 void sluice_qp_halt_rma(struct sluice_conn *conn)
@@ -162,7 +162,7 @@ void sluice_qp_halt_rma(struct sluice_conn *conn)
 		return;
 	qp->halted = true;
 	sluice_qp_halt(qp);
-	sluice_qp_flush(qp, true);
+	sluice_qp_drain_queue(qp, true);
 }
 
 static void sluice_qp_drain(struct sluice_qp *qp)
@@ -171,8 +171,8 @@ static void sluice_qp_drain(struct sluice_qp *qp)
 	if (qp->qp->srq)
 		wait_for_completion_timeout(&qp->last_wqe, SLUICE_LAST_WQE_WAIT);
 	else
-		sluice_qp_flush(qp, false);
-	sluice_qp_flush(qp, true);
+		sluice_qp_drain_queue(qp, false);
+	sluice_qp_drain_queue(qp, true);
 }
 
 /* The caller has destroyed the id, so rdma_cm no longer changes the queue pair's state. */

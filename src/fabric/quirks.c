@@ -76,7 +76,7 @@ u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest)
 			continue;
 		if ((s32)(receive->number - oldest) < 0) {
 			WRITE_ONCE(receive->posted, false);
-			sluice_pool_park(pool, &receive->wr);
+			sluice_pool_add_idle(pool, &receive->wr);
 		} else if ((s32)(receive->number - READ_ONCE(pool->newest)) < 0) {
 			overtaken++;
 		}
@@ -96,16 +96,16 @@ void sluice_cq_recover(struct sluice_cq *cq)
 		return;
 	/* Pairs with the release of pool->newest in sluice_pool_completed(). */
 	oldest = smp_load_acquire(&cq->pool->newest);
-	if (cq->deaths_at != oldest)
-		cq->deaths = 0;
-	cq->deaths_at = oldest;
+	if (cq->dead_qps_at != oldest)
+		cq->dead_qps = 0;
+	cq->dead_qps_at = oldest;
 	list_for_each_entry(qp, &cq->dev->qps, node) {
 		/* Pairs with the release of qp->last_buffer in sluice_pool_completed(). */
 		last = smp_load_acquire(&qp->last_buffer);
 		if (qp->cq == cq && !qp->one_sided && (s32)(last - oldest) < 0)
 			oldest = last;
 	}
-	cq->missing = sluice_pool_recover(cq->pool, oldest) + cq->deaths;
+	cq->missing = sluice_pool_recover(cq->pool, oldest) + cq->dead_qps;
 }
 
 /*

@@ -13,7 +13,7 @@ static void sluice_qp_fail_receive(struct sluice_qp *qp, const struct ib_wc *wc)
 	else if (qp->peer_seals)
 		sluice_conn_fail(&qp->conn, -EILSEQ, NULL, 0);
 	else
-		sluice_conn_blame_peer(&qp->conn, -EMSGSIZE);
+		sluice_conn_fail_protocol(&qp->conn, -EMSGSIZE);
 }
 
 void sluice_qp_received(struct ib_cq *ibcq, struct ib_wc *wc)
@@ -33,9 +33,9 @@ void sluice_qp_received(struct ib_cq *ibcq, struct ib_wc *wc)
 		sluice_conn_fail(&qp->conn, -EILSEQ, NULL, 0);
 	} else if (unlikely(wc->opcode != IB_WC_RECV || !wc->byte_len)) {
 		/* A write with immediate data takes a buffer and leaves it unwritten. */
-		sluice_conn_blame_peer(&qp->conn, -EBADMSG);
+		sluice_conn_fail_protocol(&qp->conn, -EBADMSG);
 	} else if (likely(ops)) {
-		sluice_pool_lend(receive, wc->byte_len);
+		sluice_pool_sync_for_cpu(receive, wc->byte_len);
 		lent = true;
 		ops->received(&qp->conn, &receive->buf);
 	}

@@ -57,7 +57,7 @@ struct sluice_rma_ctx {
 	bool iwarp;
 	u32 write_pages;
 	u32 read_pages;
-	struct ib_cqe quiet_cqe;
+	struct ib_cqe write_cqe;
 	struct ib_cqe register_cqe;
 	struct completion registered;
 	struct sluice_rma_slot slots[SLUICE_RMA_DEPTH];
@@ -109,7 +109,7 @@ static void sluice_slot_unmap(struct sluice_qp *qp, struct sluice_rma_slot *slot
 }
 
 /* Unmaps the READs and WRITEs that have ended, which are the first @count. */
-void sluice_rma_ctx_retire(struct sluice_qp *qp, u32 count)
+void sluice_rma_ctx_unmap(struct sluice_qp *qp, u32 count)
 {
 	for (; qp->completed != count; qp->completed++) {
 		sluice_slot_unmap(qp, &qp->rma_ctx->slots[qp->rma_oldest]);
@@ -125,7 +125,7 @@ static void sluice_rma_ctx_completed(struct ib_cq *ibcq, struct ib_wc *wc)
 }
 
 /* Reports only the failure of an iWARP WRITE. The flush READ behind it reports success. */
-static void sluice_rma_ctx_unsignalled(struct ib_cq *ibcq, struct ib_wc *wc)
+static void sluice_rma_ctx_write_done(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	if (wc->status != IB_WC_SUCCESS)
 		sluice_qp_complete(wc->qp->qp_context, wc, 0);
@@ -182,7 +182,7 @@ static int sluice_rma_ctx_post_iwarp_write(struct sluice_qp *qp, struct ib_rdma_
 	read.rkey = flush_key;
 	if (!(qp->quirks & SLUICE_QUIRK_LENDS_PAGES))
 		write->wr.send_flags = 0;
-	write->wr.wr_cqe = &qp->rma_ctx->quiet_cqe;
+	write->wr.wr_cqe = &qp->rma_ctx->write_cqe;
 	write->wr.next = &read.wr;
 	return sluice_rma_ctx_post_send(qp, &write->wr);
 }
@@ -451,7 +451,7 @@ struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr
 	rma_ctx->write_pages = min(limits->max_send_sge, SLUICE_RMA_PAGES);
 	rma_ctx->read_pages = rma_ctx->iwarp ? SLUICE_RMA_PAGES :
 			      min_not_zero(rma_ctx->write_pages, (u32)limits->max_sge_rd);
-	rma_ctx->quiet_cqe.done = sluice_rma_ctx_unsignalled;
+	rma_ctx->write_cqe.done = sluice_rma_ctx_write_done;
 	rma_ctx->register_cqe.done = sluice_rma_ctx_registered;
 	init_completion(&rma_ctx->registered);
 

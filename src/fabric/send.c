@@ -30,8 +30,8 @@ static void sluice_qp_unmap(struct sluice_qp *qp, struct sluice_send_slot *slot)
 	}
 }
 
-static int sluice_qp_map_piece(struct ib_device *ibdev, struct sluice_send_slot *slot,
-			       struct page *page, u32 offset, u32 len)
+static int sluice_qp_map_frag(struct ib_device *ibdev, struct sluice_send_slot *slot,
+			      struct page *page, u32 offset, u32 len)
 {
 	struct ib_sge *sge = &slot->sge[slot->nr_mapped];
 
@@ -50,18 +50,18 @@ static int sluice_qp_map(struct sluice_qp *qp, struct sluice_send_slot *slot,
 	const struct bio_vec *frag;
 	int err;
 
-	err = sluice_qp_map_piece(ibdev, slot, virt_to_page(packet->head),
-				  offset_in_page(packet->head), packet->head_len);
+	err = sluice_qp_map_frag(ibdev, slot, virt_to_page(packet->head),
+				 offset_in_page(packet->head), packet->head_len);
 	for (frag = packet->frags; frag < packet->frags + packet->nr_frags && !err; frag++)
-		err = sluice_qp_map_piece(ibdev, slot, frag->bv_page, frag->bv_offset,
-					  frag->bv_len);
+		err = sluice_qp_map_frag(ibdev, slot, frag->bv_page, frag->bv_offset,
+					 frag->bv_len);
 	return err;
 }
 
-void sluice_qp_retire(struct sluice_qp *qp, u32 count)
+void sluice_qp_unmap_sends(struct sluice_qp *qp, u32 count)
 {
 	if (qp->rma_ctx)
-		sluice_rma_ctx_retire(qp, count);
+		sluice_rma_ctx_unmap(qp, count);
 	for (; qp->completed != count; qp->completed++)
 		sluice_qp_unmap(qp, &qp->slots[qp->completed % SLUICE_SEND_SLOTS]);
 }
@@ -80,7 +80,7 @@ void sluice_qp_complete(struct sluice_qp *qp, const struct ib_wc *wc, u32 count)
 	rcu_read_lock();
 	ops = rcu_dereference(qp->conn.ops);
 	if (likely(ops)) {
-		sluice_qp_retire(qp, count);
+		sluice_qp_unmap_sends(qp, count);
 		ops->sent(&qp->conn, qp->completed);
 	}
 	rcu_read_unlock();

@@ -242,7 +242,7 @@ struct sluice_wire_call {
 	__le64 compare;
 } __packed;
 
-enum sluice_status {
+enum sluice_call_status {
 	SLUICE_STATUS_OK,
 	SLUICE_STATUS_NO_GRANT,
 	SLUICE_STATUS_NO_RIGHT,

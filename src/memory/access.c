@@ -51,7 +51,7 @@ void sluice_access_queue_update(struct sluice_rma *rma, struct sluice_access_que
 	out->waiting += transfers - queue->counted;
 	queue->counted = transfers;
 
-	if (!transfers || queue->resolving || queue->flying >= SLUICE_CHANNEL_FLYING)
+	if (!transfers || queue->resolving || queue->in_flight >= SLUICE_CHANNEL_FLYING)
 		list_del_init(&queue->turn);
 	else if (list_empty(&queue->turn))
 		list_add_tail(&queue->turn, &out->turns);
@@ -134,8 +134,8 @@ void sluice_access_start(struct sluice_access *access, struct sluice_channel *ch
 	access->import = NULL;
 	access->refusals = 0;
 	access->posted = 0;
-	access->landed = 0;
-	access->flying = 0;
+	access->completed = 0;
+	access->in_flight = 0;
 
 	rcu_read_lock_bh();
 	/* Only while the channel is open is its number sure to be known to the link's peer. */

@@ -84,8 +84,8 @@ struct sluice_import;
  * @refusals: keys in a row that the grant's owner could not make
  * @import: the import that the access holds, or NULL
  * @posted: bytes posted so far
- * @landed: bytes whose work requests have completed
- * @flying: work requests that have not completed
+ * @completed: bytes whose work requests have completed
+ * @in_flight: work requests that have not completed
  * @error: the result that the access will end with
  * @call: the call that runs an atomic operation, or asks for a key
  */
@@ -105,8 +105,8 @@ struct sluice_access {
 	unsigned int refusals;
 	struct sluice_import *import;
 	u64 posted;
-	u64 landed;
-	unsigned int flying;
+	u64 completed;
+	unsigned int in_flight;
 	int error;
 	struct sluice_call call;
 };

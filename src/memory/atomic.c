@@ -34,7 +34,7 @@ static enum sluice_fault sluice_atomic_answered(struct sluice_rma *rma, struct s
 	struct sluice_access *access = container_of(call, struct sluice_access, call);
 
 	access->operand = le64_to_cpu(answer->value);
-	sluice_atomic_end(rma, access, sluice_status_errno(answer->status));
+	sluice_atomic_end(rma, access, sluice_call_status_errno(answer->status));
 	return SLUICE_OK;
 }
 
@@ -57,7 +57,7 @@ static void sluice_atomics_expire_queue(struct sluice_rma *rma,
 
 	spin_lock_bh(&rma->lock);
 	list_for_each_entry_safe(access, next, &queue->calling, node) {
-		if (!rma->dead && !sluice_rma_is_ignored(rma, access->call.since) &&
+		if (!rma->dead && !sluice_rma_is_unanswered(rma, access->call.since) &&
 		    !sluice_rma_is_given_up(rma, queue->ch))
 			break;
 		/* Fail the queued operations too, or each would wait for a timeout of its own. */

@@ -12,7 +12,7 @@
 static_assert(sizeof(struct sluice_wire_answer) <= sizeof(struct sluice_wire_call));
 static_assert(BITS_PER_TYPE(u64) == SLUICE_WIRE_CALLS);
 
-int sluice_status_errno(u8 status)
+int sluice_call_status_errno(u8 status)
 {
 	static const int errnos[] = {
 		[SLUICE_STATUS_OK] = 0,
@@ -59,10 +59,10 @@ void sluice_call_withdraw(struct sluice_rma *rma, struct sluice_call *call)
 }
 
 /* Queues the answer to the peer's call in @slot. The caller has filled in all but the status. */
-void sluice_call_answer(struct sluice_rma *rma, u32 slot, enum sluice_status status)
+void sluice_call_answer(struct sluice_rma *rma, u32 slot, enum sluice_call_status status)
 {
 	lockdep_assert_held(&rma->lock);
-	rma->peer_call[slot].answer.status = status;
+	rma->peer_calls[slot].answer.status = status;
 	rma->ready |= BIT_ULL(slot);
 	sluice_calls_schedule(rma);
 }
@@ -74,7 +74,7 @@ static void sluice_calls_put_answer(struct sluice_rma *rma, struct sluice_writer
 		.type = SLUICE_FRAME_ANSWER,
 		.window = slot,
 		.len = sizeof(struct sluice_wire_answer),
-		.payload = &rma->peer_call[slot].answer,
+		.payload = &rma->peer_calls[slot].answer,
 	};
 
 	sluice_writer_put_frame(writer, &frame);
@@ -128,7 +128,7 @@ static enum sluice_fault sluice_calls_on_call(struct sluice_rma *rma, u32 slot,
 		return SLUICE_FAULT_RESERVED;
 
 	rma->owed |= BIT_ULL(slot);
-	rma->peer_call[slot] = (struct sluice_peer_call) {
+	rma->peer_calls[slot] = (struct sluice_peer_call) {
 		.call = *call,
 		.channel = frame->channel ^ SLUICE_CHANNEL_YOURS,
 	};

@@ -94,11 +94,11 @@ static void sluice_export_destroy(struct sluice_export *export)
 	sluice_grant_put(grant);
 }
 
-/* Finds or makes the export of the grant that @peer_call asks for, or returns an ERR_PTR(). */
+/* Finds or makes the export of the grant that @peer_calls asks for, or returns an ERR_PTR(). */
 static struct sluice_export *sluice_export_get(struct sluice_rma *rma,
-					       const struct sluice_peer_call *peer_call)
+					       const struct sluice_peer_call *peer_calls)
 {
-	struct sluice_grant *grant = peer_call->grant;
+	struct sluice_grant *grant = peer_calls->grant;
 	u32 id = le32_to_cpu(grant->token.id);
 	struct sluice_export *export = xa_load(&rma->in.exports, id);
 	bool revoked;
@@ -113,7 +113,7 @@ static struct sluice_export *sluice_export_get(struct sluice_rma *rma,
 	}
 	export->grant = grant;
 	refcount_inc(&grant->ref);
-	export->ch = peer_call->ch;
+	export->ch = peer_calls->ch;
 	sluice_channel_get(export->ch);
 	export->rma = rma;
 	INIT_LIST_HEAD(&export->sibling);
@@ -160,19 +160,19 @@ static struct sluice_key *sluice_export_register(struct sluice_export *export,
 }
 
 /* Fills in the answer with the key to the first byte that is asked for. */
-static int sluice_export_describe(struct sluice_export *export, struct sluice_peer_call *peer_call)
+static int sluice_export_describe(struct sluice_export *export, struct sluice_peer_call *peer_calls)
 {
 	u32 size = export->rma->in.conn->key_pages << PAGE_SHIFT;
 	const struct sluice_grant *grant = export->grant;
 	u32 shift = offset_in_page(grant->range.offset);
-	unsigned long segment = div_u64(shift + le64_to_cpu(peer_call->call.offset), size);
+	unsigned long segment = div_u64(shift + le64_to_cpu(peer_calls->call.offset), size);
 	struct sluice_key *key = xa_load(&export->keys, segment);
 
-	swap(export->ch, peer_call->ch);
+	swap(export->ch, peer_calls->ch);
 	key = key ?: sluice_export_register(export, segment, size);
 	if (IS_ERR(key))
 		return PTR_ERR(key);
-	peer_call->answer = (struct sluice_wire_answer) {
+	peer_calls->answer = (struct sluice_wire_answer) {
 		.rights = grant->rights,
 		.key = cpu_to_le32(key->key),
 		.segment_size = cpu_to_le32(size),
@@ -187,15 +187,15 @@ static int sluice_export_describe(struct sluice_export *export, struct sluice_pe
 static void sluice_owner_resolve(struct sluice_rma *rma, u32 slot)
 {
 	struct sluice_export *export = ERR_PTR(-ENOTCONN);
-	struct sluice_peer_call *peer_call = &rma->peer_call[slot];
-	enum sluice_status status = SLUICE_STATUS_OK;
-	struct sluice_grant *grant = peer_call->grant;
+	struct sluice_peer_call *peer_calls = &rma->peer_calls[slot];
+	enum sluice_call_status status = SLUICE_STATUS_OK;
+	struct sluice_grant *grant = peer_calls->grant;
 	int err;
 
-	if (rma->in.conn && le32_to_cpu(peer_call->call.serial) == rma->in.serial)
-		export = sluice_export_get(rma, peer_call);
-	err = PTR_ERR_OR_ZERO(export) ?: sluice_export_describe(export, peer_call);
-	sluice_channel_put(peer_call->ch);
+	if (rma->in.conn && le32_to_cpu(peer_calls->call.serial) == rma->in.serial)
+		export = sluice_export_get(rma, peer_calls);
+	err = PTR_ERR_OR_ZERO(export) ?: sluice_export_describe(export, peer_calls);
+	sluice_channel_put(peer_calls->ch);
 
 	spin_lock_bh(&rma->lock);
 	/* Give no key once a revoke has begun: the REVOKE call may have been sent already. */
@@ -350,8 +350,8 @@ void sluice_owner_stop(struct sluice_rma *rma)
 	if (rma->in.request)
 		sluice_conn_close(rma->in.request);
 	for (resolves = rma->in.resolves; resolves; resolves &= resolves - 1) {
-		sluice_channel_put(rma->peer_call[__ffs64(resolves)].ch);
-		sluice_grant_put(rma->peer_call[__ffs64(resolves)].grant);
+		sluice_channel_put(rma->peer_calls[__ffs64(resolves)].ch);
+		sluice_grant_put(rma->peer_calls[__ffs64(resolves)].grant);
 	}
 	xa_destroy(&rma->in.exports);
 }

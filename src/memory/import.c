@@ -155,7 +155,7 @@ void sluice_import_put(struct sluice_rma *rma, struct sluice_import *import)
 /* Handles the owner's REVOKE call in @slot. The answer waits until no access holds the import. */
 void sluice_import_revoke(struct sluice_rma *rma, u32 slot)
 {
-	struct sluice_import *import = sluice_import_find(rma, &rma->peer_call[slot].call.token);
+	struct sluice_import *import = sluice_import_find(rma, &rma->peer_calls[slot].call.token);
 
 	if (!import) {
 		sluice_call_answer(rma, slot, SLUICE_STATUS_OK);

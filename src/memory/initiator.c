@@ -29,7 +29,7 @@ static bool sluice_initiator_is_suspect(const struct sluice_rma *rma)
 }
 
 /* Whether the link has moved to another path, so that the RMA connection's path is likely dead. */
-bool sluice_initiator_is_left_behind(struct sluice_rma *rma)
+bool sluice_initiator_path_is_stale(struct sluice_rma *rma)
 {
 	struct sluice_path via;
 
@@ -62,7 +62,7 @@ static void sluice_initiator_connected(struct sluice_conn *conn, const void *cm_
 	if (!sluice_link_is_rma_reply(rma->link, &rma->out.dial, cm_msg, len))
 		sluice_initiator_fail(rma, -EPROTO);
 	rma->out.up = !rma->out.error;
-	sluice_initiator_pump(rma);
+	sluice_initiator_post_pending(rma);
 	sluice_rma_unlock(rma);
 }
 
@@ -132,7 +132,7 @@ static bool sluice_initiator_is_stalled(struct sluice_rma *rma)
 {
 	const struct sluice_initiator *out = &rma->out;
 
-	if (!out->conn || (out->up && !out->flying) || !sluice_link_is_connected(rma->link))
+	if (!out->conn || (out->up && !out->in_flight) || !sluice_link_is_connected(rma->link))
 		return false;
 	if (sluice_initiator_is_suspect(rma))
 		return time_after(jiffies, out->waits_since + SLUICE_STALL_SUSPECT);
@@ -149,7 +149,7 @@ bool sluice_initiator_work(struct sluice_rma *rma)
 
 	sluice_transfers_expire(rma);
 	spin_lock_bh(&rma->lock);
-	late = sluice_initiator_is_busy(out) && sluice_rma_is_ignored(rma, out->advanced_at);
+	late = sluice_initiator_is_busy(out) && sluice_rma_is_unanswered(rma, out->advanced_at);
 	if (late || sluice_initiator_is_stalled(rma))
 		sluice_initiator_fail(rma, -ETIMEDOUT);
 	if (out->conn && sluice_link_is_fenced(rma->link))

@@ -47,7 +47,7 @@ struct sluice_peer_call {
  * @transfers: READs and WRITEs that have more to post, in order
  * @counted: the queue is counted in the initiator's @waiting
  * @resolving: the first of @transfers has called for a key
- * @flying: bytes that the channel has in flight
+ * @in_flight: bytes that the channel has in flight
  * @atomics: atomic operations that have not begun their call
  * @calling: atomic operations whose call has begun
  * @nr_calling: the length of @calling
@@ -59,7 +59,7 @@ struct sluice_access_queue {
 	struct list_head transfers;
 	bool counted;
 	bool resolving;
-	u32 flying;
+	u32 in_flight;
 	struct list_head atomics;
 	struct list_head calling;
 	unsigned int nr_calling;
@@ -80,7 +80,7 @@ struct sluice_access_queue {
  * @turns: the queues that may post now, in round robin order
  * @wrs: a circular buffer of the work requests in flight
  * @oldest: the index of the oldest of @wrs
- * @flying: how many of @wrs are in flight
+ * @in_flight: how many of @wrs are in flight
  * @completed: work requests that have completed on @conn, modulo 2^32
  * @imports: each struct sluice_import, by grant id
  * @keys: keys learnt since the last eviction from @imports
@@ -104,7 +104,7 @@ struct sluice_initiator {
 		u32 len;
 	} wrs[SLUICE_RMA_DEPTH];
 	unsigned int oldest;
-	unsigned int flying;
+	unsigned int in_flight;
 	u32 completed;
 	struct xarray imports;
 	unsigned int keys;
@@ -149,7 +149,7 @@ struct sluice_owner {
  * @unsent: our calls that have no slot yet
  * @calls: our calls that have been sent, by slot; NULL for a call that was withdrawn
  * @calling: a bit for each slot of @calls that awaits an answer
- * @peer_call: the peer's calls, by slot
+ * @peer_calls: the peer's calls, by slot
  * @owed: a bit for each of the peer's calls whose answer has not been sent
  * @ready: a bit for each of the peer's calls whose answer is ready to be sent
  * @out: our accesses to the peer's memory
@@ -166,7 +166,7 @@ struct sluice_rma {
 	struct list_head unsent;
 	struct sluice_call *calls[SLUICE_WIRE_CALLS];
 	u64 calling;
-	struct sluice_peer_call peer_call[SLUICE_WIRE_CALLS];
+	struct sluice_peer_call peer_calls[SLUICE_WIRE_CALLS];
 	u64 owed;
 	u64 ready;
 	struct sluice_initiator out;
@@ -190,7 +190,7 @@ static inline bool sluice_rma_has_waited(const struct sluice_rma *rma, unsigned 
  * Whether the timeout has passed, both since @since and since the link was last late. How long
  * to wait for a silent link is for each channel to decide.
  */
-static inline bool sluice_rma_is_ignored(const struct sluice_rma *rma, unsigned long since)
+static inline bool sluice_rma_is_unanswered(const struct sluice_rma *rma, unsigned long since)
 {
 	return sluice_rma_has_waited(rma, since) &&
 	       sluice_rma_has_waited(rma, sluice_link_late_at(rma->link));
@@ -220,9 +220,9 @@ void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *wr
 sluice_frame_handler sluice_calls_frame;
 void sluice_call_start(struct sluice_rma *rma, struct sluice_call *call);
 void sluice_call_withdraw(struct sluice_rma *rma, struct sluice_call *call);
-void sluice_call_answer(struct sluice_rma *rma, u32 slot, enum sluice_status status);
+void sluice_call_answer(struct sluice_rma *rma, u32 slot, enum sluice_call_status status);
 bool sluice_calls_are_pending(const struct sluice_rma *rma);
-int sluice_status_errno(u8 status);
+int sluice_call_status_errno(u8 status);
 
 /* serve.c */
 void sluice_grant_serve(struct sluice_rma *rma, u32 slot);
@@ -248,21 +248,21 @@ void sluice_atomics_expire(struct sluice_rma *rma);
 /* transfer.c; the first three need rma->lock, and the last three take it */
 void sluice_transfer_enqueue(struct sluice_rma *rma, struct sluice_access *access);
 void sluice_initiator_revoke(struct sluice_rma *rma, u32 slot);
-void sluice_initiator_pump(struct sluice_rma *rma);
+void sluice_initiator_post_pending(struct sluice_rma *rma);
 void sluice_initiator_completed(struct sluice_conn *conn, u32 count);
 void sluice_initiator_interrupt(struct sluice_rma *rma, int err);
 void sluice_transfers_expire(struct sluice_rma *rma);
 
 /* initiator.c */
 void sluice_initiator_fail(struct sluice_rma *rma, int err);
-bool sluice_initiator_is_left_behind(struct sluice_rma *rma);
+bool sluice_initiator_path_is_stale(struct sluice_rma *rma);
 void sluice_initiator_wake(struct sluice_rma *rma);
 bool sluice_initiator_work(struct sluice_rma *rma);
 void sluice_initiator_stop(struct sluice_rma *rma, int err);
 
 static inline bool sluice_initiator_is_busy(const struct sluice_initiator *out)
 {
-	return out->flying || out->waiting;
+	return out->in_flight || out->waiting;
 }
 
 #endif /* SLUICE_MEMORY_INTERNAL_H */

@@ -20,8 +20,8 @@ static bool sluice_grant_is_for(const struct sluice_grant *grant, const struct s
 	       ipv6_addr_equal(&ch->ends.path.remote, &grantee->ends.path.remote);
 }
 
-static enum sluice_status sluice_grant_check(const struct sluice_grant *grant,
-					     const struct sluice_wire_call *call)
+static enum sluice_call_status sluice_grant_check(const struct sluice_grant *grant,
+						  const struct sluice_wire_call *call)
 {
 	u64 offset = le64_to_cpu(call->offset), len = le64_to_cpu(call->operand);
 	u32 right = call->kind == SLUICE_CALL_READ ? SLUICE_GRANT_READ : SLUICE_GRANT_WRITE;
@@ -58,21 +58,21 @@ static u64 sluice_grant_run_atomic(const struct sluice_grant *grant,
 /* Serves the peer's call in @slot: an atomic operation at once, a key through the work item. */
 void sluice_grant_serve(struct sluice_rma *rma, u32 slot)
 {
-	struct sluice_peer_call *peer_call = &rma->peer_call[slot];
-	struct sluice_grant *grant = sluice_grant_find(&peer_call->call.token);
-	struct sluice_channel *ch = xa_load(sluice_link_channels(rma->link), peer_call->channel);
-	enum sluice_status status = SLUICE_STATUS_NO_GRANT;
+	struct sluice_peer_call *peer_calls = &rma->peer_calls[slot];
+	struct sluice_grant *grant = sluice_grant_find(&peer_calls->call.token);
+	struct sluice_channel *ch = xa_load(sluice_link_channels(rma->link), peer_calls->channel);
+	enum sluice_call_status status = SLUICE_STATUS_NO_GRANT;
 
 	if (grant && sluice_grant_is_for(grant, ch))
-		status = sluice_grant_check(grant, &peer_call->call);
+		status = sluice_grant_check(grant, &peer_calls->call);
 
-	if (!status && sluice_call_is_atomic(&peer_call->call)) {
-		peer_call->answer.value = cpu_to_le64(sluice_grant_run_atomic(grant,
-									      &peer_call->call));
+	if (!status && sluice_call_is_atomic(&peer_calls->call)) {
+		peer_calls->answer.value = cpu_to_le64(sluice_grant_run_atomic(grant,
+									       &peer_calls->call));
 		sluice_count(sluice_link_net(rma->link), SLUICE_COUNT_ATOMICS, 1);
 	} else if (!status && refcount_inc_not_zero(&ch->ref)) {
-		peer_call->ch = ch;
-		peer_call->grant = grant;
+		peer_calls->ch = ch;
+		peer_calls->grant = grant;
 		rma->in.resolves |= BIT_ULL(slot);
 		sluice_rma_kick(rma);
 		return;

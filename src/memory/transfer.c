@@ -12,7 +12,7 @@
  */
 #include "import.h"
 
-/* Bounds sluice_initiator_pump(): accesses that fail at once never fill the queue pair. */
+/* Bounds sluice_initiator_post_pending(): accesses that fail at once never fill the queue pair. */
 #define SLUICE_PUMP_BUDGET	(4 * SLUICE_RMA_DEPTH)
 
 static struct sluice_access *sluice_transfer_first(struct sluice_access_queue *queue)
@@ -28,9 +28,9 @@ static void sluice_access_drop_import(struct sluice_rma *rma, struct sluice_acce
 }
 
 /* Ends a READ or WRITE that has nothing left to post, if it has nothing in flight either. */
-static void sluice_access_settle(struct sluice_rma *rma, struct sluice_access *access)
+static void sluice_access_try_finish(struct sluice_rma *rma, struct sluice_access *access)
 {
-	if (access->flying || !list_empty(&access->node))
+	if (access->in_flight || !list_empty(&access->node))
 		return;
 	sluice_access_drop_import(rma, access);
 	if (!access->error)
@@ -50,7 +50,7 @@ static void sluice_access_dequeue(struct sluice_rma *rma, struct sluice_access *
 	access->error = err && midway ? -ECOMM : err;
 	list_del_init(&access->node);
 	sluice_access_queue_update(rma, access->ch->access_queue);
-	sluice_access_settle(rma, access);
+	sluice_access_try_finish(rma, access);
 }
 
 static enum sluice_fault sluice_initiator_resolved(struct sluice_rma *rma, struct sluice_call *call,
@@ -72,10 +72,10 @@ static enum sluice_fault sluice_initiator_resolved(struct sluice_rma *rma, struc
 	else if (answer->status == SLUICE_STATUS_NO_KEY && access->refusals < access->retries)
 		access->refusals++;
 	else if (answer->status)
-		sluice_access_dequeue(rma, access, sluice_status_errno(answer->status));
+		sluice_access_dequeue(rma, access, sluice_call_status_errno(answer->status));
 	else
 		access->refusals = 0;
-	sluice_initiator_pump(rma);
+	sluice_initiator_post_pending(rma);
 	return SLUICE_OK;
 }
 
@@ -127,7 +127,7 @@ static int sluice_access_post(struct sluice_rma *rma, struct sluice_access *acce
 	unsigned int slot;
 	int ret;
 
-	if (!out->flying && sluice_initiator_is_left_behind(rma)) {
+	if (!out->in_flight && sluice_initiator_path_is_stale(rma)) {
 		sluice_initiator_fail(rma, -ECONNRESET);
 		return -EAGAIN;
 	}
@@ -138,28 +138,28 @@ static int sluice_access_post(struct sluice_rma *rma, struct sluice_access *acce
 		return -ENOKEY;
 	if (!sluice_import_locate(access->import, access->offset + access->posted, &rma_wr))
 		return sluice_initiator_resolve(rma, access);
-	if (out->flying == SLUICE_RMA_DEPTH)
+	if (out->in_flight == SLUICE_RMA_DEPTH)
 		return -EAGAIN;
 
 	ret = sluice_conn_post_rma(out->conn, &rma_wr);
 	if (ret == -ENOMEM)
 		return ret;
-	if (!out->flying)
+	if (!out->in_flight)
 		out->waits_since = jiffies;
-	slot = (out->oldest + out->flying++) % SLUICE_RMA_DEPTH;
+	slot = (out->oldest + out->in_flight++) % SLUICE_RMA_DEPTH;
 	out->wrs[slot].access = access;
 	out->wrs[slot].len = max(ret, 0);
-	access->flying++;
+	access->in_flight++;
 	if (ret < 0) {
 		sluice_initiator_fail(rma, ret);
 		return -EAGAIN;
 	}
 	access->posted += ret;
-	access->ch->access_queue->flying += ret;
+	access->ch->access_queue->in_flight += ret;
 	return 0;
 }
 
-void sluice_initiator_pump(struct sluice_rma *rma)
+void sluice_initiator_post_pending(struct sluice_rma *rma)
 {
 	struct sluice_initiator *out = &rma->out;
 	unsigned int budget = SLUICE_PUMP_BUDGET;
@@ -192,29 +192,29 @@ void sluice_transfer_enqueue(struct sluice_rma *rma, struct sluice_access *acces
 	sluice_initiator_wake(rma);
 	list_add_tail(&access->node, &queue->transfers);
 	sluice_access_queue_update(rma, queue);
-	sluice_initiator_pump(rma);
+	sluice_initiator_post_pending(rma);
 }
 
 void sluice_initiator_revoke(struct sluice_rma *rma, u32 slot)
 {
 	sluice_import_revoke(rma, slot);
-	sluice_initiator_pump(rma);
+	sluice_initiator_post_pending(rma);
 }
 
 /* Retires the oldest work request in flight, and returns its access. */
-static struct sluice_access *sluice_initiator_land(struct sluice_rma *rma, bool completed)
+static struct sluice_access *sluice_initiator_complete_wr(struct sluice_rma *rma, bool completed)
 {
 	struct sluice_initiator *out = &rma->out;
 	struct sluice_access *access = out->wrs[out->oldest].access;
 	u32 len = out->wrs[out->oldest].len;
 
 	if (completed)
-		access->landed += len;
+		access->completed += len;
 	out->oldest = (out->oldest + 1) % SLUICE_RMA_DEPTH;
-	out->flying--;
+	out->in_flight--;
 	out->completed++;
-	access->flying--;
-	access->ch->access_queue->flying -= len;
+	access->in_flight--;
+	access->ch->access_queue->in_flight -= len;
 	sluice_access_queue_update(rma, access->ch->access_queue);
 	return access;
 }
@@ -229,8 +229,8 @@ void sluice_initiator_completed(struct sluice_conn *conn, u32 count)
 	out->waits_since = jiffies;
 	out->failures = 0;
 	while (out->completed != count)
-		sluice_access_settle(rma, sluice_initiator_land(rma, true));
-	sluice_initiator_pump(rma);
+		sluice_access_try_finish(rma, sluice_initiator_complete_wr(rma, true));
+	sluice_initiator_post_pending(rma);
 	sluice_rma_unlock(rma);
 }
 
@@ -242,7 +242,7 @@ static void sluice_access_interrupt(struct sluice_rma *rma, struct sluice_access
 		sluice_access_dequeue(rma, access, -ECOMM);
 		return;
 	}
-	access->posted = access->landed;
+	access->posted = access->completed;
 	sluice_access_drop_import(rma, access);
 	list_move(&access->node, again);
 }
@@ -273,7 +273,7 @@ static int sluice_transfers_error(struct sluice_rma *rma, struct sluice_access_q
 	if (sluice_rma_is_given_up(rma, queue->ch))
 		return READ_ONCE(queue->ch->error) ?: -ENOKEY;
 	if (queue->resolving &&
-	    sluice_rma_is_ignored(rma, sluice_transfer_first(queue)->call.since))
+	    sluice_rma_is_unanswered(rma, sluice_transfer_first(queue)->call.since))
 		return -ETIMEDOUT;
 	return 0;
 }
@@ -310,9 +310,9 @@ void sluice_initiator_interrupt(struct sluice_rma *rma, int err)
 	sluice_access_queues_visit(rma, 0, sluice_transfers_forget_keys);
 
 	spin_lock_bh(&rma->lock);
-	while (out->flying) {
-		access = sluice_initiator_land(rma, false);
-		if (!access->flying)
+	while (out->in_flight) {
+		access = sluice_initiator_complete_wr(rma, false);
+		if (!access->in_flight)
 			sluice_access_interrupt(rma, access, &again);
 	}
 	/* The newest access is first in the list, so each queue regains its original order. */
@@ -341,13 +341,13 @@ void sluice_transfers_expire(struct sluice_rma *rma)
 
 	spin_lock_bh(&rma->lock);
 	/* A posted work request can be cancelled only by closing its queue pair. */
-	for (i = 0; i < out->flying; i++) {
+	for (i = 0; i < out->in_flight; i++) {
 		access = out->wrs[(out->oldest + i) % SLUICE_RMA_DEPTH].access;
 		if (sluice_rma_is_given_up(rma, access->ch)) {
 			access->repeatable = false;
 			sluice_initiator_fail(rma, -ECONNABORTED);
 		}
 	}
-	sluice_initiator_pump(rma);
+	sluice_initiator_post_pending(rma);
 	sluice_rma_unlock(rma);
 }

@@ -406,7 +406,7 @@ static void stream_link_learns_late_of_bad_input(struct kunit *test)
 	mutex_lock(&rig->link->setup);
 	sluice_conn_fail(&rig->conn, -ECONNABORTED, NULL, 0);
 	KUNIT_EXPECT_EQ(test, rig->link->state, SLUICE_LINK_S_INTERRUPTED);
-	sluice_conn_blame_peer(&rig->conn, -EMSGSIZE);
+	sluice_conn_fail_protocol(&rig->conn, -EMSGSIZE);
 	KUNIT_EXPECT_EQ(test, rig->link->error, -EPROTO);
 	mutex_unlock(&rig->link->setup);
 }
