@@ -332,7 +332,7 @@ static void sluice_channel_configure(struct sluice_channel *ch,
  * sluice_channel_put().
  */
 struct sluice_channel *sluice_channel_connect(struct sluice_net *snet, struct sock *sk,
-					      const struct sluice_endpoints *ends,
+					      const struct sluice_tuple *ends,
 					      const struct sluice_channel_config *config)
 {
 	struct sluice_channel *ch;

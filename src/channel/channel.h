@@ -136,7 +136,7 @@ struct sluice_channel {
 	struct sluice_link *first_link;
 	struct sluice_tx_source source;
 	u32 link_breaks;
-	struct sluice_endpoints ends;
+	struct sluice_tuple ends;
 	bool converted;
 	u32 uid;
 	u32 peer_uid;
@@ -212,7 +212,7 @@ void sluice_channels_exit(void);
 
 /* channel.c: opening and ending */
 struct sluice_channel *sluice_channel_connect(struct sluice_net *snet, struct sock *sk,
-					      const struct sluice_endpoints *ends,
+					      const struct sluice_tuple *ends,
 					      const struct sluice_channel_config *config);
 bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config);
 void sluice_channel_refuse(struct sluice_channel *ch, int err);

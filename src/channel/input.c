@@ -4,7 +4,7 @@
 
 static enum sluice_fault sluice_open_parse(struct sluice_link *link,
 					   const struct sluice_frame *frame,
-					   struct sluice_endpoints *ends)
+					   struct sluice_tuple *ends)
 {
 	const struct sluice_open *open = frame->payload;
 	const struct sluice_open_addresses *addresses;
@@ -49,7 +49,7 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 						struct sluice_buffer *buf)
 {
 	const struct sluice_open *open = frame->payload;
-	struct sluice_endpoints ends;
+	struct sluice_tuple ends;
 	struct sluice_channel *ch;
 	enum sluice_fault fault;
 	int err;
@@ -75,7 +75,7 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 	if (ch->msgs) {
 		ch->msgs->peer_instance = sluice_instance_parse((const void *)(open + 1));
 		ch->msgs->peer_connected = open->type == SLUICE_OPEN_MESSAGES;
-		ch->msgs->cut = frame->flags & SLUICE_OPEN_CUT;
+		ch->msgs->rx_loss = frame->flags & SLUICE_OPEN_CUT;
 	}
 	err = xa_insert(sluice_link_channels(link), ch->id, ch, GFP_ATOMIC | __GFP_NOWARN);
 	if (err) {
@@ -333,7 +333,7 @@ static enum sluice_fault sluice_channel_on_frame(struct sluice_channel *ch,
 	case SLUICE_FRAME_RESET:
 		sluice_channel_count(ch, SLUICE_COUNT_RESETS_RECEIVED, 1);
 		if (ch->msgs)
-			ch->msgs->cut = frame->flags & SLUICE_RESET_CUT;
+			ch->msgs->rx_loss = frame->flags & SLUICE_RESET_CUT;
 		sluice_channel_on_reset(ch);
 		return SLUICE_OK;
 	case SLUICE_FRAME_CLOSE:

@@ -60,7 +60,7 @@ static inline void sluice_channel_uncork(struct sluice_channel *ch)
  * new socket's OPEN cannot overtake the close of the port's previous socket.
  */
 static inline u32 sluice_channel_hash(const struct sluice_channel *ch,
-				      const struct sluice_endpoints *ends)
+				      const struct sluice_tuple *ends)
 {
 	return ch->msgs ? ends->local_port + ends->remote_port : 0;
 }

@@ -126,7 +126,7 @@ void sluice_channel_fail_rx(struct sluice_channel *ch, bool untold)
 	sluice_channel_abort(ch, -ECONNRESET, true);
 	sluice_queue_purge(&ch->rx);
 	ch->msgs->rx_failed = true;
-	ch->msgs->cut = untold;
+	ch->msgs->rx_loss = untold;
 	ch->msgs->closed = false;
 	WRITE_ONCE(ch->msgs->reserved, 0);
 	WRITE_ONCE(ch->eof, false);
@@ -154,7 +154,7 @@ void sluice_messages_arrived(struct sluice_channel *ch, const struct sluice_fram
 void sluice_messages_lose_peer(struct sluice_channel *ch)
 {
 	if (ch->state == SLUICE_CHANNEL_OPEN && !ch->eof)
-		ch->msgs->cut = true;
+		ch->msgs->rx_loss = true;
 }
 
 /* Drops the partly received message of an aborted channel, since the rest will never come. */
@@ -187,7 +187,7 @@ void sluice_channel_status(struct sluice_channel *ch, struct sluice_msg_status *
 		.ended = ch->error || ch->state == SLUICE_CHANNEL_ENDED,
 		.closed = msgs->closed,
 		.peer_final = msgs->peer_final,
-		.cut = msgs->cut,
+		.rx_loss = msgs->rx_loss,
 		.readable = sluice_messages_readable(msgs),
 	};
 	status->may_idle = ch->state == SLUICE_CHANNEL_OPEN && !msgs->peer_connected &&

@@ -42,7 +42,7 @@
  * @awaited: the socket waits for the peer's next receipt
  * @polls: our next receipt asks for the peer's, to learn whether the peer's program reads
  * @evict_probe: an orphan has polled the peer before eviction, and waits until its deadline
- * @cut: the channel has failed, and messages of the peer's were or may have been lost
+ * @rx_loss: the channel has failed, and messages of the peer's were or may have been lost
  */
 struct sluice_messages {
 	void *user;
@@ -60,7 +60,7 @@ struct sluice_messages {
 	unsigned long held_until;
 	unsigned long receipt_at;
 	bool connectionless, peer_connected, peer_final, closed, sent_rendezvous, rx_failed;
-	bool needs_reservation, receipt_delayed, receipt_due, ask_receipt, awaited, polls, evict_probe, cut;
+	bool needs_reservation, receipt_delayed, receipt_due, ask_receipt, awaited, polls, evict_probe, rx_loss;
 };
 
 /**
@@ -133,7 +133,7 @@ static inline void sluice_message_extend(struct sluice_message *message, u32 len
  * @ended: nothing more will arrive or leave
  * @closed: the peer closed the channel, after all its messages
  * @peer_final: @undelivered and @unread are exact
- * @cut: the channel has failed, and messages of the peer's were or may have been lost
+ * @rx_loss: the channel has failed, and messages of the peer's were or may have been lost
  * @readable: a whole message waits
  * @may_idle: both sockets are connectionless, and nothing is under way
  */
@@ -144,7 +144,7 @@ struct sluice_msg_status {
 	u32 unread;
 	int error;
 	int refusal;
-	bool ended, closed, peer_final, cut, readable, may_idle;
+	bool ended, closed, peer_final, rx_loss, readable, may_idle;
 };
 
 /* Whether a whole message waits. Needs the channel's lock, as the sync callback has. */

@@ -44,10 +44,10 @@ static void sluice_reclaim_windows(struct sluice_user *user)
 
 	/* user->lock covers the local list too, since channels unlink themselves at any time. */
 	spin_lock_bh(&user->lock);
-	list_splice_init(&user->wide, &unseen);
+	list_splice_init(&user->grown, &unseen);
 	spin_unlock_bh(&user->lock);
 
-	while ((ch = sluice_reclaim_first(user, &unseen, &user->wide))) {
+	while ((ch = sluice_reclaim_first(user, &unseen, &user->grown))) {
 		sluice_channel_lock(ch);
 		if (time_after_eq(jiffies, ch->active_at + SLUICE_WINDOW_UNUSED))
 			sluice_channel_narrow(ch);

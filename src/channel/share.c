@@ -58,7 +58,7 @@ void sluice_channel_recount_user(struct sluice_channel *ch, bool live)
 	if (orphan != ch->share.orphan || !growth != !ch->share.growth) {
 		spin_lock(&user->lock);
 		if (orphan || growth)
-			list_move_tail(&ch->user_node, orphan ? &user->orphans : &user->wide);
+			list_move_tail(&ch->user_node, orphan ? &user->orphans : &user->grown);
 		else
 			list_del_init(&ch->user_node);
 		spin_unlock(&user->lock);

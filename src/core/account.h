@@ -57,7 +57,7 @@ u32 sluice_user_first_window(struct sluice_user *user);
 bool sluice_user_try_grow(struct sluice_user *user, long bytes);
 bool sluice_user_may_reserve(struct sluice_user *user);
 bool sluice_user_overdraw(struct sluice_user *user);
-void sluice_user_repay(struct sluice_user *user);
+void sluice_user_end_overdraft(struct sluice_user *user);
 
 int sluice_quota_take(struct sluice_user *user, enum sluice_quota quota);
 void sluice_quota_return(struct sluice_user *user, enum sluice_quota quota);

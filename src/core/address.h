@@ -19,12 +19,12 @@ struct sluice_path {
 };
 
 /**
- * struct sluice_endpoints - the addresses of a connection
+ * struct sluice_tuple - the addresses of a connection
  * @path: the IP addresses
  * @local_port: the local port, in host byte order
  * @remote_port: the peer's port, in host byte order
  */
-struct sluice_endpoints {
+struct sluice_tuple {
 	struct sluice_path path;
 	u16 local_port;
 	u16 remote_port;
@@ -64,9 +64,9 @@ static inline void sluice_path_set_scope(struct sluice_path *path, int ifindex)
 }
 
 /* Returns @ends as the peer sees them. */
-static inline struct sluice_endpoints sluice_endpoints_reverse(const struct sluice_endpoints *ends)
+static inline struct sluice_tuple sluice_tuple_reverse(const struct sluice_tuple *ends)
 {
-	return (struct sluice_endpoints) {
+	return (struct sluice_tuple) {
 		.path = { ends->path.remote, ends->path.local, ends->path.scope },
 		.local_port = ends->remote_port,
 		.remote_port = ends->local_port,

@@ -150,14 +150,14 @@ bool sluice_user_may_reserve(struct sluice_user *user)
 
 /*
  * Lets one message at a time be received past the limit, since the user's own senders may be
- * waiting for that receive to free their memory. sluice_user_repay() ends the overdraft.
+ * waiting for that receive to free their memory. sluice_user_end_overdraft() ends the overdraft.
  */
 bool sluice_user_overdraw(struct sluice_user *user)
 {
 	return !atomic_xchg(&user->overdrawn, 1);
 }
 
-void sluice_user_repay(struct sluice_user *user)
+void sluice_user_end_overdraft(struct sluice_user *user)
 {
 	atomic_set(&user->overdrawn, 0);
 }

@@ -58,7 +58,7 @@ int sluice_interface_vrf(struct net *net, int ifindex)
 }
 
 /* Whether @addr is in one of the subnets of @dev. */
-bool sluice_interface_is_beside(struct net_device *dev, const struct in6_addr *addr)
+bool sluice_interface_is_on_link(struct net_device *dev, const struct in6_addr *addr)
 {
 	struct in_device *in_dev = __in_dev_get_rcu(dev);
 	const struct in_ifaddr *ifa;

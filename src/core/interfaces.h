@@ -12,9 +12,9 @@ bool sluice_net_has(struct net *net, int ifindex, const struct in6_addr *addr);
 bool sluice_interface_has(struct net *net, int ifindex, const struct in6_addr *addr);
 int sluice_interface_vrf(struct net *net, int ifindex);
 
-/* sluice_interface_of() and sluice_interface_is_beside() need the RCU read lock. */
+/* sluice_interface_of() and sluice_interface_is_on_link() need the RCU read lock. */
 struct net_device *sluice_interface_of(struct net *net, const struct sluice_path *path);
-bool sluice_interface_is_beside(struct net_device *dev, const struct in6_addr *addr);
+bool sluice_interface_is_on_link(struct net_device *dev, const struct in6_addr *addr);
 
 static inline bool sluice_interface_works(const struct net_device *dev)
 {

@@ -85,7 +85,7 @@ struct sluice_user *sluice_user_get(kuid_t uid)
 	fresh->reclaimed_at = jiffies - SLUICE_RECLAIM_PAUSE;
 	spin_lock_init(&fresh->lock);
 	INIT_LIST_HEAD(&fresh->orphans);
-	INIT_LIST_HEAD(&fresh->wide);
+	INIT_LIST_HEAD(&fresh->grown);
 
 	user = sluice_user_find(uid, fresh);
 	if (user != fresh)

@@ -22,9 +22,9 @@
  * @taken: the objects counted against each quota
  * @work: reclaims memory when the user runs short; see channel/reclaim.c
  * @reclaimed_at: when @work was last queued
- * @lock: covers @orphans and @wide; taken with bottom halves off, and innermost
+ * @lock: covers @orphans and @grown; taken with bottom halves off, and innermost
  * @orphans: closed channels that still deliver data, the longest stalled first
- * @wide: the channels whose windows count in @promised
+ * @grown: the channels whose windows count in @promised
  */
 struct sluice_user {
 	struct hlist_node node;
@@ -39,7 +39,7 @@ struct sluice_user {
 	unsigned long reclaimed_at;
 	spinlock_t lock; /* covers orphans and wide */
 	struct list_head orphans;
-	struct list_head wide;
+	struct list_head grown;
 };
 
 /* One socket's part of its user's bytes. The socket's channels keep it alive after a close. */

@@ -9,12 +9,12 @@
 enum sluice_fallback_state sluice_fallback_lock(struct sluice_fallback *fb)
 {
 	mutex_lock(&fb->lock);
-	sluice_fallback_settle(fb);
+	sluice_fallback_update(fb);
 	return fb->state;
 }
 
 /* Returns the up-to-date state, with fb->lock not held. Sleeps only in SLUICE_FALLBACK_TRYING. */
-enum sluice_fallback_state sluice_fallback_look(struct sluice_fallback *fb)
+enum sluice_fallback_state sluice_fallback_get_state(struct sluice_fallback *fb)
 {
 	enum sluice_fallback_state state = sluice_fallback_state(fb);
 
@@ -42,14 +42,14 @@ bool sluice_fallback_needs_tcp(const struct sluice_fallback *fb)
 }
 
 /**
- * sluice_fallback_show() - make SOL_SOCKET options report the state of the Sluice half
+ * sluice_fallback_sync_tcp() - make SOL_SOCKET options report the state of the Sluice half
  * @fb: the socket; left alone unless it has chosen Sluice, and so will never use TCP
  * @closing: make the TCP half look unused, whatever the Sluice half is doing
  *
  * The generic code answers SO_PROTOCOL, SO_ACCEPTCONN and the buffer sizes from the TCP half. An
  * unused socket reports IPPROTO_TCP, so that Landlock checks its next connect too.
  */
-void sluice_fallback_show(struct sluice_fallback *fb, bool closing)
+void sluice_fallback_sync_tcp(struct sluice_fallback *fb, bool closing)
 {
 	struct sock *tcp = fb->tcp;
 	bool listens, used;
@@ -82,7 +82,7 @@ void sluice_fallback_choose_sluice(struct sluice_fallback *fb)
 	sluice_sock_commit(fb->own);
 	release_sock(fb->own);
 	sluice_fallback_set_state(fb, SLUICE_FALLBACK_SLUICE);
-	sluice_fallback_show(fb, false);
+	sluice_fallback_sync_tcp(fb, false);
 	/* If the connection has already ended, the work item must still wake other threads. */
 	if (sluice_sk_state(fb->own) != TCP_CLOSE)
 		cancel_delayed_work(&fb->work);

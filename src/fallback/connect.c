@@ -12,7 +12,7 @@ static noinline int sluice_fallback_wait(struct sluice_fallback *fb, long timeou
 	add_wait_queue(&fb->sock->wq.wait, &wait);
 	/* Pairs with skwq_has_sleeper() in the wake-up. */
 	smp_mb();
-	while (!err && sluice_fallback_look(fb) == SLUICE_FALLBACK_TRYING) {
+	while (!err && sluice_fallback_get_state(fb) == SLUICE_FALLBACK_TRYING) {
 		if (!timeout)
 			err = -EAGAIN;
 		else if (signal_pending(current))
@@ -92,7 +92,7 @@ int sluice_fallback_shutdown(struct socket *sock, int how)
 		err = sluice_sock_shutdown(fb->inner, how);
 	else
 		err = fb->tcp_ops->shutdown(sock, how);
-	sluice_fallback_show(fb, false);
+	sluice_fallback_sync_tcp(fb, false);
 	mutex_unlock(&fb->lock);
 	return err;
 }
@@ -106,7 +106,7 @@ static int sluice_fallback_connect_half(struct sluice_fallback *fb, struct socka
 	if (!sluice_fallback_is_sluice(sluice_fallback_state(fb)))
 		return fb->tcp_ops->connect(fb->sock, addr, len, flags);
 	err = sluice_sock_connect(fb->inner, addr, len, flags);
-	sluice_fallback_show(fb, false);
+	sluice_fallback_sync_tcp(fb, false);
 	return err;
 }
 

@@ -105,7 +105,7 @@ int sluice_fallback_release(struct socket *sock)
 		remove_wait_queue(&sock->wq.wait, &fb->relay);
 	/* The options say whether to linger. */
 	sluice_fallback_copy_options(fb);
-	sluice_fallback_show(fb, true);
+	sluice_fallback_sync_tcp(fb, true);
 	sluice_fallback_detach(sock->sk);
 	sluice_fallback_free(fb);
 	return tcp_ops->release(sock);

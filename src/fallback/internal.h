@@ -116,17 +116,17 @@ int sluice_fallback_release(struct socket *sock);
 
 /* choose.c */
 enum sluice_fallback_state sluice_fallback_lock(struct sluice_fallback *fb);
-enum sluice_fallback_state sluice_fallback_look(struct sluice_fallback *fb);
+enum sluice_fallback_state sluice_fallback_get_state(struct sluice_fallback *fb);
 void sluice_fallback_copy_options(struct sluice_fallback *fb);
 bool sluice_fallback_needs_tcp(const struct sluice_fallback *fb);
-void sluice_fallback_show(struct sluice_fallback *fb, bool closing);
+void sluice_fallback_sync_tcp(struct sluice_fallback *fb, bool closing);
 void sluice_fallback_choose_sluice(struct sluice_fallback *fb);
 void sluice_fallback_choose_tcp(struct sluice_fallback *fb, enum sluice_counter reason);
 int sluice_fallback_allow_tcp(struct sluice_fallback *fb);
 
 /* try.c */
 int sluice_fallback_try(struct sluice_fallback *fb, struct sockaddr_unsized *addr, int len);
-void sluice_fallback_settle(struct sluice_fallback *fb);
+void sluice_fallback_update(struct sluice_fallback *fb);
 void sluice_fallback_work(struct work_struct *work);
 void sluice_fallback_error_report(struct sock *own);
 void sluice_fallback_state_change(struct sock *own);

@@ -17,7 +17,7 @@
 static int sluice_fallback_copy_name(struct sluice_fallback *fb)
 {
 	struct sock *own = fb->own;
-	struct sluice_endpoints ends;
+	struct sluice_tuple ends;
 	int err = 0;
 
 	sluice_sock_get_ends(fb->tcp, &ends);
@@ -139,7 +139,7 @@ int sluice_fallback_listen(struct socket *sock, int backlog)
 			sluice_fallback_choose_sluice(fb);
 		sluice_fallback_copy_options(fb);
 		err = sluice_sock_listen(fb->inner, backlog);
-		sluice_fallback_show(fb, false);
+		sluice_fallback_sync_tcp(fb, false);
 	} else if (state != SLUICE_FALLBACK_TCP && !sluice_fallback_needs_tcp(fb)) {
 		err = sluice_fallback_listen_both(fb, backlog);
 	} else {

@@ -8,7 +8,7 @@
 /* Whether the Sluice half describes the connection. TCP has none while Sluice is being tried. */
 static bool sluice_fallback_has_connection(struct sluice_fallback *fb)
 {
-	enum sluice_fallback_state state = sluice_fallback_look(fb);
+	enum sluice_fallback_state state = sluice_fallback_get_state(fb);
 
 	return sluice_fallback_is_sluice(state) || state == SLUICE_FALLBACK_TRYING;
 }
@@ -32,7 +32,7 @@ __poll_t sluice_fallback_poll(struct file *file, struct socket *sock, poll_table
 	enum sluice_fallback_state state;
 
 	sock_poll_wait(file, sock, wait);
-	state = sluice_fallback_look(fb);
+	state = sluice_fallback_get_state(fb);
 	if (sluice_fallback_is_sluice(state))
 		return sluice_stream_poll(file, fb->inner, NULL);
 	if (state == SLUICE_FALLBACK_TRYING)
@@ -45,7 +45,7 @@ static int sluice_fallback_ioctl(struct socket *sock, unsigned int cmd, unsigned
 {
 	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
 
-	if (sluice_fallback_is_sluice(sluice_fallback_look(fb)))
+	if (sluice_fallback_is_sluice(sluice_fallback_get_state(fb)))
 		return sluice_stream_ioctl(fb->inner, cmd, arg);
 	return fb->tcp_ops->ioctl(sock, cmd, arg);
 }
@@ -122,7 +122,7 @@ static int sluice_fallback_getsockopt(struct socket *sock, int level, int name, 
 
 	if (level == SOL_TCP)
 		own = name == TCP_INFO ? sluice_fallback_has_connection(fb) :
-					 sluice_fallback_is_sluice(sluice_fallback_look(fb));
+					 sluice_fallback_is_sluice(sluice_fallback_get_state(fb));
 	return own ? sluice_getsockopt(fb->inner, level, name, value, len) :
 		     fb->tcp_ops->getsockopt(sock, level, name, value, len);
 }

@@ -129,7 +129,7 @@ static bool sluice_fallback_review(struct sluice_fallback *fb)
 	return !err;
 }
 
-void sluice_fallback_settle(struct sluice_fallback *fb)
+void sluice_fallback_update(struct sluice_fallback *fb)
 {
 	if (sluice_fallback_review(fb))
 		sluice_fallback_choose_sluice(fb);

@@ -16,7 +16,7 @@
  */
 struct sluice_grantee {
 	struct sluice_channel *ch;
-	struct sluice_endpoints ends;
+	struct sluice_tuple ends;
 	u64 peer_instance;
 	u64 instance;
 };

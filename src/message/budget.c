@@ -35,11 +35,11 @@ static u32 sluice_msg_chan_window(const struct sluice_msg_chan *mchan)
 	return READ_ONCE(mchan->ch->window.size);
 }
 
-static void sluice_budget_set_paid(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
-				   u32 paid)
+static void sluice_budget_set_promised(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+				       u32 promised)
 {
-	msk->promised += paid - mchan->paid;
-	mchan->paid = paid;
+	msk->promised += promised - mchan->promised;
+	mchan->promised = promised;
 }
 
 /* Stops counting against SO_RCVBUF what a window that has shrunk no longer needs. */
@@ -47,10 +47,10 @@ static void sluice_budget_trim(struct sluice_msg_sock *msk, struct sluice_msg_ch
 {
 	u32 size = sluice_msg_chan_window(mchan), needed;
 
-	if (mchan->paid <= sluice_budget_excess(msk, size))
+	if (mchan->promised <= sluice_budget_excess(msk, size))
 		return;
 	needed = sluice_budget_excess(msk, max(size, sluice_channel_committed(mchan->ch)));
-	sluice_budget_set_paid(msk, mchan, min(needed, mchan->paid));
+	sluice_budget_set_promised(msk, mchan, min(needed, mchan->promised));
 }
 
 static void sluice_budget_plan(struct sluice_msg_sock *msk)
@@ -81,17 +81,17 @@ static bool sluice_budget_grow(struct sluice_msg_sock *msk, struct sluice_msg_ch
 	u32 total = sluice_budget_total(msk), free = total - min(total, msk->promised);
 
 	sluice_budget_join(msk, mchan);
-	size = min3(size, sluice_budget_share(msk), sluice_budget_least(msk) + mchan->paid + free);
+	size = min3(size, sluice_budget_share(msk), sluice_budget_least(msk) + mchan->promised + free);
 	if (size <= sluice_msg_chan_window(mchan) || !sluice_channel_may_grow(mchan->ch, size))
 		return false;
 
-	sluice_budget_set_paid(msk, mchan, max(mchan->paid, sluice_budget_excess(msk, size)));
+	sluice_budget_set_promised(msk, mchan, max(mchan->promised, sluice_budget_excess(msk, size)));
 	sluice_channel_resize(mchan->ch, size);
 	return true;
 }
 
 /* Grows an exhausted window. Returns false if the sender has to go on waiting. */
-static bool sluice_budget_relieve(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
+static bool sluice_budget_grow_if_exhausted(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
 	return !READ_ONCE(mchan->ch->starved) || sluice_channel_has_reservation(mchan->ch) ||
 	       sluice_budget_grow(msk, mchan, SLUICE_GROWTH * sluice_msg_chan_window(mchan));
@@ -120,7 +120,7 @@ void sluice_budget_rebalance(struct sluice_msg_sock *msk)
 		cond_resched();
 	}
 	list_for_each_entry(mchan, &msk->sharers, sharer)
-		sluice_budget_relieve(msk, mchan);
+		sluice_budget_grow_if_exhausted(msk, mchan);
 }
 
 /* Finds room for the channel's announced message. Returns whether it has needed a reservation. */
@@ -139,16 +139,16 @@ static bool sluice_budget_answer(struct sluice_msg_sock *msk, struct sluice_msg_
 
 void sluice_budget_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	u32 paid = mchan->paid;
+	u32 promised = mchan->promised;
 
 	sluice_budget_trim(msk, mchan);
-	if (mchan->paid < paid && msk->nr_sharers)
+	if (mchan->promised < promised && msk->nr_sharers)
 		sluice_budget_plan(msk);
 	if (READ_ONCE(mchan->ch->state) != SLUICE_CHANNEL_OPEN) {
 		sluice_budget_leave(msk, mchan);
 		if (!sluice_channel_has_reservation(mchan->ch))
 			sluice_reserve_leave(msk, mchan);
-	} else if (!sluice_budget_answer(msk, mchan) && !sluice_budget_relieve(msk, mchan)) {
+	} else if (!sluice_budget_answer(msk, mchan) && !sluice_budget_grow_if_exhausted(msk, mchan)) {
 		sluice_budget_plan(msk);
 	}
 }
@@ -162,8 +162,8 @@ void sluice_budget_after_read(struct sluice_msg_sock *msk, struct sluice_msg_cha
 		sluice_reserve_leave(msk, mchan);
 	if (sluice_msg_chan_window(mchan) > share)
 		sluice_channel_resize(mchan->ch, share);
-	else if (!sluice_budget_relieve(msk, mchan) &&
-		 (msk->nr_sharers > 1 || msk->promised > mchan->paid))
+	else if (!sluice_budget_grow_if_exhausted(msk, mchan) &&
+		 (msk->nr_sharers > 1 || msk->promised > mchan->promised))
 		sluice_budget_plan(msk);
 	sluice_budget_trim(msk, mchan);
 }
@@ -178,9 +178,9 @@ int sluice_budget_inherit(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 			return -ENOBUFS;
 		mchan->reserved = committed;
 	}
-	sluice_budget_set_paid(msk, mchan,
-			       sluice_budget_excess(msk,
-						    max(sluice_msg_chan_window(mchan), committed)));
+	sluice_budget_set_promised(msk, mchan,
+				   sluice_budget_excess(msk,
+							max(sluice_msg_chan_window(mchan), committed)));
 	return 0;
 }
 
@@ -196,23 +196,23 @@ void sluice_budget_abandon(struct sluice_msg_sock *msk)
 		/* An accepted socket could not give back the user's overdraft. */
 		if (mchan->overdrawn) {
 			sluice_channel_close(mchan->ch, -ENOBUFS);
-			sluice_user_repay(sluice_sk(msk->sk)->account.user);
+			sluice_user_end_overdraft(sluice_sk(msk->sk)->account.user);
 		}
 		sluice_budget_leave(msk, mchan);
 		list_del_init(&mchan->claim);
 		mchan->reserve = NULL;
 		mchan->reserved = 0;
-		mchan->paid = 0;
+		mchan->promised = 0;
 	}
 	sluice_budget_init(msk);
 }
 
 void sluice_budget_release(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
 {
-	if (mchan->paid && msk->nr_sharers > 1)
+	if (mchan->promised && msk->nr_sharers > 1)
 		sluice_budget_plan(msk);
 	sluice_budget_leave(msk, mchan);
-	sluice_budget_set_paid(msk, mchan, 0);
+	sluice_budget_set_promised(msk, mchan, 0);
 	sluice_reserve_leave(msk, mchan);
 }
 

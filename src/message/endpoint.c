@@ -43,7 +43,7 @@ int sluice_endpoint_start(struct sock *sk)
 }
 
 /* Makes an endpoint of a locked socket, but only if it is bound, unconnected and not listening. */
-int sluice_endpoint_resume(struct sock *sk)
+int sluice_endpoint_start_if_bound(struct sock *sk)
 {
 	if (!sk->sk_num || sk->sk_state != TCP_CLOSE || sluice_sk_channel(sk))
 		return 0;
@@ -100,7 +100,7 @@ int sluice_endpoint_queue_open(struct sock *sk, struct sluice_channel *ch)
 
 	if (!msk->open)
 		return -ECONNREFUSED;
-	if (ch->msgs->cut) {
+	if (ch->msgs->rx_loss) {
 		/* A socket that takes only the peers that it has added misses nothing. */
 		if (!sluice_sk_option(sk, SLUICE_OPT_ADDED_ONLY))
 			sluice_endpoint_report_loss(sk);

@@ -84,7 +84,7 @@ bool sluice_hook_has_message(struct sock *sk)
 }
 
 /* Whether sluice_hook_peer_ending() may have changed for anybody since the last call. */
-bool sluice_hook_has_departures(struct sock *sk)
+bool sluice_hook_take_departures(struct sock *sk)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 	bool departed = msk->departed;

@@ -71,7 +71,7 @@ static inline void sluice_msg_sender_init(struct sluice_msg_sender *sender)
  * @sharer: in the msk's @sharers, while the channel wants more than the least window
  * @claim: in the waiters or the holders of @reserve
  * @reserve: the size class in which the channel waits for a reservation or has one, or NULL
- * @paid: bytes of window, past the least, that count against SO_RCVBUF
+ * @promised: bytes of window, past the least, that count against SO_RCVBUF
  * @reserved: bytes that are precharged for the channel's announced message
  * @lacked: bytes of the announced message that had yet to arrive at the last check
  * @advanced_at: when the announced message last made progress
@@ -92,7 +92,7 @@ struct sluice_msg_chan {
 	struct list_head sharer;
 	struct list_head claim;
 	struct sluice_reserve *reserve;
-	u32 paid;
+	u32 promised;
 	u32 reserved;
 	u32 lacked;
 	unsigned long advanced_at;
@@ -128,7 +128,7 @@ struct sluice_report {
  * @reports: the peer's entries for the error queue, by the bit number of the event type
  * @notice: the contents of the peer's unread notice
  * @error: why the peer has gone, or zero
- * @cut: why some of the peer's messages may be missing, or zero
+ * @rx_loss: why some of the peer's messages may be missing, or zero
  * @left_with: the error that the peer's leave event reports
  * @added: the program has added the peer, so the endpoint keeps reconnecting
  * @removed: the peer can no longer be looked up, and stays only for its notice
@@ -138,7 +138,7 @@ struct sluice_report {
  */
 struct sluice_msg_peer {
 	struct rb_node node;
-	struct sluice_endpoints ends;
+	struct sluice_tuple ends;
 	u64 id;
 	u64 instance;
 	u32 uid;
@@ -155,7 +155,7 @@ struct sluice_msg_peer {
 		bool final;
 	} notice;
 	int error;
-	int cut;
+	int rx_loss;
 	int left_with;
 	bool added, removed, present, told, wants_room;
 };
@@ -201,7 +201,7 @@ enum sluice_msg_task {
  * @task_at: when each planned task is due
  * @sharers: the message channels that want more than the least window
  * @nr_sharers: the length of @sharers
- * @promised: the sum of the message channels' @paid
+ * @promised: the sum of the message channels' @promised
  * @balanced_at: when windows were last evened out
  * @reserves: the reservations for medium and for large messages
  * @stage_queue: stages that wait for memory
@@ -298,7 +298,7 @@ static inline bool sluice_msg_sock_is_empty(const struct sluice_msg_sock *msk)
 /* msg_sock.c */
 int sluice_msg_sock_create(struct sock *sk);
 void sluice_msg_sock_destroy(struct sock *sk);
-void sluice_msg_sock_resume(struct sock *sk);
+void sluice_msg_sock_unlocking(struct sock *sk);
 unsigned int sluice_msg_sock_note(struct sock *sk, const struct sluice_channel *ch,
 				  unsigned int events);
 void sluice_msg_sock_describe(struct sock *sk, struct sluice_socket_entry *entry);
@@ -357,10 +357,10 @@ void sluice_budget_rebalance(struct sluice_msg_sock *msk);
 
 /* peer_table.c */
 struct sluice_msg_peer *sluice_msg_peer_find(struct sluice_msg_sock *msk,
-					     const struct sluice_endpoints *ends);
+					     const struct sluice_tuple *ends);
 struct sluice_msg_peer *sluice_msg_peer_by_id(struct sluice_msg_sock *msk, u64 id);
 struct sluice_msg_peer *sluice_msg_peer_get(struct sluice_msg_sock *msk,
-					    const struct sluice_endpoints *ends);
+					    const struct sluice_tuple *ends);
 struct sluice_msg_peer *sluice_msg_peer_by_address(struct sluice_msg_sock *msk,
 						   const struct sockaddr_unsized *addr, int len,
 						   bool create);
@@ -370,7 +370,7 @@ void sluice_msg_peers_clear(struct sluice_msg_sock *msk);
 
 /* endpoint.c */
 int sluice_endpoint_start(struct sock *sk);
-int sluice_endpoint_resume(struct sock *sk);
+int sluice_endpoint_start_if_bound(struct sock *sk);
 int sluice_endpoint_queue_open(struct sock *sk, struct sluice_channel *ch);
 bool sluice_endpoint_is_used(struct sock *sk);
 bool sluice_endpoint_has_channels(struct sock *sk);

@@ -66,7 +66,7 @@ void sluice_hook_take(struct sock *sk, struct sluice_msg_head *head, struct iov_
 void sluice_hook_pass(struct sock *sk, const struct sluice_msg_head *head, bool told);
 void sluice_hook_rewind(struct sock *sk, u64 peer);
 bool sluice_hook_has_message(struct sock *sk);
-bool sluice_hook_has_departures(struct sock *sk);
+bool sluice_hook_take_departures(struct sock *sk);
 int sluice_hook_take_loss(struct sock *sk);
 int sluice_hook_peer_ending(struct sock *sk, u64 peer);
 /* The next three may sleep. */

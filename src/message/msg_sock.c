@@ -284,7 +284,7 @@ static void sluice_msg_sock_work(struct work_struct *work)
 }
 
 /* Requeues the work item at the socket's unlock, if the work item found the socket locked. */
-void sluice_msg_sock_resume(struct sock *sk)
+void sluice_msg_sock_unlocking(struct sock *sk)
 {
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 

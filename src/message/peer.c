@@ -59,7 +59,7 @@ static void sluice_peer_restart(struct sluice_msg_sock *msk, struct sluice_msg_p
 	}
 	list_for_each_entry_safe(mchan, next, &mpeer->mchans, sibling)
 		list_del_init(&mchan->sibling);
-	mpeer->cut = 0;
+	mpeer->rx_loss = 0;
 	sluice_event_raise(msk, mpeer, SLUICE_EVENT_RESTART);
 }
 
@@ -115,9 +115,9 @@ static bool sluice_peer_is_reachable(const struct sluice_msg_peer *mpeer)
 static void sluice_peer_report_leave(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
 	/* An unread leave must not lose its error to an orderly one. */
-	if (mpeer->cut || !sluice_event_is_pending(mpeer, SLUICE_EVENT_LEAVE))
-		mpeer->left_with = mpeer->cut;
-	mpeer->cut = 0;
+	if (mpeer->rx_loss || !sluice_event_is_pending(mpeer, SLUICE_EVENT_LEAVE))
+		mpeer->left_with = mpeer->rx_loss;
+	mpeer->rx_loss = 0;
 	sluice_event_raise(msk, mpeer, SLUICE_EVENT_LEAVE);
 }
 
@@ -159,7 +159,7 @@ static void sluice_peer_end_mchan(struct sluice_msg_sock *msk, struct sluice_msg
 
 	sluice_peer_detach(msk, mchan, 0);
 	/* A program that asks for SLUICE_EVENT_LEAVE learns of the loss from that event. */
-	if (status->cut && !(sluice_sk_option(msk->sk, SLUICE_OPT_EVENTS) & SLUICE_EVENT_LEAVE))
+	if (status->rx_loss && !(sluice_sk_option(msk->sk, SLUICE_OPT_EVENTS) & SLUICE_EVENT_LEAVE))
 		sluice_endpoint_report_loss(msk->sk);
 	last = list_empty(&mpeer->mchans);
 	if (!status->refusal) {
@@ -167,10 +167,10 @@ static void sluice_peer_end_mchan(struct sluice_msg_sock *msk, struct sluice_msg
 		return;
 	}
 	if (counts && mpeer->present && !status->closed && (opened || last))
-		mpeer->cut = mpeer->cut ?: status->error;
+		mpeer->rx_loss = mpeer->rx_loss ?: status->error;
 	if (counts && last) {
 		sluice_peer_leave(msk, mpeer, status);
-	} else if (mpeer->cut && sluice_peer_is_reachable(mpeer)) {
+	} else if (mpeer->rx_loss && sluice_peer_is_reachable(mpeer)) {
 		/* The peer is back already, but the program must hear of the gap. */
 		sluice_peer_report_leave(msk, mpeer);
 		sluice_event_raise(msk, mpeer, SLUICE_EVENT_JOIN);
@@ -215,7 +215,7 @@ void sluice_peer_attach(struct sluice_msg_sock *msk, struct sluice_msg_chan *mch
 
 static int sluice_peer_open(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
-	struct sluice_endpoints ends = mpeer->ends, bound;
+	struct sluice_tuple ends = mpeer->ends, bound;
 	struct sluice_channel_config config;
 	bool routed = ends.local_port;
 	struct sock *sk = msk->sk;

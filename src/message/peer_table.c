@@ -8,14 +8,14 @@
 #define sluice_msg_peer_of(ptr)	rb_entry(ptr, struct sluice_msg_peer, node)
 
 /* The interface is part of a peer's name only if the peer's address is link-local. */
-static int sluice_msg_peer_scope(const struct sluice_endpoints *ends)
+static int sluice_msg_peer_scope(const struct sluice_tuple *ends)
 {
 	return sluice_addr_is_scoped(&ends->path.remote) ? ends->path.scope : 0;
 }
 
 static int sluice_msg_peer_compare(const void *key, const struct rb_node *node)
 {
-	const struct sluice_endpoints *a = key, *b = &sluice_msg_peer_of(node)->ends;
+	const struct sluice_tuple *a = key, *b = &sluice_msg_peer_of(node)->ends;
 
 	return a->remote_port - b->remote_port ?: ipv6_addr_cmp(&a->path.remote, &b->path.remote) ?:
 	       sluice_msg_peer_scope(a) - sluice_msg_peer_scope(b);
@@ -27,7 +27,7 @@ static bool sluice_msg_peer_less(struct rb_node *a, const struct rb_node *b)
 }
 
 struct sluice_msg_peer *sluice_msg_peer_find(struct sluice_msg_sock *msk,
-					     const struct sluice_endpoints *ends)
+					     const struct sluice_tuple *ends)
 {
 	return rb_entry_safe(rb_find(ends, &msk->tree, sluice_msg_peer_compare),
 			     struct sluice_msg_peer, node);
@@ -87,7 +87,7 @@ static bool sluice_msg_peers_make_room(struct sluice_msg_sock *msk)
 
 /* Finds or makes a peer, or returns an ERR_PTR(). sluice_msg_peer_requeue() must follow. */
 struct sluice_msg_peer *sluice_msg_peer_get(struct sluice_msg_sock *msk,
-					    const struct sluice_endpoints *ends)
+					    const struct sluice_tuple *ends)
 {
 	struct sluice_msg_peer *mpeer = sluice_msg_peer_find(msk, ends);
 	const struct sluice_account *account = &sluice_sk(msk->sk)->account;
@@ -131,7 +131,7 @@ struct sluice_msg_peer *sluice_msg_peer_by_address(struct sluice_msg_sock *msk,
 						   bool create)
 {
 	struct sluice_msg_peer *mpeer;
-	struct sluice_endpoints ends;
+	struct sluice_tuple ends;
 	int err;
 
 	err = sluice_sock_parse(msk->sk, addr, len, &ends);

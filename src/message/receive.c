@@ -2,7 +2,7 @@
 /* Receiving and polling on a message socket. */
 #include "internal.h"
 
-static int sluice_message_put_source(struct sock *sk, struct msghdr *msg,
+static int sluice_message_put_sender(struct sock *sk, struct msghdr *msg,
 				     const struct sluice_msg_chan *mchan, u64 tag)
 {
 	int err;
@@ -44,7 +44,7 @@ static int sluice_message_deliver(struct sluice_msg_sock *msk, struct sluice_msg
 	if (message.rendezvous && len)
 		err = sluice_message_fetch(msk, mchan, &message, &msg->msg_iter,
 					   min_t(u64, len, message.len), flags);
-	err = err ?: sluice_message_put_source(msk->sk, msg, mchan, message.tag);
+	err = err ?: sluice_message_put_sender(msk->sk, msg, mchan, message.tag);
 	if (err)
 		return err;
 	msg->msg_flags |= MSG_EOR | (message.len > len ? MSG_TRUNC : 0);

@@ -36,16 +36,16 @@ static bool sluice_reserve_is_full(const struct sluice_msg_sock *msk,
 	return reserve->count && reserve->bytes + size > sluice_budget_total(msk);
 }
 
-static void sluice_reserve_repay(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
-				 u32 size)
+static void sluice_reserve_uncharge(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+				    u32 size)
 {
 	sluice_sock_uncharge(msk->sk, size);
 	if (mchan->overdrawn)
-		sluice_user_repay(sluice_reserve_user(msk));
+		sluice_user_end_overdraft(sluice_reserve_user(msk));
 	mchan->overdrawn = false;
 }
 
-static bool sluice_reserve_pay(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
+static bool sluice_reserve_charge(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
 {
 	/* The first reservation is needed for progress, and further ones only for speed. */
 	if (mchan->reserve->count)
@@ -60,7 +60,7 @@ static bool sluice_reserve_pay(struct sluice_msg_sock *msk, struct sluice_msg_ch
 	}
 	if (sluice_sock_precharge(msk->sk, size))
 		return true;
-	sluice_reserve_repay(msk, mchan, 0);
+	sluice_reserve_uncharge(msk, mchan, 0);
 	return false;
 }
 
@@ -78,7 +78,7 @@ static void sluice_reserve_assign(struct sluice_msg_sock *msk, struct sluice_msg
 				  u32 size)
 {
 	if (!sluice_channel_reserve(mchan->ch, size)) {
-		sluice_reserve_repay(msk, mchan, size);
+		sluice_reserve_uncharge(msk, mchan, size);
 		return;
 	}
 	list_move_tail(&mchan->claim, &mchan->reserve->holders);
@@ -105,7 +105,7 @@ static void sluice_reserve_serve(struct sluice_msg_sock *msk, struct sluice_rese
 			sluice_msg_sock_plan(msk, SLUICE_TASK_RESERVE, 0);
 		} else if (sluice_reserve_is_full(msk, reserve, size)) {
 			break;
-		} else if (sluice_reserve_pay(msk, mchan, size)) {
+		} else if (sluice_reserve_charge(msk, mchan, size)) {
 			sluice_reserve_assign(msk, mchan, size);
 		} else {
 			sluice_msg_sock_plan(msk, SLUICE_TASK_RESERVE, SLUICE_RESERVE_RETRY);
@@ -137,7 +137,7 @@ void sluice_reserve_leave(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 	}
 	sluice_reserve_queue(msk, mchan, 0);
 	if (mchan->reserved) {
-		sluice_reserve_repay(msk, mchan, mchan->reserved);
+		sluice_reserve_uncharge(msk, mchan, mchan->reserved);
 		reserve->bytes -= mchan->reserved;
 		reserve->count--;
 		mchan->reserved = 0;

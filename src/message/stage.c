@@ -30,7 +30,7 @@
  * @pages: the destination of the READ
  * @nr_pages: the entries of @pages that have been allocated
  * @error: the outcome, as sluice_stage_copy() reports it
- * @landed: @error and @pages are final
+ * @done: @error and @pages are final
  * @awaited: the sender's turns are still suspended; under the socket lock
  * @node: in the msk's @stage_queue until the stage starts; under the socket lock
  */
@@ -45,7 +45,7 @@ struct sluice_stage {
 	struct bio_vec *pages;
 	u32 nr_pages;
 	int error;
-	bool landed;
+	bool done;
 
 	bool awaited;
 	struct list_head node;
@@ -63,7 +63,7 @@ static void sluice_stage_free(struct work_struct *work)
 	if (stage->account.user)
 		sluice_account_charge(&stage->account, -(long)stage->len);
 	if (stage->overdrawn)
-		sluice_user_repay(stage->account.user);
+		sluice_user_end_overdraft(stage->account.user);
 	sluice_account_release(&stage->account);
 	sluice_channel_put(stage->ch);
 	kfree(stage);
@@ -82,16 +82,16 @@ static void sluice_stage_report(struct work_struct *work)
 {
 	struct sluice_stage *stage = container_of(work, struct sluice_stage, work);
 
-	/* Pairs with sluice_stage_has_landed(). */
-	smp_store_release(&stage->landed, true);
+	/* Pairs with sluice_stage_is_done(). */
+	smp_store_release(&stage->done, true);
 	sluice_channel_wake_socket(stage->ch);
 	sluice_stage_put(stage);
 }
 
-static bool sluice_stage_has_landed(const struct sluice_stage *stage)
+static bool sluice_stage_is_done(const struct sluice_stage *stage)
 {
 	/* Orders the reads of error and pages; pairs with sluice_stage_report(). */
-	return smp_load_acquire(&stage->landed);
+	return smp_load_acquire(&stage->done);
 }
 
 /* A work item reports the end: the link's RMA lock may be held, and nests inside the channel's. */
@@ -233,7 +233,7 @@ void sluice_stage_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *mc
 {
 	struct sluice_stage *stage = mchan->stage;
 
-	if (!stage || !stage->awaited || !sluice_stage_has_landed(stage))
+	if (!stage || !stage->awaited || !sluice_stage_is_done(stage))
 		return;
 	stage->awaited = false;
 	sluice_channel_get(stage->ch);

@@ -49,7 +49,7 @@ static void sluice_att_alert(struct sluice_ring_hook *hook)
 
 	spin_lock_bh(&att->ring->lock);
 	/* Starts and notices need the work item, which may have found the socket locked. */
-	if (list_empty(&att->starts) && list_empty(&att->notices))
+	if (list_empty(&att->starts) && list_empty(&att->notifies))
 		sluice_att_schedule(att);
 	else
 		sluice_att_schedule_slow(att);
@@ -70,7 +70,7 @@ static void sluice_att_end(struct sluice_ring_hook *hook)
 	att->gone = true;
 	list_del_init(&att->pending);
 	list_del_init(&att->slow);
-	list_del_init(&att->holding);
+	list_del_init(&att->notice_wait);
 	spin_unlock_bh(&ring->lock);
 	sluice_ring_leave_buffer_wait(att);
 	sluice_jobs_cancel(att, 0, 0);
@@ -106,11 +106,11 @@ static struct sluice_attachment *sluice_att_alloc(struct sluice_ring *ring, stru
 	INIT_LIST_HEAD(&att->pending);
 	INIT_LIST_HEAD(&att->slow);
 	INIT_LIST_HEAD(&att->buffer_wait);
-	INIT_LIST_HEAD(&att->holding);
+	INIT_LIST_HEAD(&att->notice_wait);
 	INIT_LIST_HEAD(&att->waiting);
 	INIT_LIST_HEAD(&att->starts);
 	INIT_LIST_HEAD(&att->writes);
-	INIT_LIST_HEAD(&att->notices);
+	INIT_LIST_HEAD(&att->notifies);
 	INIT_LIST_HEAD(&att->fetched);
 	INIT_LIST_HEAD(&att->receives);
 	INIT_LIST_HEAD(&att->flushes);

@@ -86,7 +86,7 @@ bool sluice_ring_reserve_cqe(struct sluice_attachment *att)
 	bool room;
 
 	spin_lock_bh(&ring->lock);
-	sluice_jobs_flush(ring);
+	sluice_ring_write_finished(ring);
 	room = list_empty(&ring->finished) && sluice_ring_has_room(ring);
 	if (room)
 		ring->cq_reserved++;
@@ -101,7 +101,7 @@ void sluice_ring_unreserve_cqe(struct sluice_ring *ring)
 	spin_lock_bh(&ring->lock);
 	ring->cq_reserved--;
 	/* Others may have found the queue full because of the reserved entry. */
-	sluice_jobs_flush(ring);
+	sluice_ring_write_finished(ring);
 	if (!list_empty(&ring->pending))
 		sluice_bh_work_queue(&ring->bh_work);
 	spin_unlock_bh(&ring->lock);
@@ -134,7 +134,7 @@ bool sluice_ring_is_taken(struct sluice_attachment *att, u32 end)
 	spin_lock_bh(&ring->lock);
 	taken = sluice_ring_can(ring, sluice_ring_cq_is_taken, end);
 	if (!taken)
-		list_move_tail(&att->holding, &ring->holding);
+		list_move_tail(&att->notice_wait, &ring->notice_wait);
 	spin_unlock_bh(&ring->lock);
 	return taken;
 }
@@ -172,7 +172,7 @@ static bool sluice_ring_is_turn_of(struct sluice_attachment *att)
 }
 
 /* Whether @att would get a pool buffer now. Either way, @att is left among the waiters for one. */
-bool sluice_ring_may_draw(struct sluice_attachment *att)
+bool sluice_ring_may_get_buffer(struct sluice_attachment *att)
 {
 	bool may;
 
@@ -197,7 +197,7 @@ static void sluice_fill_advance(struct sluice_ring *ring)
  * Takes a pool buffer and returns its number. Returns -EINVAL for a bad number in the fill queue,
  * or -EAGAIN, and then @att is served in its turn.
  */
-int sluice_ring_draw(struct sluice_attachment *att)
+int sluice_ring_get_buffer(struct sluice_attachment *att)
 {
 	struct sluice_ring *ring = att->ring;
 	int ret = -EAGAIN;
@@ -217,7 +217,7 @@ int sluice_ring_draw(struct sluice_attachment *att)
 }
 
 /* Takes a pool buffer if nobody waits and a completion can be written at once, or gives -EAGAIN. */
-int sluice_ring_try_draw(struct sluice_ring *ring)
+int sluice_ring_try_get_buffer(struct sluice_ring *ring)
 {
 	u32 buffer;
 
@@ -247,7 +247,7 @@ void sluice_ring_leave_buffer_wait(struct sluice_attachment *att)
 }
 
 /* Checks the program's positions, and resumes the work that was stalled. */
-int sluice_ring_resume(struct sluice_ring *ring)
+int sluice_ring_unstall(struct sluice_ring *ring)
 {
 	struct sluice_attachment *att, *next;
 	bool sound;
@@ -258,10 +258,10 @@ int sluice_ring_resume(struct sluice_ring *ring)
 	if (ring->stalled) {
 		ring->stalled = false;
 		WRITE_ONCE(ring->state->flags, 0);
-		sluice_jobs_flush(ring);
+		sluice_ring_write_finished(ring);
 		sluice_ring_wake_waiter(ring);
-		list_for_each_entry_safe(att, next, &ring->holding, holding) {
-			list_del_init(&att->holding);
+		list_for_each_entry_safe(att, next, &ring->notice_wait, notice_wait) {
+			list_del_init(&att->notice_wait);
 			sluice_att_schedule_slow(att);
 		}
 		if (!list_empty(&ring->pending))

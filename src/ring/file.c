@@ -45,7 +45,7 @@ static int sluice_ioctl_enter(struct sluice_ring *ring, void __user *arg, size_t
 	    args.wait_for > ring->layout.cq_entries)
 		return -EINVAL;
 
-	err = sluice_ring_resume(ring);
+	err = sluice_ring_unstall(ring);
 	if (err)
 		return err;
 	taken = args.flags & SLUICE_ENTER_NO_SUBMIT ? 0 : sluice_ring_submit(ring);

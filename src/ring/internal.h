@@ -54,7 +54,7 @@
  * @pending: attachments for @bh_work to serve
  * @slow: attachments for @work to serve, since serving them may sleep
  * @buffer_wait: attachments that wait for a buffer, in turn
- * @holding: attachments that wait for the program to take the completion of a notice
+ * @notice_wait: attachments that wait for the program to take the completion of a notice
  */
 struct sluice_ring {
 	refcount_t ref;
@@ -90,7 +90,7 @@ struct sluice_ring {
 	struct list_head pending;
 	struct list_head slow;
 	struct list_head buffer_wait;
-	struct list_head holding;
+	struct list_head notice_wait;
 };
 
 /**
@@ -107,11 +107,11 @@ struct sluice_ring {
  * @pending: in the ring's @pending, under the ring's lock
  * @slow: in the ring's @slow, under the ring's lock
  * @buffer_wait: in the ring's @buffer_wait, under the ring's lock
- * @holding: in the ring's @holding, under the ring's lock
+ * @notice_wait: in the ring's @notice_wait, under the ring's lock
  * @waiting: jobs whose chain has not reached them; under the ring's lock
  * @starts: jobs to start; under the ring's lock
  * @writes: WRITE jobs that are under way; under the ring's lock
- * @notices: WRITE jobs whose SLUICE_SQE_NOTIFY message is due; under the ring's lock
+ * @notifies: WRITE jobs whose SLUICE_SQE_NOTIFY message is due; under the ring's lock
  * @fetched: receives whose READ has ended, by their @link; under the ring's lock
  * @receives: receive jobs, in the order of their start
  * @flushes: a message socket's flush jobs, and sends whose rendezvous has yet to be read
@@ -142,11 +142,11 @@ struct sluice_attachment {
 	struct list_head pending;
 	struct list_head slow;
 	struct list_head buffer_wait;
-	struct list_head holding;
+	struct list_head notice_wait;
 	struct list_head waiting;
 	struct list_head starts;
 	struct list_head writes;
-	struct list_head notices;
+	struct list_head notifies;
 	struct list_head fetched;
 
 	struct list_head receives;
@@ -171,7 +171,7 @@ struct sluice_attachment {
  * @peer: the sender of the rendezvous that is fetched
  * @tag: the tag of the rendezvous that is fetched
  * @error: the result of the rendezvous's READ
- * @landed: the rendezvous's READ has ended; under the ring's lock
+ * @read_done: the rendezvous's READ has ended; under the ring's lock
  * @decided: @ch has opened or failed
  */
 struct sluice_rma_job {
@@ -181,7 +181,7 @@ struct sluice_rma_job {
 	u64 peer;
 	u64 tag;
 	int error;
-	bool landed;
+	bool read_done;
 	bool decided;
 };
 
@@ -303,19 +303,19 @@ bool sluice_ring_reserve_cqe(struct sluice_attachment *att);
 void sluice_ring_unreserve_cqe(struct sluice_ring *ring);
 u32 sluice_ring_post(struct sluice_ring *ring, const struct sluice_cqe *cqe);
 bool sluice_ring_is_taken(struct sluice_attachment *att, u32 end);
-bool sluice_ring_may_draw(struct sluice_attachment *att);
-int sluice_ring_draw(struct sluice_attachment *att);
-int sluice_ring_try_draw(struct sluice_ring *ring);
+bool sluice_ring_may_get_buffer(struct sluice_attachment *att);
+int sluice_ring_get_buffer(struct sluice_attachment *att);
+int sluice_ring_try_get_buffer(struct sluice_ring *ring);
 void sluice_ring_leave_buffer_wait(struct sluice_attachment *att);
-int sluice_ring_resume(struct sluice_ring *ring);
+int sluice_ring_unstall(struct sluice_ring *ring);
 int sluice_ring_wait(struct sluice_ring *ring, const struct sluice_enter_args *args);
 
 /* job.c */
 void sluice_job_drop(struct sluice_job *job);
 void sluice_job_finish(struct sluice_job *job, s64 result);
-void sluice_job_cut(struct sluice_job *job, s64 result);
+void sluice_job_abort(struct sluice_job *job, s64 result);
 int sluice_jobs_launch(struct sluice_ring *ring, struct list_head *jobs, struct list_head *served);
-void sluice_jobs_flush(struct sluice_ring *ring);
+void sluice_ring_write_finished(struct sluice_ring *ring);
 int sluice_jobs_cancel(struct sluice_attachment *att, u64 cookie, u64 mask);
 
 /* submit.c */

@@ -53,7 +53,7 @@ static void sluice_job_free(struct sluice_job *job)
 }
 
 /* Writes the completions that wait, as far as there is room. */
-void sluice_jobs_flush(struct sluice_ring *ring)
+void sluice_ring_write_finished(struct sluice_ring *ring)
 {
 	struct sluice_job *job, *next;
 
@@ -66,7 +66,7 @@ void sluice_jobs_flush(struct sluice_ring *ring)
 	}
 }
 
-/* Queues a job's completion; its @link must be on no list. sluice_jobs_flush() must follow. */
+/* Queues a job's completion; its @link must be on no list. sluice_ring_write_finished() must follow. */
 static void sluice_job_complete(struct sluice_job *job, s64 result, bool success)
 {
 	/* Release the regions before the program can see the completion, and unregister them. */
@@ -79,7 +79,7 @@ static void sluice_job_complete(struct sluice_job *job, s64 result, bool success
 }
 
 /* Cancels the jobs that wait for @step or a later one. */
-static void sluice_chain_cut(struct sluice_chain *chain, u32 step)
+static void sluice_chain_cancel_from(struct sluice_chain *chain, u32 step)
 {
 	struct sluice_job *job, *next;
 
@@ -95,7 +95,7 @@ static void sluice_chain_cut(struct sluice_chain *chain, u32 step)
  * Hands a job to its attachment to start. The attachment is added to @served with a reference or,
  * if @served is NULL, left to the work item.
  */
-static void sluice_job_release(struct sluice_job *job, struct list_head *served)
+static void sluice_job_dispatch(struct sluice_job *job, struct list_head *served)
 {
 	struct sluice_attachment *att = job->att;
 
@@ -133,10 +133,10 @@ static void sluice_chain_advance(struct sluice_chain *chain, struct list_head *s
 			job->ranges[0].len = job->len;
 		}
 		chain->running++;
-		sluice_job_release(job, served);
+		sluice_job_dispatch(job, served);
 	}
 	if (!chain->running) {
-		sluice_chain_cut(chain, 0);
+		sluice_chain_cancel_from(chain, 0);
 		kfree(chain);
 	}
 }
@@ -163,7 +163,7 @@ static void sluice_job_end(struct sluice_job *job, s64 result, bool success)
 
 	spin_lock_bh(&ring->lock);
 	sluice_job_end_locked(job, result, success);
-	sluice_jobs_flush(ring);
+	sluice_ring_write_finished(ring);
 	spin_unlock_bh(&ring->lock);
 }
 
@@ -174,7 +174,7 @@ void sluice_job_finish(struct sluice_job *job, s64 result)
 }
 
 /* Ends a started job as a failure, which stops its chain, even if @result is not negative. */
-void sluice_job_cut(struct sluice_job *job, s64 result)
+void sluice_job_abort(struct sluice_job *job, s64 result)
 {
 	sluice_job_end(job, result, false);
 }
@@ -220,9 +220,9 @@ int sluice_jobs_launch(struct sluice_ring *ring, struct list_head *jobs, struct 
 	} else if (first->error) {
 		sluice_job_complete(first, first->error, false);
 	} else {
-		sluice_job_release(first, served);
+		sluice_job_dispatch(first, served);
 	}
-	sluice_jobs_flush(ring);
+	sluice_ring_write_finished(ring);
 	spin_unlock_bh(&ring->lock);
 	INIT_LIST_HEAD(jobs);
 	return 0;
@@ -251,7 +251,7 @@ static int sluice_jobs_cancel_waiting(struct sluice_attachment *att, u64 cookie,
 		list_del(&job->link);
 		if (!list_empty(&job->chain->jobs) &&
 		    list_last_entry(&job->chain->jobs, struct sluice_job, link)->step > job->step)
-			sluice_chain_cut(job->chain, job->step + 1);
+			sluice_chain_cancel_from(job->chain, job->step + 1);
 		sluice_job_complete(job, -ECANCELED, false);
 	}
 	list_for_each_entry_safe(job, next, &att->starts, node) {
@@ -260,7 +260,7 @@ static int sluice_jobs_cancel_waiting(struct sluice_attachment *att, u64 cookie,
 			count++;
 		}
 	}
-	sluice_jobs_flush(att->ring);
+	sluice_ring_write_finished(att->ring);
 	spin_unlock_bh(&att->ring->lock);
 	return count;
 }

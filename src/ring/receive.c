@@ -24,7 +24,7 @@ void sluice_receive_end(struct sluice_job *job, int ending)
 	}
 	if (!job->got && ending == SLUICE_HOOK_END)
 		job->cqe.flags = SLUICE_CQE_END;
-	sluice_job_cut(job, job->got ? (s64)job->got : min(ending, 0));
+	sluice_job_abort(job, job->got ? (s64)job->got : min(ending, 0));
 }
 
 static int sluice_receive_check(struct sluice_attachment *att, const struct sluice_job *job)
@@ -65,7 +65,7 @@ static int sluice_receive_prepare(struct sluice_attachment *att, struct sluice_j
 		att->needs_buffer = !list_empty(&att->buffer_wait);
 		return -EAGAIN;
 	}
-	buffer = sluice_ring_draw(att);
+	buffer = sluice_ring_get_buffer(att);
 	if (buffer >= 0) {
 		job->ranges[0].offset = buffer * job->len;
 		return 0;
@@ -242,7 +242,7 @@ static void sluice_receive_fetched(struct sluice_attachment *att)
 			sluice_ring_unreserve_cqe(att->ring);
 		job->cqe.peer = job->rma->peer;
 		sluice_receive_name_buffer(job, &job->cqe);
-		sluice_job_cut(job, err);
+		sluice_job_abort(job, err);
 	}
 }
 
@@ -252,7 +252,7 @@ static void sluice_receive_end_all(struct sluice_attachment *att, int ending, bo
 	unsigned int steps = 0;
 	int err;
 
-	att->departures |= sluice_att_has_messages(att) && sluice_hook_has_departures(att->hook.sk);
+	att->departures |= sluice_att_has_messages(att) && sluice_hook_take_departures(att->hook.sk);
 	if (!ending && !att->departures && !READ_ONCE(att->hook.sk->sk_err))
 		return;
 	list_for_each_entry_safe(job, next, &att->receives, node) {
@@ -280,7 +280,7 @@ static void sluice_receive_queue_for_pool(struct sluice_attachment *att, bool mo
 	if (!att->rewind) {
 		if (!att->needs_buffer && !more)
 			sluice_ring_leave_buffer_wait(att);
-	} else if (sluice_ring_may_draw(att) || rematch) {
+	} else if (sluice_ring_may_get_buffer(att) || rematch) {
 		att->rewind = false;
 		sluice_hook_rewind(att->hook.sk, 0);
 		sluice_att_defer(att, false);

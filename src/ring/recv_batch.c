@@ -20,7 +20,7 @@ static bool sluice_recv_batch_add(struct sluice_job *job, u64 peer,
 
 	if (iter->len > SLUICE_COPY_MAX || !sluice_receive_fits(job, peer, iter->tag, iter->len))
 		return false;
-	buffer = sluice_ring_try_draw(ring);
+	buffer = sluice_ring_try_get_buffer(ring);
 	if (buffer < 0)
 		return false;
 	cqe.flags = SLUICE_CQE_BUFFER | SLUICE_CQE_MORE;

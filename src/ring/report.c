@@ -93,7 +93,7 @@ void sluice_report_events(struct sluice_attachment *att, bool may_sleep)
 		return;
 	while (sluice_events_are_pending(msk)) {
 		if (!may_sleep) {
-			if (list_empty(&att->holding))
+			if (list_empty(&att->notice_wait))
 				sluice_att_defer(att, true);
 			return;
 		}

@@ -135,7 +135,7 @@ struct sluice_ring *sluice_ring_create(struct sluice_ring_args *args)
 	INIT_LIST_HEAD(&ring->pending);
 	INIT_LIST_HEAD(&ring->slow);
 	INIT_LIST_HEAD(&ring->buffer_wait);
-	INIT_LIST_HEAD(&ring->holding);
+	INIT_LIST_HEAD(&ring->notice_wait);
 
 	err = sluice_account_init(&ring->account) ?:
 	      sluice_quota_take(ring->account.user, SLUICE_QUOTA_RINGS);
@@ -161,7 +161,7 @@ void sluice_ring_close(struct sluice_ring *ring)
 
 	spin_lock_bh(&ring->lock);
 	ring->closed = true;
-	sluice_jobs_flush(ring);
+	sluice_ring_write_finished(ring);
 	spin_unlock_bh(&ring->lock);
 
 	xa_for_each(&ring->attachments, id, att)

@@ -47,7 +47,7 @@ static void sluice_write_done(struct sluice_access *access, int err)
 	att = job->att;
 	list_del_init(&job->node);
 	if (notify && att)
-		list_add_tail(&job->node, &att->notices);
+		list_add_tail(&job->node, &att->notifies);
 	if (att && (notify || (list_empty(&att->writes) && !list_empty(&att->starts))))
 		sluice_att_schedule_slow(att);
 	spin_unlock_bh(&ring->lock);
@@ -112,15 +112,15 @@ void sluice_rma_job_start(struct sluice_attachment *att, struct sluice_job *job)
 		list_add_tail(&job->node, &att->opening);
 }
 
-static void sluice_notice_end(struct sluice_job *job, int err)
+static void sluice_write_notify_end(struct sluice_job *job, int err)
 {
 	/* Any errno but -ECOMM would tell the program that nothing has been written. */
 	sluice_job_finish(job, err ? -ECOMM : (s64)job->len);
 }
 
-static void sluice_notice_zc_done(struct sluice_zc_notify *zc)
+static void sluice_write_notify_zc_done(struct sluice_zc_notify *zc)
 {
-	sluice_notice_end(container_of(zc, struct sluice_job, zc), zc->error);
+	sluice_write_notify_end(container_of(zc, struct sluice_job, zc), zc->error);
 }
 
 /*
@@ -132,10 +132,10 @@ static void sluice_rma_job_notify(struct sluice_attachment *att, struct sluice_j
 	struct sluice_send_desc desc = { .tag = job->cqe.tag, .zc = &job->zc };
 	int err;
 
-	job->zc.done = sluice_notice_zc_done;
+	job->zc.done = sluice_write_notify_zc_done;
 	err = sluice_hook_send(att->hook.sk, job->cqe.peer, &desc);
 	if (err || !desc.zc)
-		sluice_notice_end(job, err);
+		sluice_write_notify_end(job, err);
 }
 
 static void sluice_rma_job_take(struct sluice_attachment *att, struct list_head *from,
@@ -150,7 +150,7 @@ static void sluice_rma_job_take(struct sluice_attachment *att, struct list_head 
 void sluice_rma_job_serve(struct sluice_attachment *att)
 {
 	struct sluice_job *job, *next;
-	LIST_HEAD(notices);
+	LIST_HEAD(notifies);
 
 	/* Backwards, so that a channel which opens meanwhile lets no job pass an earlier one. */
 	list_for_each_entry_reverse(job, &att->opening, node)
@@ -164,8 +164,8 @@ void sluice_rma_job_serve(struct sluice_attachment *att)
 		cond_resched();
 	}
 
-	sluice_rma_job_take(att, &att->notices, &notices);
-	list_for_each_entry_safe(job, next, &notices, node) {
+	sluice_rma_job_take(att, &att->notifies, &notifies);
+	list_for_each_entry_safe(job, next, &notifies, node) {
 		list_del_init(&job->node);
 		sluice_rma_job_notify(att, job);
 		cond_resched();
@@ -182,7 +182,7 @@ bool sluice_rma_job_holds_fence(struct sluice_attachment *att, struct list_head 
 	list_for_each_entry(job, &att->opening, node)
 		holds |= job->cqe.op == SLUICE_OP_WRITE;
 	spin_lock_bh(&att->ring->lock);
-	holds |= !list_empty(&att->writes) || !list_empty(&att->notices);
+	holds |= !list_empty(&att->writes) || !list_empty(&att->notifies);
 	if (holds)
 		list_splice_init(starts, &att->starts);
 	spin_unlock_bh(&att->ring->lock);
@@ -205,14 +205,14 @@ static void sluice_fetch_done(struct sluice_access *access, int err)
 	spin_lock_bh(&ring->lock);
 	att = job->att;
 	job->rma->error = err;
-	job->rma->landed = true;
+	job->rma->read_done = true;
 	if (att) {
 		list_add_tail(&job->link, &att->fetched);
 		sluice_att_schedule(att);
 	}
 	spin_unlock_bh(&ring->lock);
 	if (!att)
-		sluice_job_cut(job, -ECANCELED);
+		sluice_job_abort(job, -ECANCELED);
 }
 
 /* Starts the READ of the rendezvous at @head. @job stays in att->receives, and is busy. */
@@ -232,7 +232,7 @@ void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
 	rma->access.local.len = head->message.len;
 	rma->peer = head->peer;
 	rma->tag = head->message.tag;
-	rma->landed = false;
+	rma->read_done = false;
 	rma->ch = sluice_fetch_begin(att->hook.sk, head->mchan);
 	sluice_access_start(&rma->access, rma->ch);
 }
@@ -270,27 +270,27 @@ int sluice_fetch_finish(struct sluice_attachment *att, struct sluice_job *job)
 /* Abandons a fetch as @att ends. The message stays queued, and the job ends when its READ has. */
 void sluice_fetch_abandon(struct sluice_attachment *att, struct sluice_job *job)
 {
-	bool landed;
+	bool read_done;
 
 	sluice_fetch_end(att->hook.sk, job->rma->ch, SLUICE_FETCH_KEEP);
 	list_del_init(&job->node);
 	sluice_receive_name_buffer(job, &job->cqe);
 
 	spin_lock_bh(&att->ring->lock);
-	landed = job->rma->landed;
-	if (landed)
+	read_done = job->rma->read_done;
+	if (read_done)
 		list_del(&job->link);
 	job->att = NULL;
 	spin_unlock_bh(&att->ring->lock);
-	if (landed)
-		sluice_job_cut(job, -ECANCELED);
+	if (read_done)
+		sluice_job_abort(job, -ECANCELED);
 }
 
 /* Abandons WRITEs as @att ends. They go on, but their SLUICE_SQE_NOTIFY messages are not sent. */
 void sluice_rma_job_abandon(struct sluice_attachment *att)
 {
 	struct sluice_job *job, *next;
-	LIST_HEAD(notices);
+	LIST_HEAD(notifies);
 
 	spin_lock_bh(&att->ring->lock);
 	list_for_each_entry_safe(job, next, &att->writes, node) {
@@ -299,7 +299,7 @@ void sluice_rma_job_abandon(struct sluice_attachment *att)
 	}
 	spin_unlock_bh(&att->ring->lock);
 
-	sluice_rma_job_take(att, &att->notices, &notices);
-	list_for_each_entry_safe(job, next, &notices, node)
+	sluice_rma_job_take(att, &att->notifies, &notifies);
+	list_for_each_entry_safe(job, next, &notifies, node)
 		sluice_job_finish(job, -ECOMM);
 }

@@ -45,7 +45,7 @@ static const struct sluice_op_form {
 };
 
 /* Sets of flags that exclude each other. */
-static const u16 sluice_rival_flags[] = {
+static const u16 sluice_exclusive_flags[] = {
 	SLUICE_SQE_JOINS,
 	SLUICE_SQE_GATHER | SLUICE_SQE_FORWARD,
 	SLUICE_SQE_NO_SPAN | SLUICE_SQE_WAITALL,
@@ -102,8 +102,8 @@ static bool sluice_sqe_is_sound(const struct sluice_sqe *sqe)
 		return false;
 	if ((sqe->op == SLUICE_OP_READ || sqe->op == SLUICE_OP_WRITE) && !sqe->span.len)
 		return false;
-	for (i = 0; i < ARRAY_SIZE(sluice_rival_flags); i++) {
-		u16 rivals = sqe->flags & sluice_rival_flags[i];
+	for (i = 0; i < ARRAY_SIZE(sluice_exclusive_flags); i++) {
+		u16 rivals = sqe->flags & sluice_exclusive_flags[i];
 
 		if (rivals & (rivals - 1))
 			return false;

@@ -7,7 +7,7 @@
 #include "core/interfaces.h"
 #include "rules.h"
 
-static struct dst_entry *sluice_route_ipv4(struct sock *sk, struct sluice_endpoints *ends, int oif)
+static struct dst_entry *sluice_route_ipv4(struct sock *sk, struct sluice_tuple *ends, int oif)
 {
 	struct sluice_path *path = &ends->path;
 	struct rtable *route;
@@ -30,7 +30,7 @@ static struct dst_entry *sluice_route_ipv4(struct sock *sk, struct sluice_endpoi
 	return &route->dst;
 }
 
-static struct dst_entry *sluice_route_ipv6(struct sock *sk, struct sluice_endpoints *ends, int oif)
+static struct dst_entry *sluice_route_ipv6(struct sock *sk, struct sluice_tuple *ends, int oif)
 {
 #if IS_ENABLED(CONFIG_IPV6)
 	struct sluice_path *path = &ends->path;
@@ -62,7 +62,7 @@ static struct dst_entry *sluice_route_ipv6(struct sock *sk, struct sluice_endpoi
 }
 
 /* Returns the route, for dst_release(), or an ERR_PTR(). Completes the path in @ends. */
-struct dst_entry *sluice_route_lookup(struct sock *sk, struct sluice_endpoints *ends, int oif)
+struct dst_entry *sluice_route_lookup(struct sock *sk, struct sluice_tuple *ends, int oif)
 {
 	return ipv6_addr_v4mapped(&ends->path.remote) ? sluice_route_ipv4(sk, ends, oif) :
 							sluice_route_ipv6(sk, ends, oif);
@@ -78,7 +78,7 @@ bool sluice_route_is_local(struct net *net, const struct sluice_path *path, int 
  * Whether IPsec leaves the route alone. A policy without keys yet gives a route that discards or
  * queues.
  */
-bool sluice_route_is_clear(const struct dst_entry *dst)
+bool sluice_route_is_unencrypted(const struct dst_entry *dst)
 {
 	return !dst_xfrm(dst) && !(dst->flags & DST_XFRM_QUEUE) && dst->output != dst_discard_out;
 }
@@ -96,8 +96,8 @@ bool sluice_route_leaves_by_source(struct net *net, struct dst_entry *dst,
 	/* Of several interfaces on one subnet, the routes name only the first. */
 	same = own == dev ||
 	       (own && l3mdev_master_ifindex_rcu(own) == l3mdev_master_ifindex_rcu(dev) &&
-		sluice_interface_is_beside(own, &path->remote) &&
-		sluice_interface_is_beside(dev, &path->remote));
+		sluice_interface_is_on_link(own, &path->remote) &&
+		sluice_interface_is_on_link(dev, &path->remote));
 	rcu_read_unlock();
 	return same;
 }
@@ -151,7 +151,7 @@ static struct dst_entry *sluice_route_of_dial(struct net *net, const struct slui
 }
 
 /* Whether a dial on @path would take the same interface and gateway as @dst. Under RCU. */
-bool sluice_route_is_dialed(struct net *net, struct dst_entry *dst, const struct sluice_path *path)
+bool sluice_route_matches_path(struct net *net, struct dst_entry *dst, const struct sluice_path *path)
 {
 	struct in6_addr hop, dialed_hop;
 	struct dst_entry *dialed;

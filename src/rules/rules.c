@@ -78,7 +78,7 @@ static int sluice_rules_oif(const struct sock *sk, const struct sluice_path *pat
 }
 
 /* Returns the route, or an ERR_PTR() with a verdict, -ENOMEM or -ENETUNREACH. */
-static struct dst_entry *sluice_rules_route(struct sock *sk, struct sluice_endpoints ends, int vrf)
+static struct dst_entry *sluice_rules_route(struct sock *sk, struct sluice_tuple ends, int vrf)
 {
 	struct dst_entry *dst;
 
@@ -99,7 +99,7 @@ static int sluice_rules_send(struct sluice_segment *segment, struct sock *sk, in
 
 	if (err || local)
 		return err;
-	return sluice_route_is_dialed(segment->net, skb_dst(segment->skb), &segment->ends.path) ?
+	return sluice_route_matches_path(segment->net, skb_dst(segment->skb), &segment->ends.path) ?
 	       0 : -EREMOTE;
 }
 
@@ -149,7 +149,7 @@ static int sluice_rules_handshake(struct sluice_segment *syn, struct sock *sk,
  *
  * Return: zero, a verdict, -ENOMEM or -ENETUNREACH.
  */
-int sluice_rules_connect(struct sock *sk, const struct sluice_endpoints *ends,
+int sluice_rules_connect(struct sock *sk, const struct sluice_tuple *ends,
 			 struct sock *listener)
 {
 	struct sluice_segment syn;
@@ -166,7 +166,7 @@ int sluice_rules_connect(struct sock *sk, const struct sluice_endpoints *ends,
 }
 
 /* Checks the SYN-ACK's route without building a segment, for when only routes apply. */
-static int sluice_rules_route_answer(struct sock *listener, const struct sluice_endpoints *ends,
+static int sluice_rules_route_answer(struct sock *listener, const struct sluice_tuple *ends,
 				     int vrf)
 {
 	struct dst_entry *dst = sluice_rules_route(listener, *ends, vrf);
@@ -174,7 +174,7 @@ static int sluice_rules_route_answer(struct sock *listener, const struct sluice_
 
 	if (IS_ERR(dst))
 		return PTR_ERR(dst);
-	dialed = sluice_route_is_dialed(sock_net(listener), dst, &ends->path);
+	dialed = sluice_route_matches_path(sock_net(listener), dst, &ends->path);
 	dst_release(dst);
 	return dialed ? 0 : -EREMOTE;
 }
@@ -192,7 +192,7 @@ static int sluice_rules_send_answer(const struct sluice_segment *syn, struct soc
 
 /* Receives the SYN of a remote peer, and answers it. @syn is NULL if there are no rules. */
 static int sluice_rules_answer(struct net *net, struct sluice_segment *syn, struct sock *listener,
-			       const struct sluice_endpoints *ends, int vrf)
+			       const struct sluice_tuple *ends, int vrf)
 {
 	struct net_device *dev = sluice_interface_of(net, &ends->path);
 	int err;
@@ -232,10 +232,10 @@ static int sluice_rules_deliver(struct sluice_segment *syn, struct sock *listene
  *
  * Return: zero, a verdict, -ENOMEM or -EADDRNOTAVAIL.
  */
-int sluice_rules_accept(struct net *net, struct sock *listener, const struct sluice_endpoints *ends,
+int sluice_rules_accept(struct net *net, struct sock *listener, const struct sluice_tuple *ends,
 			int vrf, bool local)
 {
-	struct sluice_endpoints theirs = sluice_endpoints_reverse(ends);
+	struct sluice_tuple theirs = sluice_tuple_reverse(ends);
 	struct sluice_segment syn = {};
 	bool ruled;
 	int err;
@@ -257,15 +257,15 @@ int sluice_rules_accept(struct net *net, struct sock *listener, const struct slu
 }
 
 /* Whether TCP would give the connection to another user than @listener's, or to another port. */
-bool sluice_tcp_port_is_anothers(struct sock *listener, const struct sluice_endpoints *ends,
-				 int ifindex, int vrf)
+bool sluice_tcp_port_conflicts(struct sock *listener, const struct sluice_tuple *ends,
+			       int ifindex, int vrf)
 {
 	const struct sluice_path *path = &ends->path;
 	int dif = vrf ?: ifindex, sdif = vrf ? ifindex : 0;
 	__be16 port = htons(ends->remote_port);
 	struct net *net = sock_net(listener);
 	struct sock *tcp = NULL;
-	bool anothers;
+	bool conflicts;
 
 	rcu_read_lock();
 	if (ipv6_addr_v4mapped(&path->local))
@@ -277,8 +277,8 @@ bool sluice_tcp_port_is_anothers(struct sock *listener, const struct sluice_endp
 		tcp = sluice_tcp_lookup(inet6_lookup_listener, net, NULL, 0, &path->remote, port,
 					&path->local, ends->local_port, dif, sdif);
 #endif
-	anothers = tcp && (!uid_eq(tcp->sk_uid, listener->sk_uid) ||
-			   tcp->sk_num != ends->local_port);
+	conflicts = tcp && (!uid_eq(tcp->sk_uid, listener->sk_uid) ||
+			    tcp->sk_num != ends->local_port);
 	rcu_read_unlock();
-	return anothers;
+	return conflicts;
 }

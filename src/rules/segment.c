@@ -49,7 +49,7 @@ static void sluice_segment_put_ipv6(struct sk_buff *skb, const struct sluice_pat
 
 /* Builds a SYN. On success the caller frees the skb, unless a hook has stolen it. */
 int sluice_segment_syn(struct sluice_segment *syn, struct net *net,
-		       const struct sluice_endpoints *ends)
+		       const struct sluice_tuple *ends)
 {
 	struct sk_buff *skb;
 	struct tcphdr *tcp;
@@ -91,7 +91,7 @@ int sluice_segment_syn(struct sluice_segment *syn, struct net *net,
 /* Builds the SYN-ACK for a @syn that has passed the rules. The caller frees the skb. */
 int sluice_segment_reply(struct sluice_segment *reply, const struct sluice_segment *syn)
 {
-	struct sluice_endpoints ends = sluice_endpoints_reverse(&syn->ends);
+	struct sluice_tuple ends = sluice_tuple_reverse(&syn->ends);
 	struct nf_conntrack *entry = skb_nfct(syn->skb);
 	int err = sluice_segment_syn(reply, syn->net, &ends);
 
@@ -171,14 +171,14 @@ int sluice_segment_send(struct sluice_segment *segment, struct sock *sk, struct 
 	skb_dst_set(skb, dst);
 	skb->mark = READ_ONCE(sk->sk_mark);
 	skb->priority = READ_ONCE(sk->sk_priority);
-	if (!sluice_route_is_clear(dst))
+	if (!sluice_route_is_unencrypted(dst))
 		return -EREMOTE;
 
 	err = vrf ? sluice_segment_leave(segment, vrf) : 0;
 	err = err ?: sluice_segment_leave(segment, dev);
 	if (err)
 		return err;
-	if (!sluice_route_is_clear(skb_dst(skb)))
+	if (!sluice_route_is_unencrypted(skb_dst(skb)))
 		return -EREMOTE;
 	err = BPF_CGROUP_RUN_PROG_INET_EGRESS(sk, skb);
 	return err && err != NET_XMIT_CN ? -EPERM : 0;

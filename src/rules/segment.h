@@ -14,7 +14,7 @@
  */
 struct sluice_segment {
 	struct net *net;
-	struct sluice_endpoints ends;
+	struct sluice_tuple ends;
 	u32 seq;
 	struct sk_buff *skb;
 };
@@ -26,7 +26,7 @@ static inline bool sluice_segment_is_ipv4(const struct sluice_segment *segment)
 
 /* segment.c */
 int sluice_segment_syn(struct sluice_segment *syn, struct net *net,
-		       const struct sluice_endpoints *ends);
+		       const struct sluice_tuple *ends);
 int sluice_segment_reply(struct sluice_segment *reply, const struct sluice_segment *syn);
 bool sluice_segment_is_translated(const struct sluice_segment *segment);
 int sluice_segment_send(struct sluice_segment *segment, struct sock *sk, struct dst_entry *dst);

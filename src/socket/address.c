@@ -6,7 +6,7 @@
 #include "socket.h"
 
 /* The unbound address is :: for IPv6 sockets and ::ffff:0.0.0.0 for the others. */
-void sluice_sock_get_ends(const struct sock *sk, struct sluice_endpoints *ends)
+void sluice_sock_get_ends(const struct sock *sk, struct sluice_tuple *ends)
 {
 	ipv6_addr_set_v4mapped(sk->sk_rcv_saddr, &ends->path.local);
 	ipv6_addr_set_v4mapped(sk->sk_daddr, &ends->path.remote);
@@ -52,7 +52,7 @@ void sluice_sock_set_remote(struct sock *sk, const struct in6_addr *addr, u16 po
 }
 
 /* Writes the remote address of @ends to @name, as a sockaddr of sluice_sock_name_size() bytes. */
-void sluice_sock_name(const struct sock *sk, const struct sluice_endpoints *ends, void *name)
+void sluice_sock_name(const struct sock *sk, const struct sluice_tuple *ends, void *name)
 {
 	const struct in6_addr *addr = &ends->path.remote;
 
@@ -71,7 +71,7 @@ void sluice_sock_name(const struct sock *sk, const struct sluice_endpoints *ends
 		};
 }
 
-static int sluice_parse_ipv4(const struct sockaddr_in *sin, int len, struct sluice_endpoints *ends)
+static int sluice_parse_ipv4(const struct sockaddr_in *sin, int len, struct sluice_tuple *ends)
 {
 	if (len < sizeof(*sin))
 		return -EINVAL;
@@ -83,7 +83,7 @@ static int sluice_parse_ipv4(const struct sockaddr_in *sin, int len, struct slui
 }
 
 static int sluice_parse_ipv6(struct sock *sk, const struct sockaddr_in6 *sin6, int len,
-			     struct sluice_endpoints *ends)
+			     struct sluice_tuple *ends)
 {
 	struct in6_addr *remote = &ends->path.remote;
 
@@ -115,7 +115,7 @@ static int sluice_parse_ipv6(struct sock *sk, const struct sockaddr_in6 *sin6, i
 
 /* Fills @ends with a locked socket's local address, and the destination that the program gave. */
 int sluice_sock_parse(struct sock *sk, const struct sockaddr_unsized *addr, int len,
-		      struct sluice_endpoints *ends)
+		      struct sluice_tuple *ends)
 {
 	sluice_sock_get_ends(sk, ends);
 	ends->path.scope = 0;
@@ -140,7 +140,7 @@ static bool sluice_route_suits(struct net *net, struct dst_entry *dst,
 	if (oif && oif != vrf && !sluice_interface_has(net, oif, &path->local))
 		return false;
 	/* IPsec's routes are left to sluice_rules_connect(), which names the cause. */
-	return sluice_route_leaves_by_source(net, dst, path) || !sluice_route_is_clear(dst) ||
+	return sluice_route_leaves_by_source(net, dst, path) || !sluice_route_is_unencrypted(dst) ||
 	       sluice_route_is_local(net, path, oif);
 }
 
@@ -153,7 +153,7 @@ static bool sluice_route_suits(struct net *net, struct dst_entry *dst,
  *
  * Return: zero, or the errno that TCP would give.
  */
-int sluice_sock_route(struct sock *sk, struct sluice_endpoints *ends)
+int sluice_sock_route(struct sock *sk, struct sluice_tuple *ends)
 {
 	int oif = ends->path.scope ?: sk->sk_bound_dev_if, err = 0;
 	struct dst_entry *dst;

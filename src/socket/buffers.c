@@ -34,14 +34,14 @@ bool sluice_sock_precharge(struct sock *sk, u32 bytes)
 /* Precharges without reclaim, for a reservation that adds speed and is not needed for progress. */
 bool sluice_sock_precharge_if_free(struct sock *sk, u32 bytes)
 {
-	bool paid;
+	bool charged;
 
 	if (!sluice_account_may_hold(&sluice_sk(sk)->account, bytes))
 		return false;
 	local_bh_disable();
-	paid = sluice_sock_precharge(sk, bytes);
+	charged = sluice_sock_precharge(sk, bytes);
 	local_bh_enable();
-	return paid;
+	return charged;
 }
 
 void sluice_sock_uncharge(struct sock *sk, u32 bytes)
@@ -77,7 +77,7 @@ void sluice_window_fit(struct sock *sk, u32 bytes)
 }
 
 /* Doubles an exhausted window, for a program that reads only after more data or after a write. */
-void sluice_window_relieve(struct sock *sk, struct sluice_channel *ch)
+void sluice_window_grow_if_exhausted(struct sock *sk, struct sluice_channel *ch)
 {
 	if (READ_ONCE(ch->starved))
 		sluice_window_set(sk, ch, 2 * READ_ONCE(ch->window.size));
@@ -89,7 +89,7 @@ void sluice_window_tune(struct sock *sk, struct sluice_channel *ch)
 	if (unlikely(READ_ONCE(ch->window.size) > sluice_sk_rcvbuf(sk)))
 		sluice_window_set(sk, ch, SLUICE_MAX_BUFFER);
 	else if (!sluice_channel_unread(ch))
-		sluice_window_relieve(sk, ch);
+		sluice_window_grow_if_exhausted(sk, ch);
 }
 
 int sluice_set_rcvlowat(struct sock *sk, int bytes)
@@ -104,7 +104,7 @@ int sluice_set_rcvlowat(struct sock *sk, int bytes)
 
 u32 sluice_send_limit(struct sock *sk)
 {
-	return sluice_account_cap(&sluice_sk(sk)->account, sluice_send_most(sk));
+	return sluice_account_cap(&sluice_sk(sk)->account, sluice_sndbuf_limit(sk));
 }
 
 /* The bytes that may be written now. */

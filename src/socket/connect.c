@@ -3,7 +3,7 @@
 #include "socket.h"
 
 static int sluice_sock_find_ends(struct sock *sk, const struct sockaddr_unsized *addr, int len,
-				 struct sluice_endpoints *ends)
+				 struct sluice_tuple *ends)
 {
 	LIST_HEAD(closed);
 	int err;
@@ -33,7 +33,7 @@ static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr_unsi
 {
 	struct sluice_channel *ch = ERR_PTR(-ENOMEM);
 	struct sluice_channel_config config;
-	struct sluice_endpoints ends;
+	struct sluice_tuple ends;
 	int err;
 
 	err = sluice_sock_find_ends(sk, addr, len, &ends);

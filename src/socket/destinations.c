@@ -91,7 +91,7 @@ static bool sluice_path_is_on_rdma_subnet(struct net *net, const struct sluice_p
 		return false;
 	rcu_read_lock();
 	dev = dev_get_by_index_rcu(net, ifindex);
-	on = dev && sluice_interface_is_beside(dev, &path->remote);
+	on = dev && sluice_interface_is_on_link(dev, &path->remote);
 	rcu_read_unlock();
 	return on;
 }
@@ -111,7 +111,7 @@ int sluice_destinations_cover(struct sock *sk, const struct sockaddr_unsized *ad
 {
 	const struct sluice_destinations *list;
 	bool routed, by_default, listed = false;
-	struct sluice_endpoints ends;
+	struct sluice_tuple ends;
 	unsigned int i;
 	int err;
 

@@ -7,7 +7,7 @@
 
 static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *entry)
 {
-	struct sluice_endpoints ends;
+	struct sluice_tuple ends;
 	struct sluice_channel *ch;
 
 	sluice_sock_get_ends(sk, &ends);

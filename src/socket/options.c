@@ -55,7 +55,7 @@ void sluice_options_init(struct sock *sk)
 /* Copies the options of the socket and IP levels. @sk or @from may be a TCP socket. */
 void sluice_options_copy(struct sock *sk, const struct sock *from)
 {
-	struct sluice_endpoints ends;
+	struct sluice_tuple ends;
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(sluice_inherited_flags); i++)

@@ -14,7 +14,7 @@ int sluice_policy_count(struct sock *sk, int err)
 }
 
 /* A locked socket's first connect checks: cgroup programs and then, unless @routed, routing. */
-int sluice_policy_route(struct sock *sk, struct sluice_endpoints *ends, bool routed)
+int sluice_policy_route(struct sock *sk, struct sluice_tuple *ends, bool routed)
 {
 	struct sockaddr_in6 name;
 	int err;
@@ -29,9 +29,9 @@ int sluice_policy_route(struct sock *sk, struct sluice_endpoints *ends, bool rou
 
 /* The socket of this namespace that would take the connection, with a reference; or NULL. */
 static struct sock *sluice_policy_find_listener(struct sock *sk,
-						const struct sluice_endpoints *ends)
+						const struct sluice_tuple *ends)
 {
-	struct sluice_endpoints theirs = sluice_endpoints_reverse(ends);
+	struct sluice_tuple theirs = sluice_tuple_reverse(ends);
 	int oif = ends->path.scope ?: sk->sk_bound_dev_if, ifindex = LOOPBACK_IFINDEX;
 	struct net *net = sock_net(sk);
 	struct net_device *dev;
@@ -48,7 +48,7 @@ static struct sock *sluice_policy_find_listener(struct sock *sk,
 }
 
 /* The checks of a connect that need the local port; they follow sluice_policy_route(). */
-int sluice_policy_connect(struct sock *sk, const struct sluice_endpoints *ends)
+int sluice_policy_connect(struct sock *sk, const struct sluice_tuple *ends)
 {
 	struct sock *listener, *front = sluice_sk_front(sk), *theirs = NULL;
 	bool ruled = sluice_rules_exist(sock_net(sk), front, &ends->path);
@@ -85,8 +85,8 @@ int sluice_policy_accept(struct sock *listener, struct sluice_channel *ch)
 
 	/* Checked at each OPEN, since the TCP listener may have come after ours. */
 	if (front && ch->converted &&
-	    sluice_tcp_port_is_anothers(front, &ch->ends, sluice_link_ifindex(link),
-					sluice_link_vrf(link)))
+	    sluice_tcp_port_conflicts(front, &ch->ends, sluice_link_ifindex(link),
+				      sluice_link_vrf(link)))
 		return -EADDRINUSE;
 	return 0;
 }

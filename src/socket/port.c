@@ -48,7 +48,7 @@ static bool sluice_port_overlaps(const struct sock *sk, const struct sock *other
 {
 	int other_device = READ_ONCE(other->sk_bound_dev_if);
 	int device = READ_ONCE(sk->sk_bound_dev_if);
-	struct sluice_endpoints ours, theirs;
+	struct sluice_tuple ours, theirs;
 
 	if (device && other_device && device != other_device)
 		return false;
@@ -83,9 +83,9 @@ static bool sluice_port_conflicts(struct sluice_bucket *bucket, const struct soc
 
 /* Whether another socket keeps @sk from connecting from @port to @ends. */
 static bool sluice_port_is_taken(struct sluice_bucket *bucket, const struct sock *sk, u16 port,
-				 const struct sluice_endpoints *ends)
+				 const struct sluice_tuple *ends)
 {
-	struct sluice_endpoints theirs;
+	struct sluice_tuple theirs;
 	struct sluice_sock *ssk;
 
 	hlist_for_each_entry(ssk, &bucket->bound, port_node) {
@@ -110,14 +110,14 @@ static void sluice_port_add(struct sluice_bucket *bucket, struct sock *sk, u16 p
 	hlist_add_head(&sluice_sk(sk)->port_node, &bucket->bound);
 }
 
-static void sluice_port_set_ends(struct sock *sk, const struct sluice_endpoints *ends)
+static void sluice_port_set_ends(struct sock *sk, const struct sluice_tuple *ends)
 {
 	sluice_sock_set_local(sk, &ends->path.local);
 	sluice_sock_set_remote(sk, &ends->path.remote, ends->remote_port);
 }
 
 /* Takes @port for a connect to @ends, or for a bind if @ends is NULL. */
-static bool sluice_port_try(struct sock *sk, u16 port, const struct sluice_endpoints *ends,
+static bool sluice_port_try(struct sock *sk, u16 port, const struct sluice_tuple *ends,
 			    bool ephemeral)
 {
 	struct sluice_bucket *bucket = sluice_bucket_lock(sock_net(sk), port);
@@ -135,7 +135,7 @@ static bool sluice_port_try(struct sock *sk, u16 port, const struct sluice_endpo
 	return ok;
 }
 
-static bool sluice_port_try_ephemeral(struct sock *sk, const struct sluice_endpoints *ends)
+static bool sluice_port_try_ephemeral(struct sock *sk, const struct sluice_tuple *ends)
 {
 	struct net *net = sock_net(sk);
 	u32 span, offset, i;
@@ -165,7 +165,7 @@ int sluice_port_bind(struct sock *sk, unsigned short port)
 }
 
 /* Gives @sk the addresses of @ends, and an ephemeral port if unbound. @ends gets the local port. */
-int sluice_port_connect(struct sock *sk, struct sluice_endpoints *ends)
+int sluice_port_connect(struct sock *sk, struct sluice_tuple *ends)
 {
 	bool ok = sk->sk_num ? sluice_port_try(sk, sk->sk_num, ends, false) :
 			       sluice_port_try_ephemeral(sk, ends);
@@ -175,7 +175,7 @@ int sluice_port_connect(struct sock *sk, struct sluice_endpoints *ends)
 }
 
 /* An accepted socket holds its listener's port. */
-void sluice_port_inherit(struct sock *sk, const struct sluice_endpoints *ends)
+void sluice_port_inherit(struct sock *sk, const struct sluice_tuple *ends)
 {
 	struct sluice_bucket *bucket = sluice_bucket_lock(sock_net(sk), ends->local_port);
 
@@ -266,7 +266,7 @@ static unsigned int sluice_listener_score(const struct sock *sk, const struct in
 {
 	int device = READ_ONCE(sluice_sk_front(sk)->sk_bound_dev_if) ?:
 		     READ_ONCE(sk->sk_bound_dev_if);
-	struct sluice_endpoints bound;
+	struct sluice_tuple bound;
 	bool exact;
 
 	sluice_sock_get_ends(sk, &bound);
@@ -282,7 +282,7 @@ static unsigned int sluice_listener_score(const struct sock *sk, const struct in
  * well share connections by a hash of the peer's address and port.
  */
 struct sock *sluice_port_find_listener(struct net *net, int type,
-				       const struct sluice_endpoints *ends, int ifindex, int vrf)
+				       const struct sluice_tuple *ends, int ifindex, int vrf)
 {
 	struct sluice_bucket *bucket = sluice_bucket_of(net, ends->local_port);
 	u32 peer = ipv6_addr_hash(&ends->path.remote);

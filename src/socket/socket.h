@@ -284,13 +284,13 @@ int sluice_sock_wait_data(struct sock *sk, long *timeout, bool (*ready)(struct s
 			  u32 arg);
 
 /* address.c */
-void sluice_sock_get_ends(const struct sock *sk, struct sluice_endpoints *ends);
+void sluice_sock_get_ends(const struct sock *sk, struct sluice_tuple *ends);
 void sluice_sock_set_local(struct sock *sk, const struct in6_addr *addr);
 void sluice_sock_set_remote(struct sock *sk, const struct in6_addr *addr, u16 port);
-void sluice_sock_name(const struct sock *sk, const struct sluice_endpoints *ends, void *name);
+void sluice_sock_name(const struct sock *sk, const struct sluice_tuple *ends, void *name);
 int sluice_sock_parse(struct sock *sk, const struct sockaddr_unsized *addr, int len,
-		      struct sluice_endpoints *ends);
-int sluice_sock_route(struct sock *sk, struct sluice_endpoints *ends);
+		      struct sluice_tuple *ends);
+int sluice_sock_route(struct sock *sk, struct sluice_tuple *ends);
 
 static inline int sluice_sock_name_size(const struct sock *sk)
 {
@@ -304,8 +304,8 @@ int sluice_destinations_cover(struct sock *sk, const struct sockaddr_unsized *ad
 			      struct sluice_path *path);
 
 /* policy.c */
-int sluice_policy_route(struct sock *sk, struct sluice_endpoints *ends, bool routed);
-int sluice_policy_connect(struct sock *sk, const struct sluice_endpoints *ends);
+int sluice_policy_route(struct sock *sk, struct sluice_tuple *ends, bool routed);
+int sluice_policy_connect(struct sock *sk, const struct sluice_tuple *ends);
 int sluice_policy_accept(struct sock *listener, struct sluice_channel *ch);
 int sluice_policy_count(struct sock *sk, int err);
 
@@ -328,15 +328,15 @@ static inline bool sluice_sock_is_fresh(const struct sock *sk)
 int sluice_ports_init(void);
 void sluice_ports_exit(void);
 int sluice_port_bind(struct sock *sk, unsigned short port);
-int sluice_port_connect(struct sock *sk, struct sluice_endpoints *ends);
-void sluice_port_inherit(struct sock *sk, const struct sluice_endpoints *ends);
+int sluice_port_connect(struct sock *sk, struct sluice_tuple *ends);
+void sluice_port_inherit(struct sock *sk, const struct sluice_tuple *ends);
 int sluice_port_listen(struct sock *sk);
 void sluice_port_unlisten(struct sock *sk);
 void sluice_port_disconnect(struct sock *sk);
 void sluice_port_expire(struct sock *sk);
 void sluice_port_release(struct sock *sk);
 struct sock *sluice_port_find_listener(struct net *net, int type,
-				       const struct sluice_endpoints *ends, int ifindex, int vrf);
+				       const struct sluice_tuple *ends, int ifindex, int vrf);
 
 /* diag.c */
 void sluice_ports_list(struct net *net, struct sluice_listing *listing);
@@ -360,7 +360,7 @@ static inline u32 sluice_buffer_limit(int size)
 }
 
 /* The send queue's limit without the account's cap, for writes that need no new memory. */
-static inline u32 sluice_send_most(const struct sock *sk)
+static inline u32 sluice_sndbuf_limit(const struct sock *sk)
 {
 	return sluice_buffer_limit(sluice_sk_sndbuf(sk));
 }
@@ -374,7 +374,7 @@ static inline bool sluice_send_append(const struct sock *sk, struct sluice_chann
 {
 	return sluice_channel_unsent(ch) &&
 	       sluice_channel_append(ch, desc->tag, desc->bytes, desc->len,
-				     sluice_send_most(sk));
+				     sluice_sndbuf_limit(sk));
 }
 
 bool sluice_sock_charge(struct sock *sk, int bytes);
@@ -382,7 +382,7 @@ bool sluice_sock_precharge(struct sock *sk, u32 bytes);
 bool sluice_sock_precharge_if_free(struct sock *sk, u32 bytes);
 void sluice_sock_uncharge(struct sock *sk, u32 bytes);
 void sluice_window_fit(struct sock *sk, u32 bytes);
-void sluice_window_relieve(struct sock *sk, struct sluice_channel *ch);
+void sluice_window_grow_if_exhausted(struct sock *sk, struct sluice_channel *ch);
 void sluice_window_tune(struct sock *sk, struct sluice_channel *ch);
 u32 sluice_send_limit(struct sock *sk);
 u32 sluice_send_level(struct sock *sk);

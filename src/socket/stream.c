@@ -50,7 +50,7 @@ static int sluice_stream_send(struct sock *sk, struct msghdr *msg, long timeout)
 
 		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, sk);
 		sluice_channel_flush(ch);
-		sluice_window_relieve(sk, ch);
+		sluice_window_grow_if_exhausted(sk, ch);
 		/* The test also arms the wake-up that edge-triggered polls need after EAGAIN. */
 		if (sluice_send_is_ready(sk, ch))
 			continue;
@@ -74,7 +74,7 @@ static noinline_for_stack bool sluice_stream_append(struct sock *sk, struct msgh
 
 	rcu_read_lock();
 	ch = rcu_dereference(sluice_sk(sk)->channel);
-	done = ch && copied == len && sluice_channel_append(ch, 0, data, len, sluice_send_most(sk));
+	done = ch && copied == len && sluice_channel_append(ch, 0, data, len, sluice_sndbuf_limit(sk));
 	rcu_read_unlock();
 	if (!done)
 		iov_iter_revert(&msg->msg_iter, copied);
@@ -231,7 +231,7 @@ int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg
 	if (ch && cmd == SIOCINQ) {
 		value = sluice_channel_unread(ch);
 		if (sluice_sk_front(sk)->sk_userlocks & SOCK_RCVBUF_LOCK)
-			sluice_window_relieve(sk, ch);
+			sluice_window_grow_if_exhausted(sk, ch);
 	} else if (ch && cmd == SIOCOUTQ) {
 		value = sluice_channel_undelivered(ch);
 	} else if (ch && cmd == SIOCOUTQNSD) {

@@ -58,7 +58,7 @@ static void connect_all(void)
 
 	for (int i = 0; i < PEERS; i++) {
 		struct sock *opener = &ends[i][i % 2];
-		struct sluice_endpoints between = { .local_port = i + 1, .remote_port = 1 };
+		struct sluice_tuple between = { .local_port = i + 1, .remote_port = 1 };
 
 		ends[i][0] = (struct sock) { .id = i, .peer = &ends[i][1] };
 		ends[i][1] = (struct sock) { .id = i, .peer = &ends[i][0], .host = i + 1 };

@@ -135,7 +135,7 @@ static void sock_connect(u8 a, u8 b)
 {
 	int host = users.trusting && a & 1, port = (a & 6) == 6;
 	struct sluice_channel_config config;
-	struct sluice_endpoints ends = {
+	struct sluice_tuple ends = {
 		.path = { port_address(host, port), port_address(!host, port) },
 		.local_port = FIRST_PORT + users.nr_socks,
 		.remote_port = 1,
