@@ -210,10 +210,10 @@ bool sluice_channel_try_finish(struct sluice_channel *ch)
 
 static void sluice_channel_tick(struct sluice_channel *ch)
 {
-	if (ch->held && time_before(jiffies, ch->deadline))
+	if (ch->corked && time_before(jiffies, ch->deadline))
 		timer_reduce(&ch->timer, ch->deadline);
 	else
-		ch->held = false;
+		ch->corked = false;
 	if (ch->msgs)
 		sluice_messages_tick(ch);
 	sluice_channel_window_tick(ch);
@@ -453,7 +453,7 @@ void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 		WRITE_ONCE(ch->timeout, config->timeout);
 	sluice_channel_recount(ch);
 	if (ch->msgs) {
-		ch->msgs->user = config->user;
+		ch->msgs->priv = config->priv;
 		/* An endpoint's reader may be asleep already. */
 		ch->events |= sluice_messages_readable(ch->msgs) ? SLUICE_CH_DATA : 0;
 	}

@@ -48,7 +48,7 @@ enum sluice_hold {
  * @converted: the socket is a TCP socket to its program
  * @fixed: the socket is bound to an interface, so the link must not change its path
  * @instance: identifies a message socket among those that have had its port; not zero
- * @user: a message socket's private pointer, for its callbacks
+ * @priv: a message socket's private pointer, for its callbacks
  */
 struct sluice_channel_config {
 	const struct sluice_account *account;
@@ -59,7 +59,7 @@ struct sluice_channel_config {
 	bool converted;
 	bool fixed;
 	u64 instance;
-	void *user;
+	void *priv;
 };
 
 struct sluice_access_queue;
@@ -102,7 +102,7 @@ struct sluice_messages;
  * @rx_shut: the socket has shut down reading
  * @tx_shut: the socket has shut down writing
  * @fin_sent: the peer has been told of @tx_shut, or is gone
- * @held: unsent bytes that do not fill a packet wait for more
+ * @corked: unsent bytes that do not fill a packet wait for more
  * @orphan: the owner has closed the channel
  * @want_room: the socket waits for the send queue to fall to @room_level
  * @reset_flags: SLUICE_RESET_* flags of the RESET to send, or of the peer's refusal
@@ -124,7 +124,7 @@ struct sluice_messages;
  * @timeout: jiffies of silence that fail the channel, or zero for the namespace's setting
  * @opened_at: when the channel opened, which showed that the peer was alive
  * @active_at: when data last came; for an orphan, when the peer last read
- * @deadline: when to give up opening; once open, when to send what is @held; for an orphan that
+ * @deadline: when to give up opening; once open, when to send what is @corked; for an orphan that
  *	may be evicted, when the peer's answer is due
  * @timer: for @deadline, @retries, the window, the last @mark, receipts and lingering
  */
@@ -155,7 +155,7 @@ struct sluice_channel {
 	bool connected, owes_handshake, known;
 	bool eof, starved, rx_shut;
 	bool unreported, owes_window, recalls, yields, halved;
-	bool tx_shut, fin_sent, held, orphan;
+	bool tx_shut, fin_sent, corked, orphan;
 	bool want_room, marked;
 	u8 reset_flags;
 	u8 retries;

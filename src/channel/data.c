@@ -63,11 +63,11 @@ static void sluice_channel_wrote(struct sluice_channel *ch, enum sluice_hold hol
 		sluice_queue_purge(&ch->tx);
 		return;
 	}
-	if (hold != SLUICE_HOLD_NONE && !ch->held)
+	if (hold != SLUICE_HOLD_NONE && !ch->corked)
 		ch->deadline = jiffies + SLUICE_CORK_TIME;
 	if (hold == SLUICE_HOLD_CORK)
 		timer_reduce(&ch->timer, ch->deadline);
-	ch->held = hold != SLUICE_HOLD_NONE;
+	ch->corked = hold != SLUICE_HOLD_NONE;
 	sluice_channel_schedule(ch);
 }
 
@@ -115,8 +115,8 @@ int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 l
  */
 static bool sluice_channel_is_backed_up(const struct sluice_channel *ch)
 {
-	return ch->state == SLUICE_CHANNEL_OPEN && !ch->tx_shut && !ch->held &&
-	       !(ch->msgs && (ch->msgs->held || ch->msgs->peer_final));
+	return ch->state == SLUICE_CHANNEL_OPEN && !ch->tx_shut && !ch->corked &&
+	       !(ch->msgs && (ch->msgs->held_bytes || ch->msgs->peer_final));
 }
 
 /**

@@ -50,9 +50,9 @@ static inline void sluice_channel_count(struct sluice_channel *ch, enum sluice_c
 /* Releases the bytes and messages that were held back to be sent with later ones. */
 static inline void sluice_channel_uncork(struct sluice_channel *ch)
 {
-	ch->held = false;
+	ch->corked = false;
 	if (ch->msgs)
-		ch->msgs->held = 0;
+		ch->msgs->held_bytes = 0;
 }
 
 /*

@@ -14,13 +14,13 @@ void sluice_messages_wrote(struct sluice_channel *ch, const struct sluice_send_d
 		return;
 	sluice_channel_count(ch, SLUICE_COUNT_MESSAGES_SENT, 1);
 	msgs->sent_rendezvous |= desc->rendezvous;
-	if (desc->rendezvous || msgs->held + size >= desc->hold_bytes) {
-		msgs->held = 0;
+	if (desc->rendezvous || msgs->held_bytes + size >= desc->hold_bytes) {
+		msgs->held_bytes = 0;
 		return;
 	}
-	if (!msgs->held)
+	if (!msgs->held_bytes)
 		msgs->held_until = jiffies + desc->hold_time;
-	msgs->held += size;
+	msgs->held_bytes += size;
 	sluice_messages_arm(ch);
 }
 
@@ -205,7 +205,7 @@ void sluice_channel_disown(struct sluice_channel *ch)
 	sluice_channel_lock(ch);
 	sluice_channel_detach(ch);
 	sluice_channel_recount(ch);
-	ch->msgs->user = NULL;
+	ch->msgs->priv = NULL;
 	ch->msgs->connectionless = false;
 	sluice_messages_set_connected(ch);
 	sluice_channel_schedule(ch);

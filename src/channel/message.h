@@ -15,7 +15,7 @@
 
 /**
  * struct sluice_messages - the extra state of a message channel, under the channel's lock
- * @user: the socket's private pointer, for its callbacks
+ * @priv: the socket's private pointer, for its callbacks
  * @instance: identifies our socket among those that have had its port
  * @peer_instance: the instance of the peer's socket, once the channel has been open
  * @framer: counts the messages that have arrived
@@ -26,8 +26,8 @@
  * @delivered: sent messages that the peer has reported as received, modulo 2^32
  * @peer_read: sent messages that the peer has reported as taken by its program, modulo 2^32
  * @reads: the socket's count of messages taken, at the last receipt
- * @held: bytes at the end of the send queue that wait for a batch
- * @held_until: when to send the @held bytes at the latest
+ * @held_bytes: bytes at the end of the send queue that wait for a batch
+ * @held_until: when to send @held_bytes at the latest
  * @receipt_at: when to send a receipt, if @receipt_delayed
  * @connectionless: our socket is connectionless
  * @peer_connected: the peer's socket is a connected one
@@ -45,7 +45,7 @@
  * @rx_loss: the channel has failed, and messages of the peer's were or may have been lost
  */
 struct sluice_messages {
-	void *user;
+	void *priv;
 	u64 instance;
 	u64 peer_instance;
 	struct sluice_framer framer;
@@ -56,11 +56,12 @@ struct sluice_messages {
 	u32 delivered;
 	u32 peer_read;
 	u32 reads;
-	u32 held;
+	u32 held_bytes;
 	unsigned long held_until;
 	unsigned long receipt_at;
 	bool connectionless, peer_connected, peer_final, closed, sent_rendezvous, rx_failed;
-	bool needs_reservation, receipt_delayed, receipt_due, ask_receipt, awaited, polls, evict_probe, rx_loss;
+	bool needs_reservation, receipt_delayed, receipt_due, ask_receipt, awaited, polls,
+	evict_probe, rx_loss;
 };
 
 /**

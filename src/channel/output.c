@@ -6,14 +6,14 @@
 #include "internal.h"
 
 /* Held data is sent once it nearly fills a packet. */
-#define SLUICE_HELD_MAX		(SLUICE_BUFFER_SIZE - SLUICE_TURN_ROOM)
+#define SLUICE_CORKED_MAX		(SLUICE_BUFFER_SIZE - SLUICE_TURN_ROOM)
 #define SLUICE_LAST_FRAME_MAX	(sizeof(struct sluice_frame_header) + sizeof(struct sluice_receipt))
 
 static u32 sluice_channel_sendable(const struct sluice_channel *ch)
 {
-	if (ch->held && ch->tx.bytes < SLUICE_HELD_MAX)
+	if (ch->corked && ch->tx.bytes < SLUICE_CORKED_MAX)
 		return 0;
-	return min_t(u64, ch->tx.bytes - (ch->msgs ? ch->msgs->held : 0),
+	return min_t(u64, ch->tx.bytes - (ch->msgs ? ch->msgs->held_bytes : 0),
 		     sluice_window_room(&ch->window));
 }
 
@@ -70,7 +70,8 @@ void sluice_channel_schedule(struct sluice_channel *ch)
 }
 
 /* Fills in a frame's header, which the writer has made room for. */
-static void sluice_channel_fill_header(struct sluice_channel *ch, struct sluice_frame_header *header,
+static void sluice_channel_fill_header(struct sluice_channel *ch,
+				       struct sluice_frame_header *header,
 				       enum sluice_frame_type type, u8 flags, u32 len)
 {
 	struct sluice_frame frame = { .type = type, .flags = flags, .channel = ch->id, .len = len };
@@ -89,7 +90,8 @@ static void sluice_channel_fill_header(struct sluice_channel *ch, struct sluice_
 static void sluice_channel_put_frame(struct sluice_channel *ch, struct sluice_writer *writer,
 				     enum sluice_frame_type type, u8 flags, u32 len)
 {
-	sluice_channel_fill_header(ch, sluice_writer_put(writer, sizeof(struct sluice_frame_header)),
+	sluice_channel_fill_header(ch,
+				   sluice_writer_put(writer, sizeof(struct sluice_frame_header)),
 				   type, flags, len);
 }
 

@@ -235,7 +235,7 @@ int sluice_txn_borrow(struct sluice_txn *txn, const struct bio_vec *pages, u32 o
 	chunk->end = offset;
 	chunk->size = offset + len;
 	sluice_chunk_charge(chunk, account);
-	list_add_tail(&chunk->node, &txn->zc_list);
+	list_add_tail(&chunk->node, &txn->borrowed);
 	return 0;
 }
 
@@ -259,7 +259,7 @@ void sluice_txn_end(struct sluice_txn *txn, struct sluice_queue *queue, bool kee
 		list_del_init(&chunk->node);
 		left = sluice_txn_commit(queue, chunk, left);
 	}
-	list_for_each_entry_safe(chunk, next, &txn->zc_list, node) {
+	list_for_each_entry_safe(chunk, next, &txn->borrowed, node) {
 		list_del_init(&chunk->node);
 		sluice_txn_commit(queue, chunk, keep ? U32_MAX : 0);
 	}

@@ -51,7 +51,7 @@ struct sluice_queue {
  * struct sluice_txn - a transaction: bytes that will join a queue all at once, or not at all
  * @tail: the queue's last chunk, whose free room is filled first; or NULL
  * @fresh: new chunks, which follow @tail
- * @zc_list: borrowed chunks, which follow @fresh
+ * @borrowed: borrowed chunks, which follow @fresh
  * @len: bytes to copy into @tail and @fresh
  * @chunk: the chunk that is being filled
  * @offset: where in @chunk the next byte goes
@@ -59,7 +59,7 @@ struct sluice_queue {
 struct sluice_txn {
 	struct sluice_chunk *tail;
 	struct list_head fresh;
-	struct list_head zc_list;
+	struct list_head borrowed;
 	u32 len;
 	struct sluice_chunk *chunk;
 	u32 offset;
@@ -130,7 +130,7 @@ static inline void sluice_txn_init(struct sluice_txn *txn, struct sluice_chunk *
 {
 	txn->tail = tail;
 	INIT_LIST_HEAD(&txn->fresh);
-	INIT_LIST_HEAD(&txn->zc_list);
+	INIT_LIST_HEAD(&txn->borrowed);
 	txn->len = len;
 	txn->chunk = tail;
 	txn->offset = tail ? tail->end : 0;

@@ -19,7 +19,7 @@ void sluice_messages_arm(struct sluice_channel *ch)
 
 	if (ch->state != SLUICE_CHANNEL_OPEN)
 		return;
-	if (msgs->held)
+	if (msgs->held_bytes)
 		timer_reduce(&ch->timer, msgs->held_until);
 	if (msgs->receipt_delayed && !msgs->receipt_due)
 		timer_reduce(&ch->timer, msgs->receipt_at);
@@ -29,8 +29,8 @@ void sluice_messages_tick(struct sluice_channel *ch)
 {
 	struct sluice_messages *msgs = ch->msgs;
 
-	if (msgs->held && time_after_eq(jiffies, msgs->held_until))
-		msgs->held = 0;
+	if (msgs->held_bytes && time_after_eq(jiffies, msgs->held_until))
+		msgs->held_bytes = 0;
 	if (msgs->receipt_delayed && time_after_eq(jiffies, msgs->receipt_at))
 		msgs->receipt_due = true;
 	sluice_messages_arm(ch);
@@ -50,7 +50,8 @@ void sluice_messages_delay_receipt(struct sluice_channel *ch)
 /* Adds to the current turn a delayed receipt that would soon need a packet of its own. */
 void sluice_messages_hasten_receipt(struct sluice_messages *msgs)
 {
-	if (msgs->receipt_delayed && time_after_eq(jiffies + SLUICE_RECEIPT_DELAY / 2, msgs->receipt_at))
+	if (msgs->receipt_delayed &&
+	    time_after_eq(jiffies + SLUICE_RECEIPT_DELAY / 2, msgs->receipt_at))
 		msgs->receipt_due = true;
 }
 
@@ -68,12 +69,14 @@ bool sluice_messages_may_end(const struct sluice_channel *ch)
 {
 	const struct sluice_messages *msgs = ch->msgs;
 
-	if (msgs->receipt_due || msgs->delivered != (u32)msgs->written || msgs->peer_final || ch->orphan)
+	if (msgs->receipt_due || msgs->delivered != (u32)msgs->written || msgs->peer_final ||
+	    ch->orphan)
 		return false;
 	/* A rendezvous needs the channel until the payload has been read. */
 	if (msgs->sent_rendezvous && msgs->peer_read != (u32)msgs->written)
 		return false;
-	return !msgs->framer.rendezvous || (!sluice_messages_readable(msgs) && !msgs->receipt_delayed);
+	return !msgs->framer.rendezvous ||
+	       (!sluice_messages_readable(msgs) && !msgs->receipt_delayed);
 }
 
 /* Fills in a receipt that is about to be sent. Returns its frame's flags. */
@@ -161,7 +164,7 @@ u64 sluice_channel_request_receipt(struct sluice_channel *ch)
 	sluice_channel_lock(ch);
 	written = msgs->written;
 	if ((u32)written != msgs->delivered) {
-		msgs->held = 0;
+		msgs->held_bytes = 0;
 		msgs->ask_receipt = true;
 		sluice_channel_schedule(ch);
 	}

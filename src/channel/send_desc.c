@@ -147,7 +147,7 @@ int sluice_channel_send(struct sluice_channel *ch, const struct sluice_send_desc
 		err = refusal;
 	sluice_txn_end(&txn, &ch->tx, !err && !refusal);
 	if (!err) {
-		ch->held = false;
+		ch->corked = false;
 		if (ch->msgs)
 			sluice_messages_wrote(ch, desc, refusal);
 		if (desc->zc)

@@ -37,7 +37,7 @@ struct sluice_user {
 	atomic_t taken[SLUICE_NR_QUOTAS];
 	struct work_struct work;
 	unsigned long reclaimed_at;
-	spinlock_t lock; /* covers orphans and wide */
+	spinlock_t lock; /* covers orphans and grown */
 	struct list_head orphans;
 	struct list_head grown;
 };

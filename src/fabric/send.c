@@ -53,8 +53,7 @@ static int sluice_qp_map(struct sluice_qp *qp, struct sluice_send_slot *slot,
 	err = sluice_qp_map_frag(ibdev, slot, virt_to_page(packet->head),
 				 offset_in_page(packet->head), packet->head_len);
 	for (frag = packet->frags; frag < packet->frags + packet->nr_frags && !err; frag++)
-		err = sluice_qp_map_frag(ibdev, slot, frag->bv_page, frag->bv_offset,
-					 frag->bv_len);
+		err = sluice_qp_map_frag(ibdev, slot, frag->bv_page, frag->bv_offset, frag->bv_len);
 	return err;
 }
 

@@ -140,8 +140,8 @@ struct sluice_attempt {
  * @incoming: the peer's attempt, queued under the link's lock
  * @generation: of the link's latest connection
  * @highest: the highest generation that we have dialed or taken
- * @heard: the highest generation of a RESUME with a valid proof, even a refused one; under
- *	the link's lock
+ * @peer_generation: the highest generation of a RESUME with a valid proof, even a refused one;
+ *	under the link's lock
  * @connected_at: when the link got its latest connection
  * @lost_at: when the outage began, or zero once a connection has been seen to work
  * @acked: flow.acked when the link was last suspended
@@ -159,7 +159,7 @@ struct sluice_resume {
 	struct sluice_attempt incoming;
 	u32 generation;
 	u32 highest;
-	u32 heard;
+	u32 peer_generation;
 	unsigned long connected_at;
 	unsigned long lost_at;
 	u32 acked;

@@ -177,7 +177,8 @@ static u8 sluice_net_choose_slot(struct sluice_net *snet, const struct sluice_pa
 	hash_for_each_possible(snet->links, link, node, sluice_path_hash(path)) {
 		slot = link->key.slot - first;
 		if (slot >= SLUICE_MAX_LINKS || link->key.passive ||
-		    READ_ONCE(link->address.no_new_channels) || !sluice_path_equal(&link->key.path, path))
+		    READ_ONCE(link->address.no_new_channels) ||
+		    !sluice_path_equal(&link->key.path, path))
 			continue;
 		load[slot] = READ_ONCE(link->nr_channels);
 		if (READ_ONCE(link->moved))

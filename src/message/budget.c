@@ -81,17 +81,20 @@ static bool sluice_budget_grow(struct sluice_msg_sock *msk, struct sluice_msg_ch
 	u32 total = sluice_budget_total(msk), free = total - min(total, msk->promised);
 
 	sluice_budget_join(msk, mchan);
-	size = min3(size, sluice_budget_share(msk), sluice_budget_least(msk) + mchan->promised + free);
+	size = min3(size, sluice_budget_share(msk),
+		    sluice_budget_least(msk) + mchan->promised + free);
 	if (size <= sluice_msg_chan_window(mchan) || !sluice_channel_may_grow(mchan->ch, size))
 		return false;
 
-	sluice_budget_set_promised(msk, mchan, max(mchan->promised, sluice_budget_excess(msk, size)));
+	sluice_budget_set_promised(msk, mchan,
+				   max(mchan->promised, sluice_budget_excess(msk, size)));
 	sluice_channel_resize(mchan->ch, size);
 	return true;
 }
 
 /* Grows an exhausted window. Returns false if the sender has to go on waiting. */
-static bool sluice_budget_grow_if_exhausted(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan)
+static bool sluice_budget_grow_if_exhausted(struct sluice_msg_sock *msk,
+					    struct sluice_msg_chan *mchan)
 {
 	return !READ_ONCE(mchan->ch->starved) || sluice_channel_has_reservation(mchan->ch) ||
 	       sluice_budget_grow(msk, mchan, SLUICE_GROWTH * sluice_msg_chan_window(mchan));
@@ -148,7 +151,8 @@ void sluice_budget_review(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 		sluice_budget_leave(msk, mchan);
 		if (!sluice_channel_has_reservation(mchan->ch))
 			sluice_reserve_leave(msk, mchan);
-	} else if (!sluice_budget_answer(msk, mchan) && !sluice_budget_grow_if_exhausted(msk, mchan)) {
+	} else if (!sluice_budget_answer(msk, mchan) &&
+	!sluice_budget_grow_if_exhausted(msk, mchan)) {
 		sluice_budget_plan(msk);
 	}
 }
@@ -180,7 +184,8 @@ int sluice_budget_inherit(struct sluice_msg_sock *msk, struct sluice_msg_chan *m
 	}
 	sluice_budget_set_promised(msk, mchan,
 				   sluice_budget_excess(msk,
-							max(sluice_msg_chan_window(mchan), committed)));
+							max(sluice_msg_chan_window(mchan),
+							    committed)));
 	return 0;
 }
 

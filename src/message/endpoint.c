@@ -64,7 +64,7 @@ bool sluice_endpoint_has_channels(struct sock *sk)
 {
 	if (!sluice_endpoint_is_open(sk))
 		return false;
-	sluice_msg_sock_settle(sluice_msg_sock(sk));
+	sluice_msg_sock_review(sluice_msg_sock(sk));
 	return sluice_msg_sock(sk)->nr_chans;
 }
 
@@ -73,7 +73,7 @@ s64 sluice_endpoint_peer_uid(struct sock *sk, u64 peer)
 {
 	struct sluice_msg_peer *mpeer;
 
-	sluice_msg_sock_settle(sluice_msg_sock(sk));
+	sluice_msg_sock_review(sluice_msg_sock(sk));
 	mpeer = sluice_msg_peer_by_id(sluice_msg_sock(sk), peer);
 	if (IS_ERR(mpeer))
 		return PTR_ERR(mpeer);
@@ -180,7 +180,7 @@ static int sluice_endpoint_admit_one(struct sock *sk, struct sluice_channel *ch)
 		mchan = sluice_msg_chan_alloc(msk, mpeer);
 
 	sluice_endpoint_config(msk, &config);
-	config.user = mchan;
+	config.priv = mchan;
 	if (!mchan || !sluice_channel_admit(ch, &config)) {
 		if (mchan)
 			sluice_msg_chan_free(msk, mchan);

@@ -39,7 +39,7 @@ struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_msg_cha
 static struct sluice_msg_chan *sluice_fetch_return(struct sock *sk, struct sluice_channel *ch)
 {
 	/* The socket lock keeps ch->sk from being cleared. */
-	struct sluice_msg_chan *mchan = ch->sk == sk ? ch->msgs->user : NULL;
+	struct sluice_msg_chan *mchan = ch->sk == sk ? ch->msgs->priv : NULL;
 
 	if (mchan) {
 		sluice_msg_chan_set_fetching(sluice_msg_sock(sk), mchan, false);

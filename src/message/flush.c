@@ -127,6 +127,6 @@ int sluice_msg_sock_flush(struct sluice_msg_sock *msk, const struct sluice_flush
 	sluice_flush_end(&flush);
 
 	/* Queue the notice of any failure before the flush reports that failure. */
-	sluice_msg_sock_settle(msk);
+	sluice_msg_sock_review(msk);
 	return err ?: result;
 }

@@ -117,7 +117,7 @@ int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *gr
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 	struct sluice_msg_peer *mpeer;
 
-	sluice_msg_sock_settle(msk);
+	sluice_msg_sock_review(msk);
 	mpeer = sluice_msg_peer_by_id(msk, peer);
 	if (IS_ERR(mpeer))
 		return PTR_ERR(mpeer);
@@ -132,5 +132,5 @@ int sluice_endpoint_grantee(struct sock *sk, u64 peer, struct sluice_grantee *gr
 
 void sluice_hook_settle(struct sock *sk)
 {
-	sluice_msg_sock_settle(sluice_msg_sock(sk));
+	sluice_msg_sock_review(sluice_msg_sock(sk));
 }

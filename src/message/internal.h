@@ -6,7 +6,7 @@
  *
  * Softirq only puts message channels on two lists: those with a whole message, whose senders are
  * read round robin, and those that have changed. All decisions are made under the socket lock, by
- * the next call or else by the socket's work item: see sluice_msg_sock_settle().
+ * the next call or else by the socket's work item: see sluice_msg_sock_review().
  *
  * A message that is larger than its window is announced by its header, and waits for a reservation
  * (reserve.c). A rendezvous is a message whose payload stays at the sender until the receiver READs
@@ -174,7 +174,7 @@ enum sluice_msg_task {
  * struct sluice_msg_sock - the state of a message socket, "msk" for short
  * @sk: the socket
  * @instance: random; tells this socket from others that have had its port
- * @work: calls sluice_msg_sock_settle()
+ * @work: calls sluice_msg_sock_review()
  * @deferred: @work found the socket locked; under the socket's spinlock
  * @timer: fires for the next timed task
  * @timer_fired: @timer has fired since the tasks were last run
@@ -201,7 +201,7 @@ enum sluice_msg_task {
  * @task_at: when each planned task is due
  * @sharers: the message channels that want more than the least window
  * @nr_sharers: the length of @sharers
- * @promised: the sum of the message channels' @promised
+ * @promised: the sum of struct sluice_msg_chan's field of that name
  * @balanced_at: when windows were last evened out
  * @reserves: the reservations for medium and for large messages
  * @stage_queue: stages that wait for memory
@@ -442,7 +442,7 @@ int sluice_msg_sock_next_size(struct sluice_msg_sock *msk);
  * Acts on what softirq has noted so far. Socket calls do so themselves, because a busy program
  * could keep the socket lock from the work item.
  */
-static inline void sluice_msg_sock_settle(struct sluice_msg_sock *msk)
+static inline void sluice_msg_sock_review(struct sluice_msg_sock *msk)
 {
 	lockdep_assert(lockdep_sock_is_held(msk->sk));
 	if (!list_empty(&msk->opens) || !list_empty(&msk->changed) ||

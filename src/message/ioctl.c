@@ -59,7 +59,7 @@ static int sluice_ioctl_peer(struct sock *sk, unsigned int cmd, void __user *arg
 		return -EINVAL;
 
 	lock_sock(sk);
-	sluice_msg_sock_settle(msk);
+	sluice_msg_sock_review(msk);
 	if (sk->sk_state == TCP_LISTEN)
 		err = -ENOTCONN;
 	else if (msk->mchan)
@@ -82,7 +82,7 @@ static int sluice_ioctl_flush(struct sock *sk, unsigned int cmd, void __user *ar
 		return -EINVAL;
 
 	lock_sock(sk);
-	sluice_msg_sock_settle(sluice_msg_sock(sk));
+	sluice_msg_sock_review(sluice_msg_sock(sk));
 	err = sk->sk_state == TCP_LISTEN ? -ENOTCONN :
 					   sluice_msg_sock_flush(sluice_msg_sock(sk), &args);
 	release_sock(sk);

@@ -57,7 +57,7 @@ unsigned int sluice_msg_sock_note(struct sock *sk, const struct sluice_channel *
 	const struct sluice_messages *msgs = ch->msgs;
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 	bool readable = sluice_messages_readable(msgs);
-	struct sluice_msg_chan *mchan = msgs->user;
+	struct sluice_msg_chan *mchan = msgs->priv;
 
 	if (sluice_sk_option(sk, SLUICE_OPT_EVENTS) & SLUICE_EVENT_ROOM)
 		to_review |= SLUICE_CH_ROOM;
@@ -254,7 +254,7 @@ static void sluice_msg_sock_run_tasks(struct sluice_msg_sock *msk)
 	}
 }
 
-/* The slow path of sluice_msg_sock_settle(). Events that come meanwhile requeue the work item. */
+/* The slow path of sluice_msg_sock_review(). Events that come meanwhile requeue the work item. */
 void sluice_msg_sock_catch_up(struct sluice_msg_sock *msk)
 {
 	struct sluice_msg_chan *mchan;
@@ -279,7 +279,7 @@ static void sluice_msg_sock_work(struct work_struct *work)
 
 	if (!sluice_sock_lock_if_free(msk->sk, &msk->deferred))
 		return;
-	sluice_msg_sock_settle(msk);
+	sluice_msg_sock_review(msk);
 	release_sock(msk->sk);
 }
 
@@ -314,7 +314,7 @@ int sluice_msg_sock_wait(struct sluice_msg_sock *msk, u32 wake_seq, long *timeou
 {
 	int err = sluice_sock_wait(msk->sk, timeout, sluice_msg_sock_was_woken, wake_seq);
 
-	sluice_msg_sock_settle(msk);
+	sluice_msg_sock_review(msk);
 	return err;
 }
 
@@ -324,7 +324,7 @@ int sluice_msg_sock_prepare(struct sock *sk, struct sluice_channel_config *confi
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 
 	msk->mchan = sluice_msg_chan_alloc(msk, NULL);
-	config->user = msk->mchan;
+	config->priv = msk->mchan;
 	return msk->mchan ? 0 : -ENOMEM;
 }
 

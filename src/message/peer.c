@@ -235,15 +235,15 @@ static int sluice_peer_open(struct sluice_msg_sock *msk, struct sluice_msg_peer 
 		return err;
 
 	sluice_endpoint_config(msk, &config);
-	config.user = sluice_msg_chan_alloc(msk, mpeer);
-	if (!config.user)
+	config.priv = sluice_msg_chan_alloc(msk, mpeer);
+	if (!config.priv)
 		return -ENOMEM;
 	ch = sluice_channel_connect(sluice_sk_net(sk), sk, &ends, &config);
 	if (IS_ERR(ch)) {
-		sluice_msg_chan_free(msk, config.user);
+		sluice_msg_chan_free(msk, config.priv);
 		return PTR_ERR(ch);
 	}
-	mpeer->out = config.user;
+	mpeer->out = config.priv;
 	sluice_peer_attach(msk, mpeer->out, ch);
 	if (!mpeer->added)
 		mpeer->error = 0;

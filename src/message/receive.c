@@ -54,7 +54,7 @@ static int sluice_message_deliver(struct sluice_msg_sock *msk, struct sluice_msg
 			     message.rendezvous && len);
 		sluice_msg_chan_take(msk, mchan, &message);
 		sluice_sk_alert(msk->sk);
-		sluice_msg_sock_settle(msk);
+		sluice_msg_sock_review(msk);
 	}
 	return min_t(u64, message.len, flags & MSG_TRUNC ? INT_MAX : len);
 }
@@ -127,7 +127,7 @@ int sluice_message_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, 
 
 	msg->msg_namelen = 0;
 	lock_sock(sk);
-	sluice_msg_sock_settle(sluice_msg_sock(sk));
+	sluice_msg_sock_review(sluice_msg_sock(sk));
 	if (flags & MSG_ERRQUEUE)
 		ret = sluice_events_receive(sluice_msg_sock(sk), msg, len, flags);
 	else

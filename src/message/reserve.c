@@ -45,7 +45,8 @@ static void sluice_reserve_uncharge(struct sluice_msg_sock *msk, struct sluice_m
 	mchan->overdrawn = false;
 }
 
-static bool sluice_reserve_charge(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan, u32 size)
+static bool sluice_reserve_charge(struct sluice_msg_sock *msk, struct sluice_msg_chan *mchan,
+				  u32 size)
 {
 	/* The first reservation is needed for progress, and further ones only for speed. */
 	if (mchan->reserve->count)

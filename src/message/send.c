@@ -121,7 +121,7 @@ static int sluice_msg_send_await_room(struct sluice_msg_sock *msk, struct sluice
 	/* A connection reports its error once, through the socket. */
 	if (err || !status.refusal || msk->mchan)
 		return err;
-	sluice_msg_sock_settle(msk);
+	sluice_msg_sock_review(msk);
 	return status.refusal;
 }
 
@@ -236,7 +236,7 @@ int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 
 	lock_sock(sk);
 	send.timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
-	sluice_msg_sock_settle(msk);
+	sluice_msg_sock_review(msk);
 	if (sk->sk_state == TCP_LISTEN)
 		err = -ENOTCONN;
 	else if (msk->mchan)

@@ -252,7 +252,8 @@ static void sluice_receive_end_all(struct sluice_attachment *att, int ending, bo
 	unsigned int steps = 0;
 	int err;
 
-	att->departures |= sluice_att_has_messages(att) && sluice_hook_take_departures(att->hook.sk);
+	att->departures |= sluice_att_has_messages(att) &&
+	sluice_hook_take_departures(att->hook.sk);
 	if (!ending && !att->departures && !READ_ONCE(att->hook.sk->sk_err))
 		return;
 	list_for_each_entry_safe(job, next, &att->receives, node) {

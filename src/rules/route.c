@@ -151,7 +151,8 @@ static struct dst_entry *sluice_route_of_dial(struct net *net, const struct slui
 }
 
 /* Whether a dial on @path would take the same interface and gateway as @dst. Under RCU. */
-bool sluice_route_matches_path(struct net *net, struct dst_entry *dst, const struct sluice_path *path)
+bool sluice_route_matches_path(struct net *net, struct dst_entry *dst,
+			       const struct sluice_path *path)
 {
 	struct in6_addr hop, dialed_hop;
 	struct dst_entry *dialed;

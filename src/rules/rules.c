@@ -149,8 +149,7 @@ static int sluice_rules_handshake(struct sluice_segment *syn, struct sock *sk,
  *
  * Return: zero, a verdict, -ENOMEM or -ENETUNREACH.
  */
-int sluice_rules_connect(struct sock *sk, const struct sluice_tuple *ends,
-			 struct sock *listener)
+int sluice_rules_connect(struct sock *sk, const struct sluice_tuple *ends, struct sock *listener)
 {
 	struct sluice_segment syn;
 	int err;

@@ -26,7 +26,8 @@ bool sluice_route_is_unencrypted(const struct dst_entry *dst);
 bool sluice_route_leaves_by_source(struct net *net, struct dst_entry *dst,
 				   const struct sluice_path *path);
 bool sluice_route_has_policy(const struct net *net, const struct sluice_path *path);
-bool sluice_route_matches_path(struct net *net, struct dst_entry *dst, const struct sluice_path *path);
+bool sluice_route_matches_path(struct net *net, struct dst_entry *dst,
+			       const struct sluice_path *path);
 
 /* Whether a failed lookup has met a blackhole, a prohibition or a blocking IPsec policy. */
 static inline bool sluice_route_is_denied(int err)
@@ -42,8 +43,7 @@ int sluice_cgroup_connect(struct sock *sk, const struct sockaddr_unsized *addr, 
 bool sluice_sock_has_own_rules(const struct sock *sk);
 bool sluice_rules_exist(struct net *net, struct sock *sk, const struct sluice_path *path);
 bool sluice_rules_reach_listeners(const struct net *net);
-int sluice_rules_connect(struct sock *sk, const struct sluice_tuple *ends,
-			 struct sock *listener);
+int sluice_rules_connect(struct sock *sk, const struct sluice_tuple *ends, struct sock *listener);
 int sluice_rules_accept(struct net *net, struct sock *listener, const struct sluice_tuple *ends,
 			int vrf, bool local);
 bool sluice_tcp_port_conflicts(struct sock *listener, const struct sluice_tuple *ends,

@@ -48,8 +48,7 @@ static void sluice_segment_put_ipv6(struct sk_buff *skb, const struct sluice_pat
 }
 
 /* Builds a SYN. On success the caller frees the skb, unless a hook has stolen it. */
-int sluice_segment_syn(struct sluice_segment *syn, struct net *net,
-		       const struct sluice_tuple *ends)
+int sluice_segment_syn(struct sluice_segment *syn, struct net *net, const struct sluice_tuple *ends)
 {
 	struct sk_buff *skb;
 	struct tcphdr *tcp;

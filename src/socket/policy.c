@@ -28,8 +28,7 @@ int sluice_policy_route(struct sock *sk, struct sluice_tuple *ends, bool routed)
 }
 
 /* The socket of this namespace that would take the connection, with a reference; or NULL. */
-static struct sock *sluice_policy_find_listener(struct sock *sk,
-						const struct sluice_tuple *ends)
+static struct sock *sluice_policy_find_listener(struct sock *sk, const struct sluice_tuple *ends)
 {
 	struct sluice_tuple theirs = sluice_tuple_reverse(ends);
 	int oif = ends->path.scope ?: sk->sk_bound_dev_if, ifindex = LOOPBACK_IFINDEX;

@@ -74,7 +74,8 @@ static noinline_for_stack bool sluice_stream_append(struct sock *sk, struct msgh
 
 	rcu_read_lock();
 	ch = rcu_dereference(sluice_sk(sk)->channel);
-	done = ch && copied == len && sluice_channel_append(ch, 0, data, len, sluice_sndbuf_limit(sk));
+	done = ch && copied == len &&
+	       sluice_channel_append(ch, 0, data, len, sluice_sndbuf_limit(sk));
 	rcu_read_unlock();
 	if (!done)
 		iov_iter_revert(&msg->msg_iter, copied);

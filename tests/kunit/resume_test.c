@@ -196,7 +196,8 @@ static void fault_resume_home_is_not_put_off_by_other_dials(struct kunit *test)
 	rig_open(test, spare->rig, 1, SZ_4K);
 	spare_resume(test, spare);
 	mutex_lock(&link->setup);
-	KUNIT_EXPECT_TRUE(test, time_after_eq(link->resume.primary_at, start + SLUICE_PRIMARY_DELAY));
+	KUNIT_EXPECT_TRUE(test,
+			  time_after_eq(link->resume.primary_at, start + SLUICE_PRIMARY_DELAY));
 	link->resume.primary_at = soon;
 	sluice_attempts_pause(link, 0);
 	KUNIT_EXPECT_EQ(test, link->resume.primary_at, soon);
