@@ -41,8 +41,8 @@ static void sluice_cq_interrupt(struct ib_cq *ibcq, void *context)
 {
 	struct sluice_cq *cq = context;
 
-	/* NAPI expects an interrupt: a softirq raised from a task can wait for the next tick. */
-	if (in_task())
+	/* A softirq raised from a task with bottom halves on can wait for the next tick. */
+	if (!hardirq_count() && !softirq_count())
 		irq_work_queue(&cq->irq_work);
 	else
 		napi_schedule(&cq->napi);
