@@ -32,7 +32,7 @@ static_assert(sizeof_field(struct proto, ipv6_pinfo_offset));
 #endif
 
 #ifdef PROBE_NETDEV_DUMMY
-static_assert(sizeof(&alloc_netdev_dummy));
+static typeof(alloc_netdev_dummy) *probe __maybe_unused;
 #endif
 
 #ifdef PROBE_NS_REF

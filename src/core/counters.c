@@ -7,7 +7,8 @@
 #include "counters.h"
 
 static const char * const sluice_counter_names[SLUICE_NR_COUNTERS] = {
-#define SLUICE_COUNTER(id, name)	[SLUICE_COUNT_##id] = name,
+#define SLUICE_COUNTER(id, name) \
+	[SLUICE_COUNT_##id] = name,
 #include "counter_list.h"
 #undef SLUICE_COUNTER
 };

@@ -5,7 +5,7 @@
 #include "listing.h"
 
 enum sluice_counter {
-#define SLUICE_COUNTER(id, name)	SLUICE_COUNT_##id,
+#define SLUICE_COUNTER(id, ...)	SLUICE_COUNT_##id,
 #include "counter_list.h"
 #undef SLUICE_COUNTER
 	SLUICE_NR_COUNTERS
