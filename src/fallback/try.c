@@ -101,8 +101,9 @@ static void sluice_fallback_switch(struct sluice_fallback *fb, int err)
 	    (reason != SLUICE_COUNT_FALLBACK_REFUSED && reason != SLUICE_COUNT_FALLBACK_RULE &&
 	     READ_ONCE(sluice_fallback_channel(fb)->first_link)))
 		reason = SLUICE_COUNT_FALLBACK_FAILED;
-	if (!sluice_sock_lock_if_free(fb->tcp, &busy))
+	if (sock_owned_by_user_nocheck(fb->tcp))
 		return;
+	lock_sock(fb->tcp);
 	sluice_channel_fail(sluice_fallback_channel(fb), -ECONNRESET);
 	if (!sock_flag(fb->tcp, SOCK_DEAD))
 		sluice_fallback_start_tcp(fb);

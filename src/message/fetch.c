@@ -183,7 +183,7 @@ int sluice_fetch_copy(struct sock *sk, struct sluice_msg_chan *mchan,
 	release_sock(sk);
 	err = sluice_bounce_copy(bounce, ch, message, to, len);
 	sluice_bounce_put(bounce);
-	lock_sock(sk);
+	sluice_sock_lock(sk);
 
 	if (sluice_fetch_end(sk, ch, err == -ECONNRESET ? SLUICE_FETCH_LOSE : SLUICE_FETCH_KEEP) &&
 	    err != -ECONNRESET)

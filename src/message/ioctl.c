@@ -58,7 +58,7 @@ static int sluice_ioctl_peer(struct sock *sk, unsigned int cmd, void __user *arg
 	if (peer.flags || peer.reserved)
 		return -EINVAL;
 
-	lock_sock(sk);
+	sluice_sock_lock(sk);
 	sluice_msg_sock_review(msk);
 	if (sk->sk_state == TCP_LISTEN)
 		err = -ENOTCONN;
@@ -81,7 +81,7 @@ static int sluice_ioctl_flush(struct sock *sk, unsigned int cmd, void __user *ar
 	if (args.reserved || (args.flags & ~SLUICE_FLUSH_NOWAIT))
 		return -EINVAL;
 
-	lock_sock(sk);
+	sluice_sock_lock(sk);
 	sluice_msg_sock_review(sluice_msg_sock(sk));
 	err = sk->sk_state == TCP_LISTEN ? -ENOTCONN :
 					   sluice_msg_sock_flush(sluice_msg_sock(sk), &args);
@@ -107,7 +107,7 @@ static int sluice_ioctl_queue(struct sock *sk, unsigned int cmd, int __user *arg
 	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
 	int value;
 
-	lock_sock(sk);
+	sluice_sock_lock(sk);
 	if (sk->sk_state == TCP_LISTEN)
 		value = -EINVAL;
 	else if (cmd == SIOCINQ)

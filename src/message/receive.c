@@ -126,7 +126,7 @@ int sluice_message_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, 
 		return -EOPNOTSUPP;
 
 	msg->msg_namelen = 0;
-	lock_sock(sk);
+	sluice_sock_lock(sk);
 	sluice_msg_sock_review(sluice_msg_sock(sk));
 	if (flags & MSG_ERRQUEUE)
 		ret = sluice_events_receive(sluice_msg_sock(sk), msg, len, flags);

@@ -234,7 +234,7 @@ int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	if (err)
 		return err;
 
-	lock_sock(sk);
+	sluice_sock_lock(sk);
 	send.timeout = sock_sndtimeo(sk, msg->msg_flags & MSG_DONTWAIT);
 	sluice_msg_sock_review(msk);
 	if (sk->sk_state == TCP_LISTEN)

@@ -27,7 +27,7 @@ static struct sluice_attachment *sluice_send_batch_hold(struct sluice_ring *ring
 		att = sluice_att_find(ring, batch->socket);
 		if (!att)
 			return NULL;
-		lock_sock(att->hook.sk);
+		sluice_sock_lock(att->hook.sk);
 		batch->att = att;
 		if (!att->gone && sluice_att_has_messages(att))
 			sluice_hook_settle(att->hook.sk);

@@ -341,7 +341,7 @@ int sluice_ring_submit(struct sluice_ring *ring)
 
 	list_for_each_entry_safe(att, next, &served, submitted) {
 		list_del_init(&att->submitted);
-		lock_sock(att->hook.sk);
+		sluice_sock_lock(att->hook.sk);
 		sluice_att_serve(att, true);
 		release_sock(att->hook.sk);
 		sluice_att_put(att);

@@ -211,24 +211,39 @@ void sluice_sock_commit(struct sock *sk)
 }
 
 /*
- * Locks @sk for a work item, which must not wait for an owner: a program can keep the lock through
+ * Locks @sk for a work item, which must not wait for a program: a program can keep the lock through
  * a page fault. If @sk is owned, returns false and sets *@deferred, in time for the owner's
- * release_cb.
+ * release_cb. A call that takes the lock just after the check gives way, in sluice_sock_lock().
  */
 bool sluice_sock_lock_if_free(struct sock *sk, bool *deferred)
 {
 	bool owned;
 
-	local_bh_disable();
-	bh_lock_sock(sk);
+	spin_lock_bh(&sk->sk_lock.slock);
 	owned = sock_owned_by_user_nocheck(sk);
 	if (owned)
 		*deferred = true;
-	bh_unlock_sock(sk);
-	local_bh_enable();
-	if (!owned)
+	else
+		atomic_inc(&sluice_sk(sk)->lock_waiters);
+	spin_unlock_bh(&sk->sk_lock.slock);
+	if (owned)
+		return false;
+	lock_sock(sk);
+	if (atomic_dec_and_test(&sluice_sk(sk)->lock_waiters))
+		wake_up_var(&sluice_sk(sk)->lock_waiters);
+	return true;
+}
+
+/* Locks @sk for a call that may touch the program's memory, after any work item that waits. */
+void sluice_sock_lock(struct sock *sk)
+{
+	lock_sock(sk);
+	while (unlikely(atomic_read(&sluice_sk(sk)->lock_waiters))) {
+		release_sock(sk);
+		wait_var_event(&sluice_sk(sk)->lock_waiters,
+			       !atomic_read(&sluice_sk(sk)->lock_waiters));
 		lock_sock(sk);
-	return !owned;
+	}
 }
 
 /* The release_cb: resumes the work that found the socket locked. */

@@ -80,6 +80,7 @@ struct sluice_ring_hook {
  * @hook: the hook of the ring that the socket is attached to, or NULL
  * @connects: counts connects, so that a ring reports each once
  * @connect_result: the result of the last connect, once its channel has gone
+ * @lock_waiters: work items that found the socket free, and are about to lock it
  * @backed_up: a stream's last write has left bytes unsent; a hint, under no lock
  * @napi_id: the NAPI id of the link that last brought a message; under no lock
  * @precharged: bytes that are charged in advance for announced messages
@@ -107,6 +108,7 @@ struct sluice_sock {
 	struct sluice_ring_hook __rcu *hook;
 	unsigned int connects;
 	int connect_result;
+	atomic_t lock_waiters;
 	bool backed_up;
 	u32 napi_id;
 	u32 precharged;
@@ -267,6 +269,7 @@ struct socket *sluice_sock_create_behind(struct sock *front);
 void sluice_sock_commit(struct sock *sk);
 void sluice_sock_close(struct sock *sk, long timeout);
 bool sluice_sock_lock_if_free(struct sock *sk, bool *deferred);
+void sluice_sock_lock(struct sock *sk);
 void sluice_sock_unlocking(struct sock *sk);
 void sluice_sock_destroy(struct sock *sk);
 void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *config);

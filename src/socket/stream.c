@@ -96,7 +96,7 @@ int sluice_stream_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 	    !sluice_stream_is_corked(sk, msg) && sluice_stream_append(sk, msg, total))
 		return total;
 
-	lock_sock(sk);
+	sluice_sock_lock(sk);
 	timeout = sock_sndtimeo(sluice_sk_front(sk), msg->msg_flags & MSG_DONTWAIT);
 	sk_clear_bit(SOCKWQ_ASYNC_NOSPACE, sk);
 	ret = sluice_sock_await_connect(sk, &timeout) ?: sluice_stream_send(sk, msg, timeout);
@@ -117,7 +117,7 @@ void sluice_stream_splice_eof(struct socket *sock)
 {
 	struct sock *sk = sock->sk;
 
-	lock_sock(sk);
+	sluice_sock_lock(sk);
 	if (sluice_sk_channel(sk) && !sluice_sk_option(sk, SLUICE_OPT_CORK))
 		sluice_channel_flush(sluice_sk_channel(sk));
 	release_sock(sk);
@@ -179,7 +179,7 @@ int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, i
 	if (flags & MSG_ERRQUEUE)
 		return -EAGAIN;
 
-	lock_sock(sk);
+	sluice_sock_lock(sk);
 	if (sk->sk_state == TCP_LISTEN)
 		ret = -ENOTCONN;
 	else if (flags & MSG_OOB)
@@ -227,7 +227,7 @@ int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg
 	if (cmd != SIOCATMARK && sluice_sk_state(sk) == TCP_LISTEN)
 		return -EINVAL;
 
-	lock_sock(sk);
+	sluice_sock_lock(sk);
 	ch = sluice_sk_channel(sk);
 	if (ch && cmd == SIOCINQ) {
 		value = sluice_channel_unread(ch);

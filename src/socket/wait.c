@@ -30,7 +30,7 @@ int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *
 	if (!ready(sk, arg)) {
 		release_sock(sk);
 		*timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, *timeout);
-		lock_sock(sk);
+		sluice_sock_lock(sk);
 	}
 	remove_wait_queue(sk_sleep(sk), &wait);
 	return disconnects == sluice_sk(sk)->disconnects ? 0 : -EPIPE;
@@ -68,7 +68,7 @@ static int sluice_sock_spin(struct sock *sk, long *timeout,
 		/* Other threads may want to send meanwhile. */
 		release_sock(sk);
 		sluice_busy_poll(sluice_sk_net(sk), napi_id);
-		lock_sock(sk);
+		sluice_sock_lock(sk);
 		if (disconnects != sluice_sk(sk)->disconnects)
 			return -EPIPE;
 		err = ready(sk, arg) ? 0 : -EAGAIN;
