@@ -113,7 +113,7 @@ int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 l
  * Whether bytes may be appended without scheduling the channel. Bytes that are already queued
  * have asked for a turn or wait for window, unless they are held.
  */
-static bool sluice_channel_is_backed_up(const struct sluice_channel *ch)
+static bool sluice_channel_may_append(const struct sluice_channel *ch)
 {
 	return ch->state == SLUICE_CHANNEL_OPEN && !ch->tx_shut && !ch->corked &&
 	       !(ch->msgs && (ch->msgs->held_bytes || ch->msgs->peer_final));
@@ -138,7 +138,7 @@ bool sluice_channel_append(struct sluice_channel *ch, u64 tag, const void *data,
 	void *place = NULL;
 
 	spin_lock_bh(&ch->lock);
-	if (sluice_channel_is_backed_up(ch) && ch->tx.bytes + size <= limit)
+	if (sluice_channel_may_append(ch) && ch->tx.bytes + size <= limit)
 		place = sluice_queue_extend(&ch->tx, size);
 	if (place && ch->msgs) {
 		memcpy(place, &header, sizeof(header));

@@ -17,7 +17,7 @@ static u32 sluice_channel_sendable(const struct sluice_channel *ch)
 		     sluice_window_room(&ch->window));
 }
 
-static bool sluice_channel_incoming_is_due(const struct sluice_channel *ch)
+static bool sluice_channel_window_is_due(const struct sluice_channel *ch)
 {
 	if (ch->eof || (ch->msgs && ch->orphan))
 		return false;
@@ -40,7 +40,7 @@ static inline enum sluice_frame_type sluice_channel_due(const struct sluice_chan
 		return SLUICE_FRAME_FIN;
 	if (!msgs && (ch->owes_window || ch->recalls || ch->yields))
 		return SLUICE_FRAME_WINDOW;
-	if (sluice_channel_incoming_is_due(ch))
+	if (sluice_channel_window_is_due(ch))
 		return msgs ? SLUICE_FRAME_RECEIPT : SLUICE_FRAME_WINDOW;
 	return 0;
 }
@@ -245,7 +245,7 @@ static void sluice_channel_put_end(struct sluice_channel *ch, struct sluice_writ
 		sluice_channel_set_state(ch, SLUICE_CHANNEL_ENDED);
 }
 
-static void sluice_channel_fill_open(struct sluice_channel *ch, struct sluice_writer *writer)
+static void sluice_channel_fill_when_open(struct sluice_channel *ch, struct sluice_writer *writer)
 {
 	enum sluice_frame_type type;
 	u32 sendable;
@@ -284,7 +284,7 @@ void sluice_channel_fill(struct sluice_tx_source *source, struct sluice_writer *
 			sluice_channel_put_open(ch, writer);
 		break;
 	case SLUICE_CHANNEL_OPEN:
-		sluice_channel_fill_open(ch, writer);
+		sluice_channel_fill_when_open(ch, writer);
 		sluice_channel_schedule(ch);
 		break;
 	case SLUICE_CHANNEL_RESETTING:

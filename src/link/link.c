@@ -307,7 +307,7 @@ static void sluice_link_work(struct work_struct *work)
 {
 	struct sluice_link *link = container_of(to_delayed_work(work), struct sluice_link, work);
 	unsigned long delay;
-	bool no_new_channels;
+	bool dead;
 
 	mutex_lock(&link->setup);
 	sluice_link_check_namespace(link);
@@ -322,16 +322,16 @@ static void sluice_link_work(struct work_struct *work)
 	/* A link that was waiting for a dial slot may have lost its last channel. */
 	if (READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !READ_ONCE(link->nr_channels))
 		sluice_dials_release(link);
-	no_new_channels = READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !link->dials.active &&
-			  sluice_link_try_unhash(link);
-	if (!no_new_channels) {
+	dead = READ_ONCE(link->state) == SLUICE_LINK_S_IDLE && !link->dials.active &&
+	       sluice_link_try_unhash(link);
+	if (!dead) {
 		delay = sluice_link_step(link);
 		sluice_dials_release(link);
 		sluice_link_sleep(link, delay);
 	}
 	mutex_unlock(&link->setup);
 
-	if (no_new_channels) {
+	if (dead) {
 		/* A kick may have requeued the work just before the link became dead. */
 		cancel_delayed_work(&link->work);
 		sluice_link_put(link);
