@@ -120,7 +120,8 @@ struct sluice_messages;
  * @tx: written bytes that are not yet in a packet
  * @tx_total: bytes that have gone from @tx into packets so far
  * @zc_list: zero-copy notifications whose last byte is still in @tx
- * @share: what the channel now adds to the counts of its link, remote address and user; see share.c
+ * @share: what the channel now adds to the counts of its link, remote address and user:
+ *	its window (promised), the part of the window past the first size (growth), and its state
  * @timeout: jiffies of silence that fail the channel, or zero for the namespace's setting
  * @opened_at: when the channel opened, which showed that the peer was alive
  * @active_at: when data last came; for an orphan, when the peer last read

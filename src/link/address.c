@@ -4,8 +4,8 @@
  *
  * A link whose local address has gone takes no new channel. If the address went with its port or
  * device, the link may move to another path, and its open channels go on. The link then tells
- * the peer, and both ends set address.retired, so that new channels dial whoever has the address
- * now.
+ * the peer, and both ends set address.no_new_channels, so that new channels dial whoever has the
+ * address now.
  *
  * A cluster fences a host by deleting an address from a working interface. A fenced link gives
  * up its connection, and takes no other until the address is back.

@@ -132,7 +132,7 @@ static void sluice_attempt_failed(struct sluice_link *link, struct sluice_attemp
 		sluice_link_break(link, err, true, sluice_link_explain(err));
 }
 
-/* Ends the attempts that have been answered, or that a later generation has made obsolete. */
+/* Adopts the connection of an accepted attempt, and ends the failed or obsolete attempts. */
 void sluice_attempts_reap(struct sluice_link *link)
 {
 	struct sluice_resume *resume = &link->resume;

@@ -28,6 +28,7 @@ void sluice_flow_start(struct sluice_flow *flow, u32 first_seq, u32 peer_first_s
 /* The connection has gone. Packets that had arrived but were not dealt with will come again. */
 void sluice_flow_suspend(struct sluice_flow *flow)
 {
+	/* The peer may acknowledge anything ever sent. The rewind then moves @next back. */
 	flow->next = flow->max_sent;
 	flow->limit = flow->acked;
 	flow->expected = flow->done;

@@ -16,7 +16,7 @@
  * @acked: the peer has dealt with our packets before this number
  * @limit: we may send packets before this number
  * @expected: the number of the peer's next packet
- * @done: we have dealt with the peer's packets before this number, and reposted their buffers
+ * @done: we have dealt with the peer's packets before this number, and recycled their buffers
  * @told: @done, as our last header gave it
  * @pure_acks_sent: pure ACKs that we have sent
  * @pure_acks_returned: how many of our pure ACKs the peer has counted
@@ -57,7 +57,7 @@ static inline bool sluice_flow_owes_ack(const struct sluice_flow *flow)
 	return flow->done != flow->told;
 }
 
-/* Call when the oldest received packet, which had @header, is delivered and its buffer reposted. */
+/* Call when the oldest received packet, which had @header, is delivered and its buffer recycled. */
 static inline void sluice_flow_finish(struct sluice_flow *flow, const struct sluice_header *header)
 {
 	flow->done++;

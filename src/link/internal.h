@@ -316,6 +316,7 @@ static inline struct sluice_send *sluice_sender_slot(struct sluice_sender *tx, u
 	return &tx->ring[seq % SLUICE_CREDITS];
 }
 
+/* A send is complete unless its post is in [completed, posted), modulo 2^32. */
 static inline bool sluice_send_is_complete(const struct sluice_sender *tx,
 					   const struct sluice_send *send)
 {

@@ -114,8 +114,8 @@ void sluice_paths_fill(struct sluice_tx_source *source, struct sluice_writer *wr
 
 	spin_lock(&link->lock);
 	/*
-	 * Set address.retired only when the peer is told. Otherwise a new link could dial with
-	 * this key, and its HELLO would end the link at the peer.
+	 * Set address.no_new_channels only when the peer is told. Otherwise a new link could dial
+	 * with this key, and its HELLO would end the link at the peer.
 	 */
 	WRITE_ONCE(link->address.told, link->address.lost);
 	if (link->address.lost) {

@@ -4,7 +4,7 @@
  *
  * The secret is sent once, in the WELCOME to a dialer whose address has been confirmed. A proof
  * is a SipHash of the whole CM message and the two addresses, so it is useless on another path.
- * The rising serial in the CM message prevents a replay on the same path.
+ * The rising serial in the CM message prevents a replay attack on the same path.
  */
 #include "internal.h"
 

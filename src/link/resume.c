@@ -18,12 +18,12 @@
 #include "internal.h"
 
 /* A connection that has received packets for this long counts as working, even without progress. */
-#define SLUICE_CONN_STABLE_TIME		(5 * HZ)
+#define SLUICE_CONN_STABLE_TIME	(5 * HZ)
 /* The peer needs time to close its old connection before it answers on the new connection. */
-#define SLUICE_RESUME_GRACE		HZ
+#define SLUICE_RESUME_GRACE	HZ
 /* After this long a silence, never refuse the peer's doubt: its timeout may be the shorter. */
 #define SLUICE_REFUSE_DOUBT	(2 * HZ)
-/* The link's acceptor dials later: both ends see most failures at once, and one dial is enough. */
+/* The HELLO's acceptor dials later: both ends see most failures at once, and one dial is enough. */
 #define SLUICE_ACCEPTOR_DELAY	(HZ / 10)
 
 void sluice_resume_start(struct sluice_link *link)
@@ -116,8 +116,8 @@ static bool sluice_resume_prepare(struct sluice_link *link, const struct sluice_
 	    sluice_link_set_port(link, path, &attempt->cm_msg))
 		return false;
 	/*
-	 * Another device may allow fewer fragments. Assume one if the path has changed, or if a
-	 * post has failed.
+	 * Another device may allow fewer fragments. Assume one if the path has changed, or after a
+	 * local error, which may have been a failed post.
 	 */
 	if (sluice_path_equal(path, &link->via) && READ_ONCE(link->failure.error) != -ECONNABORTED)
 		return true;
@@ -178,7 +178,7 @@ void sluice_resume_adopt(struct sluice_link *link, struct sluice_attempt *attemp
 	if (sluice_resume_is_prepared(link, attempt) && !attempt->error) {
 		if (sluice_sender_rewind(link, expected, limit)) {
 			sluice_resume_install(link, attempt, SLUICE_LINK_S_UP);
-			/* The acceptor may not send before the dialer has. */
+			/* Force a packet even with nothing to replay: the peer waits for one. */
 			link->flow.ask = true;
 			link->tx.proof = sluice_link_first_proof(link, true);
 			link->tx.owes_proof = true;
@@ -242,6 +242,7 @@ static enum sluice_cm_status sluice_resume_accept(struct sluice_link *link,
 	if (incoming->conn)
 		return SLUICE_CM_BUSY;
 
+	/* The connection counts as a failure until sluice_resume_review() has seen it work. */
 	link->resume.failures++;
 	if (sluice_conn_accept(link->conn, &params)) {
 		spin_lock_bh(&link->lock);
@@ -273,7 +274,7 @@ void sluice_resume_handle_events(struct sluice_link *link)
 		return;
 
 	status = sluice_resume_judge(link, &incoming) ?: sluice_resume_accept(link, &incoming);
-	/* If we are slower than the peer's retries, each retry would end the last one unused. */
+	/* Refuse a RESUME that came meanwhile: it would replace the new connection unused. */
 	if (!status && READ_ONCE(link->state) == SLUICE_LINK_S_RESUMING &&
 	    sluice_resume_take_incoming(link, &incoming))
 		status = SLUICE_CM_BUSY;
@@ -286,7 +287,7 @@ void sluice_resume_handle_events(struct sluice_link *link)
 static enum sluice_cm_status sluice_resume_queue(struct sluice_link *link,
 						 const struct sluice_attempt *incoming)
 {
-	/* Accept no generation twice: even a refused RESUME may have been captured for a replay. */
+	/* Accept no generation twice: even a refused RESUME may serve a replay attack. */
 	if (!sluice_before(link->resume.peer_generation, incoming->generation))
 		return SLUICE_CM_COLLISION;
 	link->resume.peer_generation = incoming->generation;

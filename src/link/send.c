@@ -4,8 +4,8 @@
  *
  * A caller that finds nobody sending becomes the sender, and goes on until the link can take no
  * more; other callers only queue their source. So an idle link sends from the caller's context.
- * Once a few packets are in flight, data of less than half a packet waits for a completion, and
- * all that is queued meanwhile shares one send.
+ * Once a few packets are in flight, sending waits for a completion unless half a packet is queued,
+ * and all that is queued meanwhile shares one send.
  *
  * After a resume, the kept packets (replay.c) are sent again before any new packet.
  *
@@ -14,8 +14,8 @@
  */
 #include "internal.h"
 
-/* With this many packets in flight, less than SLUICE_WORTH_SENDING bytes wait for a completion. */
-#define SLUICE_BUSY_PACKETS		4
+/* With this many packets in flight, only SLUICE_WORTH_SENDING bytes or more are sent at once. */
+#define SLUICE_BUSY_PACKETS	4
 #define SLUICE_WORTH_SENDING	(SLUICE_BUFFER_SIZE / 2)
 /* How long a link counts as shared, and so is paced, after two sources have taken turns. */
 #define SLUICE_SHARED_TIME	(HZ / 4)

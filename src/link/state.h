@@ -44,7 +44,7 @@ struct sluice_send {
  * @running: a caller is in sluice_sender_run(), and owns the packet being built
  * @proof: goes in the first packet of a connection that we dialed with a RESUME
  * @owes_proof: @proof has yet to be sent
- * @ring: numbered packets, from @oldest up to flow.top
+ * @ring: numbered packets, from @oldest up to flow.max_sent
  * @pure_ack: SLUICE_PURE_ACK_RESERVE packets for pure ACKs, and then one for BYE
  * @oldest: sequence number of the first packet that is still kept
  * @first_in_flight: sequence number of the first packet that is neither completed nor acknowledged
@@ -237,7 +237,7 @@ struct sluice_peer_port;
  * @secret: from the WELCOME; constant while @nonce_node is hashed
  * @peer_instance: from the peer's HELLO or WELCOME
  * @peer_serial: from the peer's HELLO or WELCOME
- * @acceptor: the peer sent the HELLO
+ * @acceptor: the peer sent the HELLO; either end may dial or accept a later RESUME
  * @redial_at: no dial before this time
  * @probed_at: when the wait for an answer began, with a probe or a new connection; or zero
  * @silent_since: from when the peer counts as silent, once the answer to a probe is late

@@ -8,6 +8,7 @@
 /* The largest write that is copied through the stack to avoid the socket lock. */
 #define SLUICE_SMALL_WRITE	256
 
+/* Also true if the peer has filled our window, which must grow or two blocked writers deadlock. */
 static bool sluice_stream_can_send(struct sock *sk, u32 unused)
 {
 	struct sluice_channel *ch = sluice_sk_channel(sk);
