@@ -6,7 +6,7 @@
 #include "internal.h"
 
 /* Held data is sent once it nearly fills a packet. */
-#define SLUICE_CORKED_MAX		(SLUICE_BUFFER_SIZE - SLUICE_TURN_ROOM)
+#define SLUICE_CORKED_MAX	(SLUICE_BUFFER_SIZE - SLUICE_TURN_ROOM)
 #define SLUICE_LAST_FRAME_MAX	(sizeof(struct sluice_frame_header) + sizeof(struct sluice_receipt))
 
 static u32 sluice_channel_sendable(const struct sluice_channel *ch)

@@ -10,7 +10,7 @@
 #include "pace.h"
 
 /* An answer that takes this long is late. No shorter silence puts a connection in doubt. */
-#define SLUICE_LATE_TIME		(2 * HZ / 5)
+#define SLUICE_LATE_TIME	(2 * HZ / 5)
 
 enum sluice_link_phase {
 	SLUICE_LINK_S_IDLE,		/* has no connection */
