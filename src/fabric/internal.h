@@ -122,8 +122,8 @@ void sluice_devices_exit(void);
  * @vector: the completion vector
  * @users: the number of queue pairs on the CQ
  * @max_users: the number of queue pairs that @ibcq has room for
- * @dead_qps: queue pairs that have ended since a receive last completed, each of which may have lost
- *	an SRQ buffer unnoticed
+ * @dead_qps: queue pairs that have ended since a receive last completed, each of which may have
+ *	lost an SRQ buffer unnoticed
  * @dead_qps_at: the value of @pool->newest when @dead_qps began to count
  * @missing: the most SRQ buffers that may be lost, as of the last check
  *

@@ -12,7 +12,7 @@
 /**
  * struct sluice_flow - the sequence numbers and credits that a link's headers carry
  * @next: the number of our next packet
- * @max_sent: the number of our first packet that has never been sent; past @next only during a replay
+ * @max_sent: our first packet number that has never been sent; past @next only during a replay
  * @acked: the peer has dealt with our packets before this number
  * @limit: we may send packets before this number
  * @expected: the number of the peer's next packet
@@ -26,7 +26,7 @@
  * @ask: our next header asks for an answer
  * @ack_unconfirmed: the peer has not shown that it has received a header with the current @done
  * @confirm_seq: @max_sent when @done last rose; an acknowledgment beyond it clears @ack_unconfirmed
- * @confirm_pure_acks: @pure_acks_sent when @done last rose; a count beyond it clears @ack_unconfirmed
+ * @confirm_pure_acks: @pure_acks_sent when @done last rose; a higher count clears @ack_unconfirmed
  */
 struct sluice_flow {
 	u32 next;

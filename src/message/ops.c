@@ -1,15 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The entry points of a message socket, for the socket layer below it. */
+#include <linux/module.h>
+#include <net/inet_common.h>
+
 #include "internal.h"
 
-const struct sluice_message_ops sluice_message_socket_ops = {
-	.calls.poll = sluice_message_poll,
-	.calls.ioctl = sluice_message_ioctl,
+SLUICE_DEFINE_ACCEPT_OP(sluice_sock_accept)
+
 #ifdef CONFIG_COMPAT
-	.calls.compat_ioctl = sluice_message_compat_ioctl,
+#define SLUICE_COMPAT_IOCTL_OP(...)	.compat_ioctl = __VA_ARGS__,
+#else
+#define SLUICE_COMPAT_IOCTL_OP(...)
 #endif
-	.calls.sendmsg = sluice_message_sendmsg,
-	.calls.recvmsg = sluice_message_recvmsg,
+
+#define SLUICE_MESSAGE_CALLS					\
+	.poll = sluice_message_poll,				\
+	.ioctl = sluice_message_ioctl,				\
+	.sendmsg = sluice_message_sendmsg,			\
+	.recvmsg = sluice_message_recvmsg,			\
+	SLUICE_COMPAT_IOCTL_OP(sluice_message_compat_ioctl)
+
+static const struct proto_ops sluice_message_calls[] = {
+	{ SLUICE_INET_CALLS, SLUICE_MESSAGE_CALLS },
+	{ SLUICE_INET6_CALLS, SLUICE_MESSAGE_CALLS },
+};
+
+const struct sluice_message_ops sluice_message_socket_ops = {
+	.calls = sluice_message_calls,
 	.init = sluice_msg_sock_create,
 	.destroy = sluice_msg_sock_destroy,
 	.unlocking = sluice_msg_sock_unlocking,

@@ -66,7 +66,7 @@ void sluice_ring_write_finished(struct sluice_ring *ring)
 	}
 }
 
-/* Queues a job's completion; its @link must be on no list. sluice_ring_write_finished() must follow. */
+/* Queues the completion of a job that is on no list. sluice_ring_write_finished() must follow. */
 static void sluice_job_complete(struct sluice_job *job, s64 result, bool success)
 {
 	/* Release the regions before the program can see the completion, and unregister them. */

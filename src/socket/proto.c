@@ -42,7 +42,7 @@ static struct proto sluice_proto = {
 
 SLUICE_DEFINE_ACCEPT_OP(sluice_sock_accept)
 
-static int sluice_sock_bind(struct socket *sock, struct sockaddr_unsized *addr, int len)
+int sluice_sock_bind(struct socket *sock, struct sockaddr_unsized *addr, int len)
 {
 	struct sock *sk = sock->sk;
 	int err;
@@ -64,40 +64,27 @@ static int sluice_sock_bind(struct socket *sock, struct sockaddr_unsized *addr, 
 	return err;
 }
 
-static const struct proto_ops sluice_stream_ops = {
-	.family = PF_INET,
-	.owner = THIS_MODULE,
-	.release = inet_release,
-	.bind = sluice_sock_bind,
-	.connect = sluice_sock_connect,
-	.socketpair = sock_no_socketpair,
-	.accept = sluice_sock_accept_op,
-	.getname = inet_getname,
-	.poll = sluice_stream_poll,
-	.ioctl = sluice_stream_ioctl,
-	.gettstamp = sock_gettstamp,
-	.listen = sluice_sock_listen,
-	.shutdown = sluice_sock_shutdown,
-	.setsockopt = sluice_setsockopt,
-	.getsockopt = sluice_getsockopt,
-	.sendmsg = sluice_stream_sendmsg,
-	.recvmsg = sluice_stream_recvmsg,
-	.mmap = sock_no_mmap,
-	.set_rcvlowat = sluice_set_rcvlowat,
+#define SLUICE_STREAM_CALLS					\
+	.poll = sluice_stream_poll,				\
+	.ioctl = sluice_stream_ioctl,				\
+	.sendmsg = sluice_stream_sendmsg,			\
+	.recvmsg = sluice_stream_recvmsg,			\
+	.set_rcvlowat = sluice_set_rcvlowat,			\
 	SLUICE_SPLICE_EOF_OP(sluice_stream_splice_eof)
+
+static const struct proto_ops sluice_stream_ops[] = {
+	{ SLUICE_INET_CALLS, SLUICE_STREAM_CALLS },
+	{ SLUICE_INET6_CALLS, SLUICE_STREAM_CALLS },
 };
 
-/* IPv6 and messages use copies of sluice_proto and sluice_stream_ops, filled in at load time. */
+/* A copy of sluice_proto, filled in at load time. */
 static struct proto sluice_proto6;
-static struct sluice_protosw {
-	struct inet_protosw sw;
-	struct proto_ops ops;
-} sluice_streams[2], sluice_datagrams[2];
+static struct inet_protosw sluice_streams[2], sluice_datagrams[2];
 
 /* Sluice's stream operations for the family of @sk, which may be a TCP socket. */
 const struct proto_ops *sluice_stream_ops_of(const struct sock *sk)
 {
-	return &sluice_streams[sk->sk_family == AF_INET6].ops;
+	return &sluice_stream_ops[sk->sk_family == AF_INET6];
 }
 
 struct proto *sluice_proto_of(const struct sock *sk)
@@ -105,31 +92,12 @@ struct proto *sluice_proto_of(const struct sock *sk)
 	return sk->sk_family == AF_INET6 ? &sluice_proto6 : &sluice_proto;
 }
 
-static void sluice_protosw_init(struct sluice_protosw *entry, int type, bool ipv6)
+static void sluice_protosw_init(struct inet_protosw *entry, int type, bool ipv6)
 {
-	const struct proto_ops *calls = &sluice_message_ops->calls;
-	struct proto_ops *ops = &entry->ops;
-
-	entry->sw.type = type;
-	entry->sw.protocol = IPPROTO_SLUICE;
-	entry->sw.prot = ipv6 ? &sluice_proto6 : &sluice_proto;
-	entry->sw.ops = ops;
-	*ops = sluice_stream_ops;
-	if (IS_ENABLED(CONFIG_IPV6) && ipv6) {
-		ops->family = PF_INET6;
-		ops->release = inet6_release;
-		ops->getname = inet6_getname;
-	}
-	if (type == SOCK_STREAM)
-		return;
-	ops->poll = calls->poll;
-	ops->ioctl = calls->ioctl;
-#ifdef CONFIG_COMPAT
-	ops->compat_ioctl = calls->compat_ioctl;
-#endif
-	ops->sendmsg = calls->sendmsg;
-	ops->recvmsg = calls->recvmsg;
-	ops->set_rcvlowat = NULL;
+	entry->type = type;
+	entry->protocol = IPPROTO_SLUICE;
+	entry->prot = ipv6 ? &sluice_proto6 : &sluice_proto;
+	entry->ops = (type == SOCK_STREAM ? sluice_stream_ops : sluice_message_ops->calls) + ipv6;
 }
 
 /* @add_tcp implements SLUICE_SO_TCP for a stream. */
@@ -163,20 +131,20 @@ int sluice_proto_init(const struct sluice_message_ops *ops, int (*add_tcp)(struc
 	return err;
 }
 
-static void sluice_protosw_offer(struct sluice_protosw entries[2], bool offer)
+static void sluice_protosw_offer(struct inet_protosw entries[2], bool offer)
 {
 	if (offer)
-		inet_register_protosw(&entries[0].sw);
+		inet_register_protosw(&entries[0]);
 	else
-		inet_unregister_protosw(&entries[0].sw);
+		inet_unregister_protosw(&entries[0]);
 #if IS_ENABLED(CONFIG_IPV6)
 	if (!ipv6_mod_enabled())
 		return;
 	/* Registering fails only for an unknown type, or for TCP's own protocol number. */
 	if (offer)
-		WARN_ON(inet6_register_protosw(&entries[1].sw));
+		WARN_ON(inet6_register_protosw(&entries[1]));
 	else
-		inet6_unregister_protosw(&entries[1].sw);
+		inet6_unregister_protosw(&entries[1]);
 #endif
 }
 

@@ -124,7 +124,7 @@ struct sluice_sock {
 
 /**
  * struct sluice_message_ops - what src/message adds to a socket of type SOCK_RDM
- * @calls: supplies poll, ioctl, compat_ioctl, sendmsg and recvmsg
+ * @calls: the socket's operations for IPv4, and then those for IPv6
  * @init: allocates the socket's struct sluice_msg_sock
  * @destroy: frees the socket's struct sluice_msg_sock
  * @unlocking: called as the socket lock is released
@@ -147,7 +147,7 @@ struct sluice_sock {
  * The callbacks from @prepare on need the socket lock.
  */
 struct sluice_message_ops {
-	struct proto_ops calls;
+	const struct proto_ops *calls;
 	int (*init)(struct sock *sk);
 	void (*destroy)(struct sock *sk);
 	void (*unlocking)(struct sock *sk);
@@ -253,6 +253,28 @@ static inline void sluice_sock_set_flags(struct sock *sk)
 }
 
 /* proto.c */
+
+/* The operations that streams and message sockets share. */
+#define SLUICE_SOCKET_CALLS					\
+	.owner = THIS_MODULE,					\
+	.bind = sluice_sock_bind,				\
+	.connect = sluice_sock_connect,				\
+	.socketpair = sock_no_socketpair,			\
+	.accept = sluice_sock_accept_op,			\
+	.gettstamp = sock_gettstamp,				\
+	.listen = sluice_sock_listen,				\
+	.shutdown = sluice_sock_shutdown,			\
+	.setsockopt = sluice_setsockopt,			\
+	.getsockopt = sluice_getsockopt,			\
+	.mmap = sock_no_mmap
+#define SLUICE_INET_CALLS					\
+	.family = PF_INET, .release = inet_release, .getname = inet_getname, SLUICE_SOCKET_CALLS
+#define SLUICE_INET6_CALLS					\
+	.release = IS_ENABLED(CONFIG_IPV6) ? inet6_release : NULL, \
+	.getname = IS_ENABLED(CONFIG_IPV6) ? inet6_getname : NULL, \
+	.family = PF_INET6, SLUICE_SOCKET_CALLS
+
+int sluice_sock_bind(struct socket *sock, struct sockaddr_unsized *addr, int len);
 extern int (*sluice_add_tcp)(struct socket *sock);
 extern const struct sluice_message_ops *sluice_message_ops;
 int sluice_proto_init(const struct sluice_message_ops *ops, int (*add_tcp)(struct socket *sock));
