@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finding and checking message boundaries in received bytes, with no channel state. */
-#include <linux/minmax.h>
+#include <linux/kernel.h>
 #include <linux/string.h>
 
 #include "framer.h"

@@ -111,6 +111,7 @@ static void connect_anew(int listener)
 
 static void outlive_client(int listener, int hub, const struct address *other)
 {
+	struct message message;
 	struct old old;
 	long start;
 
@@ -130,6 +131,8 @@ static void outlive_client(int listener, int hub, const struct address *other)
 	connect_anew(listener);
 	see_old_sockets_fail(&old);
 	NOTICE(hub, ECONNRESET, 2, 1);
+	/* The client had a channel open, and so may have had more to send. */
+	FAILS(try_recv(hub, &message, MSG_DONTWAIT), ECONNRESET);
 	note("the old sockets had failed after %ld ms", now_ms() - start);
 	BETWEEN(now_ms() - start, 0, allow_stall(2 * at_once_ms()));
 	meet();
