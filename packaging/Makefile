@@ -60,7 +60,7 @@ stage-manual:
 	install -D -m 644 -t $(manual)/examples tools/examples/*.c tools/examples/*.py
 	sed -i -E -e 's,(\]\((\.\./)?)tools/examples,\1examples,g' \
 		-e 's,\]\(\.\./(include/uapi|tools/lib)/([a-z_/]+\.h),](../../../../include/\2,g' \
-		-e 's,\[([^]]*)\]\(\.\./tools/[^)]*\),\1,g' \
+		-e 's,\[([^]]*)\]\(\.\./(src|tools)/[^)]*\),\1,g' \
 		$(manual)/*.md $(manual)/Documentation/*.md
 
 install: check-prefix all
