@@ -3,7 +3,6 @@
 #ifndef SLUICE_FABRIC_INTERNAL_H
 #define SLUICE_FABRIC_INTERNAL_H
 
-#include <linux/irq_work.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
@@ -117,7 +116,7 @@ void sluice_devices_exit(void);
  * @ibcq: takes the completions of both sends and receives
  * @pool: the SRQ and its buffers, or NULL
  * @napi: polls @ibcq
- * @irq_work: schedules @napi for a completion event that comes in task context
+ * @kick_work: schedules @napi for a completion event that comes in task context
  * @wcs: the completions that @napi is working on
  * @vector: the completion vector
  * @users: the number of queue pairs on the CQ
@@ -135,7 +134,7 @@ struct sluice_cq {
 	struct ib_cq *ibcq;
 	struct sluice_pool *pool;
 	struct napi_struct napi;
-	struct irq_work irq_work;
+	struct sluice_bh_work kick_work;
 	struct ib_wc wcs[16];
 	u32 vector;
 	u32 users;

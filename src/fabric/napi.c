@@ -32,9 +32,9 @@ static int sluice_cq_poll(struct napi_struct *napi, int budget)
 	return done;
 }
 
-static void sluice_cq_irq_work(struct irq_work *work)
+static void sluice_cq_kick(struct sluice_bh_work *work)
 {
-	napi_schedule(&container_of(work, struct sluice_cq, irq_work)->napi);
+	napi_schedule(&container_of(work, struct sluice_cq, kick_work)->napi);
 }
 
 static void sluice_cq_interrupt(struct ib_cq *ibcq, void *context)
@@ -43,7 +43,7 @@ static void sluice_cq_interrupt(struct ib_cq *ibcq, void *context)
 
 	/* A softirq raised from a task with bottom halves on can wait for the next tick. */
 	if (!hardirq_count() && !softirq_count())
-		irq_work_queue(&cq->irq_work);
+		sluice_bh_work_queue(&cq->kick_work);
 	else
 		napi_schedule(&cq->napi);
 }
@@ -54,7 +54,7 @@ int sluice_cq_start(struct sluice_cq *cq, u32 size)
 	struct ib_cq_init_attr attr = { .cqe = size, .comp_vector = cq->vector };
 
 	lockdep_assert_held(&sluice_devices_lock);
-	init_irq_work(&cq->irq_work, sluice_cq_irq_work);
+	sluice_bh_work_init(&cq->kick_work, sluice_cq_kick);
 	cq->ibcq = ib_create_cq(cq->dev->ibdev, sluice_cq_interrupt, NULL, cq, &attr);
 	if (IS_ERR(cq->ibcq))
 		return PTR_ERR(cq->ibcq);
@@ -71,7 +71,7 @@ void sluice_cq_stop(struct sluice_cq *cq)
 	/* netif_napi_del()'s grace period also waits for a poll that is still arming the CQ. */
 	netif_napi_del(&cq->napi);
 	ib_destroy_cq(cq->ibcq);
-	irq_work_sync(&cq->irq_work);
+	sluice_bh_work_cancel(&cq->kick_work);
 }
 
 /* One step of busy polling: handles the completions of @napi_id, unless NAPI is running. */

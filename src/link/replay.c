@@ -79,6 +79,7 @@ static void sluice_sender_reset(struct sluice_sender *tx)
 	tx->posted = 0;
 	tx->completed = 0;
 	tx->unsignalled = 0;
+	tx->corked = false;
 	tx->owes_proof = false;
 	tx->pace = (struct sluice_pace) { .offset = tx->offset };
 	for (i = 0; i < SLUICE_SENDER_SIZE; i++)

@@ -4,8 +4,9 @@
  *
  * A caller that finds nobody sending becomes the sender, and goes on until the link can take no
  * more; other callers only queue their source. So an idle link sends from the caller's context.
- * Once a few packets are in flight, sending waits for a completion unless half a packet is queued,
- * and all that is queued meanwhile shares one send.
+ * Once a few packets are in flight, the link corks: sending waits for the next completion unless
+ * half a packet is queued, and all that is queued meanwhile shares one send. While completions
+ * keep finding data queued, the link corks behind every packet.
  *
  * After a resume, the kept packets (replay.c) are sent again before any new packet.
  *
@@ -14,7 +15,7 @@
  */
 #include "internal.h"
 
-/* With this many packets in flight, only SLUICE_WORTH_SENDING bytes or more are sent at once. */
+/* A link corks with this many packets in flight. SLUICE_WORTH_SENDING bytes pass the cork. */
 #define SLUICE_BUSY_PACKETS	4
 #define SLUICE_WORTH_SENDING	(SLUICE_BUFFER_SIZE / 2)
 /* How long a link counts as shared, and so is paced, after two sources have taken turns. */
@@ -67,13 +68,11 @@ static bool sluice_sender_has_room(const struct sluice_link *link)
 static bool sluice_sender_may_fill(struct sluice_link *link)
 {
 	struct sluice_sender *tx = &link->tx;
-	u32 next = link->flow.next;
 
 	if (list_empty(&tx->turns) || !sluice_sender_has_room(link))
 		return false;
-	if (next != tx->first_in_flight && sluice_sender_at_pace_limit(link))
-		return false;
-	if (next - tx->first_in_flight >= SLUICE_BUSY_PACKETS && tx->waiting < SLUICE_WORTH_SENDING)
+	if ((tx->corked && tx->waiting < SLUICE_WORTH_SENDING) ||
+	    (!tx->more && sluice_sender_at_pace_limit(link)))
 		return false;
 	return !sluice_link_has_cwnd(link) || sluice_cwnd_admit(link);
 }
@@ -128,7 +127,7 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 {
 	struct sluice_packet *packet = &send->packet;
 	struct sluice_sender *tx = &link->tx;
-	bool signal = pure_ack || packet->nr_frags || link->flow.ask;
+	bool signal = pure_ack || link->flow.ask, busy;
 	int err;
 
 	sluice_flow_stamp(&link->flow, packet->head, pure_ack);
@@ -139,9 +138,13 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 		sluice_link_shorten_sleep(link);
 	sluice_count(link->snet, pure_ack ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
 
-	/* Signal if pages, zero-copy notifications or waiting data depend on the completion. */
-	signal = signal || ++tx->unsignalled == SLUICE_SIGNAL_EVERY ||
-		 link->flow.next - tx->first_in_flight >= SLUICE_BUSY_PACKETS;
+	/* Signal the last send of a burst, if pages or corked data depend on its completion. */
+	busy = tx->backed_up || link->flow.next - tx->first_in_flight >= SLUICE_BUSY_PACKETS;
+	tx->more = tx->waiting >= SLUICE_WORTH_SENDING && sluice_sender_has_room(link) &&
+		   !sluice_sender_is_shared(tx);
+	signal |= ++tx->unsignalled == SLUICE_SIGNAL_EVERY ||
+		  (!tx->more && (busy || packet->nr_frags));
+	tx->corked |= signal && busy && !pure_ack;
 	if (!pure_ack && sluice_link_has_cwnd(link)) {
 		sluice_cwnd_charge(link, sluice_sender_in_flight(link));
 		signal = true;
@@ -235,6 +238,8 @@ void sluice_sender_completed(struct sluice_conn *conn, u32 count)
 
 	spin_lock(&link->lock);
 	WRITE_ONCE(link->tx.completed, count);
+	link->tx.corked = false;
+	link->tx.backed_up = !list_empty(&link->tx.turns);
 	if (link->tx.pace.timing && sluice_before(link->tx.pace.timed_post, count)) {
 		queued_us = sluice_pace_timed(&link->tx.pace, ktime_to_us(ktime_get()));
 		if (unlikely(link->cwnd.charged))

@@ -42,6 +42,9 @@ struct sluice_send {
  * @zc_list: zero-copy notifications that wait for kept packets, sorted by mark
  * @waiting: about how many bytes the sources in @turns want to send
  * @running: a caller is in sluice_sender_run(), and owns the packet being built
+ * @corked: small amounts wait for the next completion
+ * @backed_up: the last completion found sources waiting
+ * @more: another packet was certain to follow the last, which may therefore be unsignalled
  * @proof: goes in the first packet of a connection that we dialed with a RESUME
  * @owes_proof: @proof has yet to be sent
  * @ring: numbered packets, from @oldest up to flow.max_sent
@@ -62,8 +65,7 @@ struct sluice_sender {
 	struct list_head turns;
 	struct list_head zc_list;
 	unsigned long waiting;
-	bool running;
-	bool owes_proof;
+	bool running, corked, backed_up, more, owes_proof;
 	__le64 proof;
 	struct sluice_send *ring;
 	struct sluice_send *pure_ack;

@@ -529,7 +529,7 @@ struct ib_device;
 struct ib_pd;
 struct ib_wc {};
 struct napi_struct {};
-struct irq_work {};
+struct sluice_bh_work {};
 struct ib_qp_init_attr;
 struct rdma_conn_param;
 

@@ -192,7 +192,7 @@ static void stream_rdma_completes_in_napi(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, sluice_test_recv(watch.in, &byte, 1, MSG_DONTWAIT), -EAGAIN);
 
 	napi_enable(&cq->napi);
-	irq_work_queue(&cq->irq_work);
+	sluice_bh_work_queue(&cq->kick_work);
 	KUNIT_EXPECT_EQ(test, sluice_test_recv(watch.in, &byte, 1, 0), 1);
 	KUNIT_EXPECT_EQ(test, byte, 'x');
 }
