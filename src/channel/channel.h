@@ -192,7 +192,8 @@ struct sluice_channel {
  *	refuse later.
  * @sync: copies the state of @ch to @sk, and returns the events to wake for. Runs under the
  *	channel's lock, so that changes land in order, and may only store and queue work.
- * @wake: wakes @sk for @events, after any @sync and without the channel's lock
+ * @wake: wakes @sk for @events, after any @sync and without the channel's lock. For SLUICE_CH_DATA
+ *	no spinlock at all is held.
  * @charge: charges the cgroup of @sk for whole pages, or uncharges it if @bytes is negative;
  *	under the channel's lock. Returns whether the charge succeeded.
  * @reads: returns how many messages the program has taken from @sk; under the channel's lock

@@ -187,7 +187,6 @@ static inline void sluice_peer_port_answered(struct sluice_peer_port *port)
 
 void sluice_peer_port_sample(struct sluice_peer_port *port, unsigned long probed_at);
 unsigned long sluice_peer_port_quiet(const struct sluice_peer_port *port, unsigned long least);
-unsigned long sluice_peer_port_pause(const struct sluice_peer_port *port);
 unsigned long sluice_peer_port_doubt_time(const struct sluice_peer_port *port, unsigned long since);
 int sluice_link_set_port(struct sluice_link *link, const struct sluice_path *path,
 			 const struct sluice_cm_msg *cm_msg);

@@ -54,7 +54,7 @@ unsigned long sluice_peer_port_quiet(const struct sluice_peer_port *port, unsign
 }
 
 /* How long a port that works may leave all its links unanswered. */
-unsigned long sluice_peer_port_pause(const struct sluice_peer_port *port)
+static unsigned long sluice_peer_port_pause(const struct sluice_peer_port *port)
 {
 	return max(clamp_t(unsigned long, 2 * sluice_peak_read(&port->pause), SLUICE_LATE_TIME,
 			   SLUICE_PAUSE_MAX),

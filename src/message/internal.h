@@ -356,8 +356,6 @@ void sluice_budget_abandon(struct sluice_msg_sock *msk);
 void sluice_budget_rebalance(struct sluice_msg_sock *msk);
 
 /* peer_table.c */
-struct sluice_msg_peer *sluice_msg_peer_find(struct sluice_msg_sock *msk,
-					     const struct sluice_tuple *ends);
 struct sluice_msg_peer *sluice_msg_peer_by_id(struct sluice_msg_sock *msk, u64 id);
 struct sluice_msg_peer *sluice_msg_peer_get(struct sluice_msg_sock *msk,
 					    const struct sluice_tuple *ends);

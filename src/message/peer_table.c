@@ -26,8 +26,8 @@ static bool sluice_msg_peer_less(struct rb_node *a, const struct rb_node *b)
 	return sluice_msg_peer_compare(&sluice_msg_peer_of(a)->ends, b) < 0;
 }
 
-struct sluice_msg_peer *sluice_msg_peer_find(struct sluice_msg_sock *msk,
-					     const struct sluice_tuple *ends)
+static struct sluice_msg_peer *sluice_msg_peer_find(struct sluice_msg_sock *msk,
+						    const struct sluice_tuple *ends)
 {
 	return rb_entry_safe(rb_find(ends, &msk->tree, sluice_msg_peer_compare),
 			     struct sluice_msg_peer, node);

@@ -69,7 +69,7 @@ static void sluice_stage_free(struct work_struct *work)
 	kfree(stage);
 }
 
-/* A work item frees the stage: the caller may be a ring's BH work, and the pages very many. */
+/* A work item frees the stage: the caller may be in softirq, and the pages very many. */
 static void sluice_stage_put(struct sluice_stage *stage)
 {
 	if (!refcount_dec_and_test(&stage->ref))

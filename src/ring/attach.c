@@ -83,6 +83,7 @@ static void sluice_att_end(struct sluice_ring_hook *hook)
 
 static const struct sluice_ring_hook_ops sluice_att_hook_ops = {
 	.alert = sluice_att_alert,
+	.data_ready = sluice_att_serve_bh,
 	.closed = sluice_att_end,
 };
 

@@ -4,9 +4,10 @@
  * becomes a job, which belongs to an attachment: the ring's state for one socket.
  *
  * To serve an attachment is to start its jobs and finish those that can be. Whoever can get the
- * socket's lock does so: the submitter; the ring's BH work, for what needs no sleep; or the ring's
- * work item, for the rest. A socket's events only schedule one of the last two, so they never
- * recurse into a socket. The ring's lock is a leaf, and may be taken under any other.
+ * socket's lock does so: the submitter; the softirq that brings the socket data, or the ring's BH
+ * work, for what needs no sleep; or the ring's work item, for the rest. A socket's other events
+ * only schedule one of the last two, so they never recurse into a socket. The ring's lock is a
+ * leaf, and may be taken under any other.
  *
  * When the completion queue is full or the receive pool is empty, the work concerned waits, and
  * SLUICE_RING_STALLED asks the program to enter the ring once it has made room (complete.c).
@@ -341,6 +342,7 @@ void sluice_att_schedule_slow(struct sluice_attachment *att);
 bool sluice_att_may_walk(struct sluice_attachment *att, bool may_sleep, unsigned int *steps);
 void sluice_att_serve(struct sluice_attachment *att, bool may_sleep);
 void sluice_att_defer(struct sluice_attachment *att, bool slow);
+void sluice_att_serve_bh(struct sluice_ring_hook *hook);
 void sluice_ring_bh_work(struct sluice_bh_work *work);
 void sluice_ring_work(struct work_struct *work);
 

@@ -4,7 +4,7 @@
  *
  * A stream's bytes go to the first receive. A message goes to the earliest receive that matches its
  * peer, tag and size. If none matches, the sender is passed over until a new receive starts, so
- * that its messages stay in order. The BH work leaves large copies and rendezvous to the work item.
+ * that its messages stay in order. Softirq leaves large copies and rendezvous to the work item.
  *
  * A receive waits if the pool has no buffer, or a multishot one if the completion queue is full.
  * When a connection ends or a peer goes, its receives end after the last data has been taken.

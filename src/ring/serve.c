@@ -8,7 +8,7 @@
 #define SLUICE_RENDEZVOUS_MIN	SZ_256K
 /* Attachments that the BH work serves before it requeues itself. */
 #define SLUICE_BH_BUDGET	16
-/* Jobs that the BH work looks at in one list. */
+/* Jobs that softirq looks at in one list. */
 #define SLUICE_BH_STEPS	128
 
 /* Call at each step through a list of jobs. Returns false if the work item has to take over. */
@@ -209,6 +209,17 @@ static struct sluice_attachment *sluice_ring_next(struct sluice_ring *ring, bool
 	return att;
 }
 
+/* Serves an attachment with bottom halves off, or leaves that until its socket is released. */
+void sluice_att_serve_bh(struct sluice_ring_hook *hook)
+{
+	bh_lock_sock(hook->sk);
+	if (sock_owned_by_user_nocheck(hook->sk))
+		hook->deferred = true;
+	else
+		sluice_att_serve(container_of(hook, struct sluice_attachment, hook), false);
+	bh_unlock_sock(hook->sk);
+}
+
 void sluice_ring_bh_work(struct sluice_bh_work *work)
 {
 	struct sluice_ring *ring = container_of(work, struct sluice_ring, bh_work);
@@ -219,16 +230,8 @@ void sluice_ring_bh_work(struct sluice_bh_work *work)
 		att = sluice_ring_next(ring, false);
 		if (!att)
 			return;
-		bh_lock_sock(att->hook.sk);
-		if (sock_owned_by_user_nocheck(att->hook.sk))
-			att->hook.deferred = true;
-		else
-			sluice_att_serve(att, false);
-		bh_unlock_sock(att->hook.sk);
+		sluice_att_serve_bh(&att->hook);
 		sluice_att_put(att);
-		/* Safe unlocked: whoever adds an attachment queues the BH work again. */
-		if (list_empty(&ring->pending))
-			return;
 	}
 	sluice_bh_work_queue(work);
 }

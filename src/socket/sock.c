@@ -52,8 +52,10 @@ static unsigned int sluice_sock_sync(struct sock *sk, const struct sluice_channe
 
 static void sluice_sock_wake(struct sock *sk, unsigned int events)
 {
-	if (events & ~SLUICE_CH_ROOM)
-		sluice_sk_alert(sk);
+	struct sluice_ring_hook *hook = rcu_dereference_bh(sluice_sk(sk)->hook);
+
+	if (hook && (events & ~SLUICE_CH_ROOM))
+		(events == SLUICE_CH_DATA ? hook->ops->data_ready : hook->ops->alert)(hook);
 	if (events & SLUICE_CH_ERROR)
 		sk_error_report(sk);
 	if (events & SLUICE_CH_STATE) {

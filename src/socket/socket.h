@@ -7,7 +7,6 @@
 #include <net/tcp_states.h>
 
 #include "channel/message.h"
-#include "compat/compat.h"
 #include "core/interfaces.h"
 #include "rules/rules.h"
 
@@ -42,10 +41,12 @@ struct sluice_ring_hook;
 /**
  * struct sluice_ring_hook_ops - how a socket notifies its ring
  * @alert: the socket's state may have changed. Called under RCU, with any lock held.
+ * @data_ready: data has come. Bottom halves are off, and no spinlock is held.
  * @closed: the socket is closing, and locked. The callee must clear the socket's hook pointer.
  */
 struct sluice_ring_hook_ops {
 	void (*alert)(struct sluice_ring_hook *hook);
+	void (*data_ready)(struct sluice_ring_hook *hook);
 	void (*closed)(struct sluice_ring_hook *hook);
 };
 
@@ -235,8 +236,6 @@ static inline void sluice_sk_alert(struct sock *sk)
 {
 	struct sluice_ring_hook *hook;
 
-	if (!rcu_access_pointer(sluice_sk(sk)->hook))
-		return;
 	rcu_read_lock();
 	hook = rcu_dereference(sluice_sk(sk)->hook);
 	if (hook)
