@@ -36,19 +36,23 @@ use_own_suites()
 	private_apt get -qq update || die "cannot fetch this machine's package lists"
 }
 
-# Usage: use_suites SUITE...   Fetches those from the machine's mirror instead.
+# Usage: use_suites SUITE...   Fetches those from the machine's mirror instead, for $architecture.
 use_suites()
 {
-	local mirror suite keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+	local mirror suite arch=${architecture:-amd64}
+	local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
 	use_own_suites
 	# shellcheck disable=SC2016 # apt's own variable
 	mirror=$(private_apt get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
 	[ -n "$mirror" ] || die "apt's sources name no mirror of Debian that answers"
 	for suite; do
-		echo "deb [arch=amd64 signed-by=$keyring] $mirror $suite main"
+		echo "deb [arch=$arch signed-by=$keyring] $mirror $suite main"
 	done > "$apt_state/sources.list"
 	cat >> "$apt_state/apt.conf" <<- END
+		APT::Architecture "$arch";
+		#clear APT::Architectures;
+		APT::Architectures { "$arch"; };
 		Dir::Etc::SourceList "$apt_state/sources.list";
 		Dir::Etc::SourceParts /dev/null;
 	END
