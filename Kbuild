@@ -5,20 +5,21 @@ obj-m := sluice.o
 parts := $(addprefix src/, main.o \
 	$(addprefix core/, account.o allowance.o counters.o interfaces.o net.o \
 		prefixes.o quota.o settings.o sysctl.o user.o) \
-	$(addprefix fabric/, cm.o conn.o cq.o device.o listener.o loop.o napi.o pool.o \
-		qp.o quirks.o receive.o rma.o send.o slow.o) \
-	$(addprefix link/, accept.o address.o attempt.o congestion.o dial.o flow.o \
-		init.o link.o listeners.o notifier.o paths.o peer_port.o proof.o receive.o \
+	$(addprefix fabric/, cm.o conn.o cq.o device.o keys.o listener.o loop.o napi.o \
+		pages.o pool.o qp.o quirks.o receive.o rma.o send.o slow.o srq.o) \
+	$(addprefix link/, accept.o address.o attempt.o channels.o congestion.o dial.o \
+		flow.o init.o link.o listeners.o notifier.o paths.o peer_port.o proof.o receive.o \
 		replay.o report.o resume.o rma_conn.o send.o state.o table.o throttle.o watch.o \
 		wire.o zerocopy.o) \
-	$(addprefix channel/, channel.o data.o framer.o input.o link_events.o message.o \
-		orphan.o output.o queue.o receipt.o reclaim.o redirect.o reservation.o \
+	$(addprefix channel/, channel.o data.o framer.o input.o lend.o link_events.o \
+		message.o orphan.o output.o queue.o receipt.o reclaim.o redirect.o reservation.o \
 		send_desc.o share.o sizing.o) \
 	$(addprefix memory/, access.o atomic.o call.o export.o grant.o import.o \
-		initiator.o memlock.o region.o rma.o serve.o transfer.o) \
+		initiator.o lookahead.o memlock.o region.o rma.o serve.o transfer.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o connect.o destinations.o diag.o \
-		generic.o listen.o options.o policy.o port.o proto.o sock.o stream.o wait.o) \
+		generic.o listen.o options.o policy.o port.o proto.o sock.o stream.o wait.o \
+		zerocopy.o) \
 	$(addprefix message/, budget.o endpoint.o events.o fetch.o flush.o hook.o \
 		ioctl.o msg_sock.o ops.o peer.o peer_table.o receive.o reserve.o send.o stage.o) \
 	$(addprefix fallback/, cache.o choose.o connect.o convert.o listen.o ops.o \
@@ -34,12 +35,16 @@ sluice-y := $(parts)
 # SLUICE_INJECT=y lets tests fail the calls and the queue pairs of the objects above.
 ifeq ($(SLUICE_INJECT),y)
 $(foreach object,$(parts),$(eval CFLAGS_$(object) += -include $(src)/tests/inject/calls.h))
-sluice-y += tests/inject/breaker.o tests/inject/garbler.o tests/inject/sites.o
+sluice-y += $(addprefix tests/inject/, adapter.o breaker.o garbler.o sites.o)
 LDFLAGS_sluice.o := -T $(src)/tests/inject/sites.lds
 endif
 
 # SLUICE_KUNIT=y links the KUnit suites in. They run when the module loads.
 sluice-$(SLUICE_KUNIT) += $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/tests/kunit/*.c))
+
+# SLUICE_STRICT=m also builds the module that makes rxe behave as an adapter.
+obj-$(SLUICE_STRICT) += strict_rxe.o
+strict_rxe-y := $(addprefix tests/strict/, counters.o cq.o device.o mr.o qp.o)
 
 ccflags-y := -I$(src)/src -I$(src)/include/uapi -I$(obj)/src/compat \
 	'-Dpr_fmt(fmt)=KBUILD_MODNAME ": " fmt'

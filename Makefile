@@ -23,6 +23,7 @@ user_cflags = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Iinclude/uapi -Itools/lib 
 cli_sources := $(wildcard tools/cli/*.c tools/bench/*.c) tools/preload/destinations.c
 examples := $(patsubst tools/%.c,build/%,$(wildcard tools/examples/*.c))
 test_sources := $(wildcard tests/system/*.c)
+x86_tests := tests/system/fault_emulator.c
 uapi := include/uapi/linux/sluice.h
 lib_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/lib/*.c tools/lib/*/*.c))
 lib_headers := $(patsubst tools/lib/%,build/include/%,$(wildcard tools/lib/sluice*.h))
@@ -58,6 +59,24 @@ build/bin/sluice: $(cli_sources:%.c=build/user/%.o) build/lib/libsluice.a
 build/bin/sluice-test: $(test_sources:%.c=build/user/%.o) build/lib/libsluice.a
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -pthread -o $@ $^ -lrdmacm -libverbs -lsodium -ldl
+
+# Usage: $(call other_tests,FOLDER,COMPILER)   Rules for another build of the system tests.
+define other_tests
+$1/%.o: %.c
+	@mkdir -p $$(@D)
+	$2 $$(user_cflags) $$(CPPFLAGS) -MMD -MP -c -o $$@ $$<
+
+$1/sluice-test: $(patsubst %.c,$1/%.o,$(filter-out $(x86_tests),$(test_sources))) \
+		$(lib_objects:build/user/%=$1/%)
+	$2 $$(LDFLAGS) -pthread -o $$@ $$^ -lrdmacm -libverbs -lsodium -ldl
+endef
+
+# For two real hosts, in build/hardware/SERVER-CLIENT.
+hosts := $(subst -, ,$(word 3,$(subst /, ,$(filter build/hardware/%,$(MAKECMDGOALS)))))
+$(eval $(call other_tests,build/hardware/$(word 1,$(hosts))-$(word 2,$(hosts)),$(CC) \
+	'-DSERVER_IP="$(word 1,$(hosts))"' '-DCLIENT_IP="$(word 2,$(hosts))"'))
+$(eval $(call other_tests,build/arm64-tests,clang --target=aarch64-linux-gnu \
+	--sysroot=$$$$(tools/vm/kernel arm64)/debian))
 
 build/bin/uring-echo: build/user/tests/apps/uring_echo.o
 	@mkdir -p $(@D)
@@ -116,11 +135,16 @@ build/user/%.o: %.c
 	$(CC) $(user_cflags) $(CPPFLAGS) -MMD -MP -c -o $@ $<
 
 # The compiler lists the headers of each object, so that an edit compiles only what it touches.
--include $(shell find build/user build/unit build/fuzz* -name '*.d' 2> /dev/null)
+-include $(shell find build/user build/unit build/fuzz* build/hardware build/arm64-tests \
+	-name '*.d' 2> /dev/null)
 
 # What a guest on one of tools/vm/kernel's kernels needs.
 guest-%: module-% tools
 	@:
+
+# The other guest of that pair runs 6.12.
+guest-arm64: module-arm64 guest-6.12
+	@$(MAKE) -s build/arm64-tests/sluice-test
 
 module-%:
 	@tools/vm/kbuild $* $(KBUILD_ARGS) modules
@@ -141,7 +165,7 @@ check:
 	@tests/run --check $(choice)
 
 test test-full:
-	@tools/vm/packages test $(if $(filter test-full,$@),install)
+	@tools/vm/packages test $(if $(filter test-full,$@),install arm64)
 	@$(MAKE) -s $(JOBS) tools test-tools fuzz unit
 	@tests/run $(if $(filter test-full,$@),--full) $(choice)
 

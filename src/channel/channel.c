@@ -58,7 +58,7 @@ void sluice_channel_set_state(struct sluice_channel *ch, enum sluice_channel_sta
 	} else if (state == SLUICE_CHANNEL_ENDED) {
 		/* Copy the setting: a lingering close may outlast the namespace's state. */
 		WRITE_ONCE(ch->timeout, sluice_channel_timeout(ch));
-		xa_erase(sluice_link_channels(link), ch->id);
+		sluice_link_erase_id(link, ch->id);
 		sluice_link_leave(link, &ch->source);
 		ch->events |= SLUICE_CH_LEFT;
 	}
@@ -347,7 +347,8 @@ struct sluice_channel *sluice_channel_connect(struct sluice_net *snet, struct so
 	ch = sluice_channel_alloc(config->type, GFP_KERNEL_ACCOUNT);
 	if (!ch)
 		return ERR_PTR(-ENOMEM);
-	link = sluice_link_join(snet, &ends->path, sluice_channel_hash(ch, ends), config->fixed);
+	link = sluice_link_join(snet, &ends->path, sluice_channel_hash(ch, ends), config->fixed,
+				config->traffic_class);
 	if (!link) {
 		kfree(ch);
 		return ERR_PTR(-ENOMEM);
@@ -522,6 +523,7 @@ void sluice_channel_close(struct sluice_channel *ch, int err)
 	if ((ch->rx.bytes && !ch->msgs) || (ch->state == SLUICE_CHANNEL_OPENING && !ch->tx.bytes))
 		err = err ?: -ECONNRESET;
 	sluice_queue_purge(&ch->rx);
+	sluice_channel_release_zc(ch);
 	sluice_channel_recount(ch);
 	if (ch->msgs)
 		ch->msgs->receipt_due = true;

@@ -47,6 +47,7 @@ enum sluice_hold {
  * @uid: the socket's user id, in the initial user namespace
  * @converted: the socket is a TCP socket to its program
  * @fixed: the socket is bound to an interface, so the link must not change its path
+ * @traffic_class: the class that the socket has chosen for its link, or zero
  * @instance: identifies a message socket among those that have had its port; not zero
  * @priv: a message socket's private pointer, for its callbacks
  */
@@ -58,6 +59,7 @@ struct sluice_channel_config {
 	u32 uid;
 	bool converted;
 	bool fixed;
+	u8 traffic_class;
 	u64 instance;
 	void *priv;
 };
@@ -263,6 +265,11 @@ bool sluice_channel_append(struct sluice_channel *ch, u64 tag, const void *data,
 void sluice_channel_flush(struct sluice_channel *ch);
 bool sluice_channel_await_room(struct sluice_channel *ch, u32 level);
 u32 sluice_channel_undelivered(struct sluice_channel *ch);
+
+/* lend.c: writing by page reference */
+bool sluice_channel_may_lend(const struct iov_iter *from);
+int sluice_channel_lend(struct sluice_channel *ch, struct iov_iter *from, u32 len,
+			enum sluice_hold hold, gfp_t gfp);
 
 static inline u32 sluice_channel_unread(const struct sluice_channel *ch)
 {

@@ -9,6 +9,8 @@
 #include "internal.h"
 
 #define SLUICE_CORK_TIME	(HZ / 5)
+/* A large write is sent in bursts of this size, which share a completion and a wake-up. */
+#define SLUICE_BURST		SZ_64K
 
 /**
  * sluice_channel_read() - copy out what has arrived
@@ -55,7 +57,8 @@ int sluice_channel_read(struct sluice_channel *ch, struct iov_iter *to, u32 len,
 	return fault && !done ? -EFAULT : done;
 }
 
-static void sluice_channel_wrote(struct sluice_channel *ch, enum sluice_hold hold)
+/* Sends, or holds back, the bytes that have just joined a stream's send queue. */
+void sluice_channel_wrote(struct sluice_channel *ch, enum sluice_hold hold)
 {
 	/* After the peer's close, the first write succeeds and brings the reset, as in TCP. */
 	if (ch->state != SLUICE_CHANNEL_OPEN) {
@@ -68,7 +71,18 @@ static void sluice_channel_wrote(struct sluice_channel *ch, enum sluice_hold hol
 	if (hold == SLUICE_HOLD_CORK)
 		timer_reduce(&ch->timer, ch->deadline);
 	ch->corked = hold != SLUICE_HOLD_NONE;
-	sluice_channel_schedule(ch);
+	if (hold != SLUICE_HOLD_BRIEFLY || ch->tx.bytes >= SLUICE_BURST)
+		sluice_channel_schedule(ch);
+}
+
+/*
+ * Whether new bytes will probably leave soon: the window has room, or the peer has read far more
+ * than is queued. The link's pages are few, and are kept for such streams.
+ */
+static bool sluice_channel_is_flowing(const struct sluice_channel *ch)
+{
+	return ch->state == SLUICE_CHANNEL_OPEN &&
+	       ch->tx.bytes < max_t(u64, sluice_window_room(&ch->window), ch->tx_total / 16);
 }
 
 /**
@@ -85,16 +99,20 @@ static void sluice_channel_wrote(struct sluice_channel *ch, enum sluice_hold hol
 int sluice_channel_write(struct sluice_channel *ch, struct iov_iter *from, u32 len,
 			 enum sluice_hold hold, gfp_t gfp)
 {
-	u32 queued = sluice_channel_unsent(ch);
 	struct sluice_chunk *chunk = NULL;
+	struct page *page = NULL;
+	u32 want = len;
 
-	if (queued) {
+	if (sluice_channel_unsent(ch) || len > SLUICE_BUFFER_SIZE / 2) {
 		spin_lock_bh(&ch->lock);
 		chunk = sluice_queue_reserve(&ch->tx);
+		want = max(len, sluice_queue_next_size(&ch->tx));
+		if (!chunk && want > SLUICE_BUFFER_SIZE / 2 && sluice_channel_is_flowing(ch))
+			page = sluice_link_get_page(ch->link);
 		spin_unlock_bh(&ch->lock);
 	}
 	if (!chunk)
-		chunk = sluice_chunk_alloc(max(len, queued), &ch->account, gfp);
+		chunk = sluice_chunk_alloc_for_stream(want, page, &ch->account, gfp);
 	if (!chunk)
 		return -ENOMEM;
 

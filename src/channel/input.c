@@ -77,7 +77,7 @@ static enum sluice_fault sluice_channel_on_open(struct sluice_link *link,
 		ch->msgs->peer_connected = open->type == SLUICE_OPEN_MESSAGES;
 		ch->msgs->rx_loss = frame->flags & SLUICE_OPEN_CUT;
 	}
-	err = xa_insert(sluice_link_channels(link), ch->id, ch, GFP_ATOMIC | __GFP_NOWARN);
+	err = sluice_link_insert_id(link, ch->id, ch);
 	if (err) {
 		kfree(ch);
 		return err == -EBUSY ? SLUICE_FAULT_CHANNEL : SLUICE_FAULT_NO_MEMORY;
@@ -371,7 +371,7 @@ static enum sluice_fault sluice_channel_frame(struct sluice_link *link,
 	struct sluice_channel *ch;
 
 	/* Ignore frames that were in flight when their channel ended or left this link. */
-	ch = xa_load(sluice_link_channels(link), frame->channel ^ SLUICE_CHANNEL_YOURS);
+	ch = sluice_link_find_id(link, frame->channel ^ SLUICE_CHANNEL_YOURS);
 	if (!ch)
 		return SLUICE_OK;
 

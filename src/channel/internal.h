@@ -65,6 +65,9 @@ static inline u32 sluice_channel_hash(const struct sluice_channel *ch,
 	return ch->msgs ? ends->local_port + ends->remote_port : 0;
 }
 
+/* data.c */
+void sluice_channel_wrote(struct sluice_channel *ch, enum sluice_hold hold);
+
 /* orphan.c */
 void sluice_orphan_advance(struct sluice_channel *ch);
 bool sluice_orphan_evict(struct sluice_channel *ch);
@@ -100,6 +103,7 @@ bool sluice_link_may_answer(struct sluice_link *link);
 bool sluice_link_may_admit(struct sluice_link *link);
 
 /* send_desc.c */
+void sluice_channel_release_zc(struct sluice_channel *ch);
 void sluice_channel_pass_zc(struct sluice_channel *ch, int err);
 
 static inline void sluice_channel_drop_unsent(struct sluice_channel *ch, int err)

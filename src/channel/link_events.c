@@ -5,16 +5,16 @@
 const struct sluice_channel_ops *sluice_channel_ops __read_mostly;
 struct workqueue_struct *sluice_channel_wq __read_mostly;
 
-/* The link's next channel from *@index on, with a reference. */
-static struct sluice_channel *sluice_channel_next(struct sluice_link *link, unsigned long *index)
+/* The link's next channel from *@next on, with a reference. */
+static struct sluice_channel *sluice_channel_next(struct sluice_link *link, u64 *next)
 {
 	struct sluice_channel *ch;
 
 	cond_resched();
 	rcu_read_lock();
-	ch = xa_find(sluice_link_channels(link), index, U32_MAX, XA_PRESENT);
-	while (ch && !refcount_inc_not_zero(&ch->ref))
-		ch = xa_find_after(sluice_link_channels(link), index, U32_MAX, XA_PRESENT);
+	do {
+		ch = sluice_link_next_id(link, next);
+	} while (ch && !refcount_inc_not_zero(&ch->ref));
 	rcu_read_unlock();
 	return ch;
 }
@@ -24,17 +24,15 @@ static bool sluice_channels_visit(struct sluice_link *link,
 				  bool (*visit)(struct sluice_channel *ch, long arg), long arg)
 {
 	struct sluice_channel *ch;
-	unsigned long index = 0;
 	bool any = false;
+	u64 next = 0;
 
-	while ((ch = sluice_channel_next(link, &index))) {
+	while ((ch = sluice_channel_next(link, &next))) {
 		sluice_channel_lock(ch);
 		if (ch->state != SLUICE_CHANNEL_ENDED && ch->link == link)
 			any |= visit(ch, arg);
 		sluice_channel_unlock(ch);
 		sluice_channel_put(ch);
-		if (index++ == U32_MAX)
-			break;
 	}
 	return any;
 }

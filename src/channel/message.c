@@ -70,6 +70,26 @@ int sluice_channel_peek_message(struct sluice_channel *ch, struct sluice_message
 	return 0;
 }
 
+/* If the first message is a rendezvous and so is the second, returns the second's token. */
+bool sluice_channel_next_token(struct sluice_channel *ch, struct sluice_wire_token *token)
+{
+	struct {
+		struct sluice_message_header header;
+		struct sluice_wire_rendezvous body;
+	} first[2];
+	bool found;
+
+	spin_lock_bh(&ch->lock);
+	found = ch->rx.bytes >= sizeof(first);
+	if (found)
+		sluice_channel_peek(ch, 0, first, sizeof(first));
+	spin_unlock_bh(&ch->lock);
+	if (!found || !first[0].header.flags || !first[1].header.flags)
+		return false;
+	*token = first[1].body.token;
+	return true;
+}
+
 /* Starts @iter at the first message. The bytes stay valid until the socket takes a message. */
 void sluice_channel_iter_init(struct sluice_channel *ch, struct sluice_msg_iter *iter)
 {

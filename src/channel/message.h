@@ -162,6 +162,7 @@ static inline int sluice_messages_refusal(const struct sluice_channel *ch)
 /* message.c */
 int sluice_channel_peek_message(struct sluice_channel *ch, struct sluice_message *message,
 				struct iov_iter *to, u32 max);
+bool sluice_channel_next_token(struct sluice_channel *ch, struct sluice_wire_token *token);
 void sluice_channel_iter_init(struct sluice_channel *ch, struct sluice_msg_iter *iter);
 void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message *message);
 void sluice_channel_fail_rx(struct sluice_channel *ch, bool untold);

@@ -185,6 +185,17 @@ static void sluice_channel_mark(struct sluice_channel *ch, struct sluice_writer 
 	writer->must_ack = true;
 }
 
+/* Whether nothing of @chunk has been sent, and it could be a packet by itself. */
+static bool sluice_chunk_is_whole(const struct sluice_chunk *chunk)
+{
+	return chunk->has_headroom && chunk->start == SLUICE_HEADROOM;
+}
+
+static bool sluice_chunk_fills_packet(const struct sluice_chunk *chunk)
+{
+	return sluice_chunk_is_whole(chunk) && chunk->end == chunk->size;
+}
+
 /* Puts up to @max bytes of the send queue's first chunk in the packet. Returns how many. */
 static u32 sluice_channel_put_chunk(struct sluice_channel *ch, struct sluice_writer *writer,
 				    u32 max)
@@ -197,10 +208,13 @@ static u32 sluice_channel_put_chunk(struct sluice_channel *ch, struct sluice_wri
 		len = min(len, writer->head_room);
 		memcpy(sluice_writer_put(writer, len),
 		       (page ? page_address(page) : chunk->bytes) + offset, len);
-	} else if (!len || !sluice_writer_attach(writer, page, offset, len)) {
+	} else if (!len || !sluice_writer_attach(writer, page, offset, len, chunk->own_page)) {
 		return 0;
-	} else if (chunk->borrowed) {
+	} else if (chunk->borrowed || chunk->in_place) {
 		sluice_channel_count(ch, SLUICE_COUNT_BYTES_LENT, len);
+	} else if (sluice_chunk_is_whole(chunk) && offset + len == chunk->end && !chunk->reserved &&
+		   writer->packet->nr_frags == 1) {
+		sluice_writer_give_page(writer);
 	}
 	sluice_queue_consume(&ch->tx, len);
 	return len;
@@ -212,10 +226,11 @@ static void sluice_channel_put_data(struct sluice_channel *ch, struct sluice_wri
 	struct sluice_frame_header *header = sluice_writer_put(writer, sizeof(*header));
 	u32 len = 0, piece;
 
+	/* A full chunk waits for the next packet, or each later packet would straddle two. */
 	do {
 		piece = sluice_channel_put_chunk(ch, writer, max - len);
 		len += piece;
-	} while (piece && len < max);
+	} while (piece && len < max && !sluice_chunk_fills_packet(sluice_queue_first(&ch->tx)));
 
 	sluice_window_spend(&ch->window, len);
 	sluice_channel_fill_header(ch, header, SLUICE_FRAME_DATA,

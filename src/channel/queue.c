@@ -80,6 +80,7 @@ static struct sluice_chunk *sluice_chunk_new_paged(u32 want, gfp_t gfp)
 		kfree(chunk);
 		return NULL;
 	}
+	chunk->own_page = true;
 	chunk->size = page_size(chunk->page);
 	return chunk;
 }
@@ -116,6 +117,41 @@ struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_account *a
 	return chunk;
 }
 
+/* Makes a chunk of @page, or else drops the reference to @page. */
+static struct sluice_chunk *sluice_chunk_wrap(struct page *page,
+					      const struct sluice_account *account, gfp_t gfp)
+{
+	struct sluice_chunk *chunk = sluice_chunk_new(0, gfp | __GFP_NOWARN);
+
+	if (!chunk) {
+		sluice_page_put(page);
+		return NULL;
+	}
+	chunk->page = page;
+	chunk->own_page = true;
+	chunk->size = SLUICE_BUFFER_SIZE;
+	sluice_chunk_charge(chunk, account);
+	return chunk;
+}
+
+/*
+ * As sluice_chunk_alloc(), but a chunk of a packet's size leaves room for the packet's head.
+ * Consumes @page, which is from sluice_link_get_page() or NULL.
+ */
+struct sluice_chunk *sluice_chunk_alloc_for_stream(u32 want, struct page *page,
+						   const struct sluice_account *account, gfp_t gfp)
+{
+	struct sluice_chunk *chunk = page ? sluice_chunk_wrap(page, account, gfp) :
+					    sluice_chunk_alloc(want, account, gfp);
+
+	if (chunk && chunk->size == SLUICE_BUFFER_SIZE) {
+		chunk->has_headroom = true;
+		chunk->start = SLUICE_HEADROOM;
+		chunk->end = SLUICE_HEADROOM;
+	}
+	return chunk;
+}
+
 /* A chunk for sluice_queue_append_page(). Does not sleep. */
 struct sluice_chunk *sluice_chunk_alloc_empty(void)
 {
@@ -127,7 +163,9 @@ void sluice_chunk_free(struct sluice_chunk *chunk)
 	list_del(&chunk->node);
 	if (chunk->account)
 		sluice_account_charge(chunk->account, -sluice_chunk_cost(chunk));
-	if (chunk->page)
+	if (chunk->own_page)
+		sluice_page_put(chunk->page);
+	else if (chunk->page)
 		put_page(chunk->page);
 	kfree(chunk);
 }
@@ -137,6 +175,14 @@ static struct sluice_chunk *sluice_queue_open_tail(const struct sluice_queue *qu
 	struct sluice_chunk *tail = list_last_entry(&queue->chunks, struct sluice_chunk, node);
 
 	return !list_empty(&queue->chunks) && tail->end < tail->size ? tail : NULL;
+}
+
+/* Chunks grow with their queue, but a chunk behind lent pages may be cut short by the next. */
+u32 sluice_queue_next_size(const struct sluice_queue *queue)
+{
+	if (!queue->bytes || list_last_entry(&queue->chunks, struct sluice_chunk, node)->in_place)
+		return 0;
+	return min_t(u64, queue->bytes, SLUICE_BUFFER_SIZE);
 }
 
 /* Reserves the last chunk if it has room, or returns NULL. sluice_queue_commit() must follow. */
@@ -219,9 +265,10 @@ int sluice_txn_copy(struct sluice_txn *txn, struct iov_iter *from)
 	return 0;
 }
 
-/* Adds @len bytes at @offset in @pages by reference, behind all the transaction's copied bytes. */
-int sluice_txn_borrow(struct sluice_txn *txn, const struct bio_vec *pages, u32 offset,
-		      u32 len, const struct sluice_account *account, gfp_t gfp)
+/* Adds a chunk for @bytes, which lie in @pages if that is set, and otherwise in their own page. */
+static int sluice_txn_refer(struct sluice_txn *txn, const struct bio_vec *pages,
+			    const struct bio_vec *bytes, const struct sluice_account *account,
+			    gfp_t gfp)
 {
 	struct mem_cgroup *old = set_active_memcg(account->memcg);
 	struct sluice_chunk *chunk = sluice_chunk_new(0, gfp | __GFP_ACCOUNT);
@@ -230,13 +277,28 @@ int sluice_txn_borrow(struct sluice_txn *txn, const struct bio_vec *pages, u32 o
 	if (!chunk)
 		return -ENOMEM;
 	chunk->borrowed = pages;
-	chunk->in_place = len > SLUICE_COPY_MAX;
-	chunk->start = offset;
-	chunk->end = offset;
-	chunk->size = offset + len;
+	chunk->page = bytes->bv_page;
+	chunk->in_place = !pages || bytes->bv_len > SLUICE_COPY_MAX;
+	chunk->start = bytes->bv_offset;
+	chunk->end = bytes->bv_offset;
+	chunk->size = bytes->bv_offset + bytes->bv_len;
 	sluice_chunk_charge(chunk, account);
 	list_add_tail(&chunk->node, &txn->borrowed);
 	return 0;
+}
+
+/* Adds @len bytes at @offset in @pages by reference, behind all the transaction's copied bytes. */
+int sluice_txn_borrow(struct sluice_txn *txn, const struct bio_vec *pages, u32 offset,
+		      u32 len, const struct sluice_account *account, gfp_t gfp)
+{
+	return sluice_txn_refer(txn, pages, &(struct bio_vec) { NULL, len, offset }, account, gfp);
+}
+
+/* Adds contiguous @bytes in the same way. On success the transaction has their page reference. */
+int sluice_txn_add_page(struct sluice_txn *txn, const struct bio_vec *bytes,
+			const struct sluice_account *account, gfp_t gfp)
+{
+	return sluice_txn_refer(txn, NULL, bytes, account, gfp);
 }
 
 static u32 sluice_txn_commit(struct sluice_queue *queue, struct sluice_chunk *chunk, u32 left)
@@ -285,6 +347,7 @@ void sluice_queue_append_page(struct sluice_queue *queue, struct sluice_chunk *c
 			      const struct bio_vec *bytes, const struct sluice_account *account)
 {
 	chunk->page = bytes->bv_page;
+	chunk->own_page = true;
 	chunk->size = page_size(chunk->page);
 	chunk->start = bytes->bv_offset;
 	chunk->end = bytes->bv_offset;

@@ -18,8 +18,10 @@
  * @end: offset past the last queued byte; a writer may be copying in from there on
  * @size: the limit of @end
  * @reserved: a writer is copying in, so the chunk stays even when empty
- * @in_place: the chunk is @borrowed, and too large to be copied into a packet
- * @foreign: @page was a receive buffer, whose allocation was charged to no cgroup
+ * @in_place: the data is the sender's own, and too large to be copied into a packet
+ * @has_headroom: @page is one packet's size, and its first SLUICE_HEADROOM bytes are unused
+ * @own_page: Sluice has allocated @page, and the reference is for sluice_page_put()
+ * @foreign: @page was a receive buffer, and its socket is charged for it
  * @bytes: the data, if neither @page nor @borrowed is set
  */
 struct sluice_chunk {
@@ -32,6 +34,8 @@ struct sluice_chunk {
 	u32 size;
 	bool reserved;
 	bool in_place;
+	bool has_headroom;
+	bool own_page;
 	bool foreign;
 	u8 bytes[] __aligned(8);
 };
@@ -51,7 +55,7 @@ struct sluice_queue {
  * struct sluice_txn - a transaction: bytes that will join a queue all at once, or not at all
  * @tail: the queue's last chunk, whose free room is filled first; or NULL
  * @fresh: new chunks, which follow @tail
- * @borrowed: borrowed chunks, which follow @fresh
+ * @borrowed: chunks of the sender's own pages, which follow @fresh
  * @len: bytes to copy into @tail and @fresh
  * @chunk: the chunk that is being filled
  * @offset: where in @chunk the next byte goes
@@ -77,6 +81,8 @@ static inline void *sluice_chunk_data(const struct sluice_chunk *chunk)
 
 struct page *sluice_chunk_locate(const struct sluice_chunk *chunk, u32 *offset, u32 *len);
 struct sluice_chunk *sluice_chunk_alloc(u32 want, const struct sluice_account *account, gfp_t gfp);
+struct sluice_chunk *sluice_chunk_alloc_for_stream(u32 want, struct page *page,
+						   const struct sluice_account *account, gfp_t gfp);
 struct sluice_chunk *sluice_chunk_alloc_empty(void);
 void sluice_chunk_free(struct sluice_chunk *chunk);
 
@@ -87,6 +93,7 @@ static inline void sluice_queue_init(struct sluice_queue *queue)
 	queue->foreign = 0;
 }
 
+u32 sluice_queue_next_size(const struct sluice_queue *queue);
 struct sluice_chunk *sluice_queue_reserve(struct sluice_queue *queue);
 void sluice_queue_commit(struct sluice_queue *queue, struct sluice_chunk *chunk, u32 len);
 int sluice_queue_append(struct sluice_queue *queue, const void *data, u32 len,
@@ -106,6 +113,8 @@ void sluice_txn_put(struct sluice_txn *txn, const void *data, u32 size);
 int sluice_txn_copy(struct sluice_txn *txn, struct iov_iter *from);
 int sluice_txn_borrow(struct sluice_txn *txn, const struct bio_vec *pages, u32 offset,
 		      u32 len, const struct sluice_account *account, gfp_t gfp);
+int sluice_txn_add_page(struct sluice_txn *txn, const struct bio_vec *bytes,
+			const struct sluice_account *account, gfp_t gfp);
 void sluice_txn_end(struct sluice_txn *txn, struct sluice_queue *queue, bool keep);
 
 static inline struct sluice_chunk *sluice_queue_first(const struct sluice_queue *queue)

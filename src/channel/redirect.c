@@ -35,7 +35,7 @@ static bool sluice_redirect_is_due(const struct sluice_redirect *redirect)
 /* Moves the channel to @link, where @id is reserved. The channel takes over the caller's join. */
 static void sluice_channel_move(struct sluice_channel *ch, struct sluice_link *link, u32 id)
 {
-	xa_erase(sluice_link_channels(ch->link), ch->id);
+	sluice_link_erase_id(ch->link, ch->id);
 	sluice_link_change_timeout(ch->link, ch->share.timeout, 0);
 	sluice_link_change_timeout(link, 0, ch->share.timeout);
 	sluice_link_leave(ch->link, &ch->source);
@@ -43,7 +43,7 @@ static void sluice_channel_move(struct sluice_channel *ch, struct sluice_link *l
 	WRITE_ONCE(ch->link, link);
 	ch->link_breaks = sluice_link_breaks(link);
 	ch->id = id;
-	xa_store(sluice_link_channels(link), id, ch, GFP_ATOMIC);
+	sluice_link_fill_id(link, id, ch);
 	sluice_channel_send_open(ch);
 	wake_up_all(sluice_link_waitqueue(ch->first_link));
 }
@@ -57,7 +57,8 @@ static void sluice_redirect_work(struct work_struct *work)
 	u32 id;
 
 	link = sluice_link_join(sluice_link_net(redirect->from), &ch->ends.path,
-				sluice_channel_hash(ch, &ch->ends), true);
+				sluice_channel_hash(ch, &ch->ends), true,
+				sluice_link_traffic_class(redirect->from));
 	reserved = link && sluice_link_alloc_id(link, &id, NULL) >= 0;
 
 	sluice_channel_lock(ch);
@@ -67,7 +68,7 @@ static void sluice_redirect_work(struct work_struct *work)
 	else if (due)
 		sluice_channel_abort(ch, -ENOMEM, false);
 	else if (reserved)
-		xa_erase(sluice_link_channels(link), id);
+		sluice_link_erase_id(link, id);
 	sluice_channel_unlock(ch);
 
 	if (link && !(due && reserved)) {

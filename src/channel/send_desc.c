@@ -33,18 +33,32 @@ void sluice_channel_pass_zc(struct sluice_channel *ch, int err)
 	}
 }
 
+/* Nobody can read a closed socket's notifications, and they would keep its namespace. */
+void sluice_channel_release_zc(struct sluice_channel *ch)
+{
+	struct sluice_zc_notify *zc, *next;
+
+	list_for_each_entry_safe(zc, next, &ch->zc_list, node) {
+		if (zc->holds_sock) {
+			list_del(&zc->node);
+			zc->done(zc);
+		}
+	}
+}
+
 static void sluice_channel_add_zc(struct sluice_channel *ch, struct sluice_zc_notify *zc, int err)
 {
 	zc->end = ch->tx_total + ch->tx.bytes;
 	list_add_tail(&zc->node, &ch->zc_list);
-	sluice_channel_uncork(ch);
 	sluice_channel_pass_zc(ch, err);
 }
 
 /* Completes @zc when the peer's kernel has all that was written to the stream so far. */
-void sluice_channel_await_ack(struct sluice_channel *ch, struct sluice_zc_notify *zc)
+void sluice_channel_await_ack(struct sluice_channel *ch, struct sluice_zc_notify *zc, bool uncork)
 {
 	sluice_channel_lock(ch);
+	if (uncork)
+		sluice_channel_uncork(ch);
 	sluice_channel_add_zc(ch, zc, ch->error);
 	sluice_channel_schedule(ch);
 	sluice_channel_unlock(ch);

@@ -63,6 +63,6 @@ struct sluice_send_desc {
 };
 
 int sluice_channel_send(struct sluice_channel *ch, const struct sluice_send_desc *desc, gfp_t gfp);
-void sluice_channel_await_ack(struct sluice_channel *ch, struct sluice_zc_notify *zc);
+void sluice_channel_await_ack(struct sluice_channel *ch, struct sluice_zc_notify *zc, bool uncork);
 
 #endif /* SLUICE_DESC_H */

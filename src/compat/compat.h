@@ -18,11 +18,6 @@
 #define system_dfl_wq		system_unbound_wq
 #endif
 
-/* On older kernels a workqueue is per-CPU by default. */
-#ifndef SLUICE_HAVE_WQ_PERCPU
-#define WQ_PERCPU		0
-#endif
-
 /* Work that runs in softirq: a BH workqueue, or a tasklet before Linux 6.9. */
 #ifdef SLUICE_HAVE_BH_WORKQUEUE
 #define sluice_bh_work			work_struct
@@ -80,6 +75,39 @@ static inline void sluice_call_splice_eof(const struct proto_ops *ops, struct so
 {
 #ifdef SLUICE_HAVE_SPLICE_EOF
 	ops->splice_eof(sock);
+#endif
+}
+
+#ifndef MSG_SPLICE_PAGES
+#define MSG_SPLICE_PAGES	0x8000000
+#endif
+
+/* Before Linux 6.5 sendfile() and splice() call sendpage, even if the flag has been backported. */
+#ifndef SLUICE_HAVE_SENDPAGE
+#define SLUICE_SENDPAGE_OP
+#else
+#define SLUICE_SENDPAGE_OP	.sendpage = sluice_sendpage,
+
+static inline ssize_t sluice_sendpage(struct socket *sock, struct page *page, int offset,
+				      size_t size, int flags)
+{
+	struct msghdr msg = { .msg_flags = flags | MSG_SPLICE_PAGES };
+	struct bio_vec bytes = { page, size, offset };
+
+	if (flags & MSG_SENDPAGE_NOTLAST)
+		msg.msg_flags |= MSG_MORE;
+	iov_iter_bvec(&msg.msg_iter, ITER_SOURCE, &bytes, 1, size);
+	return sock->ops->sendmsg(sock, &msg, size);
+}
+#endif
+
+static inline struct ubuf_info *sluice_zerocopy_realloc(struct sock *sk, size_t size,
+							struct ubuf_info *last)
+{
+#ifdef SLUICE_HAVE_ZEROCOPY_DEVMEM
+	return msg_zerocopy_realloc(sk, size, last, false);
+#else
+	return msg_zerocopy_realloc(sk, size, last);
 #endif
 }
 

@@ -39,6 +39,10 @@ static typeof(alloc_netdev_dummy) *probe __maybe_unused;
 static_assert(sizeof_field(struct ns_common, __ns_ref));
 #endif
 
+#ifdef PROBE_SENDPAGE
+static_assert(sizeof_field(const struct proto_ops, sendpage));
+#endif
+
 #ifdef PROBE_SOCKADDR_UNSIZED
 static_assert(__same_type(kernel_bind, int (struct socket *, struct sockaddr_unsized *, int)));
 #endif
@@ -60,6 +64,6 @@ static typeof(register_net_sysctl_sz) *probe __maybe_unused;
 static_assert(sizeof(system_dfl_wq));
 #endif
 
-#ifdef PROBE_WQ_PERCPU
-static_assert(WQ_PERCPU);
+#ifdef PROBE_ZEROCOPY_DEVMEM
+static_assert(sizeof(msg_zerocopy_realloc(NULL, 0, NULL, false)));
 #endif

@@ -37,7 +37,7 @@ static_assert(sizeof(struct sluice_span) == 24);
 static_assert(sizeof(struct sluice_sqe) == 128);
 static_assert(sizeof(struct sluice_cqe) == 64);
 static_assert(sizeof(struct sluice_address_entry) == 96);
-static_assert(sizeof(struct sluice_link_entry) == 256);
+static_assert(sizeof(struct sluice_link_entry) == 264);
 static_assert(sizeof(struct sluice_socket_entry) == 96);
 static_assert(sizeof(struct sluice_counter_entry) == 72);
 static_assert(sizeof(struct sluice_destination) == 24);

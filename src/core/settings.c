@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The sysctls of a network namespace. */
+#include <net/inet_ecn.h>
+
 #include "compat/compat.h"
 #include "settings.h"
 
@@ -26,7 +28,31 @@ static struct sluice_setting_rule {
 	[SLUICE_SET_TCP] = { "tcp", 1, 0, 1 },
 	[SLUICE_SET_FALLBACK] = { "fallback_ms", 1000, 10, SLUICE_DAY_MS },
 	[SLUICE_SET_FALLBACK_MEMORY] = { "fallback_memory_ms", 60000, 0, SLUICE_DAY_MS },
+	[SLUICE_SET_ACK_TIMEOUT] = { "ack_timeout_ms", 67, 1, 10000 },
+	[SLUICE_SET_TRAFFIC_CLASS] = { "traffic_class", 0, 0, SLUICE_NR_CLASSES - 1 },
 };
+
+/* People also put blanks between numbers, and the kernel's parser skips only runs of newlines. */
+static int sluice_classes_handler(SLUICE_SYSCTL_TABLE *table, int write, void *buffer,
+				  size_t *len, loff_t *offset)
+{
+	for (char *text = buffer; write && text < (char *)buffer + *len; text++) {
+		if (*text && strchr(", \t\r", *text))
+			*text = '\n';
+	}
+	return proc_do_large_bitmap(table, write, buffer, len, offset);
+}
+
+/* The listed class that has the DSCP of a socket's @tos, or zero for the default class. */
+u8 sluice_settings_choose_class(const struct sluice_settings *settings, u8 tos)
+{
+	unsigned int first = tos & ~INET_ECN_MASK, end = first + INET_ECN_MASK + 1;
+	unsigned int class = first ? find_next_bit(settings->class_bits, end, first) : end;
+
+	if (class == end || class == READ_ONCE(settings->value[SLUICE_SET_TRAFFIC_CLASS]))
+		return 0;
+	return class;
+}
 
 int sluice_settings_init(struct sluice_settings *settings, struct net *net)
 {
@@ -47,11 +73,19 @@ int sluice_settings_init(struct sluice_settings *settings, struct net *net)
 			.extra2 = &rule->max,
 		};
 	}
+	settings->classes = settings->class_bits;
+	settings->table[i] = (struct ctl_table) {
+		.procname = "traffic_classes",
+		.data = &settings->classes,
+		.maxlen = SLUICE_NR_CLASSES,
+		.mode = 0644,
+		.proc_handler = sluice_classes_handler,
+	};
 	/* More links than CPUs would only make packets less full. */
 	*links = min(*links, num_online_cpus());
 
 	settings->header = sluice_register_sysctl(net, "net/sluice", settings->table,
-						  SLUICE_NR_SETTINGS);
+						  SLUICE_NR_SETTINGS + 1);
 	return settings->header || !IS_ENABLED(CONFIG_SYSCTL) ? 0 : -ENOMEM;
 }
 
@@ -61,6 +95,7 @@ void sluice_settings_copy(struct sluice_settings *settings, const struct sluice_
 
 	for (i = 0; i < SLUICE_NR_SETTINGS; i++)
 		WRITE_ONCE(settings->value[i], READ_ONCE(from->value[i]));
+	bitmap_copy(settings->class_bits, from->class_bits, SLUICE_NR_CLASSES);
 }
 
 void sluice_settings_exit(struct sluice_settings *settings)

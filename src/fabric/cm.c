@@ -17,8 +17,9 @@
 
 /* As long as neighbour discovery tries by default. */
 #define SLUICE_RESOLVE_MS	3000
-/* 4.096 us << 16 is 268 ms, which the adapter tries eight times. */
-#define SLUICE_ACK_TIMEOUT	16
+/* An ACK timeout is 4.096 us shifted left. The adapter tries eight times, and then fails. */
+#define SLUICE_ACK_UNIT_NS	4096
+#define SLUICE_LONG_ACK_TIMEOUT	16
 #define SLUICE_RETRIES		7
 /* A shared receive queue may be empty for a moment: retry soon, and for ever. */
 #define SLUICE_RNR_TIMER	IB_RNR_TIMER_000_32
@@ -41,20 +42,20 @@ bool sluice_fabric_is_behind(void)
 	       jiffies - READ_ONCE(sluice_closed_at) < HZ;
 }
 
-static atomic_t *sluice_cm_ids(const struct rdma_cm_id *id)
+static struct sluice_net *sluice_cm_net(const struct rdma_cm_id *id)
 {
-	return &sluice_net(id->route.addr.dev_addr.net)->cm_ids;
+	return sluice_net(id->route.addr.dev_addr.net);
 }
 
 /* Counts @id in its namespace's cm_ids, until sluice_cm_destroy_id(). */
 void sluice_cm_count_id(struct rdma_cm_id *id)
 {
-	atomic_inc(sluice_cm_ids(id));
+	atomic_inc(&sluice_cm_net(id)->cm_ids);
 }
 
 void sluice_cm_destroy_id(struct rdma_cm_id *id)
 {
-	atomic_dec(sluice_cm_ids(id));
+	atomic_dec(&sluice_cm_net(id)->cm_ids);
 	rdma_destroy_id(id);
 }
 
@@ -102,6 +103,20 @@ void sluice_cm_sockaddr(struct sockaddr_storage *storage, const struct in6_addr 
 	}
 }
 
+/*
+ * A link outlives its queue pair, and so can afford a short timeout. READs and WRITEs in flight
+ * do not, and on rxe every needless retry may garble a send.
+ */
+static int sluice_cm_set_ack_timeout(struct sluice_qp *qp)
+{
+	u64 ms = sluice_setting(sluice_cm_net(qp->id), SLUICE_SET_ACK_TIMEOUT);
+	u8 timeout = order_base_2(ms * NSEC_PER_MSEC / SLUICE_ACK_UNIT_NS);
+
+	if (qp->one_sided || (sluice_device_quirks(qp->id->device) & SLUICE_QUIRK_REPEATS_PACKETS))
+		timeout = max_t(u8, timeout, SLUICE_LONG_ACK_TIMEOUT);
+	return rdma_set_ack_timeout(qp->id, timeout);
+}
+
 static int sluice_cm_prepare(struct sluice_qp *qp, struct rdma_conn_param *param)
 {
 	const struct ib_device_attr *limits = &qp->id->device->attrs;
@@ -117,7 +132,10 @@ static int sluice_cm_prepare(struct sluice_qp *qp, struct rdma_conn_param *param
 					     qp->dialed ? SLUICE_READ_DEPTH : 1);
 		param->responder_resources = min(limits->max_qp_rd_atom, SLUICE_READ_DEPTH);
 	}
-	return rdma_set_ack_timeout(qp->id, SLUICE_ACK_TIMEOUT) ?:
+	/* On RoCE the path has the dialer's class at both ends, or else rdma_cm's default. */
+	if (rdma_protocol_roce(qp->id->device, qp->id->port_num))
+		qp->conn.traffic_class = qp->id->route.path_rec->traffic_class;
+	return sluice_cm_set_ack_timeout(qp) ?:
 	       rdma_set_min_rnr_timer(qp->id, SLUICE_RNR_TIMER) ?:
 	       sluice_qp_setup(qp);
 }
@@ -156,6 +174,30 @@ static int sluice_cm_routed(struct sluice_qp *qp)
 	return 0;
 }
 
+/* An iWARP adapter reports TCP's reset, for a port with no listener, as -ECONNRESET. */
+static bool sluice_cm_has_no_listener(const struct sluice_qp *qp, int status)
+{
+	return status == IB_CM_REJ_INVALID_SERVICE_ID || status == -ECONNREFUSED ||
+	       (status == -ECONNRESET && !(qp->quirks & SLUICE_QUIRK_REJECT_RESETS));
+}
+
+/* A subnet manager that is slow or busy is like a silent peer, which the owner dials again. */
+static int sluice_cm_route_errno(int status)
+{
+	if (status == -ETIMEDOUT || status == -EAGAIN || status == -EBUSY)
+		return -ETIMEDOUT;
+	return status == -ENODEV || status == -ENETUNREACH || status == -ENOMEM ? status :
+										  -EHOSTUNREACH;
+}
+
+static int sluice_cm_resolve_route(struct sluice_qp *qp)
+{
+	/* RoCE derives its timeouts from the ACK timeout when it resolves the route. */
+	int err = sluice_cm_set_ack_timeout(qp) ?: rdma_resolve_route(qp->id, SLUICE_RESOLVE_MS);
+
+	return err ? sluice_cm_route_errno(err) : 0;
+}
+
 static void sluice_cm_rejected(struct sluice_qp *qp, struct rdma_cm_event *event)
 {
 	const void *cm_msg = event->param.conn.private_data;
@@ -167,7 +209,7 @@ static void sluice_cm_rejected(struct sluice_qp *qp, struct rdma_cm_event *event
 	 */
 	if (cm_msg && memchr_inv(cm_msg, 0, len))
 		sluice_conn_fail(&qp->conn, -ECONNREFUSED, cm_msg, len);
-	else if (event->status == IB_CM_REJ_INVALID_SERVICE_ID || event->status == -ECONNREFUSED)
+	else if (sluice_cm_has_no_listener(qp, event->status))
 		sluice_conn_fail(&qp->conn, -EPROTONOSUPPORT, NULL, 0);
 	else
 		sluice_conn_fail(&qp->conn, -ECONNRESET, NULL, 0);
@@ -194,9 +236,7 @@ static int sluice_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		/* RoCE derives its timeouts from the ACK timeout when it resolves the route. */
-		err = rdma_set_ack_timeout(id, SLUICE_ACK_TIMEOUT) ?:
-		      rdma_resolve_route(id, SLUICE_RESOLVE_MS);
+		err = sluice_cm_resolve_route(qp);
 		break;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		err = sluice_cm_routed(qp);
@@ -207,8 +247,10 @@ static int sluice_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	case RDMA_CM_EVENT_REJECTED:
 		sluice_cm_rejected(qp, event);
 		break;
-	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
+		err = sluice_cm_route_errno(event->status);
+		break;
+	case RDMA_CM_EVENT_ADDR_ERROR:
 		err = event->status == -ENODEV || event->status == -ENETUNREACH ?
 		      event->status : -EHOSTUNREACH;
 		break;
@@ -238,6 +280,7 @@ static int sluice_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 static void sluice_cm_configure(struct sluice_qp *qp, const struct sluice_conn_params *params)
 {
 	qp->vector_hint = params->vector_hint;
+	qp->conn.traffic_class = params->traffic_class;
 	qp->no_data = params->no_data;
 	qp->one_sided = params->one_sided;
 	qp->cm_msg_len = params->cm_msg_len;
@@ -253,6 +296,8 @@ static int sluice_cm_dial(struct sluice_conn *conn, const struct sluice_path *pa
 	sluice_cm_configure(qp, params);
 	qp->dialed = true;
 	qp->remote = path->remote;
+	if (params->traffic_class)
+		rdma_set_service_type(qp->id, params->traffic_class);
 	sluice_cm_sockaddr(&local, &path->local, path->scope, 0);
 	sluice_cm_sockaddr(&remote, &path->remote, path->scope, sluice_fabric_port());
 	return rdma_resolve_addr(qp->id, (struct sockaddr *)&local, (struct sockaddr *)&remote,
@@ -312,8 +357,8 @@ static const struct sluice_conn_kind sluice_cm_kind = {
 	.take_page = sluice_pool_take_page,
 	.recycle = sluice_qp_recycle,
 	.post_rma = sluice_rma_ctx_post,
-	.reg_mr = sluice_rma_ctx_reg_mr,
-	.dereg_mr = sluice_rma_ctx_dereg_mr,
+	.reg_mr = sluice_key_register,
+	.dereg_mr = sluice_key_invalidate,
 	.halt = sluice_qp_halt_rma,
 	.close = sluice_cm_close,
 };

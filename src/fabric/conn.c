@@ -137,21 +137,12 @@ int sluice_fabric_init(const struct sluice_fabric_ops *ops)
 	int err;
 
 	sluice_fabric_ops = ops;
-	err = sluice_loop_init();
-	if (err)
-		return err;
 	err = sluice_cm_init();
 	if (err)
-		goto exit_loop;
+		return err;
 	err = sluice_devices_init();
 	if (err)
-		goto exit_cm;
-	return 0;
-
-exit_cm:
-	sluice_cm_exit();
-exit_loop:
-	sluice_loop_exit();
+		sluice_cm_exit();
 	return err;
 }
 
@@ -160,5 +151,4 @@ void sluice_fabric_exit(void)
 {
 	sluice_cm_exit();
 	sluice_devices_exit();
-	sluice_loop_exit();
 }

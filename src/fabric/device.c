@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* RDMA devices, as they come and go. */
+#include <linux/types.h>
+#include <xen/xen.h>
+
 #include "internal.h"
 
 /* Covers sluice_devices, and each device and CQ. Never held while waiting for rdma_cm. */
@@ -7,8 +10,63 @@ DEFINE_MUTEX(sluice_devices_lock);
 LIST_HEAD(sluice_devices);
 DECLARE_WAIT_QUEUE_HEAD(sluice_devices_wait);
 
+/* Returns NULL for a device that Sluice cannot use, or that is being removed. */
+struct sluice_device *sluice_device_find(const struct ib_device *ibdev)
+{
+	struct sluice_device *dev;
+
+	lockdep_assert_held(&sluice_devices_lock);
+	list_for_each_entry(dev, &sluice_devices, node) {
+		if (dev->ibdev == ibdev)
+			return dev;
+	}
+	return NULL;
+}
+
+/* The NUMA node that is nearest to the device's DMA. */
+int sluice_device_node(const struct ib_device *ibdev)
+{
+	return ibdev->dma_device ? dev_to_node(ibdev->dma_device) : NUMA_NO_NODE;
+}
+
+static bool sluice_device_is_coherent(struct sluice_device *dev)
+{
+	struct ib_device *ibdev = dev->ibdev;
+	bool coherent;
+	u64 dma;
+
+	/* Behind an IOMMU and under Xen, dma_need_sync() may say yes without looking. */
+	if (ib_uses_virt_dma(ibdev) || device_iommu_mapped(ibdev->dma_device) || xen_domain())
+		return true;
+	dma = ib_dma_map_page(ibdev, virt_to_page(dev), offset_in_page(dev), 1, DMA_TO_DEVICE);
+	if (ib_dma_mapping_error(ibdev, dma))
+		return false;
+	coherent = !dma_need_sync(ibdev->dma_device, dma);
+	ib_dma_unmap_page(ibdev, dma, 1, DMA_TO_DEVICE);
+	return coherent && !dma_addressing_limited(ibdev->dma_device);
+}
+
+/*
+ * Lets the links of a dead port fail over at once. RMA connections stay: the outcome of their
+ * work would be lost, and the port may come back first.
+ */
+static void sluice_device_lose_port(struct sluice_device *dev, u32 port)
+{
+	struct sluice_qp *qp;
+
+	mutex_lock(&sluice_devices_lock);
+	list_for_each_entry(qp, &dev->qps, node) {
+		if (qp->port == port && !qp->no_data && READ_ONCE(qp->live))
+			sluice_conn_fail(&qp->conn, -ENOLINK, NULL, 0);
+	}
+	mutex_unlock(&sluice_devices_lock);
+}
+
 static void sluice_device_event(struct ib_event_handler *handler, struct ib_event *event)
 {
+	if (event->event == IB_EVENT_PORT_ERR)
+		sluice_device_lose_port(container_of(handler, struct sluice_device, events),
+					event->element.port_num);
 	/* RoCE learns of an address some time after the network stack does. */
 	if (event->event == IB_EVENT_GID_CHANGE || event->event == IB_EVENT_PORT_ACTIVE)
 		sluice_fabric_ops->changed();
@@ -37,6 +95,9 @@ static int sluice_device_add(struct ib_device *ibdev)
 	}
 	dev->ibdev = ibdev;
 	dev->quirks = sluice_device_quirks(ibdev);
+	dev->uses_srq = sluice_srq_probe(dev->pd);
+	dev->is_coherent = sluice_device_is_coherent(dev);
+	sluice_keys_probe(dev);
 	INIT_LIST_HEAD(&dev->cqs);
 	INIT_LIST_HEAD(&dev->qps);
 	ib_set_client_data(ibdev, &sluice_client, dev);
@@ -80,7 +141,7 @@ static struct ib_client sluice_client = {
 
 int sluice_devices_init(void)
 {
-	int err = sluice_cqs_check_parameters() ?: sluice_napi_init();
+	int err = sluice_srq_check_parameters() ?: sluice_napi_init();
 
 	if (err)
 		return err;

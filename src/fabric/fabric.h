@@ -17,6 +17,8 @@
 #define SLUICE_CONN_DEPTH	40
 /* Enough to fill a packet from scattered 4 KiB pages. */
 #define SLUICE_PACKET_FRAGS	9
+/* Room in front of a fragment for a packet's header and one frame's. */
+#define SLUICE_HEADROOM		32
 /* The most uncompleted READs and WRITEs of a connection. */
 #define SLUICE_RMA_DEPTH	16
 /* The private data that rdma_cm can carry in a connection request on every transport. */
@@ -28,6 +30,9 @@
  * @head_len: the size of @head
  * @len: the size of @head and @frags together, which must fit one receive buffer
  * @nr_frags: the number of @frags; at most the connection's max_frags
+ * @own_frags: a bit for each of @frags whose reference is for sluice_page_put()
+ * @has_headroom: the one fragment's page belongs to the packet alone, and has just room for @head
+ *	in front of the fragment
  * @frags: the bytes after @head; each fragment is physically contiguous
  */
 struct sluice_packet {
@@ -35,6 +40,8 @@ struct sluice_packet {
 	u32 head_len;
 	u32 len;
 	u32 nr_frags;
+	u16 own_frags;
+	bool has_headroom;
 	struct bio_vec frags[SLUICE_PACKET_FRAGS];
 };
 
@@ -81,14 +88,15 @@ struct sluice_rma_wr {
 };
 
 struct sluice_conn;
+struct sluice_page_pool;
 
 /**
  * struct sluice_conn_ops - the events of a connection, called with bottom halves off
  * @connected: the peer has accepted a dial, with the CM message @cm_msg
  * @failed: the connection is unusable. -ECONNREFUSED means that the peer rejected a dial with a CM
- *	message, and -EILSEQ that the peer's device garbled a send. The event comes once, except
- *	that -EMSGSIZE (the peer sent too much) and -EBADMSG (the peer sent something other than a
- *	packet) may follow another error.
+ *	message, -ENOLINK that the port went down, and -EILSEQ that the peer's device garbled a
+ *	send. The event comes once, except that -EMSGSIZE (the peer sent too much) and -EBADMSG
+ *	(the peer sent something other than a packet) may follow another error.
  * @received: a packet has arrived; packets come one at a time, in order
  * @sent: the first @count sends or RMA work requests, modulo 2^32, have completed
  * @is_silent: asks whether the peer has stopped answering, while a registration or invalidation is
@@ -107,6 +115,7 @@ struct sluice_conn_ops {
  * @ops: the owner's event handlers
  * @owner: lets @ops find their state
  * @vector_hint: connections with different hints prefer different completion vectors
+ * @traffic_class: the TOS byte for both directions of a dial, or zero for rdma_cm's default
  * @cm_msg: the CM message that goes to the peer with the request or the acceptance
  * @cm_msg_len: the size of @cm_msg; at most SLUICE_CM_MSG_MAX
  * @no_data: no packets are exchanged, so no receive buffers are needed
@@ -116,6 +125,7 @@ struct sluice_conn_params {
 	const struct sluice_conn_ops *ops;
 	void *owner;
 	u32 vector_hint;
+	u8 traffic_class;
 	const void *cm_msg;
 	u8 cm_msg_len;
 	bool no_data;
@@ -147,9 +157,12 @@ struct sluice_conn_kind {
  * @max_frags: the most fragments in a packet
  * @key_pages: the most pages under one key
  * @napi_id: for sluice_busy_poll(); zero if there is nothing to poll
+ * @send_pages: pages that are cheap to send on the connection, or NULL
+ * @no_keys: the device cannot give the peer keys
+ * @traffic_class: the class in force, as far as rdma_cm shows it
  * @device: the RDMA device's name
  *
- * @max_frags, @key_pages, @napi_id and @device are valid once connected or accepted.
+ * The fields from @max_frags on are valid once connected or accepted.
  */
 struct sluice_conn {
 	const struct sluice_conn_kind *kind;
@@ -159,6 +172,9 @@ struct sluice_conn {
 	u32 max_frags;
 	u32 key_pages;
 	u32 napi_id;
+	struct sluice_page_pool *send_pages;
+	bool no_keys;
+	u8 traffic_class;
 	char device[SLUICE_NAME_SIZE];
 };
 
@@ -191,7 +207,8 @@ struct sluice_fabric_ops {
 int sluice_fabric_init(const struct sluice_fabric_ops *ops);
 void sluice_fabric_exit(void);
 u16 sluice_fabric_port(void);
-void sluice_busy_poll(struct sluice_net *snet, u32 napi_id);
+void sluice_busy_poll(struct sluice_net *snet, u32 napi_id,
+		      bool (*is_over)(void *arg, unsigned long unused), void *arg);
 bool sluice_fabric_is_behind(void);
 
 struct sluice_conn *sluice_conn_create(struct net *net, const struct sluice_path *path);
@@ -211,7 +228,11 @@ static inline int sluice_conn_send(struct sluice_conn *conn, const struct sluice
 	return conn->kind->send(conn, packet, signal);
 }
 
-/* Gives the caller @buf's page, and @buf a new page. Returns NULL if there is no memory. */
+struct page *sluice_page_pool_get(struct sluice_page_pool *pool, bool may_sleep);
+void sluice_page_get(struct page *page);
+void sluice_page_put(struct page *page);
+
+/* Takes @buf's page, for sluice_page_put(). Returns NULL if the data must be copied. */
 static inline struct page *sluice_conn_take_page(struct sluice_conn *conn,
 						 struct sluice_buffer *buf)
 {
@@ -268,6 +289,7 @@ struct sluice_listener *sluice_listener_open(struct net *net, const struct in6_a
 					     int ifindex);
 void sluice_listener_close(struct sluice_listener *listener);
 bool sluice_listener_is_lost(const struct sluice_listener *listener);
+bool sluice_listener_has_keys(const struct sluice_listener *listener);
 void sluice_listener_describe(const struct sluice_listener *listener,
 			      struct sluice_address_entry *entry);
 

@@ -20,11 +20,27 @@ void sluice_conn_fail(struct sluice_conn *conn, int err, const void *cm_msg, siz
 void sluice_conn_fail_protocol(struct sluice_conn *conn, int err);
 struct page *sluice_buffer_alloc_page(int node, bool may_sleep);
 
+/* Copies the head into the headroom, and returns the page, which now starts with the packet. */
+static inline struct page *sluice_packet_join(const struct sluice_packet *packet)
+{
+	memcpy(page_address(packet->frags[0].bv_page), packet->head, SLUICE_HEADROOM);
+	return packet->frags[0].bv_page;
+}
+
 /* loop.c */
 
 struct sluice_conn *sluice_loop_create(struct net *net);
-int sluice_loop_init(void);
-void sluice_loop_exit(void);
+
+/* pages.c */
+
+/* The size of a pool for sends, which is small because no cgroup is charged for its pages. */
+#define SLUICE_SEND_PAGES	128
+
+struct sluice_page_pool *sluice_page_pool_create(struct ib_device *ibdev,
+						 enum dma_data_direction dir, unsigned int most);
+bool sluice_page_pool_has(const struct sluice_page_pool *pool, struct page *page);
+u64 sluice_page_sync_for_device(struct page *page, u32 len);
+void sluice_page_pool_close(struct sluice_page_pool *pool);
 
 /* pool.c */
 
@@ -32,6 +48,7 @@ void sluice_loop_exit(void);
  * struct sluice_receive - a receive buffer and its work request
  * @buf: the buffer as the link layer sees it
  * @pool: the pool that owns the buffer
+ * @node: in the pool's receives
  * @cqe: the completion handler of @wr
  * @wr: the work request that posts the buffer
  * @sge: the DMA mapping of the buffer's page
@@ -41,6 +58,7 @@ void sluice_loop_exit(void);
 struct sluice_receive {
 	struct sluice_buffer buf;
 	struct sluice_pool *pool;
+	struct list_head node;
 	struct ib_cqe cqe;
 	struct ib_recv_wr wr;
 	struct ib_sge sge;
@@ -50,37 +68,44 @@ struct sluice_receive {
 
 /**
  * struct sluice_pool - the buffers of one receive queue, shared or plain
- * @ibdev: the device that the buffers are mapped for
+ * @pd: the protection domain of the queue
+ * @pages: supplies the buffers' pages
  * @srq: the SRQ that the buffers are posted to, or NULL
  * @qp: the queue pair that the buffers are posted to if there is no @srq
- * @lock: covers @idle, @nr_idle, @batch and @posts
+ * @lock: covers the fields below, except @newest
  * @idle: the chain of receives that wait to be posted
  * @nr_idle: the length of @idle
  * @batch: @idle is posted when it reaches this length
- * @size: the number of @receives
+ * @size: the number of @receives; may be read without @lock
+ * @limit: the most that @size should be; may be read without @lock
+ * @held: buffers that may never complete
  * @posts: the number of the last receive that was posted
  * @newest: the highest receive number that has completed; written by the NAPI poll
  * @receives: every receive, posted or not, since a device may never complete some
  */
 struct sluice_pool {
-	struct ib_device *ibdev;
+	struct ib_pd *pd;
+	struct sluice_page_pool *pages;
 	struct ib_srq *srq;
 	struct sluice_qp *qp;
-	spinlock_t lock; /* covers idle, nr_idle, batch and posts */
+	spinlock_t lock; /* covers the fields below, except newest */
 	struct ib_recv_wr *idle;
 	u32 nr_idle;
 	u32 batch;
 	u32 size;
+	u32 limit;
+	u32 held;
 	u32 posts;
 	u32 newest;
-	struct sluice_receive receives[];
+	struct list_head receives;
 };
 
-struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, struct sluice_qp *qp,
-				       u32 size);
+struct sluice_pool *sluice_pool_create(struct sluice_page_pool *pages, struct ib_pd *pd,
+				       struct ib_srq *srq, struct sluice_qp *qp, u32 size);
 void sluice_pool_destroy(struct sluice_pool *pool);
 int sluice_pool_post(struct sluice_pool *pool);
-void sluice_pool_set_batch(struct sluice_pool *pool, u32 held);
+void sluice_pool_set_limit(struct sluice_pool *pool, u32 limit, u32 held);
+void sluice_pool_grow(struct sluice_pool *pool, u32 size);
 void sluice_pool_add_idle(struct sluice_pool *pool, struct ib_recv_wr *wr);
 void sluice_pool_completed(struct sluice_receive *receive, struct sluice_qp *qp);
 void sluice_pool_sync_for_cpu(struct sluice_receive *receive, u32 len);
@@ -89,11 +114,30 @@ struct page *sluice_pool_take_page(struct sluice_conn *conn, struct sluice_buffe
 
 /* device.c */
 
-/* An RDMA device with its CQs and queue pairs. sluice_devices_lock covers the lists. */
+/**
+ * struct sluice_device - an RDMA device; sluice_devices_lock covers the lists
+ * @node: in sluice_devices
+ * @ibdev: the device
+ * @quirks: enum sluice_quirk flags
+ * @uses_srq: links share receive queues
+ * @is_coherent: DMA needs no syncs, and so is not bounced
+ * @has_keys: peers can be given keys to our memory
+ * @mr_page_shift: the page size of MRs, which may be smaller than the CPU's
+ * @mr_pages: the most of the CPU's pages in an MR, or zero without fast registration
+ * @pd: the protection domain of links
+ * @events: the handler of the device's own events
+ * @cqs: the device's CQs
+ * @qps: the queue pairs on @cqs
+ */
 struct sluice_device {
 	struct list_head node;
 	struct ib_device *ibdev;
 	u32 quirks;
+	bool uses_srq;
+	bool is_coherent;
+	bool has_keys;
+	u32 mr_page_shift;
+	u32 mr_pages;
 	struct ib_pd *pd;
 	struct ib_event_handler events;
 	struct list_head cqs;
@@ -104,6 +148,8 @@ extern struct mutex sluice_devices_lock;
 extern struct list_head sluice_devices;
 extern wait_queue_head_t sluice_devices_wait;
 
+struct sluice_device *sluice_device_find(const struct ib_device *ibdev);
+int sluice_device_node(const struct ib_device *ibdev);
 int sluice_devices_init(void);
 void sluice_devices_exit(void);
 
@@ -114,43 +160,67 @@ void sluice_devices_exit(void);
  * @node: in the device's cqs
  * @dev: the device
  * @ibcq: takes the completions of both sends and receives
+ * @pages: the pages of all receive buffers that complete on @ibcq
+ * @send_pages: the pages that streams fill for the queue pairs on @ibcq
  * @pool: the SRQ and its buffers, or NULL
+ * @srq_most: the most buffers that the SRQ can take
+ * @srq_is_low: the device has reported that the SRQ is running low
+ * @srq_work: grows the SRQ
+ * @stopping: @srq_work must leave the SRQ alone
+ * @armed: the next completion raises an event
  * @napi: polls @ibcq
  * @kick_work: schedules @napi for a completion event that comes in task context
  * @wcs: the completions that @napi is working on
  * @vector: the completion vector
  * @users: the number of queue pairs on the CQ
+ * @receivers: those of @users that receive packets
  * @max_users: the number of queue pairs that @ibcq has room for
  * @dead_qps: queue pairs that have ended since a receive last completed, each of which may have
  *	lost an SRQ buffer unnoticed
  * @dead_qps_at: the value of @pool->newest when @dead_qps began to count
  * @missing: the most SRQ buffers that may be lost, as of the last check
  *
- * sluice_devices_lock covers @node, @users, @dead_qps, @dead_qps_at and @missing.
+ * sluice_devices_lock covers @node, @users, @receivers, @dead_qps, @dead_qps_at and @missing.
  */
 struct sluice_cq {
 	struct list_head node;
 	struct sluice_device *dev;
 	struct ib_cq *ibcq;
+	struct sluice_page_pool *pages;
+	struct sluice_page_pool *send_pages;
 	struct sluice_pool *pool;
+	u32 srq_most;
+	u32 srq_is_low;
+	struct work_struct srq_work;
+	bool stopping;
+	bool armed;
 	struct napi_struct napi;
 	struct sluice_bh_work kick_work;
 	struct ib_wc wcs[16];
 	u32 vector;
 	u32 users;
+	u32 receivers;
 	u32 max_users;
 	u32 dead_qps;
 	u32 dead_qps_at;
 	u32 missing;
 };
 
-bool sluice_device_uses_srq(struct ib_device *ibdev);
 int sluice_cq_join(struct sluice_qp *qp);
 void sluice_cq_leave(struct sluice_qp *qp);
-int sluice_cqs_check_parameters(void);
+
+/* srq.c */
+
+int sluice_srq_check_parameters(void);
+bool sluice_srq_probe(struct ib_pd *pd);
+int sluice_srq_create(struct sluice_cq *cq, u32 most);
+void sluice_srq_review(struct sluice_cq *cq);
+void sluice_srq_destroy(struct sluice_cq *cq);
 
 /* napi.c */
 
+void sluice_napi_add(struct napi_struct *napi, int (*poll)(struct napi_struct *napi, int budget));
+void sluice_napi_del(struct napi_struct *napi);
 int sluice_cq_start(struct sluice_cq *cq, u32 size);
 void sluice_cq_stop(struct sluice_cq *cq);
 int sluice_napi_init(void);
@@ -173,6 +243,8 @@ struct sluice_send_slot;
  * @qp: the queue pair
  * @pool: the queue pair's own receive buffers, if @cq has no SRQ
  * @slots: the uncompleted sends
+ * @heads: a small buffer for each of @slots, which stays DMA-mapped
+ * @heads_dma: the mapping of @heads
  * @rma_ctx: the RMA context, if @one_sided
  * @rma_next: the slot of @rma_ctx for the next READ or WRITE; written by the caller that posts
  * @rma_oldest: the slot of the oldest uncompleted READ or WRITE; advances with @completed
@@ -183,6 +255,7 @@ struct sluice_send_slot;
  * @last_buffer: the number of the last receive that completed on @qp, which can hold no earlier
  *	buffer
  * @quirks: the device's enum sluice_quirk flags
+ * @port: the device's port
  * @max_inline: the largest send that needs no DMA mapping
  * @vector_hint: chooses the completion vector
  * @no_data: the connection carries no packets
@@ -213,6 +286,8 @@ struct sluice_qp {
 	struct ib_qp *qp;
 	struct sluice_pool *pool;
 	struct sluice_send_slot *slots;
+	void *heads;
+	u64 heads_dma;
 	struct sluice_rma_ctx *rma_ctx;
 	u32 rma_next;
 	u32 rma_oldest;
@@ -221,6 +296,7 @@ struct sluice_qp {
 	u32 received;
 	u32 last_buffer;
 	u32 quirks;
+	u32 port;
 	u32 max_inline;
 	u32 vector_hint;
 	bool no_data;
@@ -259,6 +335,7 @@ void sluice_qp_teardown(struct sluice_qp *qp);
 /* send.c */
 
 int sluice_qp_alloc_slots(struct sluice_qp *qp);
+void sluice_qp_free_slots(struct sluice_qp *qp);
 int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet, bool signal);
 void sluice_qp_complete(struct sluice_qp *qp, const struct ib_wc *wc, u32 count);
 void sluice_qp_unmap_sends(struct sluice_qp *qp, u32 count);
@@ -287,13 +364,17 @@ void sluice_slow_end(struct sluice_qp *qp);
 
 /* rma.c */
 
-u32 sluice_key_pages(void);
 struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr *attr);
 void sluice_rma_ctx_destroy(struct sluice_qp *qp);
 int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
 void sluice_rma_ctx_unmap(struct sluice_qp *qp, u32 count);
-struct sluice_key *sluice_rma_ctx_reg_mr(struct sluice_conn *conn,
-					 const struct sluice_rma_wr *rma_wr);
-void sluice_rma_ctx_dereg_mr(struct sluice_conn *conn, struct sluice_key *key);
+
+/* keys.c */
+
+u32 sluice_key_pages(void);
+void sluice_keys_probe(struct sluice_device *dev);
+struct sluice_key *sluice_key_register(struct sluice_conn *conn,
+				       const struct sluice_rma_wr *rma_wr);
+void sluice_key_invalidate(struct sluice_conn *conn, struct sluice_key *key);
 
 #endif /* SLUICE_FABRIC_INTERNAL_H */

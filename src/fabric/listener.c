@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The rdma_cm listener on one address. */
 #include <linux/module.h>
+#include <rdma/ib_cache.h>
 
 #include "internal.h"
 
@@ -119,6 +120,7 @@ static int sluice_listener_check(const struct sluice_listener *listener)
 struct sluice_listener *sluice_listener_open(struct net *net, const struct in6_addr *addr,
 					     int ifindex)
 {
+	u8 traffic_class = sluice_setting(sluice_net(net), SLUICE_SET_TRAFFIC_CLASS);
 	struct sluice_listener *listener;
 	struct sockaddr_storage local;
 	int err;
@@ -136,6 +138,9 @@ struct sluice_listener *sluice_listener_open(struct net *net, const struct in6_a
 	}
 
 	sluice_cm_count_id(listener->id);
+	/* On iWARP an accepted connection has its listener's class. */
+	if (traffic_class)
+		rdma_set_service_type(listener->id, traffic_class);
 	sluice_cm_sockaddr(&local, addr, ifindex, port);
 	err = rdma_bind_addr(listener->id, (struct sockaddr *)&local) ?:
 	      sluice_listener_check(listener) ?: rdma_listen(listener->id, SLUICE_LISTEN_BACKLOG);
@@ -156,10 +161,44 @@ void sluice_listener_close(struct sluice_listener *listener)
 	kfree(listener);
 }
 
+/* A bond's failover can move an address to another adapter, with no event for the listener. */
+static bool sluice_listener_has_gid(const struct sluice_listener *listener)
+{
+	const struct ib_gid_attr *gid = listener->id->route.addr.dev_addr.sgid_attr;
+	bool valid;
+
+	if (!gid || !rdma_protocol_roce(gid->device, gid->port_num))
+		return true;
+	rcu_read_lock();
+	valid = !IS_ERR(rdma_read_gid_attr_ndev_rcu(gid));
+	rcu_read_unlock();
+	return valid;
+}
+
 /* A lost listener must be closed soon: the removal of its device waits for the close. */
 bool sluice_listener_is_lost(const struct sluice_listener *listener)
 {
-	return READ_ONCE(listener->lost);
+	return READ_ONCE(listener->lost) || !sluice_listener_has_gid(listener);
+}
+
+static u32 sluice_listener_flags(const struct sluice_listener *listener)
+{
+	struct sluice_device *dev;
+	u32 flags = 0;
+
+	mutex_lock(&sluice_devices_lock);
+	dev = sluice_device_find(listener->id->device);
+	if (dev && dev->uses_srq)
+		flags |= SLUICE_ADDRESS_SRQ;
+	if (dev && !dev->has_keys)
+		flags |= SLUICE_ADDRESS_NO_KEYS;
+	mutex_unlock(&sluice_devices_lock);
+	return flags;
+}
+
+bool sluice_listener_has_keys(const struct sluice_listener *listener)
+{
+	return !(sluice_listener_flags(listener) & SLUICE_ADDRESS_NO_KEYS);
 }
 
 void sluice_listener_describe(const struct sluice_listener *listener,
@@ -174,6 +213,5 @@ void sluice_listener_describe(const struct sluice_listener *listener,
 		entry->transport = SLUICE_TRANSPORT_ROCE;
 	else
 		entry->transport = SLUICE_TRANSPORT_INFINIBAND;
-	if (sluice_device_uses_srq(ibdev))
-		entry->flags |= SLUICE_ADDRESS_SRQ;
+	entry->flags = sluice_listener_flags(listener);
 }

@@ -2,9 +2,10 @@
 /*
  * Connections in memory, for localhost.
  *
- * A send only queues the packet. A work item copies the packet into the one buffer of that
- * direction and delivers it, so a sender never recurses into a receiver. A READ or WRITE is
- * copied at once, and only its completion is left to the work item.
+ * A send only queues the packet, and NAPI delivers it, so a sender never recurses into a receiver.
+ * A packet that has headroom is delivered in its own page, and any other is copied into the one
+ * buffer of that direction. A READ or WRITE is copied at once, and only its completion is left to
+ * NAPI.
  */
 #include "internal.h"
 
@@ -12,30 +13,40 @@
 
 static_assert(SLUICE_LOOP_SLOTS >= SLUICE_CONN_DEPTH);
 
+enum sluice_loop_state {
+	SLUICE_LOOP_FREE,
+	SLUICE_LOOP_DELIVERING,
+	SLUICE_LOOP_HELD,	/* the receiver keeps the buffer, and delivery has stopped */
+};
+
 /**
  * struct sluice_loop_end - one end of a localhost connection, and the packets that it has sent
  * @conn: the connection as the link layer sees it
  * @loop: the state that both ends share
  * @other: the opposite end
  * @packets: a circular queue of the sends from @completed to @posted
+ * @signalled: for each of @packets, whether the sender wants to hear of its completion
  * @posted: counts the sends or RMA work requests posted; written by the caller that posts
- * @completed: counts the completed ones among @posted; written by @work
- * @buf: holds the packet that is being delivered to @other
- * @lent: @other has not recycled @buf yet
+ * @completed: counts the completed ones among @posted; written by @napi
+ * @buf: the packet that is being delivered to @other, in @page or in a page that @buf references
+ * @page: takes the copies of packets
+ * @state: the enum sluice_loop_state of @buf
  * @one_sided: this end posts READs and WRITEs, and no packets
- * @work: delivers the packets and reports completions
+ * @napi: delivers the packets and reports completions
  */
 struct sluice_loop_end {
 	struct sluice_conn conn;
 	struct sluice_loop *loop;
 	struct sluice_loop_end *other;
 	const struct sluice_packet *packets[SLUICE_LOOP_SLOTS];
+	bool signalled[SLUICE_LOOP_SLOTS];
 	u32 posted;
 	u32 completed;
 	struct sluice_buffer buf;
-	bool lent;
+	struct page *page;
+	u32 state;
 	bool one_sided;
-	struct work_struct work;
+	struct napi_struct napi;
 };
 
 struct sluice_loop {
@@ -45,6 +56,8 @@ struct sluice_loop {
 	struct xarray keys;	/* xa_lock covers halted, and each READ or WRITE's copy */
 	u32 next_key;
 	bool halted;
+	struct sluice_page_pool *pages;
+	struct rcu_head rcu;
 };
 
 struct sluice_loop_key {
@@ -52,61 +65,68 @@ struct sluice_loop_key {
 	struct sluice_rma_wr rma_wr;
 };
 
-static struct workqueue_struct *sluice_loop_wq;
-
 static struct sluice_loop_end *sluice_loop_end_of(struct sluice_conn *conn)
 {
 	return container_of(conn, struct sluice_loop_end, conn);
 }
 
-static void sluice_loop_copy(struct sluice_buffer *buf, const struct sluice_packet *packet)
+static struct page *sluice_loop_copy(struct page *page, const struct sluice_packet *packet)
 {
-	void *to = page_address(buf->page);
-	u32 i;
+	void *to = page_address(page) + packet->head_len;
+	const struct bio_vec *frag;
 
-	memcpy(to, packet->head, packet->head_len);
-	buf->len = packet->head_len;
-	for (i = 0; i < packet->nr_frags; i++) {
-		const struct bio_vec *frag = &packet->frags[i];
-
-		memcpy(to + buf->len, page_address(frag->bv_page) + frag->bv_offset, frag->bv_len);
-		buf->len += frag->bv_len;
-	}
+	memcpy(page_address(page), packet->head, packet->head_len);
+	for (frag = packet->frags; frag < packet->frags + packet->nr_frags; to += frag++->bv_len)
+		memcpy(to, page_address(frag->bv_page) + frag->bv_offset, frag->bv_len);
+	return page;
 }
 
-static bool sluice_loop_deliver_one(struct sluice_loop_end *end)
+static void sluice_loop_pass(struct sluice_loop_end *end, const struct sluice_conn_ops *receiver)
 {
-	const struct sluice_conn_ops *sender = rcu_dereference_bh(end->conn.ops);
-	const struct sluice_conn_ops *receiver = rcu_dereference_bh(end->other->conn.ops);
+	const struct sluice_packet *packet = end->packets[end->completed % SLUICE_LOOP_SLOTS];
 
-	if (!sender || !receiver)
-		return false;
-	/* Pair with the releases in sluice_loop_send() and sluice_loop_recycle(). */
-	if (end->completed == smp_load_acquire(&end->posted) || smp_load_acquire(&end->lent))
-		return false;
-
-	if (!end->one_sided) {
-		sluice_loop_copy(&end->buf, end->packets[end->completed % SLUICE_LOOP_SLOTS]);
-		WRITE_ONCE(end->lent, true);
-		receiver->received(&end->other->conn, &end->buf);
+	if (packet->has_headroom) {
+		end->buf.page = sluice_packet_join(packet);
+		sluice_page_get(end->buf.page);
+	} else {
+		end->buf.page = sluice_loop_copy(end->page, packet);
 	}
-	sender->sent(&end->conn, ++end->completed);
-	return true;
+	end->buf.len = packet->len;
+	WRITE_ONCE(end->state, SLUICE_LOOP_DELIVERING);
+	receiver->received(&end->other->conn, &end->buf);
+	cmpxchg(&end->state, SLUICE_LOOP_DELIVERING, SLUICE_LOOP_HELD);
 }
 
-static void sluice_loop_deliver(struct work_struct *work)
+static bool sluice_loop_may_deliver(struct sluice_loop_end *end)
 {
-	struct sluice_loop_end *end = container_of(work, struct sluice_loop_end, work);
-	bool delivered = true;
-	int budget;
+	/* Pairs with the release in sluice_loop_send(). */
+	return end->completed != smp_load_acquire(&end->posted) &&
+	       /* Pairs with the exchange in sluice_loop_recycle(). */
+	       smp_load_acquire(&end->state) == SLUICE_LOOP_FREE;
+}
 
-	/* Each delivery recycles the buffer, which queues this work again. */
-	for (budget = SLUICE_CONN_DEPTH; budget && delivered; budget--) {
-		rcu_read_lock_bh();
-		delivered = sluice_loop_deliver_one(end);
-		rcu_read_unlock_bh();
-		cond_resched();
+static int sluice_loop_deliver(struct napi_struct *napi, int budget)
+{
+	struct sluice_loop_end *end = container_of(napi, struct sluice_loop_end, napi);
+	const struct sluice_conn_ops *sender, *receiver;
+	bool signal = false;
+	int count;
+
+	rcu_read_lock();
+	sender = rcu_dereference(end->conn.ops);
+	receiver = rcu_dereference(end->other->conn.ops);
+	for (count = 0; count < budget && sender && receiver && sluice_loop_may_deliver(end);
+	     count++) {
+		if (!end->one_sided)
+			sluice_loop_pass(end, receiver);
+		signal |= end->signalled[end->completed++ % SLUICE_LOOP_SLOTS];
 	}
+	if (signal)
+		sender->sent(&end->conn, end->completed);
+	rcu_read_unlock();
+	if (count < budget)
+		napi_complete_done(napi, count);
+	return count;
 }
 
 static int sluice_loop_send(struct sluice_conn *conn, const struct sluice_packet *packet,
@@ -115,18 +135,29 @@ static int sluice_loop_send(struct sluice_conn *conn, const struct sluice_packet
 	struct sluice_loop_end *end = sluice_loop_end_of(conn);
 
 	end->packets[end->posted % SLUICE_LOOP_SLOTS] = packet;
-	/* Publishes the packet to sluice_loop_deliver_one(). */
+	end->signalled[end->posted % SLUICE_LOOP_SLOTS] = signal;
+	/* Publishes the packet to sluice_loop_deliver(). */
 	smp_store_release(&end->posted, end->posted + 1);
-	queue_work(sluice_loop_wq, &end->work);
+	napi_schedule(&end->napi);
 	return 0;
 }
 
 static struct page *sluice_loop_take_page(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
-	struct page *page = sluice_buffer_alloc_page(NUMA_NO_NODE, false);
+	struct sluice_loop_end *sender = sluice_loop_end_of(conn)->other;
+	struct page *page = buf->page;
 
-	if (page)
-		swap(page, buf->page);
+	if (page == sender->page) {
+		struct page *fresh = sluice_buffer_alloc_page(NUMA_NO_NODE, false);
+
+		if (!fresh)
+			return NULL;
+		sender->page = fresh;
+	} else if (!sluice_page_pool_has(sender->loop->pages, page)) {
+		/* The sender's cgroup would stay charged for as long as the data is unread. */
+		return NULL;
+	}
+	buf->page = sender->page;
 	return page;
 }
 
@@ -134,9 +165,10 @@ static int sluice_loop_recycle(struct sluice_conn *conn, struct sluice_buffer *b
 {
 	struct sluice_loop_end *sender = sluice_loop_end_of(conn)->other;
 
-	/* The receiver's reads come before sluice_loop_deliver_one() refills the buffer. */
-	smp_store_release(&sender->lent, false);
-	queue_work(sluice_loop_wq, &sender->work);
+	if (buf->page != sender->page)
+		sluice_page_put(buf->page);
+	if (xchg(&sender->state, SLUICE_LOOP_FREE) == SLUICE_LOOP_HELD)
+		napi_schedule(&sender->napi);
 	return 0;
 }
 
@@ -244,12 +276,13 @@ static void sluice_loop_free(struct sluice_loop *loop)
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(loop->ends); i++)
-		cancel_work_sync(&loop->ends[i].work);
+		sluice_napi_del(&loop->ends[i].napi);
 	for (i = 0; i < ARRAY_SIZE(loop->ends); i++) {
-		if (loop->ends[i].buf.page)
-			put_page(loop->ends[i].buf.page);
+		if (loop->ends[i].page)
+			put_page(loop->ends[i].page);
 	}
-	kfree(loop);
+	sluice_page_pool_close(loop->pages);
+	kfree_rcu(loop, rcu);
 }
 
 static void sluice_loop_close(struct sluice_conn *conn)
@@ -283,6 +316,7 @@ struct sluice_conn *sluice_loop_create(struct net *net)
 	if (!loop)
 		return ERR_PTR(-ENOMEM);
 	loop->net = net;
+	loop->pages = sluice_page_pool_create(NULL, DMA_NONE, SLUICE_SEND_PAGES);
 	refcount_set(&loop->open_ends, 1);
 	xa_init_flags(&loop->keys, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
 	for (i = 0; i < ARRAY_SIZE(loop->ends); i++) {
@@ -291,25 +325,15 @@ struct sluice_conn *sluice_loop_create(struct net *net)
 		end->conn.kind = &sluice_loop_kind;
 		end->conn.max_frags = SLUICE_PACKET_FRAGS;
 		end->conn.key_pages = sluice_key_pages();
+		end->conn.send_pages = loop->pages;
 		end->loop = loop;
 		end->other = &loop->ends[!i];
-		end->buf.page = sluice_buffer_alloc_page(NUMA_NO_NODE, true);
-		INIT_WORK(&end->work, sluice_loop_deliver);
+		end->page = sluice_buffer_alloc_page(NUMA_NO_NODE, true);
+		sluice_napi_add(&end->napi, sluice_loop_deliver);
 	}
-	if (!loop->ends[0].buf.page || !loop->ends[1].buf.page) {
+	if (!loop->pages || !loop->ends[0].page || !loop->ends[1].page) {
 		sluice_loop_free(loop);
 		return ERR_PTR(-ENOMEM);
 	}
 	return &loop->ends[0].conn;
-}
-
-int sluice_loop_init(void)
-{
-	sluice_loop_wq = alloc_workqueue("sluice_loop", WQ_PERCPU | WQ_CPU_INTENSIVE, 0);
-	return sluice_loop_wq ? 0 : -ENOMEM;
-}
-
-void sluice_loop_exit(void)
-{
-	destroy_workqueue(sluice_loop_wq);
 }

@@ -1,28 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Receive buffers: their pages, their DMA mappings, and posting them in batches. */
+/* The buffers of a receive queue, and posting them in batches. */
 #include "internal.h"
 
 #define SLUICE_POOL_BATCH	16U
-
-static int sluice_pool_map(struct sluice_pool *pool, bool may_sleep, struct page **page, u64 *dma)
-{
-	*page = sluice_buffer_alloc_page(ibdev_to_node(pool->ibdev), may_sleep);
-	if (!*page)
-		return -ENOMEM;
-	*dma = ib_dma_map_page(pool->ibdev, *page, 0, SLUICE_BUFFER_SIZE, DMA_FROM_DEVICE);
-	if (ib_dma_mapping_error(pool->ibdev, *dma)) {
-		put_page(*page);
-		return -ENOMEM;
-	}
-	return 0;
-}
-
-static struct page *sluice_pool_unmap(struct sluice_receive *receive)
-{
-	ib_dma_unmap_page(receive->pool->ibdev, receive->sge.addr, SLUICE_BUFFER_SIZE,
-			  DMA_FROM_DEVICE);
-	return receive->buf.page;
-}
 
 /* Adds a receive to the chain that waits to be posted. The caller holds pool->lock. */
 void sluice_pool_add_idle(struct sluice_pool *pool, struct ib_recv_wr *wr)
@@ -32,41 +12,62 @@ void sluice_pool_add_idle(struct sluice_pool *pool, struct ib_recv_wr *wr)
 	pool->nr_idle++;
 }
 
-static int sluice_receive_init(struct sluice_receive *receive, struct sluice_pool *pool,
-			       struct ib_pd *pd)
+static int sluice_pool_add(struct sluice_pool *pool)
 {
-	if (sluice_pool_map(pool, true, &receive->buf.page, &receive->sge.addr))
+	struct sluice_receive *receive = kzalloc(sizeof(*receive), GFP_KERNEL);
+
+	if (!receive)
 		return -ENOMEM;
+	receive->buf.page = sluice_page_pool_get(pool->pages, true);
+	if (!receive->buf.page) {
+		kfree(receive);
+		return -ENOMEM;
+	}
 	receive->pool = pool;
+	receive->sge.addr = sluice_page_sync_for_device(receive->buf.page, SLUICE_BUFFER_SIZE);
 	receive->cqe.done = sluice_qp_received;
 	receive->sge.length = SLUICE_BUFFER_SIZE;
-	receive->sge.lkey = pd->local_dma_lkey;
+	receive->sge.lkey = pool->pd->local_dma_lkey;
 	receive->wr.wr_cqe = &receive->cqe;
 	receive->wr.sg_list = &receive->sge;
 	receive->wr.num_sge = 1;
+
+	spin_lock_bh(&pool->lock);
+	list_add_tail(&receive->node, &pool->receives);
+	WRITE_ONCE(pool->size, pool->size + 1);
 	sluice_pool_add_idle(pool, &receive->wr);
+	spin_unlock_bh(&pool->lock);
 	return 0;
 }
 
-/* Makes @size receives for @srq, or else for @qp. sluice_pool_post() posts them. */
-struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, struct sluice_qp *qp,
-				       u32 size)
+static void sluice_pool_remove(struct sluice_pool *pool, struct sluice_receive *receive)
 {
-	struct sluice_pool *pool;
+	list_del(&receive->node);
+	WRITE_ONCE(pool->size, pool->size - 1);
+	sluice_page_put(receive->buf.page);
+	kfree(receive);
+}
 
-	pool = kvzalloc_node(struct_size(pool, receives, size), GFP_KERNEL,
-			     ibdev_to_node(pd->device));
+/* Makes @size receives for @srq, or else for @qp. sluice_pool_post() posts them. */
+struct sluice_pool *sluice_pool_create(struct sluice_page_pool *pages, struct ib_pd *pd,
+				       struct ib_srq *srq, struct sluice_qp *qp, u32 size)
+{
+	struct sluice_pool *pool = kzalloc(sizeof(*pool), GFP_KERNEL);
+
 	if (!pool)
 		return NULL;
-	pool->ibdev = pd->device;
+	pool->pd = pd;
+	pool->pages = pages;
 	pool->srq = srq;
 	pool->qp = qp;
 	spin_lock_init(&pool->lock);
 	/* On a plain queue a credit promises a posted buffer, so receives are not batched. */
 	pool->batch = 1;
+	pool->limit = size;
+	INIT_LIST_HEAD(&pool->receives);
 
-	for (; pool->size < size; pool->size++) {
-		if (sluice_receive_init(&pool->receives[pool->size], pool, pd)) {
+	while (pool->size < size) {
+		if (sluice_pool_add(pool)) {
 			sluice_pool_destroy(pool);
 			return NULL;
 		}
@@ -77,9 +78,11 @@ struct sluice_pool *sluice_pool_create(struct ib_pd *pd, struct ib_srq *srq, str
 /* The caller has destroyed the queue that the buffers were posted to. */
 void sluice_pool_destroy(struct sluice_pool *pool)
 {
-	for (u32 i = 0; i < pool->size; i++)
-		put_page(sluice_pool_unmap(&pool->receives[i]));
-	kvfree(pool);
+	struct sluice_receive *receive, *next;
+
+	list_for_each_entry_safe(receive, next, &pool->receives, node)
+		sluice_pool_remove(pool, receive);
+	kfree(pool);
 }
 
 /* Receives that the device refuses stay idle, for the next attempt. */
@@ -119,17 +122,36 @@ int sluice_pool_post(struct sluice_pool *pool)
 	return err;
 }
 
-/*
- * Sizes an SRQ's batch, given that @held of its buffers may never complete. A batch that needed
- * one of the held buffers would never fill, and the SRQ would stay empty.
- */
-void sluice_pool_set_batch(struct sluice_pool *pool, u32 held)
+/* A batch that needed one of the held buffers would never fill, and the SRQ would stay empty. */
+static void sluice_pool_size_batch(struct sluice_pool *pool)
 {
-	spin_lock_bh(&pool->lock);
-	pool->batch = clamp((pool->size - min(held, pool->size)) / 4, 1U, SLUICE_POOL_BATCH);
+	u32 size = min(pool->size, pool->limit);
+
+	pool->batch = clamp((size - min(pool->held, size)) / 4, 1U, SLUICE_POOL_BATCH);
 	if (pool->nr_idle >= pool->batch)
 		sluice_pool_post_locked(pool);
+}
+
+/* Sets the most buffers that an SRQ should have, of which @held may never complete. */
+void sluice_pool_set_limit(struct sluice_pool *pool, u32 limit, u32 held)
+{
+	spin_lock_bh(&pool->lock);
+	WRITE_ONCE(pool->limit, limit);
+	pool->held = held;
+	sluice_pool_size_batch(pool);
 	spin_unlock_bh(&pool->lock);
+}
+
+/* Grows an SRQ towards @size, as far as its limit and memory allow. One caller at a time. */
+void sluice_pool_grow(struct sluice_pool *pool, u32 size)
+{
+	while (READ_ONCE(pool->size) < min(size, READ_ONCE(pool->limit))) {
+		if (sluice_pool_add(pool))
+			return;
+		spin_lock_bh(&pool->lock);
+		sluice_pool_size_batch(pool);
+		spin_unlock_bh(&pool->lock);
+	}
 }
 
 /* Called from the NAPI poll for every receive completion, successful or not. */
@@ -152,22 +174,26 @@ void sluice_pool_completed(struct sluice_receive *receive, struct sluice_qp *qp)
 void sluice_pool_sync_for_cpu(struct sluice_receive *receive, u32 len)
 {
 	receive->buf.len = len;
-	ib_dma_sync_single_for_cpu(receive->pool->ibdev, receive->sge.addr, len, DMA_FROM_DEVICE);
+	ib_dma_sync_single_for_cpu(receive->pool->pd->device, receive->sge.addr, len,
+				   DMA_FROM_DEVICE);
 }
 
-/* Returns a buffer to its pool, and posts a full batch. Call with bottom halves off. */
+/* Returns a buffer to its pool or frees it, and posts a full batch. Call with bottom halves off. */
 int sluice_pool_recycle(struct sluice_receive *receive)
 {
 	struct sluice_pool *pool = receive->pool;
 	int err = 0;
 
 	if (receive->buf.len)
-		ib_dma_sync_single_for_device(pool->ibdev, receive->sge.addr, receive->buf.len,
+		ib_dma_sync_single_for_device(pool->pd->device, receive->sge.addr, receive->buf.len,
 					      DMA_FROM_DEVICE);
 	receive->buf.len = 0;
 
 	spin_lock(&pool->lock);
-	sluice_pool_add_idle(pool, &receive->wr);
+	if (unlikely(pool->size > pool->limit))
+		sluice_pool_remove(pool, receive);
+	else
+		sluice_pool_add_idle(pool, &receive->wr);
 	if (pool->nr_idle >= pool->batch)
 		err = sluice_pool_post_locked(pool);
 	spin_unlock(&pool->lock);
@@ -178,14 +204,12 @@ int sluice_pool_recycle(struct sluice_receive *receive)
 struct page *sluice_pool_take_page(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
 	struct sluice_receive *receive = container_of(buf, struct sluice_receive, buf);
-	struct page *fresh, *page;
-	u64 dma;
+	struct page *page = sluice_page_pool_get(receive->pool->pages, false);
 
-	if (sluice_pool_map(receive->pool, false, &fresh, &dma))
-		return NULL;
-	page = sluice_pool_unmap(receive);
-	receive->buf.page = fresh;
-	receive->buf.len = 0;
-	receive->sge.addr = dma;
+	if (page) {
+		receive->sge.addr = sluice_page_sync_for_device(page, SLUICE_BUFFER_SIZE);
+		swap(page, buf->page);
+		buf->len = 0;
+	}
 	return page;
 }

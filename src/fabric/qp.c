@@ -52,8 +52,8 @@ static void sluice_qp_drained(struct ib_cq *ibcq, struct ib_wc *wc)
 
 static int sluice_qp_create(struct sluice_qp *qp)
 {
-	/* A device tells its inline limit only by refusing; bnxt_re accepts more than its 96. */
-	static const u32 inline_sizes[] = { 96, 48, 0 };
+	/* A device tells its inline limit only by refusing. 184 bytes fit mlx5's WQE of 256. */
+	static const u32 inline_sizes[] = { 184, 96, 48, 0 };
 	struct sluice_cq *cq = qp->cq;
 	struct ib_qp_init_attr wanted = {
 		.event_handler = sluice_qp_event,
@@ -75,7 +75,7 @@ static int sluice_qp_create(struct sluice_qp *qp)
 
 	if (IS_ERR(pd))
 		return PTR_ERR(pd);
-	for (i = 0; i < ARRAY_SIZE(inline_sizes); i++) {
+	for (i = qp->quirks & SLUICE_QUIRK_INLINE_96 ? 1 : 0; i < ARRAY_SIZE(inline_sizes); i++) {
 		struct ib_qp_init_attr attr = wanted;
 
 		attr.cap.max_inline_data = inline_sizes[i];
@@ -96,6 +96,7 @@ int sluice_qp_setup(struct sluice_qp *qp)
 	int err;
 
 	qp->quirks = sluice_device_quirks(ibdev);
+	qp->port = qp->id->port_num;
 	qp->conn.max_frags = min(ibdev->attrs.max_send_sge - 1, SLUICE_PACKET_FRAGS);
 	strscpy(qp->conn.device, dev_name(&ibdev->dev), sizeof(qp->conn.device));
 	qp->drain_cqe.done = sluice_qp_drained;
@@ -108,10 +109,10 @@ int sluice_qp_setup(struct sluice_qp *qp)
 /* Called as late as possible: until then the queue pair has no buffers and nothing to drain. */
 int sluice_qp_start(struct sluice_qp *qp)
 {
-	qp->live = true;
+	WRITE_ONCE(qp->live, true);
 	if (qp->cq->pool || qp->no_data)
 		return 0;
-	qp->pool = sluice_pool_create(qp->qp->pd, NULL, qp, SLUICE_CONN_DEPTH);
+	qp->pool = sluice_pool_create(qp->cq->pages, qp->qp->pd, NULL, qp, SLUICE_CONN_DEPTH);
 	return qp->pool ? sluice_pool_post(qp->pool) : -ENOMEM;
 }
 
@@ -191,7 +192,7 @@ void sluice_qp_teardown(struct sluice_qp *qp)
 	if (qp->pool)
 		sluice_pool_destroy(qp->pool);
 	sluice_rma_ctx_destroy(qp);
-	kfree(qp->slots);
+	sluice_qp_free_slots(qp);
 	if (qp->cq)
 		sluice_cq_leave(qp);
 }

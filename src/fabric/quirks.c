@@ -2,11 +2,13 @@
 /* Which devices have which quirks, and the workarounds that take more than a test of a flag. */
 #include <linux/kthread.h>
 #include <linux/module.h>
+#include <linux/pci_ids.h>
 #include <linux/sched/task.h>
 
 #include "internal.h"
 
 #define SLUICE_SEAL_SHIFT	20
+#define SLUICE_VENDOR_RXE	0xffffff
 
 static_assert(SLUICE_BUFFER_SIZE < 1 << SLUICE_SEAL_SHIFT);
 
@@ -14,21 +16,39 @@ static bool siw_mended;
 module_param(siw_mended, bool, 0444);
 MODULE_PARM_DESC(siw_mended, "This kernel's siw has no remote crash, so listen on it (default: N)");
 
-u32 sluice_device_quirks(const struct ib_device *ibdev)
+static u32 sluice_driver_quirks(enum rdma_driver_id driver)
 {
-	switch (ibdev->ops.driver_id) {
+	switch (driver) {
 	case RDMA_DRIVER_RXE:
 		return SLUICE_QUIRK_REPEATS_PACKETS | SLUICE_QUIRK_LOSES_BUFFERS |
 		       SLUICE_QUIRK_USES_FREED_QP | SLUICE_QUIRK_OVERRUN_STATUS;
 	case RDMA_DRIVER_SIW:
 		return SLUICE_QUIRK_LENDS_PAGES | SLUICE_QUIRK_EARLY_DEREG |
 		       SLUICE_QUIRK_BLOCKING_CONNECT | SLUICE_QUIRK_OVERRUN_STATUS |
-		       (siw_mended ? 0 : SLUICE_QUIRK_LISTENER_CRASH);
+		       SLUICE_QUIRK_REJECT_RESETS | (siw_mended ? 0 : SLUICE_QUIRK_LISTENER_CRASH);
 	case RDMA_DRIVER_OCRDMA:
 		return SLUICE_QUIRK_FIXED_IOVA;
 	default:
 		return 0;
 	}
+}
+
+static u32 sluice_vendor_quirks(u32 vendor)
+{
+	switch (vendor) {
+	case PCI_VENDOR_ID_BROADCOM:
+		return SLUICE_QUIRK_INLINE_96;
+	case SLUICE_VENDOR_RXE:
+		return SLUICE_QUIRK_EARLY_INVALIDATE;
+	default:
+		return 0;
+	}
+}
+
+u32 sluice_device_quirks(const struct ib_device *ibdev)
+{
+	return sluice_driver_quirks(ibdev->ops.driver_id) |
+	       sluice_vendor_quirks(ibdev->attrs.vendor_id);
 }
 
 /*
@@ -71,7 +91,7 @@ u32 sluice_pool_recover(struct sluice_pool *pool, u32 oldest)
 	u32 overtaken = 0;
 
 	spin_lock_bh(&pool->lock);
-	for (receive = pool->receives; receive < pool->receives + pool->size; receive++) {
+	list_for_each_entry(receive, &pool->receives, node) {
 		if (!READ_ONCE(receive->posted))
 			continue;
 		if ((s32)(receive->number - oldest) < 0) {

@@ -22,6 +22,12 @@ enum sluice_quirk {
 	SLUICE_QUIRK_LISTENER_CRASH	= BIT(7),
 	/* The driver finds a key's first byte by subtracting its DMA address from the iova. */
 	SLUICE_QUIRK_FIXED_IOVA		= BIT(8),
+	/* A queue pair may have any inline size, but posting more than 96 bytes inline fails. */
+	SLUICE_QUIRK_INLINE_96		= BIT(9),
+	/* A dial gets -ECONNRESET from a listener's rejection, and not for lack of a listener. */
+	SLUICE_QUIRK_REJECT_RESETS	= BIT(10),
+	/* Invalidating a key does not wait for the accesses that have begun, and freeing does. */
+	SLUICE_QUIRK_EARLY_INVALIDATE	= BIT(11),
 };
 
 struct sluice_cq;

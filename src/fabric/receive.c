@@ -49,8 +49,9 @@ void sluice_qp_received(struct ib_cq *ibcq, struct ib_wc *wc)
 int sluice_qp_recycle(struct sluice_conn *conn, struct sluice_buffer *buf)
 {
 	struct sluice_receive *receive = container_of(buf, struct sluice_receive, buf);
+	bool shared = receive->pool->srq;
 	int err = sluice_pool_recycle(receive);
 
 	/* An SRQ tries again with its next buffer, and senders retry meanwhile. */
-	return receive->pool->srq ? 0 : err;
+	return shared ? 0 : err;
 }

@@ -2,12 +2,16 @@
 /*
  * Posting sends, and their completions.
  *
- * A send is DMA-mapped when it is posted, and unmapped when it or a later send completes. A
- * small send goes inline and is never mapped.
+ * Mappings are costly behind an IOMMU. So a packet's head goes inline, or is copied into a page's
+ * headroom or into memory that stays mapped, and a stream's full packets lie in pages that stay
+ * mapped. Anything else is mapped when it is posted, and unmapped when it or a later send
+ * completes.
  */
 #include "internal.h"
 
 #define SLUICE_SEND_SLOTS	64
+#define SLUICE_SMALL_HEAD	256
+#define SLUICE_HEADS_SIZE	(SLUICE_SEND_SLOTS * SLUICE_SMALL_HEAD)
 
 static_assert(SLUICE_SEND_SLOTS >= SLUICE_CONN_DEPTH);
 
@@ -15,7 +19,8 @@ struct sluice_send_slot {
 	struct ib_cqe cqe;
 	struct sluice_qp *qp;
 	u32 number;
-	u32 nr_mapped;
+	u16 nr_sges;
+	u16 first_mapped;	/* the earlier SGEs need no unmapping */
 	struct ib_sge sge[1 + SLUICE_PACKET_FRAGS];
 };
 
@@ -23,8 +28,8 @@ static void sluice_qp_unmap(struct sluice_qp *qp, struct sluice_send_slot *slot)
 {
 	struct ib_device *ibdev = qp->qp->device;
 
-	while (slot->nr_mapped) {
-		struct ib_sge *sge = &slot->sge[--slot->nr_mapped];
+	while (slot->nr_sges > slot->first_mapped) {
+		struct ib_sge *sge = &slot->sge[--slot->nr_sges];
 
 		ib_dma_unmap_page(ibdev, sge->addr, sge->length, DMA_TO_DEVICE);
 	}
@@ -33,26 +38,55 @@ static void sluice_qp_unmap(struct sluice_qp *qp, struct sluice_send_slot *slot)
 static int sluice_qp_map_frag(struct ib_device *ibdev, struct sluice_send_slot *slot,
 			      struct page *page, u32 offset, u32 len)
 {
-	struct ib_sge *sge = &slot->sge[slot->nr_mapped];
+	struct ib_sge *sge = &slot->sge[slot->nr_sges];
 
 	sge->length = len;
 	sge->addr = ib_dma_map_page(ibdev, page, offset, len, DMA_TO_DEVICE);
 	if (ib_dma_mapping_error(ibdev, sge->addr))
 		return -ENOMEM;
-	slot->nr_mapped++;
+	slot->nr_sges++;
 	return 0;
+}
+
+/* Starts @slot with an SGE that needs no unmapping. */
+static void sluice_slot_set_head(struct sluice_send_slot *slot, u64 addr, u32 len)
+{
+	slot->sge[0].addr = addr;
+	slot->sge[0].length = len;
+	slot->first_mapped = 1;
+	slot->nr_sges = 1;
 }
 
 static int sluice_qp_map(struct sluice_qp *qp, struct sluice_send_slot *slot,
 			 const struct sluice_packet *packet)
 {
+	u32 offset = (slot - qp->slots) * SLUICE_SMALL_HEAD;
+	const struct bio_vec *frag = packet->frags;
 	struct ib_device *ibdev = qp->qp->device;
-	const struct bio_vec *frag;
-	int err;
+	int err = 0;
 
-	err = sluice_qp_map_frag(ibdev, slot, virt_to_page(packet->head),
-				 offset_in_page(packet->head), packet->head_len);
-	for (frag = packet->frags; frag < packet->frags + packet->nr_frags && !err; frag++)
+	slot->first_mapped = 0;
+	slot->nr_sges = 0;
+	if (packet->has_headroom) {
+		struct page *page = sluice_packet_join(packet);
+
+		if (!sluice_page_pool_has(qp->cq->send_pages, page))
+			return sluice_qp_map_frag(ibdev, slot, page, 0, packet->len);
+		sluice_slot_set_head(slot, sluice_page_sync_for_device(page, packet->len),
+				     packet->len);
+		return 0;
+	}
+
+	if (packet->head_len <= SLUICE_SMALL_HEAD) {
+		memcpy(qp->heads + offset, packet->head, packet->head_len);
+		ib_dma_sync_single_for_device(ibdev, qp->heads_dma + offset, packet->head_len,
+					      DMA_TO_DEVICE);
+		sluice_slot_set_head(slot, qp->heads_dma + offset, packet->head_len);
+	} else {
+		err = sluice_qp_map_frag(ibdev, slot, virt_to_page(packet->head),
+					 offset_in_page(packet->head), packet->head_len);
+	}
+	for (; frag < packet->frags + packet->nr_frags && !err; frag++)
 		err = sluice_qp_map_frag(ibdev, slot, frag->bv_page, frag->bv_offset, frag->bv_len);
 	return err;
 }
@@ -115,12 +149,11 @@ int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 	}
 	if (!packet->nr_frags && packet->head_len <= qp->max_inline) {
 		/* The driver copies an inline send, so it takes a CPU address. */
-		slot->sge[0].addr = (uintptr_t)packet->head;
-		slot->sge[0].length = packet->head_len;
+		sluice_slot_set_head(slot, (uintptr_t)packet->head, packet->head_len);
 		wr.send_flags |= IB_SEND_INLINE;
 	} else {
 		err = sluice_qp_map(qp, slot, packet);
-		wr.num_sge = slot->nr_mapped;
+		wr.num_sge = slot->nr_sges;
 	}
 	if (likely(!err))
 		err = ib_post_send(qp->qp, &wr, NULL);
@@ -132,12 +165,30 @@ int sluice_qp_send(struct sluice_conn *conn, const struct sluice_packet *packet,
 	return 0;
 }
 
+static int sluice_qp_map_heads(struct sluice_qp *qp)
+{
+	struct ib_device *ibdev = qp->qp->device;
+	void *heads = kcalloc_node(SLUICE_SEND_SLOTS, SLUICE_SMALL_HEAD, GFP_KERNEL,
+				   sluice_device_node(ibdev));
+
+	if (!heads)
+		return -ENOMEM;
+	qp->heads_dma = ib_dma_map_page(ibdev, virt_to_page(heads), offset_in_page(heads),
+					SLUICE_HEADS_SIZE, DMA_TO_DEVICE);
+	if (ib_dma_mapping_error(ibdev, qp->heads_dma)) {
+		kfree(heads);
+		return -ENOMEM;
+	}
+	qp->heads = heads;
+	return 0;
+}
+
 int sluice_qp_alloc_slots(struct sluice_qp *qp)
 {
 	int i;
 
 	qp->slots = kcalloc_node(SLUICE_SEND_SLOTS, sizeof(*qp->slots), GFP_KERNEL,
-				 ibdev_to_node(qp->qp->device));
+				 sluice_device_node(qp->qp->device));
 	if (!qp->slots)
 		return -ENOMEM;
 	for (i = 0; i < SLUICE_SEND_SLOTS; i++) {
@@ -148,5 +199,15 @@ int sluice_qp_alloc_slots(struct sluice_qp *qp)
 		for (int j = 0; j < ARRAY_SIZE(slot->sge); j++)
 			slot->sge[j].lkey = qp->qp->pd->local_dma_lkey;
 	}
-	return 0;
+	return sluice_qp_map_heads(qp);
+}
+
+/* Also takes a queue pair whose sluice_qp_alloc_slots() has failed, or was never called. */
+void sluice_qp_free_slots(struct sluice_qp *qp)
+{
+	if (qp->heads)
+		ib_dma_unmap_page(qp->cq->dev->ibdev, qp->heads_dma, SLUICE_HEADS_SIZE,
+				  DMA_TO_DEVICE);
+	kfree(qp->heads);
+	kfree(qp->slots);
 }

@@ -37,8 +37,7 @@ void sluice_fallback_copy_options(struct sluice_fallback *fb)
 /* Whether the program relies on something that Sluice would silently lack. */
 bool sluice_fallback_needs_tcp(const struct sluice_fallback *fb)
 {
-	return sluice_tcp_has_keys(fb->tcp) || sock_flag(fb->tcp, SOCK_ZEROCOPY) ||
-	       rcu_access_pointer(fb->tcp->sk_filter);
+	return sluice_tcp_has_keys(fb->tcp) || rcu_access_pointer(fb->tcp->sk_filter);
 }
 
 /**

@@ -217,6 +217,7 @@ SLUICE_DEFINE_ACCEPT_OP(sluice_fallback_accept)
 	.recvmsg = sluice_fallback_recvmsg,		\
 	.mmap = sock_no_mmap,				\
 	.set_rcvlowat = sluice_fallback_set_rcvlowat,	\
+	SLUICE_SENDPAGE_OP				\
 	SLUICE_SPLICE_EOF_OP(sluice_fallback_splice_eof)
 
 const struct proto_ops sluice_fallback_ops = { .family = PF_INET, SLUICE_FALLBACK_OPS };

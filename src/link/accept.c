@@ -114,7 +114,6 @@ static enum sluice_cm_status sluice_conn_req_confirm(struct sluice_conn_req *req
 	struct sluice_conn_params params = {
 		.ops = &sluice_query_ops,
 		.owner = req,
-		.vector_hint = sluice_key_vector_hint(&req->key),
 		.cm_msg = &cm_msg,
 		.cm_msg_len = sizeof(cm_msg),
 		.no_data = true,
@@ -126,7 +125,9 @@ static enum sluice_cm_status sluice_conn_req_confirm(struct sluice_conn_req *req
 
 	sluice_cm_msg_init(&cm_msg, SLUICE_QUERY);
 	cm_msg.nonce = req->hello.nonce;
-	cm_msg.slot = req->hello.slot;
+	cm_msg.slot = req->key.slot;
+	cm_msg.traffic_class = req->key.traffic_class;
+	sluice_key_fill_params(req->snet, &req->key, &params);
 	conn = sluice_conn_create(req->snet->net, &req->key.path);
 	if (IS_ERR(conn))
 		return SLUICE_CM_BUSY;
@@ -270,6 +271,7 @@ static enum sluice_cm_status sluice_conn_req_start(struct sluice_net *snet,
 	req->conn = conn;
 	req->key.path = request->path;
 	req->key.slot = hello->slot;
+	req->key.traffic_class = hello->traffic_class;
 	req->key.passive = ipv6_addr_equal(&request->path.local, &request->path.remote);
 	req->ifindex = request->ifindex;
 	req->hello = *hello;
@@ -296,7 +298,7 @@ static enum sluice_cm_status sluice_conn_req_start(struct sluice_net *snet,
 static bool sluice_accept_is_ours(struct sluice_net *snet, const struct sluice_path *path,
 				  const struct sluice_cm_msg *query)
 {
-	struct sluice_link_key key = { .path = *path, .slot = query->slot };
+	struct sluice_link_key key = { *path, query->slot, query->traffic_class };
 	struct sluice_link *link;
 	bool ours = false;
 

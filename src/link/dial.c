@@ -125,15 +125,16 @@ void sluice_link_init_cm_msg(struct sluice_link *link, enum sluice_cm_msg_kind k
 	cm_msg->max_packet = cpu_to_le32(SLUICE_BUFFER_SIZE);
 	cm_msg->credits = cpu_to_le16(SLUICE_CREDITS);
 	cm_msg->slot = link->key.slot;
+	cm_msg->traffic_class = link->key.traffic_class;
 	cm_msg->interface = cpu_to_le32(sluice_link_interface(link, path));
 
 	*params = (struct sluice_conn_params) {
 		.ops = &sluice_link_conn_ops,
 		.owner = link,
-		.vector_hint = sluice_key_vector_hint(&link->key),
 		.cm_msg = cm_msg,
 		.cm_msg_len = sizeof(*cm_msg),
 	};
+	sluice_key_fill_params(link->snet, &link->key, params);
 }
 
 static int sluice_link_send_hello(struct sluice_link *link)

@@ -10,6 +10,7 @@
 static_assert(SLUICE_CREDITS * SLUICE_BUFFER_SIZE == SLUICE_MAX_UNACKED);
 static_assert(SLUICE_CREDITS + SLUICE_PURE_ACK_RESERVE <= SLUICE_CONN_DEPTH);
 static_assert(sizeof(struct sluice_cm_msg) <= SLUICE_CM_MSG_MAX);
+static_assert(sizeof(struct sluice_header) + sizeof(struct sluice_frame_header) == SLUICE_HEADROOM);
 static_assert(SLUICE_MAX_LINKS <= SLUICE_WIRE_FIXED_SLOT);
 static_assert(SLUICE_WIRE_FIXED_SLOT + SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);
 
@@ -26,9 +27,14 @@ static_assert(SLUICE_WIRE_FIXED_SLOT + SLUICE_MAX_LINKS <= SLUICE_WIRE_SLOTS);
 static inline bool sluice_key_equal(const struct sluice_link_key *a,
 				    const struct sluice_link_key *b)
 {
-	return a->slot == b->slot && a->passive == b->passive &&
-	       sluice_path_equal(&a->path, &b->path);
+	return a->slot == b->slot && a->traffic_class == b->traffic_class &&
+	       a->passive == b->passive && sluice_path_equal(&a->path, &b->path);
 }
+
+/* channels.c */
+
+void sluice_link_init_ids(struct sluice_link *link);
+void sluice_link_destroy_ids(struct sluice_link *link);
 
 /* init.c */
 
@@ -53,7 +59,8 @@ bool sluice_link_try_unhash(struct sluice_link *link);
 void sluice_net_kick_links(struct sluice_net *snet);
 void sluice_net_drop_remotes(struct sluice_net *snet);
 void sluice_remote_put(struct sluice_remote *remote);
-u32 sluice_key_vector_hint(const struct sluice_link_key *key);
+void sluice_key_fill_params(struct sluice_net *snet, const struct sluice_link_key *key,
+			    struct sluice_conn_params *params);
 
 /* link.c */
 
@@ -227,7 +234,8 @@ void sluice_report_version(const struct in6_addr *peer, const struct sluice_cm_m
 /* Whether a dial that failed with @err might well work next time. */
 static inline bool sluice_error_is_transient(int err)
 {
-	return err == -EBUSY || err == -ETIMEDOUT || err == -ECONNRESET || err == -ECONNABORTED;
+	return err == -EBUSY || err == -ETIMEDOUT || err == -ECONNRESET || err == -ECONNABORTED ||
+	       err == -ENOLINK;
 }
 
 /* accept.c */

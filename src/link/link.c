@@ -58,8 +58,10 @@ void sluice_link_set_state(struct sluice_link *link, enum sluice_link_phase stat
 	} else if (state == SLUICE_LINK_S_ACCEPTING) {
 		link->since = jiffies;
 	}
-	if (state == SLUICE_LINK_S_UP)
+	if (state == SLUICE_LINK_S_UP) {
 		WRITE_ONCE(link->napi_id, link->conn->napi_id);
+		WRITE_ONCE(link->no_keys, link->conn->no_keys);
+	}
 	WRITE_ONCE(link->state, state);
 }
 
@@ -352,7 +354,7 @@ struct sluice_link *sluice_link_alloc(struct sluice_net *snet, const struct slui
 	link->key = *key;
 	link->via = key->path;
 	link->id = atomic64_inc_return(&last_id);
-	xa_init_flags(&link->channels, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_BH);
+	sluice_link_init_ids(link);
 	init_waitqueue_head(&link->acked_wait);
 	mutex_init(&link->setup);
 	INIT_DELAYED_WORK(&link->work, sluice_link_work);
@@ -379,7 +381,7 @@ void sluice_link_put(struct sluice_link *link)
 		return;
 	if (link->remote)
 		sluice_remote_put(link->remote);
-	xa_destroy(&link->channels);
+	sluice_link_destroy_ids(link);
 	kfree_rcu(link, rcu);
 }
 

@@ -47,6 +47,7 @@ struct sluice_tx_source {
  *	left the link
  * @mark: of the last packet with the bytes
  * @error: zero if the peer's kernel has the bytes
+ * @holds_sock: the notification is for a socket's error queue, and holds that socket
  * @done: called with bottom halves off and locks held, so it may take only leaf locks
  */
 struct sluice_zc_notify {
@@ -56,6 +57,7 @@ struct sluice_zc_notify {
 	unsigned long timeout;
 	u32 mark;
 	int error;
+	bool holds_sock;
 	void (*done)(struct sluice_zc_notify *zc);
 };
 
@@ -107,21 +109,38 @@ static inline void *sluice_writer_put(struct sluice_writer *writer, u32 len)
 
 void sluice_writer_put_frame(struct sluice_writer *writer, const struct sluice_frame *frame);
 
-/* Adds bytes by reference, if a fragment is free. Nothing can be copied in after them. */
+/*
+ * Adds bytes by reference, if a fragment is free. Nothing can be copied in after them. With @own,
+ * Sluice has allocated @page.
+ */
 static inline bool sluice_writer_attach(struct sluice_writer *writer, struct page *page,
-					u32 offset, u32 len)
+					u32 offset, u32 len, bool own)
 {
 	struct sluice_packet *packet = writer->packet;
 
 	if (packet->nr_frags == writer->max_frags)
 		return false;
-	get_page(page);
+	if (own)
+		sluice_page_get(page);
+	else
+		get_page(page);
+	packet->own_frags |= own << packet->nr_frags;
 	packet->frags[packet->nr_frags++] =
 		(struct bio_vec) { .bv_page = page, .bv_len = len, .bv_offset = offset };
 	packet->len += len;
 	writer->room -= len;
 	writer->head_room = 0;
 	return true;
+}
+
+/*
+ * Ends the packet, whose only fragment lies behind SLUICE_HEADROOM bytes in a page that nobody
+ * else will use. If the head fills that room, the fabric can treat the packet as one piece.
+ */
+static inline void sluice_writer_give_page(struct sluice_writer *writer)
+{
+	writer->packet->has_headroom = writer->packet->head_len == SLUICE_HEADROOM;
+	writer->room = 0;
 }
 
 /*
@@ -171,6 +190,7 @@ u64 sluice_link_id(const struct sluice_link *link);
 int sluice_link_ifindex(const struct sluice_link *link);
 int sluice_link_vrf(const struct sluice_link *link);
 u32 sluice_link_napi_id(const struct sluice_link *link);
+u8 sluice_link_traffic_class(const struct sluice_link *link);
 u32 sluice_link_breaks(const struct sluice_link *link);
 u32 sluice_link_generation(const struct sluice_link *link);
 unsigned long sluice_link_silence(const struct sluice_link *link);
@@ -187,9 +207,14 @@ bool sluice_link_is_late(const struct sluice_link *link);
 bool sluice_link_is_in_doubt(const struct sluice_link *link);
 bool sluice_link_is_acked(const struct sluice_link *link, u32 mark);
 bool sluice_link_ack_is_near(const struct sluice_link *link);
+struct page *sluice_link_get_page(struct sluice_link *link);
 struct page *sluice_link_take_page(struct sluice_link *link, struct sluice_buffer *buf);
-struct xarray *sluice_link_channels(struct sluice_link *link);
 int sluice_link_alloc_id(struct sluice_link *link, u32 *id, void *entry);
+void sluice_link_fill_id(struct sluice_link *link, u32 id, void *entry);
+int sluice_link_insert_id(struct sluice_link *link, u32 id, void *entry);
+void sluice_link_erase_id(struct sluice_link *link, u32 id);
+void *sluice_link_find_id(struct sluice_link *link, u32 id);
+void *sluice_link_next_id(struct sluice_link *link, u64 *next);
 wait_queue_head_t *sluice_link_waitqueue(struct sluice_link *link);
 
 int sluice_links_init(const struct sluice_link_ops *ops);
@@ -201,10 +226,11 @@ void sluice_net_list_links(struct sluice_net *snet, struct sluice_listing *listi
 
 void sluice_listeners_flush(struct sluice_net *snet);
 int sluice_listeners_try_lookup(struct sluice_net *snet, const struct sluice_path *path);
+bool sluice_link_has_keys(struct sluice_link *link);
 void sluice_listeners_list(struct sluice_net *snet, struct sluice_listing *listing);
 
 struct sluice_link *sluice_link_join(struct sluice_net *snet, const struct sluice_path *path,
-				     u32 hash, bool fixed);
+				     u32 hash, bool fixed, u8 traffic_class);
 void sluice_link_add_channel(struct sluice_link *link);
 void sluice_link_leave(struct sluice_link *link, struct sluice_tx_source *source);
 void sluice_link_put(struct sluice_link *link);

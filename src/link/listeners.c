@@ -238,6 +238,24 @@ int sluice_listeners_lookup(struct sluice_net *snet, const struct sluice_path *p
 	return sluice_listeners_try_lookup(snet, path);
 }
 
+/* Whether the peer can have keys to our memory through @link, once the link is up. May sleep. */
+bool sluice_link_has_keys(struct sluice_link *link)
+{
+	const struct sluice_path *path = &link->key.path;
+	struct sluice_net *snet = link->snet;
+	struct sluice_address *address;
+	bool has_keys;
+
+	if (sluice_link_is_established(link) || sluice_link_is_loopback(link))
+		return !READ_ONCE(link->no_keys);
+	sluice_listeners_flush(snet);
+	mutex_lock(&snet->listeners_lock);
+	address = sluice_address_find(&snet->addresses, &path->local, path->scope);
+	has_keys = !address || !address->listener || sluice_listener_has_keys(address->listener);
+	mutex_unlock(&snet->listeners_lock);
+	return has_keys;
+}
+
 /* The caller holds the namespace. */
 void sluice_listeners_list(struct sluice_net *snet, struct sluice_listing *listing)
 {

@@ -13,8 +13,17 @@
 
 static void sluice_send_drop_frags(struct sluice_send *send)
 {
-	while (send->packet.nr_frags)
-		put_page(send->packet.frags[--send->packet.nr_frags].bv_page);
+	struct sluice_packet *packet = &send->packet;
+
+	for (u32 i = 0; i < packet->nr_frags; i++) {
+		if (packet->own_frags & BIT(i))
+			sluice_page_put(packet->frags[i].bv_page);
+		else
+			put_page(packet->frags[i].bv_page);
+	}
+	packet->nr_frags = 0;
+	packet->own_frags = 0;
+	packet->has_headroom = false;
 }
 
 /* Releases the packets that are both completed and acknowledged. */

@@ -24,6 +24,8 @@ const char *sluice_link_explain(int err)
 		return "the adapter got no answer";
 	case -ENETDOWN:
 		return "the device was removed, or its address changed";
+	case -ENOLINK:
+		return "the port went down";
 	case -ENODEV:
 	case -EADDRNOTAVAIL:
 		return "no RDMA device has the local address";
@@ -77,8 +79,10 @@ static void sluice_link_describe(struct sluice_link *link, struct sluice_link_en
 	memcpy(&entry->via_local, &link->via.local, sizeof(entry->via_local));
 	memcpy(&entry->via_remote, &link->via.remote, sizeof(entry->via_remote));
 	entry->state = sluice_link_state(link);
-	if (entry->state == SLUICE_LINK_UP)
+	if (entry->state == SLUICE_LINK_UP) {
 		strscpy(entry->device, link->conn->device, sizeof(entry->device));
+		entry->traffic_class = link->conn->traffic_class;
+	}
 	entry->channels = link->nr_channels;
 	entry->error = -link->failure.error;
 	strscpy(entry->reason, link->failure.reason ?: "", sizeof(entry->reason));

@@ -92,8 +92,9 @@ static void sluice_resume_suspend(struct sluice_link *link)
 		sluice_link_set_state(link, SLUICE_LINK_S_SUSPENDED);
 	spin_unlock_bh(&link->lock);
 
-	/* If the old path had fallen silent, try that path last. */
-	resume->cursor = sluice_link_is_in_doubt(link);
+	/* If the old path had fallen silent or lost its port, try that path last. */
+	resume->cursor = sluice_link_is_in_doubt(link) ||
+			 READ_ONCE(link->failure.error) == -ENOLINK;
 	resume->nr_extra = 0;
 	sluice_attempts_pause(link, link->acceptor ? SLUICE_ACCEPTOR_DELAY : 0);
 }

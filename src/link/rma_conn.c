@@ -64,7 +64,7 @@ static void sluice_rma_conn_init_cm_msg(struct sluice_link *link,
 	cm_msg->serial = cpu_to_le32(dial->serial);
 	sluice_link_prove(link, cm_msg, &dial->path);
 
-	params->vector_hint = sluice_key_vector_hint(&link->key);
+	sluice_key_fill_params(link->snet, &link->key, params);
 	params->cm_msg = cm_msg;
 	params->cm_msg_len = sizeof(*cm_msg);
 	params->no_data = true;

@@ -4,7 +4,7 @@
  *
  * A caller that finds nobody sending becomes the sender, and goes on until the link can take no
  * more; other callers only queue their source. So an idle link sends from the caller's context.
- * Once a few packets are in flight, the link corks: sending waits for the next completion unless
+ * Once a few KiB are in flight, the link corks: sending waits for the next completion unless
  * half a packet is queued, and all that is queued meanwhile shares one send. While completions
  * keep finding data queued, the link corks behind every packet.
  *
@@ -15,11 +15,13 @@
  */
 #include "internal.h"
 
-/* A link corks with this many packets in flight. SLUICE_WORTH_SENDING bytes pass the cork. */
+/* A link corks with this much in flight. SLUICE_WORTH_SENDING bytes pass the cork. */
 #define SLUICE_BUSY_PACKETS	4
+#define SLUICE_BUSY_BYTES	SZ_4K
 #define SLUICE_WORTH_SENDING	(SLUICE_BUFFER_SIZE / 2)
 /* How long a link counts as shared, and so is paced, after two sources have taken turns. */
 #define SLUICE_SHARED_TIME	(HZ / 4)
+/* Small packets are signalled this rarely, and so many in flight cork the link too. */
 #define SLUICE_SIGNAL_EVERY	16
 /* Packets that one caller sends before it leaves the rest to a completion. */
 #define SLUICE_SEND_BUDGET	SLUICE_CREDITS
@@ -56,6 +58,15 @@ static bool sluice_sender_at_pace_limit(struct sluice_link *link)
 	if (posted < SLUICE_PACE_MIN || !sluice_sender_is_shared(tx))
 		return false;
 	return posted >= sluice_pace_limit(&tx->pace, tx->offset, ktime_to_us(ktime_get()));
+}
+
+static bool sluice_sender_is_busy(struct sluice_link *link)
+{
+	u32 packets = link->flow.next - link->tx.first_in_flight;
+
+	return link->tx.backed_up || packets >= SLUICE_SIGNAL_EVERY ||
+	       (packets >= SLUICE_BUSY_PACKETS &&
+		sluice_sender_in_flight(link) >= SLUICE_BUSY_BYTES);
 }
 
 /* A peer may give more credits than the ring has slots. */
@@ -127,7 +138,7 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 {
 	struct sluice_packet *packet = &send->packet;
 	struct sluice_sender *tx = &link->tx;
-	bool signal = pure_ack || link->flow.ask, busy;
+	bool signal = link->flow.ask, busy;
 	int err;
 
 	sluice_flow_stamp(&link->flow, packet->head, pure_ack);
@@ -138,13 +149,15 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 		sluice_link_shorten_sleep(link);
 	sluice_count(link->snet, pure_ack ? SLUICE_COUNT_BARE_SENDS : SLUICE_COUNT_SENDS, 1);
 
+	/* A pure ACK's slot is used again once a later send has completed. */
+	signal |= pure_ack && !(link->flow.pure_acks_sent % (SLUICE_PURE_ACK_RESERVE / 2));
 	/* Signal the last send of a burst, if pages or corked data depend on its completion. */
-	busy = tx->backed_up || link->flow.next - tx->first_in_flight >= SLUICE_BUSY_PACKETS;
+	busy = !pure_ack && sluice_sender_is_busy(link);
 	tx->more = tx->waiting >= SLUICE_WORTH_SENDING && sluice_sender_has_room(link) &&
 		   !sluice_sender_is_shared(tx);
 	signal |= ++tx->unsignalled == SLUICE_SIGNAL_EVERY ||
 		  (!tx->more && (busy || packet->nr_frags));
-	tx->corked |= signal && busy && !pure_ack;
+	tx->corked |= signal && busy;
 	if (!pure_ack && sluice_link_has_cwnd(link)) {
 		sluice_cwnd_charge(link, sluice_sender_in_flight(link));
 		signal = true;

@@ -39,6 +39,12 @@ u32 sluice_link_napi_id(const struct sluice_link *link)
 	return READ_ONCE(link->napi_id);
 }
 
+/* The class that the link's channels have chosen, or zero. */
+u8 sluice_link_traffic_class(const struct sluice_link *link)
+{
+	return link->key.traffic_class;
+}
+
 u32 sluice_link_breaks(const struct sluice_link *link)
 {
 	return READ_ONCE(link->breaks);
@@ -143,17 +149,15 @@ struct page *sluice_link_take_page(struct sluice_link *link, struct sluice_buffe
 	return sluice_conn_take_page(link->conn, buf);
 }
 
-/* The channel layer's table of the link's channels, by number. */
-struct xarray *sluice_link_channels(struct sluice_link *link)
+/* Returns a packet-sized page that is cheap to send, or NULL. Call with bottom halves off. */
+struct page *sluice_link_get_page(struct sluice_link *link)
 {
-	return &link->channels;
-}
+	struct sluice_page_pool *pool;
 
-/* Allocates a number for a channel that this end opens. A NULL @entry only reserves the number. */
-int sluice_link_alloc_id(struct sluice_link *link, u32 *id, void *entry)
-{
-	return xa_alloc_cyclic_bh(&link->channels, id, entry, xa_limit_31b, &link->next_channel,
-				  GFP_KERNEL);
+	spin_lock(&link->lock);
+	pool = link->state == SLUICE_LINK_S_UP ? link->conn->send_pages : NULL;
+	spin_unlock(&link->lock);
+	return pool ? sluice_page_pool_get(pool, false) : NULL;
 }
 
 /* The wait queue is woken by each acknowledgment, and while the peer is late. */

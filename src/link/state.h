@@ -104,11 +104,13 @@ struct sluice_receiver {
  * struct sluice_link_key - identifies a link within its namespace
  * @path: the link's primary path; ::1 at both ends on the localhost link
  * @slot: tells apart the links of one path
+ * @traffic_class: the class that sockets have chosen, or zero for each end's default
  * @passive: marks the accepting end of a link whose two addresses are equal
  */
 struct sluice_link_key {
 	struct sluice_path path;
 	u8 slot;
+	u8 traffic_class;
 	bool passive;
 };
 
@@ -229,8 +231,9 @@ struct sluice_peer_port;
  * @remote: the remote address's record; constant, and referenced
  * @key: constant
  * @id: constant, for listings
- * @channels: the channel layer's table of channels, by number
- * @next_channel: allocation cursor of @channels
+ * @channels: the channels that this end has opened, and those that the peer has; see channels.c
+ * @last_erased: for each of @channels, the index that was last erased
+ * @next_channel: allocation cursor of this end's numbers
  * @acked_wait: woken when flow.acked advances, and while the peer is late
  * @setup: held to make or close a connection; covers the fields from @work to @resume
  * @work: makes and closes connections, and checks the timeouts
@@ -272,6 +275,7 @@ struct sluice_peer_port;
  * @long_sleep: @work is not due for a long time, and a send must bring it forward
  * @moved: @via is not the primary path; may be read without @lock
  * @napi_id: the NAPI id of @conn when the link last came up; may be read without @lock
+ * @no_keys: of @conn when the link last came up; may be read without @lock
  * @address: the state of the primary addresses; see address.c
  * @new_channel: a channel joined the suspended link, so an extra attempt is due
  * @error: why the link last broke
@@ -304,7 +308,8 @@ struct sluice_link {
 	struct sluice_remote *remote;
 	struct sluice_link_key key;
 	u64 id;
-	struct xarray channels;
+	struct xarray channels[2];
+	u32 last_erased[2];
 	u32 next_channel;
 	wait_queue_head_t acked_wait;
 
@@ -348,6 +353,7 @@ struct sluice_link {
 	bool long_sleep;
 	bool moved;
 	u32 napi_id;
+	bool no_keys;
 	struct sluice_link_address address;
 	bool new_channel;
 	int error;

@@ -11,9 +11,13 @@ static u32 sluice_path_hash(const struct sluice_path *path)
 	return jhash_2words(ipv6_addr_hash(&path->local), ipv6_addr_hash(&path->remote), 0);
 }
 
-u32 sluice_key_vector_hint(const struct sluice_link_key *key)
+/* Sets the parameters that all connections of a link have in common. */
+void sluice_key_fill_params(struct sluice_net *snet, const struct sluice_link_key *key,
+			    struct sluice_conn_params *params)
 {
-	return (sluice_path_hash(&key->path) >> 1) + key->slot;
+	params->vector_hint = (sluice_path_hash(&key->path) >> 1) + key->slot;
+	params->traffic_class = key->traffic_class ?:
+				sluice_setting(snet, SLUICE_SET_TRAFFIC_CLASS);
 }
 
 struct sluice_link *sluice_link_find(struct sluice_net *snet, const struct sluice_link_key *key)
@@ -162,10 +166,10 @@ static struct sluice_link *sluice_net_hold_link(struct sluice_net *snet,
 }
 
 /*
- * Returns the first slot with the fewest channels. If any links of @path have moved, only their
+ * Returns the first slot with the fewest channels. If any links like @key have moved, only their
  * slots count, since a new link would dial only the path that they had to leave.
  */
-static u8 sluice_net_choose_slot(struct sluice_net *snet, const struct sluice_path *path,
+static u8 sluice_net_choose_slot(struct sluice_net *snet, const struct sluice_link_key *key,
 				 unsigned int first)
 {
 	unsigned int slots = sluice_setting(snet, SLUICE_SET_LINKS_PER_PEER);
@@ -174,11 +178,12 @@ static u8 sluice_net_choose_slot(struct sluice_net *snet, const struct sluice_pa
 	unsigned long moved = 0;
 
 	spin_lock(&snet->lock);
-	hash_for_each_possible(snet->links, link, node, sluice_path_hash(path)) {
+	hash_for_each_possible(snet->links, link, node, sluice_path_hash(&key->path)) {
 		slot = link->key.slot - first;
 		if (slot >= SLUICE_MAX_LINKS || link->key.passive ||
 		    READ_ONCE(link->address.no_new_channels) ||
-		    !sluice_path_equal(&link->key.path, path))
+		    link->key.traffic_class != key->traffic_class ||
+		    !sluice_path_equal(&link->key.path, &key->path))
 			continue;
 		load[slot] = READ_ONCE(link->nr_channels);
 		if (READ_ONCE(link->moved))
@@ -201,19 +206,22 @@ static u8 sluice_net_choose_slot(struct sluice_net *snet, const struct sluice_pa
  * @path: the channel's addresses
  * @hash: channels with equal hashes share a link; zero selects the least used link
  * @fixed: the channel is bound to an interface, and needs a link that never moves
+ * @traffic_class: the class that the channel has chosen, or zero
  *
  * Return: the link, with a reference, or NULL if there is no memory.
  */
 struct sluice_link *sluice_link_join(struct sluice_net *snet, const struct sluice_path *path,
-				     u32 hash, bool fixed)
+				     u32 hash, bool fixed, u8 traffic_class)
 {
 	unsigned int first = fixed && !sluice_path_is_loopback(path) ? SLUICE_WIRE_FIXED_SLOT : 0;
 	struct sluice_link_key key = { .path = *path };
 
 	if (sluice_path_is_loopback(path))
 		key.path = (struct sluice_path) { IN6ADDR_LOOPBACK_INIT, IN6ADDR_LOOPBACK_INIT };
+	else
+		key.traffic_class = traffic_class;
 	key.slot = first + (hash ? hash % sluice_setting(snet, SLUICE_SET_LINKS_PER_PEER) :
-				   sluice_net_choose_slot(snet, &key.path, first));
+				   sluice_net_choose_slot(snet, &key, first));
 	return sluice_net_hold_link(snet, &key, sluice_link_add_channel);
 }
 

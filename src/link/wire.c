@@ -66,7 +66,7 @@ void sluice_cm_msg_init(struct sluice_cm_msg *cm_msg, enum sluice_cm_msg_kind ki
 		.version = SLUICE_WIRE_VERSION,
 		.min_version = SLUICE_WIRE_MIN_VERSION,
 		.kind = kind,
-		.features = cpu_to_le32(SLUICE_WIRE_FEATURES),
+		.features = cpu_to_le16(SLUICE_WIRE_FEATURES),
 	};
 }
 

@@ -68,7 +68,9 @@ struct sluice_cm_msg {
 	u8 status;
 	__le64 instance;
 	__le64 nonce;
-	__le32 features;
+	__le16 features;
+	u8 traffic_class;
+	u8 reserved;
 	__le32 serial;
 	__le32 first_seq;
 	__le32 max_packet;

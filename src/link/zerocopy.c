@@ -80,7 +80,7 @@ void sluice_sender_cancel_zc(struct sluice_link *link)
 	spin_lock_bh(&link->lock);
 	list_for_each_entry(zc, &link->tx.zc_list, node) {
 		if (link->silence >= (zc->timeout ?: timeout) &&
-		    !xa_load(&link->channels, zc->channel))
+		    !sluice_link_find_id(link, zc->channel))
 			zc->error = zc->error ?: -ETIMEDOUT;
 		any |= !!zc->error;
 	}

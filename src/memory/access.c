@@ -136,6 +136,9 @@ void sluice_access_start(struct sluice_access *access, struct sluice_channel *ch
 	access->posted = 0;
 	access->completed = 0;
 	access->in_flight = 0;
+	access->next_segment = 0;
+	access->has_next_token = access->repeatable &&
+				 sluice_channel_next_token(ch, &access->next_token);
 
 	rcu_read_lock_bh();
 	/* Only while the channel is open is its number sure to be known to the link's peer. */

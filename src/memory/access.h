@@ -77,7 +77,7 @@ struct sluice_import;
  * @operand: what an atomic operation adds or stores; returns the old word
  * @compare: the word that a compare-and-swap expects
  * @retries: how often to ask again if the grant's owner cannot make a key
- * @repeatable: a READ that continues if the RMA connection fails while it is in flight
+ * @repeatable: the READ of a rendezvous, which continues if the RMA connection fails under it
  * @done: called once, in any context, with locks held
  * @ch: the channel, referenced. @ch and the fields below are private to the memory layer.
  * @node: in the channel's access queue, until everything has been posted or answered
@@ -87,6 +87,9 @@ struct sluice_import;
  * @completed: bytes whose work requests have completed
  * @in_flight: work requests that have not completed
  * @error: the result that the access will end with
+ * @next_segment: the offset in the grant at which to look ahead again
+ * @next_token: of the rendezvous behind the one that the access READs, if @has_next_token
+ * @has_next_token: @next_token is valid
  * @call: the call that runs an atomic operation, or asks for a key
  */
 struct sluice_access {
@@ -108,6 +111,9 @@ struct sluice_access {
 	u64 completed;
 	unsigned int in_flight;
 	int error;
+	u64 next_segment;
+	struct sluice_wire_token next_token;
+	bool has_next_token;
 	struct sluice_call call;
 };
 

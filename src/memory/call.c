@@ -46,16 +46,33 @@ void sluice_call_start(struct sluice_rma *rma, struct sluice_call *call)
 	sluice_calls_schedule(rma);
 }
 
-/* Cancels @call's callback; @call need not be under way. A sent call's slot awaits the answer. */
-void sluice_call_withdraw(struct sluice_rma *rma, struct sluice_call *call)
+static void sluice_calls_set_slot(struct sluice_rma *rma, const struct sluice_call *old,
+				  struct sluice_call *call)
 {
 	int slot;
 
-	list_del_init(&call->node);
 	for (slot = 0; slot < SLUICE_WIRE_CALLS; slot++) {
-		if (rma->calls[slot] == call)
-			rma->calls[slot] = NULL;
+		if (rma->calls[slot] == old)
+			rma->calls[slot] = call;
 	}
+}
+
+/* Cancels @call's callback; @call need not be under way. A sent call's slot awaits the answer. */
+void sluice_call_withdraw(struct sluice_rma *rma, struct sluice_call *call)
+{
+	list_del_init(&call->node);
+	sluice_calls_set_slot(rma, call, NULL);
+}
+
+/* Starts @call in the place of @old, which is under way and asks the same. */
+void sluice_call_replace(struct sluice_rma *rma, struct sluice_call *old, struct sluice_call *call)
+{
+	call->since = jiffies;
+	INIT_LIST_HEAD(&call->node);
+	if (list_empty(&old->node))
+		sluice_calls_set_slot(rma, old, call);
+	else
+		list_replace_init(&old->node, &call->node);
 }
 
 /* Queues the answer to the peer's call in @slot. The caller has filled in all but the status. */

@@ -84,6 +84,8 @@ struct sluice_access_queue {
  * @completed: work requests that have completed on @conn, modulo 2^32
  * @imports: each struct sluice_import, by grant id
  * @keys: keys learnt since the last eviction from @imports
+ * @lookaheads: unanswered calls for keys that no access waits for yet
+ * @nr_lookaheads: the length of @lookaheads
  * @advanced_at: when an access last made progress
  * @waits_since: when @conn was dialed, last completed a work request, or got one while idle
  */
@@ -108,6 +110,8 @@ struct sluice_initiator {
 	u32 completed;
 	struct xarray imports;
 	unsigned int keys;
+	struct list_head lookaheads;
+	unsigned int nr_lookaheads;
 	unsigned long advanced_at;
 	unsigned long waits_since;
 };
@@ -220,6 +224,7 @@ void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *wr
 sluice_frame_handler sluice_calls_frame;
 void sluice_call_start(struct sluice_rma *rma, struct sluice_call *call);
 void sluice_call_withdraw(struct sluice_rma *rma, struct sluice_call *call);
+void sluice_call_replace(struct sluice_rma *rma, struct sluice_call *old, struct sluice_call *call);
 void sluice_call_answer(struct sluice_rma *rma, u32 slot, enum sluice_call_status status);
 bool sluice_calls_are_pending(const struct sluice_rma *rma);
 int sluice_call_status_errno(u8 status);
@@ -252,6 +257,11 @@ void sluice_initiator_post_pending(struct sluice_rma *rma);
 void sluice_initiator_completed(struct sluice_conn *conn, u32 count);
 void sluice_initiator_interrupt(struct sluice_rma *rma, int err);
 void sluice_transfers_expire(struct sluice_rma *rma);
+
+/* lookahead.c */
+void sluice_lookahead(struct sluice_rma *rma, struct sluice_access *access);
+bool sluice_lookahead_adopt(struct sluice_rma *rma, struct sluice_call *call);
+void sluice_lookaheads_drop(struct sluice_rma *rma);
 
 /* initiator.c */
 void sluice_initiator_fail(struct sluice_rma *rma, int err);

@@ -67,6 +67,7 @@ static struct sluice_rma *sluice_rma_alloc(struct sluice_link *link)
 	INIT_LIST_HEAD(&rma->unsent);
 	INIT_LIST_HEAD(&rma->out.queues);
 	INIT_LIST_HEAD(&rma->out.turns);
+	INIT_LIST_HEAD(&rma->out.lookaheads);
 	xa_init_flags(&rma->out.imports, XA_FLAGS_LOCK_BH);
 	xa_init_flags(&rma->in.exports, XA_FLAGS_LOCK_BH);
 	INIT_LIST_HEAD(&rma->in.revoking);

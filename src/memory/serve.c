@@ -60,7 +60,7 @@ void sluice_grant_serve(struct sluice_rma *rma, u32 slot)
 {
 	struct sluice_peer_call *peer_calls = &rma->peer_calls[slot];
 	struct sluice_grant *grant = sluice_grant_find(&peer_calls->call.token);
-	struct sluice_channel *ch = xa_load(sluice_link_channels(rma->link), peer_calls->channel);
+	struct sluice_channel *ch = sluice_link_find_id(rma->link, peer_calls->channel);
 	enum sluice_call_status status = SLUICE_STATUS_NO_GRANT;
 
 	if (grant && sluice_grant_is_for(grant, ch))

@@ -89,7 +89,8 @@ static int sluice_initiator_resolve(struct sluice_rma *rma, struct sluice_access
 	call->wire.serial = cpu_to_le32(rma->out.dial.serial);
 	call->answered = sluice_initiator_resolved;
 	access->ch->access_queue->resolving = true;
-	sluice_call_start(rma, call);
+	if (!sluice_lookahead_adopt(rma, call))
+		sluice_call_start(rma, call);
 	return -EINPROGRESS;
 }
 
@@ -138,6 +139,7 @@ static int sluice_access_post(struct sluice_rma *rma, struct sluice_access *acce
 		return -ENOKEY;
 	if (!sluice_import_locate(access->import, access->offset + access->posted, &rma_wr))
 		return sluice_initiator_resolve(rma, access);
+	sluice_lookahead(rma, access);
 	if (out->in_flight == SLUICE_RMA_DEPTH)
 		return -EAGAIN;
 
@@ -310,6 +312,7 @@ void sluice_initiator_interrupt(struct sluice_rma *rma, int err)
 	sluice_access_queues_visit(rma, 0, sluice_transfers_forget_keys);
 
 	spin_lock_bh(&rma->lock);
+	sluice_lookaheads_drop(rma);
 	while (out->in_flight) {
 		access = sluice_initiator_complete_wr(rma, false);
 		if (!access->in_flight)

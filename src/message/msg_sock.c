@@ -61,8 +61,8 @@ unsigned int sluice_msg_sock_note(struct sock *sk, const struct sluice_channel *
 
 	if (sluice_sk_option(sk, SLUICE_OPT_EVENTS) & SLUICE_EVENT_ROOM)
 		to_review |= SLUICE_CH_ROOM;
-	if (events & SLUICE_CH_DATA)
-		WRITE_ONCE(sluice_sk(sk)->napi_id, sluice_link_napi_id(ch->link));
+	if (events & (SLUICE_CH_DATA | SLUICE_CH_STATE))
+		sluice_sock_mark_napi(sk, ch);
 
 	spin_lock(&msk->lock);
 	sluice_msg_chan_queue(msk, mchan, readable, events & SLUICE_CH_TAKEN);

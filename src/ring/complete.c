@@ -282,15 +282,32 @@ bool sluice_ring_has_enough(struct sluice_ring *ring, u32 wanted)
 	return enough;
 }
 
+/* A busy poll, which lasts until @wanted completions wait, or until @end. */
+struct sluice_ring_spin {
+	struct sluice_ring *ring;
+	u32 wanted;
+	ktime_t end;
+};
+
+static bool sluice_ring_spin_is_over(void *arg, unsigned long unused)
+{
+	const struct sluice_ring_spin *spin = arg;
+
+	return sluice_ring_has_enough(spin->ring, spin->wanted) || signal_pending(current) ||
+	       !ktime_before(ktime_get(), spin->end);
+}
+
 static int sluice_ring_wait_timed(struct sluice_ring *ring, const struct sluice_enter_args *args)
 {
 	u64 usecs = min_t(u64, args->timeout_usecs, KTIME_MAX / NSEC_PER_USEC / 2);
 	ktime_t start = ktime_get(), left = KTIME_MAX;
-	s64 spin = min_t(u64, args->spin_usecs, usecs);
+	struct sluice_ring_spin spin = {
+		ring, args->wait_for, ktime_add_us(start, min_t(u64, args->spin_usecs, usecs)),
+	};
 
-	while (!sluice_ring_has_enough(ring, args->wait_for) &&
-	       ktime_us_delta(ktime_get(), start) < spin && !signal_pending(current))
-		sluice_busy_poll(sluice_net(ring->net), READ_ONCE(ring->napi_id));
+	if (!sluice_ring_spin_is_over(&spin, 0))
+		sluice_busy_poll(sluice_net(ring->net), READ_ONCE(ring->napi_id),
+				 sluice_ring_spin_is_over, &spin);
 	if (sluice_ring_has_enough(ring, args->wait_for))
 		return 0;
 	if (args->timeout_usecs != SLUICE_WAIT_FOREVER)

@@ -132,7 +132,7 @@ static void sluice_rma_job_notify(struct sluice_attachment *att, struct sluice_j
 	struct sluice_send_desc desc = { .tag = job->cqe.tag, .zc = &job->zc };
 	int err;
 
-	job->zc.done = sluice_write_notify_zc_done;
+	job->zc = (struct sluice_zc_notify) { .done = sluice_write_notify_zc_done };
 	err = sluice_hook_send(att->hook.sk, job->cqe.peer, &desc);
 	if (err || !desc.zc)
 		sluice_write_notify_end(job, err);

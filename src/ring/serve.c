@@ -30,6 +30,18 @@ static void sluice_job_zc_done(struct sluice_zc_notify *zc)
 	sluice_job_finish(job, zc->error ?: (s64)job->len);
 }
 
+/* Where the peer can have no key, a large message goes as an ordinary send. */
+static bool sluice_send_is_rendezvous(struct sluice_attachment *att, const struct sluice_job *job)
+{
+	struct sluice_channel *ch;
+
+	if (!sluice_att_has_messages(att) || job->len < SLUICE_RENDEZVOUS_MIN ||
+	    (job->flags & SLUICE_SQE_GATHER))
+		return false;
+	ch = sluice_hook_channel(att->hook.sk, job->cqe.peer);
+	return IS_ERR(ch) || sluice_link_has_keys(READ_ONCE(ch->link));
+}
+
 static void sluice_send_start(struct sluice_attachment *att, struct sluice_job *job)
 {
 	struct sluice_send_desc desc = {
@@ -41,14 +53,13 @@ static void sluice_send_start(struct sluice_attachment *att, struct sluice_job *
 	};
 	int err = -EINVAL;
 
-	if (sluice_att_has_messages(att) && job->len >= SLUICE_RENDEZVOUS_MIN &&
-	    !(job->flags & SLUICE_SQE_GATHER)) {
+	if (sluice_send_is_rendezvous(att, job)) {
 		err = sluice_rendezvous_start(att, job);
 		if (err)
 			sluice_job_finish(job, err);
 		return;
 	}
-	job->zc.done = sluice_job_zc_done;
+	job->zc = (struct sluice_zc_notify) { .done = sluice_job_zc_done };
 	if (sluice_att_has_messages(att) ||
 	    (!job->cqe.peer && (!desc.tag || (job->flags & SLUICE_SQE_FORWARD))))
 		err = sluice_hook_send(att->hook.sk, job->cqe.peer, &desc);
@@ -66,7 +77,7 @@ static void sluice_flush_job_start(struct sluice_attachment *att, struct sluice_
 		if (!err)
 			list_add_tail(&job->node, &att->flushes);
 	} else {
-		job->zc.done = sluice_job_zc_done;
+		job->zc = (struct sluice_zc_notify) { .done = sluice_job_zc_done };
 		err = job->cqe.peer ? -EINVAL : sluice_hook_await_ack(att->hook.sk, &job->zc);
 	}
 	if (err)

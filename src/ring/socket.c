@@ -58,7 +58,7 @@ u32 sluice_hook_read(struct sock *sk, struct iov_iter *to)
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 	u32 len = sluice_channel_read(ch, to, iov_iter_count(to), 0, true);
 
-	sluice_window_tune(sk, ch);
+	sluice_window_tune(sk, ch, len);
 	return len;
 }
 
@@ -129,6 +129,6 @@ int sluice_hook_await_ack(struct sock *sk, struct sluice_zc_notify *zc)
 
 	if (!ch)
 		return -ENOTCONN;
-	sluice_channel_await_ack(ch, zc);
+	sluice_channel_await_ack(ch, zc, true);
 	return 0;
 }

@@ -83,12 +83,15 @@ void sluice_window_grow_if_exhausted(struct sock *sk, struct sluice_channel *ch)
 		sluice_window_set(sk, ch, 2 * READ_ONCE(ch->window.size));
 }
 
-/* Called after a read. The window is too small if the sender waited and the queue is now empty. */
-void sluice_window_tune(struct sock *sk, struct sluice_channel *ch)
+/*
+ * Called after a read of @bytes. The window is too small if the sender waited and the queue is now
+ * empty. On a short path the queue refills during the read, so half a window counts as all.
+ */
+void sluice_window_tune(struct sock *sk, struct sluice_channel *ch, u32 bytes)
 {
 	if (unlikely(READ_ONCE(ch->window.size) > sluice_sk_rcvbuf(sk)))
 		sluice_window_set(sk, ch, SLUICE_MAX_BUFFER);
-	else if (!sluice_channel_unread(ch))
+	else if (!sluice_channel_unread(ch) || bytes >= READ_ONCE(ch->window.size) / 2)
 		sluice_window_grow_if_exhausted(sk, ch);
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* SOL_SOCKET options. The generic code sets them, but binding to an interface is checked here. */
+/* SOL_SOCKET options. The generic code sets all but SO_ZEROCOPY and binding to an interface. */
 #include "socket.h"
 
 /* Returns the index of the interface that the option names, zero for none, or an errno. */
@@ -59,6 +59,8 @@ int sluice_option_set_generic(struct socket *sock, struct sock *sk, int name, so
 {
 	int ifindex;
 
+	if (name == SO_ZEROCOPY && sk->sk_type == SOCK_STREAM)
+		return sluice_zerocopy_set_option(sock->sk, value, len);
 	if (name != SO_BINDTODEVICE && name != SO_BINDTOIFINDEX)
 		return sock_setsockopt(sock, SOL_SOCKET, name, value, len);
 	ifindex = sluice_option_read_interface(sock_net(sk), name, value, len);

@@ -42,7 +42,9 @@ static const struct sluice_option_rule sluice_option_rules[SLUICE_NR_OPTIONS] = 
 #define SLUICE_SEGMENT	(SLUICE_BUFFER_SIZE - sizeof(struct sluice_header) - \
 			 sizeof(struct sluice_frame_header))
 
-static const int sluice_inherited_flags[] = { SOCK_KEEPOPEN, SOCK_LINGER, SOCK_URGINLINE };
+static const int sluice_inherited_flags[] = {
+	SOCK_KEEPOPEN, SOCK_LINGER, SOCK_URGINLINE, SOCK_ZEROCOPY,
+};
 
 void sluice_options_init(struct sock *sk)
 {

@@ -70,6 +70,7 @@ int sluice_sock_bind(struct socket *sock, struct sockaddr_unsized *addr, int len
 	.sendmsg = sluice_stream_sendmsg,			\
 	.recvmsg = sluice_stream_recvmsg,			\
 	.set_rcvlowat = sluice_set_rcvlowat,			\
+	SLUICE_SENDPAGE_OP					\
 	SLUICE_SPLICE_EOF_OP(sluice_stream_splice_eof)
 
 static const struct proto_ops sluice_stream_ops[] = {

@@ -273,6 +273,16 @@ void sluice_sock_destroy(struct sock *sk)
 	sluice_net_unuse(sluice_sk_net(sk));
 }
 
+/* An IPv6 socket may talk to both families, and its IPV6_TCLASS goes before its IP_TOS. */
+static u8 sluice_sock_tos(const struct sock *front)
+{
+#if IS_ENABLED(CONFIG_IPV6)
+	if (front->sk_family == AF_INET6 && READ_ONCE(inet_sk(front)->pinet6->tclass))
+		return READ_ONCE(inet_sk(front)->pinet6->tclass);
+#endif
+	return READ_ONCE(inet_sk(front)->tos);
+}
+
 void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *config)
 {
 	const struct sock *front = sluice_sk_front(sk);
@@ -285,6 +295,8 @@ void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *con
 		.uid = from_kuid(&init_user_ns, READ_ONCE(front->sk_uid)),
 		.converted = front != sk,
 		.fixed = sluice_sock_is_fixed(sk),
+		.traffic_class = sluice_settings_choose_class(&sluice_sk_net(sk)->settings,
+							      sluice_sock_tos(front)),
 	};
 	if (sk->sk_type == SOCK_RDM) {
 		config->type = SLUICE_OPEN_MESSAGES;

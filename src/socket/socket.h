@@ -83,7 +83,6 @@ struct sluice_ring_hook {
  * @connect_result: the result of the last connect, once its channel has gone
  * @lock_waiters: work items that found the socket free, and are about to lock it
  * @backed_up: a stream's last write has left bytes unsent; a hint, under no lock
- * @napi_id: the NAPI id of the link that last brought a message; under no lock
  * @precharged: bytes that are charged in advance for announced messages
  * @account: who is charged for the socket's memory; constant
  * @options: values by enum sluice_option; may be read without the socket lock
@@ -111,7 +110,6 @@ struct sluice_sock {
 	int connect_result;
 	atomic_t lock_waiters;
 	bool backed_up;
-	u32 napi_id;
 	u32 precharged;
 	struct sluice_account account;
 	int options[SLUICE_NR_OPTIONS];
@@ -246,7 +244,6 @@ static inline void sluice_sk_alert(struct sock *sk)
 /* Tells the generic code that the socket takes zero-copy sends, and handles SOL_SOCKET. */
 static inline void sluice_sock_set_flags(struct sock *sk)
 {
-	/* A program that uses io_uring's zero-copy send on TCP keeps working, with a copy. */
 	set_bit(SOCK_SUPPORT_ZC, &sk->sk_socket->flags);
 	sluice_take_sol_socket(sk->sk_socket);
 }
@@ -301,6 +298,7 @@ int sluice_sock_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 void sluice_sock_put_channels(struct list_head *closed, long linger);
 
 /* wait.c */
+void sluice_sock_mark_napi(struct sock *sk, const struct sluice_channel *ch);
 u32 sluice_sock_napi_id(struct sock *sk);
 int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
 		     u32 arg);
@@ -407,7 +405,7 @@ bool sluice_sock_precharge_if_free(struct sock *sk, u32 bytes);
 void sluice_sock_uncharge(struct sock *sk, u32 bytes);
 void sluice_window_fit(struct sock *sk, u32 bytes);
 void sluice_window_grow_if_exhausted(struct sock *sk, struct sluice_channel *ch);
-void sluice_window_tune(struct sock *sk, struct sluice_channel *ch);
+void sluice_window_tune(struct sock *sk, struct sluice_channel *ch, u32 bytes);
 u32 sluice_send_limit(struct sock *sk);
 u32 sluice_send_level(struct sock *sk);
 u32 sluice_send_room(struct sock *sk, struct sluice_channel *ch);
@@ -422,6 +420,12 @@ int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, i
 void sluice_stream_splice_eof(struct socket *sock);
 __poll_t sluice_stream_poll(struct file *file, struct socket *sock, poll_table *wait);
 int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
+
+/* zerocopy.c */
+struct sluice_zerocopy *sluice_zerocopy_begin(struct sock *sk, struct msghdr *msg);
+void sluice_zerocopy_end(struct sluice_zerocopy *zerocopy, struct sluice_channel *ch, bool lent);
+int sluice_zerocopy_set_option(struct sock *sk, sockptr_t value, unsigned int len);
+int sluice_zerocopy_recv_error(struct sock *sk, struct msghdr *msg, size_t len);
 
 /* generic.c */
 int sluice_option_set_generic(struct socket *sock, struct sock *sk, int name, sockptr_t value,

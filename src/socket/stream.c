@@ -22,10 +22,15 @@ static bool sluice_stream_is_corked(const struct sock *sk, const struct msghdr *
 	return (msg->msg_flags & MSG_MORE) || sluice_sk_option(sk, SLUICE_OPT_CORK);
 }
 
-/* Queues all of @msg and returns zero, or returns the errno that stopped the write. */
-static int sluice_stream_send(struct sock *sk, struct msghdr *msg, long timeout)
+/*
+ * Queues all of @msg. Returns zero, or the errno that stopped that. If @lent is given, large pieces
+ * go by reference, and *@lent is set if there is one.
+ */
+static int sluice_stream_queue(struct sock *sk, struct msghdr *msg, long timeout, bool *lent)
 {
-	bool cork = sluice_stream_is_corked(sk, msg);
+	enum sluice_hold hold = sluice_stream_is_corked(sk, msg) ? SLUICE_HOLD_CORK :
+								   SLUICE_HOLD_NONE;
+	struct iov_iter *from = &msg->msg_iter;
 	struct sluice_channel *ch = sluice_sk_channel(sk);
 	int ret;
 	u32 room;
@@ -38,9 +43,10 @@ static int sluice_stream_send(struct sock *sk, struct msghdr *msg, long timeout)
 
 		room = min_t(size_t, sluice_send_room(sk, ch), msg_data_left(msg));
 		if (room) {
-			ret = sluice_channel_write(ch, &msg->msg_iter, room,
-						   cork ? SLUICE_HOLD_CORK : SLUICE_HOLD_NONE,
-						   sk->sk_allocation);
+			if (lent)
+				*lent |= sluice_channel_may_lend(from);
+			ret = lent ? sluice_channel_lend(ch, from, room, hold, sk->sk_allocation) :
+				     sluice_channel_write(ch, from, room, hold, sk->sk_allocation);
 			if (!msg_data_left(msg))
 				return 0;
 			if (ret > 0)
@@ -59,6 +65,29 @@ static int sluice_stream_send(struct sock *sk, struct msghdr *msg, long timeout)
 		if (ret)
 			return ret;
 	}
+}
+
+/* Ends @zerocopy, unless that is NULL. */
+static int sluice_stream_send(struct sock *sk, struct msghdr *msg, struct sluice_zerocopy *zerocopy)
+{
+	long timeout = sock_sndtimeo(sluice_sk_front(sk), msg->msg_flags & MSG_DONTWAIT);
+	bool splice = (msg->msg_flags & MSG_SPLICE_PAGES) && iov_iter_is_bvec(&msg->msg_iter);
+	int err = sluice_sock_await_connect(sk, &timeout);
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+	size_t total = msg_data_left(msg);
+	bool lent = false;
+
+	if (!zerocopy)
+		return err ?: sluice_stream_queue(sk, msg, timeout, splice ? &lent : NULL);
+
+	/* Another thread may disconnect the socket while this one waits. */
+	if (ch)
+		sluice_channel_get(ch);
+	err = err ?: sluice_stream_queue(sk, msg, timeout, &lent);
+	sluice_zerocopy_end(zerocopy, msg_data_left(msg) < total ? ch : NULL, lent);
+	if (ch)
+		sluice_channel_put(ch);
+	return err;
 }
 
 /*
@@ -85,22 +114,27 @@ static noinline_for_stack bool sluice_stream_append(struct sock *sk, struct msgh
 
 int sluice_stream_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 {
+	struct sluice_zerocopy *zerocopy = NULL;
 	size_t total = msg_data_left(msg);
 	struct sock *sk = sock->sk;
 	struct sluice_channel *ch;
-	long timeout;
 	int ret;
 
 	if (msg->msg_flags & (MSG_OOB | MSG_FASTOPEN))
 		return -EOPNOTSUPP;
 	if (READ_ONCE(sluice_sk(sk)->backed_up) && total && total <= SLUICE_SMALL_WRITE &&
-	    !sluice_stream_is_corked(sk, msg) && sluice_stream_append(sk, msg, total))
+	    !(msg->msg_flags & MSG_ZEROCOPY) && !sluice_stream_is_corked(sk, msg) &&
+	    sluice_stream_append(sk, msg, total))
 		return total;
 
+	if (msg->msg_flags & MSG_ZEROCOPY)
+		zerocopy = sluice_zerocopy_begin(sk, msg);
+	if (IS_ERR(zerocopy))
+		return PTR_ERR(zerocopy);
+
 	sluice_sock_lock(sk);
-	timeout = sock_sndtimeo(sluice_sk_front(sk), msg->msg_flags & MSG_DONTWAIT);
 	sk_clear_bit(SOCKWQ_ASYNC_NOSPACE, sk);
-	ret = sluice_sock_await_connect(sk, &timeout) ?: sluice_stream_send(sk, msg, timeout);
+	ret = sluice_stream_send(sk, msg, zerocopy);
 	if (msg_data_left(msg) < total)
 		ret = total - msg_data_left(msg);
 	else if (ret)
@@ -155,7 +189,7 @@ static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, i
 			break;
 		done += ret;
 		if (!peek)
-			sluice_window_tune(sk, ch);
+			sluice_window_tune(sk, ch, ret);
 		if (done >= target)
 			break;
 		if (ended) {
@@ -178,7 +212,7 @@ int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, i
 	int ret;
 
 	if (flags & MSG_ERRQUEUE)
-		return -EAGAIN;
+		return sluice_zerocopy_recv_error(sk, msg, len);
 
 	sluice_sock_lock(sk);
 	if (sk->sk_state == TCP_LISTEN)
@@ -211,9 +245,13 @@ __poll_t sluice_stream_poll(struct file *file, struct socket *sock, poll_table *
 
 	rcu_read_lock();
 	ch = rcu_dereference(sluice_sk(sock->sk)->channel);
+	if (ch)
+		sluice_sock_mark_napi(sock->sk, ch);
 	if (ch && sluice_stream_is_readable(sock->sk, ch))
 		mask |= EPOLLIN | EPOLLRDNORM;
 	rcu_read_unlock();
+	if (!skb_queue_empty_lockless(&sluice_sk_front(sock->sk)->sk_error_queue))
+		mask |= EPOLLERR;
 	return mask;
 }
 

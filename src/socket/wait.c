@@ -4,6 +4,103 @@
 
 #include "socket.h"
 
+/* A busy poll, which lasts until the task is woken through @wait, or until @end. */
+struct sluice_spin {
+	const struct wait_queue_entry *wait;
+	ktime_t end;
+};
+
+#ifdef CONFIG_NET_RX_BUSY_POLL
+/* Has busy polling, also that of poll() and epoll, look at the CQ of @ch. Needs no lock. */
+void sluice_sock_mark_napi(struct sock *sk, const struct sluice_channel *ch)
+{
+	u32 napi_id = sluice_link_napi_id(READ_ONCE(ch->link));
+
+	if (READ_ONCE(sluice_sk_front(sk)->sk_napi_id) != napi_id)
+		WRITE_ONCE(sluice_sk_front(sk)->sk_napi_id, napi_id);
+}
+
+/* The NAPI id of a locked socket's link, or else of the link that last brought a message. */
+u32 sluice_sock_napi_id(struct sock *sk)
+{
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+
+	return ch ? sluice_link_napi_id(ch->link) : READ_ONCE(sk->sk_napi_id);
+}
+
+static u32 sluice_sock_spin_usecs(const struct sock *sk)
+{
+	return READ_ONCE(sluice_sk_front(sk)->sk_ll_usec);
+}
+#else
+void sluice_sock_mark_napi(struct sock *sk, const struct sluice_channel *ch)
+{
+}
+
+u32 sluice_sock_napi_id(struct sock *sk)
+{
+	return 0;
+}
+
+static u32 sluice_sock_spin_usecs(const struct sock *sk)
+{
+	return 0;
+}
+#endif
+
+static bool sluice_spin_is_over(void *arg, unsigned long unused)
+{
+	const struct sluice_spin *spin = arg;
+
+	return (READ_ONCE(spin->wait->flags) & WQ_FLAG_WOKEN) || signal_pending(current) ||
+	       !ktime_before(ktime_get(), spin->end);
+}
+
+/* Busy-polls a socket that is no longer locked. Returns what is left of @timeout. */
+static long sluice_sock_spin(struct sock *sk, u32 napi_id, const struct wait_queue_entry *wait,
+			     long timeout)
+{
+	u64 usecs = min_t(u64, sluice_sock_spin_usecs(sk),
+			  jiffies64_to_msecs(min_t(long, timeout, INT_MAX)) * USEC_PER_MSEC);
+	struct sluice_spin spin = { wait, ktime_add_us(ktime_get(), usecs) };
+	unsigned long start = jiffies;
+
+	sluice_busy_poll(sluice_sk_net(sk), napi_id, timeout ? sluice_spin_is_over : NULL, &spin);
+	if (timeout == MAX_SCHEDULE_TIMEOUT)
+		return timeout;
+	return timeout - min_t(unsigned long, jiffies - start, timeout);
+}
+
+/* With @spin, a call that may not block polls once. */
+static int sluice_sock_wait_once(struct sock *sk, long *timeout,
+				 bool (*ready)(struct sock *sk, u32 arg), u32 arg, bool spin)
+{
+	unsigned int disconnects = sluice_sk(sk)->disconnects;
+	u32 napi_id = spin ? sluice_sock_napi_id(sk) : 0;
+	DEFINE_WAIT_FUNC(wait, woken_wake_function);
+
+	if (!*timeout && !spin)
+		return -EAGAIN;
+	if (*timeout && signal_pending(current))
+		return sock_intr_errno(*timeout);
+
+	add_wait_queue(sk_sleep(sk), &wait);
+	/* Pairs with skwq_has_sleeper() in the wake-up. */
+	smp_mb();
+	if (!ready(sk, arg)) {
+		release_sock(sk);
+		if (spin)
+			*timeout = sluice_sock_spin(sk, napi_id, &wait, *timeout);
+		if (*timeout)
+			*timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, *timeout);
+		sluice_sock_lock(sk);
+	}
+	remove_wait_queue(sk_sleep(sk), &wait);
+	if (disconnects != sluice_sk(sk)->disconnects)
+		return -EPIPE;
+	return spin && !*timeout && !ready(sk, arg) ? -EAGAIN : 0;
+}
+
 /**
  * sluice_sock_wait() - sleep once, without the socket lock
  * @sk: a locked socket
@@ -16,81 +113,17 @@
 int sluice_sock_wait(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
 		     u32 arg)
 {
-	unsigned int disconnects = sluice_sk(sk)->disconnects;
-	DEFINE_WAIT_FUNC(wait, woken_wake_function);
-
-	if (!*timeout)
-		return -EAGAIN;
-	if (signal_pending(current))
-		return sock_intr_errno(*timeout);
-
-	add_wait_queue(sk_sleep(sk), &wait);
-	/* Pairs with skwq_has_sleeper() in the wake-up. */
-	smp_mb();
-	if (!ready(sk, arg)) {
-		release_sock(sk);
-		*timeout = wait_woken(&wait, TASK_INTERRUPTIBLE, *timeout);
-		sluice_sock_lock(sk);
-	}
-	remove_wait_queue(sk_sleep(sk), &wait);
-	return disconnects == sluice_sk(sk)->disconnects ? 0 : -EPIPE;
+	return sluice_sock_wait_once(sk, timeout, ready, arg, false);
 }
 
-/* The NAPI id of a locked socket's link, or else of the link that last brought a message. */
-u32 sluice_sock_napi_id(struct sock *sk)
-{
-	struct sluice_channel *ch = sluice_sk_channel(sk);
-
-	return ch ? sluice_link_napi_id(ch->link) : READ_ONCE(sluice_sk(sk)->napi_id);
-}
-
-static u32 sluice_sock_spin_usecs(const struct sock *sk)
-{
-#ifdef CONFIG_NET_RX_BUSY_POLL
-	return READ_ONCE(sluice_sk_front(sk)->sk_ll_usec);
-#else
-	return 0;
-#endif
-}
-
-/* Busy-polls until @ready, or else returns -EAGAIN. A call that may not block polls once. */
-static int sluice_sock_spin(struct sock *sk, long *timeout,
-			    bool (*ready)(struct sock *sk, u32 arg), u32 arg)
-{
-	ktime_t end = ktime_add_us(ktime_get(), sluice_sock_spin_usecs(sk));
-	unsigned int disconnects = sluice_sk(sk)->disconnects;
-	unsigned long start = jiffies, spent;
-	u32 napi_id;
-	int err;
-
-	do {
-		napi_id = sluice_sock_napi_id(sk);
-		/* Other threads may want to send meanwhile. */
-		release_sock(sk);
-		sluice_busy_poll(sluice_sk_net(sk), napi_id);
-		sluice_sock_lock(sk);
-		if (disconnects != sluice_sk(sk)->disconnects)
-			return -EPIPE;
-		err = ready(sk, arg) ? 0 : -EAGAIN;
-		spent = jiffies - start;
-	} while (err && spent < *timeout && !signal_pending(current) &&
-		 ktime_before(ktime_get(), end));
-
-	if (*timeout != MAX_SCHEDULE_TIMEOUT)
-		*timeout -= min_t(unsigned long, spent, *timeout);
-	return err;
-}
-
-/* Waits for data with sluice_sock_wait(), after busy polling if SO_BUSY_POLL is set. */
+/* Waits for data as sluice_sock_wait() does, after busy polling if SO_BUSY_POLL is set. */
 int sluice_sock_wait_data(struct sock *sk, long *timeout, bool (*ready)(struct sock *sk, u32 arg),
 			  u32 arg)
 {
-	int err = sluice_sock_spin_usecs(sk) ? sluice_sock_spin(sk, timeout, ready, arg) : -EAGAIN;
+	int err;
 
-	if (err != -EAGAIN)
-		return err;
 	sk_set_bit(SOCKWQ_ASYNC_WAITDATA, sk);
-	err = sluice_sock_wait(sk, timeout, ready, arg);
+	err = sluice_sock_wait_once(sk, timeout, ready, arg, sluice_sock_spin_usecs(sk));
 	sk_clear_bit(SOCKWQ_ASYNC_WAITDATA, sk);
 	return err;
 }

@@ -4,7 +4,8 @@
 FUZZ_CC ?= clang
 FUZZ_DIR ?= build/fuzz
 
-fuzz_module := $(wildcard src/link/*.c src/channel/*.c) src/fabric/conn.c src/fabric/loop.c \
+fuzz_module := src/fabric/conn.c src/fabric/loop.c \
+	$(filter-out %/lend.c,$(wildcard src/link/*.c src/channel/*.c)) \
 	$(filter-out %/interfaces.c %/prefixes.c %/sysctl.c,$(wildcard src/core/*.c))
 fuzz_mains := $(wildcard tests/fuzz/fuzz_*.c)
 fuzz_support := $(filter-out $(fuzz_mains),$(wildcard tests/fuzz/*.c))

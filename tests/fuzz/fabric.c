@@ -176,6 +176,8 @@ static struct end *end_create(int host)
 	CHECK(end);
 	end->conn.kind = &end_kind;
 	end->conn.max_frags = fabric.max_frags;
+	/* The stand-in for sluice_page_pool_get() does not look at its pool. */
+	end->conn.send_pages = fabric.max_frags > 1 ? (void *)end : NULL;
 	end->id = nr_ends++;
 	end->host = host;
 	INIT_LIST_HEAD(&end->inbox);
@@ -503,6 +505,58 @@ struct sluice_conn *sluice_cm_create(struct net *net)
 	if (!(fabric.stranger && net != &init_net) && call_fails())
 		return ERR_PTR(-ENOMEM);
 	return &end_create(net - nets)->conn;
+}
+
+struct page *sluice_page_pool_get(struct sluice_page_pool *pool, bool may_sleep)
+{
+	return call_fails() ? NULL : alloc_pages(GFP_NOWAIT, get_order(SLUICE_BUFFER_SIZE));
+}
+
+struct sluice_page_pool *sluice_page_pool_create(struct ib_device *ibdev,
+						 enum dma_data_direction dir, unsigned int most)
+{
+	return kmalloc(1, GFP_KERNEL);
+}
+
+void sluice_page_pool_close(struct sluice_page_pool *pool)
+{
+	kfree(pool);
+}
+
+bool sluice_page_pool_has(const struct sluice_page_pool *pool, struct page *page)
+{
+	return !call_fails();
+}
+
+static void napi_run(struct work_struct *work)
+{
+	struct napi_struct *napi = container_of(work, struct napi_struct, work);
+
+	softirq_enter();
+	if (napi->poll(napi, 16) == 16)
+		napi_schedule(napi);
+	softirq_exit();
+}
+
+void sluice_napi_add(struct napi_struct *napi, int (*poll)(struct napi_struct *napi, int budget))
+{
+	INIT_WORK(&napi->work, napi_run);
+	napi->poll = poll;
+}
+
+void sluice_napi_del(struct napi_struct *napi)
+{
+	cancel_work_sync(&napi->work);
+}
+
+void sluice_page_get(struct page *page)
+{
+	get_page(page);
+}
+
+void sluice_page_put(struct page *page)
+{
+	put_page(page);
 }
 
 u32 sluice_key_pages(void)

@@ -235,13 +235,28 @@ int xa_alloc_cyclic_bh(struct xarray *xa, u32 *id, void *value, u32 last, u32 *n
 	return xa_insert(xa, *id, value, gfp);
 }
 
-/* Only for a reserved index. */
-void xa_store(struct xarray *xa, unsigned long index, void *value, gfp_t gfp)
+/* Returns only errors. Storing NULL reserves the index, as in an allocating XArray. */
+void *xa_store(struct xarray *xa, unsigned long index, void *value, gfp_t gfp)
 {
 	struct xa_entry *entry = *xa_seek(xa, index);
 
-	CHECK(entry && entry->index == index && !entry->value);
+	if (!entry || entry->index != index)
+		return ERR_PTR(xa_insert(xa, index, value, gfp));
 	entry->value = value;
+	return NULL;
+}
+
+/* Only reservations may be left. */
+void xa_destroy(struct xarray *xa)
+{
+	while (xa->first)
+		CHECK(!xa_erase(xa, xa->first->index));
+}
+
+void xa_release(struct xarray *xa, unsigned long index)
+{
+	if (!xa_load(xa, index))
+		xa_erase(xa, index);
 }
 
 void *xa_erase(struct xarray *xa, unsigned long index)

@@ -294,6 +294,9 @@ void timer_setup(struct timer_list *timer, void (*function)(struct timer_list *)
 #define cancel_delayed_work(d)		cancel_work(&(d)->work)
 #define cancel_delayed_work_sync(d)	cancel_work_sync(&(d)->work)
 #define flush_delayed_work(d)		flush_work(&(d)->work)
+#define sluice_bh_work			work_struct
+#define napi_schedule(napi)		work_queue(NULL, &(napi)->work, 0)
+#define napi_complete_done(napi, done)	((void)0)
 #define timer_pending(t)		work_pending(&(t)->work)
 #define timer_delete			cancel_delayed_work
 #define timer_delete_sync		cancel_delayed_work_sync
@@ -399,6 +402,8 @@ size_t iter_copy(struct iov_iter *iter, void *data, size_t len, bool to_iter);
 #define copy_to_iter(data, len, i)	iter_copy(i, (void *)(data), len, true)
 #define copy_from_iter(data, len, i)	iter_copy(i, data, len, false)
 
+enum dma_data_direction { DMA_NONE };
+
 struct xarray { spinlock_t lock; struct xa_entry *first; };
 enum { XA_FLAGS_ALLOC, XA_FLAGS_LOCK_BH, XA_PRESENT, xa_limit_31b = INT_MAX, xa_limit_32b = -1 };
 
@@ -406,12 +411,13 @@ void *xa_load(struct xarray *xa, unsigned long index);
 void *xa_find(struct xarray *xa, unsigned long *index, unsigned long last, int filter);
 int xa_insert(struct xarray *xa, unsigned long index, void *value, gfp_t gfp);
 int xa_alloc_cyclic_bh(struct xarray *xa, u32 *id, void *value, u32 last, u32 *next, gfp_t gfp);
-void xa_store(struct xarray *xa, unsigned long index, void *value, gfp_t gfp);
+void *xa_store(struct xarray *xa, unsigned long index, void *value, gfp_t gfp);
+void xa_release(struct xarray *xa, unsigned long index);
+void xa_destroy(struct xarray *xa);
 void *xa_erase(struct xarray *xa, unsigned long index);
 
 #define xa_init_flags(xa, flags)	(*(xa) = (struct xarray) {})
-#define xa_destroy(xa)			CHECK(!(xa)->first)
-#define xa_find_after(xa, index, ...)	(++*(index), xa_find(xa, index, __VA_ARGS__))
+#define xa_err(entry)			PTR_ERR(entry)
 #define xa_erase_bh			xa_erase
 #define xa_lock(xa)			spin_lock(&(xa)->lock)
 #define xa_unlock(xa)			spin_unlock(&(xa)->lock)
@@ -504,6 +510,12 @@ struct ctl_table {
 	int maxlen, mode;
 };
 
+#define SLUICE_SYSCTL_TABLE			struct ctl_table
+#define INET_ECN_MASK				3
+#define DECLARE_BITMAP(name, bits)		unsigned long name[(bits) / 64]
+#define bitmap_copy(to, from, bits)		memcpy(to, from, (bits) / 8)
+#define find_next_bit(bits, end, first)		(end)
+#define proc_do_large_bitmap(...)		0
 #define proc_douintvec_minmax			NULL
 #define sluice_register_sysctl(...)		NULL
 #define unregister_net_sysctl_table(header)	((void)0)
@@ -528,8 +540,7 @@ struct ib_event_handler {};
 struct ib_device;
 struct ib_pd;
 struct ib_wc {};
-struct napi_struct {};
-struct sluice_bh_work {};
+struct napi_struct { struct work_struct work; int (*poll)(struct napi_struct *napi, int budget); };
 struct ib_qp_init_attr;
 struct rdma_conn_param;
 

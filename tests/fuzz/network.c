@@ -80,6 +80,11 @@ void sluice_listener_close(struct sluice_listener *listener)
 	kfree(listener);
 }
 
+bool sluice_listener_has_keys(const struct sluice_listener *listener)
+{
+	return true;
+}
+
 bool sluice_listener_is_lost(const struct sluice_listener *listener)
 {
 	return listener->lost;

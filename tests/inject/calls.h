@@ -102,6 +102,8 @@
 	SLUICE_OR(percpu_counter_init, -ENOMEM, percpu_counter_init_many(counter, value, gfp, 1))
 
 #define __sk_mem_schedule(...)		SLUICE_OR_ZERO(__sk_mem_schedule, __VA_ARGS__)
+#define iov_iter_get_pages2(...)	SLUICE_OR_ERRNO(iov_iter_get_pages2, __VA_ARGS__)
+#define msg_zerocopy_realloc(...)	SLUICE_OR_NULL(msg_zerocopy_realloc, __VA_ARGS__)
 #define pin_user_pages_fast(...)	SLUICE_OR_ERRNO(pin_user_pages_fast, __VA_ARGS__)
 #define sg_alloc_table(...)		SLUICE_OR_ERRNO(sg_alloc_table, __VA_ARGS__)
 #define vm_insert_page(...)		SLUICE_OR_ERRNO(vm_insert_page, __VA_ARGS__)
@@ -176,6 +178,7 @@ static inline bool sluice_xa_lacks(struct xarray *array, unsigned long index)
 #define ib_alloc_mr(...)		SLUICE_OR_ERR_PTR(ib_alloc_mr, __VA_ARGS__)
 #define ib_create_srq(...)		SLUICE_OR_ERR_PTR(ib_create_srq, __VA_ARGS__)
 #define ib_map_mr_sg(...)		SLUICE_OR_ERRNO(ib_map_mr_sg, __VA_ARGS__)
+#define ib_modify_srq(...)		SLUICE_OR_ERRNO(ib_modify_srq, __VA_ARGS__)
 #define ib_modify_qp(...)		SLUICE_OR_ERRNO(ib_modify_qp, __VA_ARGS__)
 #define ib_register_client(...)		SLUICE_OR_ERRNO(ib_register_client, __VA_ARGS__)
 
@@ -183,6 +186,9 @@ static inline bool sluice_xa_lacks(struct xarray *array, unsigned long index)
 #define ib_dma_map_sgtable_attrs(...)	SLUICE_OR_ERRNO(ib_dma_map_sgtable_attrs, __VA_ARGS__)
 #define ib_dma_map_page(...) \
 	SLUICE_OR(ib_dma_map_page, DMA_MAPPING_ERROR, ib_dma_map_page(__VA_ARGS__))
+
+#define ib_dma_sync_single_for_cpu(...) \
+	(READ_ONCE(sluice_skip_syncs) ? (void)0 : ib_dma_sync_single_for_cpu(__VA_ARGS__))
 
 /* On a software device the kernel's own never sees an error. */
 static inline bool sluice_mapping_error(struct ib_device *device, u64 address)
@@ -231,7 +237,8 @@ static inline int sluice_destroy_qp(struct ib_qp *qp)
 #define rdma_listen(...)		SLUICE_OR_ERRNO(rdma_listen, __VA_ARGS__)
 #define rdma_reject(...)		SLUICE_OR_ERRNO(rdma_reject, __VA_ARGS__)
 #define rdma_resolve_addr(...)		SLUICE_OR_ERRNO(rdma_resolve_addr, __VA_ARGS__)
-#define rdma_resolve_route(...)		SLUICE_OR_ERRNO(rdma_resolve_route, __VA_ARGS__)
+#define rdma_resolve_route(...) \
+	SLUICE_OR(rdma_resolve_route, -ENOMEM, sluice_adapter_resolve_route(__VA_ARGS__))
 #define rdma_set_ack_timeout(...)	SLUICE_OR_ERRNO(rdma_set_ack_timeout, __VA_ARGS__)
 #define rdma_set_min_rnr_timer(...)	SLUICE_OR_ERRNO(rdma_set_min_rnr_timer, __VA_ARGS__)
 

@@ -45,7 +45,8 @@ static bool sluice_garbler_suits(const struct ib_send_wr *wr, enum sluice_garbli
 	/* Stretching adds about a third at most. */
 	if (how == SLUICE_STRETCH && len > SLUICE_BUFFER_SIZE / 4 * 3)
 		return false;
-	return wr->num_sge > 1 && wr->num_sge + sluice_garbler_copies(wr, how) <= SLUICE_MAX_PIECES;
+	return len > SZ_2K &&
+	       wr->num_sge + sluice_garbler_copies(wr, how) <= SLUICE_MAX_PIECES;
 }
 
 static noinline int sluice_garbler_lengthen(struct ib_qp *qp, struct ib_send_wr wr,

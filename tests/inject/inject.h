@@ -39,6 +39,12 @@ bool sluice_site_fails(struct sluice_site *site, unsigned long caller);
 int sluice_inject_load(void);
 void sluice_inject_unload(void);
 
+/* adapter.c */
+
+extern bool sluice_skip_syncs;
+int sluice_adapter_resolve_route(struct rdma_cm_id *id, unsigned long timeout_ms);
+void sluice_adapter_init(struct dentry *folder);
+
 /* breaker.c */
 
 int sluice_breaker_adopt(struct rdma_cm_id *id, int err);

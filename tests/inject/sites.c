@@ -113,6 +113,7 @@ static int __init sluice_inject_init(void)
 	debugfs_create_file("arm", 0200, sluice_inject_folder, NULL, &sluice_arm_fops);
 	sluice_breaker_init(sluice_inject_folder);
 	sluice_garbler_init(sluice_inject_folder);
+	sluice_adapter_init(sluice_inject_folder);
 	return 0;
 }
 

@@ -130,7 +130,7 @@ static void message_link_drops_half_a_message(struct kunit *test)
 	struct rig *rig = rig_create(test);
 	struct socket *sock = open_messages(test, rig);
 	u8 *bytes = sluice_test_bytes(test, SZ_1K), got[64];
-	struct sluice_channel *ch = xa_load(&rig->link->channels, SLUICE_CHANNEL_YOURS | 1);
+	struct sluice_channel *ch = sluice_link_find_id(rig->link, SLUICE_CHANNEL_YOURS | 1);
 
 	put_message(put_message(bytes, 10, 1), 50, 2);
 	send_bytes(rig, bytes, 2 * HEADER_SIZE + 10 + 49);
@@ -295,7 +295,7 @@ static void message_link_takes_nothing_after_a_loss(struct kunit *test)
 
 	send_open(rig, 1, SLUICE_OPEN_CONNECTIONLESS, SZ_4K);
 	KUNIT_EXPECT_EQ(test, sluice_test_recv(sock, &byte, 1, MSG_DONTWAIT), -EAGAIN);
-	ch = xa_load(&rig->link->channels, SLUICE_CHANNEL_YOURS | 1);
+	ch = sluice_link_find_id(rig->link, SLUICE_CHANNEL_YOURS | 1);
 	KUNIT_ASSERT_NOT_NULL(test, ch);
 
 	lock_sock(sock->sk);

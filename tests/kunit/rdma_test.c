@@ -207,6 +207,7 @@ static void kill_queue_pairs(struct kunit *test, struct sluice_cq *cq, u32 count
 		qp->id = watch.qp->id;
 		qp->vector_hint = watch.qp->vector_hint;
 		qp->live = true;
+		qp->no_data = true;
 		KUNIT_EXPECT_EQ(test, sluice_cq_join(qp), 0);
 		KUNIT_EXPECT_PTR_EQ(test, qp->cq, cq);
 	}
@@ -221,8 +222,12 @@ static void fault_rdma_worn_cq_refills_at_once(struct kunit *test)
 {
 	struct sluice_cq *cq = watch_connect(test);
 
+	/* Any completion, even of a probe, would prove that the stand-ins have lost no buffer. */
+	napi_disable(&cq->napi);
 	kill_queue_pairs(test, cq, cq->pool->size / 4 - 1 - cq->missing);
 	kill_queue_pairs(test, cq, cq->max_users - cq->users);
+	napi_enable(&cq->napi);
+	sluice_bh_work_queue(&cq->kick_work);
 	watch_refills(test, 32, 1);
 }
 
@@ -231,19 +236,21 @@ static void fault_rdma_lost_buffer_is_found(struct kunit *test)
 {
 	struct ib_srq_init_attr attr = { .attr = { .max_wr = 8, .max_sge = 1 } };
 	struct sluice_qp *qp = kunit_kzalloc(test, sizeof(*qp), GFP_KERNEL);
-	struct ib_pd *pd = watch_connect(test)->dev->pd;
+	struct sluice_cq *cq = watch_connect(test);
+	struct ib_pd *pd = cq->dev->pd;
+	struct sluice_receive *receive;
 	struct sluice_pool *pool;
 	struct ib_srq *srq;
 
 	KUNIT_ASSERT_NOT_NULL(test, qp);
 	srq = ib_create_srq(pd, &attr);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, srq);
-	pool = sluice_pool_create(pd, srq, NULL, attr.attr.max_wr / 2);
+	pool = sluice_pool_create(cq->pages, pd, srq, NULL, attr.attr.max_wr / 2);
 	KUNIT_ASSERT_NOT_NULL(test, pool);
 	KUNIT_EXPECT_EQ(test, sluice_pool_post(pool), 0);
-	for (u32 i = 0; i < pool->size; i++) {
-		if (pool->receives[i].number == 2)
-			sluice_pool_completed(&pool->receives[i], qp);
+	list_for_each_entry(receive, &pool->receives, node) {
+		if (receive->number == 2)
+			sluice_pool_completed(receive, qp);
 	}
 
 	/* A queue pair that has completed nothing yet may still be filling it. */

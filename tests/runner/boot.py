@@ -21,7 +21,8 @@ COMPLAINT = re.compile(r"\[\d+\] +# \w+: (?!pass:)")
 NOTEWORTHY = re.compile(r"\[\d+\] (?!ok |KTAP|# \w+: pass:|1\.\.)\S|.*(not ok|FAILED)|[^\[]")
 FIGURE = re.compile(r"\[\d+\] note ")
 # tests/guest starts the second CPU and the KUnit suites for the passes that want them.
-DEBUG_BOOT = "maxcpus=1 noreplace-smp kunit.enable=1 kunit.filter_glob=none"
+# Only the strict device's profile "bounced" uses swiotlb.
+DEBUG_BOOT = "maxcpus=1 noreplace-smp kunit.enable=1 kunit.filter_glob=none swiotlb=65536,force"
 # tests/guest ends with this if only tests have failed, and the guest is sound.
 EXIT_TESTS_FAILED = 3
 
@@ -61,10 +62,10 @@ class Boot:
                    "--guests", 1 if passes == [KUNIT] else 2,
                    "--cpus", max(one.cpus for one in passes),
                    "--append", DEBUG_BOOT if self.kernel == "debug" else "",
-                   "--time-limit", self.time_limit(),
+                   "--time-limit", self.time_limit(), *(["--numa"] if passes[0].numa else []),
                    "--logs", self.logs, TOP / "tests/guest", self.logs]
         for one in passes:
-            command += [one.name, one.cpus, one.device, one.module_args, one.size]
+            command += [one.name, one.cpus, one.device, one.module_args, one.size, one.profile]
         return [str(part) for part in command]
 
     def run(self) -> None:

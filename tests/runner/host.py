@@ -8,7 +8,7 @@ from pathlib import Path
 from .passes import TOP
 
 SCALED = ["unit", "host", "fuzz"]
-FULL = SCALED + ["install"]
+FULL = SCALED + ["install", "hardware"]
 # They need no compiler but the tools' own, and no kernel.
 FOR_CHECK = ["host_abi", "host_command", "host_docs"]
 

@@ -36,6 +36,19 @@ def of_fabrics(test: Test) -> bool:
     return on_sluice(test) and "ANY_FABRIC" not in test.flags
 
 
+def is_core(test: Test) -> bool:
+    return on_sluice(test) and "CORE" in test.flags
+
+
+def is_core_without_keys(test: Test) -> bool:
+    return is_core(test) and "NEEDS_KEYS" not in test.flags
+
+
+def is_core_data_path(test: Test) -> bool:
+    """The arm64 guest lacks the sluice command."""
+    return is_core(test) and bool(re.match(r"(stream_(?!cat)|message_|ring_|access_)", test.name))
+
+
 class Pass(NamedTuple):
     name: str
     kernel: str
@@ -47,6 +60,8 @@ class Pass(NamedTuple):
     cpus: int = 1
     device: str = "rxe"
     module_args: str = ""
+    profile: str = "none"  # of the strict device
+    numa: bool = False
     resets: bool = False
     busy_loops: int = 0  # on this machine, beside the guests
 
@@ -54,7 +69,8 @@ class Pass(NamedTuple):
         if self.size == "kunit":
             return kunit_tests()
         return [test for test in system_tests(self.kernel)
-                if self.takes(test) and ("RESETS" in test.flags) == self.resets]
+                if self.takes(test) and ("RESETS" in test.flags) == self.resets
+                and ("TWO_NODES" in test.flags) == self.numa]
 
 
 def kunit_tests() -> list[Test]:
@@ -80,6 +96,10 @@ KUNIT = Pass("kunit", "debug", "kunit", minutes=5, cpus=2)
 PLAIN = Pass("rxe-plain", "debug", "debug", of_queues, module_args="use_srq=0")
 SIW = Pass("siw", "debug", "debug", of_fabrics, minutes=25, device="siw",
            module_args="siw_mended=1")
+STRICT = [Pass(profile, "debug", "debug", takes, minutes=10, cpus=2, profile=profile)
+          for profile, takes in [("mlx5", is_core), ("irdma", is_core), ("bnxt_re", is_core),
+                                 ("bounced", is_core_without_keys)]]
+NUMA = Pass("numa", "6.12", "normal", on_sluice, minutes=5, cpus=2, numa=True)
 
 # Neighbours on one kernel share a boot. The pass that resets a guest comes first in it, so
 # that the scan for leaks misses nothing else. siw comes last, since its dials outlive a pass.
@@ -87,11 +107,13 @@ SIW = Pass("siw", "debug", "debug", of_fabrics, minutes=25, device="siw",
 SCALED = [
     Pass("debian-6.12", "6.12", "normal", on_sluice_or_tcp, seconds=170),
     Pass("latest", "latest", "normal", on_sluice, seconds=90),
+    NUMA,
     Pass("debian-6.1", "6.1", "normal", on_sluice, seconds=50),
     Pass("reset", "debug", "debug", minutes=5, cpus=2, resets=True),
     KUNIT,
     Pass("rxe", "debug", "debug", on_sluice, seconds=300, minutes=30, cpus=2),
     PLAIN._replace(seconds=35),
+    *STRICT,
     SIW._replace(seconds=50),
 ]
 FULL = [
@@ -101,6 +123,9 @@ FULL = [
     Pass("debian-6.1", "6.1", "normal", on_sluice, minutes=30, per_boot=200),
     Pass("reset", "debug", "full", cpus=2, resets=True),
     PLAIN,
+    *STRICT,
+    NUMA,
+    Pass("arm64", "arm64", "normal", is_core_data_path),
     SIW,
     Pass("rxe", "debug", "debug", lambda test: on_sluice(test) and not is_fault(test),
          minutes=30, cpus=2),

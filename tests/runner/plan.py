@@ -12,7 +12,8 @@ def fit(candidates: Plan, times: Times) -> Plan:
 
     1. CORE tests go into every pass that can run them, even one that is full.
     2. Each other test gets one pass: a fault test on the debug kernel if it can, and the rest
-       on Debian's, which are quicker. New tests come first, since they are the least tried.
+       on Debian's, which are quicker. The quickest test of each area comes first, and then
+       new tests, since they are the least tried.
     3. Passes use what time is left for tests that run elsewhere too.
     """
     chosen: dict[Pass, set[Test]] = {one: set() for one in candidates}
@@ -33,10 +34,15 @@ def fit(candidates: Plan, times: Times) -> Plan:
     for test, passes in places.items():
         passes.sort(key=lambda one: (one.kernel == "debug") != is_fault(test))
 
-    def urgency(test: Test) -> tuple[bool, bool, float]:
+    quickest: dict[str, Test] = {}
+    for test in sorted(places, key=lambda test: times.of(places[test][0], test)):
+        quickest.setdefault(test.name.split("_")[0], test)
+
+    def urgency(test: Test) -> tuple[bool, bool, bool, float]:
         first = places[test][0]
         tied = len({one.kernel for one in places[test]}) == 1
-        return times.knows(first, test), not tied, times.of(first, test)
+        return (test not in quickest.values(), times.knows(first, test), not tied,
+                times.of(first, test))
 
     for test in sorted(places, key=urgency):
         any(take(one, test) for one in places[test])

@@ -32,7 +32,8 @@ class Times:
         """Rewrites the file. Of several passes in one column, the slowest counts."""
         self.seconds |= {(name, column(one)): max(seconds, 0.05) for (one, name), seconds
                          in sorted(measured.items(), key=lambda item: item[1])}
-        existing = {test.name for kernel in ("debug", "latest") for test in system_tests(kernel)}
+        existing = {test.name for kernel in ("debug", "6.12", "latest", "6.1")
+                    for test in system_tests(kernel)}
         lines = [HEADING, "#" + "".join(f"{kind:>7}" for kind in GUESS)[1:] + "\n"]
         for name in sorted(existing & {name for name, _ in self.seconds}):
             figures = [self.seconds.get((name, kind)) for kind in GUESS]

@@ -46,7 +46,7 @@ static void check_atomics(struct ring *ring, struct end *out, struct end *in)
 	CHECK(!words[0] && words[1] == ~WIDE && words[2] == stored + 1 && !words[3]);
 }
 
-TEST(access_atomics, ANY_FABRIC | CORE)
+TEST(access_atomics, ANY_FABRIC | CORE | NEEDS_KEYS)
 {
 	on_all_paths(check_atomics);
 }
@@ -87,7 +87,7 @@ static void add_batch(struct ring *ring, const struct end *end, struct sluice_to
 	}
 }
 
-TEST(access_atomics_give_the_exact_sum, ANY_FABRIC)
+TEST(access_atomics_give_the_exact_sum, ANY_FABRIC | ANY_HOST)
 {
 	const uint64_t adds = scaled(6, 40, 1000) * BATCH;
 	struct ring *ring = ring_new();

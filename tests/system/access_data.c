@@ -63,7 +63,7 @@ static void check_data(struct ring *ring, struct end *out, struct end *in)
 	BETWEEN(counter("bytes_sent") + counter("bytes_received") - framed, 0, 2 * KIB);
 }
 
-TEST(access_read_and_write, CORE)
+TEST(access_read_and_write, CORE | NEEDS_KEYS)
 {
 	on_all_paths(check_data);
 }
@@ -142,7 +142,7 @@ static void check_order(struct ring *ring, struct end *out, struct end *in)
 	check_chain(ring, out, in);
 }
 
-TEST(access_order, SLUICE_ONLY)
+TEST(access_order, ANY_HOST)
 {
 	on_all_paths(check_order);
 }
@@ -196,7 +196,7 @@ static void use_stopped(struct ring *ring, const struct end *end, struct sluice_
 	span_verify(ring, to, tag, 0);
 }
 
-TEST(access_while_the_owner_is_stopped, SLUICE_ONLY)
+TEST(access_while_the_owner_is_stopped, ANY_HOST)
 {
 	pid_t child = server ? OK(fork()) : 0;
 	struct sluice_token tokens[KINDS];

@@ -140,12 +140,12 @@ static void check_failures(struct ring *ring, struct end *out, struct end *in)
 	ring_round_trip(ring, out, in);
 }
 
-TEST(access_failures_touch_nothing, ANY_FABRIC)
+TEST(access_failures_touch_nothing, ANY_FABRIC | ANY_HOST)
 {
 	on_all_paths(check_failures);
 }
 
-TEST(access_token_is_one_sockets, ANY_FABRIC)
+TEST(access_token_is_one_sockets, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 	struct sluice_span own = guarded(ring);
@@ -186,7 +186,7 @@ TEST(access_token_is_one_sockets, ANY_FABRIC)
 	NOTHING(ring);
 }
 
-TEST(access_token_ends_with_a_restart, ANY_FABRIC)
+TEST(access_token_ends_with_a_restart, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 	struct sluice_span own = guarded(ring);

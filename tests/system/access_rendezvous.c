@@ -117,7 +117,7 @@ static void take_each_way(struct ring *ring, const struct end *end)
 	NO_MESSAGE(end->fd);
 }
 
-TEST(access_rendezvous_is_taken_in_any_way, CORE)
+TEST(access_rendezvous_is_taken_in_any_way, CORE | NEEDS_KEYS)
 {
 	struct ring *ring = roomy_ring();
 	struct end end = ring_pair(ring, CONNECTIONLESS, SLUICE_WATCH_UNCLAIMED);
@@ -171,7 +171,7 @@ static void miss(struct ring *ring, const struct end *end, bool pooled)
 		GIVES(ring, ring_recv(ring, end, 10, 0), -ECONNRESET);
 }
 
-TEST(access_rendezvous_is_cancelled_by_its_sender, ANY_FABRIC)
+TEST(access_rendezvous_is_cancelled_by_its_sender, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *ring = roomy_ring();
 
@@ -212,7 +212,7 @@ static void check_receiver_closes(struct ring *ring, struct end *out, struct end
 	CHECK(result == -EPIPE || result == -ECONNRESET);
 }
 
-TEST(access_rendezvous_fails_if_never_taken, ANY_FABRIC)
+TEST(access_rendezvous_fails_if_never_taken, ANY_FABRIC | ANY_HOST)
 {
 	on_all_paths(check_receiver_closes);
 }
@@ -283,7 +283,7 @@ TEST(access_rendezvous_of_any_length, DEBIAN_KERNEL)
 		carry_more_than_int_max();
 }
 
-TEST(access_rendezvous_keeps_its_turn_after_a_peek, ANY_FABRIC)
+TEST(access_rendezvous_keeps_its_turn_after_a_peek, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 	struct end end = ring_pair(ring, CONNECTIONLESS, 0);

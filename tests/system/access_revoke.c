@@ -67,7 +67,7 @@ static void check_revoke(struct ring *ring, struct end *out, struct end *in)
 	CHECK(!memcmp(span_memory(ring, own), payload(1, 0), PAGE));
 }
 
-TEST(access_revoke_and_detach, ANY_FABRIC | CORE)
+TEST(access_revoke_and_detach, ANY_FABRIC | CORE | NEEDS_KEYS)
 {
 	on_all_paths(check_revoke);
 }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Connects that may fall back to TCP. */
+#include <linux/filter.h>
+
 #include "fallback.h"
 #include "rings.h"
 #include "timing.h"
@@ -58,9 +60,11 @@ TEST(fallback_connect_chooses_by_destination, CORE)
 	connect_by(IPPROTO_TCP, "fallback_no_device", with_destination("0.0.0.0", 0), listener,
 		   PLAIN_IP, port);
 
-	/* It would wait for notifications that only TCP sends. */
+	/* Only TCP has packets for a filter to judge. */
 	fd = fallback_socket(SERVER_IP, 0);
-	set_int(fd, SOL_SOCKET, SO_ZEROCOPY, 1);
+	OK(setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER,
+		      &(struct sock_fprog){ 1, &(struct sock_filter)BPF_STMT(BPF_RET, ~0U) },
+		      sizeof(struct sock_fprog)));
 	connect_by(IPPROTO_TCP, "fallback_option", fd, listener, SERVER_IP, port);
 }
 

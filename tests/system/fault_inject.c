@@ -43,6 +43,10 @@ static const struct {
 	/* They store into a reserved slot, which needs no memory. */
 	{ "sluice_grant_open", "xa_store_bh", true, true },
 	{ "sluice_export_register", "xa_store", true, true },
+	{ "sluice_link_fill_id", "xa_store", true, true },
+	/* Only with a DMA device, and only with more links than a workload has. */
+	{ "sluice_device_is_coherent", NULL, true, true },
+	{ "sluice_srq_arm", NULL, true, true },
 	/* For iWARP only. */
 	{ "sluice_rma_ctx_post_iwarp_read", NULL, true, false },
 	{ "sluice_rma_ctx_post_send", NULL, true, false },
@@ -54,7 +58,8 @@ static const struct {
 	{ "sluice_cm_request", NULL, false, true },
 	{ "sluice_rma_ctx_post_slot", NULL, false, true },
 	{ "sluice_qp_quiesce", NULL, false, true },
-	{ "sluice_cq_create_srq", NULL, false, true },
+	{ "sluice_srq_probe", NULL, false, true },
+	{ "sluice_srq_create", NULL, false, true },
 	{ "sluice_pool_post_locked", "ib_post_srq_recv", false, true },
 };
 

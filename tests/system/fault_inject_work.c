@@ -145,6 +145,17 @@ static void stream(void)
 		get_bytes(&path, 3100, 400 * KIB);
 }
 
+static void lent_stream(void)
+{
+	struct path path = connected(SOCK_STREAM);
+
+	set_int(path.out, SOL_SOCKET, SO_ZEROCOPY, 1);
+	for (long sent = 0; sent < 20 * KIB;)
+		sent += TRY(send(path.out, pattern(sent), 20 * KIB - sent,
+				 MSG_ZEROCOPY | MSG_NOSIGNAL));
+	get_bytes(&path, 0, 20 * KIB);
+}
+
 static void get_message(const struct path *path, uint64_t tag, long len)
 {
 	struct sluice_event event;
@@ -449,6 +460,7 @@ const struct workload workloads[] = {
 	{ "device file", device_file, NULL, true },
 	{ "namespace", namespace, NULL, true },
 	{ "stream", stream, NULL, false },
+	{ "lent stream", lent_stream, NULL, false },
 	{ "rules", rules, NULL, false },
 	{ "bound listener", bound_listener, NULL, false },
 	{ "messages", messages, NULL, false },
@@ -463,6 +475,7 @@ const struct workload workloads[] = {
 	{ "local link", short_stream, "", true },
 	{ "link", short_stream, "", false },
 	{ "rma", one_sided, "", false },
+	{ "keys ahead", rendezvous, "key_pages=32", false },
 	{ "resume", resume, NULL, false },
 	{ "abandon", abandon, NULL, false },
 	{ "no device", no_device, NULL, true },

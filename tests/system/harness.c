@@ -20,7 +20,7 @@
 
 #include "harness.h"
 
-#define CONTROL_IP	"10.0.0.1"
+#define CONTROL_IP	(REAL_HOSTS ? SERVER_IP : "10.0.0.1")
 #define CONTROL_PORT	7000
 #define PATIENCE_MS	20000
 #define RXE_COUNTERS	"/sys/class/infiniband/%s/ports/1/hw_counters/"
@@ -318,13 +318,13 @@ static bool run_test(const struct test *test, int test_protocol)
 	protocol = test_protocol;
 	running = test->name;
 	memset(shared, 0, sizeof(*shared));
-	before = device_bytes();
+	before = REAL_HOSTS ? 0 : device_bytes();
 	child = OK(fork());
 	if (!child)
 		run_child(test);
 
 	ok = await_test(test, child);
-	if (ok && protocol == IPPROTO_SLUICE && !(test->flags & LOCALHOST) &&
+	if (ok && protocol == IPPROTO_SLUICE && !(test->flags & LOCALHOST) && !REAL_HOSTS &&
 	    device_bytes() - before < shared->verified) {
 		printf("# %s: its data did not cross the RDMA device\n", running);
 		ok = false;
@@ -358,7 +358,10 @@ static bool suits_kernel(const struct test *test)
 {
 	const char *kernel = getenv("KERNEL") ?: "";
 
+	if (REAL_HOSTS)
+		return test->flags & ANY_HOST;
 	return !(test->flags & (on_debug_kernel() ? DEBIAN_KERNEL : DEBUG_KERNEL)) &&
+	       (on_debug_kernel() || !strcmp(kernel, "6.12") || !(test->flags & STRICT_DEVICE)) &&
 	       (!strcmp(kernel, "latest") || !(test->flags & LATEST_KERNEL)) &&
 	       !(test->flags & (strcmp(kernel, "6.1") ? OLDEST_KERNEL : NEWER_KERNEL));
 }
@@ -387,9 +390,10 @@ static bool run_if_wanted(const struct test *test, int test_protocol, bool fallb
 		return true;
 	if (!options.list)
 		return run_test(test, test_protocol);
-	printf("%s [%s]:%s%s%s%s%s\n", test->name, label_of(test_protocol),
+	printf("%s [%s]:%s%s%s%s%s%s%s\n", test->name, label_of(test_protocol),
 	       FLAG_NAME(test, ANY_FABRIC), FLAG_NAME(test, BOTH_QUEUES), FLAG_NAME(test, CORE),
-	       FLAG_NAME(test, FULL_ONLY), FLAG_NAME(test, RESETS));
+	       FLAG_NAME(test, FULL_ONLY), FLAG_NAME(test, RESETS), FLAG_NAME(test, NEEDS_KEYS),
+	       FLAG_NAME(test, TWO_NODES));
 	return true;
 }
 
@@ -432,7 +436,7 @@ int main(int argc, char **argv)
 		      -1, 0);
 	CHECK(shared != MAP_FAILED);
 	pattern(0);
-	if (!options.list)
+	if (!options.list && !REAL_HOSTS)
 		install_netem();
 
 	for (const struct test *test = tests; test; test = test->next) {

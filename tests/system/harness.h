@@ -30,8 +30,14 @@
 #define MIB	(1024 * KIB)
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
+/* The build for tests/hardware/run has other addresses, and runs only the ANY_HOST tests. */
+#ifdef SERVER_IP
+#define REAL_HOSTS	true
+#else
+#define REAL_HOSTS	false
 #define SERVER_IP	"10.1.0.1"
 #define CLIENT_IP	"10.1.0.2"
+#endif
 /* On the guests' network, and nobody's. */
 #define ABSENT_IP	"10.1.0.99"
 #define ABSENT_MAC	"52:54:00:00:00:99"
@@ -51,6 +57,10 @@ enum test_flags {
 	LATEST_KERNEL = 512,	/* needs what only the newest kernel has */
 	NEWER_KERNEL = 1024,	/* needs what 6.1 lacks */
 	OLDEST_KERNEL = 2048,	/* needs what only 6.1 does */
+	STRICT_DEVICE = 4096,	/* needs the strict device, which is built for 6.12 */
+	NEEDS_KEYS = 8192,	/* cannot run on a device that gives peers no keys */
+	TWO_NODES = 16384,	/* needs two NUMA nodes, and so has a pass of its own */
+	ANY_HOST = 32768,	/* needs no privilege, and only SERVER_IP, CLIENT_IP and localhost */
 };
 
 struct test {

@@ -6,7 +6,7 @@
 
 #define INSTANCE	0x1234567890abcdefULL
 /* The module must ignore it. */
-#define UNKNOWN_FEATURE	0x80000000U
+#define UNKNOWN_FEATURE	0x8000U
 
 static uint32_t serial;
 

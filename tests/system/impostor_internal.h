@@ -38,7 +38,7 @@ static inline void unlock(pthread_mutex_t **held)
 
 /* Until the end of the block. */
 #define LOCKED()								\
-	pthread_mutex_t *_held __attribute__((cleanup(unlock))) =		\
+	pthread_mutex_t *_held __attribute__((cleanup(unlock), unused)) =	\
 		(pthread_mutex_lock(&impostor_lock), &impostor_lock)
 
 #define WAIT(condition)									\

@@ -33,6 +33,7 @@ static pid_t spawn(char *command, const posix_spawn_file_actions_t *files)
 	int count = 0;
 	pid_t child;
 
+	CHECK(!REAL_HOSTS);
 	for (char *word = strtok_r(copy, " ", &rest); word && count < COUNT(words);
 	     word = strtok_r(NULL, " ", &rest))
 		words[count++] = word;

@@ -74,7 +74,7 @@ static void release_in_every_way(int fd, const struct address *to)
 	all_arrive(fd, 3);
 }
 
-TEST(message_batch_watermark, ANY_FABRIC)
+TEST(message_batch_watermark, ANY_FABRIC | ANY_HOST)
 {
 	int fd;
 
@@ -116,13 +116,13 @@ static void hold_by_flag(int fd, const struct address *to)
 		RECV(fd, tag, KIB);
 }
 
-TEST(message_batch_more_and_cork, ANY_FABRIC)
+TEST(message_batch_more_and_cork, ANY_FABRIC | ANY_HOST)
 {
 	witness = message_pair();
 	on_both_kinds(hold_by_flag);
 }
 
-TEST(message_batch_goes_before_buffer_is_full, ANY_FABRIC)
+TEST(message_batch_goes_before_buffer_is_full, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0), count;
 	struct address other = other_end(fd);
@@ -164,7 +164,7 @@ TEST(message_batch_timeout, ANY_FABRIC)
 	exchange(sent);
 }
 
-TEST(message_batch_options_are_inherited, ANY_FABRIC)
+TEST(message_batch_options_are_inherited, ANY_FABRIC | ANY_HOST)
 {
 	int listener = message_listener(OWN_IP, 1), fd;
 	struct address other;

@@ -18,7 +18,7 @@ static struct address peer_address(int fd)
 	return addr;
 }
 
-TEST(message_connected_has_one_peer, ANY_FABRIC)
+TEST(message_connected_has_one_peer, ANY_FABRIC | ANY_HOST)
 {
 	int fd = message_pair();
 	struct address other = other_end(fd), name = peer_address(fd);
@@ -67,7 +67,7 @@ TEST(message_connected_has_one_peer, ANY_FABRIC)
 	NO_EVENT(fd);
 }
 
-TEST(message_connected_half_close, CORE)
+TEST(message_connected_half_close, CORE | ANY_HOST)
 {
 	int fd = message_pair();
 
@@ -94,7 +94,7 @@ TEST(message_connected_half_close, CORE)
 	NO_EVENT(fd);
 }
 
-TEST(message_connected_send_after_close, ANY_FABRIC)
+TEST(message_connected_send_after_close, ANY_FABRIC | ANY_HOST)
 {
 	int fd = message_pair();
 
@@ -112,7 +112,7 @@ TEST(message_connected_send_after_close, ANY_FABRIC)
 	NO_EVENT(fd);
 }
 
-TEST(message_connected_close_with_unread, ANY_FABRIC)
+TEST(message_connected_close_with_unread, ANY_FABRIC | ANY_HOST)
 {
 	int fd = message_pair();
 	struct sluice_event notice;
@@ -144,7 +144,7 @@ TEST(message_connected_close_with_unread, ANY_FABRIC)
 	NO_EVENT(fd);
 }
 
-TEST(message_connected_reset, ANY_FABRIC)
+TEST(message_connected_reset, ANY_FABRIC | ANY_HOST)
 {
 	int fd = message_pair();
 	struct message message;
@@ -198,7 +198,7 @@ TEST(message_connect_refused, ANY_FABRIC)
 	RECV(OK(accept(listener, NULL, NULL)), 1, 10);
 }
 
-TEST(message_connect_to_connectionless, ANY_FABRIC)
+TEST(message_connect_to_connectionless, ANY_FABRIC | ANY_HOST)
 {
 	int hub = endpoint(OWN_IP, 0), fd;
 	struct address other = other_end(hub);
@@ -219,7 +219,7 @@ TEST(message_connect_to_connectionless, ANY_FABRIC)
 }
 
 /* Two senders come before listen() and one after. Each one's tag is its port. */
-TEST(message_listener_takes_over_senders, ANY_FABRIC)
+TEST(message_listener_takes_over_senders, ANY_FABRIC | ANY_HOST)
 {
 	enum { SENDERS = 3, CONNECTED = 1 };
 	int hub = endpoint(OWN_IP, 0), fds[SENDERS];
@@ -259,7 +259,7 @@ TEST(message_listener_takes_over_senders, ANY_FABRIC)
 		RECV_END(fds[i]);
 }
 
-TEST(message_use_makes_a_socket_connectionless, ANY_FABRIC)
+TEST(message_use_makes_a_socket_connectionless, ANY_FABRIC | ANY_HOST)
 {
 	int sender = message_socket(OWN_IP), receiver = endpoint(OWN_IP, 0);
 	int fds[] = { sender, receiver, endpoint(OWN_IP, 0) };

@@ -131,7 +131,7 @@ TEST(message_bad_destinations, ANY_FABRIC)
 	EQUAL(socket_entry(fd).peers, 0);
 }
 
-TEST(message_senders_take_turns, ANY_FABRIC)
+TEST(message_senders_take_turns, ANY_FABRIC | ANY_HOST)
 {
 	enum { SENDERS = 4, EACH = 5 };
 	int hub = endpoint(OWN_IP, 0);
@@ -159,7 +159,7 @@ TEST(message_senders_take_turns, ANY_FABRIC)
 	}
 }
 
-TEST(message_send_and_exit, CORE)
+TEST(message_send_and_exit, CORE | ANY_HOST)
 {
 	int hub = endpoint(OWN_IP, 0);
 	struct address other = other_end(hub);
@@ -195,7 +195,7 @@ TEST(message_send_and_exit, CORE)
 	}
 }
 
-TEST(message_sends_finish_while_sender_is_stopped, ANY_FABRIC)
+TEST(message_sends_finish_while_sender_is_stopped, ANY_FABRIC | ANY_HOST)
 {
 	int hub = endpoint(OWN_IP, 0), status;
 	struct address other = other_end(hub);
@@ -267,7 +267,7 @@ TEST(message_close_lingers, ANY_FABRIC)
 	on_both_kinds(linger_for_kernel);
 }
 
-TEST(message_bound_socket_receives_after_failed_connect, ANY_FABRIC)
+TEST(message_bound_socket_receives_after_failed_connect, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, UNUSED_PORT + 6);
 	struct address other = other_end(fd);
@@ -284,7 +284,7 @@ TEST(message_bound_socket_receives_after_failed_connect, ANY_FABRIC)
 		RECV(fd, 1, 10);
 }
 
-TEST(message_shutdown_sends_what_is_held, ANY_FABRIC)
+TEST(message_shutdown_sends_what_is_held, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0);
 	struct address other = other_end(fd);

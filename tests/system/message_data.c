@@ -36,7 +36,7 @@ static void echo_edge_cases(int fd, const struct address *to)
 	NO_MESSAGE(fd);
 }
 
-TEST(message_boundaries_and_tags, CORE)
+TEST(message_boundaries_and_tags, CORE | ANY_HOST)
 {
 	on_both_kinds(echo_edge_cases);
 }
@@ -174,7 +174,7 @@ static void truncate_and_peek(int fd, const struct address *to)
 	FAILS(recv(fd, buffer, 1, 0), EAGAIN);
 }
 
-TEST(message_truncation_and_peeking, ANY_FABRIC)
+TEST(message_truncation_and_peeking, ANY_FABRIC | ANY_HOST)
 {
 	on_both_kinds(truncate_and_peek);
 }
@@ -217,7 +217,7 @@ static void many_in_one_call(int fd, const struct address *to)
 	}
 }
 
-TEST(message_sendmmsg_and_recvmmsg, ANY_FABRIC)
+TEST(message_sendmmsg_and_recvmmsg, ANY_FABRIC | ANY_HOST)
 {
 	on_both_kinds(many_in_one_call);
 }
@@ -259,7 +259,7 @@ static void refuse_bad_sends(int fd, const struct address *to)
 	RECV(fd, 2, 10);
 }
 
-TEST(message_bad_sends_leave_nothing, ANY_FABRIC)
+TEST(message_bad_sends_leave_nothing, ANY_FABRIC | ANY_HOST)
 {
 	on_both_kinds(refuse_bad_sends);
 }
@@ -333,7 +333,7 @@ static void send_from_threads(int fd, const struct address *to)
 	meet();
 }
 
-TEST(message_whole_under_threads_and_signals, ANY_FABRIC)
+TEST(message_whole_under_threads_and_signals, ANY_FABRIC | ANY_HOST)
 {
 	on_both_kinds(send_from_threads);
 }

@@ -77,7 +77,7 @@ TEST(message_large_ones_wait_in_order, ANY_FABRIC)
 	EQUAL(seen, (1U << SENDERS) - 1);
 }
 
-TEST(message_medium_ones_are_bounded, ANY_FABRIC)
+TEST(message_medium_ones_are_bounded, ANY_FABRIC | ANY_HOST)
 {
 	enum { MESSAGES = 16 };
 	struct address other;

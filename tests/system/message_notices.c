@@ -5,7 +5,7 @@
 #define CLOSING_PORT	5011
 #define FINISHING_PORT	5012
 
-TEST(message_notice_of_refusal, SLUICE_ONLY)
+TEST(message_notice_of_refusal, ANY_HOST)
 {
 	struct address closed = address(OTHER_IP, UNUSED_PORT);
 	int fd = endpoint(OWN_IP, 0);
@@ -49,7 +49,7 @@ TEST(message_notice_of_missing_device, ANY_FABRIC)
 	NOTICE(fd, ENODEV, 1, 0);
 }
 
-TEST(message_notice_of_close, CORE)
+TEST(message_notice_of_close, CORE | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, server ? CLOSING_PORT : 0);
 	struct address other = other_end(fd);
@@ -89,7 +89,7 @@ TEST(message_notice_of_close, CORE)
 	NO_EVENT(fd);
 }
 
-TEST(message_notice_without_loss_is_withdrawn, ANY_FABRIC)
+TEST(message_notice_without_loss_is_withdrawn, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, server ? FINISHING_PORT : 0);
 	struct address other = other_end(fd);
@@ -112,7 +112,7 @@ TEST(message_notice_without_loss_is_withdrawn, ANY_FABRIC)
 	NO_EVENT(fd);
 }
 
-TEST(message_notice_wakes_send_and_flush, ANY_FABRIC)
+TEST(message_notice_wakes_send_and_flush, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0);
 	struct address other = other_end(fd);
@@ -140,7 +140,7 @@ TEST(message_notice_wakes_send_and_flush, ANY_FABRIC)
 	BETWEEN(NOTICE(fd, EPIPE, JAM_MESSAGES, 0).delivered, 0, 3);
 }
 
-TEST(message_notices_of_removal, ANY_FABRIC)
+TEST(message_notices_of_removal, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0);
 	struct sluice_peer peer, notice;
@@ -257,7 +257,7 @@ TEST(message_notices_of_silent_hosts, ANY_FABRIC)
 }
 
 /* The old channel still has messages unread when the new one brings more. */
-TEST(message_order_holds_across_a_gap, ANY_FABRIC)
+TEST(message_order_holds_across_a_gap, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0);
 	struct address other;
@@ -285,7 +285,7 @@ TEST(message_order_holds_across_a_gap, ANY_FABRIC)
 	EQUAL(EVENTS(fd, SLUICE_EVENT_LEAVE).leave.error, 0);
 }
 
-TEST(message_unread_leave_keeps_its_error, ANY_FABRIC)
+TEST(message_unread_leave_keeps_its_error, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0);
 	struct address other;
@@ -308,7 +308,7 @@ TEST(message_unread_leave_keeps_its_error, ANY_FABRIC)
 		EQUAL(EVENTS(fd, SLUICE_EVENT_LEAVE).leave.error, ECONNRESET);
 }
 
-TEST(message_notice_of_no_loss_is_replaced, ANY_FABRIC)
+TEST(message_notice_of_no_loss_is_replaced, ANY_FABRIC | ANY_HOST)
 {
 	struct address late = address(SERVER_IP, UNUSED_PORT + 5);
 	int fd = client ? endpoint(OWN_IP, 0) : -1;
@@ -330,7 +330,7 @@ TEST(message_notice_of_no_loss_is_replaced, ANY_FABRIC)
 	NO_EVENT(fd);
 }
 
-TEST(message_notice_of_abortive_close, ANY_FABRIC)
+TEST(message_notice_of_abortive_close, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0);
 	struct address other = other_end(fd);

@@ -21,7 +21,7 @@ static bool is_idle(int fd, const struct address *addr)
 	return peer.state == SLUICE_PEER_IDLE && peer.read == peer.sent;
 }
 
-TEST(message_peer_ids, ANY_FABRIC)
+TEST(message_peer_ids, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0);
 	struct address other = other_end(fd);
@@ -75,7 +75,7 @@ TEST(message_peer_ids, ANY_FABRIC)
 	FAILS(peer_ioctl(fd, SLUICE_IOC_ADD_PEER, &other, 0, NULL), EINVAL);
 }
 
-TEST(message_peer_index_is_reused, ANY_FABRIC)
+TEST(message_peer_index_is_reused, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0), target = endpoint(OWN_IP, 0);
 	struct address other = other_end(target);
@@ -172,7 +172,7 @@ TEST(message_added_peer_comes_and_goes, ANY_FABRIC)
 	NO_EVENT(fd);
 }
 
-TEST(message_peer_leaves_after_its_last_message, ANY_FABRIC)
+TEST(message_peer_leaves_after_its_last_message, ANY_FABRIC | ANY_HOST)
 {
 	int fd = watchful_endpoint(0);
 	struct address other = other_end(fd);

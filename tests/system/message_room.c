@@ -2,7 +2,7 @@
 /* Each destination has its own send buffer, and a full one holds up no other. */
 #include "messages.h"
 
-TEST(message_full_destination_blocks_only_itself, SLUICE_ONLY)
+TEST(message_full_destination_blocks_only_itself, ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0), slow = endpoint(OWN_IP, 0);
 	struct address other, full;
@@ -95,7 +95,7 @@ static void fill_and_empty(int fd, const struct address *to, bool sends, bool as
 		FLUSH(fd);
 }
 
-TEST(message_room_events, ANY_FABRIC)
+TEST(message_room_events, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0), second = endpoint(OWN_IP, 0);
 	int size = get_int(fd, SOL_SOCKET, SO_SNDBUF);
@@ -130,7 +130,7 @@ TEST(message_room_events, ANY_FABRIC)
 }
 
 /* Held messages stay in the buffer, where they can be counted. */
-TEST(message_takes_its_size_and_cost, ANY_FABRIC)
+TEST(message_takes_its_size_and_cost, ANY_FABRIC | ANY_HOST)
 {
 	int fd = endpoint(OWN_IP, 0), second = endpoint(OWN_IP, 0);
 	struct address other = other_end(fd), untouched = other_end(second);

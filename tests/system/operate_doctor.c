@@ -30,7 +30,7 @@ static void take_advice(void)
 	CHECK(commands);
 }
 
-TEST(operate_doctor_finds_nothing, ANY_FABRIC | CORE)
+TEST(operate_doctor_finds_nothing, ANY_FABRIC | CORE | NEEDS_KEYS)
 {
 	char command[64];
 
@@ -41,7 +41,8 @@ TEST(operate_doctor_finds_nothing, ANY_FABRIC | CORE)
 	CHECK(count_lines(said, "^ok *address .* 10.2.0.[12], by rxe1"));
 	EQUAL(count_lines(said, "^ok"), count_lines(said, "."));
 	RUN("sluice doctor --json | jq -e '[.[].check] | unique == "
-	    "[\"address\", \"memlock\", \"module\", \"permissions\", \"port\"]' > /dev/null");
+	    "[\"address\", \"class\", \"memlock\", \"module\", \"permissions\", \"port\"]' "
+	    "> /dev/null");
 }
 
 TEST(operate_doctor_mends_module, DEBIAN_KERNEL)

@@ -41,7 +41,7 @@ static void check_steps(struct ring *ring, struct end *out, struct end *in)
 	}
 }
 
-TEST(ring_chain_runs_in_steps, ANY_FABRIC | CORE)
+TEST(ring_chain_runs_in_steps, ANY_FABRIC | CORE | ANY_HOST)
 {
 	on_all_paths(check_steps);
 }
@@ -53,7 +53,7 @@ static void cancelled(struct ring *ring, uint64_t first, int count)
 	NOTHING(ring);
 }
 
-TEST(ring_chain_fails, ANY_FABRIC)
+TEST(ring_chain_fails, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 	struct end end = ring_pair(ring, CONNECTED, 0), stream = ring_pair(ring, STREAM, 0);
@@ -103,7 +103,7 @@ TEST(ring_chain_fails, ANY_FABRIC)
 }
 
 /* Longer than a kernel stack could take, if each step started the next by a call. */
-TEST(ring_chain_of_many_steps, ANY_FABRIC)
+TEST(ring_chain_of_many_steps, ANY_FABRIC | ANY_HOST)
 {
 	const int steps = scaled(500, 4000, 30000);
 	struct ring *ring = ring_open((struct sluice_ring_args){ .sq_entries = steps + 1 });
@@ -147,7 +147,7 @@ static _Noreturn void relay(int from, const int to[KINDS], const struct address 
 	_exit(0);
 }
 
-TEST(ring_chain_relays_while_stopped, SLUICE_ONLY)
+TEST(ring_chain_relays_while_stopped, ANY_HOST)
 {
 	int from = message_pair(), to[KINDS];
 	struct address other;

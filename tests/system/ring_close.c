@@ -57,7 +57,7 @@ static void check_close(struct ring *ring, struct end *out, struct end *in)
 	leave_unfinished(ring, out, false);
 }
 
-TEST(ring_close_ends_each_operation_once, ANY_FABRIC | CORE)
+TEST(ring_close_ends_each_operation_once, ANY_FABRIC | CORE | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 	struct end end = ring_pair(ring, STREAM, 0);
@@ -109,7 +109,7 @@ static void check_reset(struct ring *ring, struct end *out, struct end *in)
 	CHECK(peer_failed(out, AWAIT(ring, ring_send(ring, out, 9, 10, 0))));
 }
 
-TEST(ring_failure_ends_each_operation_once, ANY_FABRIC)
+TEST(ring_failure_ends_each_operation_once, ANY_FABRIC | ANY_HOST)
 {
 	on_all_paths(check_reset);
 }
@@ -134,7 +134,7 @@ static _Noreturn void send_and_go(int fd, enum ending ending)
 	_exit(0);
 }
 
-TEST(ring_sends_outlive_ring_and_process, SLUICE_ONLY)
+TEST(ring_sends_outlive_ring_and_process, ANY_HOST)
 {
 	struct ring *ring = ring_new();
 

@@ -114,7 +114,7 @@ static void *return_buffers(void *arg)
 	return NULL;
 }
 
-TEST(ring_load_from_three_threads, ANY_FABRIC)
+TEST(ring_load_from_three_threads, ANY_FABRIC | ANY_HOST)
 {
 	struct crew crew = { .ring = ring_sized(128, 16), .messages = scaled(300, 2000, 30000) };
 	struct ring *ring = crew.ring;

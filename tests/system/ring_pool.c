@@ -44,7 +44,7 @@ static void check_multishot(struct ring *ring, struct end *out, struct end *in)
 	EQUAL(ring->state->fill_tail - ACQUIRE(ring->state->fill_head), ring->args.recv_buffers);
 }
 
-TEST(ring_pool_multishot, ANY_FABRIC | CORE)
+TEST(ring_pool_multishot, ANY_FABRIC | CORE | ANY_HOST)
 {
 	on_all_paths(check_multishot);
 }

@@ -30,7 +30,7 @@ static void deliver(struct ring *ring, const struct end *end, size_t offset, siz
 	ring_settle(ring, end);
 }
 
-TEST(ring_receive_stream, ANY_FABRIC | CORE)
+TEST(ring_receive_stream, ANY_FABRIC | CORE | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 	struct end end = ring_pair(ring, STREAM, 0);
@@ -109,7 +109,7 @@ static void check_matching(struct ring *ring, struct end *out, struct end *in)
 	RECEIVED(ring, later, in, 2, 98);
 }
 
-TEST(ring_receive_matches_tag_and_size, ANY_FABRIC)
+TEST(ring_receive_matches_tag_and_size, ANY_FABRIC | ANY_HOST)
 {
 	on_all_paths(check_matching);
 }
@@ -155,7 +155,7 @@ static void check_unclaimed(struct ring *ring, const struct end *end)
 	NOTHING(ring);
 }
 
-TEST(ring_receive_claims_or_discards, ANY_FABRIC)
+TEST(ring_receive_claims_or_discards, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 
@@ -166,7 +166,7 @@ TEST(ring_receive_claims_or_discards, ANY_FABRIC)
 	}
 }
 
-TEST(ring_receive_from_named_peers, ANY_FABRIC)
+TEST(ring_receive_from_named_peers, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 	struct end hub = ring_attach(ring, endpoint(OWN_IP, 0), 0), from[2];
@@ -254,7 +254,7 @@ static void check_cancel_and_end(struct ring *ring, struct end *out, struct end 
 	EQUAL(ring->state->fill_tail - ACQUIRE(ring->state->fill_head), ring->args.recv_buffers);
 }
 
-TEST(ring_receive_cancel_and_end, ANY_FABRIC)
+TEST(ring_receive_cancel_and_end, ANY_FABRIC | ANY_HOST)
 {
 	on_all_paths(check_cancel_and_end);
 }

@@ -50,7 +50,7 @@ static void check_connections(struct ring *ring, enum kind kind)
 	NOTHING(ring);
 }
 
-TEST(ring_reports_connections, ANY_FABRIC)
+TEST(ring_reports_connections, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 
@@ -66,7 +66,7 @@ static struct sluice_cqe event(struct ring *ring, const struct end *end, int typ
 	return cqe;
 }
 
-TEST(ring_reports_events, ANY_FABRIC)
+TEST(ring_reports_events, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 	int sender = endpoint(OWN_IP, 0);
@@ -93,7 +93,7 @@ TEST(ring_reports_events, ANY_FABRIC)
 	NOTHING(ring);
 }
 
-TEST(ring_reports_loss_before_more_is_sent, ANY_FABRIC)
+TEST(ring_reports_loss_before_more_is_sent, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 	struct end end = ring_attach(ring, endpoint(OWN_IP, 0), SLUICE_WATCH_EVENTS);

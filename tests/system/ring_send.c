@@ -76,7 +76,7 @@ static void check_gather(struct ring *ring, struct end *out, struct end *in)
 	gather(ring, out, in, 4, 16000);
 }
 
-TEST(ring_send_gathers, SLUICE_ONLY)
+TEST(ring_send_gathers, ANY_HOST)
 {
 	on_all_paths(check_gather);
 }
@@ -107,7 +107,7 @@ static void check_order(struct ring *ring, struct end *out, struct end *in)
 	ring_settle(ring, out);
 }
 
-TEST(ring_send_mixes_in_order, SLUICE_ONLY)
+TEST(ring_send_mixes_in_order, ANY_HOST)
 {
 	on_all_paths(check_order);
 }
@@ -182,13 +182,13 @@ static void check_waiting_sends(struct ring *ring, struct end *out, struct end *
 	GIVES(ring, behind, 10);
 }
 
-TEST(ring_send_and_flush_wait_for_the_peer, ANY_FABRIC)
+TEST(ring_send_and_flush_wait_for_the_peer, ANY_FABRIC | ANY_HOST)
 {
 	on_all_paths(check_waiting_sends);
 }
 
 /* SIGPIPE is left fatal. */
-TEST(ring_send_errors, ANY_FABRIC)
+TEST(ring_send_errors, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *ring = ring_new();
 	struct address closed = address(OTHER_IP, UNUSED_PORT);

@@ -78,7 +78,7 @@ TEST(ring_setup, ANY_FABRIC)
 	EQUAL(ring->args.cq_entries, 64);
 }
 
-TEST(ring_attach_and_detach, ANY_FABRIC)
+TEST(ring_attach_and_detach, ANY_FABRIC | ANY_HOST)
 {
 	struct ring *first = ring_new(), *second = ring_new();
 	struct end end = ring_pair(first, CONNECTED, 0);

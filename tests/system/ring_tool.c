@@ -51,7 +51,7 @@ static void limit_memlock(long bytes)
 	OK(setrlimit(RLIMIT_MEMLOCK, &limit));
 }
 
-TEST(ring_library_parameters, ANY_FABRIC)
+TEST(ring_library_parameters, ANY_FABRIC | ANY_HOST)
 {
 	struct {
 		struct sluice_ring_params known;
@@ -126,7 +126,7 @@ TEST(ring_library_waiting, ANY_FABRIC)
 	sluice_ring_close(ring);
 }
 
-TEST(ring_library_submits_and_waits, ANY_FABRIC)
+TEST(ring_library_submits_and_waits, ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair(), socket;
 	struct sluice_ring *ring;
@@ -161,7 +161,7 @@ TEST(ring_library_submits_and_waits, ANY_FABRIC)
 }
 
 /* A chain sends the first buffer twice, and then the other two as a gather list. */
-TEST(ring_library_leases, ANY_FABRIC)
+TEST(ring_library_leases, ANY_FABRIC | ANY_HOST)
 {
 	struct sluice_span spans[3];
 	int fd = pair(), socket;
@@ -281,7 +281,7 @@ static void receive_stalling(int fd, __u32 cq_entries, __u32 recv_buffers)
 }
 
 /* First the completion queue runs out, and then the receive pool. */
-TEST(ring_library_stalls, ANY_FABRIC)
+TEST(ring_library_stalls, ANY_FABRIC | ANY_HOST)
 {
 	for (int pool = 0; pool < 2; pool++) {
 		int fd = pair();
@@ -333,7 +333,7 @@ TEST(ring_library_catches_up_in_batches, ANY_FABRIC)
 }
 
 /* The queue is never empty, and nothing is submitted. */
-TEST(ring_library_resumes_though_more_are_left, ANY_FABRIC)
+TEST(ring_library_resumes_though_more_are_left, ANY_FABRIC | ANY_HOST)
 {
 	const int entries = 128;
 	struct sluice_ring *ring = open_ring((struct sluice_ring_params){
@@ -390,7 +390,7 @@ TEST(ring_library_regions, ANY_FABRIC)
 }
 
 /* Each guest works on the first two of the other's words, from its own last two. */
-TEST(ring_library_grants, ANY_FABRIC)
+TEST(ring_library_grants, ANY_FABRIC | ANY_HOST)
 {
 	struct sluice_ring *ring = open_ring((struct sluice_ring_params){ .sq_entries = 4 });
 	__u64 words[4] = { 1, 2, 40, 0 };

@@ -53,7 +53,7 @@ TEST(ring_wait_times_out_or_is_interrupted, ANY_FABRIC)
 	FAILS(ring_enter(ring, 2, 1000), ETIME);
 }
 
-TEST(ring_wait_is_woken, ANY_FABRIC)
+TEST(ring_wait_is_woken, ANY_FABRIC | ANY_HOST)
 {
 	enum { BUFFERS = 4 };
 	struct ring *ring = ring_sized(16, BUFFERS);

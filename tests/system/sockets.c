@@ -11,11 +11,24 @@
 #define FILL_STEP_MS	50
 
 /* @ip may end in %interface. */
+/* On a real network any other address may be a stranger's. */
+static bool is_ours(const char *ip)
+{
+	static const char *const ours[] = { SERVER_IP, CLIENT_IP, "127.0.0.1", "0.0.0.0" };
+
+	for (int i = 0; i < COUNT(ours); i++) {
+		if (!strcmp(ip, ours[i]))
+			return true;
+	}
+	return false;
+}
+
 struct address address(const char *ip, int port)
 {
 	struct address addr = {};
 	char text[64], *scope;
 
+	CHECK(!REAL_HOSTS || is_ours(ip));
 	snprintf(text, sizeof(text), "%s", ip);
 	if (!strchr(text, ':')) {
 		addr.v4.sin_family = AF_INET;

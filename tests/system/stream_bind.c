@@ -88,7 +88,7 @@ TEST(stream_bind_to_devices, TCP_TOO | ANY_FABRIC)
 	EQUAL(bound("0.0.0.0", 4200, 0), -1);
 }
 
-TEST(stream_reuseaddr, TCP_TOO | ANY_FABRIC)
+TEST(stream_reuseaddr, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int port = 0, first = -1, fd;
 
@@ -177,7 +177,7 @@ TEST(stream_ephemeral_ports, TCP_TOO | ANY_FABRIC)
 	}
 }
 
-TEST(stream_same_addresses_twice, TCP_TOO | ANY_FABRIC)
+TEST(stream_same_addresses_twice, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int port, first, second;
 
@@ -240,7 +240,7 @@ TEST(stream_fallback_stack, TCP_TOO | CORE)
 	}
 }
 
-TEST(stream_ports_apart_from_tcp, ANY_FABRIC)
+TEST(stream_ports_apart_from_tcp, ANY_FABRIC | ANY_HOST)
 {
 	int tcp = OK(socket(AF_INET, SOCK_STREAM, 0));
 

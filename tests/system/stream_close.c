@@ -27,7 +27,7 @@ static void recv_until_reset(int fd, long sent)
 	BETWEEN(done, 0, sent - 1);
 }
 
-TEST(stream_half_close, TCP_TOO | CORE)
+TEST(stream_half_close, TCP_TOO | CORE | ANY_HOST)
 {
 	int fd = pair();
 
@@ -78,7 +78,7 @@ TEST(stream_shutdown_read, TCP_TOO | ANY_FABRIC)
 	send_pattern(fd, 0, 10);
 }
 
-TEST(stream_data_after_full_shutdown_resets, TCP_TOO)
+TEST(stream_data_after_full_shutdown_resets, TCP_TOO | ANY_HOST)
 {
 	int fd = pair();
 
@@ -92,7 +92,7 @@ TEST(stream_data_after_full_shutdown_resets, TCP_TOO)
 	EQUAL(get_int(fd, SOL_SOCKET, SO_ERROR), client ? ECONNRESET : EPIPE);
 }
 
-TEST(stream_write_after_peer_closed, TCP_TOO)
+TEST(stream_write_after_peer_closed, TCP_TOO | ANY_HOST)
 {
 	int fd = pair();
 
@@ -113,7 +113,7 @@ TEST(stream_write_after_peer_closed, TCP_TOO)
 	EQUAL(broken_pipes, 2);
 }
 
-TEST(stream_close_with_unread_data_resets, TCP_TOO)
+TEST(stream_close_with_unread_data_resets, TCP_TOO | ANY_HOST)
 {
 	int fd = pair();
 
@@ -132,7 +132,7 @@ TEST(stream_close_with_unread_data_resets, TCP_TOO)
 	FAILS(send(fd, "x", 1, MSG_NOSIGNAL), EPIPE);
 }
 
-TEST(stream_reset_wakes_writer, TCP_TOO | ANY_FABRIC)
+TEST(stream_reset_wakes_writer, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair();
 
@@ -147,7 +147,7 @@ TEST(stream_reset_wakes_writer, TCP_TOO | ANY_FABRIC)
 	}
 }
 
-TEST(stream_linger_zero_resets, TCP_TOO)
+TEST(stream_linger_zero_resets, TCP_TOO | ANY_HOST)
 {
 	int fd = pair();
 	long sent = 0;
@@ -185,7 +185,7 @@ TEST(stream_linger_waits, TCP_TOO | ANY_FABRIC)
 	}
 }
 
-TEST(stream_write_and_exit, TCP_TOO | CORE)
+TEST(stream_write_and_exit, TCP_TOO | CORE | ANY_HOST)
 {
 	int port, listener = serve(SERVER_IP, 1, &port), fd;
 	long *sent = mmap(NULL, sizeof(*sent), PROT_READ | PROT_WRITE,
@@ -242,7 +242,7 @@ TEST(stream_orphan_serves_slow_reader, ANY_FABRIC)
 }
 
 /* Both ends close, shut down and reset in every order, with data on its way. */
-TEST(stream_close_races, TCP_TOO | BOTH_QUEUES)
+TEST(stream_close_races, TCP_TOO | BOTH_QUEUES | ANY_HOST)
 {
 	int port, listener = serve(SERVER_IP, 16, &port);
 

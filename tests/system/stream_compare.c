@@ -207,7 +207,8 @@ static bool step(enum call call, int slot, int other)
 											    NEITHER;
 
 	sprintf(end, two ? " %d.%s(%d)" : " %d.%s", slot, call_names[call], other);
-	sprintf(strchr(end, 0), oracle ? "=%ld" : "", oracle);
+	if (oracle)
+		sprintf(strchr(end, 0), "=%ld", oracle);
 	snprintf(difference, sizeof(difference), "Sluice gives %ld", subject);
 	fence();
 	while (oracle == subject && now_ms() < deadline) {

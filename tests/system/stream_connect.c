@@ -43,7 +43,7 @@ TEST(stream_unconnected_calls, TCP_TOO | ANY_FABRIC)
 	FAILS(connect_to(fd, "127.0.0.1", 1), EISCONN);
 }
 
-TEST(stream_connect_names, TCP_TOO)
+TEST(stream_connect_names, TCP_TOO | ANY_HOST)
 {
 	struct address from = { .len = sizeof(from.v6) };
 	int port, listener = serve("0.0.0.0", 1, &port), fd;
@@ -58,7 +58,7 @@ TEST(stream_connect_names, TCP_TOO)
 	round_trip(fd);
 }
 
-TEST(stream_connect_nonblocking, TCP_TOO)
+TEST(stream_connect_nonblocking, TCP_TOO | ANY_HOST)
 {
 	int port, listener = serve(SERVER_IP, 1, &port), fd;
 
@@ -83,7 +83,7 @@ TEST(stream_connect_nonblocking, TCP_TOO)
 	round_trip(fd);
 }
 
-TEST(stream_connect_refused, TCP_TOO | CORE)
+TEST(stream_connect_refused, TCP_TOO | CORE | ANY_HOST)
 {
 	int port, listener = serve(SERVER_IP, 1, &port), fd;
 
@@ -212,7 +212,7 @@ TEST(stream_connect_interrupted, TCP_TOO | ANY_FABRIC)
 	EQUAL(get_int(fd, SOL_SOCKET, SO_ERROR), ECONNRESET);
 }
 
-TEST(stream_connect_unspec_dissolves, TCP_TOO)
+TEST(stream_connect_unspec_dissolves, TCP_TOO | ANY_HOST)
 {
 	struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
 	int port, listener = serve(SERVER_IP, 2, &port), fd;
@@ -231,7 +231,7 @@ TEST(stream_connect_unspec_dissolves, TCP_TOO)
 }
 
 /* Data, and the end of it, come before the server has accepted. */
-TEST(stream_data_at_once, TCP_TOO)
+TEST(stream_data_at_once, TCP_TOO | ANY_HOST)
 {
 	enum { CONNECTIONS = 20 };
 	int port, listener = serve(SERVER_IP, CONNECTIONS, &port);
@@ -258,7 +258,7 @@ TEST(stream_data_at_once, TCP_TOO)
 	}
 }
 
-TEST(stream_backlog, TCP_TOO | ANY_FABRIC)
+TEST(stream_backlog, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	enum { BACKLOG = 2 };
 	int port, listener = serve(SERVER_IP, BACKLOG, &port), extra = -1;
@@ -284,7 +284,7 @@ TEST(stream_backlog, TCP_TOO | ANY_FABRIC)
 	}
 }
 
-TEST(stream_listener_close_resets_queue, TCP_TOO)
+TEST(stream_listener_close_resets_queue, TCP_TOO | ANY_HOST)
 {
 	int port, listener = serve(SERVER_IP, 1, &port), fd = -1;
 	char byte;
@@ -300,7 +300,7 @@ TEST(stream_listener_close_resets_queue, TCP_TOO)
 		FAILS(recv(fd, &byte, 1, 0), ECONNRESET);
 }
 
-TEST(stream_accept_after_reset, TCP_TOO)
+TEST(stream_accept_after_reset, TCP_TOO | ANY_HOST)
 {
 	int port, listener = serve(SERVER_IP, 1, &port), fd;
 	char byte;

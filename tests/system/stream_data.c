@@ -23,7 +23,7 @@ TEST(stream_bulk_both_ways, TCP_TOO | BOTH_QUEUES | CORE)
 	recv_eof(fd);
 }
 
-TEST(stream_every_size, TCP_TOO | BOTH_QUEUES)
+TEST(stream_every_size, TCP_TOO | BOTH_QUEUES | ANY_HOST)
 {
 	static const long edges[] = { 1, 160, 208, 2000, 2048, 4064, 4096, 24576, 32736, 65536 };
 	int fd = pair();
@@ -40,7 +40,7 @@ TEST(stream_every_size, TCP_TOO | BOTH_QUEUES)
 	}
 }
 
-TEST(stream_peek_and_fionread, TCP_TOO)
+TEST(stream_peek_and_fionread, TCP_TOO | ANY_HOST)
 {
 	int fd = pair();
 
@@ -66,7 +66,7 @@ TEST(stream_peek_and_fionread, TCP_TOO)
 	EQUAL(ioctl_int(fd, FIONREAD), 0);
 }
 
-TEST(stream_waitall, TCP_TOO | ANY_FABRIC)
+TEST(stream_waitall, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair();
 
@@ -83,7 +83,7 @@ TEST(stream_waitall, TCP_TOO | ANY_FABRIC)
 	recv_eof(fd);
 }
 
-TEST(stream_dontwait, TCP_TOO | ANY_FABRIC)
+TEST(stream_dontwait, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair();
 	long sent = 0;
@@ -183,7 +183,7 @@ TEST(stream_cork_has_its_own_time, ANY_FABRIC)
 	CHECK(now_ms() - start >= CORK_MS - 10);
 }
 
-TEST(stream_rcvlowat, TCP_TOO | ANY_FABRIC)
+TEST(stream_rcvlowat, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair();
 
@@ -211,7 +211,7 @@ TEST(stream_rcvlowat, TCP_TOO | ANY_FABRIC)
 }
 
 /* What the call has already copied counts towards the mark. */
-TEST(stream_rcvlowat_in_parts, ANY_FABRIC)
+TEST(stream_rcvlowat_in_parts, ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair();
 	pid_t reader;
@@ -235,7 +235,7 @@ TEST(stream_rcvlowat_in_parts, ANY_FABRIC)
 	join_child(reader);
 }
 
-TEST(stream_vectors_and_bad_buffers, TCP_TOO | ANY_FABRIC)
+TEST(stream_vectors_and_bad_buffers, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	char *hole = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	int fd = pair();
@@ -259,7 +259,7 @@ TEST(stream_vectors_and_bad_buffers, TCP_TOO | ANY_FABRIC)
 	}
 }
 
-TEST(stream_urgent_data_refused, ANY_FABRIC)
+TEST(stream_urgent_data_refused, ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair();
 
@@ -282,7 +282,7 @@ static int pair_with_buffers(int receive, int send)
 	return fd;
 }
 
-TEST(stream_buffer_sizes, TCP_TOO | ANY_FABRIC)
+TEST(stream_buffer_sizes, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair_with_buffers(16 * KIB, 16 * KIB);
 	long sent = 0;
@@ -303,7 +303,7 @@ TEST(stream_buffer_sizes, TCP_TOO | ANY_FABRIC)
 }
 
 /* The receive buffer that was asked for is there, also for a program that has not read yet. */
-TEST(stream_rcvbuf_before_reading, TCP_TOO | ANY_FABRIC)
+TEST(stream_rcvbuf_before_reading, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair_with_buffers(200 * KIB, 8 * KIB);
 
@@ -312,7 +312,7 @@ TEST(stream_rcvbuf_before_reading, TCP_TOO | ANY_FABRIC)
 	recv_pattern(fd, 0, 140 * KIB);
 }
 
-TEST(stream_smallest_buffers, TCP_TOO | ANY_FABRIC)
+TEST(stream_smallest_buffers, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair_with_buffers(1, 1);
 
@@ -366,7 +366,7 @@ TEST(stream_options, TCP_TOO | ANY_FABRIC)
 	round_trip(fd);
 }
 
-TEST(stream_sendfile, TCP_TOO)
+TEST(stream_sendfile, TCP_TOO | ANY_HOST)
 {
 	const long len = 900 * KIB + 17;
 	int fd = pair(), file;
@@ -386,7 +386,7 @@ TEST(stream_sendfile, TCP_TOO)
 	meet();
 }
 
-TEST(stream_splice, TCP_TOO)
+TEST(stream_splice, TCP_TOO | ANY_HOST)
 {
 	const long len = 700 * KIB;
 	int fd = pair(), ends[2];

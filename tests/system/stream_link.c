@@ -219,7 +219,7 @@ TEST(stream_link_limit, ANY_FABRIC)
 	round_trip(fd);
 }
 
-TEST(stream_link_packs_small_writes, SLUICE_ONLY)
+TEST(stream_link_packs_small_writes, ANY_HOST)
 {
 	const long writes = scaled(5000, 50000, 500000);
 	int fd = pair();

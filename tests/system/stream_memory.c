@@ -177,10 +177,10 @@ TEST(stream_memory_limit_of_a_user, ANY_FABRIC)
 		for (; fd = new_socket(SERVER_IP, 0), !connect_to(fd, SERVER_IP, port); opened++) {
 			long sent = 0, part;
 
-			/* More than the peer's window, so that some stays here. */
-			send_pattern(fd, 0, 40 * KIB);
-			EVENTUALLY(ioctl_int(fd, SIOCOUTQNSD) < 10 * KIB);
-			while ((part = send(fd, pattern(40 * KIB + sent), 16 * KIB, MSG_DONTWAIT)) > 0)
+			/* The peer's window, and less than the smallest send buffer. */
+			send_pattern(fd, 0, 33 * KIB);
+			EVENTUALLY(ioctl_int(fd, SIOCOUTQNSD) < 4 * KIB);
+			while ((part = send(fd, pattern(33 * KIB + sent), 16 * KIB, MSG_DONTWAIT)) > 0)
 				sent += part;
 			close(fd);
 			BETWEEN(opened, 0, 200);
@@ -192,4 +192,19 @@ TEST(stream_memory_limit_of_a_user, ANY_FABRIC)
 	}
 	join_child(child);
 	round_trip(pair());
+}
+
+/* On localhost each read brings more data at once, so the reader never finds its queue empty. */
+TEST(stream_window_grows_on_a_short_path, ANY_FABRIC | LOCALHOST)
+{
+	int listener, writer, reader;
+
+	if (server)
+		return;
+	listener = listen_on("127.0.0.1", 0, 1);
+	writer = dial("127.0.0.1", local_port(listener));
+	reader = OK(accept(listener, NULL, NULL));
+	send_pattern(writer, 0, 256 * KIB);
+	recv_pattern(reader, 0, 64 * KIB);
+	BETWEEN(socket_entry(reader).window, 64 * KIB, 256 * KIB);
 }

@@ -40,7 +40,7 @@ static void feed(int fd, int times)
 	}
 }
 
-TEST(stream_epoll_level, TCP_TOO | ANY_FABRIC)
+TEST(stream_epoll_level, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair(), epoll = watch(-1, fd, EPOLLIN | EPOLLRDHUP);
 
@@ -63,7 +63,7 @@ TEST(stream_epoll_level, TCP_TOO | ANY_FABRIC)
 	EQUAL(next_events(epoll, fd), EPOLLIN | EPOLLRDHUP | EPOLLHUP);
 }
 
-TEST(stream_epoll_edge, TCP_TOO | ANY_FABRIC | CORE)
+TEST(stream_epoll_edge, TCP_TOO | ANY_FABRIC | CORE | ANY_HOST)
 {
 	int fd = pair(), epoll = watch(-1, fd, EPOLLIN | EPOLLRDHUP | EPOLLET);
 
@@ -84,7 +84,7 @@ TEST(stream_epoll_edge, TCP_TOO | ANY_FABRIC | CORE)
 	EQUAL(recv_rest(fd, 0), 20);
 }
 
-TEST(stream_epoll_edge_writable, TCP_TOO | ANY_FABRIC)
+TEST(stream_epoll_edge_writable, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	const long len = scaled(3, 16, 64) * MIB;
 	int fd = pair(), epoll;
@@ -113,7 +113,7 @@ TEST(stream_epoll_edge_writable, TCP_TOO | ANY_FABRIC)
 	}
 }
 
-TEST(stream_epoll_oneshot, TCP_TOO | ANY_FABRIC)
+TEST(stream_epoll_oneshot, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	struct epoll_event again = { .events = EPOLLIN | EPOLLONESHOT };
 	int fd = pair(), epoll = watch(-1, fd, again.events);
@@ -134,7 +134,7 @@ TEST(stream_epoll_oneshot, TCP_TOO | ANY_FABRIC)
 	recv_pattern(fd, 10, 10);
 }
 
-TEST(stream_epoll_nested_beside_pipe, TCP_TOO | ANY_FABRIC)
+TEST(stream_epoll_nested_beside_pipe, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair(), inner = watch(-1, fd, EPOLLIN), outer = watch(-1, inner, EPOLLIN), ends[2];
 
@@ -158,7 +158,7 @@ TEST(stream_epoll_nested_beside_pipe, TCP_TOO | ANY_FABRIC)
 }
 
 /* Registered before connect(), as event loops do, so no edge may fall in between. */
-TEST(stream_epoll_across_connect, TCP_TOO)
+TEST(stream_epoll_across_connect, TCP_TOO | ANY_HOST)
 {
 	int port, listener = serve(SERVER_IP, 1, &port);
 	int epoll = server ? watch(-1, listener, EPOLLIN | EPOLLET) : OK(epoll_create1(0));
@@ -211,7 +211,7 @@ TEST(stream_epoll_pipelining, TCP_TOO)
 	}
 }
 
-TEST(stream_sigio, TCP_TOO | ANY_FABRIC)
+TEST(stream_sigio, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	struct timespec patience = { .tv_sec = 40 };
 	int fd = pair();

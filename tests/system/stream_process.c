@@ -30,7 +30,7 @@ static int pass_descriptor(int channel, int fd)
 	return fd;
 }
 
-TEST(stream_fork_dup_and_pass, TCP_TOO | ANY_FABRIC)
+TEST(stream_fork_dup_and_pass, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int channel[2], fd, copy;
 	pid_t stranger, child;
@@ -78,7 +78,7 @@ static void start_alarms(long ms, int flags)
 	OK(setitimer(ITIMER_REAL, &timer, NULL));
 }
 
-TEST(stream_signals_interrupt, TCP_TOO | ANY_FABRIC)
+TEST(stream_signals_interrupt, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	int fd = pair(), listener = listen_on("0.0.0.0", 0, 1);
 
@@ -99,7 +99,7 @@ TEST(stream_signals_interrupt, TCP_TOO | ANY_FABRIC)
 	start_alarms(0, 0);
 }
 
-TEST(stream_signals_lose_nothing, TCP_TOO | ANY_FABRIC)
+TEST(stream_signals_lose_nothing, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	const long len = scaled(4, 32, 128) * MIB;
 	long done = 0, part, cut_short = 0;
@@ -138,7 +138,7 @@ static void *write_own_byte(void *arg)
 	return NULL;
 }
 
-TEST(stream_threads_share_a_socket, TCP_TOO | ANY_FABRIC)
+TEST(stream_threads_share_a_socket, TCP_TOO | ANY_FABRIC | ANY_HOST)
 {
 	enum { THREADS = 4 };
 	long counts[256] = {}, part;

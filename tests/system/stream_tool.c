@@ -31,7 +31,7 @@ TEST(stream_device_info, ANY_FABRIC)
 	FAILS(ioctl(device, SLUICE_IOC_INFO, NULL), EFAULT);
 }
 
-TEST(stream_device_opens_sockets, ANY_FABRIC)
+TEST(stream_device_opens_sockets, ANY_FABRIC | ANY_HOST)
 {
 	static const struct {
 		struct sluice_socket_args args;

@@ -13,8 +13,9 @@
 static const char help[] =
 	"Usage: sluice doctor [OPTION]... [HOST [PORT]]\n"
 	"Check the module, permissions, RDMA devices with their ports and addresses, locked\n"
-	"memory, and the path to HOST. With PORT it also opens one connection there, to see\n"
-	"whether a rule stops it. Each problem comes with the command that mends it.\n"
+	"memory, the traffic class, and the path to HOST. With PORT it also opens one\n"
+	"connection there, to see whether a rule stops it. Each problem comes with the\n"
+	"command that mends it.\n"
 	"Run it as the user who will use Sluice. It changes nothing.\n"
 	"\n"
 	"  -t, --timeout SECONDS  wait this long for HOST; 5 by default\n"
@@ -130,6 +131,7 @@ int doctor_main(int argc, char **argv)
 	check_rules(&doctor);
 	if (optind < argc)
 		check_path(&doctor, parse_host(argv[optind]), port, family, timeout_ms);
+	check_traffic_class(&doctor);
 
 	if (doctor.json)
 		puts(json_object_to_json_string_ext(doctor.findings, JSON_C_TO_STRING_PRETTY |

@@ -41,6 +41,9 @@ void check_memlock(struct doctor *doctor);
 void check_devices(struct doctor *doctor);
 void mend_with_rxe(struct doctor *doctor, const char *interface);
 
+/* doctor_class.c */
+void check_traffic_class(struct doctor *doctor);
+
 /* doctor_rules.c */
 void check_rules(struct doctor *doctor);
 void check_port_rules(struct doctor *doctor, struct probe probe, int port);

@@ -217,6 +217,11 @@ static void check_addresses(struct doctor *doctor)
 		if (address_is_usable(entry) && check_rxe_receives(doctor, entry, address))
 			report(doctor, VERDICT_OK, "Sluice listens on %s, by %s", address,
 			       entry->device);
+		if (address_is_usable(entry) && (entry->flags & SLUICE_ADDRESS_NO_KEYS)) {
+			report(doctor, VERDICT_WARNING, "peers cannot READ or WRITE through %s: it "
+			       "has no fast registration, or its DMA is bounced", entry->device);
+			mend(doctor, "grep -o 'swiotlb=[^ ]*' /proc/cmdline   # if it is forced");
+		}
 		if (!entry->error)
 			continue;
 		if (entry->error == EOPNOTSUPP) {

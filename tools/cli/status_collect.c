@@ -104,6 +104,7 @@ static void describe_link(json_object *row, const struct sluice_link_entry *link
 		add_text(row, "via_remote", NULL);
 	}
 	add_number(row, "slot", link->slot);
+	add_number(row, "traffic_class", link->traffic_class);
 	add_number(row, "channels", link->channels);
 	add_number(row, "bytes_sent", link->bytes_sent);
 	add_number(row, "bytes_received", link->bytes_received);

@@ -118,6 +118,8 @@ enum sluice_transport {
 
 /* The device's links share receive queues. */
 #define SLUICE_ADDRESS_SRQ	(1U << 0)
+/* Peers cannot READ or WRITE memory through the device. */
+#define SLUICE_ADDRESS_NO_KEYS	(1U << 1)
 
 /**
  * struct sluice_address_entry - a local address that an RDMA device serves
@@ -163,6 +165,8 @@ enum sluice_link_state {
  * @slot: tells apart the links between these two addresses
  * @channels: connections that use it
  * @error: zero, or the errno it last failed with
+ * @traffic_class: the TOS byte of its packets, while it is up
+ * @reserved: zero
  */
 struct sluice_link_entry {
 	char device[SLUICE_NAME_SIZE];
@@ -181,6 +185,8 @@ struct sluice_link_entry {
 	__u32 slot;
 	__u32 channels;
 	__u32 error;
+	__u32 traffic_class;
+	__u32 reserved;
 };
 
 /**
