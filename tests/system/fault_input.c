@@ -275,6 +275,8 @@ static void suffer(const struct offence *offence, int listener, int earlier, int
 	long value = -1, sum;
 	char byte;
 
+	/* An offence that fails the queue pair may overtake packets that are still in the CQ. */
+	EVENTUALLY(ioctl_int(fd, FIONREAD) == GOOD_BYTES);
 	meet();
 	await_events(fd, 0);
 	sum = count_faults(offence->counter, &value);
