@@ -45,7 +45,52 @@ TEST(run_says_when_it_cannot_work, DEBIAN_KERNEL | LOCALHOST)
 	reload_afterwards();
 	SAYS(1, "net.sluice.tcp is 0", "sluice run true");
 	reload_module(NULL);
-	SAYS(3, "the module is not loaded", "sluice run true");
+	SAYS(3, "the module is not loaded", "sluice run --strict true");
+}
+
+/* The client's shell starts two children that connect. The server greets each by @kind. */
+static const char *greet_children(int kind, const char *prefix)
+{
+	int port, listener = serve_by(kind, SERVER_IP, &port), status;
+	const char *output;
+
+	for (int i = 0; server && i < 2; i++) {
+		int fd = OK(accept(listener, NULL, NULL));
+
+		EQUAL(write(fd, "greetings\n", 10), 10);
+		close(fd);
+	}
+	if (server)
+		return NULL;
+	output = shell_output(&status, "%s sluice run bash -c 'for i in 1 2; do "
+			      "cat < /dev/tcp/" SERVER_IP "/%d; done'", prefix, port);
+	EQUAL(status, 0);
+	EQUAL(count_lines(output, "^greetings$"), 2);
+	return output;
+}
+
+TEST(run_uses_tcp_without_the_module, DEBIAN_KERNEL | LOCALHOST)
+{
+	const char *output;
+
+	reload_module(NULL);
+	output = greet_children(IPPROTO_TCP, "");
+	if (client)
+		EQUAL(count_lines(output, "the module is not loaded"), 1);
+}
+
+/* As under systemd's PrivateDevices=. */
+TEST(run_needs_no_device_file, DEBIAN_KERNEL)
+{
+	const char *output;
+
+	set_sysctl("fallback_ms", 20000);
+	output = greet_children(IPPROTO_SLUICE,
+				"unshare -m sh -c 'mount -t tmpfs none /dev && exec \"$@\"' sh");
+	if (client) {
+		EQUAL(count_lines(output, "."), 2);
+		count_verified(20);
+	}
 }
 
 /* The server has only TCP, and then only Sluice. A shell's child connects, and passes it on. */

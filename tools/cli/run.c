@@ -2,18 +2,19 @@
 /* sluice run: starts a program with the library that makes its TCP sockets Sluice's. */
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <libgen.h>
 #include <limits.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "../preload/destinations.h"
+#include "../preload/ulp.h"
 #include "cli.h"
 #include "program.h"
 
@@ -32,9 +33,9 @@ static const char help[] =
 	"  -s, --strict       never use TCP: take no TCP client, and connect nowhere else\n"
 	"  -h, --help         show this\n\n"
 	"Only sockets made by libc's socket() are converted. 'sluice status' counts the\n"
-	"connections that took TCP, by reason. The exit status is the program's; or 126\n"
-	"if it cannot be run this way, 127 if it is not found, and 3 if the module is not\n"
-	"loaded.\n";
+	"connections that took TCP, by reason. Without the module, the program runs on\n"
+	"TCP. The exit status is the program's; or 126 if it cannot be run this way, 127\n"
+	"if it is not found, and 3 if --strict finds no module.\n";
 
 static void set_variable(const char *name, const char *value)
 {
@@ -68,24 +69,41 @@ static void add_destinations(const char *text)
 	append_to_variable(VARIABLE_TO, ",", text);
 }
 
-static void check_module(bool strict)
+/* Returns whether the module is there. A sandbox may hide the device, so this uses only sockets. */
+static bool check_module(bool strict)
 {
 	static const int on = 1;
-	int device = device_open(), fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	size_t count;
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
 	/* If a sandbox forbids TCP sockets, the program is to find that out as it would anyway. */
-	if (fd >= 0 &&
-	    setsockopt(fd, IPPROTO_TCP, TCP_ULP, SLUICE_ULP_NAME, strlen(SLUICE_ULP_NAME)))
-		err(EXIT_FAILURE, "cannot convert a socket (see 'sluice doctor')");
-	if (fd >= 0 && !strict && setsockopt(fd, SOL_SLUICE, SLUICE_SO_TCP, &on, sizeof(on)))
+	if (fd < 0)
+		return true;
+	if (ulp_attach(fd, socket)) {
+		if (errno != EPROTONOSUPPORT)
+			err(EXIT_FAILURE, "cannot convert a socket (see 'sluice doctor')");
+		close(fd);
+		return false;
+	}
+	if (!strict && setsockopt(fd, SOL_SLUICE, SLUICE_SO_TCP, &on, sizeof(on)))
 		errx(EXIT_FAILURE, "cannot use TCP beside Sluice: %s",
 		     errno == EPERM ? "net.sluice.tcp is 0, which leaves --strict" : strerror(errno));
-	free(device_list(device, SLUICE_LIST_ADDRESSES, sizeof(struct sluice_address_entry), &count));
-	if (!count && !getenv(VARIABLE_TO))
+	close(fd);
+	return true;
+}
+
+static void warn_without_addresses(bool strict)
+{
+	struct sluice_list_args args = {
+		.kind = SLUICE_LIST_ADDRESSES,
+		.entry_size = sizeof(struct sluice_address_entry),
+	};
+	int device = open(SLUICE_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+
+	if (device < 0)
+		return;
+	if (!ioctl(device, SLUICE_IOC_LIST, &args) && !args.count)
 		warnx("no interface has an RDMA device: until one has, connections %s",
 		      strict ? "fail" : "use TCP");
-	close(fd);
 	close(device);
 }
 
@@ -147,8 +165,15 @@ int run_main(int argc, char **argv)
 	why = program_obstacle(path);
 	if (why)
 		errx(EXIT_CANNOT_RUN, "%s %s, so its sockets cannot be converted", path, why);
-	check_module(strict);
-	preload_library();
+	if (check_module(strict)) {
+		if (!getenv(VARIABLE_TO))
+			warn_without_addresses(strict);
+		preload_library();
+	} else if (strict) {
+		errx(EXIT_NO_MODULE, "the module is not loaded, and --strict forbids TCP");
+	} else {
+		warnx("the module is not loaded, so %s uses TCP (see 'sluice doctor')", argv[optind]);
+	}
 	execvp(argv[optind], argv + optind);
 	cannot_run(argv[optind]);
 }

@@ -6,7 +6,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -17,6 +16,7 @@
 #include <unistd.h>
 
 #include "destinations.h"
+#include "ulp.h"
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static int (*next_socket)(int domain, int type, int protocol);
@@ -49,24 +49,11 @@ static bool is_tcp(int domain, int type, int protocol)
 	       (!protocol || protocol == IPPROTO_TCP);
 }
 
-static int set_ulp(int fd)
-{
-	return setsockopt(fd, IPPROTO_TCP, TCP_ULP, SLUICE_ULP_NAME, strlen(SLUICE_ULP_NAME));
-}
-
-/* TCP_ULP loads a module only for an administrator, and socket() does so for anybody. */
-static int load_module(int domain)
-{
-	int fd = next_socket(domain, SOCK_STREAM | SOCK_CLOEXEC, IPPROTO_SLUICE);
-
-	return fd < 0 ? fd : close(fd);
-}
-
-static int convert(int fd, int domain)
+static int convert(int fd)
 {
 	static const int on = 1;
 
-	if (set_ulp(fd) && (errno != ENOENT || load_module(domain) || set_ulp(fd)))
+	if (ulp_attach(fd, next_socket))
 		return -1;
 	if ((strict || destinations.count) &&
 	    setsockopt(fd, SOL_SLUICE, SLUICE_SO_DESTINATIONS, destinations.at,
@@ -99,7 +86,7 @@ __attribute__((visibility("default"))) int socket(int domain, int type, int prot
 	}
 	/* A failure here, as by a sandbox, is the one that the program would have had anyway. */
 	fd = next_socket(domain, type, protocol);
-	if (fd < 0 || !convert(fd, domain))
+	if (fd < 0 || !convert(fd))
 		return fd;
 	error = errno;
 	close(fd);
