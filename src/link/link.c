@@ -61,6 +61,7 @@ void sluice_link_set_state(struct sluice_link *link, enum sluice_link_phase stat
 	if (state == SLUICE_LINK_S_UP) {
 		WRITE_ONCE(link->napi_id, link->conn->napi_id);
 		WRITE_ONCE(link->no_keys, link->conn->no_keys);
+		sluice_rtt_restart(&link->rtt_timer);
 	}
 	WRITE_ONCE(link->state, state);
 }

@@ -22,6 +22,18 @@ struct sluice_link;
 struct sluice_writer;
 
 /**
+ * struct sluice_rtt - a link's round-trip time, in microseconds; all zero before the first sample
+ * @smoothed_us: the moving average
+ * @deviation_us: the moving average of a sample's distance from @smoothed_us
+ * @least_us: the least sample on the link's current connection, or zero
+ */
+struct sluice_rtt {
+	u32 smoothed_us;
+	u32 deviation_us;
+	u32 least_us;
+};
+
+/**
  * struct sluice_tx_source - a source of frames for a link's packets
  * @fill: adds frames for one turn. Runs under RCU with bottom halves off, without the link's
  *	spinlock. A source that has more to send schedules itself again.
@@ -223,6 +235,7 @@ void sluice_links_exit(void);
 void sluice_net_use(struct sluice_net *snet);
 void sluice_net_unuse(struct sluice_net *snet);
 void sluice_net_list_links(struct sluice_net *snet, struct sluice_listing *listing);
+struct sluice_rtt sluice_link_rtt(struct sluice_link *link);
 
 void sluice_listeners_flush(struct sluice_net *snet);
 int sluice_listeners_try_lookup(struct sluice_net *snet, const struct sluice_path *path);

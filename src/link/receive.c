@@ -140,6 +140,7 @@ static enum sluice_fault sluice_receiver_check(struct sluice_link *link, struct 
 		sluice_link_kick(link);
 	} else if (link->flow.acked != acked) {
 		sluice_peer_port_answered(link->port);
+		sluice_rtt_acked(&link->rtt_timer, link->flow.acked);
 		sluice_sender_reclaim(link);
 		if (wq_has_sleeper(&link->acked_wait))
 			wake_up_all(&link->acked_wait);

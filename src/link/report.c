@@ -83,6 +83,7 @@ static void sluice_link_describe(struct sluice_link *link, struct sluice_link_en
 		strscpy(entry->device, link->conn->device, sizeof(entry->device));
 		entry->traffic_class = link->conn->traffic_class;
 	}
+	entry->rtt_us = link->rtt_timer.rtt.smoothed_us;
 	entry->channels = link->nr_channels;
 	entry->error = -link->failure.error;
 	strscpy(entry->reason, link->failure.reason ?: "", sizeof(entry->reason));
@@ -92,6 +93,16 @@ static void sluice_link_describe(struct sluice_link *link, struct sluice_link_en
 	entry->receives = link->stats.receives;
 	entry->resumes = link->stats.resumes;
 	spin_unlock_bh(&link->lock);
+}
+
+struct sluice_rtt sluice_link_rtt(struct sluice_link *link)
+{
+	struct sluice_rtt rtt;
+
+	spin_lock_bh(&link->lock);
+	rtt = link->rtt_timer.rtt;
+	spin_unlock_bh(&link->lock);
+	return rtt;
 }
 
 void sluice_net_list_links(struct sluice_net *snet, struct sluice_listing *listing)

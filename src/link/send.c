@@ -141,6 +141,8 @@ static void sluice_sender_post(struct sluice_link *link, struct sluice_send *sen
 	bool signal = link->flow.ask, busy;
 	int err;
 
+	if (!pure_ack && sluice_rtt_sending(&link->rtt_timer, link->flow.next))
+		link->flow.ask = true;
 	sluice_flow_stamp(&link->flow, packet->head, pure_ack);
 	send->post = tx->posted++;
 	link->stats.sends++;

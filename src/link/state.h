@@ -8,6 +8,7 @@
 #include "flow.h"
 #include "link.h"
 #include "pace.h"
+#include "rtt.h"
 
 /* An answer that takes this long is late. No shorter silence puts a connection in doubt. */
 #define SLUICE_LATE_TIME	(2 * HZ / 5)
@@ -296,6 +297,7 @@ struct sluice_peer_port;
  * @flow: sequence numbers and credits
  * @tx: the sending half
  * @rx: the receiving half
+ * @rtt_timer: measures the round-trip time
  * @stats: for listings
  */
 struct sluice_link {
@@ -378,6 +380,7 @@ struct sluice_link {
 	struct sluice_flow flow;
 	struct sluice_sender tx;
 	struct sluice_receiver rx;
+	struct sluice_rtt_timer rtt_timer;
 	struct {
 		u64 bytes_sent, bytes_received, sends, receives, resumes;
 	} stats;

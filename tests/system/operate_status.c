@@ -2,7 +2,8 @@
 /* sluice status. */
 #include <sys/prctl.h>
 
-#include "harness.h"
+#include "outages.h"
+#include "timing.h"
 
 TEST(operate_status, ANY_FABRIC | CORE)
 {
@@ -61,4 +62,34 @@ TEST(operate_status_watches_rates, DEBIAN_KERNEL)
 	OK(waitpid(mover, NULL, 0));
 	meet();
 	set_linger(fd, 0);
+}
+
+static long link_rtt_ms(void)
+{
+	return shell_number("sluice status --json | "
+			    "jq '.links[] | select(.channels > 0) | .rtt_us / 1000 | floor'");
+}
+
+/* Only the client delays its packets, and only the client sends data. */
+TEST(operate_status_shows_the_round_trip, DEBIAN_KERNEL)
+{
+	const long delay_ms = 100;
+	int fd;
+
+	path_prepare(0);
+	fd = pair();
+	round_trip(fd);
+	CHECK(STATUS_SHOWS(" up .*/s  *[1-9][0-9]* [um]s "));
+	meet();
+	if (server) {
+		recv_rest(fd, 0);
+		return;
+	}
+	path_shape(0, "delay 100ms");
+	for (long sent = 0, start = now_ms(); link_rtt_ms() < delay_ms / 2; sent++) {
+		BETWEEN(now_ms() - start, 0, 30000);
+		send_pattern(fd, sent, 1);
+	}
+	BETWEEN(link_rtt_ms(), delay_ms / 2, allow_stall(2 * delay_ms));
+	OK(shutdown(fd, SHUT_WR));
 }

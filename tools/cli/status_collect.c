@@ -62,6 +62,11 @@ static void add_number(json_object *object, const char *key, uint64_t number)
 	json_object_object_add(object, key, json_object_new_uint64(number));
 }
 
+static void add_number_if(json_object *object, const char *key, bool present, uint64_t number)
+{
+	json_object_object_add(object, key, present ? json_object_new_uint64(number) : NULL);
+}
+
 static void add_ip(json_object *object, const char *key, const struct sluice_ip *ip)
 {
 	char text[ADDRESS_TEXT_SIZE];
@@ -105,6 +110,7 @@ static void describe_link(json_object *row, const struct sluice_link_entry *link
 	}
 	add_number(row, "slot", link->slot);
 	add_number(row, "traffic_class", link->traffic_class);
+	add_number_if(row, "rtt_us", link->rtt_us, link->rtt_us);
 	add_number(row, "channels", link->channels);
 	add_number(row, "bytes_sent", link->bytes_sent);
 	add_number(row, "bytes_received", link->bytes_received);
@@ -113,11 +119,6 @@ static void describe_link(json_object *row, const struct sluice_link_entry *link
 	add_number(row, "resumes", link->resumes);
 	add_error(row, link->error);
 	add_text(row, "reason", link->reason);
-}
-
-static void add_number_if(json_object *object, const char *key, bool present, uint64_t number)
-{
-	json_object_object_add(object, key, present ? json_object_new_uint64(number) : NULL);
 }
 
 static void describe_socket(json_object *row, const void *entry)

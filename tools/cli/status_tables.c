@@ -19,6 +19,17 @@ static void format_rate(char *cell, size_t size, json_object *row, json_object *
 	strcat(cell, "/s");
 }
 
+static void format_microseconds(char *cell, size_t size, json_object *row, json_object *value)
+{
+	int us = json_object_get_int(value);
+
+	(void)row;
+	if (us < 10000)
+		snprintf(cell, size, "%d us", us);
+	else
+		snprintf(cell, size, "%d ms", us / 1000);
+}
+
 /* As "nginx/812", or "nginx/812+4" if four more have it. */
 static void format_processes(char *cell, size_t size, json_object *row, json_object *value)
 {
@@ -66,6 +77,7 @@ static const struct column link_columns[] = {
 	{ "RECEIVED", "bytes_received", format_size },
 	{ "SEND-RATE", "send_rate", format_rate },
 	{ "RECV-RATE", "receive_rate", format_rate },
+	{ "RTT", "rtt_us", format_microseconds },
 	{ "RESUMES", "resumes", NULL },
 	{ "LAST-FAILURE", "reason", NULL },
 	{ 0 },

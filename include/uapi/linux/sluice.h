@@ -166,7 +166,7 @@ enum sluice_link_state {
  * @channels: connections that use it
  * @error: zero, or the errno it last failed with
  * @traffic_class: the TOS byte of its packets, while it is up
- * @reserved: zero
+ * @rtt_us: its smoothed round-trip time in microseconds, or zero if unknown
  */
 struct sluice_link_entry {
 	char device[SLUICE_NAME_SIZE];
@@ -186,7 +186,7 @@ struct sluice_link_entry {
 	__u32 channels;
 	__u32 error;
 	__u32 traffic_class;
-	__u32 reserved;
+	__u32 rtt_us;
 };
 
 /**
