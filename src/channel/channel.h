@@ -120,6 +120,7 @@ struct sluice_messages;
  * @window: flow control
  * @rx: received bytes that the socket has not read
  * @tx: written bytes that are not yet in a packet
+ * @rx_total: bytes that have come into @rx so far
  * @tx_total: bytes that have gone from @tx into packets so far
  * @zc_list: zero-copy notifications whose last byte is still in @tx
  * @share: what the channel now adds to the counts of its link, remote address and user:
@@ -172,6 +173,7 @@ struct sluice_channel {
 	struct sluice_window window;
 	struct sluice_queue rx;
 	struct sluice_queue tx;
+	u64 rx_total;
 	u64 tx_total;
 	struct list_head zc_list;
 	struct {
@@ -185,6 +187,18 @@ struct sluice_channel {
 	unsigned long active_at;
 	unsigned long deadline;
 	struct timer_list timer;
+};
+
+/**
+ * struct sluice_channel_stats - what a channel has carried, with the headers of messages
+ * @sent: bytes that have been put in packets
+ * @acked: a lower bound on the bytes that the peer's kernel has
+ * @received: bytes that have arrived, read or not
+ */
+struct sluice_channel_stats {
+	u64 sent;
+	u64 acked;
+	u64 received;
 };
 
 /**
@@ -265,6 +279,7 @@ bool sluice_channel_append(struct sluice_channel *ch, u64 tag, const void *data,
 void sluice_channel_flush(struct sluice_channel *ch);
 bool sluice_channel_await_room(struct sluice_channel *ch, u32 level);
 u32 sluice_channel_undelivered(struct sluice_channel *ch);
+struct sluice_channel_stats sluice_channel_stats(struct sluice_channel *ch);
 
 /* lend.c: writing by page reference */
 bool sluice_channel_may_lend(const struct iov_iter *from);

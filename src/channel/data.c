@@ -210,3 +210,18 @@ u32 sluice_channel_undelivered(struct sluice_channel *ch)
 	spin_unlock_bh(&ch->lock);
 	return min_t(u32, bytes, INT_MAX);
 }
+
+struct sluice_channel_stats sluice_channel_stats(struct sluice_channel *ch)
+{
+	struct sluice_channel_stats stats;
+
+	spin_lock_bh(&ch->lock);
+	stats.sent = ch->tx_total;
+	stats.acked = ch->tx_total;
+	/* After an error, the link no longer tells an acknowledged packet from a lost one. */
+	if (ch->error || !sluice_link_is_acked(ch->link, ch->mark))
+		stats.acked -= min_t(u64, ch->in_flight, ch->tx_total);
+	stats.received = ch->rx_total;
+	spin_unlock_bh(&ch->lock);
+	return stats;
+}

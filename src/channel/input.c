@@ -215,6 +215,7 @@ static enum sluice_fault sluice_channel_store(struct sluice_channel *ch,
 		WRITE_ONCE(ch->starved, true);
 		ch->events |= ch->msgs ? SLUICE_CH_WINDOW : 0;
 	}
+	ch->rx_total += frame->len;
 	ch->active_at = jiffies;
 	if (sluice_channel_window_needs_watch(ch))
 		sluice_channel_watch_window(ch);

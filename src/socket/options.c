@@ -38,10 +38,6 @@ static const struct sluice_option_rule sluice_option_rules[SLUICE_NR_OPTIONS] = 
 	[SLUICE_OPT_ADDED_ONLY] = { SLUICE_SO_ADDED_ONLY, .boolean = true },
 };
 
-/* What TCP_MAXSEG reads as until it is set: the most that one send carries. */
-#define SLUICE_SEGMENT	(SLUICE_BUFFER_SIZE - sizeof(struct sluice_header) - \
-			 sizeof(struct sluice_frame_header))
-
 static const int sluice_inherited_flags[] = {
 	SOCK_KEEPOPEN, SOCK_LINGER, SOCK_URGINLINE, SOCK_ZEROCOPY,
 };
@@ -166,9 +162,9 @@ static int sluice_option_get(struct sock *sk, int level, int name, char __user *
 {
 	int option = sluice_option_find(sk, level, name), value, len;
 	bool wants_info = level == SOL_TCP && name == TCP_INFO;
-	struct tcp_info info = {};
-	const void *from = &value;
 	size_t size = sizeof(value);
+	const void *from = &value;
+	struct tcp_info info;
 
 	if (get_user(len, to_len))
 		return -EFAULT;
@@ -178,9 +174,7 @@ static int sluice_option_get(struct sock *sk, int level, int name, char __user *
 		return option;
 
 	if (wants_info) {
-		info.tcpi_state = sluice_sk_state(sk);
-		info.tcpi_snd_mss = SLUICE_SEGMENT;
-		info.tcpi_rcv_mss = SLUICE_SEGMENT;
+		sluice_sock_get_info(sk, &info);
 		from = &info;
 		size = sizeof(info);
 	} else {

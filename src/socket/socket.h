@@ -34,9 +34,14 @@ enum sluice_option {
 	SLUICE_NR_OPTIONS
 };
 
+/* The segment size that programs see: the most that one send carries. */
+#define SLUICE_SEGMENT	(SLUICE_BUFFER_SIZE - sizeof(struct sluice_header) - \
+			 sizeof(struct sluice_frame_header))
+
 struct sluice_destinations;
 struct sluice_msg_sock;
 struct sluice_ring_hook;
+struct tcp_info;
 
 /**
  * struct sluice_ring_hook_ops - how a socket notifies its ring
@@ -362,6 +367,9 @@ struct sock *sluice_port_find_listener(struct net *net, int type,
 
 /* diag.c */
 void sluice_ports_list(struct net *net, struct sluice_listing *listing);
+
+/* info.c */
+void sluice_sock_get_info(struct sock *sk, struct tcp_info *info);
 
 /* connect.c */
 int sluice_sock_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags);

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* TCP_INFO. The round trip is the link's, and the fields that only TCP has are zero. */
+#include <linux/tcp.h>
+
+#include "socket.h"
+
+static void sluice_channel_describe(struct sluice_channel *ch, struct tcp_info *info)
+{
+	struct sluice_channel_stats stats = sluice_channel_stats(ch);
+	struct sluice_rtt rtt = sluice_link_rtt(READ_ONCE(ch->link));
+
+	info->tcpi_rtt = rtt.smoothed_us;
+	info->tcpi_rttvar = rtt.deviation_us;
+	info->tcpi_min_rtt = rtt.least_us ?: U32_MAX;
+	info->tcpi_bytes_sent = stats.sent;
+	info->tcpi_bytes_acked = stats.acked;
+	info->tcpi_bytes_received = stats.received;
+	info->tcpi_notsent_bytes = sluice_channel_unsent(ch);
+	info->tcpi_rcv_space = READ_ONCE(ch->window.size);
+}
+
+void sluice_sock_get_info(struct sock *sk, struct tcp_info *info)
+{
+	memset(info, 0, sizeof(*info));
+	info->tcpi_snd_mss = SLUICE_SEGMENT;
+	info->tcpi_rcv_mss = SLUICE_SEGMENT;
+
+	lock_sock(sk);
+	info->tcpi_state = sluice_sk_state(sk);
+	if (info->tcpi_state == TCP_LISTEN) {
+		/* TCP reuses these two fields for the accept queue. */
+		info->tcpi_unacked = READ_ONCE(sk->sk_ack_backlog);
+		info->tcpi_sacked = READ_ONCE(sk->sk_max_ack_backlog);
+	} else if (sluice_sk_channel(sk)) {
+		sluice_channel_describe(sluice_sk_channel(sk), info);
+	}
+	release_sock(sk);
+}
