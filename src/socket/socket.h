@@ -439,13 +439,15 @@ int sluice_zerocopy_recv_error(struct sock *sk, struct msghdr *msg, size_t len);
 int sluice_option_set_generic(struct socket *sock, struct sock *sk, int name, sockptr_t value,
 			      unsigned int len);
 
-/* options.c */
+/* inherit.c */
 #define SLUICE_BIND_LOCKS	(SOCK_BINDADDR_LOCK | SOCK_BINDPORT_LOCK)
 
-int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len);
-void sluice_options_init(struct sock *sk);
 void sluice_options_copy(struct sock *sk, const struct sock *from);
 void sluice_options_inherit(struct sock *sk, const struct sock *listener);
+
+/* options.c */
+int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len);
+void sluice_options_init(struct sock *sk);
 int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);
 int sluice_getsockopt(struct socket *sock, int level, int name, char __user *value,
 		      int __user *len);
