@@ -17,9 +17,9 @@ parts := $(addprefix src/, main.o \
 	$(addprefix memory/, access.o atomic.o call.o export.o grant.o import.o \
 		initiator.o lookahead.o memlock.o region.o rma.o serve.o transfer.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
-	$(addprefix socket/, address.o buffers.o connect.o destinations.o diag.o \
-		generic.o info.o inherit.o listen.o options.o policy.o port.o proto.o sock.o \
-		stream.o wait.o zerocopy.o) \
+	$(addprefix socket/, address.o buffers.o congestion.o connect.o destinations.o \
+		diag.o generic.o info.o inherit.o listen.o options.o policy.o port.o proto.o \
+		sock.o stream.o wait.o zerocopy.o) \
 	$(addprefix message/, budget.o endpoint.o events.o fetch.o flush.o hook.o \
 		ioctl.o msg_sock.o ops.o peer.o peer_table.o receive.o reserve.o send.o stage.o) \
 	$(addprefix fallback/, cache.o choose.o connect.o convert.o listen.o ops.o \

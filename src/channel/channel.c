@@ -452,6 +452,7 @@ void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 	/* The listener's timeout may have changed while the channel was in the accept queue. */
 	if (ch->state == SLUICE_CHANNEL_OPEN)
 		WRITE_ONCE(ch->timeout, config->timeout);
+	ch->keepalive = config->keepalive;
 	sluice_channel_recount(ch);
 	if (ch->msgs) {
 		ch->msgs->priv = config->priv;
@@ -479,6 +480,14 @@ void sluice_channel_set_timeout(struct sluice_channel *ch, unsigned long timeout
 	} else if (timeout || ch->state != SLUICE_CHANNEL_ENDED) {
 		WRITE_ONCE(ch->timeout, timeout);
 	}
+	sluice_channel_recount(ch);
+	sluice_channel_unlock(ch);
+}
+
+void sluice_channel_set_keepalive(struct sluice_channel *ch, unsigned long keepalive)
+{
+	sluice_channel_lock(ch);
+	ch->keepalive = keepalive;
 	sluice_channel_recount(ch);
 	sluice_channel_unlock(ch);
 }

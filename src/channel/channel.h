@@ -43,6 +43,7 @@ enum sluice_hold {
  * @account: the account to charge
  * @window: the largest first receive window, in bytes
  * @timeout: jiffies of silence that fail the channel, or zero for the namespace's setting
+ * @keepalive: jiffies of silence that fail an idle stream with SO_KEEPALIVE, or zero
  * @type: an enum sluice_open_type
  * @uid: the socket's user id, in the initial user namespace
  * @converted: the socket is a TCP socket to its program
@@ -55,6 +56,7 @@ struct sluice_channel_config {
 	const struct sluice_account *account;
 	u32 window;
 	unsigned long timeout;
+	unsigned long keepalive;
 	u8 type;
 	u32 uid;
 	bool converted;
@@ -126,6 +128,8 @@ struct sluice_messages;
  * @share: what the channel now adds to the counts of its link, remote address and user:
  *	its window (promised), the part of the window past the first size (growth), and its state
  * @timeout: jiffies of silence that fail the channel, or zero for the namespace's setting
+ * @keepalive: jiffies of silence that fail an idle stream with SO_KEEPALIVE, or zero; @timeout
+ *	overrides it
  * @opened_at: when the channel opened, which showed that the peer was alive
  * @active_at: when data last came; for an orphan, when the peer last read
  * @deadline: when to give up opening; once open, when to send what is @corked; for an orphan that
@@ -183,6 +187,7 @@ struct sluice_channel {
 		bool half_open, refusal, live, orphan;
 	} share;
 	unsigned long timeout;
+	unsigned long keepalive;
 	unsigned long opened_at;
 	unsigned long active_at;
 	unsigned long deadline;
@@ -213,6 +218,7 @@ struct sluice_channel_stats {
  * @charge: charges the cgroup of @sk for whole pages, or uncharges it if @bytes is negative;
  *	under the channel's lock. Returns whether the charge succeeded.
  * @reads: returns how many messages the program has taken from @sk; under the channel's lock
+ * @keeps_alive: returns whether @sk has SO_KEEPALIVE; under the channel's lock
  */
 struct sluice_channel_ops {
 	int (*incoming)(struct sluice_channel *ch);
@@ -220,6 +226,7 @@ struct sluice_channel_ops {
 	void (*wake)(struct sock *sk, unsigned int events);
 	bool (*charge)(struct sock *sk, int bytes);
 	u32 (*reads)(struct sock *sk);
+	bool (*keeps_alive)(struct sock *sk);
 };
 
 /* An ordered workqueue, so that redirected OPENs keep their order. Outlives the last link. */
@@ -237,6 +244,7 @@ void sluice_channel_refuse(struct sluice_channel *ch, int err);
 void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 			  const struct sluice_channel_config *config);
 void sluice_channel_set_timeout(struct sluice_channel *ch, unsigned long timeout);
+void sluice_channel_set_keepalive(struct sluice_channel *ch, unsigned long keepalive);
 void sluice_channel_shutdown(struct sluice_channel *ch, bool rx, bool tx);
 void sluice_channel_close(struct sluice_channel *ch, int err);
 long sluice_channel_linger(struct sluice_channel *ch, long timeout);

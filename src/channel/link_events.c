@@ -73,6 +73,15 @@ static void sluice_channels_broken(struct sluice_link *link, int err, bool retry
 					    sluice_channel_fail_if_older, err);
 }
 
+/* The silence that fails an open channel. As in TCP, keepalive applies only with nothing to send. */
+static unsigned long sluice_channel_silence_limit(const struct sluice_channel *ch)
+{
+	if (ch->keepalive && !ch->timeout && ch->sk && sluice_channel_ops->keeps_alive(ch->sk) &&
+	    !ch->tx.bytes && (!ch->marked || sluice_link_is_acked(ch->link, ch->mark)))
+		return min(ch->keepalive, sluice_channel_timeout(ch));
+	return sluice_channel_timeout(ch);
+}
+
 static bool sluice_channel_check_timeout(struct sluice_channel *ch, long silence)
 {
 	if (ch->state == SLUICE_CHANNEL_RESETTING && silence >= sluice_channel_timeout(ch))
@@ -80,7 +89,8 @@ static bool sluice_channel_check_timeout(struct sluice_channel *ch, long silence
 	/* A channel that is opening has its own deadline. */
 	if (ch->state != SLUICE_CHANNEL_OPEN)
 		return ch->state == SLUICE_CHANNEL_OPENING && ch->known;
-	if (min_t(unsigned long, silence, jiffies - ch->opened_at) < sluice_channel_timeout(ch))
+	if (min_t(unsigned long, silence, jiffies - ch->opened_at) <
+	    sluice_channel_silence_limit(ch))
 		return true;
 	if (ch->msgs)
 		sluice_messages_lose_peer(ch);

@@ -71,7 +71,8 @@ void sluice_channel_recount_user(struct sluice_channel *ch, bool live)
 /* Brings the channel's shares up to date, after a change of its state, owner or window. */
 void sluice_channel_recount(struct sluice_channel *ch)
 {
-	u32 timeout = ch->state == SLUICE_CHANNEL_ENDED ? 0 : min_t(u64, ch->timeout, U32_MAX);
+	u32 timeout = ch->state == SLUICE_CHANNEL_ENDED ? 0 :
+		      min_t(u64, ch->timeout ?: ch->keepalive, U32_MAX);
 	bool live = ch->state <= SLUICE_CHANNEL_OPEN;
 
 	lockdep_assert_held(&ch->lock);

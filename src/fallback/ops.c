@@ -73,6 +73,7 @@ static bool sluice_ip_option_is_for_bind(int level, int name)
 static int sluice_fallback_set_option(struct sluice_fallback *fb, int level, int name,
 				      sockptr_t value, unsigned int len)
 {
+	bool needs_tcp = level == SOL_TCP && !sluice_option_is_known(name);
 	int err;
 
 	if (level == SOL_SLUICE && fb->state > SLUICE_FALLBACK_FRESH &&
@@ -83,15 +84,17 @@ static int sluice_fallback_set_option(struct sluice_fallback *fb, int level, int
 		return -EINVAL;
 	if (level == SOL_SLUICE || (level == SOL_TCP && sluice_fallback_is_sluice(fb->state)))
 		return sluice_setsockopt(fb->inner, level, name, value, len);
+	if (needs_tcp && fb->state == SLUICE_FALLBACK_TRYING)
+		return -ENOPROTOOPT;
 
-	/* TCP validates the option, and the Sluice half applies it where it can. */
+	/* TCP validates the option. If the Sluice half cannot apply it, the socket takes TCP. */
 	err = fb->tcp_ops->setsockopt(fb->sock, level, name, value, len);
 	if (err || fb->state == SLUICE_FALLBACK_TCP)
 		return err;
-	if (level == SOL_TCP || sluice_ip_option_is_for_bind(level, name))
-		sluice_setsockopt(fb->inner, level, name, value, len);
-	if (fb->state == SLUICE_FALLBACK_LISTENING && sluice_tcp_has_keys(fb->tcp))
+	if (needs_tcp)
 		sluice_fallback_leave_to_tcp(fb);
+	else if (level == SOL_TCP || sluice_ip_option_is_for_bind(level, name))
+		return sluice_setsockopt(fb->inner, level, name, value, len);
 	return 0;
 }
 

@@ -110,18 +110,24 @@ u32 sluice_send_limit(struct sock *sk)
 	return sluice_account_cap(&sluice_sk(sk)->account, sluice_sndbuf_limit(sk));
 }
 
-/* The bytes that may be written now. */
+/* The bytes that may be written now. As in TCP, the last packet may pass TCP_NOTSENT_LOWAT. */
 u32 sluice_send_room(struct sock *sk, struct sluice_channel *ch)
 {
-	u32 limit = sluice_send_limit(sk);
+	u32 limit = sluice_send_limit(sk), lowat = sluice_notsent_lowat(sk);
+	u32 unsent = sluice_channel_unsent(ch);
 
-	return limit - min(limit, sluice_channel_unsent(ch));
+	if (unsent >= min(limit, lowat))
+		return 0;
+	return min(limit - unsent, max_t(u32, lowat - unsent, SLUICE_SEGMENT));
 }
 
-/* The unsent bytes at which a socket becomes writable: a third of the send buffer is then free. */
+/*
+ * The unsent bytes at which a socket becomes writable: a third of the send buffer is then free,
+ * and half of TCP_NOTSENT_LOWAT.
+ */
 u32 sluice_send_level(struct sock *sk)
 {
-	return sluice_send_limit(sk) / 3 * 2;
+	return min(sluice_send_limit(sk) / 3 * 2, (sluice_notsent_lowat(sk) - 1) / 2);
 }
 
 /* Whether the socket is writable. If not, arms the wake-up for when it is. */

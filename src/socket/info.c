@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* TCP_INFO. The round trip is the link's, and the fields that only TCP has are zero. */
-#include <linux/tcp.h>
-
 #include "socket.h"
 
 static void sluice_channel_describe(struct sluice_channel *ch, struct tcp_info *info)

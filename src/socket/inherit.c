@@ -52,6 +52,7 @@ void sluice_options_inherit(struct sock *sk, const struct sock *listener)
 {
 	memcpy(sluice_sk(sk)->options, sluice_sk(listener)->options,
 	       sizeof(sluice_sk(sk)->options));
+	memcpy(sluice_sk(sk)->congestion, sluice_sk(listener)->congestion, TCP_CA_NAME_MAX);
 	sk->sk_rcvbuf = listener->sk_rcvbuf;
 	sk->sk_sndbuf = listener->sk_sndbuf;
 	sk->sk_userlocks = listener->sk_userlocks & SOCK_BINDADDR_LOCK;

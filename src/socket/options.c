@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Socket options. TCP's common options are checked and remembered as in TCP, so that programs need
- * no change; only TCP_NODELAY, TCP_CORK and TCP_USER_TIMEOUT have any effect. Message sockets also
- * have SOL_SLUICE options.
+ * Socket options. A TCP option is checked and remembered as in TCP if Sluice honours it or can
+ * safely ignore it, and is refused otherwise. Message sockets also have SOL_SLUICE options.
  */
-#include <linux/tcp.h>
 #include <net/ip.h>
 
 #include "socket.h"
@@ -21,16 +19,20 @@ static const struct sluice_option_rule sluice_option_rules[SLUICE_NR_OPTIONS] = 
 	[SLUICE_OPT_CORK] = { TCP_CORK, .boolean = true },
 	[SLUICE_OPT_USER_TIMEOUT] = { TCP_USER_TIMEOUT, 0, 0, INT_MAX },
 	[SLUICE_OPT_MAXSEG] = { TCP_MAXSEG, 0, 0, S16_MAX },
-	[SLUICE_OPT_KEEPIDLE] = { TCP_KEEPIDLE, 7200, 1, S16_MAX },
-	[SLUICE_OPT_KEEPINTVL] = { TCP_KEEPINTVL, 75, 1, S16_MAX },
-	[SLUICE_OPT_KEEPCNT] = { TCP_KEEPCNT, 9, 1, S8_MAX },
-	[SLUICE_OPT_SYNCNT] = { TCP_SYNCNT, 6, 1, S8_MAX },
-	[SLUICE_OPT_LINGER2] = { TCP_LINGER2, 60, INT_MIN, INT_MAX },
+	[SLUICE_OPT_KEEPIDLE] = { TCP_KEEPIDLE, 0, 1, S16_MAX },
+	[SLUICE_OPT_KEEPINTVL] = { TCP_KEEPINTVL, 0, 1, S16_MAX },
+	[SLUICE_OPT_KEEPCNT] = { TCP_KEEPCNT, 0, 1, S8_MAX },
+	[SLUICE_OPT_SYNCNT] = { TCP_SYNCNT, 0, 1, S8_MAX },
+	[SLUICE_OPT_LINGER2] = { TCP_LINGER2, 0, INT_MIN, INT_MAX },
 	[SLUICE_OPT_DEFER_ACCEPT] = { TCP_DEFER_ACCEPT, 0, INT_MIN, INT_MAX },
 	[SLUICE_OPT_WINDOW_CLAMP] = { TCP_WINDOW_CLAMP, 0, INT_MIN, INT_MAX },
 	[SLUICE_OPT_QUICKACK] = { TCP_QUICKACK, 1, .boolean = true },
 	[SLUICE_OPT_FASTOPEN] = { TCP_FASTOPEN, 0, 0, INT_MAX },
 	[SLUICE_OPT_NOTSENT_LOWAT] = { TCP_NOTSENT_LOWAT, 0, INT_MIN, INT_MAX },
+	[SLUICE_OPT_INQ] = { TCP_INQ, 0, 0, 1 },
+	[SLUICE_OPT_THIN_LINEAR_TIMEOUTS] = { TCP_THIN_LINEAR_TIMEOUTS, 0, 0, 1 },
+	[SLUICE_OPT_THIN_DUPACK] = { TCP_THIN_DUPACK, 0, 0, 1 },
+	[SLUICE_OPT_FASTOPEN_NO_COOKIE] = { TCP_FASTOPEN_NO_COOKIE, 0, 0, 1 },
 	[SLUICE_OPT_EVENTS] = { SLUICE_SO_EVENTS, 0, 0, 2 * SLUICE_EVENT_ROOM - 1 },
 	[SLUICE_OPT_RECV_PEER] = { SLUICE_SO_RECV_PEER, .boolean = true },
 	[SLUICE_OPT_BATCH_BYTES] = { SLUICE_SO_BATCH_BYTES, 0, 0, INT_MAX },
@@ -46,18 +48,74 @@ void sluice_options_init(struct sock *sk)
 		sluice_sk(sk)->options[i] = sluice_option_rules[i].initial;
 }
 
-static int sluice_option_find(const struct sock *sk, int level, int name)
+static int sluice_option_lookup(int level, int name)
 {
 	int i;
 
-	if (level == SOL_SLUICE && sk->sk_type != SOCK_RDM)
-		return -ENOPROTOOPT;
 	for (i = 0; i < SLUICE_NR_OPTIONS; i++) {
 		if (sluice_option_rules[i].name == name &&
 		    level == (i < SLUICE_OPT_EVENTS ? SOL_TCP : SOL_SLUICE))
 			return i;
 	}
 	return -ENOPROTOOPT;
+}
+
+static int sluice_option_find(const struct sock *sk, int level, int name)
+{
+	int option = sluice_option_lookup(level, name);
+
+	if (sk->sk_type == SOCK_RDM ? option == SLUICE_OPT_INQ : level == SOL_SLUICE)
+		return -ENOPROTOOPT;
+	return option;
+}
+
+/* Whether a Sluice stream takes this SOL_TCP option. */
+bool sluice_option_is_known(int tcp_name)
+{
+	return tcp_name == TCP_CONGESTION || sluice_option_lookup(SOL_TCP, tcp_name) >= 0;
+}
+
+/* An option's value as a program reads it. As in TCP, some follow a sysctl until they are set. */
+static int sluice_option_value(const struct sock *sk, enum sluice_option option)
+{
+	const struct netns_ipv4 *ipv4 = &sock_net(sk)->ipv4;
+	int value = sluice_sk_option(sk, option);
+
+	switch (option) {
+	case SLUICE_OPT_MAXSEG:
+		return value ?: SLUICE_SEGMENT;
+	case SLUICE_OPT_KEEPIDLE:
+		return value ?: READ_ONCE(ipv4->sysctl_tcp_keepalive_time) / HZ;
+	case SLUICE_OPT_KEEPINTVL:
+		return value ?: READ_ONCE(ipv4->sysctl_tcp_keepalive_intvl) / HZ;
+	case SLUICE_OPT_KEEPCNT:
+		return value ?: READ_ONCE(ipv4->sysctl_tcp_keepalive_probes);
+	case SLUICE_OPT_SYNCNT:
+		return value ?: READ_ONCE(ipv4->sysctl_tcp_syn_retries);
+	case SLUICE_OPT_LINGER2:
+		return value ? clamp_t(int, value, -1, TCP_FIN_TIMEOUT_MAX / HZ) :
+			       READ_ONCE(ipv4->sysctl_tcp_fin_timeout) / HZ;
+	case SLUICE_OPT_THIN_DUPACK:
+		return 0;
+	default:
+		return value;
+	}
+}
+
+/*
+ * The jiffies in which TCP's keepalive would give up on a stream's peer, or zero if the namespace's
+ * timeout comes first. SO_KEEPALIVE is left for the channel to check, since it may change unseen.
+ */
+unsigned long sluice_option_keepalive(const struct sock *sk)
+{
+	u64 time = HZ * (sluice_option_value(sk, SLUICE_OPT_KEEPIDLE) +
+			 (u64)sluice_option_value(sk, SLUICE_OPT_KEEPINTVL) *
+			 sluice_option_value(sk, SLUICE_OPT_KEEPCNT));
+
+	if (sk->sk_type != SOCK_STREAM ||
+	    time >= sluice_setting_jiffies(sluice_sk_net(sk), SLUICE_SET_TIMEOUT))
+		return 0;
+	return time;
 }
 
 static void sluice_option_apply(struct sock *sk, enum sluice_option option, int value)
@@ -70,6 +128,10 @@ static void sluice_option_apply(struct sock *sk, enum sluice_option option, int 
 		sluice_channel_set_timeout(ch, msecs_to_jiffies(value));
 	else if (option == SLUICE_OPT_USER_TIMEOUT && sluice_sk_is_msg(sk))
 		sluice_message_ops->set_timeout(sk, msecs_to_jiffies(value));
+	else if (option >= SLUICE_OPT_KEEPIDLE && option <= SLUICE_OPT_KEEPCNT && ch)
+		sluice_channel_set_keepalive(ch, sluice_option_keepalive(sk));
+	else if (option == SLUICE_OPT_NOTSENT_LOWAT && ch && sluice_send_is_ready(sk, ch))
+		sk->sk_write_space(sk);
 	else if (push && ch)
 		sluice_channel_flush(ch);
 	else if (push && sluice_sk_is_msg(sk))
@@ -92,6 +154,8 @@ static int sluice_option_set(struct sock *sk, int level, int name, sockptr_t fro
 		value = !!value;
 	else if (value < rule->min || value > rule->max)
 		return -EINVAL;
+	if (option == SLUICE_OPT_MAXSEG && value && value < TCP_MIN_MSS)
+		return -EINVAL;
 
 	lock_sock(sk);
 	WRITE_ONCE(sluice_sk(sk)->options[option], value);
@@ -103,31 +167,34 @@ static int sluice_option_set(struct sock *sk, int level, int name, sockptr_t fro
 static int sluice_option_get(struct sock *sk, int level, int name, char __user *to,
 			     int __user *to_len)
 {
-	int option = sluice_option_find(sk, level, name), value, len;
-	bool wants_info = level == SOL_TCP && name == TCP_INFO;
-	size_t size = sizeof(value);
-	const void *from = &value;
-	struct tcp_info info;
+	int option = sluice_option_find(sk, level, name), len;
+	union {
+		int number;
+		char name[TCP_CA_NAME_MAX];
+		struct tcp_info info;
+	} value;
+	size_t size;
 
 	if (get_user(len, to_len))
 		return -EFAULT;
 	if (len < 0)
 		return -EINVAL;
-	if (option < 0 && !wants_info)
-		return option;
 
-	if (wants_info) {
-		sluice_sock_get_info(sk, &info);
-		from = &info;
-		size = sizeof(info);
+	if (level == SOL_TCP && name == TCP_INFO) {
+		sluice_sock_get_info(sk, &value.info);
+		size = sizeof(value.info);
+	} else if (level == SOL_TCP && name == TCP_CONGESTION) {
+		sluice_congestion_get(sk, value.name);
+		size = sizeof(value.name);
+	} else if (option >= 0) {
+		value.number = sluice_option_value(sk, option);
+		size = sizeof(value.number);
 	} else {
-		value = sluice_sk_option(sk, option);
-		if (option == SLUICE_OPT_MAXSEG && !value)
-			value = SLUICE_SEGMENT;
+		return option;
 	}
 
 	size = min_t(size_t, size, len);
-	return put_user(size, to_len) || copy_to_user(to, from, size) ? -EFAULT : 0;
+	return put_user(size, to_len) || copy_to_user(to, &value, size) ? -EFAULT : 0;
 }
 
 /* Checks a request for SLUICE_SO_TCP. */
@@ -196,6 +263,8 @@ int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 		return sluice_option_check_tcp(sk, value, len) ?: sluice_add_tcp(sock);
 	if (sk->sk_type == SOCK_STREAM && level == SOL_SLUICE && name == SLUICE_SO_DESTINATIONS)
 		return sluice_destinations_set(sk, value, len);
+	if (level == SOL_TCP && name == TCP_CONGESTION)
+		return sluice_congestion_set(sk, value, len);
 	if (level == SOL_TCP || level == SOL_SLUICE)
 		return sluice_option_set(sk, level, name, value, len);
 	if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)

@@ -81,12 +81,18 @@ static u32 sluice_sock_reads(struct sock *sk)
 	return sluice_message_ops->reads(sk);
 }
 
+static bool sluice_sock_keeps_alive(struct sock *sk)
+{
+	return sock_flag(sluice_sk_front(sk), SOCK_KEEPOPEN);
+}
+
 const struct sluice_channel_ops sluice_socket_channel_ops = {
 	.incoming = sluice_sock_incoming,
 	.sync = sluice_sock_sync,
 	.wake = sluice_sock_wake,
 	.charge = sluice_sock_charge,
 	.reads = sluice_sock_reads,
+	.keeps_alive = sluice_sock_keeps_alive,
 };
 
 static void sluice_sock_write_space(struct sock *sk)
@@ -291,6 +297,7 @@ void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *con
 		.account = &sluice_sk(sk)->account,
 		.window = sluice_sk_rcvbuf(sk),
 		.timeout = msecs_to_jiffies(sluice_sk_option(sk, SLUICE_OPT_USER_TIMEOUT)),
+		.keepalive = sluice_option_keepalive(sk),
 		.type = SLUICE_OPEN_STREAM,
 		.uid = from_kuid(&init_user_ns, READ_ONCE(front->sk_uid)),
 		.converted = front != sk,

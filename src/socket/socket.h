@@ -3,8 +3,7 @@
 #ifndef SLUICE_SOCKET_H
 #define SLUICE_SOCKET_H
 
-#include <net/inet_sock.h>
-#include <net/tcp_states.h>
+#include <net/tcp.h>
 
 #include "channel/message.h"
 #include "core/interfaces.h"
@@ -26,6 +25,10 @@ enum sluice_option {
 	SLUICE_OPT_QUICKACK,
 	SLUICE_OPT_FASTOPEN,
 	SLUICE_OPT_NOTSENT_LOWAT,
+	SLUICE_OPT_INQ,
+	SLUICE_OPT_THIN_LINEAR_TIMEOUTS,
+	SLUICE_OPT_THIN_DUPACK,
+	SLUICE_OPT_FASTOPEN_NO_COOKIE,
 	SLUICE_OPT_EVENTS,
 	SLUICE_OPT_RECV_PEER,
 	SLUICE_OPT_BATCH_BYTES,
@@ -41,7 +44,6 @@ enum sluice_option {
 struct sluice_destinations;
 struct sluice_msg_sock;
 struct sluice_ring_hook;
-struct tcp_info;
 
 /**
  * struct sluice_ring_hook_ops - how a socket notifies its ring
@@ -91,6 +93,7 @@ struct sluice_ring_hook {
  * @precharged: bytes that are charged in advance for announced messages
  * @account: who is charged for the socket's memory; constant
  * @options: values by enum sluice_option; may be read without the socket lock
+ * @congestion: the name that TCP_CONGESTION was set to, or empty; only to be read back
  * @port_node: in a port bucket's bound list, under the bucket's mutex
  * @listen_node: in a port bucket's listening list, under both of the bucket's locks
  * @shares_port: connect chose the port, so other connects may choose the same port
@@ -118,6 +121,7 @@ struct sluice_sock {
 	u32 precharged;
 	struct sluice_account account;
 	int options[SLUICE_NR_OPTIONS];
+	char congestion[TCP_CA_NAME_MAX];
 	struct hlist_node port_node;
 	struct hlist_node listen_node;
 	bool shares_port;
@@ -371,6 +375,10 @@ void sluice_ports_list(struct net *net, struct sluice_listing *listing);
 /* info.c */
 void sluice_sock_get_info(struct sock *sk, struct tcp_info *info);
 
+/* congestion.c */
+int sluice_congestion_set(struct sock *sk, sockptr_t value, unsigned int len);
+void sluice_congestion_get(struct sock *sk, char name[TCP_CA_NAME_MAX]);
+
 /* connect.c */
 int sluice_sock_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags);
 int sluice_sock_await_connect(struct sock *sk, long *timeout);
@@ -395,6 +403,20 @@ static inline u32 sluice_sndbuf_limit(const struct sock *sk)
 	return sluice_buffer_limit(sluice_sk_sndbuf(sk));
 }
 
+/* The unsent bytes at which a stream takes no more, by TCP_NOTSENT_LOWAT or its sysctl. */
+static inline u32 sluice_notsent_lowat(const struct sock *sk)
+{
+	if (sk->sk_type != SOCK_STREAM)
+		return U32_MAX;
+	return sluice_sk_option(sk, SLUICE_OPT_NOTSENT_LOWAT) ?:
+	       READ_ONCE(sock_net(sk)->ipv4.sysctl_tcp_notsent_lowat) ?: 1;
+}
+
+static inline u32 sluice_append_limit(const struct sock *sk)
+{
+	return min(sluice_sndbuf_limit(sk), sluice_notsent_lowat(sk));
+}
+
 /*
  * Appends a small send to the unsent bytes. The shortcut saves 57% of the instructions of a ring's
  * 64-byte send on localhost.
@@ -404,7 +426,7 @@ static inline bool sluice_send_append(const struct sock *sk, struct sluice_chann
 {
 	return sluice_channel_unsent(ch) &&
 	       sluice_channel_append(ch, desc->tag, desc->bytes, desc->len,
-				     sluice_sndbuf_limit(sk));
+				     sluice_append_limit(sk));
 }
 
 bool sluice_sock_charge(struct sock *sk, int bytes);
@@ -446,6 +468,8 @@ void sluice_options_copy(struct sock *sk, const struct sock *from);
 void sluice_options_inherit(struct sock *sk, const struct sock *listener);
 
 /* options.c */
+bool sluice_option_is_known(int tcp_name);
+unsigned long sluice_option_keepalive(const struct sock *sk);
 int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len);
 void sluice_options_init(struct sock *sk);
 int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value, unsigned int len);

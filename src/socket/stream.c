@@ -105,7 +105,7 @@ static noinline_for_stack bool sluice_stream_append(struct sock *sk, struct msgh
 	rcu_read_lock();
 	ch = rcu_dereference(sluice_sk(sk)->channel);
 	done = ch && copied == len &&
-	       sluice_channel_append(ch, 0, data, len, sluice_sndbuf_limit(sk));
+	       sluice_channel_append(ch, 0, data, len, sluice_append_limit(sk));
 	rcu_read_unlock();
 	if (!done)
 		iov_iter_revert(&msg->msg_iter, copied);
@@ -206,6 +206,19 @@ static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, i
 	return done ?: ret;
 }
 
+/* For TCP_INQ and io_uring. As in TCP, the end of the stream counts as one byte. */
+static void sluice_stream_report_unread(struct sock *sk, struct msghdr *msg)
+{
+	bool wants_cmsg = sluice_sk_option(sk, SLUICE_OPT_INQ);
+	struct sluice_channel *ch = sluice_sk_channel(sk);
+
+	if (!ch || (!wants_cmsg && !msg->msg_get_inq))
+		return;
+	msg->msg_inq = sluice_channel_unread(ch) ?: READ_ONCE(ch->eof);
+	if (wants_cmsg)
+		put_cmsg(msg, SOL_TCP, TCP_CM_INQ, sizeof(msg->msg_inq), &msg->msg_inq);
+}
+
 int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 {
 	struct sock *sk = sock->sk;
@@ -224,6 +237,8 @@ int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, i
 	else
 		ret = sock_error(sluice_sk_front(sk)) ?:
 		      (sk->sk_shutdown & RCV_SHUTDOWN ? 0 : -ENOTCONN);
+	if (ret >= 0)
+		sluice_stream_report_unread(sk, msg);
 	release_sock(sk);
 	msg->msg_namelen = 0;
 	return ret;
