@@ -93,3 +93,27 @@ TEST(operate_status_shows_the_round_trip, DEBIAN_KERNEL)
 	BETWEEN(link_rtt_ms(), delay_ms / 2, allow_stall(2 * delay_ms));
 	OK(shutdown(fd, SHUT_WR));
 }
+
+TEST(operate_status_for_prometheus, DEBIAN_KERNEL)
+{
+	int fd = pair(), status;
+	const char *text;
+
+	round_trip(fd);
+	text = shell_output(NULL, "sluice status --prometheus");
+	EQUAL(count_lines(text, "^sluice_accepts_total %ld$", counter("accepts")), 1);
+	CHECK(count_lines(text, "^sluice_link_up{link=\"[0-9]*\",local=\"%s\",remote=\"%s\"} 1$",
+			  server ? SERVER_IP : CLIENT_IP, server ? CLIENT_IP : SERVER_IP));
+	CHECK(count_lines(text, "^sluice_link_round_trip_seconds{.*} [0-9]*\\.0*[1-9][0-9]*$"));
+	CHECK(count_lines(text, "^sluice_link_channels{.*} 1$"));
+	shell_output(&status, "sluice status --prometheus --watch");
+	EQUAL(status, 2);
+	meet();
+}
+
+TEST(operate_status_passes_promtool, DEBIAN_KERNEL | FULL_ONLY)
+{
+	round_trip(pair());
+	RUN("sluice status --prometheus > /run/sluice.prom && "
+	    "$TOP/build/servers/usr/bin/promtool check metrics < /run/sluice.prom");
+}

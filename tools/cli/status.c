@@ -26,6 +26,8 @@ static const char help[] =
 	"  -c, --count COUNT       stop after this many. Implies --watch.\n"
 	"  -j, --json              print one JSON object, which also has the counters that\n"
 	"                          are zero; with --watch, one on each line\n"
+	"  -p, --prometheus        print the counters and links once, for node_exporter's\n"
+	"                          text collector\n"
 	"  -h, --help              show this text\n";
 
 /* Draws over the last screen, so that it does not flicker, and leaves out what does not fit. */
@@ -74,15 +76,16 @@ int status_main(int argc, char **argv)
 		{ "interval", required_argument, NULL, 'i' },
 		{ "count", required_argument, NULL, 'c' },
 		{ "json", no_argument, NULL, 'j' },
+		{ "prometheus", no_argument, NULL, 'p' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	bool json = false, watch = false;
+	bool json = false, watch = false, prometheus = false;
 	struct link_sample sample = {};
 	int option, interval_ms = 1000;
 	long count = -1;
 
-	while ((option = getopt_long(argc, argv, ":wi:c:jh", long_options, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, ":wi:c:jph", long_options, NULL)) != -1) {
 		if (option == 'h') {
 			fputs(help, stdout);
 			return EXIT_SUCCESS;
@@ -91,13 +94,23 @@ int status_main(int argc, char **argv)
 			interval_ms = parse_ms("status", "interval", optarg);
 		else if (option == 'c')
 			count = parse_number("status", "count", optarg, 1, INT_MAX);
-		else if (option != 'w' && option != 'j')
+		else if (option != 'w' && option != 'j' && option != 'p')
 			option_error("status", option, argv);
 		json |= option == 'j';
-		watch |= option != 'j';
+		prometheus |= option == 'p';
+		watch |= option != 'j' && option != 'p';
 	}
 	if (optind < argc)
 		usage_error("status", "unexpected argument '%s'", argv[optind]);
+	if (prometheus && (json || watch))
+		usage_error("status", "--prometheus goes with no other option");
+	if (prometheus) {
+		json_object *status = status_collect_counts();
+
+		status_print_prometheus(status);
+		json_object_put(status);
+		return EXIT_SUCCESS;
+	}
 
 	for (long shown = 1;; shown++) {
 		json_object *status = status_collect(&sample);

@@ -16,6 +16,10 @@ struct link_sample {
 
 /* status_collect.c. @sample is zeroed at first, and is replaced each time. */
 json_object *status_collect(struct link_sample *sample);
+json_object *status_collect_counts(void);
+
+/* status_prometheus.c */
+void status_print_prometheus(json_object *status);
 
 /* status_processes.c */
 void status_add_processes(json_object *sockets);

@@ -93,8 +93,10 @@ static void describe_device(json_object *row, const void *entry)
 	add_error(row, address->error);
 }
 
-static void describe_link(json_object *row, const struct sluice_link_entry *link)
+static void describe_link(json_object *row, const void *entry)
 {
+	const struct sluice_link_entry *link = entry;
+
 	add_number(row, "id", link->id);
 	add_text(row, "state", NAME_OF(link_states, link->state));
 	add_text(row, "device", link->device);
@@ -251,6 +253,20 @@ json_object *status_collect(struct link_sample *sample)
 	status_add_processes(sockets);
 	json_object_object_add(status, "links", collect_links(device, sample));
 	json_object_object_add(status, "sockets", sockets);
+	json_object_object_add(status, "counters", collect_counters(device));
+	close(device);
+	return status;
+}
+
+/* Only the links, without their rates, and the counters. Nothing here grows with the sockets. */
+json_object *status_collect_counts(void)
+{
+	json_object *status = json_object_new_object();
+	int device = device_open();
+
+	json_object_object_add(status, "links",
+			       collect_rows(device, SLUICE_LIST_LINKS,
+					    sizeof(struct sluice_link_entry), describe_link));
 	json_object_object_add(status, "counters", collect_counters(device));
 	close(device);
 	return status;
