@@ -15,7 +15,7 @@ _sluice()
 		return
 	elif [ "$command" = run ]; then
 		words=$(compgen -A command -- "$word")
-	elif [ "$command" != status ]; then
+	elif [ "$command" != status ] && [ "$command" != ss ]; then
 		words=$(compgen -A hostname)
 		[ "$command" != bench ] ||
 			words+=" $("$1" bench --help | sed -nE 's/^[* ] ([a-z-]+) +[0-9].*/\1/p')"

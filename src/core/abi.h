@@ -38,7 +38,7 @@ static_assert(sizeof(struct sluice_sqe) == 128);
 static_assert(sizeof(struct sluice_cqe) == 64);
 static_assert(sizeof(struct sluice_address_entry) == 96);
 static_assert(sizeof(struct sluice_link_entry) == 264);
-static_assert(sizeof(struct sluice_socket_entry) == 96);
+static_assert(sizeof(struct sluice_socket_entry) == 112);
 static_assert(sizeof(struct sluice_counter_entry) == 72);
 static_assert(sizeof(struct sluice_destination) == 24);
 static_assert(sizeof(struct sluice_peer_uid) == 16);

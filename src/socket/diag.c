@@ -26,6 +26,10 @@ static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *en
 	rcu_read_lock();
 	ch = rcu_dereference(sluice_sk(sk)->channel);
 	if (ch) {
+		struct sluice_channel_stats stats = sluice_channel_stats(ch);
+
+		entry->bytes_sent = stats.sent;
+		entry->bytes_received = stats.received;
 		if (READ_ONCE(ch->state) != SLUICE_CHANNEL_ENDED)
 			entry->link = sluice_link_id(ch->link);
 		entry->receive_queue = sluice_channel_unread(ch);

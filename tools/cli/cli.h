@@ -19,12 +19,16 @@ int cat_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int ping_main(int argc, char **argv);
 int run_main(int argc, char **argv);
+int ss_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 
 /* util.c. Whatever returns no error exits with a message instead. */
 int device_open(void);
 int open_sluice_socket(int family, int type);
 void *device_list(int device, enum sluice_list_kind kind, size_t entry_size, size_t *count);
+struct sluice_link_entry *device_list_links(int device, size_t *count);
+const struct sluice_link_entry *find_link(const struct sluice_link_entry *links, size_t count,
+					  uint64_t id);
 const char *explain_errno(int error);
 void format_bytes(char *text, size_t size, double bytes);
 double now(void);

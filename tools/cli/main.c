@@ -20,6 +20,7 @@ static const struct {
 	{ "doctor", doctor_main, "find what keeps Sluice from working, and how to mend it" },
 	{ "ping", ping_main, "show round trips to a host" },
 	{ "run", run_main, "run a program with Sluice beside TCP" },
+	{ "ss", ss_main, "list sockets, with the options and format of ss" },
 	{ "status", status_main, "show devices, links, sockets and counters" },
 };
 

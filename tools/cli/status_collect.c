@@ -169,19 +169,11 @@ static json_object *collect_rows(int device, enum sluice_list_kind kind, size_t 
 	return rows;
 }
 
-static int compare_links(const void *a, const void *b)
-{
-	const struct sluice_link_entry *first = a, *second = b;
-
-	return (first->id > second->id) - (first->id < second->id);
-}
-
 static struct link_sample sample_links(int device)
 {
 	struct link_sample sample = { .time = now() };
 
-	sample.links = device_list(device, SLUICE_LIST_LINKS, sizeof(*sample.links), &sample.count);
-	qsort(sample.links, sample.count, sizeof(*sample.links), compare_links);
+	sample.links = device_list_links(device, &sample.count);
 	return sample;
 }
 
@@ -206,7 +198,7 @@ static json_object *collect_links(int device, struct link_sample *last)
 	     link < sample.links + sample.count; link++) {
 		json_object *row = json_object_new_object();
 
-		old = bsearch(link, last->links, last->count, sizeof(*link), compare_links) ?: link;
+		old = find_link(last->links, last->count, link->id) ?: link;
 		describe_link(row, link);
 		add_rate(row, "send_rate", link->bytes_sent, old->bytes_sent, seconds);
 		add_rate(row, "receive_rate", link->bytes_received, old->bytes_received, seconds);

@@ -50,6 +50,31 @@ void *device_list(int device, enum sluice_list_kind kind, size_t entry_size, siz
 	return entries;
 }
 
+static int compare_links(const void *a, const void *b)
+{
+	const struct sluice_link_entry *first = a, *second = b;
+
+	return (first->id > second->id) - (first->id < second->id);
+}
+
+/* Sorted for find_link(). The caller frees the array. */
+struct sluice_link_entry *device_list_links(int device, size_t *count)
+{
+	struct sluice_link_entry *links = device_list(device, SLUICE_LIST_LINKS, sizeof(*links), count);
+
+	qsort(links, *count, sizeof(*links), compare_links);
+	return links;
+}
+
+/* Returns NULL if there is no such link. */
+const struct sluice_link_entry *find_link(const struct sluice_link_entry *links, size_t count,
+					  uint64_t id)
+{
+	const struct sluice_link_entry wanted = { .id = id };
+
+	return bsearch(&wanted, links, count, sizeof(wanted), compare_links);
+}
+
 /* As strerror(), but with the meaning that a failed connect gives to some errors. */
 const char *explain_errno(int error)
 {

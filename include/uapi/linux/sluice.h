@@ -207,6 +207,8 @@ struct sluice_link_entry {
  *	connectionless socket has TCP_CLOSE
  * @peers: that a connectionless socket knows
  * @channels: its conversations that are open, or have messages unread
+ * @bytes_sent: on its connection so far, with the headers of messages
+ * @bytes_received: on its connection so far, read or not
  */
 struct sluice_socket_entry {
 	struct sluice_ip local;
@@ -224,6 +226,8 @@ struct sluice_socket_entry {
 	__u32 state;
 	__u32 peers;
 	__u32 channels;
+	__aligned_u64 bytes_sent;
+	__aligned_u64 bytes_received;
 };
 
 /**
