@@ -19,11 +19,12 @@ parts := $(addprefix src/, main.o \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o congestion.o connect.o destinations.o \
 		diag.o generic.o info.o inherit.o listen.o options.o policy.o port.o proto.o \
-		sock.o stream.o wait.o zerocopy.o) \
+		sock.o stream.o tcp_only.o timestamp.o wait.o zerocopy.o) \
 	$(addprefix message/, budget.o endpoint.o events.o fetch.o flush.o hook.o \
-		ioctl.o msg_sock.o ops.o peer.o peer_table.o receive.o reserve.o send.o stage.o) \
+		ioctl.o msg_sock.o ops.o peer.o peer_table.o poll.o receive.o reserve.o send.o \
+		stage.o) \
 	$(addprefix fallback/, cache.o choose.o connect.o convert.o listen.o ops.o \
-		try.o) \
+		options.o protocol.o replace.o try.o) \
 	$(addprefix ring/, attach.o complete.o file.o grant.o job.o receive.o \
 		recv_batch.o regions.o report.o ring.o rma.o send_batch.o serve.o socket.o \
 		submit.o) \

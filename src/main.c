@@ -34,6 +34,7 @@ static const struct {
 	{ sluice_rma_init, sluice_rma_exit },
 	{ sluice_socket_channels_init, sluice_channels_exit },
 	{ sluice_protocols_init, sluice_proto_exit },
+	{ sluice_fallback_init, sluice_fallback_exit },
 	/* Nothing may fail after /dev/sluice: an open file or a socket cannot be taken back. */
 	{ sluice_dev_init, sluice_dev_exit },
 };
@@ -56,15 +57,15 @@ static int __init sluice_init(void)
 			return err;
 		}
 	}
-	sluice_fallback_init();
+	sluice_fallback_offer(true);
 	sluice_proto_offer(true);
 	return 0;
 }
 
 static void __exit sluice_exit(void)
 {
+	sluice_fallback_offer(false);
 	sluice_proto_offer(false);
-	sluice_fallback_exit();
 	sluice_parts_exit(ARRAY_SIZE(sluice_parts));
 }
 

@@ -77,9 +77,24 @@ void sluice_channel_detach(struct sluice_channel *ch)
 	if (ch->charged)
 		sluice_channel_uncharge(ch, 0);
 	ch->sk = NULL;
+	ch->listener = NULL;
 }
 
-void sluice_channel_unlock(struct sluice_channel *ch)
+/* Returns the listener that has been waiting, with a reference, once its wait is over. */
+static struct sock *sluice_channel_end_deferral(struct sluice_channel *ch)
+{
+	struct sock *listener = ch->listener;
+
+	if (!ch->rx.bytes && !ch->eof && !ch->error && time_before(jiffies, ch->deadline)) {
+		timer_reduce(&ch->timer, ch->deadline);
+		return NULL;
+	}
+	ch->listener = NULL;
+	sock_hold(listener);
+	return listener;
+}
+
+static noinline void sluice_channel_unlock_and_act(struct sluice_channel *ch)
 	__releases(&ch->lock)
 {
 	unsigned int events = ch->events;
@@ -87,6 +102,7 @@ void sluice_channel_unlock(struct sluice_channel *ch)
 	struct sock *sk = events & SLUICE_CH_FOR_SOCKET ? ch->sk : NULL;
 	unsigned int wake = sk ? events & SLUICE_CH_FOR_SOCKET : 0;
 	bool lingering = ch->orphan && (events & SLUICE_CH_STATE);
+	struct sock *listener = unlikely(ch->listener) ? sluice_channel_end_deferral(ch) : NULL;
 
 	ch->events = 0;
 	if (unlikely(ch->charged > ch->rx.foreign))
@@ -104,11 +120,24 @@ void sluice_channel_unlock(struct sluice_channel *ch)
 		sluice_channel_ops->wake(sk, wake);
 		sock_put(sk);
 	}
+	if (unlikely(listener)) {
+		sluice_channel_ops->ready(listener, ch);
+		sock_put(listener);
+	}
 	if (lingering && wq_has_sleeper(sluice_link_waitqueue(link)))
 		wake_up_all(sluice_link_waitqueue(link));
 	if (events & SLUICE_CH_LEFT)
 		sluice_channel_put(ch);
 	local_bh_enable();
+}
+
+void sluice_channel_unlock(struct sluice_channel *ch)
+	__releases(&ch->lock)
+{
+	if (ch->events || ch->listener || ch->charged > ch->rx.foreign)
+		sluice_channel_unlock_and_act(ch);
+	else
+		spin_unlock_bh(&ch->lock);
 }
 
 /* Ends the channel with an error. Data that has arrived can still be read. */
@@ -315,6 +344,8 @@ static void sluice_channel_configure(struct sluice_channel *ch,
 	ch->first_window = ch->window.size;
 	ch->timeout = config->timeout;
 	ch->uid = config->uid;
+	if (config->timestamps)
+		ch->rx_time = ktime_get_real();
 	if (ch->msgs) {
 		ch->msgs->instance = config->instance;
 		ch->msgs->connectionless = config->type == SLUICE_OPEN_CONNECTIONLESS;
@@ -396,6 +427,20 @@ bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel
 	}
 	sluice_channel_unlock_quietly(ch);
 	return waits;
+}
+
+/*
+ * Has the ready callback tell @listener when an admitted channel gets data or ends, or after
+ * @timeout. Call from the incoming callback, without the listener's lock.
+ */
+void sluice_channel_defer(struct sluice_channel *ch, struct sock *listener, unsigned long timeout)
+{
+	sluice_channel_lock(ch);
+	if (!ch->orphan) {
+		ch->listener = listener;
+		ch->deadline = jiffies + timeout;
+	}
+	sluice_channel_unlock_quietly(ch);
 }
 
 static const struct {

@@ -44,6 +44,7 @@ enum sluice_hold {
  * @window: the largest first receive window, in bytes
  * @timeout: jiffies of silence that fail the channel, or zero for the namespace's setting
  * @keepalive: jiffies of silence that fail an idle stream with SO_KEEPALIVE, or zero
+ * @timestamps: the socket wants to know when data arrives
  * @type: an enum sluice_open_type
  * @uid: the socket's user id, in the initial user namespace
  * @converted: the socket is a TCP socket to its program
@@ -57,6 +58,7 @@ struct sluice_channel_config {
 	u32 window;
 	unsigned long timeout;
 	unsigned long keepalive;
+	bool timestamps;
 	u8 type;
 	u32 uid;
 	bool converted;
@@ -80,6 +82,7 @@ struct sluice_messages;
  * @link_breaks: how often @link had broken when the opener joined it
  * @ends: the addresses and ports; constant
  * @converted: the opening socket is a TCP socket to its program; constant
+ * @deferred: @accept_node is in a listener's list of channels without data; under its lock
  * @uid: user id of the local socket that opened or admitted the channel
  * @peer_uid: user id of the peer's socket, from its OPEN or ACCEPT
  * @msgs: the state of a message channel, or NULL for a stream; constant
@@ -93,6 +96,7 @@ struct sluice_messages;
  * @events: what to do once @lock is dropped
  * @error: why the channel was aborted, or zero
  * @sk: the socket to wake, or NULL
+ * @listener: the listener that keeps the channel from accept() until there is data, or NULL
  * @connected: the channel has been open; may be read without @lock
  * @owes_handshake: our OPEN or ACCEPT has yet to be sent
  * @known: the peer has heard of the channel, or will
@@ -124,6 +128,7 @@ struct sluice_messages;
  * @tx: written bytes that are not yet in a packet
  * @rx_total: bytes that have come into @rx so far
  * @tx_total: bytes that have gone from @tx into packets so far
+ * @rx_time: the real time at which data last came, or zero while no socket has asked for that
  * @zc_list: zero-copy notifications whose last byte is still in @tx
  * @share: what the channel now adds to the counts of its link, remote address and user:
  *	its window (promised), the part of the window past the first size (growth), and its state
@@ -132,9 +137,11 @@ struct sluice_messages;
  *	overrides it
  * @opened_at: when the channel opened, which showed that the peer was alive
  * @active_at: when data last came; for an orphan, when the peer last read
- * @deadline: when to give up opening; once open, when to send what is @corked; for an orphan that
- *	may be evicted, when the peer's answer is due
+ * @deadline: when to give up opening; once open, when to send what is @corked, or when @listener
+ *	stops waiting; for an orphan that may be evicted, when the peer's answer is due
  * @timer: for @deadline, @retries, the window, the last @mark, receipts and lingering
+ *
+ * On 64 bits without lock debugging this just fits the slab of 512 bytes.
  */
 struct sluice_channel {
 	refcount_t ref;
@@ -146,6 +153,7 @@ struct sluice_channel {
 	u32 link_breaks;
 	struct sluice_tuple ends;
 	bool converted;
+	bool deferred;
 	u32 uid;
 	u32 peer_uid;
 	struct sluice_messages *msgs;
@@ -160,6 +168,7 @@ struct sluice_channel {
 	unsigned int events;
 	int error;
 	struct sock *sk;
+	struct sock *listener;
 	bool connected, owes_handshake, known;
 	bool eof, starved, rx_shut;
 	bool unreported, owes_window, recalls, yields, halved;
@@ -179,6 +188,7 @@ struct sluice_channel {
 	struct sluice_queue tx;
 	u64 rx_total;
 	u64 tx_total;
+	ktime_t rx_time;
 	struct list_head zc_list;
 	struct {
 		u32 promised;
@@ -219,6 +229,8 @@ struct sluice_channel_stats {
  *	under the channel's lock. Returns whether the charge succeeded.
  * @reads: returns how many messages the program has taken from @sk; under the channel's lock
  * @keeps_alive: returns whether @sk has SO_KEEPALIVE; under the channel's lock
+ * @ready: @ch has data, has ended, or has kept @listener waiting for long enough; without the
+ *	channel's lock. @listener may have closed @ch meanwhile.
  */
 struct sluice_channel_ops {
 	int (*incoming)(struct sluice_channel *ch);
@@ -227,6 +239,7 @@ struct sluice_channel_ops {
 	bool (*charge)(struct sock *sk, int bytes);
 	u32 (*reads)(struct sock *sk);
 	bool (*keeps_alive)(struct sock *sk);
+	void (*ready)(struct sock *listener, struct sluice_channel *ch);
 };
 
 /* An ordered workqueue, so that redirected OPENs keep their order. Outlives the last link. */
@@ -240,6 +253,7 @@ struct sluice_channel *sluice_channel_connect(struct sluice_net *snet, struct so
 					      const struct sluice_tuple *ends,
 					      const struct sluice_channel_config *config);
 bool sluice_channel_admit(struct sluice_channel *ch, const struct sluice_channel_config *config);
+void sluice_channel_defer(struct sluice_channel *ch, struct sock *listener, unsigned long timeout);
 void sluice_channel_refuse(struct sluice_channel *ch, int err);
 void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 			  const struct sluice_channel_config *config);
@@ -288,6 +302,7 @@ void sluice_channel_flush(struct sluice_channel *ch);
 bool sluice_channel_await_room(struct sluice_channel *ch, u32 level);
 u32 sluice_channel_undelivered(struct sluice_channel *ch);
 struct sluice_channel_stats sluice_channel_stats(struct sluice_channel *ch);
+ktime_t sluice_channel_arrival_time(struct sluice_channel *ch);
 
 /* lend.c: writing by page reference */
 bool sluice_channel_may_lend(const struct iov_iter *from);

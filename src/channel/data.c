@@ -225,3 +225,15 @@ struct sluice_channel_stats sluice_channel_stats(struct sluice_channel *ch)
 	spin_unlock_bh(&ch->lock);
 	return stats;
 }
+
+/* When data last came. The time is kept only from the first call on, since that reads the clock. */
+ktime_t sluice_channel_arrival_time(struct sluice_channel *ch)
+{
+	ktime_t time;
+
+	spin_lock_bh(&ch->lock);
+	time = ch->rx_time ?: ktime_get_real();
+	ch->rx_time = time;
+	spin_unlock_bh(&ch->lock);
+	return time;
+}

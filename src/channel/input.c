@@ -216,6 +216,8 @@ static enum sluice_fault sluice_channel_store(struct sluice_channel *ch,
 		ch->events |= ch->msgs ? SLUICE_CH_WINDOW : 0;
 	}
 	ch->rx_total += frame->len;
+	if (unlikely(ch->rx_time))
+		ch->rx_time = ktime_get_real();
 	ch->active_at = jiffies;
 	if (sluice_channel_window_needs_watch(ch))
 		sluice_channel_watch_window(ch);

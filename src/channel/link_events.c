@@ -73,7 +73,7 @@ static void sluice_channels_broken(struct sluice_link *link, int err, bool retry
 					    sluice_channel_fail_if_older, err);
 }
 
-/* The silence that fails an open channel. As in TCP, keepalive applies only with nothing to send. */
+/* The silence that fails an open channel. As in TCP, keepalive applies only while it is idle. */
 static unsigned long sluice_channel_silence_limit(const struct sluice_channel *ch)
 {
 	if (ch->keepalive && !ch->timeout && ch->sk && sluice_channel_ops->keeps_alive(ch->sk) &&

@@ -6,6 +6,7 @@
 #include <linux/bpf-cgroup.h>
 #include <linux/tcp.h>
 #include <linux/timer.h>
+#include <net/ip.h>
 #include <net/sock.h>
 
 #include "probed.h"
@@ -78,6 +79,10 @@ static inline void sluice_call_splice_eof(const struct proto_ops *ops, struct so
 #endif
 }
 
+#ifndef SLUICE_HAVE_COPY_SPLICE_READ
+#define copy_splice_read	generic_file_splice_read
+#endif
+
 #ifndef MSG_SPLICE_PAGES
 #define MSG_SPLICE_PAGES	0x8000000
 #endif
@@ -92,8 +97,12 @@ static inline ssize_t sluice_sendpage(struct socket *sock, struct page *page, in
 				      size_t size, int flags)
 {
 	struct msghdr msg = { .msg_flags = flags | MSG_SPLICE_PAGES };
+	struct socket *owner = READ_ONCE(sock->sk->sk_socket);
 	struct bio_vec bytes = { page, size, offset };
 
+	/* A fallback socket has given its connection to a plain socket, perhaps with kernel TLS. */
+	if (owner != sock)
+		return kernel_sendpage(owner, page, offset, size, flags);
 	if (flags & MSG_SENDPAGE_NOTLAST)
 		msg.msg_flags |= MSG_MORE;
 	iov_iter_bvec(&msg.msg_iter, ITER_SOURCE, &bytes, 1, size);
@@ -116,6 +125,16 @@ static inline void sluice_take_sol_socket(struct socket *sock)
 {
 #ifdef SLUICE_HAVE_CUSTOM_SOCKOPT
 	set_bit(SOCK_CUSTOM_SOCKOPT, &sock->flags);
+#endif
+}
+
+/* The ephemeral ports of @sk, which IP_LOCAL_PORT_RANGE can narrow on kernels that have it. */
+static inline void sluice_local_port_range(const struct sock *sk, int *low, int *high)
+{
+#ifdef SLUICE_HAVE_LOCAL_PORT_RANGE
+	inet_sk_get_local_port_range(sk, low, high);
+#else
+	inet_get_local_port_range(sock_net(sk), low, high);
 #endif
 }
 

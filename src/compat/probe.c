@@ -19,8 +19,20 @@ static_assert(sizeof(system_bh_wq));
 static_assert(sizeof(__cgroup_bpf_run_filter_sock_addr(NULL, NULL, NULL, 0, NULL, NULL)));
 #endif
 
+#ifdef PROBE_COPY_SPLICE_READ
+static typeof(copy_splice_read) *probe __maybe_unused;
+#endif
+
 #ifdef PROBE_CUSTOM_SOCKOPT
 static_assert(SOCK_CUSTOM_SOCKOPT);
+#endif
+
+#ifdef PROBE_INET_FLAGS
+static_assert(INET_FLAGS_RECVERR6);
+#endif
+
+#ifdef PROBE_LOCAL_PORT_RANGE
+static_assert(sizeof_field(struct inet_sock, local_port_range));
 #endif
 
 #ifdef PROBE_LOOKUP_HASHINFO
@@ -37,6 +49,10 @@ static typeof(alloc_netdev_dummy) *probe __maybe_unused;
 
 #ifdef PROBE_NS_REF
 static_assert(sizeof_field(struct ns_common, __ns_ref));
+#endif
+
+#ifdef PROBE_RCVPRIORITY
+static_assert(SOCK_RCVPRIORITY);
 #endif
 
 #ifdef PROBE_SENDPAGE

@@ -19,6 +19,7 @@
 #define SLUICE_REGION_ARGS_MIN	40
 #define SLUICE_ID_ARGS_MIN	8
 #define SLUICE_GRANT_ARGS_MIN	56
+#define SLUICE_KILL_ARGS_MIN	16
 
 static_assert(sizeof(struct sluice_info) == SLUICE_INFO_MIN);
 static_assert(sizeof(struct sluice_socket_args) == SLUICE_SOCKET_ARGS_MIN);
@@ -32,13 +33,14 @@ static_assert(sizeof(struct sluice_attach_args) == SLUICE_ATTACH_ARGS_MIN);
 static_assert(sizeof(struct sluice_region_args) == SLUICE_REGION_ARGS_MIN);
 static_assert(sizeof(struct sluice_id_args) == SLUICE_ID_ARGS_MIN);
 static_assert(sizeof(struct sluice_grant_args) == SLUICE_GRANT_ARGS_MIN);
+static_assert(sizeof(struct sluice_kill_args) == SLUICE_KILL_ARGS_MIN);
 static_assert(sizeof(struct sluice_ring_state) == 256);
 static_assert(sizeof(struct sluice_span) == 24);
 static_assert(sizeof(struct sluice_sqe) == 128);
 static_assert(sizeof(struct sluice_cqe) == 64);
 static_assert(sizeof(struct sluice_address_entry) == 96);
 static_assert(sizeof(struct sluice_link_entry) == 264);
-static_assert(sizeof(struct sluice_socket_entry) == 112);
+static_assert(sizeof(struct sluice_socket_entry) == 120);
 static_assert(sizeof(struct sluice_counter_entry) == 72);
 static_assert(sizeof(struct sluice_destination) == 24);
 static_assert(sizeof(struct sluice_peer_uid) == 16);

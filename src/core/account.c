@@ -32,15 +32,30 @@ void sluice_account_free(const struct sluice_account *account, void *object, siz
 	kfree(object);
 }
 
+static struct mem_cgroup *sluice_memcg_get(struct mem_cgroup *memcg)
+{
+#ifdef CONFIG_MEMCG
+	if (memcg)
+		css_get(&memcg->css);
+#endif
+	return memcg;
+}
+
+/* Charges go to @uid, and to @memcg or, if that is NULL, to the current task's cgroup. */
+int sluice_account_init_for(struct sluice_account *account, kuid_t uid, struct mem_cgroup *memcg)
+{
+	account->user = sluice_user_get(uid);
+	if (!account->user)
+		return -ENOMEM;
+	account->memcg = memcg ? sluice_memcg_get(memcg) : get_mem_cgroup_from_mm(current->mm);
+	account->usage = NULL;
+	return 0;
+}
+
 /* Charges go to the current task's real user: a set-uid program must not spend root's share. */
 int sluice_account_init(struct sluice_account *account)
 {
-	account->user = sluice_user_get(current_uid());
-	if (!account->user)
-		return -ENOMEM;
-	account->memcg = get_mem_cgroup_from_mm(current->mm);
-	account->usage = NULL;
-	return 0;
+	return sluice_account_init_for(account, current_uid(), NULL);
 }
 
 /* Makes @account also count its socket's own usage. Call before the first charge. */
@@ -59,10 +74,7 @@ void sluice_account_copy(struct sluice_account *to, const struct sluice_account 
 	refcount_inc(&to->user->ref);
 	if (to->usage)
 		refcount_inc(&to->usage->ref);
-#ifdef CONFIG_MEMCG
-	if (to->memcg)
-		css_get(&to->memcg->css);
-#endif
+	sluice_memcg_get(to->memcg);
 }
 
 void sluice_account_release(struct sluice_account *account)

@@ -4,6 +4,7 @@
 
 #include <linux/sizes.h>
 #include <linux/types.h>
+#include <linux/uidgid.h>
 
 /*
  * A channel's first receive window: the usual size, and the size when its user has many
@@ -38,6 +39,7 @@ struct sluice_account {
 	struct sluice_usage *usage;
 };
 
+int sluice_account_init_for(struct sluice_account *account, kuid_t uid, struct mem_cgroup *memcg);
 int sluice_account_init(struct sluice_account *account);
 int sluice_account_track(struct sluice_account *account);
 void sluice_account_copy(struct sluice_account *to, const struct sluice_account *from);

@@ -147,6 +147,26 @@ static int sluice_dev_list(struct sluice_list_args __user *arg, size_t size)
 	return err ?: put_user(listing.count, &arg->count);
 }
 
+static int sluice_dev_kill(void __user *arg, size_t size)
+{
+	struct net *net = current->nsproxy->net_ns;
+	struct sluice_kill_args args;
+	int err;
+
+	if (!ns_capable(net->user_ns, CAP_NET_ADMIN))
+		return -EPERM;
+	err = sluice_copy_in(&args, sizeof(args), arg, size, SLUICE_KILL_ARGS_MIN);
+	if (err)
+		return err;
+	if (args.reserved)
+		return -EINVAL;
+	if (args.kind == SLUICE_LIST_SOCKETS)
+		return sluice_port_kill(net, args.local_port, args.id);
+	if (args.kind == SLUICE_LIST_LINKS && !args.local_port)
+		return sluice_net_kill_link(sluice_net(net), args.id);
+	return -EINVAL;
+}
+
 static long sluice_dev_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
 	void __user *user = (void __user *)arg;
@@ -158,6 +178,8 @@ static long sluice_dev_ioctl(struct file *file, unsigned int cmd, unsigned long 
 		return sluice_dev_socket(user, _IOC_SIZE(cmd));
 	case SLUICE_IOC_KEY(SLUICE_IOC_LIST):
 		return sluice_dev_list(user, _IOC_SIZE(cmd));
+	case SLUICE_IOC_KEY(SLUICE_IOC_KILL):
+		return sluice_dev_kill(user, _IOC_SIZE(cmd));
 	default:
 		return sluice_ring_ioctl(file, cmd, user);
 	}

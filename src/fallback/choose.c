@@ -25,7 +25,15 @@ enum sluice_fallback_state sluice_fallback_get_state(struct sluice_fallback *fb)
 	return state;
 }
 
-/* Copies the SOL_SOCKET options, which the generic code sets on the TCP half without notice. */
+/* Whether the Sluice half describes the connection. TCP has none while Sluice is being tried. */
+bool sluice_fallback_has_connection(struct sluice_fallback *fb)
+{
+	enum sluice_fallback_state state = sluice_fallback_get_state(fb);
+
+	return sluice_fallback_is_sluice(state) || state == SLUICE_FALLBACK_TRYING;
+}
+
+/* Copies the options of the socket and IP levels, which are set only on the TCP half. */
 void sluice_fallback_copy_options(struct sluice_fallback *fb)
 {
 	lock_sock(fb->own);
@@ -34,10 +42,21 @@ void sluice_fallback_copy_options(struct sluice_fallback *fb)
 	release_sock(fb->own);
 }
 
+/* Whether a TCP socket has a SOL_TCP option that Sluice lacks, from before its conversion. */
+bool sluice_tcp_has_own_needs(const struct sock *tcp)
+{
+	const struct tcp_sock *tp = (const struct tcp_sock *)tcp;
+
+	return sluice_tcp_has_keys(tcp) || tp->save_syn || tp->repair || tp->tcp_tx_delay ||
+	       tp->fastopen_connect ||
+	       rcu_access_pointer(inet_csk(tcp)->icsk_accept_queue.fastopenq.ctx);
+}
+
 /* Whether the program relies on something that Sluice would silently lack. */
 bool sluice_fallback_needs_tcp(const struct sluice_fallback *fb)
 {
-	return sluice_tcp_has_keys(fb->tcp) || rcu_access_pointer(fb->tcp->sk_filter);
+	return sluice_tcp_has_own_needs(fb->tcp) || sluice_sock_needs_tcp(fb->tcp) ||
+	       rcu_access_pointer(fb->tcp->sk_filter);
 }
 
 /**
@@ -87,10 +106,20 @@ void sluice_fallback_choose_sluice(struct sluice_fallback *fb)
 		cancel_delayed_work(&fb->work);
 }
 
-void sluice_fallback_choose_tcp(struct sluice_fallback *fb, enum sluice_counter reason)
+/* The TCP half must have been handed over, as far as there was memory for that. */
+void sluice_fallback_commit_tcp(struct sluice_fallback *fb, enum sluice_counter reason)
 {
 	sluice_count(sluice_sk_net(fb->own), reason, 1);
 	sluice_fallback_set_state(fb, SLUICE_FALLBACK_TCP);
+}
+
+/* Like sluice_fallback_choose_sluice(), only for the program's own system calls. */
+void sluice_fallback_choose_tcp(struct sluice_fallback *fb, enum sluice_counter reason)
+{
+	lock_sock(fb->tcp);
+	sluice_fallback_hand_over(fb);
+	release_sock(fb->tcp);
+	sluice_fallback_commit_tcp(fb, reason);
 }
 
 /* Sets SLUICE_SO_TCP. */
@@ -100,9 +129,11 @@ int sluice_fallback_allow_tcp(struct sluice_fallback *fb)
 	int err = state == SLUICE_FALLBACK_FRESH ? 0 : -EINVAL;
 
 	if (state == SLUICE_FALLBACK_STRICT && !fb->own->sk_num) {
-		err = sluice_destinations_require(fb->own);
-		if (!err)
+		err = sluice_options_replay(fb->own, fb->sock, fb->tcp_ops);
+		if (!err) {
+			sluice_destinations_require(fb->own);
 			sluice_fallback_set_state(fb, SLUICE_FALLBACK_FRESH);
+		}
 	}
 	mutex_unlock(&fb->lock);
 	return err;
@@ -120,7 +151,7 @@ struct sock *sluice_fallback_claim(struct socket *sock)
 
 	if (READ_ONCE(sock->ops)->release != sluice_fallback_release)
 		return sock->ops->connect == sluice_sock_connect ? sock->sk : NULL;
-	fb = sluice_fallback_of(sock->sk);
+	fb = sluice_fallback_of(sock);
 	if (sluice_fallback_lock(fb) == SLUICE_FALLBACK_STRICT)
 		sluice_fallback_choose_sluice(fb);
 	own = fb->state == SLUICE_FALLBACK_SLUICE ? fb->own : NULL;

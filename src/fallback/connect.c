@@ -40,6 +40,8 @@ static int sluice_fallback_start(struct sluice_fallback *fb, struct sockaddr_uns
 		return ret;
 	if (!ret)
 		sluice_fallback_choose_tcp(fb, SLUICE_COUNT_FALLBACK_OUTSIDE);
+	else if (READ_ONCE(sluice_draining))
+		sluice_fallback_choose_tcp(fb, SLUICE_COUNT_FALLBACK_DRAINING);
 	else if (sluice_fallback_needs_tcp(fb))
 		sluice_fallback_choose_tcp(fb, SLUICE_COUNT_FALLBACK_OPTION);
 	else if (sluice_fallback_cache_has(sluice_sk_net(fb->own), &fb->path))
@@ -81,8 +83,9 @@ static void sluice_fallback_give_up(struct sluice_fallback *fb)
 
 int sluice_fallback_shutdown(struct socket *sock, int how)
 {
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	struct sluice_fallback *fb = sluice_fallback_of(sock);
 	enum sluice_fallback_state state = sluice_fallback_lock(fb);
+	struct socket *tcp = sluice_tcp_socket(fb);
 	int err;
 
 	if (how == SHUT_RD || how == SHUT_RDWR ||
@@ -91,7 +94,7 @@ int sluice_fallback_shutdown(struct socket *sock, int how)
 	if (sluice_fallback_is_sluice(fb->state))
 		err = sluice_sock_shutdown(fb->inner, how);
 	else
-		err = fb->tcp_ops->shutdown(sock, how);
+		err = sluice_tcp_ops(fb, tcp)->shutdown(tcp, how);
 	sluice_fallback_sync_tcp(fb, false);
 	mutex_unlock(&fb->lock);
 	return err;
@@ -101,10 +104,13 @@ int sluice_fallback_shutdown(struct socket *sock, int how)
 static int sluice_fallback_connect_half(struct sluice_fallback *fb, struct sockaddr_unsized *addr,
 					int len, int flags)
 {
+	struct socket *tcp;
 	int err;
 
-	if (!sluice_fallback_is_sluice(sluice_fallback_state(fb)))
-		return fb->tcp_ops->connect(fb->sock, addr, len, flags);
+	if (!sluice_fallback_is_sluice(sluice_fallback_state(fb))) {
+		tcp = sluice_tcp_socket(fb);
+		return sluice_tcp_ops(fb, tcp)->connect(tcp, addr, len, flags);
+	}
 	err = sluice_sock_connect(fb->inner, addr, len, flags);
 	sluice_fallback_sync_tcp(fb, false);
 	return err;
@@ -125,7 +131,7 @@ static int sluice_fallback_disconnect(struct sluice_fallback *fb, struct sockadd
 int sluice_fallback_connect(struct socket *sock, struct sockaddr_unsized *addr, int len, int flags)
 {
 	long timeout = sock_sndtimeo(sock->sk, flags & O_NONBLOCK);
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	struct sluice_fallback *fb = sluice_fallback_of(sock);
 	struct socket *half;
 	int pending, err;
 
@@ -141,7 +147,8 @@ int sluice_fallback_connect(struct socket *sock, struct sockaddr_unsized *addr, 
 		err = sluice_fallback_await(fb, timeout);
 		if (err)
 			return err == -EAGAIN ? pending : err;
-		half = sluice_fallback_state(fb) == SLUICE_FALLBACK_SLUICE ? fb->inner : sock;
+		half = sluice_fallback_state(fb) == SLUICE_FALLBACK_SLUICE ? fb->inner :
+									     sluice_tcp_socket(fb);
 		/* Another thread has ended the connect. */
 		if (READ_ONCE(half->state) == SS_UNCONNECTED)
 			return sock_error(sock->sk) ?: -ECONNABORTED;

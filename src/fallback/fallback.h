@@ -5,7 +5,8 @@
 
 #include <linux/net.h>
 
-void sluice_fallback_init(void);
+int sluice_fallback_init(void);
+void sluice_fallback_offer(bool offer);
 void sluice_fallback_exit(void);
 int sluice_fallback_replace(struct socket *old);
 struct sock *sluice_fallback_claim(struct socket *sock);

@@ -10,6 +10,10 @@
  *
  * The TCP half stays closed while Sluice carries the connection. The Sluice half keeps its
  * pending error in the TCP half, and reads the SOL_SOCKET options from the TCP half.
+ *
+ * Once TCP is chosen, the ULP is taken off again, and the TCP half gets a plain struct socket with
+ * no file. Whatever then replaces that socket's operations, as kernel TLS does, leaves the file's
+ * alone, so that the close still comes here.
  */
 #ifndef SLUICE_FALLBACK_INTERNAL_H
 #define SLUICE_FALLBACK_INTERNAL_H
@@ -44,6 +48,7 @@ enum sluice_fallback_state {
  * @free_work: frees this structure if the close bypasses sluice_fallback_release()
  * @lock: covers the fields from @state on; taken before the socket locks of both halves
  * @state: which half is in use; may be read without @lock
+ * @plain: the socket that has taken over @tcp from @sock, or NULL; may be read without @lock
  * @to: the address of the connect, as the program gave it
  * @to_len: the size of @to
  * @path: the IP addresses of the connect
@@ -64,20 +69,35 @@ struct sluice_fallback {
 	struct delayed_work work;
 	struct work_struct free_work;
 
-	struct mutex lock; /* covers state, to, to_len, path and since */
+	struct mutex lock; /* covers the fields below */
 	enum sluice_fallback_state state;
+	struct socket *plain;
 	struct sockaddr_storage to;
 	int to_len;
 	struct sluice_path path;
 	unsigned long since;
 };
 
-/* @tcp must have the fallback operations. The result is valid until the socket's release. */
-static inline struct sluice_fallback *sluice_fallback_of(const struct sock *tcp)
+/* @sock must have the fallback operations. The result is valid until the socket's release. */
+static inline struct sluice_fallback *sluice_fallback_of(struct socket *sock)
 {
-	/* The caller has read sock->ops. Pairs with the release in sluice_fallback_convert(). */
+	/* The caller has read sock->ops. Pairs with the release in sluice_fallback_attach(). */
 	smp_rmb();
-	return rcu_dereference_raw(inet_csk(tcp)->icsk_ulp_data);
+	return SOCK_INODE(sock)->i_private;
+}
+
+/* The socket to give to TCP's operations. */
+static inline struct socket *sluice_tcp_socket(const struct sluice_fallback *fb)
+{
+	/* Pairs with the release in sluice_fallback_hand_over(). */
+	return smp_load_acquire(&fb->plain) ?: fb->sock;
+}
+
+/* TCP's operations for @tcp, which is from sluice_tcp_socket(). */
+static inline const struct proto_ops *sluice_tcp_ops(const struct sluice_fallback *fb,
+						     const struct socket *tcp)
+{
+	return tcp == fb->sock ? fb->tcp_ops : READ_ONCE(tcp->ops);
 }
 
 static inline enum sluice_fallback_state sluice_fallback_state(const struct sluice_fallback *fb)
@@ -112,15 +132,33 @@ __poll_t sluice_fallback_poll(struct file *file, struct socket *sock,
 			      struct poll_table_struct *wait);
 
 /* convert.c */
+extern struct tcp_ulp_ops sluice_tcp_ulp_ops;
+void sluice_socket_take_number(struct socket *sock, struct socket *from);
+int sluice_fallback_attach(struct sock *tcp, enum sluice_fallback_state state);
+void sluice_fallback_hand_over(struct sluice_fallback *fb);
 int sluice_fallback_release(struct socket *sock);
+
+/* protocol.c */
+int sluice_fallback_protocol_init(void);
+void sluice_fallback_protocol_offer(bool offer);
+
+/* options.c */
+int sluice_fallback_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
+			       unsigned int len);
+int sluice_fallback_getsockopt(struct socket *sock, int level, int name, char __user *value,
+			       int __user *len);
+int sluice_fallback_set_rcvlowat(struct sock *tcp, int bytes);
 
 /* choose.c */
 enum sluice_fallback_state sluice_fallback_lock(struct sluice_fallback *fb);
 enum sluice_fallback_state sluice_fallback_get_state(struct sluice_fallback *fb);
+bool sluice_fallback_has_connection(struct sluice_fallback *fb);
 void sluice_fallback_copy_options(struct sluice_fallback *fb);
+bool sluice_tcp_has_own_needs(const struct sock *tcp);
 bool sluice_fallback_needs_tcp(const struct sluice_fallback *fb);
 void sluice_fallback_sync_tcp(struct sluice_fallback *fb, bool closing);
 void sluice_fallback_choose_sluice(struct sluice_fallback *fb);
+void sluice_fallback_commit_tcp(struct sluice_fallback *fb, enum sluice_counter reason);
 void sluice_fallback_choose_tcp(struct sluice_fallback *fb, enum sluice_counter reason);
 int sluice_fallback_allow_tcp(struct sluice_fallback *fb);
 

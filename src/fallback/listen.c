@@ -5,6 +5,7 @@
  */
 #include <linux/module.h>
 #include <linux/sched/signal.h>
+#include <net/inet_common.h>
 #include <net/inet_connection_sock.h>
 #include <net/ip.h>
 
@@ -84,15 +85,16 @@ static int sluice_fallback_share_port(struct sluice_fallback *fb, bool any)
 
 int sluice_fallback_bind(struct socket *sock, struct sockaddr_unsized *addr, int len)
 {
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	struct sluice_fallback *fb = sluice_fallback_of(sock);
 	enum sluice_fallback_state state = sluice_fallback_lock(fb);
+	struct socket *tcp = sluice_tcp_socket(fb);
 	int err = -EINVAL;
 
 	if (sluice_fallback_is_sluice(state)) {
 		sluice_fallback_copy_options(fb);
 		err = fb->inner->ops->bind(fb->inner, addr, len);
 	} else if (state != SLUICE_FALLBACK_TRYING) {
-		err = fb->tcp_ops->bind(sock, addr, len);
+		err = sluice_tcp_ops(fb, tcp)->bind(tcp, addr, len);
 	}
 	if (!err && sluice_fallback_is_both(state)) {
 		err = sluice_fallback_share_port(fb, !(fb->tcp->sk_userlocks & SOCK_BINDPORT_LOCK));
@@ -115,6 +117,7 @@ static int sluice_fallback_listen_both(struct sluice_fallback *fb, int backlog)
 	bool unbound = !fb->tcp->sk_num;
 	int err;
 
+	WRITE_ONCE(sluice_sk(fb->own)->has_tcp, true);
 	err = unbound ? sluice_tcp_pick_port(fb->tcp) : 0;
 	err = err ?: sluice_fallback_share_port(fb, unbound);
 	err = err ?: sluice_sock_listen(fb->inner, backlog);
@@ -128,8 +131,9 @@ static int sluice_fallback_listen_both(struct sluice_fallback *fb, int backlog)
 
 int sluice_fallback_listen(struct socket *sock, int backlog)
 {
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	struct sluice_fallback *fb = sluice_fallback_of(sock);
 	enum sluice_fallback_state state = sluice_fallback_lock(fb);
+	struct socket *tcp;
 	int err;
 
 	if (state == SLUICE_FALLBACK_TRYING) {
@@ -145,7 +149,8 @@ int sluice_fallback_listen(struct socket *sock, int backlog)
 	} else {
 		if (state != SLUICE_FALLBACK_TCP)
 			sluice_fallback_leave_to_tcp(fb);
-		err = fb->tcp_ops->listen(sock, backlog);
+		tcp = sluice_tcp_socket(fb);
+		err = sluice_tcp_ops(fb, tcp)->listen(tcp, backlog);
 	}
 	mutex_unlock(&fb->lock);
 	return err;
@@ -166,6 +171,9 @@ static int sluice_fallback_accept_tcp(struct sluice_fallback *fb, struct socket 
 
 	if (err)
 		return err;
+	/* IPV6_ADDRFORM may have made the listener an IPv4 socket. */
+	if (newsock->sk->sk_family == AF_INET)
+		ops = &inet_stream_ops;
 	__module_get(ops->owner);
 	newsock->ops = ops;
 	module_put(THIS_MODULE);
@@ -212,7 +220,7 @@ static int sluice_fallback_accept_either(struct sluice_fallback *fb, struct sock
 
 int sluice_fallback_accept(struct socket *sock, struct socket *newsock, int flags, bool kern)
 {
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	struct sluice_fallback *fb = sluice_fallback_of(sock);
 	enum sluice_fallback_state state = sluice_fallback_state(fb);
 
 	if (state < SLUICE_FALLBACK_LISTENING)

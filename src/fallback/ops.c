@@ -5,31 +5,26 @@
 
 #include "internal.h"
 
-/* Whether the Sluice half describes the connection. TCP has none while Sluice is being tried. */
-static bool sluice_fallback_has_connection(struct sluice_fallback *fb)
-{
-	enum sluice_fallback_state state = sluice_fallback_get_state(fb);
-
-	return sluice_fallback_is_sluice(state) || state == SLUICE_FALLBACK_TRYING;
-}
-
 static int sluice_fallback_getname(struct socket *sock, struct sockaddr *addr, int peer)
 {
 	struct sluice_fallback *fb;
+	struct socket *tcp;
 
 	/* accept() calls the listener's getname on the new socket, which is no fallback socket. */
 	if (sock->ops->getname != sluice_fallback_getname)
 		return sock->ops->getname(sock, addr, peer);
-	fb = sluice_fallback_of(sock->sk);
+	fb = sluice_fallback_of(sock);
 	if (sluice_fallback_has_connection(fb))
 		return fb->inner->ops->getname(fb->inner, addr, peer);
-	return fb->tcp_ops->getname(sock, addr, peer);
+	tcp = sluice_tcp_socket(fb);
+	return sluice_tcp_ops(fb, tcp)->getname(tcp, addr, peer);
 }
 
 __poll_t sluice_fallback_poll(struct file *file, struct socket *sock, poll_table *wait)
 {
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	struct sluice_fallback *fb = sluice_fallback_of(sock);
 	enum sluice_fallback_state state;
+	struct socket *tcp;
 
 	sock_poll_wait(file, sock, wait);
 	state = sluice_fallback_get_state(fb);
@@ -37,97 +32,20 @@ __poll_t sluice_fallback_poll(struct file *file, struct socket *sock, poll_table
 		return sluice_stream_poll(file, fb->inner, NULL);
 	if (state == SLUICE_FALLBACK_TRYING)
 		return 0;
-	return fb->tcp_ops->poll(file, sock, NULL) |
+	tcp = sluice_tcp_socket(fb);
+	return sluice_tcp_ops(fb, tcp)->poll(file, tcp, NULL) |
 	       (READ_ONCE(fb->own->sk_ack_backlog) ? EPOLLIN | EPOLLRDNORM : 0);
 }
 
 static int sluice_fallback_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg)
 {
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	struct sluice_fallback *fb = sluice_fallback_of(sock);
+	struct socket *tcp;
 
 	if (sluice_fallback_is_sluice(sluice_fallback_get_state(fb)))
 		return sluice_stream_ioctl(fb->inner, cmd, arg);
-	return fb->tcp_ops->ioctl(sock, cmd, arg);
-}
-
-/*
- * IPV6_ADDRFORM and TCP_ULP would replace the fallback operations, and TCP_FASTOPEN_CONNECT puts
- * a connect off until a send.
- */
-static bool sluice_tcp_option_is_barred(int level, int name)
-{
-	if (level == SOL_IPV6)
-		return name == IPV6_ADDRFORM;
-	return level == SOL_TCP && (name == TCP_ULP || name == TCP_FASTOPEN_CONNECT);
-}
-
-/* The IP options that the Sluice half needs when it binds without the TCP half. */
-static bool sluice_ip_option_is_for_bind(int level, int name)
-{
-	if (level == SOL_IPV6)
-		return name == IPV6_FREEBIND || name == IPV6_TRANSPARENT;
-	return level == SOL_IP &&
-	       (name == IP_FREEBIND || name == IP_TRANSPARENT || name == IP_BIND_ADDRESS_NO_PORT);
-}
-
-static int sluice_fallback_set_option(struct sluice_fallback *fb, int level, int name,
-				      sockptr_t value, unsigned int len)
-{
-	bool needs_tcp = level == SOL_TCP && !sluice_option_is_known(name);
-	int err;
-
-	if (level == SOL_SLUICE && fb->state > SLUICE_FALLBACK_FRESH &&
-	    name == SLUICE_SO_DESTINATIONS)
-		return -EINVAL;
-	/* A bound socket must refuse IPV6_V6ONLY, but the TCP half may be unbound. */
-	if (level == SOL_IPV6 && name == IPV6_V6ONLY && fb->own->sk_num)
-		return -EINVAL;
-	if (level == SOL_SLUICE || (level == SOL_TCP && sluice_fallback_is_sluice(fb->state)))
-		return sluice_setsockopt(fb->inner, level, name, value, len);
-	if (needs_tcp && fb->state == SLUICE_FALLBACK_TRYING)
-		return -ENOPROTOOPT;
-
-	/* TCP validates the option. If the Sluice half cannot apply it, the socket takes TCP. */
-	err = fb->tcp_ops->setsockopt(fb->sock, level, name, value, len);
-	if (err || fb->state == SLUICE_FALLBACK_TCP)
-		return err;
-	if (needs_tcp)
-		sluice_fallback_leave_to_tcp(fb);
-	else if (level == SOL_TCP || sluice_ip_option_is_for_bind(level, name))
-		return sluice_setsockopt(fb->inner, level, name, value, len);
-	return 0;
-}
-
-static int sluice_fallback_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
-				      unsigned int len)
-{
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
-	int err;
-
-	if (level == SOL_SOCKET)
-		return sluice_option_set_generic(sock, fb->own, name, value, len);
-	if (sluice_tcp_option_is_barred(level, name))
-		return -ENOPROTOOPT;
-	if (level == SOL_SLUICE && name == SLUICE_SO_TCP)
-		return sluice_option_check_tcp(fb->own, value, len) ?:
-		       sluice_fallback_allow_tcp(fb);
-	sluice_fallback_lock(fb);
-	err = sluice_fallback_set_option(fb, level, name, value, len);
-	mutex_unlock(&fb->lock);
-	return err;
-}
-
-static int sluice_fallback_getsockopt(struct socket *sock, int level, int name, char __user *value,
-				      int __user *len)
-{
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
-	bool own = level == SOL_SLUICE;
-
-	if (level == SOL_TCP)
-		own = name == TCP_INFO ? sluice_fallback_has_connection(fb) :
-					 sluice_fallback_is_sluice(sluice_fallback_get_state(fb));
-	return own ? sluice_getsockopt(fb->inner, level, name, value, len) :
-		     fb->tcp_ops->getsockopt(sock, level, name, value, len);
+	tcp = sluice_tcp_socket(fb);
+	return sluice_tcp_ops(fb, tcp)->ioctl(tcp, cmd, arg);
 }
 
 /* A send with MSG_FASTOPEN is a connect, which only TCP can make. */
@@ -143,8 +61,9 @@ static int sluice_fallback_prepare_fastopen(struct sluice_fallback *fb)
 
 static int sluice_fallback_sendmsg(struct socket *sock, struct msghdr *msg, size_t len)
 {
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	struct sluice_fallback *fb = sluice_fallback_of(sock);
 	enum sluice_fallback_state state;
+	struct socket *tcp;
 	int err;
 
 	err = sluice_fallback_await(fb, sock_sndtimeo(sock->sk, msg->msg_flags & MSG_DONTWAIT));
@@ -158,13 +77,15 @@ static int sluice_fallback_sendmsg(struct socket *sock, struct msghdr *msg, size
 	/* Another thread has only just set SLUICE_SO_TCP. */
 	if (unlikely(msg->msg_flags & MSG_FASTOPEN) && state < SLUICE_FALLBACK_LISTENING)
 		return -EOPNOTSUPP;
-	return fb->tcp_ops->sendmsg(sock, msg, len);
+	tcp = sluice_tcp_socket(fb);
+	return sluice_tcp_ops(fb, tcp)->sendmsg(tcp, msg, len);
 }
 
 static int sluice_fallback_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags)
 {
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	struct sluice_fallback *fb = sluice_fallback_of(sock);
 	bool at_once = flags & (MSG_DONTWAIT | MSG_ERRQUEUE);
+	struct socket *tcp;
 	int err;
 
 	err = sluice_fallback_await(fb, sock_rcvtimeo(sock->sk, at_once));
@@ -172,31 +93,37 @@ static int sluice_fallback_recvmsg(struct socket *sock, struct msghdr *msg, size
 		return err;
 	if (sluice_fallback_is_sluice(sluice_fallback_state(fb)))
 		return sluice_stream_recvmsg(fb->inner, msg, len, flags);
-	return fb->tcp_ops->recvmsg(sock, msg, len, flags);
+	tcp = sluice_tcp_socket(fb);
+	return sluice_tcp_ops(fb, tcp)->recvmsg(tcp, msg, len, flags);
 }
 
 static void __maybe_unused sluice_fallback_splice_eof(struct socket *sock)
 {
-	struct sluice_fallback *fb = sluice_fallback_of(sock->sk);
+	struct sluice_fallback *fb = sluice_fallback_of(sock);
+	struct socket *tcp = sluice_tcp_socket(fb);
 
 	if (sluice_fallback_is_sluice(sluice_fallback_state(fb)))
 		sluice_stream_splice_eof(fb->inner);
 	else
-		sluice_call_splice_eof(fb->tcp_ops, sock);
+		sluice_call_splice_eof(sluice_tcp_ops(fb, tcp), tcp);
 }
 
-/* @tcp is locked. */
-static int sluice_fallback_set_rcvlowat(struct sock *tcp, int bytes)
+static ssize_t sluice_fallback_splice_read(struct socket *sock, loff_t *offset,
+					   struct pipe_inode_info *pipe, size_t len,
+					   unsigned int flags)
 {
-	struct sluice_fallback *fb = sluice_fallback_of(tcp);
-	int err;
+	struct socket *tcp = sluice_tcp_socket(sluice_fallback_of(sock));
 
-	if (!sluice_fallback_is_sluice(sluice_fallback_state(fb)))
-		return fb->tcp_ops->set_rcvlowat(tcp, bytes);
-	lock_sock_nested(fb->own, SINGLE_DEPTH_NESTING);
-	err = sluice_set_rcvlowat(fb->own, bytes);
-	release_sock(fb->own);
-	return err;
+	if (tcp == sock)
+		return copy_splice_read(sock->file, offset, pipe, len, flags);
+	return READ_ONCE(tcp->ops)->splice_read(tcp, offset, pipe, len, flags);
+}
+
+static int sluice_fallback_mmap(struct file *file, struct socket *sock, struct vm_area_struct *vma)
+{
+	struct socket *tcp = sluice_tcp_socket(sluice_fallback_of(sock));
+
+	return tcp == sock ? -ENODEV : READ_ONCE(tcp->ops)->mmap(file, tcp, vma);
 }
 
 SLUICE_DEFINE_ACCEPT_OP(sluice_fallback_accept)
@@ -218,7 +145,10 @@ SLUICE_DEFINE_ACCEPT_OP(sluice_fallback_accept)
 	.getsockopt = sluice_fallback_getsockopt,	\
 	.sendmsg = sluice_fallback_sendmsg,		\
 	.recvmsg = sluice_fallback_recvmsg,		\
-	.mmap = sock_no_mmap,				\
+	.splice_read = sluice_fallback_splice_read,	\
+	.mmap = sluice_fallback_mmap,			\
+	.show_fdinfo = sluice_sock_show_fdinfo,		\
+	.set_peek_off = sluice_stream_set_peek_off,	\
 	.set_rcvlowat = sluice_fallback_set_rcvlowat,	\
 	SLUICE_SENDPAGE_OP				\
 	SLUICE_SPLICE_EOF_OP(sluice_fallback_splice_eof)

@@ -77,10 +77,14 @@ static int sluice_fallback_outcome(struct sluice_fallback *fb)
 /* The caller has locked the TCP half. Even an immediate failure is reported through sk_err. */
 static void sluice_fallback_start_tcp(struct sluice_fallback *fb)
 {
-	int err = __inet_stream_connect(fb->sock, (struct sockaddr_unsized *)&fb->to,
-					fb->to_len, O_NONBLOCK, 0);
+	struct socket *tcp;
+	int err;
 
-	fb->sock->state = SS_CONNECTING;
+	sluice_fallback_hand_over(fb);
+	tcp = sluice_tcp_socket(fb);
+	err = __inet_stream_connect(tcp, (struct sockaddr_unsized *)&fb->to, fb->to_len,
+				    O_NONBLOCK, 0);
+	tcp->state = SS_CONNECTING;
 	if (err && err != -EINPROGRESS) {
 		WRITE_ONCE(fb->tcp->sk_err, -err);
 		sk_error_report(fb->tcp);
@@ -117,7 +121,7 @@ static void sluice_fallback_switch(struct sluice_fallback *fb, int err)
 	if (reason == SLUICE_COUNT_FALLBACK_REJECTED ||
 	    (reason == SLUICE_COUNT_FALLBACK_SILENT && sluice_fallback_time_left(fb) <= 0))
 		sluice_fallback_cache_add(sluice_sk_net(fb->own), &fb->path);
-	sluice_fallback_choose_tcp(fb, reason);
+	sluice_fallback_commit_tcp(fb, reason);
 }
 
 /* Falls back if Sluice has failed or timed out. Returns whether Sluice's result is final. */

@@ -235,6 +235,7 @@ void sluice_links_exit(void);
 void sluice_net_use(struct sluice_net *snet);
 void sluice_net_unuse(struct sluice_net *snet);
 void sluice_net_list_links(struct sluice_net *snet, struct sluice_listing *listing);
+int sluice_net_kill_link(struct sluice_net *snet, u64 id);
 struct sluice_rtt sluice_link_rtt(struct sluice_link *link);
 
 void sluice_listeners_flush(struct sluice_net *snet);

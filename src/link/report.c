@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What an administrator sees of links. A failed link usually leaves the table at once, so the
- * last few failed links are remembered, each until a new link has its key.
+ * Listing and ending links, for an administrator. A failed link usually leaves the table at once,
+ * so the last few failed links are remembered, each until a new link has its key.
  */
 #include "internal.h"
 
@@ -129,6 +129,26 @@ void sluice_net_list_links(struct sluice_net *snet, struct sluice_listing *listi
 			*entry = failed->entry;
 	}
 	spin_unlock(&snet->lock);
+}
+
+/* Returns zero, or -ENOENT. */
+int sluice_net_kill_link(struct sluice_net *snet, u64 id)
+{
+	struct sluice_link *link = NULL;
+	int bucket;
+
+	for (bucket = 0; !link && bucket < HASH_SIZE(snet->links); bucket++) {
+		spin_lock(&snet->lock);
+		hlist_for_each_entry(link, &snet->links[bucket], node) {
+			if (link->id == id)
+				break;
+		}
+		if (link)
+			sluice_link_break(link, -ECONNABORTED, false, "ended by an administrator");
+		spin_unlock(&snet->lock);
+		cond_resched();
+	}
+	return link ? 0 : -ENOENT;
 }
 
 static void sluice_failed_link_free(struct sluice_failed_link *failed)

@@ -192,6 +192,11 @@ enum sluice_msg_task {
  * @open: the socket is an endpoint; written under both the socket lock and the accept_lock
  * @used: the socket has acted as an endpoint, and can no longer listen or connect
  * @lost_told: a connected socket's notice has been read
+ * @blocked: the last send of an endpoint gave EAGAIN; may be read without a lock
+ * @blocked_seq: @wake_seq before that send found its destination full; likewise
+ * @error_polled: poll has reported EPOLLERR since the last call that gave EAGAIN; under no lock
+ * @errors_ignored: how often the program has answered EPOLLERR with such a call, or -1 once it
+ *	has read the error queue; may be read without a lock
  * @reads: rises when the program takes messages; may be read without a lock
  * @departed: a peer has gone since a ring last looked
  * @mchan: the only message channel of a connected socket, or NULL
@@ -242,6 +247,10 @@ struct sluice_msg_sock {
 
 	bool used;
 	bool lost_told;
+	bool blocked;
+	u32 blocked_seq;
+	bool error_polled;
+	int errors_ignored;
 	u32 reads;
 	bool departed;
 	struct sluice_msg_chan *mchan;
@@ -294,6 +303,12 @@ static inline bool sluice_msg_sock_is_empty(const struct sluice_msg_sock *msk)
 {
 	return list_empty(&msk->ready) && list_empty(&msk->passed);
 }
+
+/* poll.c */
+__poll_t sluice_message_poll(struct file *file, struct socket *sock,
+			     struct poll_table_struct *wait);
+void sluice_endpoint_block(struct sluice_msg_sock *msk, u32 wake_seq);
+void sluice_endpoint_note_again(struct sluice_msg_sock *msk);
 
 /* msg_sock.c */
 int sluice_msg_sock_create(struct sock *sk);
@@ -431,7 +446,6 @@ int sluice_msg_sock_flush(struct sluice_msg_sock *msk, const struct sluice_flush
 /* send.c, receive.c and ioctl.c */
 int sluice_message_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
 int sluice_message_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags);
-__poll_t sluice_message_poll(struct file *file, struct socket *sock, poll_table *wait);
 int sluice_message_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 int sluice_message_compat_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
 int sluice_msg_sock_next_size(struct sluice_msg_sock *msk);

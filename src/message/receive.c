@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Receiving and polling on a message socket. */
+/* Receiving on a message socket. */
 #include "internal.h"
 
 static int sluice_message_put_sender(struct sock *sk, struct msghdr *msg,
@@ -132,6 +132,10 @@ int sluice_message_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, 
 		ret = sluice_events_receive(sluice_msg_sock(sk), msg, len, flags);
 	else
 		ret = sluice_message_receive(sk, msg, min_t(size_t, len, INT_MAX), flags);
+	if (flags & MSG_ERRQUEUE)
+		WRITE_ONCE(sluice_msg_sock(sk)->errors_ignored, -1);
+	else if (ret == -EAGAIN)
+		sluice_endpoint_note_again(sluice_msg_sock(sk));
 	release_sock(sk);
 	return ret;
 }
@@ -145,23 +149,4 @@ int sluice_msg_sock_next_size(struct sluice_msg_sock *msk)
 	if (mchan)
 		sluice_channel_peek_message(mchan->ch, &message, NULL, 0);
 	return min_t(u64, message.len, INT_MAX);
-}
-
-__poll_t sluice_message_poll(struct file *file, struct socket *sock, poll_table *wait)
-{
-	struct sock *sk = sock->sk;
-	struct sluice_msg_sock *msk = sluice_msg_sock(sk);
-	__poll_t mask = sluice_sock_poll(file, sock, wait);
-
-	/* An endpoint is always in TCP_CLOSE, which is no hang-up. */
-	if (!rcu_access_pointer(sluice_sk(sk)->channel) && sluice_sk_shutdown(sk) != SHUTDOWN_MASK)
-		mask &= ~EPOLLHUP;
-	/* Only a receive clears an endpoint's sk_err, so report the error as readable. */
-	if ((mask & EPOLLERR) && READ_ONCE(msk->open))
-		mask = (mask & ~EPOLLERR) | EPOLLIN | EPOLLRDNORM;
-	if (sluice_msg_sock_is_readable(msk))
-		mask |= EPOLLIN | EPOLLRDNORM;
-	if (sluice_events_are_readable(msk))
-		mask |= EPOLLERR;
-	return mask;
 }

@@ -186,6 +186,7 @@ static int sluice_endpoint_try_send(struct sluice_msg_sock *msk, struct sluice_m
 {
 	struct sluice_msg_peer *mpeer;
 	struct sluice_msg_chan *mchan;
+	u32 wake_seq;
 
 	mpeer = sluice_endpoint_ready(msk, sluice_msg_send_address(msk, send));
 	if (IS_ERR(mpeer))
@@ -194,8 +195,11 @@ static int sluice_endpoint_try_send(struct sluice_msg_sock *msk, struct sluice_m
 	if (!sluice_send_room(msk->sk, mchan->ch)) {
 		if (send->timeout)
 			return sluice_msg_send_await_room(msk, mchan->ch, send);
+		wake_seq = sluice_msg_sock_wake_seq(msk);
 		sluice_channel_flush(mchan->ch);
 		sluice_peer_want_room(msk, mpeer);
+		if (mpeer->wants_room)
+			sluice_endpoint_block(msk, wake_seq);
 		sk_set_bit(SOCKWQ_ASYNC_NOSPACE, msk->sk);
 		return -EAGAIN;
 	}
@@ -210,6 +214,7 @@ static int sluice_endpoint_send(struct sluice_msg_sock *msk, struct sluice_msg_s
 
 	if (!send->has_peer && !send->msg->msg_namelen)
 		return -EDESTADDRREQ;
+	WRITE_ONCE(msk->blocked, false);
 	ret = sluice_endpoint_start(msk->sk);
 	while (!ret)
 		ret = sluice_endpoint_try_send(msk, send);

@@ -36,6 +36,8 @@ static int sluice_sock_start_connect(struct sock *sk, const struct sockaddr_unsi
 	struct sluice_tuple ends;
 	int err;
 
+	if (sluice_sock_needs_tcp(sluice_sk_front(sk)))
+		return -EOPNOTSUPP;
 	err = sluice_sock_find_ends(sk, addr, len, &ends);
 	if (err)
 		return err;

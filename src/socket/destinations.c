@@ -10,6 +10,14 @@ struct sluice_destinations {
 	struct sluice_prefix prefixes[];
 };
 
+static struct sluice_destinations sluice_default_destinations;
+
+void sluice_destinations_free(struct sluice_destinations *list)
+{
+	if (list != &sluice_default_destinations)
+		kfree(list);
+}
+
 static int sluice_destination_read(struct sluice_prefix *prefix, sockptr_t value, size_t offset)
 {
 	struct sluice_destination given;
@@ -64,16 +72,14 @@ int sluice_destinations_set(struct sock *sk, sockptr_t value, unsigned int len)
 	if (fresh)
 		list = xchg(&sluice_sk(sk)->destinations, list);
 	release_sock(sk);
-	kfree(list);
+	sluice_destinations_free(list);
 	return fresh ? 0 : -EINVAL;
 }
 
-/* Gives a socket the default destinations, unless it has a list already. */
-int sluice_destinations_require(struct sock *sk)
+/* Gives a socket the default destinations, unless it has a list already. Needs no lock. */
+void sluice_destinations_require(struct sock *sk)
 {
-	if (READ_ONCE(sluice_sk(sk)->destinations))
-		return 0;
-	return sluice_destinations_set(sk, KERNEL_SOCKPTR(NULL), 0);
+	cmpxchg(&sluice_sk(sk)->destinations, NULL, &sluice_default_destinations);
 }
 
 /* Whether @path leaves by an RDMA interface, and stays in one of that interface's subnets. */

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Listing the sockets of a namespace. */
+/* Listing sockets and ending their connections, for an administrator. */
+#include <linux/seq_file.h>
+
 #include "port.h"
 
 /* Sockets that a listing looks at before it drops the bucket's mutex. */
@@ -19,6 +21,7 @@ static void sluice_sock_describe(struct sock *sk, struct sluice_socket_entry *en
 	entry->family = sk->sk_family;
 	entry->type = sk->sk_type;
 	entry->state = sluice_sk_state(sk);
+	entry->flags = sk->sk_ipv6only ? SLUICE_SOCKET_ENTRY_V6ONLY : 0;
 	entry->uid = from_kuid_munged(current_user_ns(), sk->sk_uid);
 	/* sk_socket is valid: a socket leaves the port table before it loses its inode. */
 	entry->inode = SOCK_INODE(sk->sk_socket)->i_ino;
@@ -80,4 +83,46 @@ void sluice_ports_list(struct net *net, struct sluice_listing *listing)
 			sluice_bucket_list(&sluice_buckets[i], net, listing);
 		cond_resched();
 	}
+}
+
+static int sluice_sock_kill(struct sock *sk)
+{
+	struct sluice_channel *ch;
+
+	rcu_read_lock();
+	ch = rcu_dereference(sluice_sk(sk)->channel);
+	if (ch && (sluice_sk_state(sk) == TCP_CLOSE || !refcount_inc_not_zero(&ch->ref)))
+		ch = NULL;
+	rcu_read_unlock();
+	if (!ch)
+		return -ENOTCONN;
+	sluice_channel_fail(ch, -ECONNABORTED);
+	sluice_channel_put(ch);
+	return 0;
+}
+
+/* Resets the connection of the socket with @port and @inode. Returns zero, -ENOENT or -ENOTCONN. */
+int sluice_port_kill(struct net *net, u16 port, u64 inode)
+{
+	struct sluice_bucket *bucket = sluice_bucket_lock(net, port);
+	struct sluice_sock *ssk;
+	int err = -ENOENT;
+
+	hlist_for_each_entry(ssk, &bucket->bound, port_node) {
+		struct sock *sk = &ssk->inet.sk;
+
+		if (sk->sk_num == port && net_eq(sock_net(sk), net) &&
+		    SOCK_INODE(sk->sk_socket)->i_ino == inode) {
+			err = sluice_sock_kill(sk);
+			break;
+		}
+	}
+	mutex_unlock(&bucket->mutex);
+	return err;
+}
+
+/* Marks each descriptor that holds the module, with or without a port, in /proc/PID/fdinfo. */
+void sluice_sock_show_fdinfo(struct seq_file *seq, struct socket *sock)
+{
+	seq_printf(seq, "sluice:\t%s\n", sock->type == SOCK_STREAM ? "stream" : "message");
 }

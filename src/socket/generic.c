@@ -10,13 +10,9 @@ static int sluice_option_read_interface(struct net *net, int name, sockptr_t val
 	struct net_device *dev;
 	int ifindex;
 
-	if (name == SO_BINDTOIFINDEX) {
-		if (len < sizeof(ifindex))
-			return -EINVAL;
-		if (copy_from_sockptr(&ifindex, value, sizeof(ifindex)))
-			return -EFAULT;
-		return ifindex < 0 ? -EINVAL : ifindex;
-	}
+	if (name == SO_BINDTOIFINDEX)
+		return sluice_option_read_int(&ifindex, value, len) ?:
+		       (ifindex < 0 ? -EINVAL : ifindex);
 
 	if (copy_from_sockptr(text, value, min_t(size_t, len, sizeof(text) - 1)))
 		return -EFAULT;
@@ -61,6 +57,9 @@ int sluice_option_set_generic(struct socket *sock, struct sock *sk, int name, so
 
 	if (name == SO_ZEROCOPY && sk->sk_type == SOCK_STREAM)
 		return sluice_zerocopy_set_option(sock->sk, value, len);
+	if (name == SO_TIMESTAMP_OLD || name == SO_TIMESTAMPNS_OLD || name == SO_TIMESTAMP_NEW ||
+	    name == SO_TIMESTAMPNS_NEW)
+		return sluice_timestamp_set_option(sock, sk, name, value, len);
 	if (name != SO_BINDTODEVICE && name != SO_BINDTOIFINDEX)
 		return sock_setsockopt(sock, SOL_SOCKET, name, value, len);
 	ifindex = sluice_option_read_interface(sock_net(sk), name, value, len);

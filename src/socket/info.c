@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* TCP_INFO. The round trip is the link's, and the fields that only TCP has are zero. */
+/*
+ * The options that describe a connection. In TCP_INFO the round trip is the link's, and the fields
+ * that only TCP has are zero.
+ */
 #include "socket.h"
 
 static void sluice_channel_describe(struct sluice_channel *ch, struct tcp_info *info)
@@ -28,9 +31,30 @@ void sluice_sock_get_info(struct sock *sk, struct tcp_info *info)
 	if (info->tcpi_state == TCP_LISTEN) {
 		/* TCP reuses these two fields for the accept queue. */
 		info->tcpi_unacked = READ_ONCE(sk->sk_ack_backlog);
+		if (READ_ONCE(sluice_sk(sk)->has_tcp))
+			info->tcpi_unacked += READ_ONCE(sluice_sk_front(sk)->sk_ack_backlog);
 		info->tcpi_sacked = READ_ONCE(sk->sk_max_ack_backlog);
 	} else if (sluice_sk_channel(sk)) {
 		sluice_channel_describe(sluice_sk_channel(sk), info);
 	}
 	release_sock(sk);
+}
+
+/* Returns the MTU, or an errno. A socket keeps no route, so this looks one up. */
+int sluice_sock_get_mtu(struct sock *sk)
+{
+	struct dst_entry *dst = ERR_PTR(-ENOTCONN);
+	struct sluice_tuple ends;
+	int mtu;
+
+	lock_sock(sk);
+	sluice_sock_get_ends(sk, &ends);
+	if (sluice_sk_channel(sk))
+		dst = sluice_route_lookup(sluice_sk_front(sk), &ends, sk->sk_bound_dev_if);
+	release_sock(sk);
+	if (IS_ERR(dst))
+		return PTR_ERR(dst);
+	mtu = dst_mtu(dst);
+	dst_release(dst);
+	return mtu;
 }

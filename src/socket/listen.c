@@ -4,10 +4,19 @@
  *
  * A connection is accepted on the wire, and takes data, as soon as it is in the
  * accept queue. Until accept() it is only a channel, so softirq allocates no socket.
+ * With TCP_DEFER_ACCEPT it first waits for data, in a second list.
  */
+#include <linux/moduleparam.h>
 #include <linux/sched/signal.h>
 
 #include "socket.h"
+
+/* About what TCP's 255 retransmissions come to. */
+#define SLUICE_MAX_DEFER_SECONDS	30000
+
+bool sluice_draining __read_mostly;
+module_param_named(drain, sluice_draining, bool, 0644);
+MODULE_PARM_DESC(drain, "Send new connections to TCP if their sockets may use it (default: N)");
 
 static void sluice_listener_set_state(struct sock *sk, int state)
 {
@@ -34,6 +43,8 @@ int sluice_sock_listen(struct socket *sock, int backlog)
 	struct sock *sk = sock->sk;
 	int err = -EINVAL;
 
+	if (sluice_sock_needs_tcp(sluice_sk_front(sk)))
+		return -EOPNOTSUPP;
 	/* In a new namespace, the first socket has only just asked for RDMA listeners. */
 	sluice_listeners_flush(sluice_sk_net(sk));
 
@@ -64,10 +75,18 @@ static struct sluice_channel *sluice_listener_dequeue(struct sock *sk)
 
 void sluice_sock_stop_listening(struct sock *sk)
 {
+	struct sluice_sock *ssk = sluice_sk(sk);
 	struct sluice_channel *ch;
 
 	sluice_port_unlisten(sk);
 	sluice_listener_set_state(sk, TCP_CLOSE);
+	spin_lock_bh(&ssk->accept_lock);
+	list_splice_tail_init(&ssk->deferred, &ssk->accept_queue);
+	WRITE_ONCE(sk->sk_ack_backlog, sk->sk_ack_backlog + ssk->nr_deferred);
+	ssk->nr_deferred = 0;
+	list_for_each_entry(ch, &ssk->accept_queue, accept_node)
+		ch->deferred = false;
+	spin_unlock_bh(&ssk->accept_lock);
 	while ((ch = sluice_listener_dequeue(sk))) {
 		sluice_channel_close(ch, -ECONNRESET);
 		sluice_channel_put(ch);
@@ -90,13 +109,57 @@ void sluice_listener_take(struct sock *sk, struct sluice_channel *ch)
 	spin_unlock_bh(&sluice_sk(sk)->accept_lock);
 }
 
+static void sluice_listener_wake(struct sock *sk)
+{
+	sk->sk_data_ready(sk);
+	sluice_sk_alert(sk);
+}
+
+/* The ready callback of a channel. */
+void sluice_listener_ready(struct sock *sk, struct sluice_channel *ch)
+{
+	struct sluice_sock *ssk = sluice_sk(sk);
+	bool deferred;
+
+	spin_lock_bh(&ssk->accept_lock);
+	deferred = ch->deferred;
+	if (deferred) {
+		ch->deferred = false;
+		ssk->nr_deferred--;
+		list_del(&ch->accept_node);
+		sluice_listener_enqueue(sk, ch);
+	}
+	spin_unlock_bh(&ssk->accept_lock);
+	if (deferred)
+		sluice_listener_wake(sk);
+}
+
+/*
+ * Lists an admitted channel, and returns for how many seconds it is to wait for data. Past the
+ * backlog it does not wait, as with TCP's SYN cookies, so silent clients keep nobody out.
+ */
+static int sluice_listener_add(struct sock *sk, struct sluice_channel *ch)
+{
+	int seconds = sluice_sk_option(sk, SLUICE_OPT_DEFER_ACCEPT);
+	struct sluice_sock *ssk = sluice_sk(sk);
+
+	if (seconds <= 0 || ssk->nr_deferred > READ_ONCE(sk->sk_max_ack_backlog)) {
+		sluice_listener_enqueue(sk, ch);
+		return 0;
+	}
+	list_add_tail(&ch->accept_node, &ssk->deferred);
+	ssk->nr_deferred++;
+	ch->deferred = true;
+	return min(seconds, SLUICE_MAX_DEFER_SECONDS);
+}
+
 /* Offers a peer's OPEN to a listener or an endpoint. Returns zero, or the errno to refuse with. */
 int sluice_listener_offer(struct sock *sk, struct sluice_channel *ch)
 {
 	struct sluice_sock *ssk = sluice_sk(sk);
 	struct sluice_channel_config config;
-	bool queued = false;
-	int err = 0;
+	int seconds = 0, err = 0;
+	bool admitted = false;
 
 	spin_lock_bh(&ssk->accept_lock);
 	if (sk->sk_state != TCP_LISTEN) {
@@ -105,16 +168,23 @@ int sluice_listener_offer(struct sock *sk, struct sluice_channel *ch)
 		err = -EBUSY;
 	} else {
 		sluice_sock_config(sk, &config);
-		queued = sluice_channel_admit(ch, &config);
-		if (queued)
-			sluice_listener_enqueue(sk, ch);
+		admitted = sluice_channel_admit(ch, &config);
+		if (admitted)
+			seconds = sluice_listener_add(sk, ch);
 	}
 	spin_unlock_bh(&ssk->accept_lock);
-	if (queued) {
-		sk->sk_data_ready(sk);
-		sluice_sk_alert(sk);
-	}
+	if (seconds)
+		sluice_channel_defer(ch, sk, seconds * HZ);
+	else if (admitted)
+		sluice_listener_wake(sk);
 	return err;
+}
+
+/* Whether a listener leaves its clients to TCP, which those that can will fall back to. */
+static bool sluice_listener_declines(const struct sock *sk)
+{
+	return (READ_ONCE(sluice_sk(sk)->has_tcp) && READ_ONCE(sluice_draining)) ||
+	       sluice_sock_needs_tcp(sluice_sk_front(sk));
 }
 
 int sluice_sock_incoming(struct sluice_channel *ch)
@@ -135,6 +205,8 @@ int sluice_sock_incoming(struct sluice_channel *ch)
 		err = sluice_policy_accept(sk, ch);
 	if (!sk)
 		return err ?: -ECONNREFUSED;
+	if (!err && sluice_listener_declines(sk))
+		err = -ECONNREFUSED;
 	err = err ?: sluice_listener_offer(sk, ch);
 	sock_put(sk);
 	return err;
@@ -174,7 +246,7 @@ static struct sock *sluice_listener_spawn(struct sock *listener, struct socket *
 					  struct sluice_channel_config *config)
 {
 	/* The accepting task is charged, since the listener may be a service manager's. */
-	struct sock *sk = sluice_sock_alloc(sluice_sk_front(listener), kern);
+	struct sock *sk = sluice_sock_alloc(sluice_sk_front(listener), NULL, kern);
 
 	if (!sk)
 		return NULL;

@@ -9,7 +9,6 @@
 
 struct sluice_option_rule {
 	int name;
-	int initial;
 	int min, max;
 	bool boolean;
 };
@@ -17,35 +16,46 @@ struct sluice_option_rule {
 static const struct sluice_option_rule sluice_option_rules[SLUICE_NR_OPTIONS] = {
 	[SLUICE_OPT_NODELAY] = { TCP_NODELAY, .boolean = true },
 	[SLUICE_OPT_CORK] = { TCP_CORK, .boolean = true },
-	[SLUICE_OPT_USER_TIMEOUT] = { TCP_USER_TIMEOUT, 0, 0, INT_MAX },
-	[SLUICE_OPT_MAXSEG] = { TCP_MAXSEG, 0, 0, S16_MAX },
-	[SLUICE_OPT_KEEPIDLE] = { TCP_KEEPIDLE, 0, 1, S16_MAX },
-	[SLUICE_OPT_KEEPINTVL] = { TCP_KEEPINTVL, 0, 1, S16_MAX },
-	[SLUICE_OPT_KEEPCNT] = { TCP_KEEPCNT, 0, 1, S8_MAX },
-	[SLUICE_OPT_SYNCNT] = { TCP_SYNCNT, 0, 1, S8_MAX },
-	[SLUICE_OPT_LINGER2] = { TCP_LINGER2, 0, INT_MIN, INT_MAX },
-	[SLUICE_OPT_DEFER_ACCEPT] = { TCP_DEFER_ACCEPT, 0, INT_MIN, INT_MAX },
-	[SLUICE_OPT_WINDOW_CLAMP] = { TCP_WINDOW_CLAMP, 0, INT_MIN, INT_MAX },
-	[SLUICE_OPT_QUICKACK] = { TCP_QUICKACK, 1, .boolean = true },
-	[SLUICE_OPT_FASTOPEN] = { TCP_FASTOPEN, 0, 0, INT_MAX },
-	[SLUICE_OPT_NOTSENT_LOWAT] = { TCP_NOTSENT_LOWAT, 0, INT_MIN, INT_MAX },
-	[SLUICE_OPT_INQ] = { TCP_INQ, 0, 0, 1 },
-	[SLUICE_OPT_THIN_LINEAR_TIMEOUTS] = { TCP_THIN_LINEAR_TIMEOUTS, 0, 0, 1 },
-	[SLUICE_OPT_THIN_DUPACK] = { TCP_THIN_DUPACK, 0, 0, 1 },
-	[SLUICE_OPT_FASTOPEN_NO_COOKIE] = { TCP_FASTOPEN_NO_COOKIE, 0, 0, 1 },
-	[SLUICE_OPT_EVENTS] = { SLUICE_SO_EVENTS, 0, 0, 2 * SLUICE_EVENT_ROOM - 1 },
+	[SLUICE_OPT_USER_TIMEOUT] = { TCP_USER_TIMEOUT, 0, INT_MAX },
+	[SLUICE_OPT_MAXSEG] = { TCP_MAXSEG, 0, S16_MAX },
+	[SLUICE_OPT_KEEPIDLE] = { TCP_KEEPIDLE, 1, S16_MAX },
+	[SLUICE_OPT_KEEPINTVL] = { TCP_KEEPINTVL, 1, S16_MAX },
+	[SLUICE_OPT_KEEPCNT] = { TCP_KEEPCNT, 1, S8_MAX },
+	[SLUICE_OPT_SYNCNT] = { TCP_SYNCNT, 1, S8_MAX },
+	[SLUICE_OPT_LINGER2] = { TCP_LINGER2, INT_MIN, INT_MAX },
+	[SLUICE_OPT_DEFER_ACCEPT] = { TCP_DEFER_ACCEPT, INT_MIN, INT_MAX },
+	[SLUICE_OPT_WINDOW_CLAMP] = { TCP_WINDOW_CLAMP, INT_MIN, INT_MAX },
+	[SLUICE_OPT_QUICKACK] = { TCP_QUICKACK, .boolean = true },
+	[SLUICE_OPT_FASTOPEN] = { TCP_FASTOPEN, 0, INT_MAX },
+	[SLUICE_OPT_NOTSENT_LOWAT] = { TCP_NOTSENT_LOWAT, INT_MIN, INT_MAX },
+	[SLUICE_OPT_INQ] = { TCP_INQ, 0, 1 },
+	[SLUICE_OPT_THIN_LINEAR_TIMEOUTS] = { TCP_THIN_LINEAR_TIMEOUTS, 0, 1 },
+	[SLUICE_OPT_THIN_DUPACK] = { TCP_THIN_DUPACK, 0, 1 },
+	[SLUICE_OPT_FASTOPEN_NO_COOKIE] = { TCP_FASTOPEN_NO_COOKIE, 0, 1 },
+	[SLUICE_OPT_EVENTS] = { SLUICE_SO_EVENTS, 0, 2 * SLUICE_EVENT_ROOM - 1 },
 	[SLUICE_OPT_RECV_PEER] = { SLUICE_SO_RECV_PEER, .boolean = true },
-	[SLUICE_OPT_BATCH_BYTES] = { SLUICE_SO_BATCH_BYTES, 0, 0, INT_MAX },
-	[SLUICE_OPT_BATCH_USECS] = { SLUICE_SO_BATCH_USECS, 200000, 1, INT_MAX },
+	[SLUICE_OPT_BATCH_BYTES] = { SLUICE_SO_BATCH_BYTES, 0, INT_MAX },
+	[SLUICE_OPT_BATCH_USECS] = { SLUICE_SO_BATCH_USECS, 1, INT_MAX },
 	[SLUICE_OPT_ADDED_ONLY] = { SLUICE_SO_ADDED_ONLY, .boolean = true },
 };
 
+/* A new socket's values. */
+static const int sluice_option_defaults[SLUICE_NR_OPTIONS] = {
+	[SLUICE_OPT_QUICKACK] = 1,
+	[SLUICE_OPT_BATCH_USECS] = 200000,
+};
+
+/* Returns zero, -EINVAL or -EFAULT. */
+int sluice_option_read_int(int *number, sockptr_t value, unsigned int len)
+{
+	if (len < sizeof(*number))
+		return -EINVAL;
+	return copy_from_sockptr(number, value, sizeof(*number)) ? -EFAULT : 0;
+}
+
 void sluice_options_init(struct sock *sk)
 {
-	int i;
-
-	for (i = 0; i < SLUICE_NR_OPTIONS; i++)
-		sluice_sk(sk)->options[i] = sluice_option_rules[i].initial;
+	memcpy(sluice_sk(sk)->options, sluice_option_defaults, sizeof(sluice_option_defaults));
 }
 
 static int sluice_option_lookup(int level, int name)
@@ -141,12 +151,11 @@ static void sluice_option_apply(struct sock *sk, enum sluice_option option, int 
 static int sluice_option_set(struct sock *sk, int level, int name, sockptr_t from, unsigned int len)
 {
 	int option = sluice_option_find(sk, level, name), value;
+	int err = sluice_option_read_int(&value, from, len);
 	const struct sluice_option_rule *rule;
 
-	if (len < sizeof(value))
-		return -EINVAL;
-	if (copy_from_sockptr(&value, from, sizeof(value)))
-		return -EFAULT;
+	if (err)
+		return err;
 	if (option < 0)
 		return option;
 	rule = &sluice_option_rules[option];
@@ -186,6 +195,11 @@ static int sluice_option_get(struct sock *sk, int level, int name, char __user *
 	} else if (level == SOL_TCP && name == TCP_CONGESTION) {
 		sluice_congestion_get(sk, value.name);
 		size = sizeof(value.name);
+	} else if (sluice_option_is_mtu(sk, level, name)) {
+		value.number = sluice_sock_get_mtu(sk);
+		if (value.number < 0)
+			return value.number;
+		size = sizeof(value.number);
 	} else if (option >= 0) {
 		value.number = sluice_option_value(sk, option);
 		size = sizeof(value.number);
@@ -197,17 +211,31 @@ static int sluice_option_get(struct sock *sk, int level, int name, char __user *
 	return put_user(size, to_len) || copy_to_user(to, &value, size) ? -EFAULT : 0;
 }
 
+/* Sets on @to, through @ops, each SOL_TCP option that the program has set on @sk. */
+int sluice_options_replay(struct sock *sk, struct socket *to, const struct proto_ops *ops)
+{
+	char name[TCP_CA_NAME_MAX];
+	int i, value, err = 0;
+
+	for (i = 0; !err && i < SLUICE_OPT_EVENTS; i++) {
+		value = sluice_sk_option(sk, i);
+		if (value != sluice_option_defaults[i])
+			err = ops->setsockopt(to, SOL_TCP, sluice_option_rules[i].name,
+					      KERNEL_SOCKPTR(&value), sizeof(value));
+	}
+	if (err || !READ_ONCE(sluice_sk(sk)->congestion[0]))
+		return err;
+	sluice_congestion_get(sk, name);
+	return ops->setsockopt(to, SOL_TCP, TCP_CONGESTION, KERNEL_SOCKPTR(name), strlen(name));
+}
+
 /* Checks a request for SLUICE_SO_TCP. */
 int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len)
 {
-	int wanted;
+	int wanted, err = sluice_option_read_int(&wanted, value, len);
 
-	if (len < sizeof(wanted))
-		return -EINVAL;
-	if (copy_from_sockptr(&wanted, value, sizeof(wanted)))
-		return -EFAULT;
-	if (wanted != 1)
-		return -EINVAL;
+	if (err || wanted != 1)
+		return err ?: -EINVAL;
 	return sluice_setting(sluice_sk_net(sk), SLUICE_SET_TCP) ? 0 : -EPERM;
 }
 
@@ -257,6 +285,8 @@ int sluice_setsockopt(struct socket *sock, int level, int name, sockptr_t value,
 {
 	struct sock *sk = sock->sk;
 
+	if (sluice_option_needs_tcp(level, name, value, len))
+		return -ENOPROTOOPT;
 	if (level == SOL_SOCKET)
 		return sluice_option_set_generic(sock, sk, name, value, len);
 	if (sk->sk_type == SOCK_STREAM && level == SOL_SLUICE && name == SLUICE_SO_TCP)
@@ -278,7 +308,7 @@ int sluice_getsockopt(struct socket *sock, int level, int name, char __user *val
 
 	if (level == SOL_SLUICE && name == SLUICE_SO_PEER_UID)
 		return sluice_option_get_peer_uid(sk, value, len);
-	if (level == SOL_TCP || level == SOL_SLUICE)
+	if (level == SOL_TCP || level == SOL_SLUICE || sluice_option_is_mtu(sk, level, name))
 		return sluice_option_get(sk, level, name, value, len);
 	if (IS_ENABLED(CONFIG_IPV6) && sk->sk_family == AF_INET6)
 		return ipv6_getsockopt(sk, level, name, value, len);

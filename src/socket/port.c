@@ -20,7 +20,7 @@ static struct sluice_bucket *sluice_bucket_of(const struct net *net, u16 port)
 	return &sluice_buckets[(port + net_hash_mix(net)) % SLUICE_PORT_BUCKETS];
 }
 
-static struct sluice_bucket *sluice_bucket_lock(const struct net *net, u16 port)
+struct sluice_bucket *sluice_bucket_lock(const struct net *net, u16 port)
 {
 	struct sluice_bucket *bucket = sluice_bucket_of(net, port);
 
@@ -141,7 +141,7 @@ static bool sluice_port_try_ephemeral(struct sock *sk, const struct sluice_tuple
 	u32 span, offset, i;
 	int low, high;
 
-	inet_get_local_port_range(net, &low, &high);
+	sluice_local_port_range(sluice_sk_front(sk), &low, &high);
 	span = high - low + 1;
 	offset = get_random_u32_below(span);
 	for (i = 0; i < span; i++) {

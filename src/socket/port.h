@@ -31,4 +31,6 @@ struct sluice_port_cursor {
 
 extern struct sluice_bucket *sluice_buckets;
 
+struct sluice_bucket *sluice_bucket_lock(const struct net *net, u16 port);
+
 #endif /* SLUICE_PORT_H */

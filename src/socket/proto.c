@@ -70,6 +70,7 @@ int sluice_sock_bind(struct socket *sock, struct sockaddr_unsized *addr, int len
 	.sendmsg = sluice_stream_sendmsg,			\
 	.recvmsg = sluice_stream_recvmsg,			\
 	.set_rcvlowat = sluice_set_rcvlowat,			\
+	.set_peek_off = sluice_stream_set_peek_off,		\
 	SLUICE_SENDPAGE_OP					\
 	SLUICE_SPLICE_EOF_OP(sluice_stream_splice_eof)
 
@@ -132,28 +133,30 @@ int sluice_proto_init(const struct sluice_message_ops *ops, int (*add_tcp)(struc
 	return err;
 }
 
-static void sluice_protosw_offer(struct inet_protosw entries[2], bool offer)
+/*
+ * Registers a protocol for both families or, without @offer, unregisters it. IPv4's entry comes
+ * last and goes first, since the BPF program of `sluice enable` follows it for both.
+ */
+void sluice_protosw_offer(struct inet_protosw *ipv4, struct inet_protosw *ipv6, bool offer)
 {
-	if (offer)
-		inet_register_protosw(&entries[0]);
-	else
-		inet_unregister_protosw(&entries[0]);
+	if (!offer)
+		inet_unregister_protosw(ipv4);
 #if IS_ENABLED(CONFIG_IPV6)
-	if (!ipv6_mod_enabled())
-		return;
 	/* Registering fails only for an unknown type, or for TCP's own protocol number. */
-	if (offer)
-		WARN_ON(inet6_register_protosw(&entries[1]));
-	else
-		inet6_unregister_protosw(&entries[1]);
+	if (ipv6_mod_enabled() && offer)
+		WARN_ON(inet6_register_protosw(ipv6));
+	else if (ipv6_mod_enabled())
+		inet6_unregister_protosw(ipv6);
 #endif
+	if (offer)
+		inet_register_protosw(ipv4);
 }
 
 /* Registers the socket types with the inet code or, without @offer, unregisters them. */
 void sluice_proto_offer(bool offer)
 {
-	sluice_protosw_offer(sluice_streams, offer);
-	sluice_protosw_offer(sluice_datagrams, offer);
+	sluice_protosw_offer(&sluice_streams[0], &sluice_streams[1], offer);
+	sluice_protosw_offer(&sluice_datagrams[0], &sluice_datagrams[1], offer);
 }
 
 void sluice_proto_exit(void)

@@ -93,6 +93,7 @@ const struct sluice_channel_ops sluice_socket_channel_ops = {
 	.charge = sluice_sock_charge,
 	.reads = sluice_sock_reads,
 	.keeps_alive = sluice_sock_keeps_alive,
+	.ready = sluice_listener_ready,
 };
 
 static void sluice_sock_write_space(struct sock *sk)
@@ -116,6 +117,7 @@ static void sluice_sock_setup(struct sock *sk)
 	ssk->front = sk;
 	spin_lock_init(&ssk->accept_lock);
 	INIT_LIST_HEAD(&ssk->accept_queue);
+	INIT_LIST_HEAD(&ssk->deferred);
 	sk->sk_write_space = sluice_sock_write_space;
 	sk->sk_rcvbuf = sluice_setting(snet, SLUICE_SET_RCVBUF);
 	sk->sk_sndbuf = sluice_setting(snet, SLUICE_SET_SNDBUF);
@@ -142,13 +144,38 @@ static void sluice_sock_destruct(struct sock *sk)
 		sock_put(sluice_sk_front(sk));
 }
 
-/* Makes a socket with the family and type of @parent, charged to the caller. NULL on failure. */
-struct sock *sluice_sock_alloc(const struct sock *parent, bool kern)
+/* The memory cgroup that @sk charges for its buffers, or NULL. */
+static struct mem_cgroup *sluice_sock_memcg(const struct sock *sk)
+{
+#ifdef CONFIG_MEMCG
+	return sk->sk_memcg;
+#else
+	return NULL;
+#endif
+}
+
+static void sluice_sock_copy_memcg(struct sock *sk, const struct sock *from)
+{
+#ifdef CONFIG_MEMCG
+	if (!from->sk_memcg)
+		return;
+	css_get(&from->sk_memcg->css);
+	mem_cgroup_put(sk->sk_memcg);
+	sk->sk_memcg = from->sk_memcg;
+#endif
+}
+
+/*
+ * Makes a socket with the family and type of @parent, or returns NULL. It is charged to whoever
+ * opened @owner, which is the file of @parent, or with no file to the caller.
+ */
+struct sock *sluice_sock_alloc(const struct sock *parent, const struct file *owner, bool kern)
 {
 	struct sluice_account account;
 	struct sock *sk;
 
-	if (sluice_account_init(&account))
+	if (sluice_account_init_for(&account, owner ? owner->f_cred->uid : current_uid(),
+				    owner ? sluice_sock_memcg(parent) : NULL))
 		return NULL;
 	sk = sk_alloc(sock_net(parent), parent->sk_family, GFP_KERNEL, sluice_proto_of(parent),
 		      kern);
@@ -156,6 +183,8 @@ struct sock *sluice_sock_alloc(const struct sock *parent, bool kern)
 		sluice_account_release(&account);
 		return NULL;
 	}
+	if (owner)
+		sluice_sock_copy_memcg(sk, parent);
 	sock_init_data(NULL, sk);
 	sk->sk_type = parent->sk_type;
 	sk->sk_protocol = IPPROTO_SLUICE;
@@ -173,7 +202,7 @@ struct sock *sluice_sock_alloc(const struct sock *parent, bool kern)
 /*
  * Makes the Sluice stream that carries the connections of @front, a TCP socket, and shares its wait
  * queue. Avoids sock_create(), since a security module would judge a call that the program has not
- * made.
+ * made. The caller may be another process, such as the supervisor of `sluice run`.
  *
  * Returns the socket, which must be released before @front is, or NULL.
  */
@@ -184,7 +213,7 @@ struct socket *sluice_sock_create_behind(struct sock *front)
 
 	if (!sock)
 		return NULL;
-	sk = sluice_sock_alloc(front, false);
+	sk = sluice_sock_alloc(front, front->sk_socket->file, false);
 	if (!sk) {
 		sock_release(sock);
 		return NULL;
@@ -273,7 +302,7 @@ void sluice_sock_destroy(struct sock *sk)
 		sluice_message_ops->destroy(sk);
 	/* sluice_sock_charge() does not balance sk_forward_alloc, and the destructor would warn. */
 	WRITE_ONCE(sk->sk_forward_alloc, 0);
-	kfree(sluice_sk(sk)->destinations);
+	sluice_destinations_free(sluice_sk(sk)->destinations);
 	sluice_account_release(&sluice_sk(sk)->account);
 	sock_prot_inuse_add(sock_net(sk), sk->sk_prot, -1);
 	sluice_net_unuse(sluice_sk_net(sk));
@@ -298,6 +327,7 @@ void sluice_sock_config(const struct sock *sk, struct sluice_channel_config *con
 		.window = sluice_sk_rcvbuf(sk),
 		.timeout = msecs_to_jiffies(sluice_sk_option(sk, SLUICE_OPT_USER_TIMEOUT)),
 		.keepalive = sluice_option_keepalive(sk),
+		.timestamps = sock_flag(front, SOCK_RCVTSTAMP),
 		.type = SLUICE_OPEN_STREAM,
 		.uid = from_kuid(&init_user_ns, READ_ONCE(front->sk_uid)),
 		.converted = front != sk,

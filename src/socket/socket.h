@@ -3,6 +3,7 @@
 #ifndef SLUICE_SOCKET_H
 #define SLUICE_SOCKET_H
 
+#include <net/protocol.h>
 #include <net/tcp.h>
 
 #include "channel/message.h"
@@ -80,6 +81,7 @@ struct sluice_ring_hook {
  *	options: this socket, or a referenced TCP socket that was converted. Constant.
  * @successor: the fallback socket that has taken over this socket's file, or NULL
  * @tentative: TCP will be tried if the connect fails, so a failure is hidden from the program
+ * @has_tcp: a listener's port is TCP's too, for the same program; under no lock
  * @early_shutdown: a stream's shutdown bits from before its connect, which stay set as in TCP
  * @destinations: where a stream may connect, or NULL for anywhere
  * @channel: the connection, from connect or accept until disconnect or close
@@ -97,9 +99,11 @@ struct sluice_ring_hook {
  * @port_node: in a port bucket's bound list, under the bucket's mutex
  * @listen_node: in a port bucket's listening list, under both of the bucket's locks
  * @shares_port: connect chose the port, so other connects may choose the same port
- * @accept_lock: covers @accept_queue, @arrivals and sk_ack_backlog, with bottom halves off
+ * @accept_lock: covers the fields after it, and sk_ack_backlog, with bottom halves off
  * @accept_queue: channels that wait for accept
  * @arrivals: counts the channels that have entered @accept_queue
+ * @nr_deferred: the length of @deferred
+ * @deferred: channels that wait for data before they enter @accept_queue
  *
  * The socket lock covers the rest.
  */
@@ -108,6 +112,7 @@ struct sluice_sock {
 	struct sock *front;
 	struct socket *successor;
 	bool tentative;
+	bool has_tcp;
 	u8 early_shutdown;
 	struct sluice_destinations *destinations;
 	struct sluice_channel __rcu *channel;
@@ -125,9 +130,11 @@ struct sluice_sock {
 	struct hlist_node port_node;
 	struct hlist_node listen_node;
 	bool shares_port;
-	spinlock_t accept_lock; /* covers accept_queue, arrivals and sk_ack_backlog */
+	spinlock_t accept_lock; /* covers the fields below, and sk_ack_backlog */
 	struct list_head accept_queue;
 	unsigned int arrivals;
+	unsigned int nr_deferred;
+	struct list_head deferred;
 };
 
 /**
@@ -271,6 +278,7 @@ static inline void sluice_sock_set_flags(struct sock *sk)
 	.shutdown = sluice_sock_shutdown,			\
 	.setsockopt = sluice_setsockopt,			\
 	.getsockopt = sluice_getsockopt,			\
+	.show_fdinfo = sluice_sock_show_fdinfo,			\
 	.mmap = sock_no_mmap
 #define SLUICE_INET_CALLS					\
 	.family = PF_INET, .release = inet_release, .getname = inet_getname, SLUICE_SOCKET_CALLS
@@ -283,6 +291,7 @@ int sluice_sock_bind(struct socket *sock, struct sockaddr_unsized *addr, int len
 extern int (*sluice_add_tcp)(struct socket *sock);
 extern const struct sluice_message_ops *sluice_message_ops;
 int sluice_proto_init(const struct sluice_message_ops *ops, int (*add_tcp)(struct socket *sock));
+void sluice_protosw_offer(struct inet_protosw *ipv4, struct inet_protosw *ipv6, bool offer);
 void sluice_proto_offer(bool offer);
 void sluice_proto_exit(void);
 const struct proto_ops *sluice_stream_ops_of(const struct sock *sk);
@@ -291,7 +300,7 @@ struct proto *sluice_proto_of(const struct sock *sk);
 /* sock.c */
 extern const struct sluice_channel_ops sluice_socket_channel_ops;
 int sluice_sock_init(struct sock *sk);
-struct sock *sluice_sock_alloc(const struct sock *parent, bool kern);
+struct sock *sluice_sock_alloc(const struct sock *parent, const struct file *owner, bool kern);
 struct socket *sluice_sock_create_behind(struct sock *front);
 void sluice_sock_commit(struct sock *sk);
 void sluice_sock_close(struct sock *sk, long timeout);
@@ -330,7 +339,8 @@ static inline int sluice_sock_name_size(const struct sock *sk)
 
 /* destinations.c */
 int sluice_destinations_set(struct sock *sk, sockptr_t value, unsigned int len);
-int sluice_destinations_require(struct sock *sk);
+void sluice_destinations_require(struct sock *sk);
+void sluice_destinations_free(struct sluice_destinations *list);
 int sluice_destinations_cover(struct sock *sk, const struct sockaddr_unsized *addr, int len,
 			      struct sluice_path *path);
 
@@ -371,9 +381,18 @@ struct sock *sluice_port_find_listener(struct net *net, int type,
 
 /* diag.c */
 void sluice_ports_list(struct net *net, struct sluice_listing *listing);
+int sluice_port_kill(struct net *net, u16 port, u64 inode);
+void sluice_sock_show_fdinfo(struct seq_file *seq, struct socket *sock);
 
 /* info.c */
 void sluice_sock_get_info(struct sock *sk, struct tcp_info *info);
+int sluice_sock_get_mtu(struct sock *sk);
+
+static inline bool sluice_option_is_mtu(const struct sock *sk, int level, int name)
+{
+	return (level == SOL_IP && name == IP_MTU) ||
+	       (level == SOL_IPV6 && name == IPV6_MTU && sk->sk_family == AF_INET6);
+}
 
 /* congestion.c */
 int sluice_congestion_set(struct sock *sk, sockptr_t value, unsigned int len);
@@ -384,11 +403,13 @@ int sluice_sock_connect(struct socket *sock, struct sockaddr_unsized *addr, int 
 int sluice_sock_await_connect(struct sock *sk, long *timeout);
 
 /* listen.c */
+extern bool sluice_draining;
 int sluice_sock_listen(struct socket *sock, int backlog);
 int sluice_sock_accept(struct socket *sock, struct socket *newsock, int flags, bool kern);
 void sluice_sock_stop_listening(struct sock *sk);
 int sluice_sock_incoming(struct sluice_channel *ch);
 int sluice_listener_offer(struct sock *sk, struct sluice_channel *ch);
+void sluice_listener_ready(struct sock *sk, struct sluice_channel *ch);
 void sluice_listener_take(struct sock *sk, struct sluice_channel *ch);
 
 /* buffers.c */
@@ -447,6 +468,7 @@ int sluice_set_rcvlowat(struct sock *sk, int bytes);
 /* stream.c */
 int sluice_stream_sendmsg(struct socket *sock, struct msghdr *msg, size_t len);
 int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, int flags);
+int sluice_stream_set_peek_off(struct sock *front, int offset);
 void sluice_stream_splice_eof(struct socket *sock);
 __poll_t sluice_stream_poll(struct file *file, struct socket *sock, poll_table *wait);
 int sluice_stream_ioctl(struct socket *sock, unsigned int cmd, unsigned long arg);
@@ -457,6 +479,16 @@ void sluice_zerocopy_end(struct sluice_zerocopy *zerocopy, struct sluice_channel
 int sluice_zerocopy_set_option(struct sock *sk, sockptr_t value, unsigned int len);
 int sluice_zerocopy_recv_error(struct sock *sk, struct msghdr *msg, size_t len);
 
+/* timestamp.c */
+int sluice_timestamp_set_option(struct socket *sock, struct sock *sk, int name, sockptr_t value,
+				unsigned int len);
+int sluice_timestamp_replay(const struct sock *from, struct socket *tcp);
+void sluice_timestamp_put(const struct sock *front, struct sluice_channel *ch, struct msghdr *msg);
+
+/* tcp_only.c */
+bool sluice_option_needs_tcp(int level, int name, sockptr_t value, unsigned int len);
+bool sluice_sock_needs_tcp(const struct sock *sk);
+
 /* generic.c */
 int sluice_option_set_generic(struct socket *sock, struct sock *sk, int name, sockptr_t value,
 			      unsigned int len);
@@ -465,10 +497,13 @@ int sluice_option_set_generic(struct socket *sock, struct sock *sk, int name, so
 #define SLUICE_BIND_LOCKS	(SOCK_BINDADDR_LOCK | SOCK_BINDPORT_LOCK)
 
 void sluice_options_copy(struct sock *sk, const struct sock *from);
+void sluice_options_import(struct sock *sk, const struct sock *tcp);
 void sluice_options_inherit(struct sock *sk, const struct sock *listener);
 
 /* options.c */
+int sluice_option_read_int(int *number, sockptr_t value, unsigned int len);
 bool sluice_option_is_known(int tcp_name);
+int sluice_options_replay(struct sock *sk, struct socket *to, const struct proto_ops *ops);
 unsigned long sluice_option_keepalive(const struct sock *sk);
 int sluice_option_check_tcp(struct sock *sk, sockptr_t value, unsigned int len);
 void sluice_options_init(struct sock *sk);

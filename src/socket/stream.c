@@ -2,6 +2,7 @@
 /* Sending, receiving and polling on a stream, in the order of checks that TCP has. */
 #include <asm/ioctls.h>
 #include <linux/sched/signal.h>
+#include <net/inet_common.h>
 
 #include "socket.h"
 
@@ -172,23 +173,26 @@ static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, i
 	u32 target = sock_rcvlowat(front, flags & MSG_WAITALL, len), done = 0;
 	long timeout = sock_rcvtimeo(front, flags & MSG_DONTWAIT);
 	struct sluice_channel *ch = sluice_sk_channel(sk);
+	u32 skip = max(sk_peek_offset(front, flags), 0);
 	bool peek = flags & MSG_PEEK, ended;
 	int ret;
 
 	if (peek)
-		sluice_window_fit(sk, max_t(u32, target, READ_ONCE(front->sk_rcvlowat)));
+		sluice_window_fit(sk, max_t(u32, skip + target, READ_ONCE(front->sk_rcvlowat)));
 
 	for (;;) {
 		/* Sampled first: if the stream had ended, the read below finds all its data. */
 		ended = sluice_sk_shutdown(sk) & RCV_SHUTDOWN;
 		if (!len && sluice_channel_unread(ch))
 			return 0;
-		ret = sluice_channel_unread(ch) ?
-		      sluice_channel_read(ch, to, len - done, peek ? done : 0, !peek) : 0;
+		ret = sluice_channel_unread(ch) > skip ?
+		      sluice_channel_read(ch, to, len - done, skip, !peek) : 0;
 		if (ret < 0)
 			break;
 		done += ret;
-		if (!peek)
+		if (peek)
+			skip += ret;
+		else
 			sluice_window_tune(sk, ch, ret);
 		if (done >= target)
 			break;
@@ -197,13 +201,20 @@ static int sluice_stream_receive(struct sock *sk, struct msghdr *msg, u32 len, i
 			break;
 		}
 
-		ret = sluice_sock_wait_data(sk, &timeout, sluice_stream_has_more, peek ? done : 0);
+		ret = sluice_sock_wait_data(sk, &timeout, sluice_stream_has_more, skip);
 		if (ret)
 			break;
 	}
 	if (peek)
 		sluice_window_fit(sk, READ_ONCE(front->sk_rcvlowat));
+	sk_peek_offset_bwd(front, peek ? -done : done);
 	return done ?: ret;
+}
+
+/* SO_PEEK_OFF works on the kernels on which it works for TCP. */
+int sluice_stream_set_peek_off(struct sock *front, int offset)
+{
+	return inet_stream_ops.set_peek_off ? sk_set_peek_off(front, offset) : -EOPNOTSUPP;
 }
 
 /* For TCP_INQ and io_uring. As in TCP, the end of the stream counts as one byte. */
@@ -237,6 +248,8 @@ int sluice_stream_recvmsg(struct socket *sock, struct msghdr *msg, size_t len, i
 	else
 		ret = sock_error(sluice_sk_front(sk)) ?:
 		      (sk->sk_shutdown & RCV_SHUTDOWN ? 0 : -ENOTCONN);
+	if (ret > 0 && sock_flag(sluice_sk_front(sk), SOCK_RCVTSTAMP) && sluice_sk_channel(sk))
+		sluice_timestamp_put(sluice_sk_front(sk), sluice_sk_channel(sk), msg);
 	if (ret >= 0)
 		sluice_stream_report_unread(sk, msg);
 	release_sock(sk);

@@ -103,14 +103,10 @@ void sluice_zerocopy_end(struct sluice_zerocopy *zerocopy, struct sluice_channel
 /* The generic code refuses SO_ZEROCOPY for any stream but TCP's. */
 int sluice_zerocopy_set_option(struct sock *sk, sockptr_t value, unsigned int len)
 {
-	int on;
+	int on, err = sluice_option_read_int(&on, value, len);
 
-	if (len < sizeof(on))
-		return -EINVAL;
-	if (copy_from_sockptr(&on, value, sizeof(on)))
-		return -EFAULT;
-	if (on < 0 || on > 1)
-		return -EINVAL;
+	if (err || on < 0 || on > 1)
+		return err ?: -EINVAL;
 	lock_sock(sk);
 	sock_valbool_flag(sk, SOCK_ZEROCOPY, on);
 	release_sock(sk);

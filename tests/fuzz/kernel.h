@@ -48,6 +48,7 @@ typedef __s64 s64;
 #define static_assert(ok, ...)	_Static_assert(ok, #ok)
 #define likely(x)		(x)
 #define unlikely(x)		(x)
+#define noinline		__attribute__((__noinline__))
 #define IS_ENABLED(option)	0
 #define module_param(...)
 #define module_param_named(...)
@@ -248,7 +249,9 @@ static inline void hash_del(struct hlist_node *node)
 #define MAX_JIFFY_OFFSET	((LONG_MAX >> 1) - 1)
 extern unsigned long jiffies;
 #define USEC_PER_SEC		1000000L
+typedef s64 ktime_t;
 #define ktime_get()		((s64)(u32)jiffies)
+#define ktime_get_real()	(ktime_get() + 1)
 #define ktime_to_us(time)	((time) * (USEC_PER_SEC / HZ))
 #define msecs_to_jiffies(ms)	DIV_ROUND_UP((unsigned long)(ms), 1000 / HZ)
 #define usecs_to_jiffies(us)	DIV_ROUND_UP((unsigned long)(us), USEC_PER_SEC / HZ)

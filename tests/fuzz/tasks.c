@@ -53,7 +53,7 @@ static void (*call_function)(void);
 static const char work_ended;
 
 /* The sanitizer would make a system call for each longjmp(), which halves the speed. */
-__attribute__((noinline, no_sanitize("address"))) static void jump_to(struct task *task)
+__attribute__((no_sanitize("address"))) static noinline void jump_to(struct task *task)
 {
 	__builtin_longjmp(task->registers, 1);
 }

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* TCP sockets that are converted in place, and streams that ask for TCP. */
+#include <sys/syscall.h>
+
 #include "fallback.h"
 #include "messages.h"
+#include "rules.h"
 
 static int convert(int fd)
 {
@@ -52,7 +55,7 @@ TEST(fallback_only_an_unused_socket_is_converted, LOCALHOST | ANY_FABRIC)
 	FAILS(convert(listener), EINVAL);
 	OK(connect_to(fd, "127.0.0.1", local_port(listener)));
 	FAILS(convert(fd), EINVAL);
-	FAILS(convert(converted_socket(SERVER_IP, false)), ENOPROTOOPT);
+	FAILS(convert(converted_socket(SERVER_IP, false)), EEXIST);
 }
 
 /* SLUICE_SO_TCP gives the descriptor another socket, which must keep what the first had. */
@@ -111,4 +114,79 @@ TEST(fallback_closed_socket_does_not_hold_the_module, LOCALHOST | ANY_FABRIC)
 		reload_module("");
 	}
 	meet();
+}
+
+/* As from socket activation: a TCP client is already waiting. */
+TEST(fallback_listener_is_converted_in_use, ANY_FABRIC)
+{
+	int port, listener = serve_by(IPPROTO_TCP, SERVER_IP, &port);
+	int early = client ? dial_by(IPPROTO_TCP, SERVER_IP, port) : -1;
+	struct tcp_info info;
+
+	if (server) {
+		await_events(listener, POLLIN);
+		OK(setsockopt(listener, IPPROTO_TCP, TCP_ULP, SLUICE_ULP_TCP_NAME,
+			      strlen(SLUICE_ULP_TCP_NAME)));
+		OK(listen(listener, 8));
+		OK(getsockopt(listener, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }));
+		EQUAL(info.tcpi_unacked, 1);
+		early = OK(accept(listener, NULL, NULL));
+	}
+	talk_by(IPPROTO_TCP, early);
+	for (int kind = IPPROTO_TCP; kind; kind = kind == IPPROTO_TCP ? IPPROTO_SLUICE : 0)
+		talk_by(kind, server ? OK(accept(listener, NULL, NULL)) :
+				       dial_by(kind, SERVER_IP, port));
+}
+
+TEST(fallback_has_a_protocol_number, ANY_FABRIC)
+{
+	static const char *const ips[] = { SERVER_IP, "fd01::1", PLAIN_IP };
+
+	set_sysctl("fallback_ms", 20000);
+	for (int i = 0; i < COUNT(ips); i++) {
+		int family = address(ips[i], 0).any.sa_family;
+		int fd = OK(socket(family, SOCK_STREAM, IPPROTO_SLUICE_TCP)), listener = fd, port;
+
+		EQUAL(get_int(fd, SOL_SOCKET, SO_PROTOCOL), IPPROTO_TCP);
+		if (server)
+			OK(listen(fd, 1));
+		port = exchange(local_port(fd));
+		if (server)
+			fd = OK(accept(listener, NULL, NULL));
+		else
+			OK(connect_to(fd, ips[i], port));
+		talk_by(i < 2 ? IPPROTO_SLUICE : IPPROTO_TCP, fd);
+		close(fd);
+		close(listener);
+	}
+	set_sysctl("tcp", 0);
+	FAILS(socket(AF_INET, SOCK_STREAM, IPPROTO_SLUICE_TCP), EPERM);
+	meet();
+	reload_module("");
+}
+
+TEST(fallback_listener_in_a_sockmap_is_not_converted, LOCALHOST | DEBIAN_KERNEL)
+{
+	union bpf_attr map = { .map_type = BPF_MAP_TYPE_SOCKMAP, .key_size = sizeof(int),
+			       .value_size = sizeof(int), .max_entries = 1 }, entry = {};
+	int listener = OK(socket(AF_INET, SOCK_STREAM, 0)), key = 0;
+
+	OK(listen(listener, 1));
+	entry.map_fd = OK(syscall(SYS_bpf, BPF_MAP_CREATE, &map, sizeof(map)));
+	entry.key = (uintptr_t)&key;
+	entry.value = (uintptr_t)&listener;
+	OK(syscall(SYS_bpf, BPF_MAP_UPDATE_ELEM, &entry, sizeof(entry)));
+	FAILS(setsockopt(listener, IPPROTO_TCP, TCP_ULP, SLUICE_ULP_TCP_NAME,
+			 strlen(SLUICE_ULP_TCP_NAME)), EINVAL);
+}
+
+/* The socket is refused after its conversion, and never has a file to close. */
+TEST(fallback_refused_socket_does_not_hold_the_module, LOCALHOST | ANY_FABRIC)
+{
+	enter_new_cgroup();
+	attach_verdict(BPF_CGROUP_INET_SOCK_CREATE, false);
+	FAILS(socket(AF_INET, SOCK_STREAM, IPPROTO_SLUICE_TCP), EPERM);
+	FAILS(socket(AF_INET6, SOCK_STREAM, IPPROTO_SLUICE_TCP), EPERM);
+	be_in_cgroup(false);
+	EVENTUALLY(!read_number("/sys/module/sluice/refcnt"));
 }

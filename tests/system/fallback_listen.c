@@ -265,8 +265,7 @@ TEST(fallback_options_refuse_bad_input, ANY_FABRIC)
 
 	fd = fallback_socket("::", 0);
 	OK(ask_for_tcp(fd, 1));
-	FAILS(setsockopt(fd, IPPROTO_TCP, TCP_ULP, "tls", 3), ENOPROTOOPT);
-	FAILS(setsockopt(fd, IPPROTO_TCP, TCP_FASTOPEN_CONNECT, &on, sizeof(on)), ENOPROTOOPT);
+	FAILS(setsockopt(fd, IPPROTO_TCP, TCP_ULP, "tls", 3), ENOTCONN);
 	FAILS(setsockopt(fd, IPPROTO_IPV6, IPV6_ADDRFORM, &(int){ AF_INET }, 4), ENOPROTOOPT);
 
 	set_sysctl("tcp", 0);

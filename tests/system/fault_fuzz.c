@@ -416,16 +416,6 @@ static void check_reach(void)
 	BETWEEN(100 * succeeded / made, 35, 90);
 }
 
-/*
- * The first and the last socket with timestamps make the kernel patch its receive path.
- * QEMU before 8.1 can crash a guest whose other CPU runs that code meanwhile.
- */
-static void hold_timestamps(void)
-{
-	set_int(OK(socket(AF_INET, SOCK_DGRAM, 0)), SOL_SOCKET, SO_TIMESTAMP, 1);
-	meet();
-}
-
 TEST(fault_fuzz_calls, SLUICE_ONLY)
 {
 	const struct rlimit memlock = { MEMLOCK, MEMLOCK };

@@ -453,6 +453,14 @@ static void fall_back(void)
 		   info.tcpi_rcv_mss < 16 * KIB);
 }
 
+static void options(void)
+{
+	int fd = TRY(socket(AF_INET, SOCK_STREAM, IPPROTO_SLUICE));
+
+	TRY(setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", 4));
+	TRY(socket(AF_INET, SOCK_STREAM, IPPROTO_SLUICE_TCP));
+}
+
 const struct workload link_workload = { "link", short_stream, "", false };
 const struct workload resume_workload = { "resume", resume, NULL, false };
 
@@ -480,6 +488,7 @@ const struct workload workloads[] = {
 	{ "abandon", abandon, NULL, false },
 	{ "no device", no_device, NULL, true },
 	{ "fall back", fall_back, NULL, true },
+	{ "options", options, NULL, true },
 	{ "plain queues", resume, "use_srq=0", false },
 	{},
 };

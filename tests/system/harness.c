@@ -390,10 +390,10 @@ static bool run_if_wanted(const struct test *test, int test_protocol, bool fallb
 		return true;
 	if (!options.list)
 		return run_test(test, test_protocol);
-	printf("%s [%s]:%s%s%s%s%s%s%s\n", test->name, label_of(test_protocol),
+	printf("%s [%s]:%s%s%s%s%s%s%s%s\n", test->name, label_of(test_protocol),
 	       FLAG_NAME(test, ANY_FABRIC), FLAG_NAME(test, BOTH_QUEUES), FLAG_NAME(test, CORE),
 	       FLAG_NAME(test, FULL_ONLY), FLAG_NAME(test, RESETS), FLAG_NAME(test, NEEDS_KEYS),
-	       FLAG_NAME(test, TWO_NODES));
+	       FLAG_NAME(test, TWO_NODES), FLAG_NAME(test, NEEDS_CX16));
 	return true;
 }
 

@@ -26,6 +26,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifndef IP_LOCAL_PORT_RANGE
+#define IP_LOCAL_PORT_RANGE	51
+#endif
+
 #define KIB	1024L
 #define MIB	(1024 * KIB)
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -61,6 +65,7 @@ enum test_flags {
 	NEEDS_KEYS = 8192,	/* cannot run on a device that gives peers no keys */
 	TWO_NODES = 16384,	/* needs two NUMA nodes, and so has a pass of its own */
 	ANY_HOST = 32768,	/* needs no privilege, and only SERVER_IP, CLIENT_IP and localhost */
+	NEEDS_CX16 = 65536,	/* runs a program with cmpxchg16b, and so has a pass of its own */
 };
 
 struct test {
@@ -164,7 +169,12 @@ int unload_module(void);
 int load_module(const char *args);
 void reload_module(const char *args);
 void reload_afterwards(void);
+/* Unloads the module, and keeps the kernel from loading it, for the length of the test. */
+#define MODULE_LOADER	"/proc/sys/kernel/modprobe"
+void lose_module(void);
 void install_netem(void);
+/* Keeps the kernel's timestamps on until the test ends, so that it patches its code only once. */
+void hold_timestamps(void);
 /* What this guest sends to @ip on eth0 gets lost, for the length of the test. */
 void lose_packets_to(const char *ip);
 void go_silent(void);

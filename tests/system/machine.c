@@ -268,6 +268,23 @@ void reload_module(const char *args)
 		OK(load_module(args));
 }
 
+/*
+ * The first and the last socket with timestamps make the kernel patch its receive path.
+ * QEMU before 8.1 can crash a guest whose other CPU runs that code meanwhile.
+ */
+void hold_timestamps(void)
+{
+	set_int(OK(socket(AF_INET, SOCK_DGRAM, 0)), SOL_SOCKET, SO_TIMESTAMP, 1);
+	meet();
+}
+
+void lose_module(void)
+{
+	reload_module(NULL);
+	write_afterwards(MODULE_LOADER, strdupa(read_text(MODULE_LOADER)));
+	write_text(MODULE_LOADER, "/bin/false");
+}
+
 /* Gives @ip on eth0 a permanent hardware address, or with NULL forgets it. */
 static int set_neighbour(const char *ip, const char *mac)
 {

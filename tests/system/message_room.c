@@ -21,7 +21,6 @@ TEST(message_full_destination_blocks_only_itself, ANY_HOST)
 	}
 	jam(fd, &full);
 	FAILS(try_send(fd, &full, 9, 0, MSG_DONTWAIT), EAGAIN);
-	EQUAL(events_now(fd), POLLOUT);
 
 	interrupt_every(50);
 	FAILS(try_send(fd, &full, 9, 10, 0), EINTR);
@@ -148,4 +147,49 @@ TEST(message_takes_its_size_and_cost, ANY_FABRIC | ANY_HOST)
 	EQUAL(PEER(fd, &other).room, size);
 	RECV(fd, 1, 0);
 	RECV(fd, 2, 1001);
+}
+
+/* Receipts and the opening of the channel may wake a sender once, so it tries again as a loop does. */
+static void send_until_unwritable(int fd, const struct address *to)
+{
+	struct pollfd writable = { .fd = fd, .events = POLLOUT };
+	int wakes = 0;
+
+	do
+		FAILS(try_send(fd, to, 9, 0, MSG_DONTWAIT), EAGAIN);
+	while (OK(poll(&writable, 1, 200)) && ++wakes < 20);
+	BETWEEN(wakes, 0, 19);
+}
+
+TEST(message_event_loop_sleeps, ANY_FABRIC)
+{
+	int fd = endpoint(OWN_IP, 0), wakes = 0;
+	struct pollfd readable = { .fd = fd, .events = POLLIN };
+	struct sluice_event event;
+	struct address other;
+
+	if (server)
+		narrow(fd);
+	other = other_end(fd);
+	if (server) {
+		meet();
+		unjam(fd);
+		close(fd);
+		return;
+	}
+	jam(fd, &other);
+	send_until_unwritable(fd, &other);
+	set_int(fd, SOL_SLUICE, SLUICE_SO_EVENTS, SLUICE_EVENT_ROOM);
+	EQUAL(events_now(fd), POLLOUT);
+	set_int(fd, SOL_SLUICE, SLUICE_SO_EVENTS, 0);
+	meet();
+	CHECK(await_events(fd, POLLOUT) & POLLOUT);
+
+	/* The peer closes. A loop that only receives is woken a few times, and the notice stays. */
+	CHECK(await_events(fd, 0) & POLLERR);
+	while (OK(poll(&readable, 1, 0)) && ++wakes < 10)
+		NO_MESSAGE(fd);
+	BETWEEN(wakes, 1, 3);
+	OK(try_event(fd, &event));
+	EQUAL(event.error, EPIPE);
 }

@@ -126,6 +126,8 @@ void attach_program(enum bpf_attach_type type, const struct bpf_insn *code, int 
 	/* An initialiser would leave the rest of the union as it is. */
 	memset(&load, 0, sizeof(load));
 	load.prog_type = sees_packets ? BPF_PROG_TYPE_CGROUP_SKB : BPF_PROG_TYPE_CGROUP_SOCK_ADDR;
+	if (type == BPF_CGROUP_INET_SOCK_CREATE)
+		load.prog_type = BPF_PROG_TYPE_CGROUP_SOCK;
 	load.expected_attach_type = type;
 	load.insns = (uintptr_t)code;
 	load.insn_cnt = len;

@@ -209,7 +209,7 @@ TEST(stream_most_specific_listener, TCP_TOO | ANY_FABRIC)
 	}
 }
 
-TEST(stream_fallback_stack, TCP_TOO | CORE)
+TEST(stream_dual_stack, TCP_TOO | CORE)
 {
 	static const char * const cases[][3] = {
 		{ SERVER_IP, "::ffff:" SERVER_IP, "::ffff:" CLIENT_IP },

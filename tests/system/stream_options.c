@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* TCP's options on streams: each is honoured, harmless, or refused. */
+/* The effects of TCP's options on streams. stream_sweep.c covers which are taken. */
+#include <time.h>
+
 #include "fallback.h"
 #include "timing.h"
 
-/* Beyond the last option of any kernel that the tests run on. */
-#define TCP_OPTIONS_END	64
 #define LOWAT		(16 * KIB)
 
 /* The SOL_TCP options with an int that the manual says a stream takes. */
@@ -14,15 +14,6 @@ static const int taken[] = {
 	TCP_THIN_DUPACK, TCP_USER_TIMEOUT, TCP_FASTOPEN, TCP_NOTSENT_LOWAT, TCP_FASTOPEN_NO_COOKIE,
 	TCP_INQ,
 };
-
-static bool is_taken(int name)
-{
-	for (int i = 0; i < COUNT(taken); i++) {
-		if (taken[i] == name)
-			return true;
-	}
-	return false;
-}
 
 /* Returns zero, or the errno. */
 static int try_option(int fd, int name, int value)
@@ -54,30 +45,13 @@ static void compare_option(int name, int value)
 	close(own);
 }
 
-static void expect_refusal_or_tcp(int name)
-{
-	int own = new_socket(SERVER_IP, 0), strict = converted_socket(SERVER_IP, false);
-	int either = converted_socket(SERVER_IP, true);
-	long left = counter("fallback_option");
-
-	EQUAL(try_option(own, name, 1), ENOPROTOOPT);
-	EQUAL(try_option(strict, name, 1), ENOPROTOOPT);
-	left += !try_option(either, name, 1);
-	EQUAL(counter("fallback_option"), left);
-	close(own);
-	close(strict);
-	close(either);
-}
-
-TEST(stream_tcp_options_are_taken_as_by_tcp_or_refused, LOCALHOST | ANY_FABRIC)
+TEST(stream_tcp_options_have_the_limits_of_tcp, LOCALHOST | ANY_FABRIC)
 {
 	static const int values[] = { -1, 0, 1, 2, 100, 127, 128, 32767, 32768 };
 
-	for (int name = 1; name < TCP_OPTIONS_END; name++) {
-		for (int i = 0; is_taken(name) && i < COUNT(values); i++)
-			compare_option(name, values[i]);
-		if (!is_taken(name) && name != TCP_CONGESTION)
-			expect_refusal_or_tcp(name);
+	for (int option = 0; option < COUNT(taken); option++) {
+		for (int i = 0; i < COUNT(values); i++)
+			compare_option(taken[option], values[i]);
 	}
 }
 
@@ -257,4 +231,134 @@ TEST(stream_keepalive_finds_a_dead_peer, TCP_TOO | ANY_FABRIC)
 		recv_pattern(busy, 0, 100);
 	}
 	round_trip(without);
+}
+
+static long real_us(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_REALTIME, &time);
+	return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+/* Receives a byte, and returns its timestamp in microseconds. */
+static long recv_stamped(int fd, int name)
+{
+	char byte, control[CMSG_SPACE(sizeof(struct timespec))] __attribute__((aligned(8)));
+	struct iovec vector = { &byte, 1 };
+	struct msghdr header = { .msg_iov = &vector, .msg_iovlen = 1, .msg_control = control,
+				 .msg_controllen = sizeof(control) };
+	struct timespec stamp;
+
+	EQUAL(recvmsg(fd, &header, 0), 1);
+	verify(&byte, 0, 1);
+	EQUAL(header.msg_controllen, sizeof(control));
+	EQUAL(((struct cmsghdr *)control)->cmsg_type, name);
+	memcpy(&stamp, CMSG_DATA((struct cmsghdr *)control), sizeof(stamp));
+	return stamp.tv_sec * 1000000 + stamp.tv_nsec / (name == SO_TIMESTAMP ? 1 : 1000);
+}
+
+TEST(stream_timestamp_is_the_arrival, TCP_TOO | ANY_FABRIC)
+{
+	static const int names[] = { SO_TIMESTAMP, SO_TIMESTAMPNS };
+
+	hold_timestamps();
+	for (int i = 0; i < COUNT(names); i++) {
+		int port, listener = serve(SERVER_IP, 1, &port), fd;
+		long before, after;
+
+		if (server)
+			set_int(listener, SOL_SOCKET, names[i], 1);
+		meet();
+		fd = server ? OK(accept(listener, NULL, NULL)) : dial(SERVER_IP, port);
+		before = real_us();
+		meet();
+		if (client) {
+			send_pattern(fd, 0, 1);
+			continue;
+		}
+		await_events(fd, POLLIN);
+		after = real_us();
+		sleep_ms(20);
+		BETWEEN(recv_stamped(fd, names[i]), before, after);
+	}
+}
+
+TEST(stream_defer_accept_waits_for_data, TCP_TOO | ANY_FABRIC)
+{
+	int port, listener = serve(SERVER_IP, 4, &port), fd;
+	long start;
+
+	if (server)
+		set_int(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, 100);
+	meet();
+	if (client) {
+		dial(SERVER_IP, port);
+		fd = dial(SERVER_IP, port);
+		meet();
+		meet();
+		send_pattern(fd, 0, 10);
+		meet();
+		close(dial(SERVER_IP, port));
+	} else {
+		meet();
+		EQUAL(events_now(listener), 0);
+		meet();
+		fd = OK(accept(listener, NULL, NULL));
+		EQUAL(ioctl_int(fd, FIONREAD), 10);
+		recv_pattern(fd, 0, 10);
+		EQUAL(events_now(listener), 0);
+		meet();
+		recv_eof(OK(accept(listener, NULL, NULL)));
+		/* With the first client still waiting. */
+		close(listener);
+	}
+
+	/* A client that stays silent is accepted in the end. */
+	listener = serve(SERVER_IP, 4, &port);
+	if (server)
+		set_int(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
+	start = now_ms();
+	meet();
+	fd = server ? OK(accept(listener, NULL, NULL)) : dial(SERVER_IP, port);
+	if (server)
+		BETWEEN(now_ms() - start, 500, allow_stall(3000));
+	meet();
+	round_trip(fd);
+}
+
+TEST(stream_peek_offset_moves_on, TCP_TOO | ANY_FABRIC | NEWER_KERNEL)
+{
+	int fd = pair();
+	char data[100];
+
+	if (client) {
+		send_pattern(fd, 0, 250);
+		meet();
+		return;
+	}
+	set_int(fd, SOL_SOCKET, SO_PEEK_OFF, 0);
+	EVENTUALLY(ioctl_int(fd, FIONREAD) == 250);
+	for (int at = 0; at < 250; at += 100) {
+		EQUAL(recv(fd, data, 100, MSG_PEEK), at < 200 ? 100 : 50);
+		CHECK(!memcmp(data, pattern(at), 50));
+	}
+	FAILS(recv(fd, data, 100, MSG_PEEK | MSG_DONTWAIT), EAGAIN);
+	recv_pattern(fd, 0, 200);
+	EQUAL(get_int(fd, SOL_SOCKET, SO_PEEK_OFF), 50);
+	meet();
+}
+
+TEST(stream_keeps_to_its_port_range, TCP_TOO | ANY_FABRIC | NEWER_KERNEL)
+{
+	int port, listener = serve(SERVER_IP, 1, &port), fd = new_socket(SERVER_IP, 0);
+
+	if (server) {
+		fd = OK(accept(listener, NULL, NULL));
+	} else {
+		set_int(fd, IPPROTO_IP, IP_LOCAL_PORT_RANGE, 32900U << 16 | 32800);
+		OK(connect_to(fd, SERVER_IP, port));
+		BETWEEN(local_port(fd), 32800, 32900);
+	}
+	round_trip(fd);
 }

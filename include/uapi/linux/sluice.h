@@ -19,6 +19,8 @@
 
 /* socket(AF_INET or AF_INET6, SOCK_STREAM or SOCK_RDM, IPPROTO_SLUICE) */
 #define IPPROTO_SLUICE		253
+/* With SOCK_STREAM: a TCP socket that has SLUICE_ULP_TCP_NAME from the start. */
+#define IPPROTO_SLUICE_TCP	254
 /* The level of Sluice's socket options and control messages. */
 #define SOL_SLUICE		253
 
@@ -189,6 +191,9 @@ struct sluice_link_entry {
 	__u32 rtt_us;
 };
 
+/* The socket has IPV6_V6ONLY. */
+#define SLUICE_SOCKET_ENTRY_V6ONLY	(1U << 0)
+
 /**
  * struct sluice_socket_entry - a socket that has a port
  * @local: its address
@@ -209,6 +214,8 @@ struct sluice_link_entry {
  * @channels: its conversations that are open, or have messages unread
  * @bytes_sent: on its connection so far, with the headers of messages
  * @bytes_received: on its connection so far, read or not
+ * @flags: SLUICE_SOCKET_ENTRY_* bits
+ * @reserved: zero
  */
 struct sluice_socket_entry {
 	struct sluice_ip local;
@@ -228,6 +235,8 @@ struct sluice_socket_entry {
 	__u32 channels;
 	__aligned_u64 bytes_sent;
 	__aligned_u64 bytes_received;
+	__u32 flags;
+	__u32 reserved;
 };
 
 /**
@@ -240,8 +249,24 @@ struct sluice_counter_entry {
 	__aligned_u64 value;
 };
 
+/**
+ * struct sluice_kill_args - end a link or a connection of the caller's network namespace
+ * @id: the link's id, or the inode of the connection's socket
+ * @kind: SLUICE_LIST_LINKS or SLUICE_LIST_SOCKETS
+ * @local_port: the socket's, in host order; zero for a link
+ * @reserved: zero
+ */
+struct sluice_kill_args {
+	__aligned_u64 id;
+	__u32 kind;
+	__u16 local_port;
+	__u16 reserved;
+};
+
 /* The value of TCP_ULP that makes an unused TCP socket a stream of Sluice's. */
 #define SLUICE_ULP_NAME		"sluice"
+/* The same with SLUICE_SO_TCP in one step, which a listening socket can take too. */
+#define SLUICE_ULP_TCP_NAME	"sluice-tcp"
 
 /* Options of a stream that has neither connected nor listened. They cannot be read back. */
 #define SLUICE_SO_TCP		1	/* an int, 1: it also uses TCP; before bind() */
@@ -686,6 +711,8 @@ struct sluice_id_args {
 #define SLUICE_IOC_SOCKET	_IOW(SLUICE_IOC_TYPE, 0x41, struct sluice_socket_args)
 #define SLUICE_IOC_LIST		_IOWR(SLUICE_IOC_TYPE, 0x42, struct sluice_list_args)
 #define SLUICE_IOC_RING		_IOWR(SLUICE_IOC_TYPE, 0x43, struct sluice_ring_args)
+/* Needs CAP_NET_ADMIN. */
+#define SLUICE_IOC_KILL		_IOW(SLUICE_IOC_TYPE, 0x4a, struct sluice_kill_args)
 
 /* On a ring. The first returns how many entries it took, and the next two an id. */
 #define SLUICE_IOC_ENTER	_IOW(SLUICE_IOC_TYPE, 0x44, struct sluice_enter_args)
