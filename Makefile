@@ -20,7 +20,8 @@ JOBS := -j$(shell nproc)
 
 release := $(shell sed -n 's/^.define SLUICE_RELEASE.*"\(.*\)"/\1/p' src/core/release.h)
 user_cflags = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Iinclude/uapi -Itools/lib $(CFLAGS)
-cli_sources := $(wildcard tools/cli/*.c tools/bench/*.c) tools/preload/destinations.c
+cli_sources := $(wildcard tools/cli/*.c tools/bench/*.c) tools/preload/convert.c \
+	tools/preload/destinations.c
 examples := $(patsubst tools/%.c,build/%,$(wildcard tools/examples/*.c))
 test_sources := $(wildcard tests/system/*.c)
 x86_tests := tests/system/fault_emulator.c
@@ -36,7 +37,7 @@ fill_in = sed 's|@PREFIX@|$1|; s|@LIBDIR@|$2|; s|@VERSION@|$(release)|'
 # Type information is optional, and headers that were only unpacked do not bring its tool.
 no_btf = $(if $(shell command -v pahole),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
-.PHONY: all module tools library test-tools demo check test test-full bench lint clean
+.PHONY: all module tools library test-tools full-test-tools demo check test test-full bench lint clean
 
 all: module tools
 
@@ -50,11 +51,14 @@ tools: build/bin/sluice build/lib/sluice/libsluice-preload.so library $(examples
 library: build/lib/libsluice.a build/lib/libsluice.so build/lib/pkgconfig/libsluice.pc \
 	$(lib_headers) build/include/linux/sluice.h
 
-test-tools: build/bin/sluice-test build/bin/uring-echo build/examples/ring_raw32 build/servers
+test-tools: build/bin/sluice-test build/bin/uring-echo build/bin/connects \
+	build/bin/connects-static build/examples/ring_raw32 build/servers
+
+full-test-tools: build/services build/bin/connects-go build/bin/go-net-test
 
 build/bin/sluice: $(cli_sources:%.c=build/user/%.o) build/lib/libsluice.a
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -pthread -o $@ $^ $(shell pkg-config --libs json-c libsodium) -ldl
+	$(CC) $(LDFLAGS) -pthread -o $@ $^ $(shell pkg-config --libs json-c libbpf libsodium) -ldl
 
 build/bin/sluice-test: $(test_sources:%.c=build/user/%.o) build/lib/libsluice.a
 	@mkdir -p $(@D)
@@ -82,12 +86,24 @@ build/bin/uring-echo: build/user/tests/apps/uring_echo.o
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $^ -luring
 
+build/bin/connects build/bin/connects-static: build/user/tests/apps/connects.o
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) $(if $(filter %-static,$@),-static) -o $@ $^
+
+build/bin/connects-go: tests/apps/connects.go
+	tools/vm/go go build -o $@ $<
+
+build/bin/go-net-test:
+	@mkdir -p $(@D)
+	tools/vm/go go list -f '{{.Dir}}' net > $@.source
+	tools/vm/go go test -c -o $@ net
+
 build/lib/smc-preload.so: tools/bench/smc/preload.c
 	@mkdir -p $(@D)
 	$(CC) $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $<
 
-build/servers:
-	test -d $@ || tools/vm/servers $@
+build/servers build/services:
+	test -d $@ || tools/vm/$(@F) $@
 
 build/lib/sluice/libsluice-preload.so: $(preload_objects)
 	@mkdir -p $(@D)
@@ -165,8 +181,8 @@ check:
 	@tests/run --check $(choice)
 
 test test-full:
-	@tools/vm/packages test $(if $(filter test-full,$@),install arm64)
-	@$(MAKE) -s $(JOBS) tools test-tools fuzz unit
+	@tools/vm/packages test $(if $(filter test-full,$@),services install arm64)
+	@$(MAKE) -s $(JOBS) tools test-tools fuzz unit $(if $(filter test-full,$@),full-test-tools)
 	@tests/run $(if $(filter test-full,$@),--full) $(choice)
 
 bench:

@@ -15,7 +15,10 @@ _sluice()
 		return
 	elif [ "$command" = run ]; then
 		words=$(compgen -A command -- "$word")
-	elif [ "$command" != status ] && [ "$command" != ss ]; then
+	elif [[ $command = @(enable|disable) ]]; then
+		words=$(systemctl list-unit-files --no-legend --type service,socket 2> /dev/null |
+			awk '{ print $1 }')
+	elif [[ $command != @(drain|kill|ss|status) ]]; then
 		words=$(compgen -A hostname)
 		[ "$command" != bench ] ||
 			words+=" $("$1" bench --help | sed -nE 's/^[* ] ([a-z-]+) +[0-9].*/\1/p')"

@@ -5,7 +5,8 @@ set -euo pipefail
 
 app=${0##*/}
 # shellcheck disable=SC2034 # used where this is sourced
-server=10.1.0.1 servers=$TOP/build/servers here=$TOP/tests/apps
+server=10.1.0.1 servers=$TOP/build/servers services=$TOP/build/services here=$TOP/tests/apps
+rm -rf "/run/$app"
 mkdir "/run/$app"
 cd "/run/$app"
 trap 'echo "# $app: line $LINENO failed: $BASH_COMMAND"; tail -n 20 ./*.log' ERR
@@ -39,4 +40,25 @@ listens()
 make_data()
 {
 	{ seq 100000000 || :; } | head -c "$2" > "$1"
+}
+
+# Usage: count NAME   One of this guest's counters.
+count()
+{
+	sluice status --prometheus | sed -n "s/^sluice_$1_total //p"
+}
+
+# Usage: rises COUNTER COMMAND...   Runs the command, which must raise that counter.
+rises()
+{
+	local before
+
+	before=$(count "$1")
+	"${@:2}" && [ "$(count "$1")" -gt "$before" ]
+}
+
+# Usage: fails_into FILE COMMAND...   Succeeds if the command fails, with its errors in the file.
+fails_into()
+{
+	! "${@:2}" 2> "$1"
 }

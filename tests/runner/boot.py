@@ -63,6 +63,7 @@ class Boot:
                    "--cpus", max(one.cpus for one in passes),
                    "--append", DEBUG_BOOT if self.kernel == "debug" else "",
                    "--time-limit", self.time_limit(), *(["--numa"] if passes[0].numa else []),
+                   *(["--cx16"] if passes[0].cx16 else []),
                    "--logs", self.logs, TOP / "tests/guest", self.logs]
         for one in passes:
             command += [one.name, one.cpus, one.device, one.module_args, one.size, one.profile]

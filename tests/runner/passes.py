@@ -62,6 +62,7 @@ class Pass(NamedTuple):
     module_args: str = ""
     profile: str = "none"  # of the strict device
     numa: bool = False
+    cx16: bool = False
     resets: bool = False
     busy_loops: int = 0  # on this machine, beside the guests
 
@@ -70,7 +71,8 @@ class Pass(NamedTuple):
             return kunit_tests()
         return [test for test in system_tests(self.kernel)
                 if self.takes(test) and ("RESETS" in test.flags) == self.resets
-                and ("TWO_NODES" in test.flags) == self.numa]
+                and ("TWO_NODES" in test.flags) == self.numa
+                and ("NEEDS_CX16" in test.flags) == self.cx16]
 
 
 def kunit_tests() -> list[Test]:
@@ -125,6 +127,7 @@ FULL = [
     PLAIN,
     *STRICT,
     NUMA,
+    Pass("cx16", "6.12", "full", on_sluice, minutes=5, cx16=True),
     Pass("arm64", "arm64", "normal", is_core_data_path),
     SIW,
     Pass("rxe", "debug", "debug", lambda test: on_sluice(test) and not is_fault(test),

@@ -141,3 +141,24 @@ TEST(operate_doctor_explains_paths, DEBIAN_KERNEL)
 	examine("sluice doctor 10.2.0.1", 0, "ok *path");
 	CHECK(strstr(read_text(prefixes), "10.7.0.0/16"));
 }
+
+/* On this kernel, rxe fails its management queue pair if that sends while the interface is down. */
+TEST(operate_doctor_names_a_failed_management_queue_pair, DEBIAN_KERNEL | STRICT_DEVICE | LOCALHOST)
+{
+	reload_afterwards();
+	undo("ip link set eth0 up; rdma link del rxe0; for net in fd01 fe80; do ip address replace "
+	     "$net::$GUEST/64 dev eth0; done; rdma link add rxe0 type rxe netdev eth0");
+	close(pair());
+	if (client) {
+		RUN("ip link set eth0 down");
+		EVENTUALLY(!shell("rdma resource show qp link rxe0/1 type GSI | grep -q ERR"));
+		RUN("ip link set eth0 up");
+		EVENTUALLY(!shell("rdma link show rxe0/1 | grep -q ACTIVE"));
+		examine("sluice doctor --timeout 1 " SERVER_IP, 1, "problem *port .*management queue");
+		CHECK(!strstr(said, "firewall"));
+		examine("sluice doctor", 1, " *$ sudo rdma link del rxe0");
+		take_advice();
+		EVENTUALLY(!shell("sluice doctor " SERVER_IP " > /dev/null"));
+	}
+	meet();
+}

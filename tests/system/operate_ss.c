@@ -64,7 +64,7 @@ TEST(operate_ss_shows_processes_and_figures, DEBIAN_KERNEL)
 	CHECK(count_lines(text, "^ESTAB .* %s:%d .*pid=%d,fd=%d.* rtt:[0-9.]*[1-9].* "
 			  "bytes_sent:64 bytes_received:64 ", local_ip(fd), local_port(fd), getpid(),
 			  fd));
-	CHECK(strstr(shell_output(&status, "sluice ss -K"), "would not reach"));
+	CHECK(strstr(shell_output(&status, "sluice ss -E"), "would not reach"));
 	EQUAL(status, 2);
 	CHECK(strstr(shell_output(&status, "sluice ss -tu"), "use ss for other kinds"));
 	EQUAL(status, 2);

@@ -115,5 +115,5 @@ TEST(operate_status_passes_promtool, DEBIAN_KERNEL | FULL_ONLY)
 {
 	round_trip(pair());
 	RUN("sluice status --prometheus > /run/sluice.prom && "
-	    "$TOP/build/servers/usr/bin/promtool check metrics < /run/sluice.prom");
+	    "$TOP/build/services/usr/bin/promtool check metrics < /run/sluice.prom");
 }

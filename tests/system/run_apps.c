@@ -80,3 +80,71 @@ TEST(run_app_cpython_test_socket, DEBIAN_KERNEL | FULL_ONLY | LOCALHOST)
 {
 	run_app("cpython", 150, 10 * MIB, false);
 }
+
+TEST(run_app_asyncio_messages, DEBIAN_KERNEL | FULL_ONLY)
+{
+	run_app("asyncio_messages", 1, 4000000, false);
+}
+
+TEST(run_app_busybox, DEBIAN_KERNEL)
+{
+	run_app("busybox", 1, MIB, true);
+}
+
+TEST(run_app_etcd, DEBIAN_KERNEL | FULL_ONLY)
+{
+	run_app("etcd", 6, MIB, true);
+}
+
+TEST(run_app_grpc, DEBIAN_KERNEL | FULL_ONLY)
+{
+	run_app("grpc", 1, 4 * MIB, true);
+}
+
+TEST(run_app_haproxy, DEBIAN_KERNEL | FULL_ONLY | NEEDS_CX16)
+{
+	run_app("haproxy", 3, 3 * MIB, true);
+}
+
+TEST(run_app_go_connect, DEBIAN_KERNEL | FULL_ONLY)
+{
+	run_app("go_connect", 6600, 6600, true);
+}
+
+TEST(run_app_go_net, DEBIAN_KERNEL | FULL_ONLY | LOCALHOST)
+{
+	run_app("go_net", 1000, MIB, false);
+}
+
+TEST(run_app_systemd_activation, DEBIAN_KERNEL)
+{
+	run_app("activation", 2, 600000, true);
+}
+
+/* The server loads its module again, so only the client's counters last. */
+static void run_app_across_reloads(const char *name, long bytes)
+{
+	long received = counter("bytes_received");
+	char loader[256];
+
+	reload_afterwards();
+	snprintf(loader, sizeof(loader), "%s", read_text(MODULE_LOADER));
+	write_afterwards(MODULE_LOADER, loader);
+	set_sysctl("fallback_ms", 20000);
+	RUN("%s/tests/apps/%s", getenv("TOP"), name);
+	if (client) {
+		received = counter("bytes_received") - received;
+		CHECK(received >= bytes);
+		count_verified(received);
+	}
+}
+
+TEST(run_app_systemd_stock_units, DEBIAN_KERNEL | FULL_ONLY)
+{
+	run_app_across_reloads("units", 6 * 200000);
+}
+
+TEST(run_app_systemd_hook, DEBIAN_KERNEL | LOCALHOST)
+{
+	run_app_across_reloads("hook", 0);
+}

@@ -33,10 +33,11 @@ TEST(run_says_when_it_cannot_work, DEBIAN_KERNEL | LOCALHOST)
 	SAYS(7, "::1,localhost", "sluice run -t ::1 -t localhost sh -c 'echo $SLUICE_TO; exit 7'");
 	SAYS(127, "No such file", "sluice run no-such-program");
 	SAYS(126, "Permission denied", "sluice run /etc/passwd");
-	SAYS(126, "is linked statically", "sluice run busybox true");
 	SAYS(126, "another architecture", "sluice run build/examples/ring_raw32");
-	write_script("/run/static-script", "#! /bin/busybox sh\n");
-	SAYS(126, "/bin/busybox is linked statically", "sluice run /run/static-script");
+	write_script("/run/static-script", "#! /bin/busybox sh\ngrep Seccomp: /proc/$$/status\n");
+	SAYS(0, "Seccomp:\t2", "sluice run /run/static-script");
+	SAYS(0, "another supervisor", "sluice run --all sluice run --all true");
+	SAYS(126, "another supervisor", "sluice run --all sluice run --all --strict true");
 	RUN("install -o %d -m 4755 /bin/true /run/setuid", NOBODY);
 	SAYS(126, "gains privileges", "sluice run /run/setuid");
 	SAYS(0, "no interface has an RDMA device", "unshare -n sluice run true");
@@ -44,7 +45,7 @@ TEST(run_says_when_it_cannot_work, DEBIAN_KERNEL | LOCALHOST)
 	write_text("/proc/sys/net/sluice/tcp", "0");
 	reload_afterwards();
 	SAYS(1, "net.sluice.tcp is 0", "sluice run true");
-	reload_module(NULL);
+	lose_module();
 	SAYS(3, "the module is not loaded", "sluice run --strict true");
 }
 
@@ -73,7 +74,7 @@ TEST(run_uses_tcp_without_the_module, DEBIAN_KERNEL | LOCALHOST)
 {
 	const char *output;
 
-	reload_module(NULL);
+	lose_module();
 	output = greet_children(IPPROTO_TCP, "");
 	if (client)
 		EQUAL(count_lines(output, "the module is not loaded"), 1);

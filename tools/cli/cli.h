@@ -4,6 +4,7 @@
 
 #include <linux/sluice.h>
 #include <netdb.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,7 +17,11 @@
 int bench_main(int argc, char **argv);
 int cast_main(int argc, char **argv);
 int cat_main(int argc, char **argv);
+int disable_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
+int drain_main(int argc, char **argv);
+int enable_main(int argc, char **argv);
+int kill_main(int argc, char **argv);
 int ping_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 int ss_main(int argc, char **argv);
@@ -40,6 +45,19 @@ char *parse_host(char *text);
 _Noreturn void usage_error(const char *command, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 _Noreturn void option_error(const char *command, int option, char **argv);
+
+/* system.c */
+#define LINE_SIZE	256
+#define DRAIN_PARAMETER	"/sys/module/sluice/parameters/drain"
+
+/* The first line of a file, or an empty string. */
+char *read_line(char line[LINE_SIZE], const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+char *command_output(const char * const argv[]);
+bool module_is_draining(void);
+
+/* kill.c. Returns zero, or an errno. */
+int kill_socket(int device, const struct sluice_socket_entry *socket);
 
 /* net.c */
 #define ADDRESS_TEXT_SIZE	128

@@ -74,24 +74,6 @@ void mend(struct doctor *doctor, const char *format, ...)
 		printf("%21s $ %s\n", "", json_object_get_string(command));
 }
 
-char *read_line(char line[LINE_SIZE], const char *format, ...)
-{
-	char path[PATH_MAX];
-	va_list args;
-	FILE *file;
-
-	va_start(args, format);
-	vsnprintf(path, sizeof(path), format, args);
-	va_end(args);
-	file = fopen(path, "re");
-	if (!file || !fgets(line, LINE_SIZE, file))
-		*line = '\0';
-	if (file)
-		fclose(file);
-	line[strcspn(line, "\n")] = '\0';
-	return line;
-}
-
 int doctor_main(int argc, char **argv)
 {
 	static const struct option long_options[] = {

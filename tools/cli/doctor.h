@@ -20,17 +20,13 @@ struct doctor {
 	struct sluice_info info;
 	struct sluice_address_entry *addresses;
 	size_t nr_addresses;
+	char failed_interface[LINE_SIZE];	/* its device can make no connection */
 };
 
 /* doctor.c. All but VERDICT_OK is followed by at least one mend(). */
 void report(struct doctor *doctor, enum verdict verdict, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 void mend(struct doctor *doctor, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* The first line of a file, or an empty string. */
-#define LINE_SIZE	256
-char *read_line(char line[LINE_SIZE], const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
 
 /* doctor_module.c */
 void check_module(struct doctor *doctor);

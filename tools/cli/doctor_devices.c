@@ -121,6 +121,37 @@ void mend_with_rxe(struct doctor *doctor, const char *interface)
 	     interface);
 }
 
+/* Every connect needs the port's GSI queue pair. Only `rdma`, from iproute2, tells its state. */
+static bool management_has_failed(const struct port *port)
+{
+	char link[sizeof(port->device) + 16], *text;
+	bool failed;
+
+	snprintf(link, sizeof(link), "%s/%d", port->device, port->number);
+	text = command_output((const char *[]){ "rdma", "resource", "show", "qp", "link", link,
+						"type", "GSI", NULL });
+	failed = text && strstr(text, " state ERR ");
+	free(text);
+	return failed;
+}
+
+static void report_failed_management(struct doctor *doctor, const struct port *port)
+{
+	report(doctor, VERDICT_PROBLEM, "%s/%d is active, but its management queue pair has failed, "
+	       "so it can make and take no connection. rxe does that when its interface goes down",
+	       port->device, port->number);
+	mend(doctor, "sudo rdma link del %1$s && sudo rdma link add %1$s type rxe netdev %2$s",
+	     port->device, port->interface);
+	snprintf(doctor->failed_interface, LINE_SIZE, "%s", port->interface);
+}
+
+static bool is_software(const struct port *port)
+{
+	char parent[LINE_SIZE];
+
+	return *read_line(parent, DEVICES "/%s/parent", port->device);
+}
+
 static void check_port(struct doctor *doctor, struct port *port, enum verdict verdict)
 {
 	doctor->check = "port";
@@ -148,6 +179,8 @@ static void check_port(struct doctor *doctor, struct port *port, enum verdict ve
 		report(doctor, verdict, "%s/%d is active, but %s has no IP address", port->device,
 		       port->number, port->interface);
 		mend(doctor, "sudo ip address add ADDRESS/LENGTH dev %s", port->interface);
+	} else if (is_software(port) && management_has_failed(port)) {
+		report_failed_management(doctor, port);
 	} else {
 		report(doctor, VERDICT_OK, "%s/%d is active%s%s", port->device, port->number,
 		       *port->interface ? ", on " : "", port->interface);

@@ -60,6 +60,12 @@ static void explain(struct doctor *doctor, const struct path *path, int error)
 		mend_with_rxe(doctor, path->interface);
 		return;
 	}
+	if (!strcmp(path->interface, doctor->failed_interface)) {
+		report(doctor, VERDICT_PROBLEM, "%s cannot be reached, since the device on %s has "
+		       "failed", path->remote, path->interface);
+		mend(doctor, "sluice doctor %s   # once that device is mended", path->remote);
+		return;
+	}
 	report(doctor, VERDICT_PROBLEM, "%s: %s", path->remote, explain_errno(error));
 	switch (error) {
 	case ENETUNREACH:

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Looking at a program before it is run. */
+/* Finding programs and the library to preload, and looking at a program before it is run. */
+#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +17,8 @@
 /* The kernel's limits: a script's first line, and scripts that run scripts. */
 #define FIRST_LINE	256
 #define MAX_DEPTH	5
+
+#define LIBRARY		"libsluice-preload.so"
 
 bool program_find(const char *name, char path[PATH_MAX])
 {
@@ -70,7 +74,7 @@ static bool is_go_note(int fd, const ElfW(Phdr) *segment)
 	return false;
 }
 
-static const char *elf_obstacle(int fd, const ElfW(Ehdr) *header)
+static enum program_kind elf_kind(int fd, const ElfW(Ehdr) *header)
 {
 	extern const ElfW(Ehdr) __ehdr_start;
 	bool dynamic = false, go = false;
@@ -78,20 +82,20 @@ static const char *elf_obstacle(int fd, const ElfW(Ehdr) *header)
 
 	if (header->e_ident[EI_CLASS] != __ehdr_start.e_ident[EI_CLASS] ||
 	    header->e_machine != __ehdr_start.e_machine)
-		return "is for another architecture";
+		return PROGRAM_FOREIGN;
 	for (int i = 0; i < header->e_phnum; i++) {
 		if (pread(fd, &segment, sizeof(segment), header->e_phoff + i * sizeof(segment)) !=
 		    sizeof(segment))
-			return NULL;
+			return PROGRAM_DYNAMIC;
 		dynamic |= segment.p_type == PT_INTERP;
 		go |= segment.p_type == PT_NOTE && is_go_note(fd, &segment);
 	}
-	return !dynamic ? "is linked statically" : go ? "is a Go program, which bypasses libc" : NULL;
+	return go ? PROGRAM_GO : dynamic ? PROGRAM_DYNAMIC : PROGRAM_STATIC;
 }
 
-const char *program_obstacle(char path[PATH_MAX])
+enum program_kind program_examine(char path[PATH_MAX])
 {
-	const char *why = NULL;
+	enum program_kind kind = PROGRAM_DYNAMIC;
 
 	for (int depth = 0; depth < MAX_DEPTH; depth++) {
 		union {
@@ -104,7 +108,7 @@ const char *program_obstacle(char path[PATH_MAX])
 
 		if (fd >= 0 && read(fd, start.line, FIRST_LINE) > 0 &&
 		    !memcmp(start.line, ELFMAG, SELFMAG))
-			why = elf_obstacle(fd, &start.elf);
+			kind = elf_kind(fd, &start.elf);
 		if (fd >= 0)
 			close(fd);
 		if (strncmp(start.line, "#!", 2))
@@ -112,5 +116,41 @@ const char *program_obstacle(char path[PATH_MAX])
 		interpreter += strspn(interpreter, " \t");
 		snprintf(path, PATH_MAX, "%.*s", (int)strcspn(interpreter, " \t\n"), interpreter);
 	}
-	return why ?: gains_privilege(path) ? "gains privileges when it starts" : NULL;
+	return gains_privilege(path) ? PROGRAM_PRIVILEGED : kind;
+}
+
+const char *program_obstacle(enum program_kind kind)
+{
+	static const char * const obstacles[] = {
+		[PROGRAM_STATIC] = "is linked statically",
+		[PROGRAM_GO] = "is a Go program, which bypasses libc",
+		[PROGRAM_FOREIGN] = "is for another architecture",
+		[PROGRAM_PRIVILEGED] = "gains privileges when it starts",
+	};
+
+	return obstacles[kind];
+}
+
+const char *own_path(void)
+{
+	static char path[PATH_MAX];
+
+	if (!realpath("/proc/self/exe", path))
+		err(EXIT_FAILURE, "cannot find this command's own file");
+	return path;
+}
+
+/* It lies under the lib beside our bin, both in a checkout and once installed. */
+const char *preload_path(void)
+{
+	static char library[PATH_MAX];
+
+	snprintf(library, sizeof(library), "%s/lib/sluice/" LIBRARY,
+		 dirname(dirname(strdupa(own_path()))));
+	if (access(library, R_OK))
+		err(EXIT_FAILURE, "%s", library);
+	if (strpbrk(library, " :"))
+		errx(EXIT_FAILURE, "%s: the loader cannot preload from a path with ' ' or ':'",
+		     library);
+	return library;
 }

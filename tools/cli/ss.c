@@ -8,11 +8,10 @@
 #include <err.h>
 #include <getopt.h>
 #include <netinet/tcp.h>
-#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "ss.h"
@@ -34,6 +33,7 @@ static const char help[] =
 	"  -n, --numeric    do not look up the names of ports\n"
 	"  -p, --processes  show the processes that have each socket\n"
 	"  -i, --info       show the link's round trip, the window and the bytes carried\n"
+	"  -K, --kill       as root, end the connections, and list those that were ended\n"
 	"  -h, --help       show this text\n";
 
 static const struct {
@@ -134,12 +134,16 @@ static struct ss_selection read_arguments(int argc, char **argv)
 			selection.families |= BIT(option == '4' ? AF_INET : AF_INET6);
 		else if (option == 'f')
 			selection.families |= family_named(optarg);
+		else if (option == 'F')
+			selection.filter_file = optarg;
+		else if (option == 'K')
+			selection.kill = true;
 		else if (option == 'N')
 			usage_error("ss", "for another namespace, run 'ip netns exec %s sluice ss'",
 				    optarg);
 		else if (option == ONLY_LONG || strchr("Auxw0dSM", option))
 			usage_error("ss", "only Sluice's sockets are listed: use ss for other kinds");
-		else if (strchr("KDEs", option))
+		else if (strchr("DEs", option))
 			usage_error("ss", "-%c would not reach Sluice's sockets", option);
 	}
 	selection.families = selection.families ?: BIT(AF_INET) | BIT(AF_INET6);
@@ -147,22 +151,51 @@ static struct ss_selection read_arguments(int argc, char **argv)
 	return selection;
 }
 
+/* Turns -K into -t, which is given anyway, so that ss can never end a TCP connection. */
+static void drop_kill_option(char **options, int count)
+{
+	for (int i = 0; i < count; i++) {
+		char *word = options[i];
+
+		if (!strncmp(word, "--k", 3))
+			options[i] = "--tcp";
+		/* What follows -f or -F is that option's value. */
+		for (size_t at = 1; word[0] == '-' && word[at] && !strchr("-fF", word[at]); at++)
+			word[at] = word[at] == 'K' ? 't' : word[at];
+	}
+}
+
+static size_t keep_selected(struct sluice_socket_entry *sockets, size_t count,
+			    const struct ss_selection *selection)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if ((selection->states & BIT(sockets[i].state)) &&
+		    (selection->families & BIT(sockets[i].family)))
+			sockets[kept++] = sockets[i];
+	}
+	return kept;
+}
+
 int ss_main(int argc, char **argv)
 {
 	struct ss_selection selection = read_arguments(argc, argv);
-	char **command = calloc(argc + 2, sizeof(*command)), path[32];
-	FILE *dump = fdopen(memfd_create("sluice-ss", 0), "w");
+	struct sluice_socket_entry *sockets;
+	int device = device_open();
+	char *command[argc + 2];
+	size_t count;
 
-	if (!command || !dump)
-		err(EXIT_FAILURE, "cannot list the sockets");
-	ss_dump(dump, &selection);
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fileno(dump));
-	if (fflush(dump) || ferror(dump) || setenv("TCPDIAG_FILE", path, true))
-		err(EXIT_FAILURE, "cannot list the sockets");
+	sockets = device_list(device, SLUICE_LIST_SOCKETS, sizeof(*sockets), &count);
+	count = keep_selected(sockets, count, &selection);
+	if (selection.kill)
+		count = ss_kill(device, sockets, count, &selection, argv + optind);
+	ss_dump(device, sockets, count);
 
+	drop_kill_option(argv + 1, optind - 1);
 	command[0] = "ss";
 	command[1] = "--tcp";
-	memcpy(command + 2, argv + 1, (argc - 1) * sizeof(*command));
+	memcpy(command + 2, argv + 1, argc * sizeof(*command));
 	execvp(command[0], command);
 	err(EXIT_FAILURE, "cannot run ss, which is in iproute2");
 }

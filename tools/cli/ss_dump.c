@@ -2,13 +2,15 @@
 /* sluice ss: Sluice's sockets, as the kernel's inet_diag would dump TCP's. */
 #include <netinet/in.h>
 
+#include <err.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <linux/tcp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/mman.h>
 
 #include "ss.h"
 
@@ -18,6 +20,8 @@ struct record {
 	struct inet_diag_msg socket;
 	struct nlattr info_header;
 	unsigned char info[sizeof(struct tcp_info)];
+	struct nlattr v6only_header;
+	unsigned char v6only[NLA_ALIGNTO];
 };
 
 static void set_address(__be32 to[4], const struct sluice_ip *ip, int family)
@@ -49,32 +53,40 @@ static void write_record(FILE *to, const struct sluice_socket_entry *entry, uint
 			.idiag_inode = entry->inode,
 		},
 		.info_header = { .nla_len = NLA_HDRLEN + sizeof(info), .nla_type = INET_DIAG_INFO },
+		.v6only_header = { .nla_len = NLA_HDRLEN + 1 },
+		.v6only = { !!(entry->flags & SLUICE_SOCKET_ENTRY_V6ONLY) },
 	};
 
+	/* The kernel tells only of sockets without a peer, and ss skips an attribute of type zero. */
+	if (entry->family == AF_INET6 && !entry->remote_port)
+		record.v6only_header.nla_type = INET_DIAG_SKV6ONLY;
 	set_address(record.socket.id.idiag_src, &entry->local, entry->family);
 	set_address(record.socket.id.idiag_dst, &entry->remote, entry->family);
 	memcpy(record.info, &info, sizeof(info));
 	fwrite(&record, sizeof(record), 1, to);
 }
 
-void ss_dump(FILE *to, const struct ss_selection *selection)
+void ss_dump(int device, const struct sluice_socket_entry *sockets, size_t count)
 {
 	const struct nlmsghdr end = { .nlmsg_len = sizeof(end), .nlmsg_type = NLMSG_DONE };
-	struct sluice_socket_entry *sockets;
+	FILE *to = fdopen(memfd_create("sluice-ss", 0), "w");
 	struct sluice_link_entry *links;
-	size_t nr_sockets, nr_links;
-	int device = device_open();
+	size_t nr_links;
+	char path[32];
 
-	sockets = device_list(device, SLUICE_LIST_SOCKETS, sizeof(*sockets), &nr_sockets);
+	if (!to)
+		err(EXIT_FAILURE, "cannot list the sockets");
 	links = device_list_links(device, &nr_links);
-	close(device);
-	for (const struct sluice_socket_entry *entry = sockets; entry < sockets + nr_sockets; entry++) {
-		const struct sluice_link_entry *link = find_link(links, nr_links, entry->link);
+	for (size_t i = 0; i < count; i++) {
+		const struct sluice_link_entry *link = find_link(links, nr_links, sockets[i].link);
 
-		if (selection->states & 1U << entry->state && selection->families & 1U << entry->family)
-			write_record(to, entry, link ? link->rtt_us : 0);
+		write_record(to, &sockets[i], link ? link->rtt_us : 0);
 	}
-	fwrite(&end, sizeof(end), 1, to);
-	free(sockets);
 	free(links);
+	fwrite(&end, sizeof(end), 1, to);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fileno(to));
+	if (fflush(to) || ferror(to) || setenv("TCPDIAG_FILE", path, true))
+		err(EXIT_FAILURE, "cannot list the sockets");
+	/* The file stays open for ss. */
+	/* cppcheck-suppress resourceLeak */
 }

@@ -26,6 +26,8 @@ static const char help[] =
 	"  -c, --count COUNT       stop after this many. Implies --watch.\n"
 	"  -j, --json              print one JSON object, which also has the counters that\n"
 	"                          are zero; with --watch, one on each line\n"
+	"  -H, --holders           also show the processes that keep the module loaded,\n"
+	"                          as it does anyway after 'sluice drain'\n"
 	"  -p, --prometheus        print the counters and links once, for node_exporter's\n"
 	"                          text collector\n"
 	"  -h, --help              show this text\n";
@@ -76,16 +78,17 @@ int status_main(int argc, char **argv)
 		{ "interval", required_argument, NULL, 'i' },
 		{ "count", required_argument, NULL, 'c' },
 		{ "json", no_argument, NULL, 'j' },
+		{ "holders", no_argument, NULL, 'H' },
 		{ "prometheus", no_argument, NULL, 'p' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	bool json = false, watch = false, prometheus = false;
+	bool json = false, watch = false, prometheus = false, holders = false;
 	struct link_sample sample = {};
 	int option, interval_ms = 1000;
 	long count = -1;
 
-	while ((option = getopt_long(argc, argv, ":wi:c:jph", long_options, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, ":wi:c:jHph", long_options, NULL)) != -1) {
 		if (option == 'h') {
 			fputs(help, stdout);
 			return EXIT_SUCCESS;
@@ -94,15 +97,16 @@ int status_main(int argc, char **argv)
 			interval_ms = parse_ms("status", "interval", optarg);
 		else if (option == 'c')
 			count = parse_number("status", "count", optarg, 1, INT_MAX);
-		else if (option != 'w' && option != 'j' && option != 'p')
+		else if (!strchr("wjHp", option))
 			option_error("status", option, argv);
 		json |= option == 'j';
 		prometheus |= option == 'p';
-		watch |= option != 'j' && option != 'p';
+		holders |= option == 'H';
+		watch |= !strchr("jHp", option);
 	}
 	if (optind < argc)
 		usage_error("status", "unexpected argument '%s'", argv[optind]);
-	if (prometheus && (json || watch))
+	if (prometheus && (json || watch || holders))
 		usage_error("status", "--prometheus goes with no other option");
 	if (prometheus) {
 		json_object *status = status_collect_counts();
@@ -113,7 +117,7 @@ int status_main(int argc, char **argv)
 	}
 
 	for (long shown = 1;; shown++) {
-		json_object *status = status_collect(&sample);
+		json_object *status = status_collect(&sample, holders);
 
 		show(status, json, watch);
 		json_object_put(status);

@@ -223,9 +223,10 @@ static json_object *collect_counters(int device)
 }
 
 /* The device is not kept open, so that a watcher does not hold the module. */
-json_object *status_collect(struct link_sample *sample)
+json_object *status_collect(struct link_sample *sample, bool holders)
 {
 	json_object *status = json_object_new_object(), *sockets;
+	bool draining = module_is_draining();
 	int device = device_open();
 	struct sluice_info info;
 
@@ -245,6 +246,9 @@ json_object *status_collect(struct link_sample *sample)
 	status_add_processes(sockets);
 	json_object_object_add(status, "links", collect_links(device, sample));
 	json_object_object_add(status, "sockets", sockets);
+	json_object_object_add(status, "draining", json_object_new_boolean(draining));
+	json_object_object_add(status, "holders",
+			       holders || draining ? status_collect_holders() : NULL);
 	json_object_object_add(status, "counters", collect_counters(device));
 	close(device);
 	return status;

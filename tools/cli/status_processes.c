@@ -13,7 +13,7 @@
 #include "status.h"
 
 /* A process chooses its own name, which must not steer the reader's terminal. */
-static json_object *describe_process(int pid)
+json_object *status_describe_process(int pid)
 {
 	json_object *process = json_object_new_object();
 	char path[32], name[64] = "";
@@ -52,7 +52,7 @@ static void scan_process(int pid, json_object *lists)
 		target[len > 0 ? len : 0] = '\0';
 		if (!json_object_object_get_ex(lists, target, &list))
 			continue;
-		process = process ?: describe_process(pid);
+		process = process ?: status_describe_process(pid);
 		count = json_object_array_length(list);
 		if (!count || json_object_array_get_idx(list, count - 1) != process)
 			json_object_array_add(list, json_object_get(process));

@@ -99,6 +99,20 @@ static const struct column socket_columns[] = {
 	{ 0 },
 };
 
+static const struct column holder_columns[] = {
+	{ "PID", "pid", NULL },
+	{ "PROCESS", "name", NULL },
+	{ "CGROUP", "cgroup", NULL },
+	{ "SOCKETS", "sockets", NULL },
+	{ "DEVICE-FILES", "device_files", NULL },
+	{ 0 },
+};
+
+void status_print_holders(FILE *to, json_object *holders)
+{
+	table_print(to, "Holders of the module", holders, holder_columns);
+}
+
 static void print_counters(FILE *to, json_object *counters)
 {
 	struct json_object_iter counter;
@@ -118,6 +132,14 @@ static void print_counters(FILE *to, json_object *counters)
 
 void status_print(FILE *to, json_object *status)
 {
+	json_object *holders = json_object_object_get(status, "holders");
+
+	if (json_object_get_boolean(json_object_object_get(status, "draining")))
+		fputs("Draining: new connections use TCP if they may.\n\n", to);
+	if (holders) {
+		status_print_holders(to, holders);
+		fputs("\n", to);
+	}
 	table_print(to, "Devices", json_object_object_get(status, "devices"), device_columns);
 	table_print(to, "\nLinks", json_object_object_get(status, "links"), link_columns);
 	table_print(to, "\nSockets", json_object_object_get(status, "sockets"), socket_columns);

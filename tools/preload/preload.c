@@ -15,13 +15,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "destinations.h"
-#include "ulp.h"
+#include "convert.h"
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static int (*next_socket)(int domain, int type, int protocol);
-static struct destinations destinations;
-static bool strict, misconfigured;
+static struct conversion conversion;
+static bool misconfigured;
 
 static void read_environment(void)
 {
@@ -29,8 +28,8 @@ static void read_environment(void)
 	int len;
 
 	next_socket = dlsym(RTLD_NEXT, "socket");
-	strict = wanted && *wanted && strcmp(wanted, "0");
-	why = to ? destinations_parse(&destinations, to, &bad, &len) : NULL;
+	conversion.strict = wanted && *wanted && strcmp(wanted, "0");
+	why = to ? destinations_parse(&conversion.destinations, to, &bad, &len) : NULL;
 	if (why)
 		dprintf(STDERR_FILENO, "sluice: " VARIABLE_TO ": '%.*s' %s\n", len, bad, why);
 	misconfigured = why;
@@ -39,7 +38,11 @@ static void read_environment(void)
 /* Early, since servers overwrite their environment. Another library may be earlier still. */
 static void __attribute__((constructor)) start(void)
 {
+	int error = errno;
+
 	pthread_once(&once, read_environment);
+	convert_activated_listeners();
+	errno = error;
 }
 
 static bool is_tcp(int domain, int type, int protocol)
@@ -47,19 +50,6 @@ static bool is_tcp(int domain, int type, int protocol)
 	return (domain == AF_INET || domain == AF_INET6) &&
 	       (type & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)) == SOCK_STREAM &&
 	       (!protocol || protocol == IPPROTO_TCP);
-}
-
-static int convert(int fd)
-{
-	static const int on = 1;
-
-	if (ulp_attach(fd, next_socket))
-		return -1;
-	if ((strict || destinations.count) &&
-	    setsockopt(fd, SOL_SLUICE, SLUICE_SO_DESTINATIONS, destinations.at,
-		       destinations.count * sizeof(destinations.at[0])))
-		return -1;
-	return strict ? 0 : setsockopt(fd, SOL_SLUICE, SLUICE_SO_TCP, &on, sizeof(on));
 }
 
 static void complain_once(int error)
@@ -70,14 +60,14 @@ static void complain_once(int error)
 		dprintf(STDERR_FILENO, "sluice: %s cannot use Sluice (%s), and %s\n",
 			program_invocation_short_name,
 			error == EPROTONOSUPPORT ? "the module is not loaded" : strerror(error),
-			strict ? "may not use TCP" : "uses TCP");
+			conversion.strict ? "may not use TCP" : "uses TCP");
 }
 
 __attribute__((visibility("default"))) int socket(int domain, int type, int protocol)
 {
 	int fd, error;
 
-	start();
+	pthread_once(&once, read_environment);
 	if (!is_tcp(domain, type, protocol))
 		return next_socket(domain, type, protocol);
 	if (misconfigured) {
@@ -86,12 +76,13 @@ __attribute__((visibility("default"))) int socket(int domain, int type, int prot
 	}
 	/* A failure here, as by a sandbox, is the one that the program would have had anyway. */
 	fd = next_socket(domain, type, protocol);
-	if (fd < 0 || !convert(fd))
+	error = fd < 0 ? 0 : convert_socket(fd, &conversion);
+	/* With EEXIST, `sluice enable` has had the socket converted already. */
+	if (!error || (!conversion.strict && (error == EEXIST || error == ESHUTDOWN)))
 		return fd;
-	error = errno;
 	close(fd);
 	complain_once(error);
-	if (!strict)
+	if (!conversion.strict)
 		return next_socket(domain, type, protocol);
 	errno = error;
 	return -1;

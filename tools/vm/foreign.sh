@@ -12,6 +12,7 @@ package_names()
 	binutils  binutils          binutils            binutils         binutils
 	pkgconf   pkgconf           pkgconf-pkg-config  pkgconf          pkgconf-pkg-config
 	json-c    libjson-c-dev     json-c-devel        json-c           libjson-c-devel
+	libbpf    libbpf-dev        libbpf-devel        libbpf           libbpf-devel
 	sodium    libsodium-dev     libsodium-devel     libsodium        libsodium-devel
 	xxhash    libxxhash-dev     xxhash-devel        xxhash           xxhash-devel
 	qemu      qemu-system-x86   qemu-system-x86     qemu-system-x86  qemu-x86
@@ -66,6 +67,7 @@ foreign_lacks()
 	done
 	needs cc "a C compiler" has_header stdio.h
 	needs json-c "json-c's development files" has_header json-c/json.h
+	needs libbpf "libbpf's development files" has_header bpf/libbpf.h
 	needs sodium "libsodium's development files" has_header sodium.h
 	needs procps sysctl test -x /sbin/sysctl
 	needs xxhash "xxHash's development files" has_header xxhash.h
