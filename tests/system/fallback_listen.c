@@ -73,12 +73,12 @@ TEST(fallback_listener_polls_and_takes_turns, ANY_FABRIC)
 	meet();
 	if (client)
 		return;
-	/* Of a TCP listener, that is the length of its queue. */
+	/* Of a listener, that is the length of its two queues. */
 	EVENTUALLY(({
 		struct tcp_info info;
 
 		OK(getsockopt(listener, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }));
-		info.tcpi_unacked == 3;
+		info.tcpi_unacked == 6;
 	}));
 	for (int i = 0; i < 6; i++) {
 		int kind = get_int(OK(accept(listener, NULL, NULL)), SOL_SOCKET, SO_PROTOCOL);

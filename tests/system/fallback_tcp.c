@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A connection that has fallen back is TCP in every respect. */
+#include <linux/filter.h>
 #include <linux/tls.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -156,4 +157,32 @@ TEST(fallback_listener_that_checks_the_ttl, LOCALHOST | ANY_FABRIC)
 		OK(connect_to(fd, SERVER_IP, port));
 	}
 	talk_by(IPPROTO_TCP, fd);
+}
+
+/* The program sends every client to the second listener, and is attached to the first. */
+TEST(fallback_reuseport_program_chooses_the_listener, LOCALHOST | ANY_FABRIC)
+{
+	struct sock_filter second = BPF_STMT(BPF_RET | BPF_K, 1);
+	int listeners[2], port = 0;
+
+	set_sysctl("fallback_ms", 20000);
+	for (int i = 0; server && i < COUNT(listeners); i++) {
+		listeners[i] = converted_socket(SERVER_IP, true);
+		set_int(listeners[i], SOL_SOCKET, SO_REUSEPORT, 1);
+		OK(bind_to(listeners[i], SERVER_IP, port));
+		OK(listen(listeners[i], 8));
+		port = local_port(listeners[i]);
+	}
+	if (server)
+		OK(setsockopt(listeners[0], SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF,
+			      &(struct sock_fprog){ 1, &second }, sizeof(struct sock_fprog)));
+	port += exchange(port);
+	for (int i = 0; i < 8; i++) {
+		int fd = server ? OK(accept(listeners[1], NULL, NULL)) :
+				  converted_socket(SERVER_IP, true);
+
+		if (client)
+			OK(connect_to(fd, SERVER_IP, port));
+		talk_by(IPPROTO_TCP, fd);
+	}
 }

@@ -121,6 +121,11 @@ TEST(run_app_systemd_activation, DEBIAN_KERNEL)
 	run_app("activation", 2, 600000, true);
 }
 
+TEST(run_app_systemd_templates, DEBIAN_KERNEL | FULL_ONLY)
+{
+	run_app("templates", 1, 10, true);
+}
+
 /* The server loads its module again, so only the client's counters last. */
 static void run_app_across_reloads(const char *name, long bytes)
 {

@@ -362,3 +362,33 @@ TEST(stream_keeps_to_its_port_range, TCP_TOO | ANY_FABRIC | NEWER_KERNEL)
 	}
 	round_trip(fd);
 }
+
+static int socket_with(bool converted, const char *ip, int level, int name)
+{
+	int fd = converted && protocol != IPPROTO_TCP ? converted_socket(ip, false) :
+							new_socket(ip, 0);
+
+	set_int(fd, level, name, 1);
+	return fd;
+}
+
+TEST(stream_options_steer_bind_and_route, TCP_TOO | LOCALHOST | ANY_FABRIC)
+{
+	undo("ip route del 10.9.0.0/24");
+	RUN("ip route add 10.9.0.0/24 via %s", ABSENT_IP);
+	for (int converted = 0; converted < 2; converted++) {
+		int fd = socket_with(converted, ABSENT_IP, SOL_SOCKET, SO_DONTROUTE);
+
+		FAILS(bind_to(fd, ABSENT_IP, 0), EADDRNOTAVAIL);
+		FAILS(connect_to(fd, "10.9.0.1", 9), ENETUNREACH);
+		OK(bind_to(socket_with(converted, ABSENT_IP, SOL_IP, IP_FREEBIND), ABSENT_IP, 0));
+		OK(bind_to(socket_with(converted, ABSENT_IP, SOL_IP, IP_TRANSPARENT), ABSENT_IP, 0));
+		OK(bind_to(socket_with(converted, "::", SOL_IPV6, IPV6_FREEBIND), "fd01::99", 0));
+		OK(bind_to(socket_with(converted, "::", SOL_IPV6, IPV6_TRANSPARENT), "fd01::99", 0));
+
+		fd = socket_with(converted, "127.0.0.1", SOL_IP, IP_BIND_ADDRESS_NO_PORT);
+		OK(bind_to(fd, "127.0.0.2", 0));
+		EQUAL(local_port(fd), 0);
+		CHECK(!strcmp(local_ip(fd), "127.0.0.2"));
+	}
+}
