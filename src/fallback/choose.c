@@ -28,9 +28,7 @@ enum sluice_fallback_state sluice_fallback_get_state(struct sluice_fallback *fb)
 /* Whether the Sluice half describes the connection. TCP has none while Sluice is being tried. */
 bool sluice_fallback_has_connection(struct sluice_fallback *fb)
 {
-	enum sluice_fallback_state state = sluice_fallback_get_state(fb);
-
-	return sluice_fallback_is_sluice(state) || state == SLUICE_FALLBACK_TRYING;
+	return sluice_fallback_may_be_sluice(sluice_fallback_get_state(fb));
 }
 
 /* Copies the options of the socket and IP levels, which are set only on the TCP half. */

@@ -120,6 +120,12 @@ static inline bool sluice_fallback_is_sluice(enum sluice_fallback_state state)
 	return state == SLUICE_FALLBACK_STRICT || state == SLUICE_FALLBACK_SLUICE;
 }
 
+/* Whether the socket has, or may come to have, a connection that only Sluice can carry. */
+static inline bool sluice_fallback_may_be_sluice(enum sluice_fallback_state state)
+{
+	return sluice_fallback_is_sluice(state) || state == SLUICE_FALLBACK_TRYING;
+}
+
 /* Whether both halves are in use, or either may yet be chosen. */
 static inline bool sluice_fallback_is_both(enum sluice_fallback_state state)
 {

@@ -5,12 +5,6 @@
  */
 #include "internal.h"
 
-/* Whether the socket has, or may come to have, a connection that only Sluice can carry. */
-static bool sluice_fallback_may_be_sluice(enum sluice_fallback_state state)
-{
-	return sluice_fallback_is_sluice(state) || state == SLUICE_FALLBACK_TRYING;
-}
-
 /* OpenSSL offers TLS to every new socket, so this must fail as on TCP, and must not choose TCP. */
 static int sluice_fallback_set_ulp(struct sluice_fallback *fb, sockptr_t value, unsigned int len)
 {

@@ -56,6 +56,11 @@ char *read_line(char line[LINE_SIZE], const char *format, ...)
 char *command_output(const char * const argv[]);
 bool module_is_draining(void);
 
+/* proc.c. @fd is a descriptor's number, and @target the text of its link. */
+void for_each_process(void (*visit)(int pid, void *arg), void *arg);
+void for_each_descriptor(int pid, void (*visit)(const char *fd, const char *target, void *arg),
+			 void *arg);
+
 /* kill.c. Returns zero, or an errno. */
 int kill_socket(int device, const struct sluice_socket_entry *socket);
 

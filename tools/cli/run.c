@@ -108,8 +108,10 @@ static void warn_without_addresses(bool strict)
 
 static void preload_library(void)
 {
-	if (!strstr(getenv("LD_PRELOAD") ?: "", preload_path()))
-		append_to_variable("LD_PRELOAD", ":", preload_path());
+	const char *library = preload_path();
+
+	if (!strstr(getenv("LD_PRELOAD") ?: "", library))
+		append_to_variable("LD_PRELOAD", ":", library);
 }
 
 static void supervise(const struct conversion *conversion, const char *name)

@@ -4,7 +4,6 @@
  * have a socket, which says so in its fdinfo, or have the device open or mapped.
  */
 #include <ctype.h>
-#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,26 +43,19 @@ static bool has_line(int pid, const char *name, const char *text)
 	return found;
 }
 
-static void count_descriptors(int pid, int *sockets, int *devices)
-{
-	char path[PATH_MAX], target[64];
-	struct dirent *entry;
-	ssize_t len;
-	DIR *fds;
+struct holdings {
+	int pid, sockets, devices;
+};
 
-	snprintf(path, sizeof(path), "/proc/%d/fd", pid);
-	fds = opendir(path);
-	if (!fds)
-		return;
-	while ((entry = readdir(fds))) {
-		len = readlinkat(dirfd(fds), entry->d_name, target, sizeof(target) - 1);
-		target[len > 0 ? len : 0] = '\0';
-		snprintf(path, sizeof(path), "fdinfo/%s", entry->d_name);
-		*devices += !strcmp(target, SLUICE_DEVICE_PATH);
-		*sockets += !strncmp(target, SOCKET_LINK, strlen(SOCKET_LINK)) &&
-			    has_line(pid, path, "sluice:");
-	}
-	closedir(fds);
+static void count_descriptor(const char *fd, const char *target, void *arg)
+{
+	struct holdings *held = arg;
+	char info[32];
+
+	snprintf(info, sizeof(info), "fdinfo/%s", fd);
+	held->devices += !strcmp(target, SLUICE_DEVICE_PATH);
+	held->sockets += !strncmp(target, SOCKET_LINK, strlen(SOCKET_LINK)) &&
+			 has_line(held->pid, info, "sluice:");
 }
 
 /* The last part of the process's cgroup, which under systemd is the unit to restart. */
@@ -80,34 +72,29 @@ static json_object *describe_cgroup(int pid)
 	return name;
 }
 
-static void add_holder(json_object *holders, int pid)
+static void add_holder(int pid, void *holders)
 {
-	int sockets = 0, devices = 0;
+	struct holdings held = { .pid = pid };
 	json_object *row;
 
-	count_descriptors(pid, &sockets, &devices);
+	if (pid == getpid())
+		return;
+	for_each_descriptor(pid, count_descriptor, &held);
 	/* A ring's mapping holds its file after the descriptor has been closed. */
-	devices = devices ?: has_line(pid, "maps", " " SLUICE_DEVICE_PATH "\n");
-	if (!sockets && !devices)
+	held.devices = held.devices ?: has_line(pid, "maps", " " SLUICE_DEVICE_PATH "\n");
+	if (!held.sockets && !held.devices)
 		return;
 	row = status_describe_process(pid);
 	json_object_object_add(row, "cgroup", describe_cgroup(pid));
-	json_object_object_add(row, "sockets", json_object_new_int(sockets));
-	json_object_object_add(row, "device_files", json_object_new_int(devices));
+	json_object_object_add(row, "sockets", json_object_new_int(held.sockets));
+	json_object_object_add(row, "device_files", json_object_new_int(held.devices));
 	json_object_array_add(holders, row);
 }
 
 json_object *status_collect_holders(void)
 {
 	json_object *holders = json_object_new_array();
-	DIR *proc = opendir("/proc");
-	struct dirent *entry;
 
-	while (proc && (entry = readdir(proc))) {
-		if (isdigit((unsigned char)entry->d_name[0]) && atoi(entry->d_name) != getpid())
-			add_holder(holders, atoi(entry->d_name));
-	}
-	if (proc)
-		closedir(proc);
+	for_each_process(add_holder, holders);
 	return holders;
 }

@@ -4,10 +4,7 @@
  * /proc does, and so decides whose processes the caller may see.
  */
 #include <ctype.h>
-#include <dirent.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "status.h"
@@ -33,40 +30,39 @@ json_object *status_describe_process(int pid)
 	return process;
 }
 
-/* @lists has each socket's array of processes, by the text of a link to it in /proc. */
-static void scan_process(int pid, json_object *lists)
-{
-	json_object *process = NULL, *list;
-	char path[32], target[64];
-	struct dirent *entry;
-	ssize_t len;
-	size_t count;
-	DIR *fds;
+struct scan {
+	int pid;
+	json_object *lists;	/* each socket's array of processes, by the text of its link */
+	json_object *process;	/* NULL until the process is found to have one of the sockets */
+};
 
-	snprintf(path, sizeof(path), "/proc/%d/fd", pid);
-	fds = opendir(path);
-	if (!fds)
+static void scan_descriptor(const char *fd, const char *target, void *arg)
+{
+	struct scan *scan = arg;
+	json_object *list;
+	size_t count;
+
+	(void)fd;
+	if (!json_object_object_get_ex(scan->lists, target, &list))
 		return;
-	while ((entry = readdir(fds))) {
-		len = readlinkat(dirfd(fds), entry->d_name, target, sizeof(target) - 1);
-		target[len > 0 ? len : 0] = '\0';
-		if (!json_object_object_get_ex(lists, target, &list))
-			continue;
-		process = process ?: status_describe_process(pid);
-		count = json_object_array_length(list);
-		if (!count || json_object_array_get_idx(list, count - 1) != process)
-			json_object_array_add(list, json_object_get(process));
-	}
-	json_object_put(process);
-	closedir(fds);
+	scan->process = scan->process ?: status_describe_process(scan->pid);
+	count = json_object_array_length(list);
+	if (!count || json_object_array_get_idx(list, count - 1) != scan->process)
+		json_object_array_add(list, json_object_get(scan->process));
+}
+
+static void scan_process(int pid, void *lists)
+{
+	struct scan scan = { .pid = pid, .lists = lists };
+
+	for_each_descriptor(pid, scan_descriptor, &scan);
+	json_object_put(scan.process);
 }
 
 void status_add_processes(json_object *sockets)
 {
 	size_t count = json_object_array_length(sockets);
 	json_object *lists = json_object_new_object();
-	DIR *proc = count ? opendir("/proc") : NULL;
-	struct dirent *entry;
 	char target[64];
 
 	for (size_t i = 0; i < count; i++) {
@@ -78,11 +74,7 @@ void status_add_processes(json_object *sockets)
 		json_object_object_add(socket, "processes", list);
 		json_object_object_add(lists, target, json_object_get(list));
 	}
-	while (proc && (entry = readdir(proc))) {
-		if (isdigit((unsigned char)entry->d_name[0]))
-			scan_process(atoi(entry->d_name), lists);
-	}
-	if (proc)
-		closedir(proc);
+	if (count)
+		for_each_process(scan_process, lists);
 	json_object_put(lists);
 }
