@@ -623,3 +623,14 @@ long sluice_channel_linger(struct sluice_channel *ch, long timeout)
 	} while (timeout > 0 && READ_ONCE(ch->link) != link);
 	return timeout;
 }
+
+/* The ring that the channel's socket is attached to, or NULL. Bottom halves must be off. */
+const struct sluice_ring *sluice_channel_ring(struct sluice_channel *ch)
+{
+	const struct sluice_ring *ring;
+
+	spin_lock(&ch->lock);
+	ring = ch->sk ? sluice_channel_ops->ring(ch->sk) : NULL;
+	spin_unlock(&ch->lock);
+	return ring;
+}

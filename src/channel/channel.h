@@ -70,6 +70,7 @@ struct sluice_channel_config {
 
 struct sluice_access_queue;
 struct sluice_messages;
+struct sluice_ring;
 
 /**
  * struct sluice_channel - one end of a stream, or of a flow of messages, on a link
@@ -229,6 +230,7 @@ struct sluice_channel_stats {
  *	under the channel's lock. Returns whether the charge succeeded.
  * @reads: returns how many messages the program has taken from @sk; under the channel's lock
  * @keeps_alive: returns whether @sk has SO_KEEPALIVE; under the channel's lock
+ * @ring: returns the ring that @sk is attached to, or NULL; under the channel's lock
  * @ready: @ch has data, has ended, or has kept @listener waiting for long enough; without the
  *	channel's lock. @listener may have closed @ch meanwhile.
  */
@@ -239,6 +241,7 @@ struct sluice_channel_ops {
 	bool (*charge)(struct sock *sk, int bytes);
 	u32 (*reads)(struct sock *sk);
 	bool (*keeps_alive)(struct sock *sk);
+	const struct sluice_ring *(*ring)(struct sock *sk);
 	void (*ready)(struct sock *listener, struct sluice_channel *ch);
 };
 
@@ -257,6 +260,7 @@ void sluice_channel_defer(struct sluice_channel *ch, struct sock *listener, unsi
 void sluice_channel_refuse(struct sluice_channel *ch, int err);
 void sluice_channel_adopt(struct sluice_channel *ch, struct sock *sk,
 			  const struct sluice_channel_config *config);
+const struct sluice_ring *sluice_channel_ring(struct sluice_channel *ch);
 void sluice_channel_set_timeout(struct sluice_channel *ch, unsigned long timeout);
 void sluice_channel_set_keepalive(struct sluice_channel *ch, unsigned long keepalive);
 void sluice_channel_shutdown(struct sluice_channel *ch, bool rx, bool tx);

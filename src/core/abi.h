@@ -20,6 +20,9 @@
 #define SLUICE_ID_ARGS_MIN	8
 #define SLUICE_GRANT_ARGS_MIN	56
 #define SLUICE_KILL_ARGS_MIN	16
+#define SLUICE_OPEN_GRANT_ARGS_MIN 48
+#define SLUICE_REVOKE_ARGS_MIN	8
+#define SLUICE_SHARE_ARGS_MIN	8
 
 static_assert(sizeof(struct sluice_info) == SLUICE_INFO_MIN);
 static_assert(sizeof(struct sluice_socket_args) == SLUICE_SOCKET_ARGS_MIN);
@@ -34,6 +37,9 @@ static_assert(sizeof(struct sluice_region_args) == SLUICE_REGION_ARGS_MIN);
 static_assert(sizeof(struct sluice_id_args) == SLUICE_ID_ARGS_MIN);
 static_assert(sizeof(struct sluice_grant_args) == SLUICE_GRANT_ARGS_MIN);
 static_assert(sizeof(struct sluice_kill_args) == SLUICE_KILL_ARGS_MIN);
+static_assert(sizeof(struct sluice_open_grant_args) == SLUICE_OPEN_GRANT_ARGS_MIN);
+static_assert(sizeof(struct sluice_revoke_args) == SLUICE_REVOKE_ARGS_MIN);
+static_assert(sizeof(struct sluice_share_args) == SLUICE_SHARE_ARGS_MIN);
 static_assert(sizeof(struct sluice_ring_state) == 256);
 static_assert(sizeof(struct sluice_span) == 24);
 static_assert(sizeof(struct sluice_sqe) == 128);

@@ -236,7 +236,8 @@ enum sluice_call_kind {
 /* The payload of CALL. */
 struct sluice_wire_call {
 	u8 kind;
-	u8 reserved[3];
+	u8 size;			/* of an atomic operation's word, in bytes */
+	u8 reserved[2];
 	__le32 serial;
 	struct sluice_wire_token token;
 	__le64 offset;
@@ -252,6 +253,7 @@ enum sluice_call_status {
 	SLUICE_STATUS_ALIGNMENT,
 	SLUICE_STATUS_NO_KEY,
 	SLUICE_STATUS_NO_CONN,
+	SLUICE_STATUS_BUSY,
 };
 
 /* The payload of ANSWER. */
@@ -264,6 +266,7 @@ struct sluice_wire_answer {
 	__le32 shift;
 	__le64 value;
 	__le64 address;
+	__le64 base;
 	__le32 flush_key;
 } __packed;
 
@@ -275,7 +278,7 @@ static_assert(sizeof(struct sluice_receipt) == 12);
 static_assert(sizeof(struct sluice_message_header) == 16);
 static_assert(sizeof(struct sluice_wire_rendezvous) == 24);
 static_assert(sizeof(struct sluice_wire_call) == 48);
-static_assert(sizeof(struct sluice_wire_answer) == 36);
+static_assert(sizeof(struct sluice_wire_answer) == 44);
 
 /* Why input was not taken. Every fault from SLUICE_FAULT_EARLY on ends the link. */
 enum sluice_fault {

@@ -31,6 +31,7 @@ void sluice_access_describe(struct sluice_access *access, u8 kind)
 	access->call.channel = access->ch->id;
 	access->call.wire = (struct sluice_wire_call) {
 		.kind = kind,
+		.size = access->size,
 		.token = access->token,
 		.offset = cpu_to_le64(access->offset + access->posted),
 		.operand = cpu_to_le64(access->operand),

@@ -21,6 +21,8 @@ int sluice_call_status_errno(u8 status)
 		[SLUICE_STATUS_RANGE] = -ERANGE,
 		[SLUICE_STATUS_ALIGNMENT] = -EINVAL,
 		[SLUICE_STATUS_NO_KEY] = -ENOBUFS,
+		[SLUICE_STATUS_NO_CONN] = -EREMOTEIO,
+		[SLUICE_STATUS_BUSY] = -EBUSY,
 	};
 
 	return status < ARRAY_SIZE(errnos) ? errnos[status] : -EREMOTEIO;
@@ -133,13 +135,20 @@ void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *wr
 	spin_unlock(&rma->lock);
 }
 
+static bool sluice_call_is_sound(const struct sluice_wire_call *call)
+{
+	if (sluice_call_is_atomic(call))
+		return is_power_of_2(call->size) && call->size <= sizeof(u64);
+	return !call->size && call->kind >= SLUICE_CALL_READ && call->kind <= SLUICE_CALL_REVOKE;
+}
+
 static enum sluice_fault sluice_calls_on_call(struct sluice_rma *rma, u32 slot,
-					      const struct sluice_frame *frame)
+					      const struct sluice_frame *frame,
+					      const struct sluice_ring *ring)
 {
 	const struct sluice_wire_call *call = frame->payload;
 
-	if ((rma->owed & BIT_ULL(slot)) || call->kind < SLUICE_CALL_READ ||
-	    call->kind > SLUICE_CALL_REVOKE)
+	if ((rma->owed & BIT_ULL(slot)) || !sluice_call_is_sound(call))
 		return SLUICE_FAULT_CALL;
 	if (memchr_inv(call->reserved, 0, sizeof(call->reserved)))
 		return SLUICE_FAULT_RESERVED;
@@ -152,7 +161,7 @@ static enum sluice_fault sluice_calls_on_call(struct sluice_rma *rma, u32 slot,
 	if (call->kind == SLUICE_CALL_REVOKE)
 		sluice_initiator_revoke(rma, slot);
 	else
-		sluice_grant_serve(rma, slot);
+		sluice_grant_serve(rma, slot, ring);
 	return SLUICE_OK;
 }
 
@@ -179,16 +188,23 @@ enum sluice_fault sluice_calls_frame(struct sluice_link *link, const struct slui
 				     struct sluice_buffer *buf)
 {
 	struct sluice_rma *rma = sluice_rma_get(link);
+	const struct sluice_ring *ring = NULL;
+	struct sluice_channel *ch = NULL;
 	enum sluice_fault fault;
 
 	if (IS_ERR(rma))
 		return PTR_ERR(rma) == -ENOMEM ? SLUICE_FAULT_NO_MEMORY : SLUICE_OK;
 	if (frame->window >= SLUICE_WIRE_CALLS)
 		return SLUICE_FAULT_CALL;
+	/* A channel's lock precedes the RMA state's. RCU keeps the ring's address from reuse. */
+	if (frame->type == SLUICE_FRAME_CALL)
+		ch = sluice_link_find_id(link, frame->channel ^ SLUICE_CHANNEL_YOURS);
+	if (ch)
+		ring = sluice_channel_ring(ch);
 
 	spin_lock(&rma->lock);
 	if (frame->type == SLUICE_FRAME_CALL)
-		fault = sluice_calls_on_call(rma, frame->window, frame);
+		fault = sluice_calls_on_call(rma, frame->window, frame, ring);
 	else
 		fault = sluice_calls_on_answer(rma, frame->window, frame->payload);
 	spin_unlock(&rma->lock);

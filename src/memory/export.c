@@ -4,7 +4,8 @@
  * deregistering them. Both sleep, so the work item does them.
  *
  * A grant is cut into segments of as many pages as one key can cover. A segment gets its key
- * when the peer first asks for it.
+ * when the peer first asks for it. A grant's creator pays in advance for the keys on one link.
+ * An open grant can have keys on any number of links, so the others are charged as they are made.
  *
  * A revoke calls the peer, and the keys are deregistered when the peer has answered. If no
  * answer comes in time, the RMA connection is closed, which ends all its exports.
@@ -20,6 +21,8 @@
  * @rma: the link's RMA state, which outlives the export
  * @sibling: in the grant's @exports, under the grant's lock
  * @keys: a struct sluice_key for each registered segment
+ * @extra: the grant is open, and another export has the keys that were paid for in advance
+ * @charged: bytes that the grant's user is charged for an @extra export
  * @ch: the last channel that asked for a key, whose timeout applies to a revoke; referenced
  * @node: in @revoking or @released of struct sluice_owner, under the RMA state's lock
  * @call: the REVOKE call to the peer, under the RMA state's lock
@@ -29,6 +32,8 @@ struct sluice_export {
 	struct sluice_rma *rma;
 	struct list_head sibling;
 	struct xarray keys;
+	bool extra;
+	long charged;
 	struct sluice_channel *ch;
 	struct list_head node;
 	struct sluice_call call;
@@ -89,6 +94,8 @@ static void sluice_export_destroy(struct sluice_export *export)
 	}
 	xa_destroy(&export->keys);
 	xa_erase_bh(&rma->in.exports, le32_to_cpu(grant->token.id));
+	if (export->charged)
+		sluice_user_charge(grant->user, -export->charged);
 	sluice_channel_put(export->ch);
 	kfree(export);
 	sluice_grant_put(grant);
@@ -103,7 +110,7 @@ static struct sluice_export *sluice_export_get(struct sluice_rma *rma,
 	struct sluice_export *export = xa_load(&rma->in.exports, id);
 	bool revoked;
 
-	/* A grant id is reused only after two billion others, so a collision is simply refused. */
+	/* A new grant hardly ever has the id of one that is still ending, so that is refused. */
 	if (export)
 		return export->grant == grant ? export : ERR_PTR(-EBUSY);
 	export = kzalloc(sizeof(*export), GFP_KERNEL);
@@ -123,6 +130,7 @@ static struct sluice_export *sluice_export_get(struct sluice_rma *rma,
 
 	spin_lock_bh(&grant->lock);
 	revoked = grant->revoked;
+	export->extra = grant->user && !list_empty(&grant->exports);
 	if (!revoked)
 		list_add(&export->sibling, &grant->exports);
 	spin_unlock_bh(&grant->lock);
@@ -147,14 +155,22 @@ static struct sluice_key *sluice_export_register(struct sluice_export *export,
 		.read = grant->rights & SLUICE_GRANT_READ,
 		.write = grant->rights & SLUICE_GRANT_WRITE,
 	};
+	long cost = export->extra ? sluice_keys_cost(rma_wr.len) : 0;
 	struct sluice_key *key;
 
-	if (xa_reserve(&export->keys, segment, GFP_KERNEL))
-		return ERR_PTR(-ENOMEM);
-	key = sluice_conn_reg_mr(conn, &rma_wr);
-	if (IS_ERR(key))
+	/* Peers decide how many keys there are, so those leave the user half of its limit. */
+	if (cost && !sluice_user_try_grow(grant->user, cost))
+		return ERR_PTR(-ENOBUFS);
+	key = xa_reserve(&export->keys, segment, GFP_KERNEL) ? ERR_PTR(-ENOMEM) :
+							       sluice_conn_reg_mr(conn, &rma_wr);
+	if (IS_ERR(key)) {
+		xa_release(&export->keys, segment);
+		if (cost)
+			sluice_user_charge(grant->user, -cost);
 		return key;
+	}
 	xa_store(&export->keys, segment, key, GFP_KERNEL);
+	export->charged += cost;
 	sluice_count(sluice_link_net(export->rma->link), SLUICE_COUNT_KEYS_REGISTERED, 1);
 	return key;
 }
@@ -165,7 +181,8 @@ static int sluice_export_describe(struct sluice_export *export, struct sluice_pe
 	u32 size = export->rma->in.conn->key_pages << PAGE_SHIFT;
 	const struct sluice_grant *grant = export->grant;
 	u32 shift = offset_in_page(grant->range.offset);
-	unsigned long segment = div_u64(shift + le64_to_cpu(peer_calls->call.offset), size);
+	u64 offset = le64_to_cpu(peer_calls->call.offset) - grant->base;
+	unsigned long segment = div_u64(shift + offset, size);
 	struct sluice_key *key = xa_load(&export->keys, segment);
 
 	swap(export->ch, peer_calls->ch);
@@ -179,6 +196,7 @@ static int sluice_export_describe(struct sluice_export *export, struct sluice_pe
 		.shift = cpu_to_le32(shift),
 		.value = cpu_to_le64(grant->range.len),
 		.address = cpu_to_le64(key->address),
+		.base = cpu_to_le64(grant->base),
 		.flush_key = cpu_to_le32(key->flush_key),
 	};
 	return 0;
@@ -196,6 +214,9 @@ static void sluice_owner_resolve(struct sluice_rma *rma, u32 slot)
 		export = sluice_export_get(rma, peer_calls);
 	err = PTR_ERR_OR_ZERO(export) ?: sluice_export_describe(export, peer_calls);
 	sluice_channel_put(peer_calls->ch);
+	/* Nobody pays for an extra export that has no key. */
+	if (err && !IS_ERR(export) && export->extra && !export->charged)
+		sluice_export_destroy(export);
 
 	spin_lock_bh(&rma->lock);
 	/* Give no key once a revoke has begun: the REVOKE call may have been sent already. */

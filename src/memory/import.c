@@ -16,11 +16,16 @@ struct sluice_import *sluice_import_find(struct sluice_rma *rma,
 
 static void sluice_import_destroy(struct sluice_import *import, bool may_sleep)
 {
-	struct sluice_key *key;
-	unsigned long segment;
+	unsigned long index;
+	void *entry;
 
-	xa_for_each(&import->keys, segment, key) {
-		kfree(xa_erase_bh(&import->keys, segment));
+	xa_for_each(&import->keys, index, entry) {
+		kfree(xa_erase_bh(&import->keys, index));
+		if (may_sleep)
+			cond_resched();
+	}
+	xa_for_each(&import->earlier, index, entry) {
+		xa_erase_bh(&import->earlier, index);
 		if (may_sleep)
 			cond_resched();
 	}
@@ -42,20 +47,23 @@ static void sluice_import_free(struct sluice_import *import)
 	queue_work(sluice_rma_wq, &import->work);
 }
 
-static enum sluice_fault sluice_import_add(struct sluice_rma *rma,
-					   const struct sluice_wire_token *token,
+static enum sluice_fault sluice_import_add(struct sluice_rma *rma, const struct sluice_call *call,
 					   const struct sluice_wire_answer *answer)
 {
+	const struct sluice_wire_token *token = &call->wire.token;
 	struct sluice_import *import = kzalloc(sizeof(*import), SLUICE_GFP_IMPORT);
 	int err;
 
 	if (!import)
 		return SLUICE_FAULT_NO_MEMORY;
 	import->token = *token;
+	import->channel = call->channel;
 	import->rights = answer->rights;
+	import->base = le64_to_cpu(answer->base);
 	import->len = le64_to_cpu(answer->value);
 	import->segment_size = le32_to_cpu(answer->segment_size);
 	import->shift = le32_to_cpu(answer->shift);
+	xa_init_flags(&import->earlier, XA_FLAGS_LOCK_BH);
 	xa_init_flags(&import->keys, XA_FLAGS_LOCK_BH);
 	err = xa_insert(&rma->out.imports, le32_to_cpu(token->id), import, SLUICE_GFP_IMPORT);
 	if (!err)
@@ -91,6 +99,18 @@ void sluice_imports_trim(struct sluice_rma *rma)
 		sluice_imports_evict(rma);
 }
 
+/* Notes that the owner has accepted the import's token from @channel. May lack memory. */
+static bool sluice_import_admit(struct sluice_import *import, u32 channel)
+{
+	if (sluice_import_is_for(import, channel))
+		return true;
+	if (xa_insert(&import->earlier, import->channel, xa_mk_value(0), SLUICE_GFP_IMPORT))
+		return false;
+	import->nr_keys++;
+	import->channel = channel;
+	return true;
+}
+
 /* Stores the key in a successful answer to @call. May be repeated after SLUICE_FAULT_NO_MEMORY. */
 enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluice_call *call,
 				      const struct sluice_wire_answer *answer)
@@ -106,11 +126,12 @@ enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluic
 	    (s64)le64_to_cpu(answer->value) < 0)
 		return SLUICE_FAULT_CALL;
 	rma->out.keys++;
-	fault = sluice_import_find(rma, token) ? 0 : sluice_import_add(rma, token, answer);
+	fault = sluice_import_find(rma, token) ? 0 : sluice_import_add(rma, call, answer);
 	if (fault)
 		return fault;
 	import = sluice_import_find(rma, token);
-	import->channel = call->channel;
+	if (!sluice_import_admit(import, call->channel))
+		return SLUICE_FAULT_NO_MEMORY;
 
 	key = kmalloc(sizeof(*key), SLUICE_GFP_IMPORT);
 	if (!key)
@@ -118,7 +139,8 @@ enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluic
 	key->key = le32_to_cpu(answer->key);
 	key->address = le64_to_cpu(answer->address);
 	key->flush_key = le32_to_cpu(answer->flush_key);
-	old = xa_store(&import->keys, div_u64(import->shift + offset, import->segment_size), key,
+	old = xa_store(&import->keys,
+		       div_u64(sluice_import_position(import, offset), import->segment_size), key,
 		       SLUICE_GFP_IMPORT);
 	import->nr_keys += !old;
 	kfree(xa_is_err(old) ? key : old);
@@ -134,8 +156,8 @@ bool sluice_import_locate(struct sluice_import *import, u64 offset, struct sluic
 	const struct sluice_key *key;
 	u32 within;
 
-	key = xa_load(&import->keys,
-		      div_u64_rem(import->shift + offset, import->segment_size, &within));
+	key = xa_load(&import->keys, div_u64_rem(sluice_import_position(import, offset),
+						 import->segment_size, &within));
 	if (!key)
 		return false;
 	rma_wr->remote = *key;

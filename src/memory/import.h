@@ -13,12 +13,14 @@
  * struct sluice_import - the initiator's copy of a grant's keys; under the RMA state's lock
  * @token: names the grant
  * @channel: the number of the last channel from which the grant's owner accepted @token
+ * @earlier: a value entry for the number of each earlier such channel
  * @rights: SLUICE_GRANT_* bits
+ * @base: the offset that names the grant's first byte
  * @len: the size of the grant
  * @segment_size: bytes that one key covers
  * @shift: where the grant starts in its first segment
  * @keys: a struct sluice_key for each segment that has been asked for
- * @nr_keys: the number of @keys
+ * @nr_keys: the number of entries in @keys and @earlier
  * @users: accesses that hold the import
  * @revoked: the import has left the table, and stays only for @users
  * @slot: of the owner's REVOKE call, which is answered when @users falls to zero
@@ -27,7 +29,9 @@
 struct sluice_import {
 	struct sluice_wire_token token;
 	u32 channel;
+	struct xarray earlier;
 	u32 rights;
+	u64 base;
 	u64 len;
 	u32 segment_size;
 	u32 shift;
@@ -38,6 +42,18 @@ struct sluice_import {
 	u32 slot;
 	struct work_struct work;
 };
+
+/* Whether the grant's owner has accepted the token from the channel with this number. */
+static inline bool sluice_import_is_for(struct sluice_import *import, u32 channel)
+{
+	return import->channel == channel || xa_load(&import->earlier, channel);
+}
+
+/* Where the byte that programs name by @offset lies, counted through the segments. */
+static inline u64 sluice_import_position(const struct sluice_import *import, u64 offset)
+{
+	return offset - import->base + import->shift;
+}
 
 struct sluice_import *sluice_import_find(struct sluice_rma *rma,
 					 const struct sluice_wire_token *token);

@@ -10,6 +10,9 @@
  * checks each operation against the import. To revoke a grant, the owner calls the initiator,
  * which answers when no operation uses the import any more.
  *
+ * An open grant is for all the peers of a ring's sockets. The channels of one link share its export
+ * and its import, and the owner checks each channel once.
+ *
  * Each channel has a queue of its own, and the queues take turns to post one work request. So
  * one channel's backlog, or its wait for a key, delays the others by a few work requests at
  * most.
@@ -47,6 +50,7 @@ struct sluice_peer_call {
  * @transfers: READs and WRITEs that have more to post, in order
  * @counted: the queue is counted in the initiator's @waiting
  * @resolving: the first of @transfers has called for a key
+ * @write_failed: a WRITE has failed, since the last one that follows no other
  * @in_flight: bytes that the channel has in flight
  * @atomics: atomic operations that have not begun their call
  * @calling: atomic operations whose call has begun
@@ -59,6 +63,7 @@ struct sluice_access_queue {
 	struct list_head transfers;
 	bool counted;
 	bool resolving;
+	bool write_failed;
 	u32 in_flight;
 	struct list_head atomics;
 	struct list_head calling;
@@ -230,7 +235,7 @@ bool sluice_calls_are_pending(const struct sluice_rma *rma);
 int sluice_call_status_errno(u8 status);
 
 /* serve.c */
-void sluice_grant_serve(struct sluice_rma *rma, u32 slot);
+void sluice_grant_serve(struct sluice_rma *rma, u32 slot, const struct sluice_ring *ring);
 
 /* export.c */
 void sluice_grant_revoke_exports(struct sluice_grant *grant);

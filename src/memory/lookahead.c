@@ -70,7 +70,7 @@ void sluice_lookahead(struct sluice_rma *rma, struct sluice_access *access)
 
 	if (offset < access->next_segment)
 		return;
-	div_u64_rem(import->shift + offset, import->segment_size, &within);
+	div_u64_rem(sluice_import_position(import, offset), import->segment_size, &within);
 	access->next_segment = offset - within + import->segment_size;
 
 	/* recv() READs a large rendezvous in several accesses. */

@@ -19,6 +19,7 @@ static struct sluice_region *sluice_region_alloc(unsigned long pages)
 
 	if (!region)
 		return NULL;
+	refcount_set(&region->ref, 1);
 	region->pages = kvmalloc_array(pages, sizeof(*region->pages),
 				       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (region->pages)
@@ -149,7 +150,7 @@ struct sluice_region *sluice_region_pin(struct sluice_region_args *args)
 
 	/* Nothing has been written, so do not dirty the pages. */
 	region->writable = false;
-	sluice_region_destroy(region);
+	sluice_region_put(region);
 	return err == -EDQUOT ? sluice_region_over_limit(args) : ERR_PTR(err);
 }
 
@@ -168,8 +169,29 @@ struct sluice_region *sluice_region_wrap(void *vmalloc_area, size_t len)
 	return region;
 }
 
-/* The region must be unused. May sleep. */
-void sluice_region_destroy(struct sluice_region *region)
+/* Makes another region of the pages of @region, which must be the current task's memory. */
+struct sluice_region *sluice_region_share(struct sluice_region *region)
+{
+	struct sluice_region *origin = region->origin ?: region, *share;
+
+	if (!origin->mm)
+		return ERR_PTR(-EINVAL);
+	if (origin->mm != current->mm)
+		return ERR_PTR(-EPERM);
+	share = kzalloc(sizeof(*share), GFP_KERNEL_ACCOUNT);
+	if (!share)
+		return ERR_PTR(-ENOMEM);
+	share->pages = origin->pages;
+	share->nr_pages = origin->nr_pages;
+	share->start = origin->start;
+	share->len = origin->len;
+	share->writable = origin->writable;
+	share->origin = origin;
+	refcount_inc(&origin->ref);
+	return share;
+}
+
+static void sluice_region_destroy(struct sluice_region *region)
 {
 	unsigned long i;
 
@@ -187,6 +209,17 @@ void sluice_region_destroy(struct sluice_region *region)
 	}
 	kvfree(region->pages);
 	kfree(region);
+}
+
+/* Ends an unused region. Its pages stay pinned while other regions share them. May sleep. */
+void sluice_region_put(struct sluice_region *region)
+{
+	struct sluice_region *origin = region->origin ?: region;
+
+	if (origin != region)
+		kfree(region);
+	if (refcount_dec_and_test(&origin->ref))
+		sluice_region_destroy(origin);
 }
 
 /* Fills in @range, which then needs sluice_region_unuse(), or returns -EFAULT. */

@@ -14,6 +14,9 @@
  * @len: the region's size in bytes
  * @writable: Sluice may write to the region
  * @users: memory ranges in the region that are in use
+ * @ref: without @origin, one for the region's ring and one for each region that shares @pages
+ * @origin: the region that has pinned @pages, referenced; or NULL if this region owns them. The
+ *	fields below are set only in a region that owns its pages.
  * @mm: of the program whose memory was pinned, or NULL for a pool
  * @cred: of the user whose RLIMIT_MEMLOCK the pages count against, or NULL
  * @charged: how many of @pages have been charged to @cred's user
@@ -25,6 +28,8 @@ struct sluice_region {
 	u64 len;
 	bool writable;
 	atomic_t users;
+	refcount_t ref;
+	struct sluice_region *origin;
 	struct mm_struct *mm;
 	const struct cred *cred;
 	unsigned long charged;
@@ -32,7 +37,8 @@ struct sluice_region {
 
 struct sluice_region *sluice_region_pin(struct sluice_region_args *args);
 struct sluice_region *sluice_region_wrap(void *vmalloc_area, size_t len);
-void sluice_region_destroy(struct sluice_region *region);
+struct sluice_region *sluice_region_share(struct sluice_region *region);
+void sluice_region_put(struct sluice_region *region);
 int sluice_region_use(struct sluice_region *region, u64 offset, u64 len,
 		      struct sluice_mem_range *range);
 

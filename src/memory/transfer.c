@@ -48,6 +48,7 @@ static void sluice_access_dequeue(struct sluice_rma *rma, struct sluice_access *
 	bool midway = access->posted && !access->repeatable && err != -ENOKEY;
 
 	access->error = err && midway ? -ECOMM : err;
+	access->ch->access_queue->write_failed |= err && access->op == SLUICE_OP_WRITE;
 	list_del_init(&access->node);
 	sluice_access_queue_update(rma, access->ch->access_queue);
 	sluice_access_try_finish(rma, access);
@@ -62,7 +63,7 @@ static enum sluice_fault sluice_initiator_resolved(struct sluice_rma *rma, struc
 
 	if (fault)
 		return fault;
-	/* The queue goes first, before another channel's answer can change import->channel. */
+	/* The queue has waited for a round trip, so it goes first. */
 	queue->resolving = false;
 	list_move(&queue->turn, &rma->out.turns);
 	if (answer->status && answer->status != SLUICE_STATUS_NO_CONN)
@@ -99,12 +100,14 @@ static int sluice_access_take_import(struct sluice_rma *rma, struct sluice_acces
 {
 	u32 right = access->op == SLUICE_OP_READ ? SLUICE_GRANT_READ : SLUICE_GRANT_WRITE;
 	struct sluice_import *import = sluice_import_find(rma, &access->token);
+	u64 offset;
 
-	if (!import || import->channel != access->ch->id)
+	if (!import || !sluice_import_is_for(import, access->ch->id))
 		return sluice_initiator_resolve(rma, access);
 	if (!(import->rights & right))
 		return -EACCES;
-	if (access->offset > import->len || access->local.len > import->len - access->offset)
+	offset = access->offset - import->base;
+	if (offset > import->len || access->local.len > import->len - offset)
 		return -ERANGE;
 	import->users++;
 	access->import = import;
@@ -125,9 +128,14 @@ static int sluice_access_post(struct sluice_rma *rma, struct sluice_access *acce
 		.len = min_t(u64, access->local.len - access->posted, SZ_1G),
 		.write = access->op == SLUICE_OP_WRITE,
 	};
+	struct sluice_access_queue *queue = access->ch->access_queue;
 	unsigned int slot;
 	int ret;
 
+	if (access->follows && queue->write_failed)
+		return -ECANCELED;
+	if (rma_wr.write)
+		queue->write_failed = false;
 	if (!out->in_flight && sluice_initiator_path_is_stale(rma)) {
 		sluice_initiator_fail(rma, -ECONNRESET);
 		return -EAGAIN;
@@ -157,7 +165,7 @@ static int sluice_access_post(struct sluice_rma *rma, struct sluice_access *acce
 		return -EAGAIN;
 	}
 	access->posted += ret;
-	access->ch->access_queue->in_flight += ret;
+	queue->in_flight += ret;
 	return 0;
 }
 
@@ -292,6 +300,7 @@ static void sluice_transfers_fail(struct sluice_rma *rma, struct sluice_access_q
 	err = err ?: sluice_transfers_error(rma, queue);
 	if (first && err) {
 		sluice_transfers_withdraw_call(rma, queue);
+		queue->write_failed = true;
 		list_splice_init(&queue->transfers, &rest);
 		sluice_access_dequeue(rma, first, err);
 	}

@@ -227,6 +227,7 @@ void sluice_endpoint_plan_idle(struct sluice_msg_sock *msk)
 /* Shuts down sending on idle channels. A channel ends once the peer has shut down sending too. */
 void sluice_endpoint_idle(struct sluice_msg_sock *msk)
 {
+	bool keeps = !msk->used || sluice_sk_option(msk->sk, SLUICE_OPT_KEEP_PEERS);
 	unsigned long idle = sluice_endpoint_idle_time(msk);
 	struct sluice_msg_peer *mpeer;
 	struct sluice_msg_status status;
@@ -237,9 +238,12 @@ void sluice_endpoint_idle(struct sluice_msg_sock *msk)
 	list_for_each_entry(mchan, &msk->mchans, node) {
 		mpeer = mchan->mpeer;
 		cond_resched();
-		/* An unused socket may yet listen, so it is never the first to end a channel. */
+		/*
+		 * An unused socket may yet listen, and one that keeps its peers watches them. So
+		 * neither is the first to end a channel.
+		 */
 		if (!mchan->opened || time_before(jiffies, mchan->used_at + idle) ||
-		    (!msk->used && !READ_ONCE(mchan->ch->eof)) ||
+		    (keeps && !READ_ONCE(mchan->ch->eof)) ||
 		    (mchan == mpeer->out && mpeer->added))
 			continue;
 		sluice_channel_status(mchan->ch, &status);

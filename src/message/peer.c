@@ -277,6 +277,7 @@ int sluice_peer_add(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 	if (err || mpeer->added)
 		return err;
 	mpeer->added = true;
+	mpeer->told = false;
 	msk->backoff = 0;
 	return 0;
 }

@@ -150,6 +150,14 @@ struct sluice_msg_peer *sluice_msg_peer_by_address(struct sluice_msg_sock *msk,
 	return err ? ERR_PTR(sluice_policy_count(msk->sk, err)) : sluice_msg_peer_get(msk, &ends);
 }
 
+/* A sender that was never admitted is not kept, or such senders could push out the real peers. */
+static bool sluice_msg_peer_is_kept(const struct sluice_msg_sock *msk,
+				    const struct sluice_msg_peer *mpeer)
+{
+	return sluice_sk_option(msk->sk, SLUICE_OPT_KEEP_PEERS) && !mpeer->removed &&
+	       (mpeer->instance || mpeer->told);
+}
+
 /* Called after any change to a peer: puts the peer on the right list, or frees the peer. */
 void sluice_msg_peer_requeue(struct sluice_msg_sock *msk, struct sluice_msg_peer *mpeer)
 {
@@ -162,7 +170,8 @@ void sluice_msg_peer_requeue(struct sluice_msg_sock *msk, struct sluice_msg_peer
 		list_add_tail(&mpeer->queue, &msk->retries);
 		sluice_msg_sock_plan(msk, SLUICE_TASK_RETRY, SLUICE_RECONNECT_MIN << msk->backoff);
 	} else if (!mpeer->nr_chans) {
-		if (!mpeer->present && !sluice_event_is_pending(mpeer, SLUICE_ALL_EVENTS))
+		if (!mpeer->present && !sluice_event_is_pending(mpeer, SLUICE_ALL_EVENTS) &&
+		    !sluice_msg_peer_is_kept(msk, mpeer))
 			sluice_msg_peer_free(msk, mpeer);
 		else if (!sluice_msg_peer_loss(mpeer))
 			list_add_tail(&mpeer->queue, &msk->lru);

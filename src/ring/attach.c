@@ -75,7 +75,7 @@ static void sluice_att_end(struct sluice_ring_hook *hook)
 	sluice_ring_leave_buffer_wait(att);
 	sluice_jobs_cancel(att, 0, 0);
 	sluice_rma_job_abandon(att);
-	sluice_att_revoke_all(att);
+	sluice_grants_revoke_all(&att->grants);
 
 	xa_erase(&ring->attachments, att->id);
 	sluice_att_put(att);
@@ -95,6 +95,7 @@ static struct sluice_attachment *sluice_att_alloc(struct sluice_ring *ring, stru
 	if (!att)
 		return NULL;
 	att->hook.ops = &sluice_att_hook_ops;
+	att->hook.ring = ring;
 	att->hook.sk = sk;
 	att->hook.takes_events = args->watch & SLUICE_WATCH_EVENTS;
 	sock_hold(sk);

@@ -246,10 +246,12 @@ void sluice_ring_leave_buffer_wait(struct sluice_attachment *att)
 	spin_unlock_bh(&ring->lock);
 }
 
-/* Checks the program's positions, and resumes the work that was stalled. */
-int sluice_ring_unstall(struct sluice_ring *ring)
+/*
+ * Checks the program's positions, and resumes the work that was stalled. The attachments that wait
+ * for a notice to be taken move to @notified, for sluice_ring_serve_notified().
+ */
+int sluice_ring_unstall(struct sluice_ring *ring, struct list_head *notified)
 {
-	struct sluice_attachment *att, *next;
 	bool sound;
 
 	spin_lock_bh(&ring->lock);
@@ -260,10 +262,7 @@ int sluice_ring_unstall(struct sluice_ring *ring)
 		WRITE_ONCE(ring->state->flags, 0);
 		sluice_ring_write_finished(ring);
 		sluice_ring_wake_waiter(ring);
-		list_for_each_entry_safe(att, next, &ring->notice_wait, notice_wait) {
-			list_del_init(&att->notice_wait);
-			sluice_att_schedule_slow(att);
-		}
+		list_splice_init(&ring->notice_wait, notified);
 		if (!list_empty(&ring->pending))
 			sluice_bh_work_queue(&ring->bh_work);
 	}

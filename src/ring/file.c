@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The file operations of an open /dev/sluice that is, or becomes, a ring. */
+#include <linux/file.h>
 #include <linux/mm.h>
 
 #include "core/abi.h"
@@ -36,6 +37,7 @@ static int sluice_ioctl_ring(struct file *file, void __user *arg, size_t size)
 static int sluice_ioctl_enter(struct sluice_ring *ring, void __user *arg, size_t size)
 {
 	struct sluice_enter_args args;
+	LIST_HEAD(notified);
 	int taken, err;
 
 	err = sluice_copy_in(&args, sizeof(args), arg, size, SLUICE_ENTER_ARGS_MIN);
@@ -45,7 +47,10 @@ static int sluice_ioctl_enter(struct sluice_ring *ring, void __user *arg, size_t
 	    args.wait_for > ring->layout.cq_entries)
 		return -EINVAL;
 
-	err = sluice_ring_unstall(ring);
+	err = sluice_ring_unstall(ring, &notified);
+	/* Others may unlink an entry meanwhile, but nobody adds one. */
+	if (!list_empty_careful(&notified))
+		sluice_ring_serve_notified(ring, &notified);
 	if (err)
 		return err;
 	taken = args.flags & SLUICE_ENTER_NO_SUBMIT ? 0 : sluice_ring_submit(ring);
@@ -82,6 +87,44 @@ static int sluice_ioctl_grant(struct sluice_ring *ring, void __user *arg, size_t
 	       sluice_ring_grant(ring, &args) ?: sluice_copy_out(arg, size, &args, sizeof(args));
 }
 
+static int sluice_ioctl_grant_open(struct sluice_ring *ring, void __user *arg, size_t size)
+{
+	struct sluice_open_grant_args args;
+
+	/* As in sluice_ioctl_grant(), the first copy out tests the buffer. */
+	return sluice_copy_in(&args, sizeof(args), arg, size, SLUICE_OPEN_GRANT_ARGS_MIN) ?:
+	       sluice_copy_out(arg, size, &args, sizeof(args)) ?:
+	       sluice_ring_grant_open(ring, &args) ?:
+	       sluice_copy_out(arg, size, &args, sizeof(args));
+}
+
+static int sluice_ioctl_revoke_open(struct sluice_ring *ring, void __user *arg, size_t size)
+{
+	struct sluice_revoke_args args;
+
+	return sluice_copy_in(&args, sizeof(args), arg, size, SLUICE_REVOKE_ARGS_MIN) ?:
+	       sluice_ring_revoke_open(ring, args.key);
+}
+
+static int sluice_ioctl_share(struct file *file, void __user *arg, size_t size)
+{
+	struct sluice_share_args args;
+	struct file *from;
+	int ret;
+
+	ret = sluice_copy_in(&args, sizeof(args), arg, size, SLUICE_SHARE_ARGS_MIN);
+	if (ret)
+		return ret;
+	from = fget(args.fd);
+	if (!from)
+		return -EBADF;
+	ret = -ENXIO;
+	if (from->f_op == file->f_op && sluice_ring_of(from))
+		ret = sluice_ring_share(sluice_ring_of(file), sluice_ring_of(from), args.region);
+	fput(from);
+	return ret;
+}
+
 static int sluice_ioctl_end(struct sluice_ring *ring, void __user *arg, size_t size,
 			    int (*end)(struct sluice_ring *ring, u32 id))
 {
@@ -110,6 +153,12 @@ long sluice_ring_ioctl(struct file *file, unsigned int cmd, void __user *arg)
 		return ring ? sluice_ioctl_register(ring, arg, size) : -ENXIO;
 	case SLUICE_IOC_KEY(SLUICE_IOC_GRANT):
 		return ring ? sluice_ioctl_grant(ring, arg, size) : -ENXIO;
+	case SLUICE_IOC_KEY(SLUICE_IOC_GRANT_OPEN):
+		return ring ? sluice_ioctl_grant_open(ring, arg, size) : -ENXIO;
+	case SLUICE_IOC_KEY(SLUICE_IOC_REVOKE_OPEN):
+		return ring ? sluice_ioctl_revoke_open(ring, arg, size) : -ENXIO;
+	case SLUICE_IOC_KEY(SLUICE_IOC_SHARE):
+		return ring ? sluice_ioctl_share(file, arg, size) : -ENXIO;
 	case SLUICE_IOC_KEY(SLUICE_IOC_DETACH):
 		return ring ? sluice_ioctl_end(ring, arg, size, sluice_ring_detach) : -ENXIO;
 	case SLUICE_IOC_KEY(SLUICE_IOC_UNREGISTER):

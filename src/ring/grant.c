@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A ring's grants: those that its program makes, and those that carry a rendezvous. */
+/* A ring's grants: its program's, for one peer or open to all, and those of a rendezvous. */
 #include "internal.h"
 
 #define SLUICE_GRANT_ALL	(2 * SLUICE_GRANT_ATOMIC - 1)
-#define SLUICE_KEY_COST		SZ_4K
-#define SLUICE_KEY_PAGE_COST	64
 
 static_assert(sizeof(struct sluice_token) == sizeof(struct sluice_wire_token));
 
@@ -13,10 +11,12 @@ static_assert(sizeof(struct sluice_token) == sizeof(struct sluice_wire_token));
  * @grant: holds its range's region in use and counts towards the quota, except for a rendezvous
  * @rcu: for freeing
  * @ring: the ring; referenced
- * @att: the attachment that made the grant; only compared, never dereferenced
- * @node: in the attachment's grants until revoked, under the socket lock
+ * @att: the attachment that made the grant, or NULL if the grant is open; only compared
+ * @node: until revoked, in the attachment's grants under the socket lock, or in the ring's open
+ *	grants under the submit lock
  * @job: the job that finishes when the grant has ended, or NULL
  * @result: the result for @job
+ * @ended: completed when an open grant has ended, unless NULL; under the ring's lock
  * @number: a rendezvous's message number on its channel
  */
 struct sluice_ring_grant {
@@ -27,14 +27,9 @@ struct sluice_ring_grant {
 	struct list_head node;
 	struct sluice_job *job;
 	s64 result;
+	struct completion *ended;
 	u64 number;
 };
-
-/* A work item makes a grant's keys later, when the peer asks, so they are charged in advance. */
-static long sluice_ring_grant_cost(const struct sluice_grant *grant)
-{
-	return SLUICE_KEY_COST + (grant->range.len >> PAGE_SHIFT) * SLUICE_KEY_PAGE_COST;
-}
 
 static void sluice_ring_grant_done(struct sluice_grant *grant)
 {
@@ -46,18 +41,24 @@ static void sluice_ring_grant_done(struct sluice_grant *grant)
 		sluice_quota_return(ring->account.user, SLUICE_QUOTA_GRANTS);
 	sluice_region_unuse(&grant->range);
 	sluice_user_charge(ring->account.user,
-			   -(long)sizeof(*ours) - sluice_ring_grant_cost(grant));
+			   -(long)sizeof(*ours) - sluice_keys_cost(grant->range.len));
 	if (ours->job)
 		sluice_job_finish(ours->job, ours->result);
+	if (!ours->att) {
+		spin_lock_bh(&ring->lock);
+		if (ours->ended)
+			complete(ours->ended);
+		spin_unlock_bh(&ring->lock);
+	}
 	kfree_rcu(ours, rcu);
 	sluice_ring_put(ring);
 }
 
-/* Opens a copy of @model. Returns the grant or an ERR_PTR(). */
-static struct sluice_ring_grant *sluice_ring_grant_open(struct sluice_attachment *att,
-							const struct sluice_grant *model)
+/* Publishes a copy of @model: for @att, or else as an open grant with @key. Or an ERR_PTR(). */
+static struct sluice_ring_grant *sluice_ring_grant_add(struct sluice_ring *ring,
+						       const struct sluice_attachment *att,
+						       const struct sluice_grant *model, u64 *key)
 {
-	struct sluice_ring *ring = att->ring;
 	struct sluice_ring_grant *ours = sluice_account_zalloc(&ring->account, sizeof(*ours));
 	int err;
 
@@ -68,12 +69,13 @@ static struct sluice_ring_grant *sluice_ring_grant_open(struct sluice_attachment
 	ours->ring = ring;
 	ours->att = att;
 	INIT_LIST_HEAD(&ours->node);
-	err = sluice_grant_open(&ours->grant);
+	err = sluice_grant_add(&ours->grant, key);
 	if (err) {
 		sluice_account_free(&ring->account, ours, sizeof(*ours));
 		return ERR_PTR(err);
 	}
-	sluice_user_charge(ring->account.user, sluice_ring_grant_cost(model));
+	/* A work item makes the keys later, when a peer asks, so they are charged in advance. */
+	sluice_user_charge(ring->account.user, sluice_keys_cost(model->range.len));
 	refcount_inc(&ring->ref);
 	return ours;
 }
@@ -88,27 +90,48 @@ static void sluice_ring_grant_end(struct sluice_ring_grant *ours, struct sluice_
 	sluice_grant_revoke(&ours->grant);
 }
 
+/* As sluice_ring_grant_add(), within the user's limits. The grant takes over @model's range. */
+static struct sluice_ring_grant *sluice_ring_grant_admit(struct sluice_ring *ring,
+							 const struct sluice_attachment *att,
+							 const struct sluice_grant *model, u64 *key)
+{
+	struct sluice_user *user = ring->account.user;
+	struct sluice_ring_grant *ours;
+	int err;
+
+	err = sluice_user_may_reserve(user) ? sluice_quota_take(user, SLUICE_QUOTA_GRANTS) :
+					      -ENOBUFS;
+	if (err)
+		return ERR_PTR(err);
+	ours = sluice_ring_grant_add(ring, att, model, key);
+	if (IS_ERR(ours))
+		sluice_quota_return(user, SLUICE_QUOTA_GRANTS);
+	return ours;
+}
+
+/* Gives @model its rights and range, under the submit lock. The range is then in use. */
+static int sluice_grant_describe(struct sluice_ring *ring, struct sluice_grant *model, u32 rights,
+				 const struct sluice_span *span)
+{
+	if (!rights || (rights & ~SLUICE_GRANT_ALL) || !span->len)
+		return -EINVAL;
+	model->rights = rights;
+	return sluice_ring_use_span(ring, span, rights & ~SLUICE_GRANT_READ, &model->range);
+}
+
 /* Makes a grant on a locked socket. On success the grant takes over the range of @model. */
 static int sluice_att_grant(struct sluice_attachment *att, struct sluice_grant *model,
 			    struct sluice_grant_args *args)
 {
-	struct sluice_user *user = att->ring->account.user;
 	struct sluice_ring_grant *ours;
 	int err;
 
-	if (att->gone)
-		return -EBADF;
-	if (!sluice_user_may_reserve(user))
-		return -ENOBUFS;
-	err = sluice_hook_grantee(att->hook.sk, args->peer, &model->grantee) ?:
-	      sluice_quota_take(user, SLUICE_QUOTA_GRANTS);
+	err = att->gone ? -EBADF : sluice_hook_grantee(att->hook.sk, args->peer, &model->grantee);
 	if (err)
 		return err;
-	ours = sluice_ring_grant_open(att, model);
-	if (IS_ERR(ours)) {
-		sluice_quota_return(user, SLUICE_QUOTA_GRANTS);
+	ours = sluice_ring_grant_admit(att->ring, att, model, NULL);
+	if (IS_ERR(ours))
 		return PTR_ERR(ours);
-	}
 	list_add_tail(&ours->node, &att->grants);
 	memcpy(&args->token, &ours->grant.token, sizeof(args->token));
 	return 0;
@@ -117,15 +140,12 @@ static int sluice_att_grant(struct sluice_attachment *att, struct sluice_grant *
 /* SLUICE_IOC_GRANT. */
 int sluice_ring_grant(struct sluice_ring *ring, struct sluice_grant_args *args)
 {
-	struct sluice_grant model = { .rights = args->rights };
+	struct sluice_grant model = {};
 	struct sluice_attachment *att;
 	int err;
 
-	if (!args->rights || (args->rights & ~SLUICE_GRANT_ALL) || !args->span.len)
-		return -EINVAL;
 	mutex_lock(&ring->submit_lock);
-	err = sluice_ring_use_span(ring, &args->span, args->rights & ~SLUICE_GRANT_READ,
-				   &model.range);
+	err = sluice_grant_describe(ring, &model, args->rights, &args->span);
 	mutex_unlock(&ring->submit_lock);
 	if (err)
 		return err;
@@ -143,25 +163,96 @@ int sluice_ring_grant(struct sluice_ring *ring, struct sluice_grant_args *args)
 	return err;
 }
 
+/* SLUICE_IOC_GRANT_OPEN. */
+int sluice_ring_grant_open(struct sluice_ring *ring, struct sluice_open_grant_args *args)
+{
+	struct sluice_grant model = {
+		.base = args->base,
+		.grantee.ring = ring,
+		.user = ring->account.user,
+	};
+	struct sluice_ring_grant *ours;
+	int err;
+
+	if (args->reserved || args->span.len > U64_MAX - args->base)
+		return -EINVAL;
+	mutex_lock(&ring->submit_lock);
+	err = sluice_grant_describe(ring, &model, args->rights, &args->span);
+	if (err)
+		goto unlock;
+	ours = sluice_ring_grant_admit(ring, NULL, &model, &args->key);
+	err = PTR_ERR_OR_ZERO(ours);
+	if (err)
+		sluice_region_unuse(&model.range);
+	else
+		list_add_tail(&ours->node, &ring->open_grants);
+unlock:
+	mutex_unlock(&ring->submit_lock);
+	return err;
+}
+
+/* Finds a grant that the program has made on @att, or an open one, and has not revoked. */
+static struct sluice_ring_grant *sluice_ring_grant_find(const struct sluice_ring *ring,
+							const struct sluice_attachment *att,
+							const struct sluice_wire_token *token)
+{
+	struct sluice_grant *grant = sluice_grant_find(token);
+	struct sluice_ring_grant *ours;
+
+	if (!grant)
+		return NULL;
+	ours = container_of(grant, struct sluice_ring_grant, grant);
+	if (ours->ring != ring || ours->att != att || list_empty(&ours->node))
+		ours = NULL;
+	/* The caller's lock keeps a listed grant from being revoked, so the table holds it. */
+	sluice_grant_put(grant);
+	return ours;
+}
+
 void sluice_revoke_start(struct sluice_attachment *att, struct sluice_job *job)
 {
-	struct sluice_grant *grant = sluice_grant_find(&job->rma->access.token);
-	struct sluice_ring_grant *ours = container_of(grant, struct sluice_ring_grant, grant);
+	struct sluice_ring_grant *ours;
 
-	if (grant && ours->att == att && !list_empty(&ours->node))
+	ours = sluice_ring_grant_find(att->ring, att, &job->rma->access.token);
+	if (ours)
 		sluice_ring_grant_end(ours, job, 0);
 	else
 		sluice_job_finish(job, -ENOKEY);
-	if (grant)
-		sluice_grant_put(grant);
 }
 
-/* Revokes the program's grants on an attachment that is ending. */
-void sluice_att_revoke_all(struct sluice_attachment *att)
+/* SLUICE_IOC_REVOKE_OPEN. */
+int sluice_ring_revoke_open(struct sluice_ring *ring, u64 key)
+{
+	struct sluice_wire_token token = sluice_key_token(key);
+	DECLARE_COMPLETION_ONSTACK(ended);
+	struct sluice_ring_grant *ours;
+
+	mutex_lock(&ring->submit_lock);
+	ours = sluice_ring_grant_find(ring, NULL, &token);
+	if (ours) {
+		ours->ended = &ended;
+		sluice_ring_grant_end(ours, NULL, 0);
+	}
+	mutex_unlock(&ring->submit_lock);
+	if (!ours)
+		return -ENOKEY;
+	if (!wait_for_completion_killable(&ended))
+		return 0;
+
+	spin_lock_bh(&ring->lock);
+	/* The grant is freed only after it has completed @ended under this lock. */
+	if (!completion_done(&ended))
+		ours->ended = NULL;
+	spin_unlock_bh(&ring->lock);
+	return -EINTR;
+}
+
+/* Revokes the grants on the list of an attachment that is ending, or of a ring that is closing. */
+void sluice_grants_revoke_all(struct list_head *grants)
 {
 	struct sluice_ring_grant *ours, *next;
 
-	list_for_each_entry_safe(ours, next, &att->grants, node) {
+	list_for_each_entry_safe(ours, next, grants, node) {
 		sluice_ring_grant_end(ours, NULL, 0);
 		cond_resched();
 	}
@@ -188,7 +279,7 @@ int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *jo
 	model.grantee.ch = sluice_hook_channel(att->hook.sk, job->cqe.peer);
 	if (IS_ERR(model.grantee.ch))
 		return PTR_ERR(model.grantee.ch);
-	ours = sluice_ring_grant_open(att, &model);
+	ours = sluice_ring_grant_add(att->ring, att, &model, NULL);
 	if (IS_ERR(ours))
 		return PTR_ERR(ours);
 

@@ -43,6 +43,7 @@
  * @submit_lock: covers the fields from @regions to @sq_head; taken before a socket's lock
  * @regions: regions by id
  * @next_region: the allocation cursor of @regions
+ * @open_grants: the open grants that have not been revoked
  * @sq_head: the position of the next submission
  * @lock: covers the rest, with bottom halves off
  * @closed: nobody takes completions any more
@@ -75,9 +76,10 @@ struct sluice_ring {
 	struct work_struct work;
 	struct work_struct free_work;
 
-	struct mutex submit_lock; /* covers regions, next_region and sq_head */
+	struct mutex submit_lock; /* covers the fields from regions to sq_head */
 	struct xarray regions;
 	u32 next_region;
+	struct list_head open_grants;
 	u32 sq_head;
 
 	spinlock_t lock; /* covers the fields below, with bottom halves off */
@@ -294,6 +296,7 @@ void sluice_ring_drop_regions(struct sluice_ring *ring, bool all);
 int sluice_ring_use_span(struct sluice_ring *ring, const struct sluice_span *span, bool write,
 			 struct sluice_mem_range *range);
 int sluice_ring_register(struct sluice_ring *ring, struct sluice_region_args *args);
+int sluice_ring_share(struct sluice_ring *ring, struct sluice_ring *from, u32 id);
 int sluice_ring_unregister(struct sluice_ring *ring, u32 id);
 
 /* complete.c */
@@ -308,7 +311,7 @@ bool sluice_ring_may_get_buffer(struct sluice_attachment *att);
 int sluice_ring_get_buffer(struct sluice_attachment *att);
 int sluice_ring_try_get_buffer(struct sluice_ring *ring);
 void sluice_ring_leave_buffer_wait(struct sluice_attachment *att);
-int sluice_ring_unstall(struct sluice_ring *ring);
+int sluice_ring_unstall(struct sluice_ring *ring, struct list_head *notified);
 int sluice_ring_wait(struct sluice_ring *ring, const struct sluice_enter_args *args);
 
 /* job.c */
@@ -342,6 +345,7 @@ void sluice_att_schedule_slow(struct sluice_attachment *att);
 bool sluice_att_may_walk(struct sluice_attachment *att, bool may_sleep, unsigned int *steps);
 void sluice_att_serve(struct sluice_attachment *att, bool may_sleep);
 void sluice_att_defer(struct sluice_attachment *att, bool slow);
+void sluice_ring_serve_notified(struct sluice_ring *ring, struct list_head *notified);
 void sluice_att_serve_bh(struct sluice_ring_hook *hook);
 void sluice_ring_bh_work(struct sluice_bh_work *work);
 void sluice_ring_work(struct work_struct *work);
@@ -355,7 +359,9 @@ void sluice_receive_serve(struct sluice_attachment *att, bool may_sleep);
 /* grant.c */
 int sluice_ring_grant(struct sluice_ring *ring, struct sluice_grant_args *args);
 void sluice_revoke_start(struct sluice_attachment *att, struct sluice_job *job);
-void sluice_att_revoke_all(struct sluice_attachment *att);
+int sluice_ring_grant_open(struct sluice_ring *ring, struct sluice_open_grant_args *args);
+int sluice_ring_revoke_open(struct sluice_ring *ring, u64 key);
+void sluice_grants_revoke_all(struct list_head *grants);
 int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *job);
 void sluice_rendezvous_check(struct sluice_job *job, int otherwise);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The regions of a ring, by id: its two pools, and what its program registers. */
+/* The regions of a ring, by id: its two pools, and what its program registers or shares. */
 #include "internal.h"
 
 #define SLUICE_FIRST_REGION	16
@@ -13,7 +13,7 @@ int sluice_ring_add_pool(struct sluice_ring *ring, u32 id, u64 offset, u64 len)
 		return -ENOMEM;
 	err = xa_insert(&ring->regions, id, region, GFP_KERNEL);
 	if (err)
-		sluice_region_destroy(region);
+		sluice_region_put(region);
 	return err;
 }
 
@@ -27,7 +27,7 @@ void sluice_ring_drop_regions(struct sluice_ring *ring, bool all)
 		if (!all && sluice_region_is_used(region))
 			continue;
 		xa_erase(&ring->regions, id);
-		sluice_region_destroy(region);
+		sluice_region_put(region);
 		if (id >= SLUICE_FIRST_REGION)
 			sluice_quota_return(ring->account.user, SLUICE_QUOTA_REGIONS);
 	}
@@ -48,35 +48,47 @@ int sluice_ring_use_span(struct sluice_ring *ring, const struct sluice_span *spa
 	return sluice_region_use(region, span->offset, span->len, range);
 }
 
-static int sluice_ring_add_region(struct sluice_ring *ring, struct sluice_region_args *args)
+/* Gives @region, which may be an ERR_PTR(), an id. A failure returns the region's quota. */
+static int sluice_ring_add_region(struct sluice_ring *ring, struct sluice_region *region)
 {
-	struct sluice_region *region = sluice_region_pin(args);
-	int err;
+	int err = PTR_ERR_OR_ZERO(region);
 	u32 id;
 
-	if (IS_ERR(region))
-		return PTR_ERR(region);
+	if (err)
+		goto return_quota;
 	mutex_lock(&ring->submit_lock);
 	err = xa_alloc_cyclic(&ring->regions, &id, region, XA_LIMIT(SLUICE_FIRST_REGION, INT_MAX),
 			      &ring->next_region, GFP_KERNEL);
 	mutex_unlock(&ring->submit_lock);
 	if (err >= 0)
 		return id;
-	sluice_region_destroy(region);
+	sluice_region_put(region);
+return_quota:
+	sluice_quota_return(ring->account.user, SLUICE_QUOTA_REGIONS);
 	return err;
 }
 
 /* Returns the region's id. */
 int sluice_ring_register(struct sluice_ring *ring, struct sluice_region_args *args)
 {
-	int ret = sluice_quota_take(ring->account.user, SLUICE_QUOTA_REGIONS);
+	return sluice_quota_take(ring->account.user, SLUICE_QUOTA_REGIONS) ?:
+	       sluice_ring_add_region(ring, sluice_region_pin(args));
+}
 
-	if (ret)
-		return ret;
-	ret = sluice_ring_add_region(ring, args);
-	if (ret < 0)
-		sluice_quota_return(ring->account.user, SLUICE_QUOTA_REGIONS);
-	return ret;
+/* Returns an id in @ring for the region that has @id in the ring @from. */
+int sluice_ring_share(struct sluice_ring *ring, struct sluice_ring *from, u32 id)
+{
+	struct sluice_region *region;
+	int err;
+
+	err = sluice_quota_take(ring->account.user, SLUICE_QUOTA_REGIONS);
+	if (err)
+		return err;
+	mutex_lock(&from->submit_lock);
+	region = xa_load(&from->regions, id);
+	region = region ? sluice_region_share(region) : ERR_PTR(-ENOENT);
+	mutex_unlock(&from->submit_lock);
+	return sluice_ring_add_region(ring, region);
 }
 
 int sluice_ring_unregister(struct sluice_ring *ring, u32 id)
@@ -97,7 +109,7 @@ int sluice_ring_unregister(struct sluice_ring *ring, u32 id)
 	mutex_unlock(&ring->submit_lock);
 	if (err)
 		return err;
-	sluice_region_destroy(region);
+	sluice_region_put(region);
 	sluice_quota_return(ring->account.user, SLUICE_QUOTA_REGIONS);
 	return 0;
 }

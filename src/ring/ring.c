@@ -130,6 +130,7 @@ struct sluice_ring *sluice_ring_create(struct sluice_ring_args *args)
 	INIT_WORK(&ring->free_work, sluice_ring_free);
 	mutex_init(&ring->submit_lock);
 	xa_init_flags(&ring->regions, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	INIT_LIST_HEAD(&ring->open_grants);
 	spin_lock_init(&ring->lock);
 	INIT_LIST_HEAD(&ring->finished);
 	INIT_LIST_HEAD(&ring->pending);
@@ -166,6 +167,7 @@ void sluice_ring_close(struct sluice_ring *ring)
 
 	xa_for_each(&ring->attachments, id, att)
 		sluice_ring_detach(ring, id);
+	sluice_grants_revoke_all(&ring->open_grants);
 	/* Unpin idle regions now, so that they do not count against the program's next ones. */
 	sluice_ring_drop_regions(ring, false);
 	/* From here on, only the user's memory limit bounds a ring that sends keep alive. */

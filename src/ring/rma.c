@@ -74,6 +74,7 @@ static void sluice_rma_job_launch(struct sluice_attachment *att, struct sluice_j
 		sluice_job_finish(job, err);
 	} else if (job->cqe.op == SLUICE_OP_WRITE) {
 		access->done = sluice_write_done;
+		access->follows = job->flags & SLUICE_SQE_FOLLOWS;
 		spin_lock_bh(&att->ring->lock);
 		list_add_tail(&job->node, &att->writes);
 		spin_unlock_bh(&att->ring->lock);

@@ -220,6 +220,27 @@ static struct sluice_attachment *sluice_ring_next(struct sluice_ring *ring, bool
 	return att;
 }
 
+/* Not left to the work item, so that sendmsg() works as soon as the program has taken a notice. */
+void sluice_ring_serve_notified(struct sluice_ring *ring, struct list_head *notified)
+{
+	struct sluice_attachment *att;
+
+	spin_lock_bh(&ring->lock);
+	while (!list_empty(notified)) {
+		att = list_first_entry(notified, struct sluice_attachment, notice_wait);
+		list_del_init(&att->notice_wait);
+		refcount_inc(&att->ref);
+		spin_unlock_bh(&ring->lock);
+
+		sluice_sock_lock(att->hook.sk);
+		sluice_att_serve(att, true);
+		release_sock(att->hook.sk);
+		sluice_att_put(att);
+		spin_lock_bh(&ring->lock);
+	}
+	spin_unlock_bh(&ring->lock);
+}
+
 /* Serves an attachment with bottom halves off, or leaves that until its socket is released. */
 void sluice_att_serve_bh(struct sluice_ring_hook *hook)
 {

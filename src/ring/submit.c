@@ -36,7 +36,7 @@ static const struct sluice_op_form {
 	[SLUICE_OP_FLUSH] = { 0, SLUICE_HAS_PEER },
 	[SLUICE_OP_CANCEL] = { 0, SLUICE_HAS_TAG | SLUICE_HAS_MASK },
 	[SLUICE_OP_READ] = { 0, SLUICE_HAS_TARGET | SLUICE_HAS_SPAN },
-	[SLUICE_OP_WRITE] = { SLUICE_SQE_NOTIFY,
+	[SLUICE_OP_WRITE] = { SLUICE_SQE_NOTIFY | SLUICE_SQE_FOLLOWS,
 			      SLUICE_HAS_TARGET | SLUICE_HAS_SPAN | SLUICE_HAS_TAG },
 	[SLUICE_OP_FETCH_ADD] = { SLUICE_SQE_FENCE, SLUICE_HAS_TARGET | SLUICE_HAS_OPERAND },
 	[SLUICE_OP_COMPARE_SWAP] = { SLUICE_SQE_FENCE,
@@ -86,6 +86,18 @@ static u16 sluice_sqe_fields(const struct sluice_sqe *sqe)
 	       (sqe->reserved[0] | sqe->reserved[1] | sqe->reserved[2] ? SLUICE_HAS_RESERVED : 0);
 }
 
+static bool sluice_sqe_is_atomic(const struct sluice_sqe *sqe)
+{
+	return sqe->op == SLUICE_OP_FETCH_ADD || sqe->op == SLUICE_OP_COMPARE_SWAP;
+}
+
+/* Whether @span names no memory, and only gives the size of an atomic operation's word. */
+static bool sluice_span_is_word(const struct sluice_span *span)
+{
+	return !(span->region | span->reserved | span->offset) && span->len <= sizeof(u64) &&
+	       is_power_of_2(span->len);
+}
+
 static bool sluice_sqe_is_sound(const struct sluice_sqe *sqe)
 {
 	const struct sluice_op_form *form = &sluice_op_forms[sqe->op];
@@ -94,6 +106,8 @@ static bool sluice_sqe_is_sound(const struct sluice_sqe *sqe)
 
 	if (sqe->flags & SLUICE_SQE_NO_SPAN)
 		allowed &= ~SLUICE_HAS_SPAN;
+	if (sluice_sqe_is_atomic(sqe) && sluice_span_is_word(&sqe->span))
+		allowed |= SLUICE_HAS_SPAN;
 	if ((sqe->flags & SLUICE_SQE_FORWARD) ||
 	    (sqe->op == SLUICE_OP_WRITE && !(sqe->flags & SLUICE_SQE_NOTIFY)))
 		allowed &= ~SLUICE_HAS_TAG;
@@ -142,6 +156,8 @@ static int sluice_job_add_spans(struct sluice_ring *ring, struct sluice_job *job
 	int err = 0;
 	u64 i;
 
+	if (sluice_sqe_is_atomic(sqe))
+		return 0;
 	if (sqe->flags & SLUICE_SQE_POOL) {
 		if (!ring->layout.recv_buffers)
 			return -EINVAL;
@@ -168,6 +184,8 @@ static int sluice_job_add_target(struct sluice_job *job, const struct sluice_sqe
 		return -ENOMEM;
 	access = &job->rma->access;
 	memcpy(&access->token, &sqe->token, sizeof(access->token));
+	if (sluice_sqe_is_atomic(sqe))
+		access->size = sqe->span.len ?: sizeof(u64);
 	access->offset = sqe->remote_offset;
 	access->operand = sqe->operand;
 	access->compare = sqe->compare;

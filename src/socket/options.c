@@ -37,6 +37,7 @@ static const struct sluice_option_rule sluice_option_rules[SLUICE_NR_OPTIONS] = 
 	[SLUICE_OPT_BATCH_BYTES] = { SLUICE_SO_BATCH_BYTES, 0, INT_MAX },
 	[SLUICE_OPT_BATCH_USECS] = { SLUICE_SO_BATCH_USECS, 1, INT_MAX },
 	[SLUICE_OPT_ADDED_ONLY] = { SLUICE_SO_ADDED_ONLY, .boolean = true },
+	[SLUICE_OPT_KEEP_PEERS] = { SLUICE_SO_KEEP_PEERS, .boolean = true },
 };
 
 /* A new socket's values. */

@@ -86,6 +86,18 @@ static bool sluice_sock_keeps_alive(struct sock *sk)
 	return sock_flag(sluice_sk_front(sk), SOCK_KEEPOPEN);
 }
 
+static const struct sluice_ring *sluice_sock_ring(struct sock *sk)
+{
+	const struct sluice_ring_hook *hook;
+	const struct sluice_ring *ring;
+
+	rcu_read_lock();
+	hook = rcu_dereference(sluice_sk(sk)->hook);
+	ring = hook ? hook->ring : NULL;
+	rcu_read_unlock();
+	return ring;
+}
+
 const struct sluice_channel_ops sluice_socket_channel_ops = {
 	.incoming = sluice_sock_incoming,
 	.sync = sluice_sock_sync,
@@ -93,6 +105,7 @@ const struct sluice_channel_ops sluice_socket_channel_ops = {
 	.charge = sluice_sock_charge,
 	.reads = sluice_sock_reads,
 	.keeps_alive = sluice_sock_keeps_alive,
+	.ring = sluice_sock_ring,
 	.ready = sluice_listener_ready,
 };
 

@@ -35,6 +35,7 @@ enum sluice_option {
 	SLUICE_OPT_BATCH_BYTES,
 	SLUICE_OPT_BATCH_USECS,
 	SLUICE_OPT_ADDED_ONLY,
+	SLUICE_OPT_KEEP_PEERS,
 	SLUICE_NR_OPTIONS
 };
 
@@ -61,6 +62,7 @@ struct sluice_ring_hook_ops {
 /**
  * struct sluice_ring_hook - a ring's hook on a socket; freed after RCU
  * @ops: the ring's callbacks; constant
+ * @ring: the ring; constant, and only compared
  * @sk: the socket; constant
  * @takes_events: the ring consumes the socket's error queue; constant
  * @deferred: the ring found the socket locked, and is alerted at the unlock; under the socket's
@@ -68,6 +70,7 @@ struct sluice_ring_hook_ops {
  */
 struct sluice_ring_hook {
 	const struct sluice_ring_hook_ops *ops;
+	const struct sluice_ring *ring;
 	struct sock *sk;
 	bool takes_events;
 	bool deferred;

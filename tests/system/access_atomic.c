@@ -51,6 +51,51 @@ TEST(access_atomics, ANY_FABRIC | CORE | NEEDS_KEYS)
 	on_all_paths(check_atomics);
 }
 
+static uint64_t push_short(struct ring *ring, const struct end *end, struct sluice_token token,
+			   int op, int size, uint64_t offset, uint64_t operand, uint64_t compare)
+{
+	return PUSH(ring, .op = op, .socket = end->id, .peer = end->peer, .span.len = size,
+		    .token = token, .remote_offset = offset, .operand = operand, .compare = compare);
+}
+
+#define ADD_SHORT(size, offset, operand) \
+	push_short(ring, out, token, SLUICE_OP_FETCH_ADD, size, offset, operand, 0)
+#define SWAP_SHORT(size, offset, compare, operand) \
+	push_short(ring, out, token, SLUICE_OP_COMPARE_SWAP, size, offset, operand, compare)
+
+static void check_short_atomics(struct ring *ring, struct end *out, struct end *in)
+{
+	struct sluice_span page = ring_pages(ring, PAGE);
+	struct {
+		uint8_t before, byte;
+		uint16_t half;
+		uint32_t between, last, after;
+	} *words = (void *)span_memory(ring, page);
+	struct sluice_token token;
+
+	memset(words, 0xff, sizeof(*words));
+	token = ring_share(ring, in, span_part(page, 1, 11), ALL_RIGHTS);
+	/* No carry and no high bit of an operand reaches a neighbour. */
+	FINDS(ring, ADD_SHORT(1, 0, 0x102), 0xff);
+	FINDS(ring, ADD_SHORT(2, 1, 3), 0xffff);
+	FINDS(ring, SWAP_SHORT(2, 1, 1, 7), 2);
+	FINDS(ring, SWAP_SHORT(4, 7, -1ULL, WIDE - 1), 0xffffffff);
+	FINDS(ring, ADD_SHORT(4, 7, 6), 0xfffffffe);
+	GIVES(ring, ADD_SHORT(2, 0, 1), -EINVAL);
+	GIVES(ring, ADD_SHORT(3, 3, 1), -EINVAL);
+	GIVES(ring, ADD_SHORT(16, 7, 1), -EINVAL);
+	GIVES(ring, ADD_SHORT(8, 7, 1), -ERANGE);
+	GIVES(ring, ADD_SHORT(1, 11, 1), -ERANGE);
+	meet();
+	CHECK(words->byte == 1 && words->half == 2 && words->last == 4);
+	CHECK(words->before == 0xff && words->between == ~0U && words->after == ~0U);
+}
+
+TEST(access_atomics_on_short_words, ANY_FABRIC | CORE | NEEDS_KEYS)
+{
+	on_all_paths(check_short_atomics);
+}
+
 /* Each kind of adder counts in its own bits of the word. */
 enum { REMOTE_SHIFT = 0, LOCAL_SHIFT = 16, THREAD_SHIFT = 32 };
 

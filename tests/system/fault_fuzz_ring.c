@@ -118,12 +118,29 @@ long fuzz_detach(void)
 	return fuzz_ioctl(RING_FD(socket->ring), SLUICE_IOC_DETACH, &args);
 }
 
+static long fuzz_share(int index)
+{
+	int from = below(RINGS);
+	struct sluice_span span = fuzz.rings[from].regions[below(REGIONS)];
+	struct sluice_share_args args = { RING_FD(from), span.region };
+	long id;
+
+	spoil(&args.region, sizeof(args.region));
+	id = fuzz_ioctl(RING_FD(index), SLUICE_IOC_SHARE, &args);
+	if (id >= 0)
+		fuzz.rings[index].regions[victim(1, REGIONS)] =
+			(struct sluice_span){ .region = id, .len = span.len };
+	return id;
+}
+
 long fuzz_register(void)
 {
 	struct sluice_region_args args = { .len = some_length(), .access = !ONE_IN(4) };
 	int index = below(RINGS);
 	long id;
 
+	if (ONE_IN(4))
+		return fuzz_share(index);
 	args.address = (uintptr_t)some_memory(args.len);
 	spoil(&args.len, sizeof(args) - sizeof(args.address));
 	id = fuzz_ioctl(RING_FD(index), SLUICE_IOC_REGISTER, &args);
@@ -156,6 +173,27 @@ static struct sluice_span some_span(const struct fuzz_ring *ring)
 	return len < span.len ? span_part(span, below(span.len - len + 2), len) : span;
 }
 
+/* Replaces the open grant that @socket was given, whose key is the start of its token. */
+static long fuzz_grant_open(struct fuzz_socket *socket)
+{
+	struct sluice_open_grant_args args = {
+		.rights = ONE_IN(2) ? ALL_RIGHTS : below(ALL_RIGHTS + 1),
+		.span = some_span(&fuzz.rings[socket->ring]),
+		.base = ONE_IN(4) ? odd_number() : 0,
+	};
+	struct sluice_revoke_args old;
+
+	memcpy(&old.key, &socket->given, sizeof(old.key));
+	fuzz_ioctl(RING_FD(socket->ring), SLUICE_IOC_REVOKE_OPEN, &old);
+	spoil(&args, sizeof(args));
+	if (fuzz_ioctl(RING_FD(socket->ring), SLUICE_IOC_GRANT_OPEN, &args))
+		return -1;
+	socket->given = key_token(args.key);
+	if (socket->partner >= 0)
+		fuzz.sockets[socket->partner].held = socket->given;
+	return 0;
+}
+
 long fuzz_grant(void)
 {
 	struct fuzz_socket *socket = &fuzz.sockets[below(SOCKETS)];
@@ -166,6 +204,8 @@ long fuzz_grant(void)
 		.span = some_span(&fuzz.rings[socket->ring]),
 	};
 
+	if (ONE_IN(6) && !fuzz.late)
+		return fuzz_grant_open(socket);
 	spoil(&args, sizeof(args));
 	if (fuzz_ioctl(RING_FD(socket->ring), SLUICE_IOC_GRANT, &args))
 		return -1;
@@ -227,10 +267,12 @@ static void make_access(struct sluice_sqe *sqe, const struct fuzz_socket *socket
 	sqe->remote_offset = 8 * below(ONE_IN(4) ? FUZZ_MEMORY / 8 : 8) + ONE_IN(16);
 	if (sqe->op == SLUICE_OP_READ || sqe->op == SLUICE_OP_WRITE) {
 		sqe->span = some_span(&fuzz.rings[socket->ring]);
-		sqe->flags = sqe->op == SLUICE_OP_WRITE ? flag_if(4, SLUICE_SQE_NOTIFY) : 0;
+		if (sqe->op == SLUICE_OP_WRITE)
+			sqe->flags = flag_if(4, SLUICE_SQE_NOTIFY) | flag_if(4, SLUICE_SQE_FOLLOWS);
 		return;
 	}
 	sqe->flags = flag_if(4, SLUICE_SQE_FENCE);
+	sqe->span.len = ONE_IN(2) ? below(10) : 0;
 	sqe->operand = odd_number();
 	sqe->compare = sqe->op == SLUICE_OP_COMPARE_SWAP ? below(2) : 0;
 }

@@ -178,7 +178,7 @@ static bool is_ours_to_set(int level, int name)
 static void choose_option(int *level, int *name)
 {
 	*level = ANY_OF(SOL_SOCKET, SOL_SOCKET, SOL_TCP, SOL_SLUICE, SOL_IP, SOL_IPV6);
-	*name = below(*level == SOL_SLUICE ? 10 : *level == SOL_TCP ? 38 :
+	*name = below(*level == SOL_SLUICE ? 11 : *level == SOL_TCP ? 38 :
 		      *level == SOL_IP ? 53 : 80);
 	if (*level == SOL_SOCKET && ONE_IN(2))
 		*name = ANY_OF(SO_SNDBUF, SO_RCVBUF, SO_RCVLOWAT, SO_LINGER, SO_REUSEADDR,

@@ -41,7 +41,7 @@ static const struct {
 	bool on_rxe, on_siw;
 } unreached[] = {
 	/* They store into a reserved slot, which needs no memory. */
-	{ "sluice_grant_open", "xa_store_bh", true, true },
+	{ "sluice_grant_add", "xa_store_bh", true, true },
 	{ "sluice_export_register", "xa_store", true, true },
 	{ "sluice_link_fill_id", "xa_store", true, true },
 	/* Only with a DMA device, and only with more links than a workload has. */

@@ -299,6 +299,32 @@ static void one_sided(void)
 	complete(ring, 1);
 }
 
+/* More sockets than there are links read by one key, from a region that is shared. */
+static void open_grant(void)
+{
+	struct path path = connected(SOCK_RDM);
+	struct end out, in;
+	struct ring *ring = try_ring(&path, &out, &in);
+	struct sluice_span span = ring_payload(ring, 1, 100), back = ring_space(ring, 100);
+	struct sluice_share_args share = { ring->fd, span.region };
+	struct sluice_token token;
+	uint64_t key;
+
+	span.region = TRY(ioctl(ring->fd, SLUICE_IOC_SHARE, &share));
+	TRY(ring_try_grant_open(ring, span, SLUICE_GRANT_READ, 0, &key));
+	token = key_token(trade(key));
+	for (int i = 0; i < 6; i++) {
+		memset(span_memory(ring, back), 0, back.len);
+		ring_read(ring, &out, back, token, 0, 0);
+		EQUAL(complete(ring, 1), back.len);
+		span_verify(ring, back, 1, 0);
+		path = connected(SOCK_RDM);
+		out.id = TRY(ring_try_attach(ring, path.out, 0));
+		trade(0);
+	}
+	TRY(ring_revoke_open(ring, key));
+}
+
 /* The server takes its message with a ring, and the client with recv(). */
 static void rendezvous(void)
 {
@@ -475,6 +501,7 @@ const struct workload workloads[] = {
 	{ "connectionless", connectionless, NULL, false },
 	{ "ring", ring_sends, NULL, false },
 	{ "one-sided", one_sided, NULL, false },
+	{ "open grant", open_grant, NULL, false },
 	{ "rendezvous", rendezvous, NULL, false },
 	{ "staged rendezvous", staged_rendezvous, NULL, false },
 	{ "local stream", stream, NULL, true },

@@ -153,7 +153,11 @@ static const struct offence {
 	{ "call", "an answer to nothing", .frame.type = ANSWER, WITH(answer) },
 	{ "call", "an unknown kind", .frame.type = CALL, WITH(call, .kind = 6) },
 	{ "call", "a slot too high", .frame = { .type = CALL, .window = 64 },
-	  WITH(call, .kind = CALL_FETCH_ADD) },
+	  WITH(call, .kind = CALL_FETCH_ADD, .size = 8) },
+	{ "call", "a word of no size", .frame.type = CALL, WITH(call, .kind = CALL_FETCH_ADD) },
+	{ "call", "a word too long", .frame.type = CALL,
+	  WITH(call, .kind = CALL_FETCH_ADD, .size = 16) },
+	{ "call", "a key with a size", .frame.type = CALL, WITH(call, .kind = 1, .size = 8) },
 	{ "address", "the wildcard", .frame = { .type = ADDRESSES, .len = 16 } },
 };
 
@@ -401,6 +405,10 @@ TEST(fault_input_counts_behind_a_disconnect, OLDEST_KERNEL)
 /* Sound frames for a stream and a message channel that have just opened, in a random order. */
 static void compose(struct packet *packet, uint32_t stream, uint32_t messages)
 {
+	static const struct call calls[] = {
+		{ .kind = 1 }, { .kind = 2 }, { .kind = 3, .size = 1 }, { .kind = 4, .size = 8 },
+		{ .kind = 5 },
+	};
 	struct { struct message_header header; char bytes[24]; } message = { .header.len = 24 };
 	uint32_t spent = 0, slot = 0, spare = messages;
 
@@ -425,7 +433,7 @@ static void compose(struct packet *packet, uint32_t stream, uint32_t messages)
 			packet_add_open(packet, ++spare, OPEN_STREAM + random() % 2, 0);
 			break;
 		case 5:
-			ADD(packet, &(struct call){ .kind = 1 + random() % 5 }, CALL, .channel = stream,
+			ADD(packet, &calls[random() % COUNT(calls)], CALL, .channel = stream,
 			    .window = slot++, .len = sizeof(struct call));
 			break;
 		default:

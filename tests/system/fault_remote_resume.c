@@ -512,7 +512,7 @@ static void check_impossible_number(struct talk talk, int error)
 
 static void send_addition(const struct talk *talk, struct sluice_token token, uint64_t operand)
 {
-	struct call call = { .kind = CALL_FETCH_ADD, .token = token, .operand = operand };
+	struct call call = { CALL_FETCH_ADD, .size = 8, .token = token, .operand = operand };
 	struct packet packet = {};
 
 	ADD(&packet, &call, CALL, .channel = talk->channel, .len = sizeof(call));

@@ -91,14 +91,6 @@ void run_members(int count, void (*run)(int id))
 	run_members_placed(count, run, is_even);
 }
 
-void await_stop(pid_t child)
-{
-	int status;
-
-	OK(waitpid(child, &status, WUNTRACED));
-	CHECK(WIFSTOPPED(status));
-}
-
 void await_signal(pid_t child, int number)
 {
 	int status;

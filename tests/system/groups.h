@@ -34,7 +34,6 @@ pid_t start_member(void (*run)(int id), int id);
 /* Both guests call these. A member may end by SIGKILL. The even ids are the server's. */
 void run_members(int count, void (*run)(int id));
 void run_members_placed(int count, void (*run)(int id), bool (*on_server)(int id));
-void await_stop(pid_t child);
 void await_signal(pid_t child, int number);
 
 int try_group(int id);

@@ -183,6 +183,7 @@ bool uses_siw(void);
 long rxe_counter(const char *device, const char *name);
 void become(uid_t uid);
 void enter_new_namespace(void);
+void await_stop(pid_t child);
 void join_child(pid_t child);
 void *list_state(enum sluice_list_kind kind, size_t entry_size, int *count);
 long counter(const char *name);

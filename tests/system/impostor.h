@@ -72,7 +72,7 @@ struct receipt {
 };
 
 struct call {
-	uint8_t kind, reserved[3];
+	uint8_t kind, size, reserved[2];
 	uint32_t rma;
 	struct sluice_token token;
 	uint64_t offset, operand, compare;
@@ -82,7 +82,7 @@ struct answer {
 	uint8_t status, rights;
 	uint16_t reserved;
 	uint32_t key, segment_size, shift;
-	uint64_t value, address;
+	uint64_t value, address, base;
 	uint32_t probe_key;
 } __attribute__((packed));
 

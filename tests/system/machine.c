@@ -164,7 +164,7 @@ long read_field(const char *path, const char *name)
 
 	for (const char *line = read_text(path); line; line = strchr(line, '\n')) {
 		line += *line == '\n';
-		if (!strncmp(line, name, len) && line[len] == ' ')
+		if (!strncmp(line, name, len) && (line[len] == ' ' || line[len] == '\t'))
 			return atol(line + len);
 	}
 	FAIL("%s has no %s", path, name);
@@ -378,6 +378,14 @@ void enter_new_namespace(void)
 	fd = OK(socket(AF_INET, SOCK_DGRAM, 0));
 	OK(ioctl(fd, SIOCSIFFLAGS, &request));
 	close(fd);
+}
+
+void await_stop(pid_t child)
+{
+	int status;
+
+	OK(waitpid(child, &status, WUNTRACED));
+	CHECK(WIFSTOPPED(status));
 }
 
 void join_child(pid_t child)

@@ -370,6 +370,66 @@ TEST(message_idle_channels, ANY_FABRIC)
 	send_to_restarted_idle_peer();
 }
 
+TEST(message_kept_peers, ANY_FABRIC)
+{
+	struct sluice_peer peer;
+	struct message message = {};
+	struct address other;
+	int fd;
+
+	set_sysctl("channel_idle_ms", 100);
+	fd = endpoint(OWN_IP, 0);
+	set_int(fd, SOL_SLUICE, SLUICE_SO_KEEP_PEERS, 1);
+	set_int(fd, SOL_SLUICE, SLUICE_SO_RECV_PEER, 1);
+	set_int(fd, SOL_SLUICE, SLUICE_SO_EVENTS, SLUICE_EVENT_LEAVE);
+	other = other_end(fd);
+	if (client)
+		SEND(fd, &other, 1, 10);
+	else
+		message = RECV(fd, 1, 10);
+	sleep_ms(500);
+	EQUAL(PEER(fd, &other).state, SLUICE_PEER_UP);
+	meet();
+	if (client) {
+		close(fd);
+		meet();
+		fd = endpoint(OWN_IP, exchange(0));
+		/* Unlike an added peer, a kept one is not called back. */
+		sleep_ms(300);
+		CHECK(!knows_peer(fd, &other));
+		SEND(fd, &other, 2, 10);
+		FLUSH(fd);
+		close(fd);
+		return;
+	}
+	EVENTS(fd, SLUICE_EVENT_LEAVE);
+	OK(peer_ioctl(fd, SLUICE_IOC_GET_PEER, NULL, message.peer, &peer));
+	CHECK(peer.state == SLUICE_PEER_GONE && peer_is(&peer, &other));
+	meet();
+	exchange(port_of(&other));
+	EQUAL(RECV(fd, 2, 10).peer, message.peer);
+
+	/* Adding a kept peer that has gone raises a notice, as adding an unknown one does. */
+	EVENTS(fd, SLUICE_EVENT_LEAVE);
+	add_peer(fd, &other);
+	NOTICE(fd, ECONNREFUSED, 0, 0);
+	OK(peer_ioctl(fd, SLUICE_IOC_REMOVE_PEER, &other, 0, NULL));
+	CHECK(!knows_peer(fd, &other));
+}
+
+TEST(message_refused_senders_are_not_kept, ANY_FABRIC | LOCALHOST)
+{
+	int fd = endpoint("127.0.0.1", 0), stranger = endpoint("127.0.0.1", 0);
+	struct address to = own_address(fd), from = own_address(stranger);
+	long refused = counter("backlog_full");
+
+	set_int(fd, SOL_SLUICE, SLUICE_SO_KEEP_PEERS, 1);
+	set_int(fd, SOL_SLUICE, SLUICE_SO_ADDED_ONLY, 1);
+	SEND(stranger, &to, 1, 10);
+	EVENTUALLY(counter("backlog_full") > refused);
+	CHECK(!knows_peer(fd, &from));
+}
+
 /* Gone peers keep their places while their notices of loss are unread. */
 static void fill_with_losses(int limit)
 {

@@ -71,6 +71,7 @@ static void check_access_fields(struct ring *ring, const struct end *end)
 
 	REFUSED(EINVAL, READ, id, .span = span_part(span, 0, 0));
 	REFUSED(EINVAL, READ, id, .span = span, .flags = SLUICE_SQE_NOTIFY);
+	REFUSED(EINVAL, READ, id, .span = span, .flags = SLUICE_SQE_FOLLOWS);
 	REFUSED(EINVAL, READ, id, .span = span, .flags = SLUICE_SQE_FENCE);
 	REFUSED(EINVAL, READ, id, .span = span, .operand = 1);
 	REFUSED(EINVAL, WRITE, id, .span = span, .flags = SLUICE_SQE_FENCE);

@@ -136,6 +136,11 @@ TEST(ring_reports_loss_before_more_is_sent, ANY_FABRIC | ANY_HOST)
 	NOTHING(ring);
 	CHECK(!ring_stalled(ring));
 
-	SEND(end.fd, &other, 4, 10);
-	EQUAL(event(ring, &end, SLUICE_EVENT_NOTICE, ECONNREFUSED).sent, 1);
+	/* A notice that has been taken stops no send, once the program has entered. */
+	for (int i = 0; i < 20; i++) {
+		SEND(end.fd, &other, 4, 10);
+		EVENTUALLY(ring_stalled(ring));
+		EQUAL(event(ring, &end, SLUICE_EVENT_NOTICE, ECONNREFUSED).sent, 1);
+		OK(ring_enter(ring, 0, 0));
+	}
 }

@@ -551,6 +551,30 @@ struct sluice_token ring_grant(const struct ring *ring, const struct end *end,
 	return token;
 }
 
+int ring_try_grant_open(const struct ring *ring, struct sluice_span span, uint32_t rights,
+			uint64_t base, uint64_t *key)
+{
+	struct sluice_open_grant_args args = { .rights = rights, .span = span, .base = base };
+	int result = ioctl(ring->fd, SLUICE_IOC_GRANT_OPEN, &args);
+
+	*key = args.key;
+	return result;
+}
+
+int ring_revoke_open(const struct ring *ring, uint64_t key)
+{
+	return ioctl(ring->fd, SLUICE_IOC_REVOKE_OPEN, &(struct sluice_revoke_args){ key });
+}
+
+struct sluice_token key_token(uint64_t key)
+{
+	struct sluice_token token = {};
+
+	key = htole64(key);
+	memcpy(&token, &key, sizeof(key));
+	return token;
+}
+
 struct sluice_token ring_trade(const struct ring *ring, struct sluice_token token)
 {
 	long words[sizeof(token) / sizeof(long)];

@@ -169,6 +169,12 @@ struct sluice_token ring_trade(const struct ring *ring, struct sluice_token toke
 struct sluice_token ring_share(const struct ring *ring, const struct end *end,
 			       struct sluice_span span, uint32_t rights);
 
+/* These two return what the ioctl does. */
+int ring_try_grant_open(const struct ring *ring, struct sluice_span span, uint32_t rights,
+			uint64_t base, uint64_t *key);
+int ring_revoke_open(const struct ring *ring, uint64_t key);
+struct sluice_token key_token(uint64_t key);
+
 /* These only queue an entry, too. */
 uint64_t ring_read(struct ring *ring, const struct end *end, struct sluice_span span,
 		   struct sluice_token token, uint64_t offset, int flags);

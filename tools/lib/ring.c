@@ -174,3 +174,29 @@ int sluice_region_grant(struct sluice_ring *ring, __u32 socket, __u64 peer, stru
 	*token = args.token;
 	return 0;
 }
+
+int sluice_region_grant_open(struct sluice_ring *ring, struct sluice_span span, __u32 rights,
+			     __u64 base, __u64 *key)
+{
+	struct sluice_open_grant_args args = { .rights = rights, .span = span, .base = base };
+	int ret = sluice_ring_ioctl(ring, SLUICE_IOC_GRANT_OPEN, &args);
+
+	if (ret < 0)
+		return ret;
+	*key = args.key;
+	return 0;
+}
+
+int sluice_region_revoke_open(struct sluice_ring *ring, __u64 key)
+{
+	struct sluice_revoke_args args = { .key = key };
+
+	return sluice_ring_ioctl(ring, SLUICE_IOC_REVOKE_OPEN, &args);
+}
+
+int sluice_region_share(struct sluice_ring *ring, const struct sluice_ring *from, __u32 region)
+{
+	struct sluice_share_args args = { .fd = from->fd, .region = region };
+
+	return sluice_ring_ioctl(ring, SLUICE_IOC_SHARE, &args);
+}

@@ -63,6 +63,13 @@ int sluice_region_unregister(struct sluice_ring *ring, __u32 region);
 /* @rights has SLUICE_GRANT_* bits. @peer is zero unless the socket is connectionless. */
 int sluice_region_grant(struct sluice_ring *ring, __u32 socket, __u64 peer, struct sluice_span span,
 			__u32 rights, struct sluice_token *token);
+/* Grants @span to the peers of all the ring's sockets, who name its first byte by @base. */
+int sluice_region_grant_open(struct sluice_ring *ring, struct sluice_span span, __u32 rights,
+			     __u64 base, __u64 *key);
+/* Waits until no access can reach the memory of that grant. */
+int sluice_region_revoke_open(struct sluice_ring *ring, __u64 key);
+/* Returns an id in @ring for a region of the ring @from, without pinning the memory again. */
+int sluice_region_share(struct sluice_ring *ring, const struct sluice_ring *from, __u32 region);
 
 /* The role of submitting. */
 
@@ -133,6 +140,17 @@ static inline struct sluice_span sluice_cqe_span(const struct sluice_cqe *cqe)
 	return sluice_region_span(cqe->region, cqe->offset, (__u64)cqe->result);
 }
 
+/* The token for the key of an open grant. */
+static inline struct sluice_token sluice_key_token(__u64 key)
+{
+	struct sluice_token token = { { 0 } };
+	unsigned int i;
+
+	for (i = 0; i < sizeof(key); i++)
+		token.bytes[i] = (__u8)(key >> 8 * i);
+	return token;
+}
+
 /* These fill in an entry from sluice_sqe_get(). Set its peer, tag and mask directly. */
 
 static inline void sluice_prep_op(struct sluice_sqe *sqe, __u16 op, __u32 socket, __u16 flags,
@@ -173,7 +191,10 @@ static inline void sluice_prep_cancel(struct sluice_sqe *sqe, __u32 socket, __u6
 	sqe->mask = mask;
 }
 
-/* In the next four, @offset counts from the start of the span that the peer has granted. */
+/*
+ * In the next four, @offset counts from the start of the span that the peer has granted, plus an
+ * open grant's base. For an atomic operation on 1, 2 or 4 bytes, set span.len directly.
+ */
 
 static inline void sluice_prep_read(struct sluice_sqe *sqe, __u32 socket, struct sluice_span span,
 				    struct sluice_token token, __u64 offset, __u16 flags,

@@ -318,6 +318,7 @@ struct sluice_peer_uid {
 #define SLUICE_SO_BATCH_BYTES	5	/* hold messages until this much has gathered */
 #define SLUICE_SO_BATCH_USECS	6	/* but no longer than this */
 #define SLUICE_SO_ADDED_ONLY	8	/* a sender waits until it is an added peer */
+#define SLUICE_SO_KEEP_PEERS	9	/* watch every peer, and keep its id when it has gone */
 
 /* A peer's id is never zero. Its index is small, and is reused for later peers with new ids. */
 #define SLUICE_PEER_INDEX(id)	((__u32)(id))
@@ -528,6 +529,7 @@ enum sluice_op {
 #define SLUICE_SQE_FENCE	(1U << 9)	/* wait for the socket's earlier writes */
 /* For writes. */
 #define SLUICE_SQE_NOTIFY	(1U << 10)	/* then send an empty message with the tag */
+#define SLUICE_SQE_FOLLOWS	(1U << 11)	/* only if the writes before it have not failed */
 
 /**
  * struct sluice_sqe - a submission; what its operation does not use must be zero
@@ -539,9 +541,10 @@ enum sluice_op {
  *	receive from, or the only peer to flush
  * @tag: to send, or to receive; for a cancel, the cookie to look for
  * @mask: the bits of @tag that must match, so that zero matches all
- * @span: the local memory
+ * @span: the local memory. An atomic operation has none, but may set span.len to the size of
+ *	its word: 1, 2 or 4 bytes in place of 8.
  * @token: the grant to use or to revoke
- * @remote_offset: from the start of that
+ * @remote_offset: from the start of the grant, plus an open grant's base
  * @operand: to add, or to store
  * @compare: what must be there for that store
  * @reserved: zero
@@ -693,6 +696,44 @@ struct sluice_grant_args {
 	struct sluice_token token;
 };
 
+/* No grant has a key from this one up, so programs may give those a meaning of their own. */
+#define SLUICE_KEY_PRIVATE	0xff00000000000000ULL
+
+/**
+ * struct sluice_open_grant_args - let all the peers of a ring's sockets use a part of a region
+ * @rights: SLUICE_GRANT_* bits; at least one
+ * @reserved: zero
+ * @span: not empty
+ * @base: the remote offset that names the span's first byte
+ * @key: returns what the peers need, which is random, not zero, and below SLUICE_KEY_PRIVATE. The
+ *	token for a key has the key's 8 bytes, the lowest first, and then zeros.
+ */
+struct sluice_open_grant_args {
+	__u32 rights;
+	__u32 reserved;
+	struct sluice_span span;
+	__aligned_u64 base;
+	__aligned_u64 key;
+};
+
+/**
+ * struct sluice_revoke_args - end an open grant, and wait until no access can reach its memory
+ * @key: from SLUICE_IOC_GRANT_OPEN
+ */
+struct sluice_revoke_args {
+	__aligned_u64 key;
+};
+
+/**
+ * struct sluice_share_args - use a region of another ring, without pinning it again
+ * @fd: the other ring
+ * @region: the region's id in that ring
+ */
+struct sluice_share_args {
+	__s32 fd;
+	__u32 region;
+};
+
 /**
  * struct sluice_id_args - the socket to detach, or the region to unregister
  * @id: its id
@@ -721,6 +762,10 @@ struct sluice_id_args {
 #define SLUICE_IOC_DETACH	_IOW(SLUICE_IOC_TYPE, 0x47, struct sluice_id_args)
 #define SLUICE_IOC_UNREGISTER	_IOW(SLUICE_IOC_TYPE, 0x48, struct sluice_id_args)
 #define SLUICE_IOC_GRANT	_IOWR(SLUICE_IOC_TYPE, 0x49, struct sluice_grant_args)
+#define SLUICE_IOC_GRANT_OPEN	_IOWR(SLUICE_IOC_TYPE, 0x4b, struct sluice_open_grant_args)
+#define SLUICE_IOC_REVOKE_OPEN	_IOW(SLUICE_IOC_TYPE, 0x4c, struct sluice_revoke_args)
+/* Returns the region's id in this ring. */
+#define SLUICE_IOC_SHARE	_IOW(SLUICE_IOC_TYPE, 0x4d, struct sluice_share_args)
 
 /* On a message socket. */
 #define SLUICE_IOC_ADD_PEER	_IOWR(SLUICE_IOC_TYPE, 0x50, struct sluice_peer)
