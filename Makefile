@@ -24,13 +24,17 @@ cli_sources := $(wildcard tools/cli/*.c tools/bench/*.c) tools/preload/convert.c
 	tools/preload/destinations.c
 examples := $(patsubst tools/%.c,build/%,$(wildcard tools/examples/*.c))
 test_sources := $(wildcard tests/system/*.c)
-x86_tests := tests/system/fault_emulator.c
+# Only the x86 guests run these.
+x86_tests := tests/system/fault_emulator.c $(wildcard tests/system/ofi*.c)
 uapi := include/uapi/linux/sluice.h
 lib_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/lib/*.c tools/lib/*/*.c))
 lib_headers := $(patsubst tools/lib/%,build/include/%,$(wildcard tools/lib/sluice*.h))
 lib_examples := $(addprefix build/examples/,ring_echo ring_hello ring_lookup ring_sendfile \
 	group_sum group_cast group_migrate)
 preload_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/preload/*.c))
+provider_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/libfabric/*.c))
+provider := build/lib/libfabric/libsluice-fi.so
+has_libfabric := $(shell pkg-config --exists libfabric && echo yes)
 soname := libsluice.so.1
 # Usage: $(call fill_in,PREFIX,LIBDIR) TEMPLATE
 fill_in = sed 's|@PREFIX@|$1|; s|@LIBDIR@|$2|; s|@VERSION@|$(release)|'
@@ -46,15 +50,17 @@ module:
 	$(MAKE) -C $(KDIR) M=$(CURDIR) $(no_btf) \
 		$(if $(OFED_DIR),OFED_DIR=$(abspath $(OFED_DIR))) modules
 
-tools: build/bin/sluice build/lib/sluice/libsluice-preload.so library $(examples)
+tools: build/bin/sluice build/lib/sluice/libsluice-preload.so library $(examples) \
+	$(if $(has_libfabric),$(provider))
 
 library: build/lib/libsluice.a build/lib/libsluice.so build/lib/pkgconfig/libsluice.pc \
 	$(lib_headers) build/include/linux/sluice.h
 
 test-tools: build/bin/sluice-test build/bin/uring-echo build/bin/connects \
-	build/bin/connects-static build/examples/ring_raw32 build/servers
+	build/bin/connects-static build/examples/ring_raw32 build/servers build/fabtests
 
-full-test-tools: build/services build/bin/connects-go build/bin/go-net-test
+full-test-tools: build/services build/bin/connects-go build/bin/go-net-test build/fabtests2 \
+	build/openmpi build/mpich-tests build/bin/mpi-job
 
 build/bin/sluice: $(cli_sources:%.c=build/user/%.o) build/lib/libsluice.a
 	@mkdir -p $(@D)
@@ -102,14 +108,37 @@ build/lib/smc-preload.so: tools/bench/smc/preload.c
 	@mkdir -p $(@D)
 	$(CC) $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $<
 
-build/servers build/services:
+build/servers build/services build/fabtests build/openmpi build/mpich:
 	test -d $@ || tools/vm/$(@F) $@
+
+build/fabtests2: | build/mpich
+	tools/vm/fabtests $@ build/mpich/lib/libfabric.so.1
+
+build/mpich-tests: tests/apps/mpich.sample | build/mpich
+	tools/vm/mpich-tests $@ build/mpich $<
+
+build/bin/mpi-job: tests/apps/mpi_job.c | build/mpich
+	@mkdir -p $(@D)
+	$(CC) $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -isystem build/mpich/include -o $@ $< \
+		-Lbuild/mpich/lib -lmpi '-Wl,-rpath,$$ORIGIN/../mpich/lib'
 
 build/lib/sluice/libsluice-preload.so: $(preload_objects)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -shared -pthread -Wl,-z,defs -o $@ $^ -ldl
 
-$(lib_objects) $(preload_objects): user_cflags += -fPIC -fvisibility=hidden -fno-semantic-interposition
+# It carries its own copy of the library's rings, so that it loads wherever libfabric finds it.
+$(provider): $(provider_objects) build/lib/libsluice.a
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -shared -pthread -Wl,-z,defs,--exclude-libs,ALL -o $@ $^ \
+		$(shell pkg-config --libs libfabric)
+
+# libfabric's tables fix the parameters of most of the provider's functions.
+$(provider_objects): user_cflags += -Wno-unused-parameter $(shell pkg-config --cflags libfabric) \
+	-DSFI_RELEASE_MAJOR=$(word 1,$(subst ., ,$(release))) \
+	-DSFI_RELEASE_MINOR=$(word 2,$(subst ., ,$(release)))
+
+$(lib_objects) $(preload_objects) $(provider_objects): \
+	user_cflags += -fPIC -fvisibility=hidden -fno-semantic-interposition
 
 build/lib/libsluice.a: $(lib_objects)
 	@mkdir -p $(@D)
@@ -187,7 +216,7 @@ test test-full:
 
 bench:
 	@tools/vm/packages bench
-	@$(MAKE) -s $(JOBS) tools build/servers build/lib/smc-preload.so
+	@$(MAKE) -s $(JOBS) tools build/servers build/fabtests build/lib/smc-preload.so
 	@tools/bench/compare $(if $(ONLY),--only '$(ONLY)')
 
 lint:

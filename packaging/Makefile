@@ -8,13 +8,16 @@ PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 # Where udev and systemd read their files. They look under no other prefix.
 CONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),$(PREFIX)/lib,/etc)
+# libfabric looks only in its own folder, unless FI_PROVIDER_PATH names another.
+PROVIDERDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),$(libfabric_dir),$(LIBDIR))/libfabric
 
+libfabric_dir = $(shell pkg-config --variable=libdir libfabric)
 share = $(STAGE)$(PREFIX)/share
 manual = $(share)/doc/sluice
 record = $(PREFIX)/lib/sluice/installed
 deb_source := build/deb/sluice-$(release)
 
-.PHONY: check-prefix stage-module stage-boot stage-source stage-tools stage-manual
+.PHONY: check-prefix stage-module stage-boot stage-source stage-tools stage-provider stage-manual
 .PHONY: install uninstall deb
 
 check-prefix:
@@ -52,6 +55,10 @@ stage-tools:
 	install -D -m 644 -t $(share)/man/man7 packaging/man/sluice.7
 	install -D -m 644 packaging/completion.bash $(share)/bash-completion/completions/sluice
 
+stage-provider:
+	install -D -m 644 -t $(STAGE)$(PROVIDERDIR) $(provider)
+	install -D -m 644 -t $(share)/man/man7 packaging/man/fi_sluice.7
+
 # The manual's links follow the examples and headers. Those to other sources become plain text.
 stage-manual:
 	install -D -m 644 -t $(manual) README.md CHANGELOG.md COPYING
@@ -65,7 +72,8 @@ stage-manual:
 
 install: check-prefix all
 	@umask 022 && stage=$$(mktemp -d) && trap 'rm -rf $$stage' EXIT && \
-	$(MAKE) -s STAGE=$$stage stage-module stage-boot stage-tools stage-manual && \
+	$(MAKE) -s STAGE=$$stage stage-module stage-boot stage-tools stage-manual \
+		$(if $(has_libfabric),stage-provider) && \
 	packaging/place add '$(DESTDIR)' '$(record)' $$stage
 
 uninstall: check-prefix

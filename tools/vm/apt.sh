@@ -94,3 +94,16 @@ unpack_root()
 	private_apt get -qq --download-only install "${@:2}" >&2
 	extract "$1"
 }
+
+# Usage: unpack_source FOLDER SUITE PACKAGE PATH...   Those paths of the upstream source.
+unpack_source()
+{
+	use_suites "$2"
+	sed -i 's/^deb /deb-src /' "$apt_state/sources.list"
+	private_apt get -qq update || die "cannot fetch the list of $2's sources"
+	(cd "$apt_state/archives" && private_apt get -qq --download-only source "$3") >&2
+	mkdir -p "$1"
+	tar -x -f "$apt_state"/archives/*.orig.tar.?z -C "$1" --strip-components 1 \
+		--wildcards --no-wildcards-match-slash "${@:4}"
+	rm -r "$apt_state"
+}
