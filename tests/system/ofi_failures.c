@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The libfabric provider, when a peer is absent, dies or falls silent. */
+#include <malloc.h>
+
 #include "ofi_node.h"
 #include "timing.h"
 
@@ -229,6 +231,44 @@ TEST(ofi_restarted_peer_is_served, ANY_FABRIC)
 	ENDS(node, 1, 0);
 	ENDS(node, 2, 0);
 	node_meet(node);
+}
+
+/* The farewell waits behind a full send buffer, and fails after its endpoint has been freed. */
+TEST(ofi_domain_outlasts_a_failed_farewell, ANY_FABRIC)
+{
+	struct node *node;
+	pid_t child;
+	int tag = 1;
+
+	if (server) {
+		child = OK(fork());
+		if (!child) {
+			node = node_pair(FI_EP_RDM);
+			node_receive(node, 1, 10);
+			raise(SIGSTOP);
+		}
+		await_stop(child);
+		meet();
+		OK(kill(child, SIGKILL));
+		OK(waitpid(child, NULL, 0));
+		meet();
+		return;
+	}
+	mallopt(M_PERTURB, 0x5a);
+	node = node_pair(FI_EP_RDM);
+	node_send_whole(node, tag, 10);
+	for (;;) {
+		node_send(node, ++tag, payload(0, 0), OFI_EAGER, 0);
+		if (!node_is_done(node, CONTEXT(tag), 500))
+			break;
+		ENDS(node, tag, 0);
+	}
+	EQUAL(fi_close(&node->ep->fid), 0);
+	node->ep = NULL;
+	meet();
+	meet();
+	CHECK(!node_is_done(node, NULL, 500) && !node->early);
+	node_close(node);
 }
 
 TEST(ofi_shutdown_writes_its_cancellations, ANY_FABRIC)

@@ -82,6 +82,8 @@ static void check_news_follows_data(struct node *node)
 				   window.key, first), 0);
 		EQUAL(fi_write(node->ep, second, OFI_LARGE, NULL, node->peer,
 			       window.address + OFI_LARGE, window.key, second), 0);
+		EQUAL(fi_inject_writedata(node->ep, NULL, 0, 6, node->peer, window.address,
+					  window.key), 0);
 		node_send_whole(node, 3, 0);
 		ENDS(node, first, 0);
 		ENDS(node, second, 0);
@@ -90,8 +92,9 @@ static void check_news_follows_data(struct node *node)
 		verify_payload(window.memory, 1, OFI_LARGE);
 		EQUAL(entry.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
 		CHECK(entry.data == ~5ULL && entry.len == OFI_LARGE);
-		node_receive(node, 3, 0);
+		EQUAL(ENDS(node, NULL, 0).data, 6);
 		verify_payload(window.memory + OFI_LARGE, 2, OFI_LARGE);
+		node_receive(node, 3, 0);
 	}
 	meet();
 	EQUAL(fi_close(&window.mr->fid), 0);

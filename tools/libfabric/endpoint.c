@@ -210,6 +210,7 @@ static void ep_stop(struct sfi_ep *ep)
 	/* Closing would not detach the socket while a child process has it too. */
 	sluice_socket_detach(ep->domain->ring, ep->socket);
 	ep->socket = 0;
+	LIST_REMOVE(ep, attachment);
 	/* This job's completion follows the ring's last report about the socket. */
 	sfi_socket_cancel(ep, &ep->received);
 	if (!ep_await(ep, ep_has_no_jobs, sfi_deadline(LINGER_MS)))

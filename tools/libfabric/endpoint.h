@@ -189,6 +189,7 @@ struct sfi_ep {
 
 	int fd;
 	uint32_t socket;		/* the id of fd in the ring, or zero */
+	LIST_ENTRY(sfi_ep) attachment;	/* in the domain's attached, while there is a socket */
 	struct sfi_job received;	/* the multishot receive, and the ring's reports */
 	struct sfi_job flushed;
 	unsigned int jobs;		/* these two, and those of operations and messages */

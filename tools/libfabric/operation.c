@@ -116,7 +116,7 @@ static void ops_cancel_after_write(struct sfi_peer *peer)
 			break;
 		op->step = op_cancel;
 	}
-	if (peer->ep->type == FI_EP_MSG && !peer->broken) {
+	if (peer->ep->type == FI_EP_MSG && !peer->broken && !peer->ep->closing) {
 		peer->broken = true;
 		shutdown(peer->ep->fd, SHUT_WR);
 	}
@@ -130,7 +130,8 @@ void sfi_op_fail(struct sfi_op *op, int err)
 	op->error = err;
 	op_dequeue(op);
 	sfi_send_unchain(op);
-	if (err != -ECANCELED && (op->class == SFI_WRITE || op->class == SFI_ATOMIC))
+	/* The kernel too cancels writes, and one that has been handed over may have followers. */
+	if ((err != -ECANCELED || op->jobs) && (op->class == SFI_WRITE || op->class == SFI_ATOMIC))
 		ops_cancel_after_write(op->peer);
 	if ((op->begun || op->answers) && sfi_peer_is_reached(op->peer))
 		sfi_socket_tell(op->peer, op->answers ? SFI_FAIL : SFI_ABORT, op->id);
@@ -230,6 +231,9 @@ static void op_try_complete(struct sfi_op *op)
 
 static bool op_may_start(const struct sfi_op *op)
 {
+	/* An empty write never reaches the kernel, which keeps the others in order. */
+	if (op->class == SFI_WRITE && !op->buffer.len && op->peer->running[SFI_WRITE])
+		return false;
 	for (int class = 0; class < SFI_CLASSES; class++) {
 		if (op->peer->running[class] &&
 		    (op->peer->ep->order & waits_under[op->class][class]))

@@ -124,6 +124,8 @@ struct sfi_domain {
 	unsigned int idle_polls;
 	LIST_HEAD(, sfi_pin) pins;	/* of single operations' buffers */
 	LIST_HEAD(, sfi_region) unpinned; /* that peers may read */
+	LIST_HEAD(, sfi_ep) attached;	/* the endpoints whose socket the ring has */
+	struct sfi_job told;		/* failures of empty messages, which outlast endpoints */
 	LIST_HEAD(, sfi_ep) closed;	/* endpoints whose jobs outlasted fi_close() */
 	TAILQ_HEAD(, sfi_peer) starved;	/* peers that wait for a bounce buffer */
 	struct sfi_bounce bounces[SFI_BOUNCE_BUFFERS];

@@ -82,9 +82,23 @@ void sfi_socket_cancel(struct sfi_ep *ep, struct sfi_job *job)
 	sfi_queue(ep->domain, &sqe, job);
 }
 
+static void socket_tell_failed(struct sfi_job *job, const struct sluice_cqe *cqe)
+{
+	struct sfi_domain *domain = container_of(job, struct sfi_domain, told);
+	struct sfi_peer *peer;
+	struct sfi_ep *ep;
+
+	LIST_FOREACH(ep, &domain->attached, attachment) {
+		peer = ep->socket == cqe->socket ? sfi_peer_find(ep, cqe->peer) : NULL;
+		if (peer)
+			sfi_peer_refused(peer, cqe->tag);
+	}
+}
+
 /* Sends an empty message. The ring takes that even when the send buffer is full. */
 void sfi_socket_tell(struct sfi_peer *peer, enum sfi_kind kind, uint64_t id)
 {
+	struct sfi_domain *domain = peer->ep->domain;
 	struct sluice_sqe sqe = {
 		.op = SLUICE_OP_SEND,
 		.flags = SLUICE_SQE_QUIET,
@@ -93,8 +107,8 @@ void sfi_socket_tell(struct sfi_peer *peer, enum sfi_kind kind, uint64_t id)
 		.tag = sfi_tag(kind, 0, id),
 	};
 
-	/* A failure completes as a report does, and so before the socket's last completion. */
-	sfi_queue(peer->ep->domain, &sqe, sqe.socket ? &peer->ep->received : NULL);
+	domain->told.done = socket_tell_failed;
+	sfi_queue(domain, &sqe, &domain->told);
 }
 
 static void socket_dispatch(struct sfi_peer *peer, uint64_t tag, const char *data, size_t len)
@@ -199,8 +213,7 @@ static void socket_receive_ended(struct sfi_ep *ep, int err)
 static void socket_received(struct sfi_job *job, const struct sluice_cqe *cqe)
 {
 	struct sfi_ep *ep = container_of(job, struct sfi_ep, received);
-	bool report = cqe->op == SLUICE_REPORT_EVENT || cqe->op == SLUICE_REPORT_UNCLAIMED ||
-		      cqe->op == SLUICE_OP_SEND;
+	bool report = cqe->op == SLUICE_REPORT_EVENT || cqe->op == SLUICE_REPORT_UNCLAIMED;
 	bool last = !report && !(cqe->flags & SLUICE_CQE_MORE);
 	struct sfi_peer *peer;
 
@@ -216,8 +229,6 @@ static void socket_received(struct sfi_job *job, const struct sluice_cqe *cqe)
 		sfi_domain_fail(ep->domain, -ENOMEM);
 	else if (cqe->op == SLUICE_REPORT_EVENT)
 		sfi_peer_event(peer, cqe);
-	else if (cqe->op == SLUICE_OP_SEND)
-		sfi_peer_refused(peer, cqe->tag);
 	else if (report)
 		socket_unclaimed(peer, cqe);
 	else
@@ -245,6 +256,7 @@ int sfi_socket_attach(struct sfi_ep *ep)
 	if (id < 0)
 		return sfi_errno(id);
 	ep->socket = id;
+	LIST_INSERT_HEAD(&ep->domain->attached, ep, attachment);
 	return 0;
 }
 
