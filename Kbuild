@@ -6,7 +6,8 @@ parts := $(addprefix src/, main.o \
 	$(addprefix core/, account.o allowance.o counters.o interfaces.o net.o \
 		prefixes.o quota.o settings.o sysctl.o user.o) \
 	$(addprefix fabric/, cm.o conn.o cq.o device.o keys.o listener.o loop.o napi.o \
-		pages.o pool.o qp.o quirks.o receive.o rma.o send.o slow.o srq.o) \
+		pages.o pool.o qp.o quirks.o receive.o rma.o send.o sinks.o slow.o \
+		srq.o) \
 	$(addprefix link/, accept.o address.o attempt.o channels.o congestion.o dial.o \
 		flow.o init.o link.o listeners.o notifier.o paths.o peer_port.o proof.o receive.o \
 		replay.o report.o resume.o rma_conn.o send.o state.o table.o throttle.o watch.o \
@@ -15,7 +16,8 @@ parts := $(addprefix src/, main.o \
 		message.o orphan.o output.o queue.o receipt.o reclaim.o redirect.o reservation.o \
 		send_desc.o share.o sizing.o) \
 	$(addprefix memory/, access.o atomic.o call.o export.o grant.o import.o \
-		initiator.o lookahead.o memlock.o region.o rma.o serve.o transfer.o) \
+		initiator.o lookahead.o memlock.o region.o rma.o serve.o transfer.o \
+		window.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o congestion.o connect.o destinations.o \
 		diag.o generic.o info.o inherit.o listen.o options.o policy.o port.o proto.o \
@@ -25,7 +27,7 @@ parts := $(addprefix src/, main.o \
 		stage.o) \
 	$(addprefix fallback/, cache.o choose.o connect.o convert.o listen.o ops.o \
 		options.o protocol.o replace.o try.o) \
-	$(addprefix ring/, attach.o complete.o file.o grant.o job.o receive.o \
+	$(addprefix ring/, attach.o complete.o fetch.o file.o grant.o job.o receive.o \
 		recv_batch.o regions.o report.o ring.o rma.o send_batch.o serve.o socket.o \
 		submit.o) \
 	$(addprefix dev/, device.o) \

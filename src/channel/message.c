@@ -38,6 +38,29 @@ static void sluice_channel_peek(struct sluice_channel *ch, u32 offset, void *to,
 	sluice_queue_copy_out(&ch->rx, offset, &iter, len);
 }
 
+/* Describes the message that starts at @offset in the receive queue. */
+static void sluice_channel_describe(struct sluice_channel *ch, u32 offset,
+				    struct sluice_message *message)
+{
+	struct sluice_wire_rendezvous rendezvous;
+	struct sluice_message_header header;
+
+	sluice_channel_peek(ch, offset, &header, sizeof(header));
+	message->tag = le64_to_cpu(header.tag);
+	message->stored = le32_to_cpu(header.len);
+	message->len = message->stored;
+	message->followers = 0;
+	message->rendezvous = false;
+	message->delays_receipt = false;
+	if (!header.flags)
+		return;
+
+	sluice_channel_peek(ch, offset + sizeof(header), &rendezvous, sizeof(rendezvous));
+	message->token = rendezvous.token;
+	message->len = min_t(u64, le64_to_cpu(rendezvous.len), S64_MAX);
+	message->rendezvous = message->len;
+}
+
 /**
  * sluice_channel_peek_message() - copy out the first message, and leave it queued
  * @ch: a channel that has a whole message queued
@@ -50,44 +73,51 @@ static void sluice_channel_peek(struct sluice_channel *ch, u32 offset, void *to,
 int sluice_channel_peek_message(struct sluice_channel *ch, struct sluice_message *message,
 				struct iov_iter *to, u32 max)
 {
-	struct sluice_wire_rendezvous rendezvous;
-	struct sluice_message_header header;
-
-	sluice_channel_peek(ch, 0, &header, sizeof(header));
-	message->tag = le64_to_cpu(header.tag);
-	message->stored = le32_to_cpu(header.len);
-	message->len = message->stored;
-	message->followers = 0;
-	message->rendezvous = false;
-	if (!header.flags)
-		return max ? sluice_queue_copy_out(&ch->rx, sizeof(header), to,
-						   min(max, message->stored)) : 0;
-
-	sluice_channel_peek(ch, sizeof(header), &rendezvous, sizeof(rendezvous));
-	message->token = rendezvous.token;
-	message->len = min_t(u64, le64_to_cpu(rendezvous.len), S64_MAX);
-	message->rendezvous = message->len;
-	return 0;
+	sluice_channel_describe(ch, 0, message);
+	if (!max || message->rendezvous || !message->len)
+		return 0;
+	return sluice_queue_copy_out(&ch->rx, sizeof(struct sluice_message_header), to,
+				     min(max, message->stored));
 }
 
-/* If the first message is a rendezvous and so is the second, returns the second's token. */
-bool sluice_channel_next_token(struct sluice_channel *ch, struct sluice_wire_token *token)
+/* Finds the rendezvous behind a channel's first @skip messages, which must be rendezvous too. */
+static bool sluice_channel_find_rendezvous(struct sluice_channel *ch, u32 skip,
+					   struct sluice_message *message)
 {
-	struct {
-		struct sluice_message_header header;
-		struct sluice_wire_rendezvous body;
-	} first[2];
+	u32 size = sizeof(struct sluice_message_header) + sizeof(struct sluice_wire_rendezvous);
+
+	if (ch->rx.bytes < (skip + 1) * size)
+		return false;
+	sluice_channel_describe(ch, skip * size, message);
+	return message->rendezvous;
+}
+
+/* As sluice_channel_find_rendezvous(), for the fetcher of the first @skip messages. */
+bool sluice_channel_peek_rendezvous(struct sluice_channel *ch, u32 skip,
+				    struct sluice_message *message)
+{
 	bool found;
 
 	spin_lock_bh(&ch->lock);
-	found = ch->rx.bytes >= sizeof(first);
-	if (found)
-		sluice_channel_peek(ch, 0, first, sizeof(first));
+	found = sluice_channel_find_rendezvous(ch, skip, message);
 	spin_unlock_bh(&ch->lock);
-	if (!found || !first[0].header.flags || !first[1].header.flags)
-		return false;
-	*token = first[1].body.token;
-	return true;
+	return found;
+}
+
+/* If the first message is the rendezvous of @token and the second is one too, gives its token. */
+bool sluice_channel_next_token(struct sluice_channel *ch, const struct sluice_wire_token *token,
+			       struct sluice_wire_token *next)
+{
+	struct sluice_message message;
+	bool found;
+
+	spin_lock_bh(&ch->lock);
+	found = sluice_channel_find_rendezvous(ch, 0, &message) && message.token.id == token->id &&
+		sluice_channel_find_rendezvous(ch, 1, &message);
+	spin_unlock_bh(&ch->lock);
+	if (found)
+		*next = message.token;
+	return found;
 }
 
 /* Starts @iter at the first message. The bytes stay valid until the socket takes a message. */
@@ -114,7 +144,7 @@ void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message 
 		if (unlikely(ch->share.promised > ch->window.size))
 			sluice_channel_recount(ch);
 		/* The sender of a rendezvous waits for the receipt, so send that at once. */
-		msgs->receipt_due |= message->rendezvous;
+		msgs->receipt_due |= message->rendezvous && !message->delays_receipt;
 		sluice_messages_delay_receipt(ch);
 		sluice_messages_check_wants(ch);
 		sluice_channel_schedule(ch);

@@ -71,6 +71,7 @@ struct sluice_messages {
  * @stored: the bytes that follow the message's header in the queue
  * @followers: later messages that are taken together with the first, and are counted in @stored
  * @rendezvous: the payload has stayed at the sender
+ * @delays_receipt: set by the taker of a rendezvous, if a later one's receipt will soon cover it
  * @token: for the READ of a rendezvous's payload
  */
 struct sluice_message {
@@ -79,6 +80,7 @@ struct sluice_message {
 	u32 stored;
 	u32 followers;
 	bool rendezvous;
+	bool delays_receipt;
 	struct sluice_wire_token token;
 };
 
@@ -162,7 +164,10 @@ static inline int sluice_messages_refusal(const struct sluice_channel *ch)
 /* message.c */
 int sluice_channel_peek_message(struct sluice_channel *ch, struct sluice_message *message,
 				struct iov_iter *to, u32 max);
-bool sluice_channel_next_token(struct sluice_channel *ch, struct sluice_wire_token *token);
+bool sluice_channel_peek_rendezvous(struct sluice_channel *ch, u32 skip,
+				    struct sluice_message *message);
+bool sluice_channel_next_token(struct sluice_channel *ch, const struct sluice_wire_token *token,
+			       struct sluice_wire_token *next);
 void sluice_channel_iter_init(struct sluice_channel *ch, struct sluice_msg_iter *iter);
 void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message *message);
 void sluice_channel_fail_rx(struct sluice_channel *ch, bool untold);

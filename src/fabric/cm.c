@@ -357,6 +357,7 @@ static const struct sluice_conn_kind sluice_cm_kind = {
 	.take_page = sluice_pool_take_page,
 	.recycle = sluice_qp_recycle,
 	.post_rma = sluice_rma_ctx_post,
+	.flush_rma = sluice_rma_ctx_flush,
 	.reg_mr = sluice_key_register,
 	.dereg_mr = sluice_key_invalidate,
 	.halt = sluice_qp_halt_rma,

@@ -21,6 +21,8 @@
 #define SLUICE_HEADROOM		32
 /* The most uncompleted READs and WRITEs of a connection. */
 #define SLUICE_RMA_DEPTH	16
+/* The bytes of a long READ, give or take a page. */
+#define SLUICE_LONG_READ_MAX	SZ_1M
 /* The private data that rdma_cm can carry in a connection request on every transport. */
 #define SLUICE_CM_MSG_MAX	56
 
@@ -74,17 +76,21 @@ struct sluice_key {
  * @pages: one entry for each whole page
  * @offset: where the memory starts in the first page
  * @len: the size in bytes
+ * @in_flight: for a READ, the earlier READs and WRITEs that have not completed
  * @remote: for a READ or WRITE, the peer's key, with the address of the first byte
  * @write: a WRITE and not a READ; in a registration, the peer may write
  * @read: in a registration, the peer may read
+ * @may_be_long: a READ may take up to SLUICE_LONG_READ_MAX in one work request
  */
 struct sluice_rma_wr {
 	const struct bio_vec *pages;
 	u32 offset;
 	u32 len;
+	u32 in_flight;
 	struct sluice_key remote;
 	bool write;
 	bool read;
+	bool may_be_long;
 };
 
 struct sluice_conn;
@@ -142,6 +148,7 @@ struct sluice_conn_kind {
 	struct page *(*take_page)(struct sluice_conn *conn, struct sluice_buffer *buf);
 	int (*recycle)(struct sluice_conn *conn, struct sluice_buffer *buf);
 	int (*post_rma)(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
+	int (*flush_rma)(struct sluice_conn *conn);
 	struct sluice_key *(*reg_mr)(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
 	void (*dereg_mr)(struct sluice_conn *conn, struct sluice_key *key);
 	void (*halt)(struct sluice_conn *conn);
@@ -253,12 +260,18 @@ static inline int sluice_conn_recycle(struct sluice_conn *conn, struct sluice_bu
  * WRITE completes when its data is in the peer's memory. One caller at a time, with bottom
  * halves off.
  *
- * After -ENOMEM nothing has been posted. After another errno the request counts as posted, and
- * the connection must be closed.
+ * After -ENOMEM, or -EAGAIN for a request that must wait for a completion, nothing has been posted.
+ * After another errno the request counts as posted, and the connection must be closed.
  */
 static inline int sluice_conn_post_rma(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr)
 {
 	return conn->kind->post_rma(conn, rma_wr);
+}
+
+/* Must follow a run of sluice_conn_post_rma(). An errno means that the connection has failed. */
+static inline int sluice_conn_flush_rma(struct sluice_conn *conn)
+{
+	return conn->kind->flush_rma ? conn->kind->flush_rma(conn) : 0;
 }
 
 /* Registers at most key_pages pages for the peer to access. Sleeps; one caller at a time. */

@@ -367,6 +367,7 @@ void sluice_slow_end(struct sluice_qp *qp);
 struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr *attr);
 void sluice_rma_ctx_destroy(struct sluice_qp *qp);
 int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
+int sluice_rma_ctx_flush(struct sluice_conn *conn);
 void sluice_rma_ctx_unmap(struct sluice_qp *qp, u32 count);
 
 /* keys.c */

@@ -76,7 +76,8 @@ int sluice_mr_prepare(struct sluice_qp *qp, struct ib_reg_wr *wr, struct ib_mr *
 {
 	if (ib_map_mr_sg(mr, sg, mapped, NULL, 1U << qp->cq->dev->mr_page_shift) != mapped)
 		return -EIO;
-	if (!(qp->quirks & SLUICE_QUIRK_FIXED_IOVA))
+	/* No peer sees a local MR's iova, and rdmavt checks local access against the mapped one. */
+	if (access != IB_ACCESS_LOCAL_WRITE && !(qp->quirks & SLUICE_QUIRK_FIXED_IOVA))
 		mr->iova = SLUICE_KEY_ADDRESS | offset_in_page(mr->iova);
 	ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey));
 	*wr = (struct ib_reg_wr) {

@@ -28,6 +28,8 @@ enum sluice_quirk {
 	SLUICE_QUIRK_REJECT_RESETS	= BIT(10),
 	/* Invalidating a key does not wait for the accesses that have begun, and freeing does. */
 	SLUICE_QUIRK_EARLY_INVALIDATE	= BIT(11),
+	/* A retry runs the registrations behind the lost request again, and they then fail. */
+	SLUICE_QUIRK_REPEATS_REG_MR	= BIT(12),
 };
 
 struct sluice_cq;

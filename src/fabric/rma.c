@@ -6,8 +6,8 @@
  * Any queue pair can use any key of its protection domain, and keys can be guessed. So each RMA
  * queue pair has a protection domain of its own.
  *
- * On iWARP a READ first registers its sink, and a WRITE is followed by a READ of the peer's flush
- * byte, which shows that the data has been placed.
+ * A long READ, and on iWARP any READ, first registers its sink (sinks.c). On iWARP a WRITE is
+ * followed by a READ of the peer's flush byte, which shows that the data has been placed.
  */
 #include "rma.h"
 
@@ -27,6 +27,8 @@ void sluice_sg_fill(struct scatterlist *sg, const struct bio_vec *pages, u32 off
 static void sluice_slot_unmap(struct sluice_qp *qp, struct sluice_rma_slot *slot)
 {
 	ib_dma_unmap_sg(qp->qp->device, slot->sg, slot->nents, slot->direction);
+	if (sluice_slot_is_long(slot))
+		sluice_sinks_complete(&qp->rma_ctx->sinks);
 }
 
 /* Unmaps the READs and WRITEs that have ended, which are the first @count. */
@@ -50,26 +52,6 @@ static void sluice_rma_ctx_write_done(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	if (wc->status != IB_WC_SUCCESS)
 		sluice_qp_complete(wc->qp->qp_context, wc, 0);
-}
-
-/* iWARP places a READ's response through a local key, which the READ then invalidates. */
-static int sluice_rma_ctx_post_iwarp_read(struct sluice_qp *qp, struct sluice_rma_slot *slot,
-					  int mapped, struct ib_rdma_wr *read)
-{
-	struct ib_reg_wr reg;
-	int err;
-
-	err = sluice_mr_prepare(qp, &reg, slot->sink, slot->sg, mapped,
-				IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE);
-	if (err)
-		return err;
-	reg.wr.wr_cqe = &slot->cqe;
-	reg.wr.next = &read->wr;
-	read->wr.opcode = IB_WR_RDMA_READ_WITH_INV;
-	read->wr.num_sge = 1;
-	*read->wr.sg_list = (struct ib_sge) { slot->sink->iova, slot->sink->length,
-					      slot->sink->lkey };
-	return ib_post_send(qp->qp, &reg.wr, NULL);
 }
 
 /* Posts @wr, behind the flush byte's registration if that has not been posted yet. */
@@ -122,15 +104,22 @@ static int sluice_rma_ctx_post_slot(struct sluice_qp *qp, struct sluice_rma_slot
 		.rkey = rma_wr->remote.key,
 	};
 	struct scatterlist *sg;
-	int i;
+	int i, err;
+
+	if (sluice_slot_is_long(slot))
+		return sluice_sinks_add_read(qp, slot, mapped, &wr);
+	err = sluice_sinks_post(qp);
+	if (err)
+		return err;
+	if (qp->rma_ctx->iwarp && !rma_wr->write)
+		return sluice_sinks_add_read(qp, slot, mapped, &wr) ?: sluice_sinks_post(qp);
 
 	for_each_sg(slot->sg, sg, mapped, i)
 		sges[i] = (struct ib_sge) { sg_dma_address(sg), sg_dma_len(sg),
 					    qp->rma_ctx->pd->local_dma_lkey };
-	if (!qp->rma_ctx->iwarp)
-		return ib_post_send(qp->qp, &wr.wr, NULL);
-	return rma_wr->write ? sluice_rma_ctx_post_iwarp_write(qp, &wr, rma_wr->remote.flush_key) :
-			       sluice_rma_ctx_post_iwarp_read(qp, slot, mapped, &wr);
+	if (qp->rma_ctx->iwarp)
+		return sluice_rma_ctx_post_iwarp_write(qp, &wr, rma_wr->remote.flush_key);
+	return ib_post_send(qp->qp, &wr.wr, NULL);
 }
 
 int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr)
@@ -139,9 +128,16 @@ int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rm
 	struct sluice_rma_ctx *rma_ctx = qp->rma_ctx;
 	struct sluice_rma_slot *slot = &rma_ctx->slots[qp->rma_next];
 	u32 pages = rma_wr->write ? rma_ctx->write_pages : rma_ctx->read_pages;
-	u32 len = min_t(u32, rma_wr->len, pages * PAGE_SIZE - rma_wr->offset);
+	struct scatterlist *long_sg = sluice_sinks_long_list(qp, rma_wr);
 	int mapped, err;
+	u32 len;
 
+	if (IS_ERR(long_sg))
+		return PTR_ERR(long_sg);
+	slot->sg = long_sg ?: slot->short_sg;
+	if (long_sg)
+		pages = rma_ctx->sinks.pages;
+	len = min_t(u32, rma_wr->len, pages * PAGE_SIZE - rma_wr->offset);
 	slot->number = qp->posted;
 	slot->direction = rma_wr->write ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
 	slot->nents = DIV_ROUND_UP(rma_wr->offset + len, PAGE_SIZE);
@@ -156,6 +152,11 @@ int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rm
 	qp->rma_next = (qp->rma_next + 1) % SLUICE_RMA_DEPTH;
 	err = sluice_rma_ctx_post_slot(qp, slot, mapped, rma_wr);
 	return err ? -ECONNABORTED : len;
+}
+
+int sluice_rma_ctx_flush(struct sluice_conn *conn)
+{
+	return sluice_sinks_post(sluice_qp_of(conn)) ? -ECONNABORTED : 0;
 }
 
 static int sluice_flush_byte_create(struct sluice_qp *qp)
@@ -193,17 +194,8 @@ static void sluice_flush_byte_destroy(struct sluice_flush_byte *flush, struct ib
 
 static int sluice_rma_ctx_prepare_iwarp(struct sluice_qp *qp)
 {
-	struct ib_mr *mr;
-	int i;
-
 	if (qp->cq->dev->mr_pages < SLUICE_RMA_PAGES)
 		return -EOPNOTSUPP;
-	for (i = 0; qp->dialed && i < SLUICE_RMA_DEPTH; i++) {
-		mr = sluice_mr_alloc(qp, SLUICE_RMA_PAGES);
-		if (IS_ERR(mr))
-			return PTR_ERR(mr);
-		qp->rma_ctx->slots[i].sink = mr;
-	}
 	return sluice_flush_byte_create(qp);
 }
 
@@ -242,6 +234,8 @@ struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr
 		rma_ctx->slots[i].qp = qp;
 	}
 	err = rma_ctx->iwarp ? sluice_rma_ctx_prepare_iwarp(qp) : 0;
+	if (!err && qp->dialed)
+		err = sluice_sinks_create(qp);
 	if (err)
 		return ERR_PTR(err);
 
@@ -256,12 +250,9 @@ struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr
 /* The caller has destroyed the queue pair. */
 void sluice_rma_ctx_destroy(struct sluice_qp *qp)
 {
-	int i;
-
 	if (!qp->rma_ctx)
 		return;
-	for (i = 0; i < SLUICE_RMA_DEPTH && qp->rma_ctx->slots[i].sink; i++)
-		ib_dereg_mr(qp->rma_ctx->slots[i].sink);
+	sluice_sinks_destroy(qp->rma_ctx);
 	sluice_keys_destroy(qp->rma_ctx);
 	sluice_flush_byte_destroy(&qp->rma_ctx->flush, qp->rma_ctx->pd);
 	ib_dealloc_pd(qp->rma_ctx->pd);

@@ -2,9 +2,6 @@
 /* The start and end of an operation on a peer's memory, and the queues in which it waits. */
 #include "internal.h"
 
-/* Bytes that one channel may have in flight, which bounds how long it can delay another's. */
-#define SLUICE_CHANNEL_FLYING	(128 * PAGE_SIZE)
-
 void sluice_access_end(struct sluice_access *access, int err)
 {
 	atomic_dec(&access->ch->accesses);
@@ -51,8 +48,11 @@ void sluice_access_queue_update(struct sluice_rma *rma, struct sluice_access_que
 	lockdep_assert_held(&rma->lock);
 	out->waiting += transfers - queue->counted;
 	queue->counted = transfers;
+	if (transfers && (out->waiting > 1 || (out->in_flight && !queue->in_flight)))
+		out->window.shared_at = jiffies;
 
-	if (!transfers || queue->resolving || queue->in_flight >= SLUICE_CHANNEL_FLYING)
+	if (!transfers || queue->resolving ||
+	    sluice_rma_window_is_full(&out->window, queue->in_flight))
 		list_del_init(&queue->turn);
 	else if (list_empty(&queue->turn))
 		list_add_tail(&queue->turn, &out->turns);
@@ -138,8 +138,9 @@ void sluice_access_start(struct sluice_access *access, struct sluice_channel *ch
 	access->completed = 0;
 	access->in_flight = 0;
 	access->next_segment = 0;
+	access->key_asked = false;
 	access->has_next_token = access->repeatable &&
-				 sluice_channel_next_token(ch, &access->next_token);
+				 sluice_channel_next_token(ch, &access->token, &access->next_token);
 
 	rcu_read_lock_bh();
 	/* Only while the channel is open is its number sure to be known to the link's peer. */

@@ -114,6 +114,7 @@ struct sluice_import;
  * @next_segment: the offset in the grant at which to look ahead again
  * @next_token: of the rendezvous behind the one that the access READs, if @has_next_token
  * @has_next_token: @next_token is valid
+ * @key_asked: a lookahead has been tried for the access's first key
  * @call: the call that runs an atomic operation, or asks for a key
  */
 struct sluice_access {
@@ -140,6 +141,7 @@ struct sluice_access {
 	u64 next_segment;
 	struct sluice_wire_token next_token;
 	bool has_next_token;
+	bool key_asked;
 	struct sluice_call call;
 };
 

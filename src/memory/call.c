@@ -144,6 +144,7 @@ static bool sluice_call_is_sound(const struct sluice_wire_call *call)
 
 static enum sluice_fault sluice_calls_on_call(struct sluice_rma *rma, u32 slot,
 					      const struct sluice_frame *frame,
+					      struct sluice_channel *ch,
 					      const struct sluice_ring *ring)
 {
 	const struct sluice_wire_call *call = frame->payload;
@@ -154,14 +155,11 @@ static enum sluice_fault sluice_calls_on_call(struct sluice_rma *rma, u32 slot,
 		return SLUICE_FAULT_RESERVED;
 
 	rma->owed |= BIT_ULL(slot);
-	rma->peer_calls[slot] = (struct sluice_peer_call) {
-		.call = *call,
-		.channel = frame->channel ^ SLUICE_CHANNEL_YOURS,
-	};
+	rma->peer_calls[slot] = (struct sluice_peer_call) { .call = *call };
 	if (call->kind == SLUICE_CALL_REVOKE)
 		sluice_initiator_revoke(rma, slot);
 	else
-		sluice_grant_serve(rma, slot, ring);
+		sluice_grant_serve(rma, slot, ch, ring);
 	return SLUICE_OK;
 }
 
@@ -204,7 +202,7 @@ enum sluice_fault sluice_calls_frame(struct sluice_link *link, const struct slui
 
 	spin_lock(&rma->lock);
 	if (frame->type == SLUICE_FRAME_CALL)
-		fault = sluice_calls_on_call(rma, frame->window, frame, ring);
+		fault = sluice_calls_on_call(rma, frame->window, frame, ch, ring);
 	else
 		fault = sluice_calls_on_answer(rma, frame->window, frame->payload);
 	spin_unlock(&rma->lock);

@@ -227,7 +227,11 @@ static void sluice_owner_resolve(struct sluice_rma *rma, u32 slot)
 							      SLUICE_STATUS_NO_KEY;
 	rma->in.resolves &= ~BIT_ULL(slot);
 	sluice_call_answer(rma, slot, status);
-	sluice_rma_unlock(rma);
+	/* The answers to a batch of lookaheads share a packet, which the work item sends last. */
+	if (le64_to_cpu(peer_calls->call.operand) == SLUICE_LOOKAHEAD_OPERAND)
+		spin_unlock_bh(&rma->lock);
+	else
+		sluice_rma_unlock(rma);
 	sluice_grant_put(grant);
 }
 

@@ -26,17 +26,18 @@
 
 #include "access.h"
 
+/* The length that a lookahead asks for. */
+#define SLUICE_LOOKAHEAD_OPERAND	1
+
 /**
  * struct sluice_peer_call - a call that the peer has made
  * @call: the request
- * @channel: our number for the channel that the call came through
- * @ch: the channel numbered @channel, referenced; valid while the call waits for the work item
+ * @ch: the channel that is called, referenced; valid while the call waits for the work item
  * @grant: the grant that is asked for, referenced; valid while the call waits for the work item
  * @answer: the answer, once ready
  */
 struct sluice_peer_call {
 	struct sluice_wire_call call;
-	u32 channel;
 	struct sluice_channel *ch;
 	struct sluice_grant *grant;
 	struct sluice_wire_answer answer;
@@ -71,6 +72,18 @@ struct sluice_access_queue {
 };
 
 /**
+ * struct sluice_rma_window - how fast an RMA connection is, and whether channels share it
+ * @shared_at: when more than one channel last had accesses
+ * @recent: a decaying sum of the bytes that have completed, as of @period
+ * @period: when @recent was last updated, in half-lives
+ */
+struct sluice_rma_window {
+	unsigned long shared_at;
+	u64 recent;
+	unsigned long period;
+};
+
+/**
  * struct sluice_initiator - the half of a link's RMA state that reads and writes the peer's memory
  * @conn: the RMA connection that we dialed; changed by the work item
  * @dial: the serial number and path of @conn
@@ -83,6 +96,7 @@ struct sluice_access_queue {
  * @nr_queues: the length of @queues
  * @waiting: how many of @queues have a READ or WRITE to post
  * @turns: the queues that may post now, in round robin order
+ * @window: limits what each queue has in flight
  * @wrs: a circular buffer of the work requests in flight
  * @oldest: the index of the oldest of @wrs
  * @in_flight: how many of @wrs are in flight
@@ -106,6 +120,7 @@ struct sluice_initiator {
 	unsigned int nr_queues;
 	unsigned int waiting;
 	struct list_head turns;
+	struct sluice_rma_window window;
 	struct {
 		struct sluice_access *access;
 		u32 len;
@@ -235,7 +250,8 @@ bool sluice_calls_are_pending(const struct sluice_rma *rma);
 int sluice_call_status_errno(u8 status);
 
 /* serve.c */
-void sluice_grant_serve(struct sluice_rma *rma, u32 slot, const struct sluice_ring *ring);
+void sluice_grant_serve(struct sluice_rma *rma, u32 slot, struct sluice_channel *ch,
+			const struct sluice_ring *ring);
 
 /* export.c */
 void sluice_grant_revoke_exports(struct sluice_grant *grant);
@@ -262,6 +278,11 @@ void sluice_initiator_post_pending(struct sluice_rma *rma);
 void sluice_initiator_completed(struct sluice_conn *conn, u32 count);
 void sluice_initiator_interrupt(struct sluice_rma *rma, int err);
 void sluice_transfers_expire(struct sluice_rma *rma);
+
+/* window.c */
+void sluice_rma_window_completed(struct sluice_rma_window *window, u32 len);
+bool sluice_rma_window_is_wide(const struct sluice_rma_window *window);
+bool sluice_rma_window_is_full(const struct sluice_rma_window *window, u32 in_flight);
 
 /* lookahead.c */
 void sluice_lookahead(struct sluice_rma *rma, struct sluice_access *access);

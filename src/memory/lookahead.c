@@ -9,6 +9,10 @@
 
 /* Leaves most call slots to accesses that wait. */
 #define SLUICE_MAX_LOOKAHEADS	(SLUICE_WIRE_CALLS / 4)
+/* Queued accesses whose keys are asked for at once, which share a packet and the owner's wake-up. */
+#define SLUICE_LOOKAHEAD_BATCH	8
+/* A batch is asked for this many accesses early, since its answers queue behind READ responses. */
+#define SLUICE_LOOKAHEAD_LEAD	10
 
 struct sluice_lookahead {
 	struct list_head node;		/* in the initiator's lookaheads */
@@ -52,7 +56,7 @@ static void sluice_lookahead_ask(struct sluice_rma *rma, const struct sluice_acc
 		.serial = cpu_to_le32(rma->out.dial.serial),
 		.token = *token,
 		.offset = cpu_to_le64(offset),
-		.operand = cpu_to_le64(1),
+		.operand = cpu_to_le64(SLUICE_LOOKAHEAD_OPERAND),
 	};
 	lookahead->call.answered = sluice_lookahead_answered;
 	list_add(&lookahead->node, &rma->out.lookaheads);
@@ -60,12 +64,28 @@ static void sluice_lookahead_ask(struct sluice_rma *rma, const struct sluice_acc
 	sluice_call_start(rma, &lookahead->call);
 }
 
+/* Asks for the first keys of the accesses that are queued behind @access. */
+static void sluice_lookahead_batch(struct sluice_rma *rma, struct sluice_access *access)
+{
+	struct list_head *transfers = &access->ch->access_queue->transfers;
+	unsigned int passed = 0, asked = 0;
+
+	list_for_each_entry_continue(access, transfers, node) {
+		if (access->key_asked && ++passed < SLUICE_LOOKAHEAD_LEAD)
+			continue;
+		if (access->key_asked || asked++ == SLUICE_LOOKAHEAD_BATCH ||
+		    rma->out.nr_lookaheads == SLUICE_MAX_LOOKAHEADS)
+			return;
+		access->key_asked = true;
+		sluice_lookahead_ask(rma, access, &access->token, access->offset);
+	}
+}
+
 /* Called before the first access of a queue posts, when it has the key. Acts once a segment. */
 void sluice_lookahead(struct sluice_rma *rma, struct sluice_access *access)
 {
 	const struct sluice_import *import = access->import;
 	u64 offset = access->offset + access->posted, end = access->offset + access->local.len;
-	struct sluice_access *next = list_next_entry(access, node);
 	u32 within;
 
 	if (offset < access->next_segment)
@@ -76,10 +96,10 @@ void sluice_lookahead(struct sluice_rma *rma, struct sluice_access *access)
 	/* recv() READs a large rendezvous in several accesses. */
 	if (access->next_segment < (access->repeatable ? import->len : end))
 		sluice_lookahead_ask(rma, access, &access->token, access->next_segment);
+	else if (!list_is_last(&access->node, &access->ch->access_queue->transfers))
+		sluice_lookahead_batch(rma, access);
 	else if (access->has_next_token)
 		sluice_lookahead_ask(rma, access, &access->next_token, 0);
-	else if (!list_is_last(&access->node, &access->ch->access_queue->transfers))
-		sluice_lookahead_ask(rma, next, &next->token, next->offset);
 }
 
 /* Lets @call, for a key, take the place of a lookahead for that key. Returns whether it has. */

@@ -100,14 +100,14 @@ static enum sluice_call_status sluice_grant_run_atomic(const struct sluice_grant
 }
 
 /*
- * Serves the peer's call in @slot: an atomic operation at once, a key through the work item. @ring
- * is the ring of the socket that is called, or NULL.
+ * Serves the peer's call in @slot: an atomic operation at once, a key through the work item. @ch
+ * is the channel that is called, and @ring is its socket's ring; each may be NULL.
  */
-void sluice_grant_serve(struct sluice_rma *rma, u32 slot, const struct sluice_ring *ring)
+void sluice_grant_serve(struct sluice_rma *rma, u32 slot, struct sluice_channel *ch,
+			const struct sluice_ring *ring)
 {
 	struct sluice_peer_call *peer_calls = &rma->peer_calls[slot];
 	struct sluice_grant *grant = sluice_grant_find(&peer_calls->call.token);
-	struct sluice_channel *ch = sluice_link_find_id(rma->link, peer_calls->channel);
 	enum sluice_call_status status = SLUICE_STATUS_NO_GRANT;
 	u64 found;
 

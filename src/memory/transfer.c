@@ -12,7 +12,7 @@
  */
 #include "import.h"
 
-/* Bounds sluice_initiator_post_pending(): accesses that fail at once never fill the queue pair. */
+/* Bounds sluice_initiator_take_turns(): accesses that fail at once never fill the queue pair. */
 #define SLUICE_PUMP_BUDGET	(4 * SLUICE_RMA_DEPTH)
 
 static struct sluice_access *sluice_transfer_first(struct sluice_access_queue *queue)
@@ -126,7 +126,9 @@ static int sluice_access_post(struct sluice_rma *rma, struct sluice_access *acce
 		.pages = access->local.pages + (local >> PAGE_SHIFT),
 		.offset = offset_in_page(local),
 		.len = min_t(u64, access->local.len - access->posted, SZ_1G),
+		.in_flight = out->in_flight,
 		.write = access->op == SLUICE_OP_WRITE,
+		.may_be_long = sluice_rma_window_is_wide(&out->window),
 	};
 	struct sluice_access_queue *queue = access->ch->access_queue;
 	unsigned int slot;
@@ -152,7 +154,7 @@ static int sluice_access_post(struct sluice_rma *rma, struct sluice_access *acce
 		return -EAGAIN;
 
 	ret = sluice_conn_post_rma(out->conn, &rma_wr);
-	if (ret == -ENOMEM)
+	if (ret == -ENOMEM || ret == -EAGAIN)
 		return ret;
 	if (!out->in_flight)
 		out->waits_since = jiffies;
@@ -164,12 +166,13 @@ static int sluice_access_post(struct sluice_rma *rma, struct sluice_access *acce
 		sluice_initiator_fail(rma, ret);
 		return -EAGAIN;
 	}
+	sluice_count(sluice_link_net(rma->link), SLUICE_COUNT_RMA_POSTS, 1);
 	access->posted += ret;
 	queue->in_flight += ret;
 	return 0;
 }
 
-void sluice_initiator_post_pending(struct sluice_rma *rma)
+static void sluice_initiator_take_turns(struct sluice_rma *rma)
 {
 	struct sluice_initiator *out = &rma->out;
 	unsigned int budget = SLUICE_PUMP_BUDGET;
@@ -195,6 +198,16 @@ void sluice_initiator_post_pending(struct sluice_rma *rma)
 	}
 }
 
+void sluice_initiator_post_pending(struct sluice_rma *rma)
+{
+	int err;
+
+	sluice_initiator_take_turns(rma);
+	err = rma->out.up ? sluice_conn_flush_rma(rma->out.conn) : 0;
+	if (err)
+		sluice_initiator_fail(rma, err);
+}
+
 void sluice_transfer_enqueue(struct sluice_rma *rma, struct sluice_access *access)
 {
 	struct sluice_access_queue *queue = access->ch->access_queue;
@@ -218,8 +231,10 @@ static struct sluice_access *sluice_initiator_complete_wr(struct sluice_rma *rma
 	struct sluice_access *access = out->wrs[out->oldest].access;
 	u32 len = out->wrs[out->oldest].len;
 
-	if (completed)
+	if (completed) {
 		access->completed += len;
+		sluice_rma_window_completed(&out->window, len);
+	}
 	out->oldest = (out->oldest + 1) % SLUICE_RMA_DEPTH;
 	out->in_flight--;
 	out->completed++;
@@ -333,6 +348,7 @@ void sluice_initiator_interrupt(struct sluice_rma *rma, int err)
 		sluice_access_queue_update(rma, access->ch->access_queue);
 	}
 	out->completed = 0;
+	out->window.recent = 0;
 	sluice_rma_unlock(rma);
 	/* No access takes an import until the next RMA connection is up. */
 	sluice_imports_evict(rma);

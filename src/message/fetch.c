@@ -35,11 +35,39 @@ struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_msg_cha
 	return mchan->ch;
 }
 
+/* Returns the message channel of @ch, or NULL if it has been freed. */
+static struct sluice_msg_chan *sluice_fetch_find(struct sock *sk, struct sluice_channel *ch)
+{
+	/* The socket lock keeps ch->sk from being cleared. */
+	return ch->sk == sk ? ch->msgs->priv : NULL;
+}
+
+/**
+ * sluice_fetch_take() - take a fetched message, and leave the sender without turns
+ * @sk: the locked socket
+ * @ch: from sluice_fetch_begin()
+ * @delays_receipt: the receipt for a later rendezvous will soon cover this one
+ *
+ * Return: false if the message was dropped meanwhile, with its message channel.
+ */
+bool sluice_fetch_take(struct sock *sk, struct sluice_channel *ch, bool delays_receipt)
+{
+	struct sluice_msg_chan *mchan = sluice_fetch_find(sk, ch);
+	struct sluice_message message;
+
+	if (!mchan)
+		return false;
+	sluice_channel_peek_message(ch, &message, NULL, 0);
+	message.delays_receipt = delays_receipt;
+	sluice_msg_chan_take(sluice_msg_sock(sk), mchan, &message);
+	sluice_count(sluice_sk_net(sk), SLUICE_COUNT_RENDEZVOUS, 1);
+	return true;
+}
+
 /* Gives the sender its turns again. Returns the message channel, or NULL if it has been freed. */
 static struct sluice_msg_chan *sluice_fetch_return(struct sock *sk, struct sluice_channel *ch)
 {
-	/* The socket lock keeps ch->sk from being cleared. */
-	struct sluice_msg_chan *mchan = ch->sk == sk ? ch->msgs->priv : NULL;
+	struct sluice_msg_chan *mchan = sluice_fetch_find(sk, ch);
 
 	if (mchan) {
 		sluice_msg_chan_set_fetching(sluice_msg_sock(sk), mchan, false);
@@ -60,12 +88,9 @@ static struct sluice_msg_chan *sluice_fetch_return(struct sock *sk, struct sluic
 bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch, enum sluice_fetch_outcome outcome)
 {
 	struct sluice_msg_chan *mchan = sluice_fetch_return(sk, ch);
-	struct sluice_message message;
 
-	if (mchan && outcome == SLUICE_FETCH_TAKE) {
-		sluice_channel_peek_message(ch, &message, NULL, 0);
-		sluice_msg_chan_take(sluice_msg_sock(sk), mchan, &message);
-		sluice_count(sluice_sk_net(sk), SLUICE_COUNT_RENDEZVOUS, 1);
+	if (outcome == SLUICE_FETCH_TAKE) {
+		sluice_fetch_take(sk, ch, false);
 	} else if (mchan && outcome != SLUICE_FETCH_KEEP) {
 		/* A ring may have fetched a message that was staged too. */
 		sluice_stage_drop(sluice_msg_sock(sk), mchan);

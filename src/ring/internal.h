@@ -115,7 +115,7 @@ struct sluice_ring {
  * @starts: jobs to start; under the ring's lock
  * @writes: WRITE jobs that are under way; under the ring's lock
  * @notifies: WRITE jobs whose SLUICE_SQE_NOTIFY message is due; under the ring's lock
- * @fetched: receives whose READ has ended, by their @link; under the ring's lock
+ * @fetched: receives whose fetch has ended, by their @link; under the ring's lock
  * @receives: receive jobs, in the order of their start
  * @flushes: a message socket's flush jobs, and sends whose rendezvous has yet to be read
  * @opening: RMA jobs that wait for a channel to open
@@ -173,8 +173,12 @@ struct sluice_attachment {
  * @ch: the channel, referenced, while the job waits for it to open or fetches a rendezvous
  * @peer: the sender of the rendezvous that is fetched
  * @tag: the tag of the rendezvous that is fetched
+ * @pipeline: a circle of the fetches from @ch, in the order of their messages
+ * @number: of the fetch in its pipeline
+ * @earlier_error: why the fetch before this one has not taken its message, or zero
  * @error: the result of the rendezvous's READ
  * @read_done: the rendezvous's READ has ended; under the ring's lock
+ * @behind: the fetch before this one has not ended; cleared under the ring's lock
  * @decided: @ch has opened or failed
  */
 struct sluice_rma_job {
@@ -183,8 +187,12 @@ struct sluice_rma_job {
 	struct sluice_channel *ch;
 	u64 peer;
 	u64 tag;
+	struct list_head pipeline;
+	u32 number;
+	int earlier_error;
 	int error;
 	bool read_done;
+	bool behind;
 	bool decided;
 };
 
@@ -260,6 +268,11 @@ static inline bool sluice_receive_fits(const struct sluice_job *job, u64 peer, u
 {
 	return (!job->cqe.peer || job->cqe.peer == peer) && !((job->cqe.tag ^ tag) & job->mask) &&
 	       (len <= job->len || (job->flags & SLUICE_SQE_DISCARD));
+}
+
+static inline struct sluice_job *sluice_job_of(struct sluice_access *access)
+{
+	return container_of(access, struct sluice_rma_job, access)->job;
 }
 
 /* Whether a receive job is busy with a rendezvous. */
@@ -344,6 +357,7 @@ void sluice_att_schedule_slow(struct sluice_attachment *att);
 /* serve.c */
 bool sluice_att_may_walk(struct sluice_attachment *att, bool may_sleep, unsigned int *steps);
 void sluice_att_serve(struct sluice_attachment *att, bool may_sleep);
+void sluice_att_serve_and_put(struct sluice_attachment *att);
 void sluice_att_defer(struct sluice_attachment *att, bool slow);
 void sluice_ring_serve_notified(struct sluice_ring *ring, struct list_head *notified);
 void sluice_att_serve_bh(struct sluice_ring_hook *hook);
@@ -352,6 +366,8 @@ void sluice_ring_work(struct work_struct *work);
 
 /* receive.c */
 void sluice_receive_start(struct sluice_attachment *att, struct sluice_job *job);
+bool sluice_receive_match(struct sluice_attachment *att, const struct sluice_msg_head *head,
+			  bool may_sleep, struct sluice_job **match);
 void sluice_receive_name_buffer(const struct sluice_job *job, struct sluice_cqe *cqe);
 void sluice_receive_end(struct sluice_job *job, int ending);
 void sluice_receive_serve(struct sluice_attachment *att, bool may_sleep);
@@ -372,9 +388,11 @@ void sluice_rma_job_serve(struct sluice_attachment *att);
 bool sluice_rma_job_holds_fence(struct sluice_attachment *att, struct list_head *starts);
 void sluice_rma_job_cancel(struct sluice_job *job);
 void sluice_rma_job_abandon(struct sluice_attachment *att);
+
+/* fetch.c */
 void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
 			const struct sluice_msg_head *head);
-struct sluice_job *sluice_fetch_next(struct sluice_attachment *att);
+struct sluice_job *sluice_fetch_next(struct sluice_attachment *att, bool may_sleep);
 int sluice_fetch_finish(struct sluice_attachment *att, struct sluice_job *job);
 void sluice_fetch_abandon(struct sluice_attachment *att, struct sluice_job *job);
 

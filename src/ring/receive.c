@@ -137,8 +137,8 @@ static bool sluice_receive_bytes(struct sluice_attachment *att)
 }
 
 /* Sets *@match to the earliest receive for a message, or NULL. Returns false if deferred. */
-static bool sluice_receive_match(struct sluice_attachment *att, const struct sluice_msg_head *head,
-				 bool may_sleep, struct sluice_job **match)
+bool sluice_receive_match(struct sluice_attachment *att, const struct sluice_msg_head *head,
+			  bool may_sleep, struct sluice_job **match)
 {
 	unsigned int steps = 0;
 	struct sluice_job *job;
@@ -219,13 +219,13 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 }
 
 /* Completes the receives whose READ of a rendezvous has ended. */
-static void sluice_receive_fetched(struct sluice_attachment *att)
+static void sluice_receive_fetched(struct sluice_attachment *att, bool may_sleep)
 {
 	struct sluice_job *job;
 	bool multishot;
 	int err;
 
-	while (!list_empty(&att->fetched) && (job = sluice_fetch_next(att))) {
+	while (!list_empty(&att->fetched) && (job = sluice_fetch_next(att, may_sleep))) {
 		multishot = job->flags & SLUICE_SQE_MULTISHOT;
 		if (multishot && !sluice_ring_reserve_cqe(att))
 			return;
@@ -295,7 +295,7 @@ void sluice_receive_serve(struct sluice_attachment *att, bool may_sleep)
 	struct sock *sk = att->hook.sk;
 	int budget, ending;
 
-	sluice_receive_fetched(att);
+	sluice_receive_fetched(att, may_sleep);
 	/* Sampled first: if the connection had ended, all its data is queued. */
 	ending = sluice_hook_ending(sk);
 	att->needs_buffer = false;

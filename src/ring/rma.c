@@ -1,20 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * RMA jobs, which use a peer's memory: READ, WRITE, atomics, and the receive of a rendezvous.
+ * RMA jobs, which use a peer's memory: READ, WRITE and atomics.
  *
  * A job waits in att->opening until its channel has opened, and then goes to the memory layer. A
  * WRITE stays in att->writes, so that a fence can wait for it. With SLUICE_SQE_NOTIFY it then moves
  * to att->notices, and an empty message tells the peer.
  *
- * A launched operation cannot be stopped. If the attachment ends first, WRITEs and receives are
- * abandoned: job->att is cleared, and the operation's callback finishes the job.
+ * A launched operation cannot be stopped. If the attachment ends first, WRITEs are abandoned:
+ * job->att is cleared, and the operation's callback finishes the job.
  */
 #include "internal.h"
-
-static struct sluice_job *sluice_job_of(struct sluice_access *access)
-{
-	return container_of(access, struct sluice_rma_job, access)->job;
-}
 
 /* Allocates job->rma, unless the job has one already. */
 int sluice_job_add_rma(struct sluice_job *job)
@@ -195,96 +190,6 @@ void sluice_rma_job_cancel(struct sluice_job *job)
 {
 	sluice_rma_job_put_channel(job->rma->ch);
 	sluice_job_finish(job, -ECANCELED);
-}
-
-static void sluice_fetch_done(struct sluice_access *access, int err)
-{
-	struct sluice_job *job = sluice_job_of(access);
-	struct sluice_ring *ring = job->ring;
-	struct sluice_attachment *att;
-
-	spin_lock_bh(&ring->lock);
-	att = job->att;
-	job->rma->error = err;
-	job->rma->read_done = true;
-	if (att) {
-		list_add_tail(&job->link, &att->fetched);
-		sluice_att_schedule(att);
-	}
-	spin_unlock_bh(&ring->lock);
-	if (!att)
-		sluice_job_abort(job, -ECANCELED);
-}
-
-/* Starts the READ of the rendezvous at @head. @job stays in att->receives, and is busy. */
-void sluice_fetch_start(struct sluice_attachment *att, struct sluice_job *job,
-			const struct sluice_msg_head *head)
-{
-	struct sluice_rma_job *rma = job->rma;
-
-	rma->access = (struct sluice_access) {
-		.op = SLUICE_OP_READ,
-		.token = head->message.token,
-		.local = job->ranges[0],
-		.retries = SLUICE_RENDEZVOUS_RETRIES,
-		.repeatable = true,
-		.done = sluice_fetch_done,
-	};
-	rma->access.local.len = head->message.len;
-	rma->peer = head->peer;
-	rma->tag = head->message.tag;
-	rma->read_done = false;
-	rma->ch = sluice_fetch_begin(att->hook.sk, head->mchan);
-	sluice_access_start(&rma->access, rma->ch);
-}
-
-/* The first receive whose READ has ended, or NULL. sluice_fetch_finish() dequeues the job. */
-struct sluice_job *sluice_fetch_next(struct sluice_attachment *att)
-{
-	struct sluice_job *job;
-
-	spin_lock_bh(&att->ring->lock);
-	job = list_first_entry_or_null(&att->fetched, struct sluice_job, link);
-	spin_unlock_bh(&att->ring->lock);
-	return job;
-}
-
-/* Takes a fetched message off its channel. Returns zero, or the errno for the receive. */
-int sluice_fetch_finish(struct sluice_attachment *att, struct sluice_job *job)
-{
-	enum sluice_fetch_outcome outcome = SLUICE_FETCH_TAKE;
-	struct sluice_rma_job *rma = job->rma;
-	struct sluice_channel *ch = rma->ch;
-
-	spin_lock_bh(&att->ring->lock);
-	list_del(&job->link);
-	spin_unlock_bh(&att->ring->lock);
-
-	if (rma->error)
-		outcome = rma->error == -ENOMEM ? SLUICE_FETCH_KEEP : SLUICE_FETCH_FAIL;
-	rma->ch = NULL;
-	if (!sluice_fetch_end(att->hook.sk, ch, outcome) || outcome == SLUICE_FETCH_FAIL)
-		return -ECONNRESET;
-	return rma->error;
-}
-
-/* Abandons a fetch as @att ends. The message stays queued, and the job ends when its READ has. */
-void sluice_fetch_abandon(struct sluice_attachment *att, struct sluice_job *job)
-{
-	bool read_done;
-
-	sluice_fetch_end(att->hook.sk, job->rma->ch, SLUICE_FETCH_KEEP);
-	list_del_init(&job->node);
-	sluice_receive_name_buffer(job, &job->cqe);
-
-	spin_lock_bh(&att->ring->lock);
-	read_done = job->rma->read_done;
-	if (read_done)
-		list_del(&job->link);
-	job->att = NULL;
-	spin_unlock_bh(&att->ring->lock);
-	if (read_done)
-		sluice_job_abort(job, -ECANCELED);
 }
 
 /* Abandons WRITEs as @att ends. They go on, but their SLUICE_SQE_NOTIFY messages are not sent. */

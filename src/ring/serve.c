@@ -187,6 +187,15 @@ void sluice_att_serve(struct sluice_attachment *att, bool may_sleep)
 	sluice_flush_jobs_check(att, may_sleep);
 }
 
+/* Waits for the socket's lock to serve @att, and drops the caller's reference. */
+void sluice_att_serve_and_put(struct sluice_attachment *att)
+{
+	sluice_sock_lock(att->hook.sk);
+	sluice_att_serve(att, true);
+	release_sock(att->hook.sk);
+	sluice_att_put(att);
+}
+
 /* Leaves the rest of serving @att to the BH work, or with @slow to the work item. */
 void sluice_att_defer(struct sluice_attachment *att, bool slow)
 {
@@ -232,10 +241,7 @@ void sluice_ring_serve_notified(struct sluice_ring *ring, struct list_head *noti
 		refcount_inc(&att->ref);
 		spin_unlock_bh(&ring->lock);
 
-		sluice_sock_lock(att->hook.sk);
-		sluice_att_serve(att, true);
-		release_sock(att->hook.sk);
-		sluice_att_put(att);
+		sluice_att_serve_and_put(att);
 		spin_lock_bh(&ring->lock);
 	}
 	spin_unlock_bh(&ring->lock);

@@ -359,10 +359,7 @@ int sluice_ring_submit(struct sluice_ring *ring)
 
 	list_for_each_entry_safe(att, next, &served, submitted) {
 		list_del_init(&att->submitted);
-		sluice_sock_lock(att->hook.sk);
-		sluice_att_serve(att, true);
-		release_sock(att->hook.sk);
-		sluice_att_put(att);
+		sluice_att_serve_and_put(att);
 	}
 	head = ring->sq_head - head;
 	mutex_unlock(&ring->submit_lock);

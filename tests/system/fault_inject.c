@@ -48,9 +48,7 @@ static const struct {
 	{ "sluice_device_is_coherent", NULL, true, true },
 	{ "sluice_srq_arm", NULL, true, true },
 	/* For iWARP only. */
-	{ "sluice_rma_ctx_post_iwarp_read", NULL, true, false },
 	{ "sluice_rma_ctx_post_send", NULL, true, false },
-	{ "sluice_rma_ctx_prepare_iwarp", NULL, true, false },
 	{ "sluice_flush_byte_create", NULL, true, false },
 	{ "sluice_qp_connect_in_thread", NULL, true, false },
 	{ "sluice_connect_thread", NULL, true, false },

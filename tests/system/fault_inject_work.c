@@ -367,6 +367,28 @@ static void staged_rendezvous(void)
 	EQUAL(complete(ring, 1), from.len);
 }
 
+/* Rendezvous that are read ahead, with long READs. */
+static void pipeline(void)
+{
+	struct path path = connected(SOCK_RDM);
+	struct end out, in;
+	struct ring *ring = try_ring(&path, &out, &in);
+	struct sluice_span span = try_pages(ring, 2 * RENDEZVOUS_MIN);
+	int count = 3;
+
+	if (client) {
+		write_payload(span_memory(ring, span), 1, span.len);
+		for (int i = 0; i < count; i++)
+			ring_send_span(ring, &out, 1, span, 0);
+		complete(ring, 0);
+	}
+	trade(0);
+	for (int i = 0; server && i < count; i++)
+		ring_recv_span(ring, &in, span, 0);
+	EQUAL(complete(ring, count), count * span.len);
+	span_verify(ring, span, 1, 0);
+}
+
 /* Root is charged for no pinned page. */
 static void huge_region(void)
 {
@@ -504,6 +526,7 @@ const struct workload workloads[] = {
 	{ "open grant", open_grant, NULL, false },
 	{ "rendezvous", rendezvous, NULL, false },
 	{ "staged rendezvous", staged_rendezvous, NULL, false },
+	{ "pipeline", pipeline, "long_read_rate=0", false },
 	{ "local stream", stream, NULL, true },
 	{ "local one-sided", one_sided, NULL, true },
 	{ "huge region", huge_region, NULL, true },

@@ -13,7 +13,8 @@ long draw_size(unsigned int *seed, long max)
 
 void path_prepare(int path)
 {
-	undo("tc qdisc change dev eth%d root netem limit 10000", path);
+	/* netem keeps a rate that a change does not name. */
+	undo("tc qdisc change dev eth%d root netem limit 10000 rate 0", path);
 }
 
 void path_shape(int path, const char *netem)
