@@ -179,6 +179,24 @@ TEST(ofi_failed_write_cancels_what_follows, ANY_FABRIC)
 	on_both_types(check_failed_write);
 }
 
+/* Derecho reads a peer's first write after a barrier on another network. */
+TEST(ofi_first_write_of_a_connection_lands_in_its_call, ANY_FABRIC | DEBIAN_KERNEL)
+{
+	struct window window;
+	struct node *node;
+
+	path_prepare(0);
+	path_shape(0, "delay 20ms");
+	node = node_pair(FI_EP_MSG);
+	window = node_window(node, PAGE, REMOTE);
+	meet();
+	EQUAL(fi_inject_write(node->ep, "x", 1, node->peer, window.address, window.key), 0);
+	meet();
+	EQUAL(window.memory[0], 'x');
+	EQUAL(fi_close(&window.mr->fid), 0);
+	node_close(node);
+}
+
 struct totals {
 	double reals[3];
 	int32_t least;

@@ -44,20 +44,14 @@ fi_addr_t sfi_av_find(const struct sfi_av *av, const union sfi_address *address)
 
 static bool av_make_room(struct sfi_av *av)
 {
-	size_t size = 2 * av->size + 16;
 	struct sfi_av_entry **entries;
 
 	while (av->lowest_free < av->size && av->entries[av->lowest_free])
 		av->lowest_free++;
-	if (av->lowest_free < av->size)
-		return true;
-	entries = reallocarray(av->entries, size, sizeof(*entries));
-	if (!entries)
-		return false;
-	memset(entries + av->size, 0, (size - av->size) * sizeof(*entries));
-	av->entries = entries;
-	av->size = size;
-	return true;
+	entries = sfi_table_reach(av->entries, &av->size, sizeof(*entries), av->lowest_free);
+	if (entries)
+		av->entries = entries;
+	return entries;
 }
 
 static int av_add(struct sfi_av *av, const union sfi_address *address, fi_addr_t *fi_addr)

@@ -4,6 +4,7 @@
 
 /* How long closing waits for a peer that lives, but does not take what it was sent. */
 #define LINGER_MS	30000
+#define FIRST_WRITE_MS	1000
 #define MIN_MULTI_RECV	64
 
 static const uint64_t counted[SFI_COUNTERS] = {
@@ -161,6 +162,25 @@ void sfi_ep_linger(struct sfi_ep *ep)
 {
 	if (!ep_await(ep, ep_holds_nothing_injected, sfi_deadline(LINGER_MS)))
 		SFI_WARN(FI_LOG_EP_CTRL, "a peer has not taken injected data, which is dropped\n");
+}
+
+static bool peer_is_writing(const struct sfi_peer *peer)
+{
+	return peer->running[SFI_WRITE];
+}
+
+static bool ep_is_not_writing(const struct sfi_ep *ep)
+{
+	return !any_peer(ep, peer_is_writing);
+}
+
+/*
+ * A connection's first write must ask for a key, and perhaps dial. A program that is written for
+ * verbs, and asks for no completion, may take it to land within a round trip. So its call waits.
+ */
+void sfi_ep_await_first_write(struct sfi_ep *ep)
+{
+	ep_await(ep, ep_is_not_writing, sfi_deadline(FIRST_WRITE_MS));
 }
 
 static bool ep_has_no_jobs(const struct sfi_ep *ep)

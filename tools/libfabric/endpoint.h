@@ -172,6 +172,7 @@ struct sfi_ep {
 	enum fi_ep_type type;
 	enum sfi_ep_state state;
 	bool was_up;
+	bool has_written;
 	bool closing;
 	uint64_t caps;
 	uint64_t order;
@@ -246,6 +247,7 @@ int sfi_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep *
 int sfi_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **result,
 		 void *context);
 int sfi_ep_enable(struct sfi_ep *ep);
+void sfi_ep_await_first_write(struct sfi_ep *ep);
 void sfi_ep_linger(struct sfi_ep *ep);
 void sfi_ep_drain(struct sfi_ep *ep);
 void sfi_ep_free(struct sfi_ep *ep);

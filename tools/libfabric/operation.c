@@ -179,6 +179,12 @@ static void op_settle(struct sfi_op *op)
 	op->finished = true;
 }
 
+/* Whether the operation gives a completion if it succeeds. */
+static bool op_is_reported(const struct sfi_ep *ep, const struct sfi_op *op)
+{
+	return !(op->flags & SFI_QUIET) && (!ep->tx_selective || (op->flags & FI_COMPLETION));
+}
+
 static void op_complete(struct sfi_op *op)
 {
 	struct sfi_completion completion = {
@@ -187,14 +193,12 @@ static void op_complete(struct sfi_op *op)
 		.error = op->error,
 	};
 	struct sfi_ep *ep = op->peer->ep;
-	bool wanted = !(op->flags & SFI_QUIET) &&
-		      (!ep->tx_selective || (op->flags & FI_COMPLETION));
 
 	if (!ep->closing && !op->answers) {
 		sfi_counter_count(ep->counters[op->kind & FI_SEND ? SFI_COUNT_SEND :
 					       op->kind & FI_READ ? SFI_COUNT_READ :
 								    SFI_COUNT_WRITE], op->error);
-		if (wanted || op->error)
+		if (op_is_reported(ep, op) || op->error)
 			sfi_cq_add(ep->tx_cq, &completion);
 	}
 	ep->nr_ops -= !op->answers;
@@ -310,6 +314,10 @@ ssize_t sfi_op_post(struct sfi_ep *ep, struct sfi_op *op, fi_addr_t to)
 	if (err) {
 		free(op);
 	} else {
+		bool awaited = ep->type == FI_EP_MSG && op->class == SFI_WRITE &&
+			       !ep->has_written && !op_is_reported(ep, op);
+
+		ep->has_written |= op->class == SFI_WRITE;
 		/* As on verbs, an ended connection fails an operation by its completion. */
 		if (ep->state != SFI_EP_UP || op->peer->broken)
 			op->step = op_cancel;
@@ -318,6 +326,8 @@ ssize_t sfi_op_post(struct sfi_ep *ep, struct sfi_op *op, fi_addr_t to)
 		TAILQ_INSERT_TAIL(&op->peer->ops, op, link);
 		op_enqueue(op, &op->peer->waiting);
 		sfi_ops_start(op->peer);
+		if (awaited)
+			sfi_ep_await_first_write(ep);
 	}
 	sfi_unlock_idle(domain, err == -FI_EAGAIN);
 	return err;

@@ -9,22 +9,6 @@
 
 #include "endpoint.h"
 
-/* Makes @index valid in a table. New entries are zero. Returns NULL if there is no memory. */
-static void *table_reach(void *table, size_t *count, size_t size, size_t index)
-{
-	size_t wanted = 2 * index + 1;
-	char *larger;
-
-	if (index < *count)
-		return table;
-	larger = reallocarray(table, wanted, size);
-	if (!larger)
-		return NULL;
-	memset(larger + *count * size, 0, (wanted - *count) * size);
-	*count = wanted;
-	return larger;
-}
-
 struct sfi_peer *sfi_peer_find(struct sfi_ep *ep, uint64_t id)
 {
 	size_t index = SLUICE_PEER_INDEX(id);
@@ -56,7 +40,7 @@ struct sfi_peer *sfi_peer_by_id(struct sfi_ep *ep, uint64_t id)
 
 	if (peer)
 		return peer;
-	peers = table_reach(ep->peers, &ep->nr_peers, sizeof(*peers), index);
+	peers = sfi_table_reach(ep->peers, &ep->nr_peers, sizeof(*peers), index);
 	if (!peers)
 		return NULL;
 	ep->peers = peers;
@@ -108,7 +92,7 @@ static int peer_look_up(struct sfi_ep *ep, fi_addr_t fi_addr, uint64_t *id)
 			 (unsigned long long)fi_addr);
 		return -FI_EINVAL;
 	}
-	ids = table_reach(ep->peer_ids, &ep->nr_peer_ids, sizeof(*ids), fi_addr);
+	ids = sfi_table_reach(ep->peer_ids, &ep->nr_peer_ids, sizeof(*ids), fi_addr);
 	if (!ids)
 		return -FI_ENOMEM;
 	ep->peer_ids = ids;

@@ -280,6 +280,9 @@ void sfi_progress(struct sfi_domain *domain);
 int sfi_sleep(struct sfi_domain *domain, int64_t deadline);
 int sfi_ms_until(int64_t deadline);
 
+/* table.c */
+void *sfi_table_reach(void *table, size_t *count, size_t size, size_t index);
+
 /* wait.c */
 int sfi_wait_check(enum fi_wait_obj type);
 void sfi_wait_init(struct sfi_wait *wait, enum fi_wait_obj type);
