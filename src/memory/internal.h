@@ -280,6 +280,7 @@ void sluice_initiator_interrupt(struct sluice_rma *rma, int err);
 void sluice_transfers_expire(struct sluice_rma *rma);
 
 /* window.c */
+void sluice_rma_window_resume(struct sluice_rma_window *window);
 void sluice_rma_window_completed(struct sluice_rma_window *window, u32 len);
 bool sluice_rma_window_is_wide(const struct sluice_rma_window *window);
 bool sluice_rma_window_is_full(const struct sluice_rma_window *window, u32 in_flight);

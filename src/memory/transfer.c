@@ -202,6 +202,8 @@ void sluice_initiator_post_pending(struct sluice_rma *rma)
 {
 	int err;
 
+	if (!rma->out.in_flight)
+		sluice_rma_window_resume(&rma->out.window);
 	sluice_initiator_take_turns(rma);
 	err = rma->out.up ? sluice_conn_flush_rma(rma->out.conn) : 0;
 	if (err)

@@ -21,12 +21,18 @@ static unsigned int long_read_rate = 16;
 module_param(long_read_rate, uint, 0644);
 MODULE_PARM_DESC(long_read_rate, "MiB/s from which a lone socket posts long READs (default: 16)");
 
-/* Returns the bytes that have completed, each halved for every SLUICE_HALF_LIFE since. */
+/* Returns the bytes that have completed, each halved for every SLUICE_HALF_LIFE of use since. */
 static u64 sluice_rma_window_recent(const struct sluice_rma_window *window)
 {
 	unsigned long halvings = jiffies / SLUICE_HALF_LIFE - window->period;
 
 	return halvings < BITS_PER_TYPE(u64) ? window->recent >> halvings : 0;
+}
+
+/* Call when nothing is in flight. Idle time says nothing of the speed, so it does not count. */
+void sluice_rma_window_resume(struct sluice_rma_window *window)
+{
+	window->period = jiffies / SLUICE_HALF_LIFE;
 }
 
 void sluice_rma_window_completed(struct sluice_rma_window *window, u32 len)

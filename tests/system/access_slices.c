@@ -56,8 +56,12 @@ TEST(access_lone_reader_has_long_slices, ANY_FABRIC | DEBIAN_KERNEL | NEEDS_KEYS
 {
 	struct reader reader = reader_open(ring_new());
 
-	if (client)
+	if (client) {
 		EVENTUALLY(read_slices(&reader, 3 * MIB, LONG_ROUNDS) > 2 * SHORT_SLICE);
+		/* A pause does not make the link count as slow. */
+		sleep_ms(1000);
+		CHECK(read_slices(&reader, MIB, 1) > 2 * SHORT_SLICE);
+	}
 	meet();
 }
 
@@ -79,11 +83,21 @@ TEST(access_shared_or_slow_link_has_short_slices, ANY_FABRIC | DEBIAN_KERNEL | N
 	struct reader readers[2];
 	uint64_t other;
 
+	reload_module("");
 	path_prepare(0);
 	set_sysctl("links_per_peer", 1);
 	ring = ring_new();
 	for (int i = 0; i < COUNT(readers); i++)
 		readers[i] = reader_open(ring);
+	if (server)
+		path_shape(0, "rate 24mbit");
+	meet();
+	if (client)
+		BETWEEN(read_slices(readers, 3 * MIB, 2), 1, SHORT_SLICE);
+	meet();
+	if (server)
+		path_shape(0, "rate 0");
+	meet();
 	if (client) {
 		for (int i = 0; i < 3; i++)
 			other = ring_read(ring, &readers[1].end, readers[1].memory,
@@ -91,14 +105,6 @@ TEST(access_shared_or_slow_link_has_short_slices, ANY_FABRIC | DEBIAN_KERNEL | N
 		BETWEEN(read_slices(readers, 3 * MIB, 3), 1, SHORT_SLICE);
 		GIVES(ring, other, GRANT_SIZE);
 	}
-	meet();
-	if (server)
-		path_shape(0, "rate 16mbit");
-	/* The link no longer counts as shared, or as fast. */
-	sleep_ms(2000);
-	meet();
-	if (client)
-		BETWEEN(read_slices(readers, 3 * MIB, 1), 1, SHORT_SLICE);
 	meet();
 }
 
