@@ -9,7 +9,7 @@
 
 /* Leaves most call slots to accesses that wait. */
 #define SLUICE_MAX_LOOKAHEADS	(SLUICE_WIRE_CALLS / 4)
-/* Queued accesses whose keys are asked for at once, which share a packet and the owner's wake-up. */
+/* Queued accesses whose keys are asked for at once, to share a packet and the owner's wake-up. */
 #define SLUICE_LOOKAHEAD_BATCH	8
 /* A batch is asked for this many accesses early, since its answers queue behind READ responses. */
 #define SLUICE_LOOKAHEAD_LEAD	10

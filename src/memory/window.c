@@ -44,7 +44,7 @@ void sluice_rma_window_completed(struct sluice_rma_window *window, u32 len)
 /* Whether a channel may post long READs, and have more in flight. */
 bool sluice_rma_window_is_wide(const struct sluice_rma_window *window)
 {
-	u64 fast = (u64)READ_ONCE(long_read_rate) * SZ_1M / SLUICE_HALF_LIVES;
+	u64 fast = mul_u32_u32(READ_ONCE(long_read_rate), SZ_1M / SLUICE_HALF_LIVES);
 
 	return jiffies - window->shared_at >= SLUICE_SHARED_TIME &&
 	       sluice_rma_window_recent(window) >= fast;
