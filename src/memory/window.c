@@ -26,7 +26,7 @@ static u64 sluice_rma_window_recent(const struct sluice_rma_window *window)
 {
 	unsigned long halvings = jiffies / SLUICE_HALF_LIFE - window->period;
 
-	return halvings < BITS_PER_TYPE(u64) ? window->recent >> halvings : 0;
+	return window->recent >> min(halvings, 63UL);
 }
 
 /* Call when nothing is in flight. Idle time says nothing of the speed, so it does not count. */
