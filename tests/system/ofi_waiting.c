@@ -129,5 +129,6 @@ TEST(ofi_automatic_progress, ANY_FABRIC)
 		node_received(node, posted, 1, OFI_LARGE);
 	}
 	node_close(node);
-	EQUAL(read_field("/proc/self/status", "Threads:"), 1);
+	/* pthread_join() returns as the thread leaves its memory, before it leaves the count. */
+	EVENTUALLY(read_field("/proc/self/status", "Threads:") == 1);
 }
