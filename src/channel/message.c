@@ -51,7 +51,7 @@ static void sluice_channel_describe(struct sluice_channel *ch, u32 offset,
 	message->len = message->stored;
 	message->followers = 0;
 	message->rendezvous = false;
-	message->delays_receipt = false;
+	message->receipt_batch = 1;
 	if (!header.flags)
 		return;
 
@@ -144,7 +144,8 @@ void sluice_channel_take(struct sluice_channel *ch, const struct sluice_message 
 		if (unlikely(ch->share.promised > ch->window.size))
 			sluice_channel_recount(ch);
 		/* The sender of a rendezvous waits for the receipt, so send that at once. */
-		msgs->receipt_due |= message->rendezvous && !message->delays_receipt;
+		if (message->rendezvous)
+			msgs->receipt_due |= ++msgs->unreported >= message->receipt_batch;
 		sluice_messages_delay_receipt(ch);
 		sluice_messages_check_wants(ch);
 		sluice_channel_schedule(ch);

@@ -26,6 +26,7 @@
  * @delivered: sent messages that the peer has reported as received, modulo 2^32
  * @peer_read: sent messages that the peer has reported as taken by its program, modulo 2^32
  * @reads: the socket's count of messages taken, at the last receipt
+ * @unreported: rendezvous that the socket has taken since the last receipt
  * @held_bytes: bytes at the end of the send queue that wait for a batch
  * @held_until: when to send @held_bytes at the latest
  * @receipt_at: when to send a receipt, if @receipt_delayed
@@ -56,6 +57,7 @@ struct sluice_messages {
 	u32 delivered;
 	u32 peer_read;
 	u32 reads;
+	u32 unreported;
 	u32 held_bytes;
 	unsigned long held_until;
 	unsigned long receipt_at;
@@ -71,7 +73,7 @@ struct sluice_messages {
  * @stored: the bytes that follow the message's header in the queue
  * @followers: later messages that are taken together with the first, and are counted in @stored
  * @rendezvous: the payload has stayed at the sender
- * @delays_receipt: set by the taker of a rendezvous, if a later one's receipt will soon cover it
+ * @receipt_batch: how many rendezvous may share a receipt; the taker raises it if more will follow
  * @token: for the READ of a rendezvous's payload
  */
 struct sluice_message {
@@ -80,7 +82,7 @@ struct sluice_message {
 	u32 stored;
 	u32 followers;
 	bool rendezvous;
-	bool delays_receipt;
+	u8 receipt_batch;
 	struct sluice_wire_token token;
 };
 

@@ -106,6 +106,7 @@ u8 sluice_messages_make_receipt(struct sluice_channel *ch, struct sluice_receipt
 	ch->recalls = false;
 	ch->yields = false;
 	msgs->reads = reads;
+	msgs->unreported = 0;
 	msgs->polls = false;
 	msgs->receipt_delayed = false;
 	msgs->receipt_due = false;

@@ -32,7 +32,7 @@ struct sluice_path;
 			 { 1, "OPEN" }, { 2, "ACCEPT" }, { 3, "DATA" }, \
 			 { 4, "WINDOW" }, { 5, "FIN" }, { 6, "CLOSE" }, \
 			 { 7, "RESET" }, { 8, "RECEIPT" }, { 9, "CALL" }, \
-			 { 10, "ANSWER" }, { 11, "ADDRESSES" })
+			 { 10, "ANSWER" }, { 11, "ADDRESSES" }, { 12, "RELEASE" })
 
 #define sluice_show_cm_msg(value) \
 	__print_symbolic(value, \

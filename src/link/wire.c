@@ -52,6 +52,8 @@ static const struct {
 	[SLUICE_FRAME_ANSWER] = { 0, sizeof(struct sluice_wire_answer),
 				  sizeof(struct sluice_wire_answer) },
 	[SLUICE_FRAME_ADDRESSES] = { SLUICE_ADDRESSES_LOST, 0, 16 * SLUICE_WIRE_ADDRESSES },
+	[SLUICE_FRAME_RELEASE] = { 0, sizeof(struct sluice_wire_token),
+				   sizeof(struct sluice_wire_token) },
 };
 
 const char *sluice_fault_name(enum sluice_fault fault)

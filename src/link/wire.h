@@ -111,10 +111,11 @@ enum sluice_frame_type {
 	SLUICE_FRAME_CLOSE,
 	SLUICE_FRAME_RESET,
 	SLUICE_FRAME_RECEIPT,
-	/* CALL, ANSWER and ADDRESSES belong to the link, and to no channel. */
+	/* The rest belong to the link, and to no channel. */
 	SLUICE_FRAME_CALL,
 	SLUICE_FRAME_ANSWER,
 	SLUICE_FRAME_ADDRESSES,
+	SLUICE_FRAME_RELEASE,
 };
 
 /* DATA: the frame used up the window. */
@@ -309,7 +310,7 @@ enum sluice_fault {
  * @flags: depend on @type
  * @channel: the channel's number, as the frame's sender gives it
  * @window: the channel's window limit; in CLOSE, how much of the window was used; in CALL and
- *	ANSWER, the call's slot
+ *	ANSWER, the call's slot; in RELEASE, the number of answers whose keys are given up
  * @len: the size of @payload
  * @payload: points into the packet, in a received frame
  */

@@ -33,9 +33,10 @@ static bool sluice_calls_may_send(const struct sluice_rma *rma)
 	return !list_empty(&rma->unsent) && ~rma->calling;
 }
 
-static void sluice_calls_schedule(struct sluice_rma *rma)
+void sluice_calls_schedule(struct sluice_rma *rma)
 {
-	if (!rma->dead && (rma->ready || sluice_calls_may_send(rma)))
+	if (!rma->dead &&
+	    (rma->ready || !list_empty(&rma->out.releases) || sluice_calls_may_send(rma)))
 		sluice_link_schedule(rma->link, &rma->source, SLUICE_CALL_SIZE);
 }
 
@@ -129,6 +130,8 @@ void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *wr
 	/* Answers first: a key must not arrive after the call that revokes it. */
 	while (writer->head_room >= SLUICE_CALL_SIZE && rma->ready)
 		sluice_calls_put_answer(rma, writer);
+	while (writer->head_room >= SLUICE_CALL_SIZE && !list_empty(&rma->out.releases))
+		sluice_imports_put_release(rma, writer);
 	while (writer->head_room >= SLUICE_CALL_SIZE && sluice_calls_may_send(rma))
 		sluice_calls_put_call(rma, writer);
 	sluice_calls_schedule(rma);

@@ -8,8 +8,11 @@
  * An open grant can have keys on any number of links, so the others are charged as they are made.
  *
  * A revoke calls the peer, and the keys are deregistered when the peer has answered. If no
- * answer comes in time, the RMA connection is closed, which ends all its exports.
+ * answer comes in time, the RMA connection is closed, which ends all its exports. A peer that has
+ * released every key that it was given is not called.
  */
+#include <crypto/algapi.h>
+
 #include "internal.h"
 
 /* The most exports that one run of the work item destroys, since calls for keys wait meanwhile. */
@@ -24,6 +27,8 @@
  * @extra: the grant is open, and another export has the keys that were paid for in advance
  * @charged: bytes that the grant's user is charged for an @extra export
  * @ch: the last channel that asked for a key, whose timeout applies to a revoke; referenced
+ * @answers: answers with a key that the peer has not released, under the RMA state's lock. They
+ *	are counted, since an answer and a RELEASE can cross.
  * @node: in @revoking or @released of struct sluice_owner, under the RMA state's lock
  * @call: the REVOKE call to the peer, under the RMA state's lock
  */
@@ -35,6 +40,7 @@ struct sluice_export {
 	bool extra;
 	long charged;
 	struct sluice_channel *ch;
+	u64 answers;
 	struct list_head node;
 	struct sluice_call call;
 };
@@ -63,13 +69,37 @@ void sluice_grant_revoke_exports(struct sluice_grant *grant)
 		export->call.answered = sluice_export_released;
 
 		spin_lock(&rma->lock);
-		list_add_tail(&export->node, &rma->in.revoking);
-		sluice_call_start(rma, &export->call);
+		if (export->answers) {
+			list_add_tail(&export->node, &rma->in.revoking);
+			sluice_call_start(rma, &export->call);
+		} else {
+			list_add_tail(&export->node, &rma->in.released);
+		}
 		/* The work item pushes the link, which sends the call. */
 		sluice_rma_kick(rma);
 		spin_unlock(&rma->lock);
 	}
 	spin_unlock_bh(&grant->lock);
+}
+
+enum sluice_fault sluice_owner_on_release(struct sluice_link *link,
+					  const struct sluice_frame *frame,
+					  struct sluice_buffer *buf)
+{
+	struct sluice_tx_source *rma_source = sluice_link_rma_source(link);
+	const struct sluice_wire_token *token = frame->payload;
+	struct sluice_export *export;
+	struct sluice_rma *rma;
+
+	if (!rma_source)
+		return SLUICE_OK;
+	rma = sluice_rma_of(rma_source);
+	spin_lock(&rma->lock);
+	export = xa_load(&rma->in.exports, le32_to_cpu(token->id));
+	if (export && !crypto_memneq(&export->grant->token, token, sizeof(*token)))
+		export->answers -= min_t(u64, export->answers, frame->window);
+	spin_unlock(&rma->lock);
+	return SLUICE_OK;
 }
 
 /* The peer must have stopped using the export's keys, or the connection must have been halted. */
@@ -80,6 +110,8 @@ static void sluice_export_destroy(struct sluice_export *export)
 	struct sluice_key *key;
 	unsigned long segment;
 
+	/* First, so that taking rma->lock waits for a RELEASE that has found the export. */
+	xa_erase_bh(&rma->in.exports, le32_to_cpu(grant->token.id));
 	spin_lock_bh(&grant->lock);
 	list_del(&export->sibling);
 	spin_lock(&rma->lock);
@@ -93,7 +125,6 @@ static void sluice_export_destroy(struct sluice_export *export)
 		cond_resched();
 	}
 	xa_destroy(&export->keys);
-	xa_erase_bh(&rma->in.exports, le32_to_cpu(grant->token.id));
 	if (export->charged)
 		sluice_user_charge(grant->user, -export->charged);
 	sluice_channel_put(export->ch);
@@ -114,7 +145,7 @@ static struct sluice_export *sluice_export_get(struct sluice_rma *rma,
 	if (export)
 		return export->grant == grant ? export : ERR_PTR(-EBUSY);
 	export = kzalloc(sizeof(*export), GFP_KERNEL);
-	if (!export || xa_insert_bh(&rma->in.exports, id, export, GFP_KERNEL)) {
+	if (!export || xa_reserve_bh(&rma->in.exports, id, GFP_KERNEL)) {
 		kfree(export);
 		return ERR_PTR(-ENOMEM);
 	}
@@ -127,6 +158,7 @@ static struct sluice_export *sluice_export_get(struct sluice_rma *rma,
 	xa_init(&export->keys);
 	INIT_LIST_HEAD(&export->node);
 	INIT_LIST_HEAD(&export->call.node);
+	xa_store_bh(&rma->in.exports, id, export, GFP_KERNEL);
 
 	spin_lock_bh(&grant->lock);
 	revoked = grant->revoked;
@@ -225,6 +257,8 @@ static void sluice_owner_resolve(struct sluice_rma *rma, u32 slot)
 	else if (err)
 		status = err == -ENOTCONN || rma->in.failed ? SLUICE_STATUS_NO_CONN :
 							      SLUICE_STATUS_NO_KEY;
+	else
+		export->answers++;
 	rma->in.resolves &= ~BIT_ULL(slot);
 	sluice_call_answer(rma, slot, status);
 	/* The answers to a batch of lookaheads share a packet, which the work item sends last. */

@@ -80,6 +80,11 @@ void sluice_imports_evict(struct sluice_rma *rma)
 	unsigned long id;
 
 	spin_lock_bh(&rma->lock);
+	while (!list_empty(&rma->out.releases)) {
+		import = list_first_entry(&rma->out.releases, struct sluice_import, node);
+		list_del(&import->node);
+		sluice_import_free(import);
+	}
 	rma->out.keys = 0;
 	xa_for_each(&rma->out.imports, id, import) {
 		if (!import->users)
@@ -143,6 +148,7 @@ enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluic
 		       div_u64(sluice_import_position(import, offset), import->segment_size), key,
 		       SLUICE_GFP_IMPORT);
 	import->nr_keys += !old;
+	import->answers += !xa_is_err(old);
 	kfree(xa_is_err(old) ? key : old);
 	return xa_is_err(old) ? SLUICE_FAULT_NO_MEMORY : SLUICE_OK;
 }
@@ -171,6 +177,34 @@ void sluice_import_put(struct sluice_rma *rma, struct sluice_import *import)
 	if (--import->users || !import->revoked)
 		return;
 	sluice_call_answer(rma, import->slot, SLUICE_STATUS_OK);
+	sluice_import_free(import);
+}
+
+/* As sluice_import_put(), when no later access is expected. Spares the owner its REVOKE call. */
+void sluice_import_release(struct sluice_rma *rma, struct sluice_import *import)
+{
+	if (import->users > 1 || import->revoked) {
+		sluice_import_put(rma, import);
+		return;
+	}
+	xa_erase(&rma->out.imports, le32_to_cpu(import->token.id));
+	list_add_tail(&import->node, &rma->out.releases);
+	/* The link is not pushed, so that the frame shares a packet with the message's receipt. */
+	sluice_calls_schedule(rma);
+}
+
+void sluice_imports_put_release(struct sluice_rma *rma, struct sluice_writer *writer)
+{
+	struct sluice_import *import = list_first_entry(&rma->out.releases, typeof(*import), node);
+	struct sluice_frame frame = {
+		.type = SLUICE_FRAME_RELEASE,
+		.window = import->answers,
+		.len = sizeof(import->token),
+		.payload = &import->token,
+	};
+
+	sluice_writer_put_frame(writer, &frame);
+	list_del(&import->node);
 	sluice_import_free(import);
 }
 

@@ -21,9 +21,11 @@
  * @shift: where the grant starts in its first segment
  * @keys: a struct sluice_key for each segment that has been asked for
  * @nr_keys: the number of entries in @keys and @earlier
+ * @answers: how many of the owner's answers the keys came from
  * @users: accesses that hold the import
  * @revoked: the import has left the table, and stays only for @users
  * @slot: of the owner's REVOKE call, which is answered when @users falls to zero
+ * @node: in the initiator's @releases, from leaving the table until RELEASE is sent
  * @work: frees an import that has many keys
  */
 struct sluice_import {
@@ -37,9 +39,11 @@ struct sluice_import {
 	u32 shift;
 	struct xarray keys;
 	unsigned int nr_keys;
+	u32 answers;
 	unsigned int users;
 	bool revoked;
 	u32 slot;
+	struct list_head node;
 	struct work_struct work;
 };
 
@@ -61,6 +65,7 @@ enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluic
 				      const struct sluice_wire_answer *answer);
 bool sluice_import_locate(struct sluice_import *import, u64 offset, struct sluice_rma_wr *rma_wr);
 void sluice_import_put(struct sluice_rma *rma, struct sluice_import *import);
+void sluice_import_release(struct sluice_rma *rma, struct sluice_import *import);
 void sluice_import_revoke(struct sluice_rma *rma, u32 slot);
 void sluice_imports_evict(struct sluice_rma *rma);
 void sluice_imports_trim(struct sluice_rma *rma);

@@ -8,7 +8,8 @@
  * owner for the key to the part that it needs. The owner checks who asks, and registers that
  * part on the RMA connection: an "export". The initiator keeps the answer as an "import", and
  * checks each operation against the import. To revoke a grant, the owner calls the initiator,
- * which answers when no operation uses the import any more.
+ * which answers when no operation uses the import any more. That call is left out if the initiator
+ * has released all its keys, as it does when it has read a rendezvous to its end.
  *
  * An open grant is for all the peers of a ring's sockets. The channels of one link share its export
  * and its import, and the owner checks each channel once.
@@ -102,6 +103,7 @@ struct sluice_rma_window {
  * @in_flight: how many of @wrs are in flight
  * @completed: work requests that have completed on @conn, modulo 2^32
  * @imports: each struct sluice_import, by grant id
+ * @releases: imports that have left @imports, and whose RELEASE frame has not been sent
  * @keys: keys learnt since the last eviction from @imports
  * @lookaheads: unanswered calls for keys that no access waits for yet
  * @nr_lookaheads: the length of @lookaheads
@@ -129,6 +131,7 @@ struct sluice_initiator {
 	unsigned int in_flight;
 	u32 completed;
 	struct xarray imports;
+	struct list_head releases;
 	unsigned int keys;
 	struct list_head lookaheads;
 	unsigned int nr_lookaheads;
@@ -141,13 +144,13 @@ struct sluice_initiator {
  * @conn: the RMA connection that the peer dialed; only the work item uses it
  * @serial: the serial number of @conn; only the work item uses it
  * @generation: the link's generation when @conn was accepted; set by the work item
- * @exports: each struct sluice_export, by grant id; only the work item uses it
+ * @exports: each struct sluice_export, by grant id; only the work item changes it
  * @failed: @conn has failed
  * @request: a new RMA connection that waits to replace @conn, or NULL
  * @request_dial: the serial number and path of @request
  * @resolves: a bit for each of the peer's calls that waits for a key
  * @revoking: exports whose revoke the peer has yet to answer, the oldest first
- * @released: exports whose revoke the peer has answered
+ * @released: revoked exports whose keys the peer no longer uses
  */
 struct sluice_owner {
 	struct sluice_conn *conn;
@@ -239,9 +242,10 @@ extern struct workqueue_struct *sluice_rma_wq;
 void sluice_rma_watch(struct sluice_rma *rma);
 void sluice_rma_unlock(struct sluice_rma *rma) __releases(&rma->lock);
 
-/* call.c; the sluice_call_*() functions and sluice_calls_are_pending() need rma->lock */
+/* call.c; the functions that take @rma need rma->lock */
 void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *writer);
 sluice_frame_handler sluice_calls_frame;
+void sluice_calls_schedule(struct sluice_rma *rma);
 void sluice_call_start(struct sluice_rma *rma, struct sluice_call *call);
 void sluice_call_withdraw(struct sluice_rma *rma, struct sluice_call *call);
 void sluice_call_replace(struct sluice_rma *rma, struct sluice_call *old, struct sluice_call *call);
@@ -253,7 +257,11 @@ int sluice_call_status_errno(u8 status);
 void sluice_grant_serve(struct sluice_rma *rma, u32 slot, struct sluice_channel *ch,
 			const struct sluice_ring *ring);
 
+/* import.c; needs rma->lock */
+void sluice_imports_put_release(struct sluice_rma *rma, struct sluice_writer *writer);
+
 /* export.c */
+sluice_frame_handler sluice_owner_on_release;
 void sluice_grant_revoke_exports(struct sluice_grant *grant);
 void sluice_owner_work(struct sluice_rma *rma);
 void sluice_owner_stop(struct sluice_rma *rma);

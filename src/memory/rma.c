@@ -67,6 +67,7 @@ static struct sluice_rma *sluice_rma_alloc(struct sluice_link *link)
 	INIT_LIST_HEAD(&rma->unsent);
 	INIT_LIST_HEAD(&rma->out.queues);
 	INIT_LIST_HEAD(&rma->out.turns);
+	INIT_LIST_HEAD(&rma->out.releases);
 	INIT_LIST_HEAD(&rma->out.lookaheads);
 	xa_init_flags(&rma->out.imports, XA_FLAGS_LOCK_BH);
 	xa_init_flags(&rma->in.exports, XA_FLAGS_LOCK_BH);
@@ -148,6 +149,7 @@ int sluice_rma_init(void)
 	sluice_rma_ops = &sluice_link_rma_ops;
 	sluice_frame_register(SLUICE_FRAME_CALL, sluice_calls_frame);
 	sluice_frame_register(SLUICE_FRAME_ANSWER, sluice_calls_frame);
+	sluice_frame_register(SLUICE_FRAME_RELEASE, sluice_owner_on_release);
 	sluice_rma_wq = alloc_workqueue("sluice_rma", WQ_UNBOUND, 0);
 	return sluice_rma_wq ? 0 : -ENOMEM;
 }

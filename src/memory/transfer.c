@@ -27,12 +27,22 @@ static void sluice_access_drop_import(struct sluice_rma *rma, struct sluice_acce
 	access->import = NULL;
 }
 
+/* Whether @access has read the last byte of a rendezvous, whose keys are then of no more use. */
+static bool sluice_access_ends_rendezvous(const struct sluice_access *access)
+{
+	return access->repeatable && access->import && !access->error &&
+	       access->offset + access->posted == access->import->len;
+}
+
 /* Ends a READ or WRITE that has nothing left to post, if it has nothing in flight either. */
 static void sluice_access_try_finish(struct sluice_rma *rma, struct sluice_access *access)
 {
 	if (access->in_flight || !list_empty(&access->node))
 		return;
-	sluice_access_drop_import(rma, access);
+	if (sluice_access_ends_rendezvous(access))
+		sluice_import_release(rma, access->import);
+	else
+		sluice_access_drop_import(rma, access);
 	if (!access->error)
 		sluice_count(sluice_link_net(rma->link), access->op == SLUICE_OP_READ ?
 			     SLUICE_COUNT_BYTES_READ : SLUICE_COUNT_BYTES_WRITTEN, access->posted);

@@ -46,11 +46,11 @@ static struct sluice_msg_chan *sluice_fetch_find(struct sock *sk, struct sluice_
  * sluice_fetch_take() - take a fetched message, and leave the sender without turns
  * @sk: the locked socket
  * @ch: from sluice_fetch_begin()
- * @delays_receipt: the receipt for a later rendezvous will soon cover this one
+ * @receipt_batch: how many rendezvous may share a receipt
  *
  * Return: false if the message was dropped meanwhile, with its message channel.
  */
-bool sluice_fetch_take(struct sock *sk, struct sluice_channel *ch, bool delays_receipt)
+bool sluice_fetch_take(struct sock *sk, struct sluice_channel *ch, u8 receipt_batch)
 {
 	struct sluice_msg_chan *mchan = sluice_fetch_find(sk, ch);
 	struct sluice_message message;
@@ -58,7 +58,7 @@ bool sluice_fetch_take(struct sock *sk, struct sluice_channel *ch, bool delays_r
 	if (!mchan)
 		return false;
 	sluice_channel_peek_message(ch, &message, NULL, 0);
-	message.delays_receipt = delays_receipt;
+	message.receipt_batch = receipt_batch;
 	sluice_msg_chan_take(sluice_msg_sock(sk), mchan, &message);
 	sluice_count(sluice_sk_net(sk), SLUICE_COUNT_RENDEZVOUS, 1);
 	return true;
@@ -90,7 +90,7 @@ bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch, enum sluice_fe
 	struct sluice_msg_chan *mchan = sluice_fetch_return(sk, ch);
 
 	if (outcome == SLUICE_FETCH_TAKE) {
-		sluice_fetch_take(sk, ch, false);
+		sluice_fetch_take(sk, ch, 1);
 	} else if (mchan && outcome != SLUICE_FETCH_KEEP) {
 		/* A ring may have fetched a message that was staged too. */
 		sluice_stage_drop(sluice_msg_sock(sk), mchan);

@@ -88,7 +88,7 @@ enum sluice_fetch_outcome {
 };
 
 struct sluice_channel *sluice_fetch_begin(struct sock *sk, struct sluice_msg_chan *mchan);
-bool sluice_fetch_take(struct sock *sk, struct sluice_channel *ch, bool delays_receipt);
+bool sluice_fetch_take(struct sock *sk, struct sluice_channel *ch, u8 receipt_batch);
 bool sluice_fetch_end(struct sock *sk, struct sluice_channel *ch,
 		      enum sluice_fetch_outcome outcome);
 

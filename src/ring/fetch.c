@@ -14,8 +14,8 @@
 
 /* The most fetches in a pipeline. It is refilled when half have ended, which batches the keys. */
 #define SLUICE_PIPELINE_DEPTH	32
-/* A receipt covers this many rendezvous, while as many more keep the sender's device busy. */
-#define SLUICE_RECEIPT_BATCH	4
+/* The most rendezvous that share a receipt, while as many more keep the sender's device busy. */
+#define SLUICE_RECEIPT_BATCH	8
 
 /* Queues a receive to be finished, if its READ and the fetch before it have both ended. */
 static void sluice_fetch_queue(struct sluice_attachment *att, struct sluice_job *job)
@@ -150,8 +150,7 @@ struct sluice_job *sluice_fetch_next(struct sluice_attachment *att, bool may_sle
 static int sluice_fetch_settle(struct sock *sk, struct sluice_rma_job *rma)
 {
 	enum sluice_fetch_outcome outcome = SLUICE_FETCH_TAKE;
-	bool delays_receipt = sluice_pipeline_length(rma) > SLUICE_RECEIPT_BATCH &&
-			      (rma->number + 1) % SLUICE_RECEIPT_BATCH;
+	u8 batch = min_t(u32, sluice_pipeline_length(rma), SLUICE_RECEIPT_BATCH);
 	int err = rma->earlier_error;
 
 	if (!err && (rma->error || list_empty(&rma->pipeline))) {
@@ -161,7 +160,7 @@ static int sluice_fetch_settle(struct sock *sk, struct sluice_rma_job *rma)
 			return -ECONNRESET;
 		return rma->error;
 	}
-	if (!err && !sluice_fetch_take(sk, rma->ch, delays_receipt))
+	if (!err && !sluice_fetch_take(sk, rma->ch, batch))
 		err = -ECONNRESET;
 	sluice_channel_put(rma->ch);
 	return err;

@@ -82,6 +82,7 @@ static void module_load(void)
 	sluice_rma_ops = &rma_ops;
 	sluice_frame_register(SLUICE_FRAME_CALL, rma_frame);
 	sluice_frame_register(SLUICE_FRAME_ANSWER, rma_frame);
+	sluice_frame_register(SLUICE_FRAME_RELEASE, rma_frame);
 	CHECK(!sluice_nets_init() && !sluice_channels_init(channel_ops));
 	CHECK(!sluice_account_init(&users.account));
 	for (int host = 0; host < nr_hosts; host++)

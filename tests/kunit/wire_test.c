@@ -33,7 +33,7 @@ static void stream_wire_bad_frames(struct kunit *test)
 		enum sluice_fault fault;
 	} cases[] = {
 		{ 0, 0, SLUICE_FAULT_FRAME_TYPE },
-		{ 0, SLUICE_FRAME_ADDRESSES + 1, SLUICE_FAULT_FRAME_TYPE },
+		{ 0, SLUICE_FRAME_RELEASE + 1, SLUICE_FAULT_FRAME_TYPE },
 		{ 0, SLUICE_FRAME_FIN, SLUICE_FAULT_RESERVED },
 		{ 0, SLUICE_FRAME_RESET, SLUICE_FAULT_FRAME_SIZE },
 		{ 1, 2, SLUICE_FAULT_RESERVED },

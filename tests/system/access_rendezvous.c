@@ -306,3 +306,35 @@ TEST(access_rendezvous_keeps_its_turn_after_a_peek, ANY_FABRIC | ANY_HOST)
 	RECV(end.fd, 1, LEN);
 	RECV(end.fd, 2, 10);
 }
+
+/* A peek at the whole message gives its key up, so the last receive has to ask for it again. */
+static void check_revokes(bool peeks, long taken, int releases, int revokes)
+{
+	struct ring *ring = ring_new();
+	struct end end = ring_pair(ring, CONNECTED, 0);
+	struct sluice_span to = ring_space(ring, LEN);
+
+	start_tracing("sluice_frame_in/");
+	meet();
+	if (client) {
+		GIVES(ring, ring_send(ring, &end, 1, LEN, 0), LEN);
+	} else {
+		if (peeks)
+			EQUAL(recv(end.fd, span_memory(ring, to), LEN, MSG_PEEK), LEN);
+		memset(span_memory(ring, to), 0, LEN);
+		EQUAL(recv(end.fd, span_memory(ring, to), taken, MSG_TRUNC), LEN);
+		span_verify(ring, span_part(to, 0, taken), 1, 0);
+	}
+	meet();
+	/* The only call that a rendezvous's sender makes is REVOKE. */
+	EQUAL(count_lines(read_text(TRACING "trace"), client ? " RELEASE " : " CALL "),
+	      client ? releases : revokes);
+}
+
+TEST(access_rendezvous_is_revoked_only_if_its_key_is_held, ANY_FABRIC | NEEDS_KEYS)
+{
+	check_revokes(false, LEN, 1, 0);
+	check_revokes(false, 100, 0, 1);
+	check_revokes(true, LEN, 2, 0);
+	check_revokes(true, 100, 1, 1);
+}

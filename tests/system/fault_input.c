@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Bad packets from a scripted peer, and the tracepoints. */
-#include <sys/mount.h>
-
 #include "impostor.h"
 #include "rings.h"
 
-#define TRACING		"/sys/kernel/tracing/"
 #define STREAM_PORT	(UNUSED_PORT + 1)
 #define MESSAGE_PORT	(UNUSED_PORT + 2)
 #define PATH_MTU	4096
@@ -14,19 +11,6 @@
 
 /* The impostor's channels. */
 enum { BYTES = 1, MESSAGES, SPARE };
-
-/* An event is named as "name/", and all of them as "". */
-static void start_tracing(const char *event)
-{
-	char path[128];
-
-	if (access(TRACING "trace", F_OK))
-		OK(mount("tracefs", TRACING, "tracefs", 0, NULL));
-	close(OK(open(TRACING "trace", O_WRONLY | O_TRUNC)));
-	snprintf(path, sizeof(path), TRACING "events/sluice/%senable", event);
-	write_afterwards(path, "0");
-	write_text(path, "1");
-}
 
 static void overrun_packets(struct link *link, struct packet *packet)
 {
@@ -122,12 +106,13 @@ static const struct offence {
 	  WITH(open, .type = OPEN_MESSAGES, .reserved[2] = 1) },
 	{ "reserved", "a message's flag", FRAME(DATA, .channel = MESSAGES),
 	  WITH(message_header, .flags = 2) },
-	{ "frame_type", "one past the last", FRAME(ADDRESSES + 1, .channel = BYTES) },
+	{ "frame_type", "one past the last", FRAME(RELEASE + 1, .channel = BYTES) },
 	{ "frame_type", "zero", FRAME(0, .channel = BYTES) },
 	{ "frame_size", "empty DATA", FRAME(DATA, .channel = BYTES) },
 	{ "frame_size", "FIN with a payload", FRAME(FIN, .channel = BYTES, .len = 1) },
 	{ "frame_size", "a stream's OPEN with an instance", FRAME(OPEN, .channel = SPARE),
 	  WITH(open, .type = OPEN_STREAM) },
+	{ "frame_size", "a release of no token", .frame.type = RELEASE },
 	{ "frame_size", "five addresses", .frame = { .type = ADDRESSES, .len = 5 * 16 } },
 	{ "channel", "opened twice", FRAME(OPEN, .channel = BYTES),
 	  WITH(open, .type = OPEN_MESSAGES) },

@@ -163,6 +163,9 @@ long read_number(const char *path);
 long read_field(const char *path, const char *name);
 void write_text(const char *path, const char *text);
 void write_afterwards(const char *path, const char *text);
+#define TRACING		"/sys/kernel/tracing/"
+/* Until the test ends. An event is named as "name/", and all of them as "". */
+void start_tracing(const char *event);
 void set_sysctl(const char *name, long value);
 /* These two return what the system call does. */
 int unload_module(void);

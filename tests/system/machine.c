@@ -11,6 +11,7 @@
 #include <sched.h>
 #include <spawn.h>
 #include <stdarg.h>
+#include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
@@ -526,4 +527,16 @@ int queue_pairs(void)
 	}
 	free(indexes);
 	return connected;
+}
+
+void start_tracing(const char *event)
+{
+	char path[128];
+
+	if (access(TRACING "trace", F_OK))
+		OK(mount("tracefs", TRACING, "tracefs", 0, NULL));
+	close(OK(open(TRACING "trace", O_WRONLY | O_TRUNC)));
+	snprintf(path, sizeof(path), TRACING "events/sluice/%senable", event);
+	write_afterwards(path, "0");
+	write_text(path, "1");
 }
