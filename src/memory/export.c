@@ -91,6 +91,8 @@ enum sluice_fault sluice_owner_on_release(struct sluice_link *link,
 	struct sluice_export *export;
 	struct sluice_rma *rma;
 
+	if (frame->channel)
+		return SLUICE_FAULT_RESERVED;
 	if (!rma_source)
 		return SLUICE_OK;
 	rma = sluice_rma_of(rma_source);

@@ -106,6 +106,7 @@ static const struct offence {
 	  WITH(open, .type = OPEN_MESSAGES, .reserved[2] = 1) },
 	{ "reserved", "a message's flag", FRAME(DATA, .channel = MESSAGES),
 	  WITH(message_header, .flags = 2) },
+	{ "reserved", "a release's channel", FRAME(RELEASE, .channel = BYTES, .len = 16) },
 	{ "frame_type", "one past the last", FRAME(RELEASE + 1, .channel = BYTES) },
 	{ "frame_type", "zero", FRAME(0, .channel = BYTES) },
 	{ "frame_size", "empty DATA", FRAME(DATA, .channel = BYTES) },

@@ -190,6 +190,10 @@ TEST(ofi_first_write_of_a_connection_lands_in_its_call, ANY_FABRIC | DEBIAN_KERN
 	node = node_pair(FI_EP_MSG);
 	window = node_window(node, PAGE, REMOTE);
 	meet();
+	/* An empty write is not the first, and an atomic makes the first wait its turn. */
+	EQUAL(fi_inject_write(node->ep, NULL, 0, node->peer, window.address, window.key), 0);
+	EQUAL(fi_inject_atomic(node->ep, "y", 1, node->peer, window.address + 8, window.key,
+			       FI_UINT8, FI_ATOMIC_WRITE), 0);
 	EQUAL(fi_inject_write(node->ep, "x", 1, node->peer, window.address, window.key), 0);
 	meet();
 	EQUAL(window.memory[0], 'x');

@@ -164,14 +164,14 @@ void sfi_ep_linger(struct sfi_ep *ep)
 		SFI_WARN(FI_LOG_EP_CTRL, "a peer has not taken injected data, which is dropped\n");
 }
 
-static bool peer_is_writing(const struct sfi_peer *peer)
+static bool peer_runs_first_write(const struct sfi_peer *peer)
 {
-	return peer->running[SFI_WRITE];
+	return sfi_op_find(peer, peer->ep->first_write);
 }
 
-static bool ep_is_not_writing(const struct sfi_ep *ep)
+static bool ep_has_written(const struct sfi_ep *ep)
 {
-	return !any_peer(ep, peer_is_writing);
+	return !any_peer(ep, peer_runs_first_write);
 }
 
 /*
@@ -180,7 +180,11 @@ static bool ep_is_not_writing(const struct sfi_ep *ep)
  */
 void sfi_ep_await_first_write(struct sfi_ep *ep)
 {
-	ep_await(ep, ep_is_not_writing, sfi_deadline(FIRST_WRITE_MS));
+	/* The wait drops the lock, and a job keeps another thread's fi_close() from freeing @ep. */
+	ep->jobs++;
+	ep_await(ep, ep_has_written, sfi_deadline(FIRST_WRITE_MS));
+	ep->jobs--;
+	ep->domain->changed = true;
 }
 
 static bool ep_has_no_jobs(const struct sfi_ep *ep)

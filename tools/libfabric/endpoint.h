@@ -172,8 +172,8 @@ struct sfi_ep {
 	enum fi_ep_type type;
 	enum sfi_ep_state state;
 	bool was_up;
-	bool has_written;
 	bool closing;
+	uint64_t first_write;		/* the id of its first write of any bytes, or 0 */
 	uint64_t caps;
 	uint64_t order;
 	uint64_t tx_flags;
@@ -298,7 +298,7 @@ void sfi_peer_refused(struct sfi_peer *peer, uint64_t tag);
 int sfi_op_alloc(const struct sfi_buffer *buffer, uint64_t flags, size_t extra,
 		 struct sfi_op **result);
 ssize_t sfi_op_post(struct sfi_ep *ep, struct sfi_op *op, fi_addr_t to);
-struct sfi_op *sfi_op_find(struct sfi_peer *peer, uint64_t id);
+struct sfi_op *sfi_op_find(const struct sfi_peer *peer, uint64_t id);
 void sfi_op_queue(struct sfi_op *op, struct sluice_sqe sqe, struct sfi_job *job);
 void sfi_op_resume(struct sfi_op *op, int (*step)(struct sfi_op *op));
 void sfi_op_fail(struct sfi_op *op, int err);

@@ -58,7 +58,7 @@ int sfi_op_alloc(const struct sfi_buffer *buffer, uint64_t flags, size_t extra,
 	return 0;
 }
 
-struct sfi_op *sfi_op_find(struct sfi_peer *peer, uint64_t id)
+struct sfi_op *sfi_op_find(const struct sfi_peer *peer, uint64_t id)
 {
 	struct sfi_op *op;
 
@@ -314,14 +314,15 @@ ssize_t sfi_op_post(struct sfi_ep *ep, struct sfi_op *op, fi_addr_t to)
 	if (err) {
 		free(op);
 	} else {
-		bool awaited = ep->type == FI_EP_MSG && op->class == SFI_WRITE &&
-			       !ep->has_written && !op_is_reported(ep, op);
+		bool first = op->class == SFI_WRITE && op->buffer.len && !ep->first_write;
+		bool awaited = first && ep->type == FI_EP_MSG && !op_is_reported(ep, op);
 
-		ep->has_written |= op->class == SFI_WRITE;
 		/* As on verbs, an ended connection fails an operation by its completion. */
 		if (ep->state != SFI_EP_UP || op->peer->broken)
 			op->step = op_cancel;
 		op->id = ++domain->last_id & SFI_ID_MASK;
+		if (first)
+			ep->first_write = op->id;
 		ep->nr_ops++;
 		TAILQ_INSERT_TAIL(&op->peer->ops, op, link);
 		op_enqueue(op, &op->peer->waiting);
