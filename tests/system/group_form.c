@@ -220,7 +220,7 @@ static void refused(int id, int error, const char *words)
 
 TEST(group_names_missing_member, DEBIAN_KERNEL)
 {
-	static const char hosts[] = SERVER_IP "\n" CLIENT_IP "\n" CLIENT_IP "\n" SERVER_IP ":9\n";
+	static const char hosts[] = SERVER_IP "\n" CLIENT_IP "\n" CLIENT_IP "\n" SERVER_IP ":9000";
 	long start = now_ms();
 
 	write_file(HOST_FILE, hosts, strlen(hosts));

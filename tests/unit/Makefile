@@ -9,7 +9,7 @@ unit: $(unit_targets)
 build/unit/unit_bench_stopwatch: build/unit/tools/bench/measure.o
 build/unit/unit_bench_stopwatch: unit_libs := -ljson-c
 build/unit/unit_group_heap: build/unit/tools/lib/migrate/heap.o
-build/unit/unit_group_hosts: build/unit/tools/lib/group/hosts.o build/unit/tools/lib/group/address.o
+build/unit/unit_group_hosts: $(addprefix build/unit/tools/lib/group/,hosts.o hostline.o address.o)
 build/unit/unit_group_schedule: build/unit/tools/lib/cast/schedule.o
 build/unit/unit_group_wire: build/unit/tools/lib/group/wire.o
 

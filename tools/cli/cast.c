@@ -21,7 +21,7 @@ static const char help[] =
 	"\n"
 	"Without --hosts or --rendezvous, it must be started by mpiexec or srun --mpi=pmi2.\n"
 	"\n"
-	"  -f, --hosts FILE        one HOST[:PORT] on each line, for each member\n"
+	"  -f, --hosts FILE        the hosts, as for mpirun or srun; their slots are ignored\n"
 	"  -r, --rendezvous HOST[:PORT]  where member 0 is; needs --members\n"
 	"  -n, --members COUNT     with the root\n"
 	"  -i, --id ID             this member's, from 0, in place of the first that is free\n"
@@ -119,7 +119,7 @@ int cast_main(int argc, char **argv)
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	struct sluice_group_params params = { .key = CAST_KEY };
+	struct sluice_group_params params = { .key = CAST_KEY, .flags = SLUICE_GROUP_NO_SLOTS };
 	struct cast cast = { .progress = isatty(STDERR_FILENO) };
 	int option;
 

@@ -15,6 +15,7 @@
 /* What each member tells the others first. All is little-endian. */
 struct cast_header {
 	__u64 root, size, mode;
+	__u64 place;		/* tells the member's file from the others of its host */
 };
 
 struct cast {
@@ -32,10 +33,12 @@ void cast_run(const struct cast *cast);
 /* cast_file.c */
 int cast_source_open(const char *path, __u64 *size, mode_t *mode);
 void cast_source_read(int fd, const char *path, char *buffer, size_t len);
-void cast_dest_create(const char *path, const char *source, mode_t mode);
+__u64 cast_file_place(const char *path);
+const char *cast_dest_choose(const char *path, const char *source);
+void cast_dest_create(mode_t mode);
 void cast_dest_write(const char *data, size_t len);
 void cast_dest_sync(void);
-const char *cast_dest_commit(void);
+void cast_dest_commit(void);
 void cast_dest_discard(void);
 
 #endif /* SLUICE_CLI_CAST_H */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* sluice cast: the file that is read, and the one that gets its name only when it is whole. */
+#define XXH_INLINE_ALL
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -9,6 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "cast.h"
 
@@ -52,7 +54,22 @@ static void discard_and_die(int number)
 	raise(number);
 }
 
-static void choose_dest(const char *path, const char *source)
+/* A hash of the directory and the name, which is the same however the path is spelled. */
+__u64 cast_file_place(const char *path)
+{
+	const char *name = basename(path);
+	char directory[PATH_MAX + 1];
+	struct stat status;
+
+	snprintf(directory, sizeof(directory), "%.*s.", (int)(name - path), path);
+	if (stat(directory, &status))
+		cast_fail("%s: %m", path);
+	return XXH64(name, strlen(name),
+		     XXH64(&status.st_ino, sizeof(status.st_ino), status.st_dev));
+}
+
+/* Returns the name that the copy will have. */
+const char *cast_dest_choose(const char *path, const char *source)
 {
 	struct stat status;
 	bool directory = !stat(path, &status) && S_ISDIR(status.st_mode);
@@ -63,16 +80,16 @@ static void choose_dest(const char *path, const char *source)
 	/* The rename would replace a device such as /dev/null. */
 	if (!stat(dest, &status) && !S_ISREG(status.st_mode))
 		cast_fail("%s is not a regular file", dest);
+	return dest;
 }
 
 /* The copy gets the source's permissions, less the umask. */
-void cast_dest_create(const char *path, const char *source, mode_t mode)
+void cast_dest_create(mode_t mode)
 {
 	static const int signals[] = { SIGHUP, SIGINT, SIGTERM, SIGPIPE };
 	mode_t mask = umask(0);
 
 	umask(mask);
-	choose_dest(path, source);
 	if (snprintf(temporary, sizeof(temporary), "%.*s.sluice-XXXXXX",
 		     (int)(basename(dest) - dest), dest) >= (int)sizeof(temporary))
 		cast_fail("%s: %s", dest, strerror(ENAMETOOLONG));
@@ -102,11 +119,9 @@ void cast_dest_sync(void)
 		cast_fail("%s: %m", dest);
 }
 
-/* Returns its name. */
-const char *cast_dest_commit(void)
+void cast_dest_commit(void)
 {
 	if (close(dest_fd) || rename(temporary, dest))
 		cast_fail("%s: %m", dest);
 	dest_fd = -1;
-	return dest;
 }

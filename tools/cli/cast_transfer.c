@@ -10,6 +10,7 @@
 #include <endian.h>
 #include <err.h>
 #include <errno.h>
+#include <netinet/in.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,6 +31,7 @@ static struct {
 	char *buffers[2];
 	XXH3_state_t checksum;
 	double start;
+	bool writes;		/* this member makes a copy */
 	bool progress_shown;
 } run;
 
@@ -165,15 +167,43 @@ static void receive_file(void)
 		finish_segment();
 		accept_segment();
 		XXH3_128bits_update(&run.checksum, segment_buffer(offset), segment_len(offset));
-		cast_dest_write(segment_buffer(offset), segment_len(offset));
+		if (run.writes)
+			cast_dest_write(segment_buffer(offset), segment_len(offset));
 	}
-	cast_dest_sync();
+	if (run.writes)
+		cast_dest_sync();
+}
+
+static bool shares_host(__u32 rank)
+{
+	__u32 ranks[] = { rank, run.info.rank };
+	struct sluice_member members[2];
+
+	for (int i = 0; i < 2; i++) {
+		check(sluice_group_get_member(run.cast->group, ranks[i], &members[i],
+					      sizeof(members[i])));
+		/* Both families have the port in the same place. */
+		((struct sockaddr_in *)&members[i].address)->sin_port = 0;
+	}
+	return !memcmp(&members[0].address, &members[1].address, sizeof(members[0].address));
+}
+
+/* A launcher starts a member for each slot. Of those with one file, the root or the first has it. */
+static bool makes_copy(const struct cast_header *all)
+{
+	for (__u32 i = 0; i < run.info.members; i++) {
+		if ((i < run.info.rank || i == run.cast->root) &&
+		    all[i].place == all[run.info.rank].place && shares_host(i))
+			return false;
+	}
+	return true;
 }
 
 /* Gives the root's size and mode to all. */
-static void exchange_headers(mode_t *mode)
+static void exchange_headers(const char *name, mode_t *mode)
 {
-	struct cast_header own = { htole64(run.cast->root), htole64(run.size), htole64(*mode) };
+	struct cast_header own = { htole64(run.cast->root), htole64(run.size), htole64(*mode),
+				   htole64(cast_file_place(name)) };
 	struct cast_header *all = allocate(run.info.members, sizeof(own));
 
 	check(sluice_group_allgather(run.cast->group, &own, sizeof(own), all));
@@ -183,6 +213,7 @@ static void exchange_headers(mode_t *mode)
 	}
 	run.size = le64toh(all[run.cast->root].size);
 	*mode = le64toh(all[run.cast->root].mode);
+	run.writes = makes_copy(all);
 	free(all);
 }
 
@@ -213,9 +244,11 @@ void cast_run(const struct cast *cast)
 			  run.info.members);
 	if (run.info.id == cast->root)
 		fd = cast_source_open(cast->source, &run.size, &mode);
-	exchange_headers(&mode);
-	if (fd < 0)
-		cast_dest_create(cast->dest, cast->source, mode);
+	else
+		name = cast_dest_choose(cast->dest, cast->source);
+	exchange_headers(name, &mode);
+	if (run.writes)
+		cast_dest_create(mode);
 	for (int i = 0; i < 2; i++)
 		run.buffers[i] = allocate(1, segment_len(0));
 	XXH3_128bits_reset(&run.checksum);
@@ -227,9 +260,9 @@ void cast_run(const struct cast *cast)
 		send_file(fd);
 	hash = XXH3_128bits_digest(&run.checksum);
 	compare_checksums(hash);
-	if (fd < 0)
-		name = cast_dest_commit();
-	else
+	if (run.writes)
+		cast_dest_commit();
+	if (fd >= 0)
 		close(fd);
 	check(sluice_group_barrier(cast->group));
 

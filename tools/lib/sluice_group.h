@@ -28,6 +28,8 @@ extern "C" {
 
 #define SLUICE_GROUP_HAS_ID		(1U << 0)	/* @id is given */
 #define SLUICE_GROUP_JOIN		(1U << 1)	/* the group is running already */
+#define SLUICE_GROUP_NO_SLOTS		(1U << 2)	/* ignore the host file's slots= */
+#define SLUICE_GROUP_ORDERED		(1U << 3)	/* one order of multicasts, and a quorum */
 
 struct sluice_group;
 
@@ -40,7 +42,7 @@ struct sluice_group;
  * @key: must be the same for all. It keeps jobs apart, and is no password.
  * @members: how many form the group at @rendezvous
  * @id: this member's, with SLUICE_GROUP_HAS_ID
- * @flags: SLUICE_GROUP_HAS_ID and SLUICE_GROUP_JOIN
+ * @flags: SLUICE_GROUP_* bits. All members must agree on SLUICE_GROUP_ORDERED.
  * @reserved: zero
  * @timeout_usecs: for forming, and for noticing a death; 30 s by default, 24 days at most
  * @secret_file: the path of a secret that members must share, in place of their user id;

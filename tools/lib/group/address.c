@@ -100,7 +100,7 @@ const char *sluice_address_format(const union sluice_address *address,
 }
 
 /* Cuts the port off @text. Returns the host, or NULL if the brackets are wrong. */
-static char *sluice_address_split(char *text, char **port)
+static char *sluice_address_cut(char *text, char **port)
 {
 	char *blank = strpbrk(text, BLANKS), *colon, *close;
 
@@ -127,8 +127,29 @@ static char *sluice_address_split(char *text, char **port)
 	return text + 1;
 }
 
-static int sluice_address_resolve(union sluice_address *address, const char *host, bool *named,
-				  struct sluice_why why)
+/* HOST, HOST:PORT, [HOST]:PORT or HOST PORT. The parts are in @copy. A missing port is NULL. */
+int sluice_address_split(const char *text, char copy[NI_MAXHOST], char **host, char **port,
+			 struct sluice_why why)
+{
+	*host = strlen(text) < NI_MAXHOST ? sluice_address_cut(strcpy(copy, text), port) : NULL;
+	if (*host && **host)
+		return 0;
+	return sluice_why(why, -EINVAL, "'%.80s' is not HOST, HOST:PORT or [HOST]:PORT", text);
+}
+
+int sluice_port_parse(__u16 *port, const char *text, struct sluice_why why)
+{
+	unsigned long number = text[strspn(text, "0123456789")] ? 0 : strtoul(text, NULL, 10);
+
+	if (!number || number > UINT16_MAX)
+		return sluice_why(why, -EINVAL, "'%s' is not a port from 1 to 65535", text);
+	*port = number;
+	return 0;
+}
+
+/* The port is left zero. @named says whether @host is a name, and not an address. */
+int sluice_address_resolve(union sluice_address *address, const char *host, bool *named,
+			   struct sluice_why why)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found, *best;
 	static const struct sluice_ip any, any4 = { .bytes = { [10] = 0xff, [11] = 0xff } };
@@ -158,25 +179,17 @@ static int sluice_address_resolve(union sluice_address *address, const char *hos
 	return 0;
 }
 
-/* HOST, HOST:PORT, [HOST]:PORT or HOST PORT. A missing port is zero. */
+/* A missing port is zero. */
 int sluice_address_parse(union sluice_address *address, const char *text, bool *named,
 			 struct sluice_why why)
 {
-	char copy[NI_MAXHOST], *host = NULL, *port;
-	unsigned long number = 0;
-	int ret;
+	char copy[NI_MAXHOST], *host, *port;
+	int ret = sluice_address_split(text, copy, &host, &port, why);
+	__u16 number = 0;
 
-	if (strlen(text) < sizeof(copy))
-		host = sluice_address_split(strcpy(copy, text), &port);
-	if (!host || !*host)
-		return sluice_why(why, -EINVAL, "'%.80s' is not HOST, HOST:PORT or [HOST]:PORT",
-				  text);
-	if (port) {
-		number = port[strspn(port, "0123456789")] ? 0 : strtoul(port, NULL, 10);
-		if (!number || number > UINT16_MAX)
-			return sluice_why(why, -EINVAL, "'%s' is not a port from 1 to 65535", port);
-	}
-	ret = sluice_address_resolve(address, host, named, why);
+	if (!ret && port)
+		ret = sluice_port_parse(&number, port, why);
+	ret = ret ?: sluice_address_resolve(address, host, named, why);
 	if (!ret)
 		sluice_address_set_port(address, number);
 	return ret;

@@ -3,6 +3,7 @@
 #ifndef SLUICE_GROUP_ADDRESS_H
 #define SLUICE_GROUP_ADDRESS_H
 
+#include <netdb.h>
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -54,6 +55,11 @@ bool sluice_address_same_host(const union sluice_address *a, const union sluice_
 bool sluice_address_is_loopback(const union sluice_address *address);
 const char *sluice_address_format(const union sluice_address *address,
 				  char text[SLUICE_ADDRESS_TEXT]);
+int sluice_address_split(const char *text, char copy[NI_MAXHOST], char **host, char **port,
+			 struct sluice_why why);
+int sluice_address_resolve(union sluice_address *address, const char *host, bool *named,
+			   struct sluice_why why);
+int sluice_port_parse(__u16 *port, const char *text, struct sluice_why why);
 int sluice_address_parse(union sluice_address *address, const char *text, bool *named,
 			 struct sluice_why why);
 int sluice_ports_parse(struct sluice_ports *ports, const char *text, struct sluice_why why);
@@ -61,9 +67,16 @@ int sluice_address_towards(union sluice_address *own, const union sluice_address
 int sluice_address_of_device(union sluice_address *own);
 int sluice_address_leave_loopback(union sluice_address *address);
 
+/* hostline.c */
+/* @port is zero if the line gives none. */
+typedef int sluice_host_fn(const char *host, __u16 port, __u32 slots, void *context,
+			   struct sluice_why why);
+
+int sluice_hostline_parse(char *text, sluice_host_fn *found, void *context, struct sluice_why why);
+
 /* hosts.c */
 int sluice_hosts_read(struct sluice_hosts *hosts, const char *path, __u16 first_port,
-		      struct sluice_why why);
+		      bool with_slots, struct sluice_why why);
 
 /* secret.c */
 int sluice_secret_read(struct sluice_secret *secret, const char *path, struct sluice_why why);

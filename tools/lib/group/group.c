@@ -7,7 +7,8 @@
 #include "group.h"
 
 #define DEFAULT_TIMEOUT_MS	30000
-#define KNOWN_FLAGS		(SLUICE_GROUP_HAS_ID | SLUICE_GROUP_JOIN)
+#define KNOWN_FLAGS		(SLUICE_GROUP_HAS_ID | SLUICE_GROUP_JOIN | SLUICE_GROUP_NO_SLOTS | \
+				 SLUICE_GROUP_ORDERED)
 
 static struct sluice_group *sluice_group_alloc(const struct sluice_group_params *params)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The host file: one member on each line. */
+/* The host file: its lines, and the addresses and ports of the members that they name. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +18,8 @@ struct entry {
 struct listing {
 	struct entry entries[SLUICE_GROUP_MAX_MEMBERS];
 	__u32 count;
+	unsigned int line;	/* that is being read */
+	bool with_slots;
 };
 
 /* Without the comment and the space around it. Files that were joined have a BOM within. */
@@ -34,10 +36,33 @@ static char *sluice_line_trim(char *line)
 	return line;
 }
 
-static int sluice_listing_add(struct listing *listing, char *line, size_t len, unsigned int number,
+/* The slots of a host with a port take the ports from there on. */
+static int sluice_listing_add_host(const char *host, __u16 port, __u32 slots, void *context,
+				   struct sluice_why why)
+{
+	struct listing *listing = context;
+	struct entry entry = { .line = listing->line };
+	int ret;
+
+	if (!listing->with_slots)
+		slots = 1;
+	if (slots > SLUICE_GROUP_MAX_MEMBERS - listing->count)
+		return sluice_why(why, -E2BIG, "a group has at most %u members",
+				  SLUICE_GROUP_MAX_MEMBERS);
+	if (port + slots - 1 > UINT16_MAX)
+		return sluice_why(why, -EINVAL, "%u slots do not fit in the ports from %u", slots,
+				  port);
+	ret = sluice_address_resolve(&entry.address, host, &entry.named, why);
+	for (__u32 i = 0; !ret && i < slots; i++) {
+		sluice_address_set_port(&entry.address, port ? port + i : 0);
+		listing->entries[listing->count++] = entry;
+	}
+	return ret;
+}
+
+static int sluice_listing_add(struct listing *listing, char *line, size_t len,
 			      struct sluice_why why)
 {
-	struct entry *entry = &listing->entries[listing->count];
 	char *carriage = strchr(line, '\r');
 
 	if (strlen(line) != len)
@@ -46,31 +71,26 @@ static int sluice_listing_add(struct listing *listing, char *line, size_t len, u
 		return sluice_why(why, -EINVAL,
 				  "it ends in CR alone: save the file with LF or CRLF");
 	line = sluice_line_trim(line);
-	if (!*line)
-		return 0;
-	if (listing->count == SLUICE_GROUP_MAX_MEMBERS)
-		return sluice_why(why, -E2BIG, "a group has at most %u members", listing->count);
-	listing->count++;
-	entry->line = number;
-	return sluice_address_parse(&entry->address, line, &entry->named, why);
+	return *line ? sluice_hostline_parse(line, sluice_listing_add_host, listing, why) : 0;
 }
 
 static int sluice_listing_read(struct listing *listing, const char *path, struct sluice_why why)
 {
 	FILE *file = fopen(path, "re");
 	char *line = NULL, reason[SLUICE_WHY_SIZE] = "";
-	unsigned int number = 0;
 	size_t capacity = 0;
 	ssize_t len;
 	int ret = 0;
 
 	if (!file)
 		return sluice_why(why, -errno, "%s: %m", path);
-	while (!ret && (len = getline(&line, &capacity, file)) >= 0)
-		ret = sluice_listing_add(listing, line, len, ++number,
+	while (!ret && (len = getline(&line, &capacity, file)) >= 0) {
+		listing->line++;
+		ret = sluice_listing_add(listing, line, len,
 					 (struct sluice_why){ reason, sizeof(reason) });
+	}
 	if (ret)
-		sluice_why(why, ret, "%s, line %u: %s", path, number, reason);
+		sluice_why(why, ret, "%s, line %u: %s", path, listing->line, reason);
 	else if (!feof(file))
 		ret = sluice_why(why, -errno, "%s: %m", path);
 	else if (!listing->count)
@@ -113,17 +133,25 @@ static const struct entry *sluice_listing_find_twin(const struct listing *listin
 	return NULL;
 }
 
-/* A line without a port gets the first from @first_port that its host has free. */
+/* A member without a port gets the first from @first_port that its host has free. */
 static int sluice_listing_give_ports(struct listing *listing, const char *path, __u16 first_port,
 				     struct sluice_why why)
 {
+	__u32 port = first_port;
+
 	for (__u32 i = 0; i < listing->count; i++) {
 		struct entry *entry = &listing->entries[i];
-		__u16 port = first_port;
 		const struct entry *twin;
 
+		/* The search goes on from one slot to the next, or it would take cubic time. */
+		if (i && !sluice_address_same_host(&entry[-1].address, &entry->address))
+			port = first_port;
 		if (!sluice_address_port(&entry->address)) {
 			do {
+				if (port > UINT16_MAX)
+					return sluice_why(why, -EINVAL,
+							  "%s, line %u: no port is left for it",
+							  path, entry->line);
 				sluice_address_set_port(&entry->address, port++);
 			} while (sluice_listing_find_twin(listing, entry));
 		}
@@ -138,13 +166,14 @@ static int sluice_listing_give_ports(struct listing *listing, const char *path, 
 
 /* On success the caller frees the addresses. */
 int sluice_hosts_read(struct sluice_hosts *hosts, const char *path, __u16 first_port,
-		      struct sluice_why why)
+		      bool with_slots, struct sluice_why why)
 {
 	struct listing *listing = calloc(1, sizeof(*listing));
 	int ret;
 
 	if (!listing)
 		return sluice_why(why, -ENOMEM, "%s: %m", path);
+	listing->with_slots = with_slots;
 	ret = sluice_listing_read(listing, path, why) ?:
 	      sluice_listing_leave_loopback(listing, path, why) ?:
 	      sluice_listing_give_ports(listing, path, first_port, why);

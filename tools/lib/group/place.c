@@ -46,7 +46,8 @@ static int sluice_place_by_file(struct sluice_group *group,
 				const struct sluice_group_params *params, struct sluice_why why)
 {
 	struct sluice_hosts *hosts = &group->entry.hosts;
-	int ret = sluice_hosts_read(hosts, params->host_file, sluice_place_default_port(group), why);
+	int ret = sluice_hosts_read(hosts, params->host_file, sluice_place_default_port(group),
+				    !(params->flags & SLUICE_GROUP_NO_SLOTS), why);
 	bool taken = false;
 
 	if (ret)
@@ -119,7 +120,7 @@ static int sluice_place_by_launcher(struct sluice_group *group,
 	union sluice_address own;
 	int ret;
 
-	if (params->flags)
+	if (params->flags & (SLUICE_GROUP_HAS_ID | SLUICE_GROUP_JOIN))
 		return sluice_why(why, -EINVAL,
 				  "an id, or joining later, needs a host file or a rendezvous");
 	ret = given ? sluice_place_parse(&own, given, why) : sluice_address_of_device(&own);
