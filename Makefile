@@ -26,11 +26,13 @@ examples := $(patsubst tools/%.c,build/%,$(wildcard tools/examples/*.c))
 test_sources := $(wildcard tests/system/*.c)
 # Only the x86 guests run these.
 x86_tests := tests/system/fault_emulator.c $(wildcard tests/system/ofi*.c)
+# group_agreement.c kills and pauses members as they send.
+test_libs := -Wl,--wrap=sluice_conn_send -lrdmacm -libverbs -lsodium -ldl
 uapi := include/uapi/linux/sluice.h
 lib_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/lib/*.c tools/lib/*/*.c))
-lib_headers := $(patsubst tools/lib/%,build/include/%,$(wildcard tools/lib/sluice*.h))
+lib_headers := $(patsubst tools/lib/%,build/include/%,$(wildcard tools/lib/sluice*.h*))
 lib_examples := $(addprefix build/examples/,ring_echo ring_hello ring_lookup ring_sendfile \
-	group_sum group_cast group_migrate)
+	group_sum group_mean group_cast group_counter group_migrate)
 preload_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/preload/*.c))
 provider_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/libfabric/*.c))
 provider := build/lib/libfabric/libsluice-fi.so
@@ -57,10 +59,11 @@ library: build/lib/libsluice.a build/lib/libsluice.so build/lib/pkgconfig/libslu
 	$(lib_headers) build/include/linux/sluice.h
 
 test-tools: build/bin/sluice-test build/bin/uring-echo build/bin/connects \
-	build/bin/connects-static build/examples/ring_raw32 build/servers build/fabtests
+	build/bin/connects-static build/examples/ring_raw32 build/examples/group_map \
+	build/servers build/fabtests
 
 full-test-tools: build/services build/bin/connects-go build/bin/go-net-test build/fabtests2 \
-	build/openmpi build/mpich-tests build/bin/mpi-job
+	build/openmpi build/mpich-tests build/bin/mpi-job build/slurm
 
 build/bin/sluice: $(cli_sources:%.c=build/user/%.o) build/lib/libsluice.a
 	@mkdir -p $(@D)
@@ -68,7 +71,7 @@ build/bin/sluice: $(cli_sources:%.c=build/user/%.o) build/lib/libsluice.a
 
 build/bin/sluice-test: $(test_sources:%.c=build/user/%.o) build/lib/libsluice.a
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -pthread -o $@ $^ -lrdmacm -libverbs -lsodium -ldl
+	$(CC) $(LDFLAGS) -pthread -o $@ $^ $(test_libs)
 
 # Usage: $(call other_tests,FOLDER,COMPILER)   Rules for another build of the system tests.
 define other_tests
@@ -78,7 +81,7 @@ $1/%.o: %.c
 
 $1/sluice-test: $(patsubst %.c,$1/%.o,$(filter-out $(x86_tests),$(test_sources))) \
 		$(lib_objects:build/user/%=$1/%)
-	$2 $$(LDFLAGS) -pthread -o $$@ $$^ -lrdmacm -libverbs -lsodium -ldl
+	$2 $$(LDFLAGS) -pthread -o $$@ $$^ $(test_libs)
 endef
 
 # For two real hosts, in build/hardware/SERVER-CLIENT.
@@ -108,7 +111,7 @@ build/lib/smc-preload.so: tools/bench/smc/preload.c
 	@mkdir -p $(@D)
 	$(CC) $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $<
 
-build/servers build/services build/fabtests build/openmpi build/mpich:
+build/servers build/services build/fabtests build/openmpi build/mpich build/slurm:
 	test -d $@ || tools/vm/$(@F) $@
 
 build/fabtests2: | build/mpich
@@ -166,6 +169,12 @@ $(lib_examples): build/examples/%: tools/examples/%.c build/lib/libsluice.so
 	@mkdir -p $(@D)
 	$(CC) $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -pthread -o $@ $< -Lbuild/lib -lsluice \
 		'-Wl,-rpath,$$ORIGIN/../lib'
+
+# Only the tests build it, so that the product needs no C++ compiler.
+build/examples/group_map: tools/examples/group_map.cpp build/lib/libsluice.so $(lib_headers)
+	@mkdir -p $(@D)
+	$(CXX) $(subst gnu11,c++11,$(user_cflags)) $(CPPFLAGS) $(LDFLAGS) -o $@ $< -Lbuild/lib \
+		-lsluice '-Wl,-rpath,$$ORIGIN/../lib'
 
 build/examples/ring_raw32: tools/examples/ring_raw.c $(uapi)
 	@mkdir -p $(@D)

@@ -64,7 +64,7 @@ stage-manual:
 	install -D -m 644 -t $(manual) README.md CHANGELOG.md COPYING
 	install -D -m 644 -t $(manual)/LICENSES LICENSES/*
 	install -D -m 644 -t $(manual)/Documentation Documentation/*
-	install -D -m 644 -t $(manual)/examples tools/examples/*.c tools/examples/*.py
+	install -D -m 644 -t $(manual)/examples tools/examples/*.*
 	sed -i -E -e 's,(\]\((\.\./)?)tools/examples,\1examples,g' \
 		-e 's,\]\(\.\./(include/uapi|tools/lib)/([a-z_/]+\.h),](../../../../include/\2,g' \
 		-e 's,\[([^]]*)\]\(\.\./(src|tools)/[^)]*\),\1,g' \

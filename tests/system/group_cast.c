@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Multicast. */
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "groups.h"
 
@@ -58,6 +59,8 @@ static void cast_large(int id)
 	struct sluice_cast_status status;
 	long on_wire;
 
+	/* Seven members cannot each pin a huge page within one memlock limit. */
+	OK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
 	status = cast_from(0, size, SLUICE_SCHEDULE_PIPELINE, scaled(size / 32, size / 32, 0));
 	on_wire = read_number(TX_BYTES) - before;
 	EQUAL(status.copied, 0);
@@ -102,7 +105,7 @@ static void cast_in_all_ways(int id)
 	}
 }
 
-TEST(group_cast_sizes_roots_and_schedules, DEBIAN_KERNEL | CORE)
+TEST(group_cast_sizes_roots_and_schedules, CORE)
 {
 	run_members(5, cast_in_all_ways);
 }
@@ -122,7 +125,7 @@ static void cast_past_the_limit(int id)
 	}
 }
 
-TEST(group_cast_under_memlock_limits, DEBIAN_KERNEL)
+TEST(group_cast_under_memlock_limits, SLUICE_ONLY)
 {
 	run_members(2, cast_past_the_limit);
 }
@@ -174,7 +177,7 @@ static void cast_from_event_loop(int id)
 	}
 }
 
-TEST(group_cast_in_event_loop, DEBIAN_KERNEL)
+TEST(group_cast_in_event_loop, SLUICE_ONLY)
 {
 	run_members(3, cast_from_event_loop);
 }
@@ -223,7 +226,7 @@ static void outlive_casts(int id)
 	cast_from(1, 200 * KIB, SLUICE_SCHEDULE_PIPELINE, 32 * KIB);
 }
 
-TEST(group_cast_member_killed_midway, DEBIAN_KERNEL)
+TEST(group_cast_member_killed_midway, SLUICE_ONLY)
 {
 	run_members(6, outlive_casts);
 }
@@ -264,7 +267,7 @@ static void give_up_casts(int id)
 	cast_from(0, 256 * KIB, SLUICE_SCHEDULE_PIPELINE, 0);
 }
 
-TEST(group_cast_declined_or_cancelled, DEBIAN_KERNEL)
+TEST(group_cast_declined_or_cancelled, SLUICE_ONLY)
 {
 	run_members(3, give_up_casts);
 }
@@ -281,7 +284,7 @@ static void cast_on_one_host(int id)
 	EQUAL(cast_from(2, MIB, SLUICE_SCHEDULE_PIPELINE, 256 * KIB).copied, 0);
 }
 
-TEST(group_cast_on_localhost, DEBIAN_KERNEL | LOCALHOST)
+TEST(group_cast_on_localhost, LOCALHOST)
 {
 	group_params.rendezvous = "localhost";
 	run_members_placed(3, cast_on_one_host, is_any);

@@ -67,7 +67,7 @@ static void outlive_two(int id)
 	check_membership(3, "124");
 }
 
-TEST(group_survivors_go_on, DEBIAN_KERNEL | CORE)
+TEST(group_survivors_go_on, CORE)
 {
 	run_members(5, outlive_two);
 }
@@ -93,7 +93,7 @@ static void outlive_leader(int id)
 	check_membership(2, "1234");
 }
 
-TEST(group_leader_dies_while_reforming, DEBIAN_KERNEL)
+TEST(group_leader_dies_while_reforming, SLUICE_ONLY)
 {
 	run_members(5, outlive_leader);
 }
@@ -127,7 +127,7 @@ static void reform_without_end(int id)
 	check_membership(info.epoch, "67");
 }
 
-TEST(group_leaders_die_at_random, DEBIAN_KERNEL)
+TEST(group_leaders_die_at_random, SLUICE_ONLY)
 {
 	seed = test_seed();
 	for (int round = 0; round < scaled(1, 1, 30); round++, seed += MEMBERS_AT_FIRST) {
@@ -191,7 +191,7 @@ static void join_as_new(int unused)
 	sluice_group_close(group);
 }
 
-TEST(group_members_come_and_go, DEBIAN_KERNEL)
+TEST(group_members_come_and_go, SLUICE_ONLY)
 {
 	static const char hosts[] = MEETING "\n" CLIENT_IP "\n" SERVER_IP ":4002\n";
 	pid_t second, again;

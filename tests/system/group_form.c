@@ -126,7 +126,7 @@ static void use_whole_group(int unused)
 	EQUAL(open_descriptors(), descriptors);
 }
 
-TEST(group_forms_at_rendezvous, DEBIAN_KERNEL | CORE)
+TEST(group_forms_at_rendezvous, CORE | NEEDS_KEYS)
 {
 	pid_t members[3];
 	int count = server ? 2 : 3;
@@ -156,7 +156,7 @@ static void wait_in_barrier(int id)
 	check_allgather(16 * KIB);
 }
 
-TEST(group_barrier_waits_for_all, DEBIAN_KERNEL)
+TEST(group_barrier_waits_for_all, SLUICE_ONLY)
 {
 	RUN("mkdir -m 777 /run/group-mark");
 	undo("rm -r /run/group-mark");
@@ -183,7 +183,7 @@ static void find_own_line(int unused)
 	sluice_group_close(group);
 }
 
-TEST(group_forms_from_host_file_and_names, DEBIAN_KERNEL)
+TEST(group_forms_from_host_file_and_names, SLUICE_ONLY)
 {
 	static const char hosts[] = "\xef\xbb\xbf# the job\r\nalpha\r\n\r\n  " CLIENT_IP
 				    " # two here\r\n"
@@ -275,7 +275,7 @@ static void call_as_stranger(const char *bytes, size_t len, bool answered)
 	close(fd);
 }
 
-TEST(group_refuses_strangers, DEBIAN_KERNEL)
+TEST(group_refuses_strangers, SLUICE_ONLY)
 {
 	if (client) {
 		check_bad_parameters();
@@ -287,7 +287,7 @@ TEST(group_refuses_strangers, DEBIAN_KERNEL)
 		refused(1, EINVAL, "has 2 members");
 		group_params.members = 2;
 		call_as_stranger("GET / HTTP/1.0\r\n\r\n", 18, false);
-		call_as_stranger("SGRP\x02\0\x01\0\0\0\0\0\0\0\0", 16, true);
+		call_as_stranger("SGRP\x01\0\x01\0\0\0\0\0\0\0\0", 16, true);
 		call_as_stranger(pattern(0), 200 * KIB, false);
 	}
 	open_group(server ? 0 : 1);

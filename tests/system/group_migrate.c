@@ -167,7 +167,7 @@ static void move_table_and_back(int id)
 }
 
 /* Also on Linux 6.1, whose userfaultfd can do less. */
-TEST(group_migrate_hash_table_under_writer, DEBIAN_KERNEL)
+TEST(group_migrate_hash_table_under_writer, SLUICE_ONLY)
 {
 	run_members(2, move_table_and_back);
 }
@@ -200,7 +200,7 @@ static void move_many(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_many_at_once, DEBIAN_KERNEL | CORE)
+TEST(group_migrate_many_at_once, CORE)
 {
 	run_members(3, move_many);
 }
@@ -254,7 +254,7 @@ static void reuse_addresses(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_addresses_are_reused, DEBIAN_KERNEL)
+TEST(group_migrate_addresses_are_reused, SLUICE_ONLY)
 {
 	run_members(2, reuse_addresses);
 }

@@ -174,7 +174,7 @@ static void abort_or_receive(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_abort_leaves_owner, DEBIAN_KERNEL)
+TEST(group_migrate_abort_leaves_owner, SLUICE_ONLY)
 {
 	run_members(2, abort_or_receive);
 }
@@ -243,7 +243,7 @@ static void outlive_destination(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_destination_dies, DEBIAN_KERNEL)
+TEST(group_migrate_destination_dies, SLUICE_ONLY)
 {
 	pid_t child = server ? start_member(outlive_destination, 0) :
 			       start_member(die_when_stopped, 1);
@@ -325,7 +325,7 @@ static void lose_source(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_lost_pages_are_never_stale, DEBIAN_KERNEL)
+TEST(group_migrate_lost_pages_are_never_stale, SLUICE_ONLY)
 {
 	pid_t child = start_member(lose_source, server ? 0 : 1);
 
@@ -382,7 +382,7 @@ static void touch_out_of_turn(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_touched_pages_come_first, DEBIAN_KERNEL)
+TEST(group_migrate_touched_pages_come_first, SLUICE_ONLY)
 {
 	pid_t child = start_member(touch_out_of_turn, server ? 0 : 1);
 
@@ -414,7 +414,7 @@ static void crash_while_copying(int id)
 	sluice_arena_close(arena);
 }
 
-TEST(group_migrate_real_segfault_crashes, DEBIAN_KERNEL)
+TEST(group_migrate_real_segfault_crashes, SLUICE_ONLY)
 {
 	if (server)
 		await_signal(start_member(crash_while_copying, 0), SIGSEGV);

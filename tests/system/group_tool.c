@@ -100,6 +100,32 @@ TEST(group_cast_tool_copies_files, DEBIAN_KERNEL)
 	RUN(CAST "-q -n 2 --root 1 empty out/none");
 }
 
+/* One member runs on each host, whatever its slots. Members that share a file write it once. */
+TEST(group_cast_tool_makes_one_copy_for_each_host, DEBIAN_KERNEL)
+{
+	static const char hosts[] = "me@10.1.0.[1-2] slots=4\n", counts[] = "10.1.0.1:4\n";
+	struct stat before, after;
+	FILE *second;
+
+	enter_directory();
+	make_source(100 * KIB);
+	write_file("hosts", counts, strlen(counts));
+	finish(start("sluice cast -f hosts file out"), 1, "'10.1.0.1 slots=4' or '10.1.0.1 port=4'");
+	write_file("hosts", hosts, strlen(hosts));
+	finish(start("sluice cast -f hosts file out"), 0, server ? "  file\n" : "  out/file\n");
+	if (client)
+		check_copy("out/file", 100 * KIB, true);
+
+	OK(stat("file", &before));
+	second = start(server ? CAST "-n 4 -i 2 file ." : CAST "-n 4 -i 3 file ./out/../out/two");
+	finish(start(server ? CAST "-n 4 -i 0 file ." : CAST "-n 4 -i 1 file out/two"), 0, "");
+	finish(second, 0, "");
+	OK(stat("file", &after));
+	EQUAL(after.st_ino, before.st_ino);
+	if (client)
+		check_copy("out/two", 100 * KIB, true);
+}
+
 static void check_only_old_file(void)
 {
 	CHECK(!strcmp(read_text("out/file"), "old"));
@@ -210,7 +236,47 @@ TEST(group_examples, DEBIAN_KERNEL)
 	run_example("group_cast", "received 0: the sum is 8999955000050000",
 		    "received 2400000: the sum is 8999955000050000");
 	run_example("group_migrate", "", "3000 items, whose authors add up to 3000");
+	run_example("group_mean", "the mean of 3 squares is 1.67", "the mean of 3 squares is 1.67");
+	run_example("group_map", "", "15000 keys, whose digits add up to 262500");
 	count_verified(client ? 2400000 : 0);
+}
+
+/* Member 0, which orders the commands, is killed when it has started. */
+TEST(group_example_counter_outlives_a_member, DEBIAN_KERNEL)
+{
+	char command[512], line[64], *first;
+	FILE *members[2];
+	int pid, counter;
+
+	enter_directory();
+	snprintf(command, sizeof(command), "echo $$; exec %s/build/examples/group_counter hosts",
+		 getenv("TOP"));
+	for (int i = 0; i < (client ? 2 : 1); i++)
+		members[i] = start(command);
+	if (server) {
+		EQUAL(fscanf(members[0], "%d %63[^\n]", &pid, line), 2);
+		CHECK(!strcmp(line, "member 0 has started"));
+		meet();
+		OK(kill(pid, SIGKILL));
+		pclose(members[0]);
+		return;
+	}
+	for (int i = 0; i < 2; i++)
+		EQUAL(fscanf(members[i], "%d %63[^\n]", &pid, line), 2);
+	meet();
+	first = strdup(finish(members[0], 0, "the counter is at "));
+	finish(members[1], 0, first);
+	EQUAL(sscanf(first, " the counter is at %d", &counter), 1);
+	BETWEEN(counter, 200, 300);
+	note("the counter is at %d", counter);
+	count_verified(counter - 200);
+	free(first);
+}
+
+TEST(group_starts_under_slurm, DEBIAN_KERNEL | FULL_ONLY)
+{
+	RUN("%s/tests/apps/slurm", getenv("TOP"));
+	count_verified(client ? 3000000 : 0);
 }
 
 TEST(group_bench_tool, DEBIAN_KERNEL)
@@ -224,7 +290,8 @@ TEST(group_bench_tool, DEBIAN_KERNEL)
 	if (server)
 		return;
 	output = shell_output(NULL, "sluice bench --verify --json -t 0.01 -s 128K " SERVER_IP
-			      " cast-tree migrate");
-	EQUAL(count_lines(output, "\"root_copies\":3.00"), 1);
-	EQUAL(count_lines(output, "\"\\(p50_us\\|no_writer_us\\|bytes_per_second\\)\":[1-9]"), 3);
+			      " cast-tree cast-ordered migrate");
+	/* A pipeline of one block is a tree. */
+	EQUAL(count_lines(output, "\"root_copies\":3.00"), 2);
+	EQUAL(count_lines(output, "\"\\(p50_us\\|no_writer_us\\|bytes_per_second\\)\":[1-9]"), 4);
 }

@@ -11,8 +11,6 @@
 
 #include "harness.h"
 
-/* Groups are all in user space, so their tests do without the debug kernel. */
-
 #define MEETING_PORT	4000
 #define MEETING		SERVER_IP ":4000"
 #define FOREVER		SLUICE_WAIT_FOREVER

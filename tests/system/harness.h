@@ -182,6 +182,8 @@ void hold_timestamps(void);
 void lose_packets_to(const char *ip);
 void go_silent(void);
 void end_silence(void);
+/* Once more, after those two. */
+void renew_silence(void);
 bool uses_siw(void);
 long rxe_counter(const char *device, const char *name);
 void become(uid_t uid);

@@ -349,6 +349,11 @@ void go_silent(void)
 	lose_packets_to(server ? CLIENT_IP : SERVER_IP);
 }
 
+void renew_silence(void)
+{
+	OK(set_neighbour(server ? CLIENT_IP : SERVER_IP, ABSENT_MAC));
+}
+
 void end_silence(void)
 {
 	OK(set_neighbour(server ? CLIENT_IP : SERVER_IP,

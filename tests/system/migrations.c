@@ -39,10 +39,8 @@ struct sluice_object *filled_object(size_t len, size_t offset)
 
 void await_ready(struct sluice_object *object)
 {
-	while (!(object_status(object).flags & SLUICE_OBJECT_F_READY)) {
-		EQUAL(object_status(object).error, 0);
-		await_news();
-	}
+	DONE(sluice_migrate_wait_ready(object, FOREVER));
+	CHECK(object_status(object).flags & SLUICE_OBJECT_F_READY);
 }
 
 void hand_over(struct sluice_object *object)

@@ -13,6 +13,13 @@ build/unit/unit_group_hosts: $(addprefix build/unit/tools/lib/group/,hosts.o hos
 build/unit/unit_group_schedule: build/unit/tools/lib/cast/schedule.o
 build/unit/unit_group_wire: build/unit/tools/lib/group/wire.o
 
+sim_tests := build/unit/unit_group_agreement build/unit/unit_group_calls
+$(sim_tests): build/unit/tests/unit/sim.o \
+	$(patsubst %.c,build/unit/%.o,$(wildcard tools/lib/cast/*.c)) \
+	$(patsubst %,build/unit/tools/lib/group/%.o,address call dispatch epoch gather group node \
+		parcel reduce reform roll secret view wire)
+$(sim_tests): unit_libs := -lsodium
+
 unit_cflags = $(user_cflags) -Werror -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(unit_targets): build/unit/%: build/unit/tests/unit/%.o

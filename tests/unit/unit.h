@@ -12,7 +12,7 @@
 #define COUNT(array)	(sizeof(array) / sizeof((array)[0]))
 
 /* The case in hand, for a failure to name. */
-static char unit_case[512];
+__attribute__((weak)) char unit_case[512];
 
 #define CASE(...)	snprintf(unit_case, sizeof(unit_case), __VA_ARGS__)
 #define CHECK(condition) ((condition) ? (void)0 : unit_fail(__FILE__, __LINE__, #condition))

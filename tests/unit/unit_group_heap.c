@@ -13,14 +13,35 @@ static struct {
 	size_t size;
 } slots[SLOTS];
 
+static size_t any_size(void)
+{
+	return random() % (random() % 8 ? 200 : 20000);
+}
+
 static void take(struct sluice_heap *heap, size_t i)
 {
-	slots[i].size = random() % (random() % 8 ? 200 : 20000);
-	slots[i].memory = sluice_heap_alloc(heap, slots[i].size);
+	size_t alignment = 1UL << random() % (random() % 4 ? 5 : 13);
+
+	slots[i].size = any_size();
+	slots[i].memory = sluice_heap_alloc(heap, alignment, slots[i].size);
 	if (!slots[i].memory)
 		return;
-	CHECK(!((uintptr_t)slots[i].memory % 16));
+	CHECK(!((uintptr_t)slots[i].memory % 16) && !((uintptr_t)slots[i].memory % alignment));
 	memset(slots[i].memory, i, slots[i].size);
+}
+
+static void resize(struct sluice_heap *heap, size_t i)
+{
+	size_t size = any_size();
+	unsigned char *memory = sluice_heap_realloc(heap, slots[i].memory, size);
+
+	CHECK(size > slots[i].size || memory == slots[i].memory);
+	if (!memory)
+		return;
+	for (size_t j = 0; j < size && j < slots[i].size; j++)
+		CHECK(memory[j] == (unsigned char)i);
+	slots[i].memory = memset(memory, i, size);
+	slots[i].size = size;
 }
 
 static void give_back(struct sluice_heap *heap, size_t i)
@@ -45,7 +66,9 @@ int main(void)
 		size_t i = random() % SLOTS;
 
 		CASE("round %d", round);
-		if (slots[i].memory) {
+		if (slots[i].memory && !(random() % 3)) {
+			resize(heap, i);
+		} else if (slots[i].memory) {
 			give_back(heap, i);
 		} else {
 			take(heap, i);
@@ -59,9 +82,13 @@ int main(void)
 		if (slots[i].memory)
 			give_back(heap, i);
 	}
-	CHECK(!sluice_heap_alloc(heap, whole + 1) && !sluice_heap_alloc(heap, SIZE_MAX));
-	all = sluice_heap_alloc(heap, whole);
-	CHECK(all && !sluice_heap_alloc(heap, 0) && !heap->root);
+	CHECK(!sluice_heap_alloc(heap, 1, whole + 1) && !sluice_heap_alloc(heap, 1, SIZE_MAX));
+	CHECK(!sluice_heap_alloc(heap, 0, 1) && !sluice_heap_alloc(heap, 48, 1) &&
+	      !sluice_heap_alloc(heap, SIZE_MAX / 2 + 1, 1));
+	all = sluice_heap_alloc(heap, 1, 1);
+	CHECK(sluice_heap_realloc(heap, all, whole) == all);
+	CHECK(!sluice_heap_realloc(heap, all, whole + 1) && !sluice_heap_realloc(heap, slots, 1));
+	CHECK(all && !sluice_heap_alloc(heap, 1, 0) && !heap->root);
 	CHECK(sluice_heap_free(heap, heap) == -EINVAL && sluice_heap_free(heap, slots) == -EINVAL);
 	CHECK(!sluice_heap_free(heap, all));
 	free(heap);

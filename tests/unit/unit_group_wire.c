@@ -24,12 +24,13 @@ static int decode(struct sluice_message *message, const void *bytes, size_t len)
 }
 
 static const unsigned char view[] = {
-	'S', 'G', 'R', 'P', 1, 0, 3, 0, 6, 0, 0, 0, 0, 0, 0, 0,
+	'S', 'G', 'R', 'P', 2, 0, 3, 0, 6, 0, 0, 0, 0, 0, 0, 0,
 	1, 2, 3, 4, 5, 6, 7, 8, 7, 0, 0, 0, 0, 0, 0, 0,
 	3, 0, 0, 0, 0, 0, 0, 0, 5, 0, 0, 0, 0, 0, 0, 0,
-	/* 48 */ 0, 0, 0, 0, 4, 0, 0, 0,
-	0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 10, 1, 0, 1, 0x4e, 0x47, 1, 0, 0, 0, 0, 0,
-	/* 80 */ 2, 0, 0, 0, 1, 0, 0, 0,
+	4, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0,
+	/* 64 */ 0, 0, 0, 0, 4, 0, 0, 0,
+	0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 10, 1, 0, 1, 0x4e, 0x47, 1, 0, 1, 0, 0, 0,
+	/* 96 */ 2, 0, 0, 0, 1, 0, 0, 0,
 	0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 10, 1, 0, 2, 9, 0, 1, 0, 0, 0, 0, 0,
 };
 
@@ -43,11 +44,11 @@ static void check_known_bytes(void)
 	CHECK(!decode(&message, view, sizeof(view)));
 	CHECK(message.type == SLUICE_MSG_VIEW && message.epoch == 6 && message.view.epoch == 7);
 	CHECK(message.view.nonce == 0x0807060504030201 && message.view.next_id == 3);
-	CHECK(!sluice_record_decode(&record, view + 48, 0));
+	CHECK(!sluice_record_decode(&record, view + 64, 0));
 	CHECK(record.id == 0 && record.serial == 4 && record.port == 18254 &&
-	      record.ip.bytes[15] == 1);
+	      record.ip.bytes[15] == 1 && record.share == 1);
 	sluice_record_encode(&record, again, 0);
-	CHECK(!memcmp(again, view + 48, sizeof(again)));
+	CHECK(!memcmp(again, view + 64, sizeof(again)));
 }
 
 static void check_spoiled_views(void)
@@ -55,11 +56,11 @@ static void check_spoiled_views(void)
 	static const struct {
 		int offset, value, error;
 	} changes[] = {
-		{ 0, 'X', -EPROTO }, { 4, 2, -EPROTONOSUPPORT }, { 6, 0, -EPROTO },
+		{ 0, 'X', -EPROTO }, { 4, 1, -EPROTONOSUPPORT }, { 6, 0, -EPROTO },
 		{ 6, 9, -EPROTO },   { 7, 1, -EPROTO },		 { 24, 0, -EPROTO },
 		{ 32, 2, -EPROTO },  { 36, 1, -EPROTO },	 { 40, 4, -EPROTO },
-		{ 76, 1, -EPROTO },  { 80, 0, -EPROTO },	 { 84, 4, -EPROTO },
-		{ 104, 0, -EPROTO },
+		{ 48, 6, -EPROTO },  { 58, 1, -EPROTO },	 { 92, 0, -EPROTO },
+		{ 96, 0, -EPROTO },  { 100, 4, -EPROTO },	 { 120, 0, -EPROTO },
 	};
 	unsigned char bytes[sizeof(view)];
 	struct sluice_message message;
@@ -72,7 +73,7 @@ static void check_spoiled_views(void)
 	}
 	for (size_t len = 0; len < sizeof(view); len++) {
 		CASE("%zu bytes of a view", len);
-		CHECK(decode(&message, view, len) == (len == 80 ? 0 : -EPROTO));
+		CHECK(decode(&message, view, len) == (len == 96 ? 0 : -EPROTO));
 	}
 }
 
@@ -96,7 +97,7 @@ static void check_every_shape(void)
 		CHECK(decode(&message, bytes, sizeof(bytes)) == -EPROTO);
 	}
 	/* All but VIEW, which random records do not make. */
-	CHECK(types == 29);
+	CHECK(types == 40);
 }
 
 int main(void)

@@ -4,14 +4,12 @@
  * server's host has all the other members. A group also decides whom the server serves.
  */
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <sluice_cast.h>
 #include <sluice_migrate.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -45,7 +43,7 @@ static void meet_at(const struct bench *bench, int port, struct sluice_group_par
 	char host[NI_MAXHOST], meeting[NI_MAXHOST + 16], why[SLUICE_WHY_SIZE];
 
 	params.rendezvous = meeting;
-	params.flags = SLUICE_GROUP_HAS_ID;
+	params.flags |= SLUICE_GROUP_HAS_ID;
 	params.secret_file = bench_secret_file;
 	if (getnameinfo(&bench->server.any, address_size(&bench->server), host, sizeof(host), NULL,
 			0, NI_NUMERICHOST))
@@ -55,9 +53,15 @@ static void meet_at(const struct bench *bench, int port, struct sluice_group_par
 		bench_fail("%s", why);
 }
 
+static bool is_ordered(const struct bench *bench)
+{
+	return !strcmp(bench->test->name, "cast-ordered");
+}
+
 static void join(const struct bench *bench, __u32 id, __u32 members)
 {
-	meet_at(bench, MEETING_PORT, (struct sluice_group_params){ .id = id, .members = members });
+	meet_at(bench, MEETING_PORT, (struct sluice_group_params){
+		.id = id, .members = members, .flags = is_ordered(bench) ? SLUICE_GROUP_ORDERED : 0 });
 }
 
 /*
@@ -81,21 +85,47 @@ static bool agree_to_go_on(bool more)
 	return memchr(all, 1, sizeof(all));
 }
 
-void cast_client(struct bench *bench)
+/* A test that is not named after a schedule has the defaults. */
+static struct sluice_cast_params cast_params(const struct bench *bench)
 {
 	struct sluice_cast_params params = { .block_size = (bench->size - 1) / CAST_BLOCKS + 1 };
+
+	for (; sluice_schedule_name(params.schedule); params.schedule++) {
+		if (strstr(bench->test->name, sluice_schedule_name(params.schedule)))
+			return params;
+	}
+	return (struct sluice_cast_params){ 0 };
+}
+
+static void receive_into(const struct bench *bench, char *buffer)
+{
+	struct sluice_cast *cast;
+
+	must(sluice_cast_next(group, &cast, FOREVER) ?: sluice_cast_accept(cast, buffer, bench->size) ?:
+	     sluice_cast_wait(cast, FOREVER), "multicast");
+	sluice_cast_close(cast);
+}
+
+void cast_client(struct bench *bench)
+{
+	struct sluice_cast_params params = cast_params(bench);
+	char *own_copy = is_ordered(bench) ? bench_alloc(bench->size) : NULL;
 	struct sluice_cast_status status;
 	double seconds = 0;
 	long count = 0;
 
-	while (!strstr(bench->test->name, sluice_schedule_name(params.schedule)))
-		params.schedule++;
 	join(bench, CAST_MEMBERS - 1, CAST_MEMBERS);
 	while (agree_to_go_on(seconds < bench->ms / 1e3)) {
 		double start = now();
+		struct sluice_cast *cast;
 
-		must(sluice_cast_send(group, bench->pattern, bench->size, &params, sizeof(params),
-				      &status, sizeof(status)), "multicast");
+		must(sluice_cast_start(group, &cast, bench->pattern, bench->size, &params,
+				       sizeof(params)), "multicast");
+		if (own_copy)
+			receive_into(bench, own_copy);
+		must(sluice_cast_wait(cast, FOREVER), "multicast");
+		sluice_cast_get_status(cast, &status, sizeof(status));
+		sluice_cast_close(cast);
 		seconds += now() - start;
 		count++;
 		figure_add(bench, "root_copies", (double)status.sent / bench->size);
@@ -108,14 +138,10 @@ void cast_client(struct bench *bench)
 static void cast_receiver(struct bench *bench, __u32 id)
 {
 	char *buffer = memset(bench_alloc(bench->size), 0xff, bench->size);
-	struct sluice_cast *cast;
 
 	join(bench, id, CAST_MEMBERS);
 	while (agree_to_go_on(false)) {
-		must(sluice_cast_next(group, &cast, FOREVER) ?:
-		     sluice_cast_accept(cast, buffer, bench->size) ?:
-		     sluice_cast_wait(cast, FOREVER), "multicast");
-		sluice_cast_close(cast);
+		receive_into(bench, buffer);
 		pattern_check(bench, buffer, 0, bench->size);
 		memset(buffer, 0, bench->size);
 	}
@@ -147,22 +173,6 @@ static void flip_pages(const struct bench *bench, char *data)
 		data[i * (bench->size / DIRTY_PAGES)] ^= 1;
 }
 
-static void await_ready(struct sluice_object *object)
-{
-	struct pollfd news = { .fd = sluice_group_fd(group), .events = POLLIN };
-	struct sluice_object_status status;
-	eventfd_t count;
-
-	for (;;) {
-		sluice_object_get_status(object, &status, sizeof(status));
-		must(-(int)status.error, "migration");
-		if (status.flags & SLUICE_OBJECT_F_READY)
-			return;
-		poll(&news, 1, -1);
-		eventfd_read(news.fd, &count);
-	}
-}
-
 /* The hosts share no clock, so both times include the way back of the new owner's word. */
 static void migrate_once(const struct bench *bench, struct sluice_arena *arena, double *no_owner,
 			 double *no_writer)
@@ -177,12 +187,12 @@ static void migrate_once(const struct bench *bench, struct sluice_arena *arena, 
 	*sluice_object_root(object) = memcpy(data, bench->pattern, bench->size);
 	flip_pages(bench, data);
 	must(sluice_migrate_start(object, 0), "start");
-	await_ready(object);
+	must(sluice_migrate_wait_ready(object, FOREVER), "migration");
 	flip_pages(bench, data);
 
 	frozen = now();
 	must(sluice_migrate_stop_writing(object, 0), "stop writing");
-	await_ready(object);
+	must(sluice_migrate_wait_ready(object, FOREVER), "migration");
 	given_up = now();
 	must(sluice_migrate_stop_reading(object, 0), "stop reading");
 	must(sluice_migrate_wait(object, FOREVER), "migration");

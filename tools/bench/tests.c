@@ -33,6 +33,10 @@ const struct test bench_tests[] = {
 	{ "cast-chain", GROUP(cast, "the same in a chain") },
 	{ "cast-tree", GROUP(cast, "the same in a binomial tree") },
 	{ "cast-sequential", GROUP(cast, "the same to one after another") },
+	{ "cast-unordered", SOCK_STREAM, LARGE, true, .group = true,
+	  RUNS(cast, "multicast with the defaults") },
+	{ "cast-ordered", SOCK_STREAM, LARGE, true, .group = true,
+	  RUNS(cast, "the same in an ordered group") },
 	{ "migrate", GROUP(migrate, "the time with no owner, with 64 dirty pages") },
 	{ 0 },
 };

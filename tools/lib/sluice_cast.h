@@ -68,6 +68,7 @@ struct sluice_cast_params {
  * @copied: of those, the bytes that went through messages and not straight into place
  * @root_rank: of the member that sends it
  * @failed_id: of the member that it has failed for, or SLUICE_NO_MEMBER
+ * @sequence: in an ordered group, its place in the epoch from 1, once it has been taken
  */
 struct sluice_cast_status {
 	__u64 size;
@@ -77,9 +78,15 @@ struct sluice_cast_status {
 	__u64 copied;
 	__u32 root_rank;
 	__u32 failed_id;
+	__u64 sequence;
 };
 
-/* The blocking calls. Success means that every member has it. @params and @status may be NULL. */
+/*
+ * Success means that every member that is still in the group has it. Members that enter the same
+ * next epoch have the same outcome. In an ordered group the root must receive it too.
+ */
+
+/* The blocking calls. @params and @status may be NULL. */
 
 int sluice_cast_send(struct sluice_group *group, const void *data, size_t len,
 		     const struct sluice_cast_params *params, size_t params_size,
@@ -93,14 +100,17 @@ int sluice_cast_receive(struct sluice_group *group,
 
 int sluice_cast_start(struct sluice_group *group, struct sluice_cast **cast, const void *data,
 		      size_t len, const struct sluice_cast_params *params, size_t size);
-/* Takes the next multicast that another member has started. Its status has its size. */
+/*
+ * Takes the next multicast that another member has started. Its status has its size. In an
+ * ordered group it also takes this member's own, which must then be closed once more.
+ */
 int sluice_cast_next(struct sluice_group *group, struct sluice_cast **cast, __u64 timeout_usecs);
 /* Lets its blocks come. @len is at least its size. */
 int sluice_cast_accept(struct sluice_cast *cast, void *buffer, size_t len);
 /* Returns its outcome. Unless that is -ETIME, its memory is the program's again. */
 int sluice_cast_wait(struct sluice_cast *cast, __u64 timeout_usecs);
 int sluice_cast_get_status(struct sluice_cast *cast, struct sluice_cast_status *status, size_t size);
-/* One that is unfinished fails for all. Returns when its memory is the program's again. */
+/* Cancels it for all, unless this receiver has done its part. Its memory is the program's again. */
 void sluice_cast_close(struct sluice_cast *cast);
 
 #pragma GCC visibility pop

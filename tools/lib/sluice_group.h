@@ -3,7 +3,8 @@
  * libsluice: groups of processes. See groups.md in Documentation.
  *
  * A call that returns an int fails with a negative errno. -EHOSTDOWN means that a
- * member has gone, and -ECONNABORTED that the others have put this one out.
+ * member has gone, -ECONNABORTED that the others have put this one out, and -ENOLINK
+ * that it is not with a majority of an ordered group.
  *
  * A @size after a structure is its sizeof. Structures only grow at the end, and zero
  * is the default of every parameter. A size below the first release's is -EINVAL.
@@ -114,6 +115,24 @@ struct sluice_group_grant {
 	struct sluice_token given;
 };
 
+enum sluice_type {
+	SLUICE_TYPE_INT32,
+	SLUICE_TYPE_UINT32,
+	SLUICE_TYPE_INT64,
+	SLUICE_TYPE_UINT64,
+	SLUICE_TYPE_FLOAT,
+	SLUICE_TYPE_DOUBLE,
+};
+
+enum sluice_reduce_op {
+	SLUICE_REDUCE_SUM,
+	SLUICE_REDUCE_MIN,
+	SLUICE_REDUCE_MAX,
+};
+
+/* Combines @len bytes from higher ranks, at @other, with those from lower ranks at @into. */
+typedef void sluice_combine_fn(void *into, const void *other, size_t len, void *context);
+
 /* Forms or joins a group. A failure is explained in @why, unless @why_size is zero. */
 int sluice_group_open(struct sluice_group **group, const struct sluice_group_params *params,
 		      size_t size, char *why, size_t why_size);
@@ -125,7 +144,7 @@ int sluice_group_get_member(struct sluice_group *group, __u32 rank, struct sluic
 			    size_t size);
 /* Returns the rank of the member with that id in this epoch, or -ENOENT. */
 int sluice_group_rank_of(struct sluice_group *group, __u32 id);
-/* Says in words who is lost, and how. Returns @why. */
+/* Says in words who has not come to a started call, or else who is lost, and how. Returns @why. */
 char *sluice_group_explain(struct sluice_group *group, char *why, size_t why_size);
 /* A connectionless message socket for the program's own use. It stays the group's to close. */
 int sluice_group_socket(const struct sluice_group *group);
@@ -142,6 +161,12 @@ int sluice_group_remove(struct sluice_group *group, __u32 rank);
 int sluice_group_barrier(struct sluice_group *group);
 /* @all gets @len bytes from each member, by rank. @own may lie within it. */
 int sluice_group_allgather(struct sluice_group *group, const void *own, size_t len, void *all);
+/* Each of the @count numbers at @result gets @op of all members' numbers. It may be @own. */
+int sluice_group_allreduce(struct sluice_group *group, const void *own, size_t count, void *result,
+			   __u32 type, __u32 op);
+/* The same for @len bytes. @combine must be associative, and runs in the thread that waits. */
+int sluice_group_allreduce_with(struct sluice_group *group, const void *own, size_t len,
+				void *result, sluice_combine_fn *combine, void *context);
 /*
  * Grants @span, which may be empty, to all the others, and fills in @grants by rank.
  * @socket is the id that sluice_group_socket() has on @ring. @size is that of one entry.
@@ -154,6 +179,27 @@ int sluice_group_exchange_grants(struct sluice_group *group, struct sluice_ring 
  * Waits up to the timeout for there to be @members, and returns how many there are.
  */
 int sluice_group_reform(struct sluice_group *group, __u32 members);
+
+/*
+ * The collective calls for a deadline or an event loop. Each copies its input and returns. After
+ * success, sluice_group_wait() must give its result before the next, or that gives -EBUSY.
+ */
+
+int sluice_group_barrier_start(struct sluice_group *group);
+int sluice_group_allgather_start(struct sluice_group *group, const void *own, size_t len,
+				 void *all);
+int sluice_group_allreduce_start(struct sluice_group *group, const void *own, size_t count,
+				 void *result, __u32 type, __u32 op);
+int sluice_group_allreduce_with_start(struct sluice_group *group, const void *own, size_t len,
+				      void *result, sluice_combine_fn *combine, void *context);
+int sluice_group_exchange_grants_start(struct sluice_group *group, struct sluice_ring *ring,
+				       __u32 socket, struct sluice_span span, __u32 rights,
+				       struct sluice_group_grant *grants, size_t size);
+int sluice_group_reform_start(struct sluice_group *group, __u32 members);
+/* Writes the started call's output, and returns its result. After -ETIME the call goes on. */
+int sluice_group_wait(struct sluice_group *group, __u64 timeout_usecs);
+/* Returns how many members have not come to the started call, and gives up to @capacity ids. */
+int sluice_group_missing(struct sluice_group *group, __u32 *ids, __u32 capacity);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

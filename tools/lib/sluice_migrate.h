@@ -94,7 +94,13 @@ int sluice_object_get_status(struct sluice_object *object, struct sluice_object_
 void **sluice_object_root(const struct sluice_object *object);
 /* As malloc(). NULL if there is no room, or this member may not write. */
 void *sluice_object_alloc(struct sluice_object *object, size_t size);
+/* The same, and NULL unless @alignment is a power of two. It needs that much more room. */
+void *sluice_object_alloc_aligned(struct sluice_object *object, size_t alignment, size_t size);
+/* As realloc(), but a @size of zero does not free. After NULL, @memory is as it was. */
+void *sluice_object_realloc(struct sluice_object *object, void *memory, size_t size);
 int sluice_object_free(struct sluice_object *object, void *memory);
+/* The program's handle of the object that has @pointer within it and is here, or NULL. */
+struct sluice_object *sluice_object_find(const void *pointer);
 
 /*
  * The source's calls, in their order. After -ETIME, make the same call again. A call out of
@@ -109,6 +115,8 @@ int sluice_migrate_stop_writing(struct sluice_object *object, __u64 timeout_usec
 /* Waits until the destination knows the dirty pages, and hands the object over. */
 int sluice_migrate_stop_reading(struct sluice_object *object, __u64 timeout_usecs);
 
+/* Waits until the next of those two steps would not wait, and does not take it. */
+int sluice_migrate_wait_ready(struct sluice_object *object, __u64 timeout_usecs);
 /* At either end: waits until the destination has all. -ECOMM means that it is in doubt. */
 int sluice_migrate_wait(struct sluice_object *object, __u64 timeout_usecs);
 /* Before the handover. */

@@ -12,14 +12,12 @@ static int sluice_cast_check_memory(const struct sluice_group *group, const void
 	return len && (!memory || sluice_arena_overlaps(group->arena, memory, len)) ? -EFAULT : 0;
 }
 
-static int sluice_cast_offer(struct sluice_group *group, struct sluice_cast **cast,
+static int sluice_cast_begin(struct sluice_group *group, struct sluice_cast **cast,
 			     const void *data, size_t len, const struct sluice_cast_params *params)
 {
 	struct sluice_message offer = {
-		.type = SLUICE_MSG_OFFER,
 		.offer = {
 			.root = group->self->rank,
-			.number = group->self->offered + 1,
 			.size = len,
 			.block_size = params->block_size ?: SLUICE_CAST_BLOCK_SIZE,
 			.schedule = params->schedule,
@@ -32,10 +30,12 @@ static int sluice_cast_offer(struct sluice_group *group, struct sluice_cast **ca
 	if (ret)
 		return ret;
 	(*cast)->data = (char *)data;
-	(*cast)->claimed = true;
-	(*cast)->accepted = true;
+	(*cast)->handles = 1;
+	/* The root of an ordered group is a receiver too. */
+	(*cast)->taken = !group->ordered;
+	(*cast)->accepted = !group->ordered;
 	/* If a member has gone, the thread fails it, and its status says for whom. */
-	sluice_nodes_send(group, offer);
+	sluice_offers_send(group);
 	sluice_loop_kick(group);
 	return 0;
 }
@@ -52,23 +52,10 @@ int sluice_cast_start(struct sluice_group *group, struct sluice_cast **result, c
 					   SIZE_UP_TO(struct sluice_cast_params, schedule), given,
 					   size);
 	pthread_mutex_lock(&group->lock);
-	ret = ret ?: sluice_cast_offer(group, &cast, data, len, &params);
+	ret = ret ?: sluice_cast_begin(group, &cast, data, len, &params);
 	pthread_mutex_unlock(&group->lock);
 	*result = cast;
 	return ret;
-}
-
-static struct sluice_cast *sluice_cast_claim(struct sluice_group *group)
-{
-	struct sluice_cast *cast;
-
-	TAILQ_FOREACH(cast, &group->casts, link) {
-		if (!cast->claimed) {
-			cast->claimed = true;
-			break;
-		}
-	}
-	return cast;
 }
 
 int sluice_cast_next(struct sluice_group *group, struct sluice_cast **result, __u64 timeout_usecs)
@@ -78,11 +65,28 @@ int sluice_cast_next(struct sluice_group *group, struct sluice_cast **result, __
 	int ret = 0;
 
 	pthread_mutex_lock(&group->lock);
-	while (!ret && !(cast = sluice_cast_claim(group)))
+	while (!ret && !(cast = sluice_offer_take(group)))
 		ret = sluice_nodes_check(group, NEVER) ?: sluice_loop_wait(group, deadline);
 	pthread_mutex_unlock(&group->lock);
 	*result = cast;
 	return ret;
+}
+
+/* At the root. The sender's memory stays until the copy is done, and only till it has failed. */
+static void sluice_cast_copy_own(struct sluice_cast *cast, void *buffer)
+{
+	struct sluice_group *group = cast->group;
+
+	if (cast->decided)
+		return;
+	cast->copying = true;
+	pthread_mutex_unlock(&group->lock);
+	if (cast->status.size && buffer != cast->data)
+		memmove(buffer, cast->data, cast->status.size);
+	pthread_mutex_lock(&group->lock);
+	cast->copying = false;
+	cast->status.received = cast->status.size;
+	group->news = true;
 }
 
 int sluice_cast_accept(struct sluice_cast *cast, void *buffer, size_t len)
@@ -93,22 +97,32 @@ int sluice_cast_accept(struct sluice_cast *cast, void *buffer, size_t len)
 	pthread_mutex_lock(&group->lock);
 	if (cast->accepted)
 		ret = -EALREADY;
+	else if (!cast->taken)
+		ret = -EINVAL;
 	else if (len < cast->status.size)
 		ret = -EMSGSIZE;
 	else
 		ret = sluice_cast_check_memory(group, buffer, cast->status.size);
 	if (!ret) {
-		cast->data = buffer;
 		cast->accepted = true;
+		if (sluice_cast_is_own(cast))
+			sluice_cast_copy_own(cast, buffer);
+		else
+			cast->data = buffer;
 		sluice_loop_kick(group);
 	}
 	pthread_mutex_unlock(&group->lock);
 	return ret;
 }
 
+static bool sluice_cast_uses_memory(const struct sluice_cast *cast)
+{
+	return cast->copying || !TAILQ_EMPTY(&cast->pieces);
+}
+
 static int sluice_cast_await(struct sluice_cast *cast, __u64 deadline)
 {
-	while (!cast->decided || !TAILQ_EMPTY(&cast->pieces)) {
+	while (!cast->settled || sluice_cast_uses_memory(cast)) {
 		if (sluice_loop_wait(cast->group, deadline))
 			return -ETIME;
 	}
@@ -147,8 +161,11 @@ void sluice_cast_close(struct sluice_cast *cast)
 	group = cast->group;
 	pthread_mutex_lock(&group->lock);
 	sluice_cast_give_up(cast, -ECANCELED);
-	sluice_cast_await(cast, NEVER);
-	sluice_cast_free(cast);
+	while (sluice_cast_uses_memory(cast))
+		sluice_loop_wait(group, NEVER);
+	/* The thread frees one that still has a part in the agreement. */
+	if (!--cast->handles && cast->taken && cast->settled)
+		sluice_cast_free(cast);
 	pthread_mutex_unlock(&group->lock);
 }
 

@@ -1,223 +1,190 @@
 // SPDX-License-Identifier: MIT
 /*
- * A multicast's beginning and end.
+ * A multicast's end, while its root lives. settle.c has the rest.
  *
- * The root offers it to all. Each member reports when it has done its part, or cannot, and
- * the root then gives all its verdict. A member that has reported success waits for that,
- * so that it is not misled by others who have had theirs and left.
+ * Each member reports to the root when it has done its part, and with all reports the root
+ * commits. Until a member has reported it may cancel, and the root may until it commits.
+ * Whoever cancels, or hears of that, tells all the others once. So a member that has not said
+ * so to another has not cancelled, and nobody needs to remember a multicast that is over.
  */
-#include <stdlib.h>
-
 #include "cast.h"
 
-static bool sluice_cast_is_own(const struct sluice_cast *cast)
-{
-	return cast->status.root_rank == cast->group->self->rank;
-}
-
-int sluice_cast_create(struct sluice_group *group, const struct sluice_message *offer,
-		       struct sluice_cast **result)
-{
-	__u64 size = offer->offer.size, block_size = offer->offer.block_size, blocks;
-	struct sluice_cast *cast;
-
-	if (!block_size || block_size > UINT32_MAX || offer->offer.schedule > UINT32_MAX ||
-	    !sluice_schedule_name(offer->offer.schedule))
-		return -EINVAL;
-	blocks = size / block_size + !!(size % block_size);
-	if (blocks >= UINT32_MAX)
-		return -EINVAL;
-	cast = calloc(1, sizeof(*cast) + group->members * sizeof(cast->has_reported[0]));
-	if (!cast)
-		return -ENOMEM;
-	cast->group = group;
-	cast->number = offer->offer.number;
-	cast->status.size = size;
-	cast->status.tag = offer->offer.tag;
-	cast->status.root_rank = offer->offer.root;
-	cast->status.failed_id = SLUICE_NO_MEMBER;
-	cast->block_size = block_size;
-	cast->blocks = blocks;
-	cast->schedule = offer->offer.schedule;
-	if (blocks && group->members > 1)
-		cast->steps = sluice_schedule_steps(cast->schedule, group->members, blocks);
-	TAILQ_INIT(&cast->pieces);
-	TAILQ_INSERT_TAIL(&group->casts, cast, link);
-	group->nodes[cast->status.root_rank]->offered = cast->number;
-	*result = cast;
-	return 0;
-}
-
-/* It has no pieces. */
-void sluice_cast_free(struct sluice_cast *cast)
-{
-	TAILQ_REMOVE(&cast->group->casts, cast, link);
-	free(cast);
-}
-
-static struct sluice_message sluice_cast_outcome(const struct sluice_cast *cast, __u16 type,
-						 int error, __u32 id)
-{
-	/* Any other error is this member's own, and would mislead the rest. */
-	if (error && error != -EHOSTDOWN && error != -ECANCELED)
-		error = -EREMOTEIO;
-	return (struct sluice_message){
-		.type = type,
-		.outcome = { cast->status.root_rank, cast->number, sluice_error_encode(error), id },
-	};
-}
-
-static void sluice_cast_decide(struct sluice_cast *cast, int result, __u32 failed)
+void sluice_cast_decide(struct sluice_cast *cast, int result, __u32 failed_id)
 {
 	cast->decided = true;
 	cast->result = result;
-	cast->status.failed_id = result ? failed : SLUICE_NO_MEMBER;
-	if (sluice_cast_is_own(cast))
-		sluice_nodes_send(cast->group,
-				  sluice_cast_outcome(cast, SLUICE_MSG_VERDICT, result, failed));
+	cast->failed_id = result ? failed_id : SLUICE_NO_MEMBER;
+	cast->queried = false;
 	sluice_relay_stop(cast);
-	cast->group->news = true;
+	/* One that was never offered is in nobody's order. */
+	cast->taken |= !cast->number;
+	if (!cast->group->ordered || !cast->number)
+		sluice_cast_settle(cast);
 	sluice_loop_kick(cast->group);
 }
 
-static void sluice_cast_report(struct sluice_cast *cast, int error)
+void sluice_cast_cancel(struct sluice_cast *cast, int error, __u32 failed_id)
 {
-	struct sluice_group *group = cast->group;
+	/* Any other error is this member's own, and would mislead the rest. */
+	int told = error == -EHOSTDOWN || error == -ECANCELED ? error : -EREMOTEIO;
 
-	if (!cast->reported)
-		sluice_node_send(group, group->nodes[cast->status.root_rank],
-				 sluice_cast_outcome(cast, SLUICE_MSG_REPORT, error, 0));
-	cast->reported = true;
-}
-
-void sluice_cast_give_up(struct sluice_cast *cast, int error)
-{
 	if (cast->decided)
 		return;
-	sluice_cast_report(cast, error);
-	sluice_cast_decide(cast, error, cast->group->self->record.id);
+	if (cast->number)
+		sluice_nodes_send(cast->group, (struct sluice_message){
+			.type = SLUICE_MSG_CANCEL,
+			.outcome = { cast->status.root_rank, cast->number,
+				     sluice_error_encode(told), failed_id } });
+	sluice_cast_decide(cast, error, failed_id);
 }
 
-/* The epoch is ending. */
-static void sluice_casts_cancel(struct sluice_group *group)
+/* Cancels it if this member still may. */
+void sluice_cast_give_up(struct sluice_cast *cast, int error)
 {
-	struct sluice_cast *cast;
-
-	for_each_safe(cast, &group->casts) {
-		sluice_cast_give_up(cast, -ECANCELED);
-		if (!cast->claimed)
-			sluice_cast_free(cast);
-	}
+	if (!cast->decided && (!cast->reported || sluice_cast_is_own(cast)))
+		sluice_cast_cancel(cast, error, cast->group->self->record.id);
 }
 
-/* Whose going ends it here. Of one that has left in order, the root is the judge. */
-static const struct sluice_node *sluice_cast_lost(const struct sluice_cast *cast)
+/* A member that has left in order may have done its part, which only the root can know. */
+void sluice_cast_cancel_if_lost(struct sluice_cast *cast)
 {
-	const struct sluice_node *lost = sluice_nodes_lost(cast->group, NEVER);
+	struct sluice_group *group = cast->group;
+	const struct sluice_node *lost = cast->decided ? NULL : sluice_nodes_lost(group, NEVER);
 
-	if (!lost || sluice_cast_is_own(cast) || cast->group->nodes[cast->status.root_rank]->error)
-		return lost;
-	return cast->reported || lost->left_epoch ? NULL : lost;
+	if (lost && (sluice_cast_is_own(cast) ||
+		     (!cast->reported &&
+		      (!lost->left_epoch || group->nodes[cast->status.root_rank]->error))))
+		sluice_cast_cancel(cast, sluice_nodes_check(group, NEVER), lost->record.id);
 }
 
 static void sluice_cast_advance(struct sluice_cast *cast)
 {
-	const struct sluice_node *lost = sluice_cast_lost(cast);
+	struct sluice_message report = { .cast = { cast->status.root_rank, cast->number } };
 	struct sluice_group *group = cast->group;
+	bool own = sluice_cast_is_own(cast);
 	int ret = 0;
 
-	if (lost) {
-		sluice_cast_decide(cast, sluice_nodes_check(group, NEVER), lost->record.id);
-		return;
-	}
 	/* Its root might wait for this member, while that waits for the root. */
 	if (group->reforming && !cast->reported)
 		ret = -ECANCELED;
-	else if (cast->accepted)
+	else if (cast->number && (own || cast->accepted))
 		ret = sluice_relay_advance(cast);
 	if (ret) {
 		sluice_cast_give_up(cast, ret);
 		return;
 	}
-	if (cast->accepted && sluice_relay_is_done(cast))
-		sluice_cast_report(cast, 0);
-	if (sluice_cast_is_own(cast) && cast->reported && cast->reports == group->members - 1)
+	if (cast->number && cast->accepted && !cast->copying && !cast->reported &&
+	    sluice_relay_is_done(cast)) {
+		cast->reported = true;
+		report.type = SLUICE_MSG_REPORT;
+		sluice_node_send(group, group->nodes[cast->status.root_rank], report);
+	}
+	if (own && cast->reported && cast->reports == group->members - 1) {
+		report.type = SLUICE_MSG_COMMIT;
+		sluice_nodes_send(group, report);
 		sluice_cast_decide(cast, 0, 0);
+	}
 }
 
-static void sluice_casts_advance(struct sluice_group *group)
+void sluice_casts_advance(struct sluice_group *group)
 {
 	struct sluice_cast *cast;
 
+	sluice_offers_send(group);
 	TAILQ_FOREACH(cast, &group->casts, link) {
+		sluice_cast_cancel_if_lost(cast);
 		if (!cast->decided)
 			sluice_cast_advance(cast);
 	}
+	sluice_casts_settle(group);
 }
 
-static int sluice_cast_hear_offer(struct sluice_group *group, const struct sluice_node *node,
-				  const struct sluice_message *offer)
+/* The epoch is ending, or the group closing. */
+void sluice_casts_clear(struct sluice_group *group)
 {
 	struct sluice_cast *cast;
-	int ret;
 
-	if (offer->offer.root != node->rank || offer->offer.number != node->offered + 1)
-		return -EPROTO;
-	ret = sluice_cast_create(group, offer, &cast);
-	if (ret == -ENOMEM)
-		sluice_node_lose(group, group->self, ret);
-	group->news = true;
-	return ret == -EINVAL ? -EPROTO : 0;
+	for_each_safe(cast, &group->casts) {
+		sluice_cast_give_up(cast, -ECANCELED);
+		if (!cast->decided)
+			sluice_cast_decide(cast, -ECANCELED, group->self->record.id);
+		sluice_cast_settle(cast);
+		cast->taken = true;
+		if (!cast->handles)
+			sluice_cast_free(cast);
+	}
+	group->sequence = 0;
+	/* Those that are in the next epoch do not answer. */
+	group->querying = false;
 }
 
-static int sluice_cast_hear_outcome(struct sluice_cast *cast, const struct sluice_node *node,
-				    const struct sluice_message *message)
+/* Of several for one multicast that has not been offered here yet, the first is kept. */
+static int sluice_cast_keep_cancel(struct sluice_node *root, const struct sluice_message *message)
 {
-	int error = sluice_error_decode(message->outcome.error);
+	const struct sluice_parcel *parcel;
 
-	if (message->type == SLUICE_MSG_VERDICT) {
-		if (node->rank != cast->status.root_rank || (!error && !cast->reported))
-			return -EPROTO;
-		sluice_cast_decide(cast, error, message->outcome.id);
-		return 0;
+	TAILQ_FOREACH(parcel, &root->cancels, link) {
+		if (sluice_parcel_message(parcel).outcome.number == message->outcome.number)
+			return 0;
 	}
-	if (!sluice_cast_is_own(cast) || cast->has_reported[node->rank])
-		return -EPROTO;
-	cast->has_reported[node->rank] = true;
-	cast->reports++;
-	if (error)
-		sluice_cast_decide(cast, error, node->record.id);
-	return 0;
+	return sluice_parcel_keep(&root->cancels, message, NULL);
 }
 
-/* Every type starts with the root and the number. */
-static int sluice_casts_receive(struct sluice_group *group, struct sluice_node *node,
-				const struct sluice_message *message)
+static int sluice_cast_receive_early(struct sluice_group *group, struct sluice_node *node,
+				     const struct sluice_message *message)
 {
-	__u64 root = message->piece.root, number = message->piece.number;
-	struct sluice_cast *cast;
+	struct sluice_node *root = group->nodes[message->cast.root];
 
-	if (root >= group->members)
+	if (root == group->self || !sluice_offer_may_come(root, message->cast.number))
 		return -EPROTO;
-	if (message->type == SLUICE_MSG_OFFER)
-		return sluice_cast_hear_offer(group, node, message);
-	TAILQ_FOREACH(cast, &group->casts, link) {
-		if (!cast->decided && cast->status.root_rank == root && cast->number == number)
-			break;
-	}
-	/* Another member may have had the offer earlier than we do. */
 	if (message->type == SLUICE_MSG_ASK)
-		return cast || number > group->nodes[root]->offered ?
-		       sluice_parcel_keep(&node->asks, message) : 0;
-	if (!cast)
-		return 0;
-	if (message->type == SLUICE_MSG_LANDED || message->type == SLUICE_MSG_DATA)
-		return sluice_relay_land(cast, node, message);
-	return sluice_cast_hear_outcome(cast, node, message);
+		return sluice_node_keep(group, node, &node->asks, message);
+	return message->type == SLUICE_MSG_CANCEL ? sluice_cast_keep_cancel(root, message) : -EPROTO;
 }
 
-const struct sluice_service sluice_multicast = {
-	.receive = sluice_casts_receive,
-	.advance = sluice_casts_advance,
-	.clear = sluice_casts_cancel,
-};
+static int sluice_cast_hear(struct sluice_cast *cast, struct sluice_node *node,
+			    const struct sluice_message *message)
+{
+	switch (message->type) {
+	case SLUICE_MSG_ASK:
+		return sluice_node_keep(cast->group, node, &node->asks, message);
+	case SLUICE_MSG_REPORT:
+		if (!sluice_cast_is_own(cast) || cast->has_reported[node->rank])
+			return -EPROTO;
+		cast->has_reported[node->rank] = true;
+		cast->reports++;
+		return 0;
+	case SLUICE_MSG_COMMIT:
+		if (node->rank != cast->status.root_rank || !cast->reported)
+			return -EPROTO;
+		sluice_cast_decide(cast, 0, 0);
+		return 0;
+	case SLUICE_MSG_CANCEL:
+		sluice_cast_cancel(cast, sluice_error_decode(message->outcome.error),
+				   message->outcome.id);
+		return 0;
+	default:
+		return sluice_relay_land(cast, node, message);
+	}
+}
+
+int sluice_casts_receive(struct sluice_group *group, struct sluice_node *node,
+			 const struct sluice_message *message)
+{
+	__u64 root = message->cast.root, number = message->cast.number;
+	__u16 type = message->type;
+	struct sluice_cast *cast;
+
+	if (type == SLUICE_MSG_QUERY || type == SLUICE_MSG_ANSWER)
+		return sluice_query_receive(group, node, message);
+	/* Every other type starts with the root and the number. */
+	if (root >= group->members || !number ||
+	    (type == SLUICE_MSG_CANCEL && !message->outcome.error))
+		return -EPROTO;
+	if (type == SLUICE_MSG_OFFER || type == SLUICE_MSG_ORDER || type == SLUICE_MSG_TAKEN)
+		return sluice_offer_receive(group, node, message);
+	if (number > group->nodes[root]->offered)
+		return sluice_cast_receive_early(group, node, message);
+	cast = sluice_cast_find(group, root, number);
+	return cast && !cast->decided ? sluice_cast_hear(cast, node, message) : 0;
+}

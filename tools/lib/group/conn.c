@@ -6,7 +6,6 @@
  * connection is reported by the receiving side, after all that came before the break.
  */
 #include <netinet/tcp.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -16,53 +15,6 @@
 #define RECEIVE_BUDGET	32
 /* The kernel reports a silent peer within this much after a socket's timeout. */
 #define KERNEL_SLACK_MS	2000
-
-struct sluice_parcel *sluice_parcel_make(const struct sluice_message *message)
-{
-	struct sluice_parcel *parcel =
-		malloc(sizeof(*parcel) + SLUICE_WIRE_HEAD_MAX + message->len);
-
-	if (!parcel)
-		return NULL;
-	parcel->len = sluice_message_encode(message, parcel->bytes);
-	if (message->len)
-		memcpy(parcel->bytes + parcel->len, message->data, message->len);
-	parcel->len += message->len;
-	return parcel;
-}
-
-int sluice_parcel_keep(struct sluice_parcels *parcels, const struct sluice_message *message)
-{
-	struct sluice_parcel *parcel = sluice_parcel_make(message);
-
-	if (!parcel)
-		return -ENOMEM;
-	TAILQ_INSERT_TAIL(parcels, parcel, link);
-	return 0;
-}
-
-/* Its data stays in the parcel. */
-struct sluice_message sluice_parcel_message(const struct sluice_parcel *parcel)
-{
-	struct sluice_message message;
-
-	sluice_message_decode(&message, parcel->bytes, parcel->len);
-	return message;
-}
-
-void sluice_parcel_drop(struct sluice_parcels *parcels, struct sluice_parcel *parcel)
-{
-	TAILQ_REMOVE(parcels, parcel, link);
-	free(parcel);
-}
-
-void sluice_parcels_clear(struct sluice_parcels *parcels)
-{
-	struct sluice_parcel *parcel;
-
-	for_each_safe(parcel, parcels)
-		sluice_parcel_drop(parcels, parcel);
-}
 
 int sluice_message_socket(int family, int flags)
 {
@@ -132,7 +84,7 @@ void sluice_conn_send(struct sluice_group *group, struct sluice_conn *conn,
 	if (conn->spoiled || (conn->watch.events && sluice_conn_may_put(conn, message.type) &&
 			      sluice_conn_put(conn, parts, 2)))
 		return;
-	if (sluice_parcel_keep(&conn->outbox, &message))
+	if (sluice_parcel_keep(&conn->outbox, &message, NULL))
 		sluice_conn_spoil(conn);
 	if (conn->watch.events)
 		sluice_watch_set(group, &conn->watch, sluice_conn_events(conn));

@@ -47,8 +47,9 @@ static void sluice_caller_identify(struct sluice_group *group, struct sluice_cal
 	if (!group->epoch || (caller->nonce == group->nonce &&
 			      caller->record.serial >= group->next_serial))
 		return;
+	/* A leader that was lost may have given the same serial to another. */
 	if (node && caller->nonce == group->nonce && node != group->self && !node->error &&
-	    node->conn.watch.fd < 0) {
+	    sluice_record_equal(&caller->record, &node->record) && node->conn.watch.fd < 0) {
 		sluice_node_connect(group, node, caller->conn.watch.fd);
 		caller->conn.watch.fd = -1;
 	}
@@ -80,8 +81,10 @@ static int sluice_caller_apply(struct sluice_group *group, struct sluice_caller 
 
 	if (ret || (!group->epoch && !group->entry.founder))
 		return ret ?: -ECONNREFUSED;
-	if (join->join.key != group->key) {
-		sluice_caller_refuse(group, caller, -EACCES, 0, SLUICE_DENIED_KEY);
+	if (join->join.key != group->key || join->join.ordered != group->ordered) {
+		sluice_caller_refuse(group, caller, -EACCES, 0,
+				     join->join.key != group->key ? SLUICE_DENIED_KEY :
+								    SLUICE_DENIED_ORDER);
 		return 0;
 	}
 	if (!group->epoch)
@@ -106,11 +109,11 @@ static int sluice_caller_received(struct sluice_group *group, struct sluice_conn
 		return -EPROTO;
 	if (message->type == SLUICE_MSG_JOIN)
 		return sluice_caller_apply(group, caller, message);
-	if (message->type != SLUICE_MSG_HELLO || message->hello.serial > UINT32_MAX)
+	if (message->type != SLUICE_MSG_HELLO ||
+	    sluice_record_decode(&caller->record, message->data, 0))
 		return -EPROTO;
 	caller->state = SLUICE_CALLER_EARLY;
 	caller->nonce = message->hello.nonce;
-	caller->record.serial = message->hello.serial;
 	/* What follows is for its member to read. */
 	sluice_conn_stop(group, conn);
 	sluice_caller_identify(group, caller);

@@ -99,10 +99,11 @@ static void sluice_entry_denied(struct sluice_group *group, __u64 denial, const 
 		[SLUICE_DENIED_USER] = "is another user's, and members of two users need a secret",
 		[SLUICE_DENIED_SECRET] = "has another secret, or only one of the two has any",
 		[SLUICE_DENIED_ADDRESS] = "has a host file without the address that this member calls from",
+		[SLUICE_DENIED_ORDER] = "differs from this member in SLUICE_GROUP_ORDERED",
 	};
 
 	ENTRY_FAIL(group, -EACCES, "the group at %s %s", contact,
-		   denial <= SLUICE_DENIED_ADDRESS ? reasons[denial] : "refuses this member");
+		   denial <= SLUICE_DENIED_ORDER ? reasons[denial] : "refuses this member");
 }
 
 static void sluice_entry_refused(struct sluice_group *group, const struct sluice_message *message)
@@ -177,7 +178,7 @@ static void sluice_entry_call(struct sluice_group *group)
 	sluice_conn_send(group, &entry->conn, (struct sluice_message){
 		.type = SLUICE_MSG_JOIN,
 		.join = { group->key, entry->late ? 0 : entry->members,
-			  (MAX(entry->deadline, now) - now) / 1000 },
+			  (MAX(entry->deadline, now) - now) / 1000, group->ordered },
 		.data = record, .len = sizeof(record) });
 	ret = sluice_conn_dial(group, &entry->conn, &entry->hosts.addresses[entry->contact],
 			       several ? MIN(group->timeout_ms, CONTACT_TIMEOUT_MS) :

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-#include "group.h"
+#include "call.h"
 
 #define DEFAULT_TIMEOUT_MS	30000
 #define KNOWN_FLAGS		(SLUICE_GROUP_HAS_ID | SLUICE_GROUP_JOIN | SLUICE_GROUP_NO_SLOTS | \
@@ -17,6 +17,7 @@ static struct sluice_group *sluice_group_alloc(const struct sluice_group_params 
 	if (!group)
 		return NULL;
 	group->key = params->key;
+	group->ordered = params->flags & SLUICE_GROUP_ORDERED;
 	group->timeout_ms = howmany(params->timeout_usecs, 1000) ?: DEFAULT_TIMEOUT_MS;
 	group->program_socket = -1;
 	group->listener.fd = -1;
@@ -26,6 +27,7 @@ static struct sluice_group *sluice_group_alloc(const struct sluice_group_params 
 	TAILQ_INIT(&group->moves);
 	TAILQ_INIT(&group->casts);
 	TAILQ_INIT(&group->extents);
+	TAILQ_INIT(&group->passed);
 	sluice_entry_init(&group->entry);
 	return group;
 }
@@ -34,8 +36,8 @@ static void sluice_group_free(struct sluice_group *group)
 {
 	sluice_loop_stop(group);
 	/* Offers may have come until the thread stopped. */
-	sluice_multicast.clear(group);
-	sluice_migration.clear(group);
+	sluice_casts_clear(group);
+	sluice_extents_clear(group);
 	sluice_door_close(group);
 	sluice_conn_close(group, &group->entry.conn);
 	for (__u32 i = 0; i < group->members; i++)
@@ -47,6 +49,7 @@ static void sluice_group_free(struct sluice_group *group)
 	free(group->entry.hosts.addresses);
 	free(group->nodes);
 	free(group->view);
+	free(group->call);
 	sodium_memzero(&group->secret, sizeof(group->secret));
 	free(group);
 }
@@ -59,7 +62,7 @@ static int sluice_group_enter(struct sluice_group *group, struct sluice_why why)
 	pthread_mutex_lock(&group->lock);
 	group->entry.deadline = sluice_deadline(group->timeout_ms * 1000ULL);
 	ret = sluice_loop_start(group);
-	while (!ret && !group->entry.error && (!group->epoch || group->meshing))
+	while (!ret && !group->entry.error && (!group->epoch || group->meshing || group->entering))
 		sluice_loop_wait(group, NEVER);
 	if (ret)
 		sluice_why(why, ret, "cannot start a thread: %m");
@@ -149,7 +152,7 @@ void sluice_group_close(struct sluice_group *group)
 	if (!group)
 		return;
 	pthread_mutex_lock(&group->lock);
-	sluice_multicast.clear(group);
+	sluice_casts_clear(group);
 	while (group->windows)
 		sluice_loop_wait(group, NEVER);
 	sluice_nodes_send(group, (struct sluice_message){
@@ -222,33 +225,59 @@ int sluice_group_rank_of(struct sluice_group *group, __u32 id)
 	return ret;
 }
 
+/* With the lock. Returns false if nobody is missing. */
+static bool sluice_group_explain_missing(const struct sluice_group *group, struct sluice_why why)
+{
+	char place[SLUICE_ADDRESS_TEXT], others[48] = "";
+	const struct sluice_node *first = NULL;
+	union sluice_address address;
+	__u32 count = 0;
+
+	for (__u32 i = 0; i < group->members; i++) {
+		if (sluice_roll_misses(group, group->nodes[i]) && !count++)
+			first = group->nodes[i];
+	}
+	if (!first)
+		return false;
+	if (count > 1)
+		snprintf(others, sizeof(others), ", nor have %u more", count - 1);
+	address = sluice_node_address(group, first);
+	sluice_why(why, 0, "member %u at %s has not come to the %s%s", first->record.id,
+		   sluice_address_format(&address, place), group->call->ops->name, others);
+	return true;
+}
+
+/* With the lock. */
+static void sluice_group_explain_lost(const struct sluice_group *group, struct sluice_why why)
+{
+	const struct sluice_node *lost = sluice_nodes_lost(group, NEVER);
+	char place[SLUICE_ADDRESS_TEXT];
+	union sluice_address address;
+
+	if (!lost) {
+		sluice_why(why, 0, "no member is lost");
+		return;
+	}
+	address = sluice_node_address(group, lost);
+	sluice_why(why, lost->error,
+		   lost->error == -EPIPE      ? "member %u at %s has left" :
+		   lost->error == -ECANCELED  ? "member %u at %s was removed" :
+		   lost->error == -ECONNRESET ? "member %u at %s has died" :
+		   lost->error == -ENOLINK    ? "member %u at %s is not with a majority" :
+						"member %u at %s is lost: %m",
+		   lost->record.id, sluice_address_format(&address, place));
+}
+
 char *sluice_group_explain(struct sluice_group *group, char *text, size_t size)
 {
-	struct sluice_why why = { text, size };
-	char place[SLUICE_ADDRESS_TEXT];
-	const struct sluice_node *lost;
-	union sluice_address address;
-	int error = 0;
-	__u32 id;
+	char line[SLUICE_WHY_SIZE];
+	struct sluice_why why = { line, sizeof(line) };
 
 	pthread_mutex_lock(&group->lock);
-	lost = sluice_nodes_lost(group, NEVER);
-	if (lost) {
-		address = sluice_node_address(group, lost);
-		id = lost->record.id;
-		error = lost->error;
-	}
+	if (!sluice_group_explain_missing(group, why))
+		sluice_group_explain_lost(group, why);
 	pthread_mutex_unlock(&group->lock);
-	if (!error) {
-		sluice_why(why, 0, "no member is lost");
-		return text;
-	}
-	sluice_why(why, error,
-		   error == -EPIPE	? "member %u at %s has left" :
-		   error == -ECANCELED	? "member %u at %s was removed" :
-		   error == -ECONNRESET ? "member %u at %s has died" :
-					  "member %u at %s is lost: %m",
-		   id, sluice_address_format(&address, place));
+	snprintf(text, size, "%s", line);
 	return text;
 }
 
@@ -274,7 +303,7 @@ int sluice_group_remove(struct sluice_group *group, __u32 rank)
 
 	pthread_mutex_lock(&group->lock);
 	if (group->self->error)
-		ret = -ECONNABORTED;
+		ret = sluice_self_check(group);
 	else if (rank >= group->members || rank == group->self->rank)
 		ret = -EINVAL;
 	else

@@ -23,6 +23,9 @@
 
 #define NEVER				UINT64_MAX
 #define SLUICE_GROUP_RING_ENTRIES	64
+/* The bytes of collective calls, and the multicasts, that one member may queue at another. */
+#define SLUICE_PART_WINDOW		(1U << 20)
+#define SLUICE_OFFER_WINDOW		256
 
 #define container_of(pointer, type, field) ((type *)((char *)(pointer) - offsetof(type, field)))
 /* For a TAILQ whose entries are linked by @link. The body may remove @entry, and no other. */
@@ -30,6 +33,7 @@
 	for (typeof(entry) _next = TAILQ_FIRST(head);					\
 	     (entry = _next) && (_next = TAILQ_NEXT(entry, link), true);)
 
+struct sluice_call;
 struct sluice_conn;
 struct sluice_move;
 struct sluice_watch;
@@ -51,11 +55,13 @@ struct sluice_watch {
 /* An encoded message that is kept for later. */
 struct sluice_parcel {
 	TAILQ_ENTRY(sluice_parcel) link;
+	size_t *account;
 	size_t len;
 	unsigned char bytes[];
 };
 
 TAILQ_HEAD(sluice_parcels, sluice_parcel);
+TAILQ_HEAD(sluice_extents, sluice_extent);
 
 /* How far the two ends of a connection have got in trusting each other; see admit.c. */
 struct sluice_admission {
@@ -82,6 +88,13 @@ struct sluice_conn {
 	sluice_ended_fn *ended;
 };
 
+/* The roll calls between this member and another. All but @asked_at are numbers of calls. */
+struct sluice_roll {
+	__u64 owed;			/* it has asked for, and had no answer */
+	__u64 asked, present;		/* it was last asked for, and has answered for */
+	__u64 asked_at;			/* zero once it has answered */
+};
+
 /* A member, from its joining until the last use of it. */
 struct sluice_node {
 	struct sluice_record record;
@@ -96,12 +109,21 @@ struct sluice_node {
 	__u64 gone_order;
 	__u64 left_epoch, left_calls;	/* from its BYE; the epoch is zero without one */
 
+	size_t kept;			/* bytes of its messages that wait here */
 	struct sluice_parcels later;	/* of an epoch that has not begun here */
 	/* The rest belongs to this epoch. */
 	struct sluice_parcels parts;	/* for collective calls */
 	struct sluice_parcels asks;	/* for pieces of multicasts */
-	struct sluice_parcel *proposal;
-	__u64 offered;			/* the number of the last multicast that it started */
+	struct sluice_parcels orders;	/* of multicasts, if it is the one that orders them */
+	struct sluice_parcels cancels;	/* of its multicasts whose offers have not come */
+	struct sluice_parcel *proposal;	/* or the next view, which it has already */
+	bool entered;
+	__u64 parts_sent, parts_taken;	/* to it and from it: bytes that have not been credited */
+	struct sluice_roll roll;
+	__u64 offered;			/* the number of the last multicast that it has offered */
+	__u64 offers_taken;		/* and of the last that the program here has taken */
+	__u64 has_taken;		/* of the last of ours that it is known to have taken */
+	__u64 answered;			/* the last round of queries */
 };
 
 /* A connection that has come to the listener, and is not a member's yet. */
@@ -109,7 +131,7 @@ struct sluice_caller {
 	TAILQ_ENTRY(sluice_caller) link;
 	struct sluice_conn conn;
 	enum { SLUICE_CALLER_SILENT, SLUICE_CALLER_APPLYING, SLUICE_CALLER_EARLY } state;
-	struct sluice_record record;	/* an early one has only its serial */
+	struct sluice_record record;
 	__u64 nonce;
 	__u64 deadline;
 };
@@ -155,6 +177,7 @@ struct sluice_window {
 struct sluice_group {
 	/* Constant once it is open. */
 	__u64 key;
+	bool ordered;
 	struct sluice_secret secret;
 	bool listed_only;		/* callers must come from the host file's addresses */
 	struct sluice_ports ports;
@@ -193,22 +216,38 @@ struct sluice_group {
 
 	/* reform.c */
 	bool reforming, proposed;
+	bool settled;			/* no multicast's outcome is in doubt, nor can be again */
 	__u32 wanted, leader_serial;
 	__u64 reform_by;
 
-	/* collective.c */
-	bool in_call;
+	/* epoch.c */
+	bool entering;			/* some veteran may not have entered */
+	__u32 first_serial;		/* of the members that are no veterans */
+	__u32 last_voters;		/* in the previous epoch, as its leader counted them */
+
+	/* call.c and roll.c */
+	struct sluice_call *call;
 	__u64 calls, rounds;
+	bool roll_calls_owed;
 
 	/* window.c */
 	TAILQ_HEAD(, sluice_move) moves;
 	unsigned int windows;
 	size_t piece;			/* the most that one window should pin */
 
+	/* cast/ */
 	TAILQ_HEAD(, sluice_cast) casts;
+	size_t nr_casts;
+	__u64 sequence;			/* of the last that the program has taken in order */
+	bool querying;
+	__u64 query, query_departures;	/* the last round, and @departures when it began */
+
+	/* migrate/ */
 	struct sluice_arena *arena;
 	__u64 migrations;		/* that this member has started */
-	TAILQ_HEAD(, sluice_extent) extents;	/* by address; they outlast an arena */
+	struct sluice_extents extents;	/* in this member's share, by address; they outlast an arena */
+	struct sluice_extents passed;	/* of objects that have left here during this reform */
+	bool share_known;		/* @extents has every object that lives in the share */
 };
 
 /* loop.c */
@@ -226,12 +265,20 @@ int sluice_loop_start(struct sluice_group *group);
 void sluice_loop_stop(struct sluice_group *group);
 void sluice_loop_close(struct sluice_group *group);
 
-/* conn.c */
+/* dispatch.c */
+int sluice_group_dispatch(struct sluice_group *group, struct sluice_node *node,
+			  const struct sluice_message *message);
+void sluice_group_advance(struct sluice_group *group);
+
+/* parcel.c */
 struct sluice_parcel *sluice_parcel_make(const struct sluice_message *message);
-int sluice_parcel_keep(struct sluice_parcels *parcels, const struct sluice_message *message);
+int sluice_parcel_keep(struct sluice_parcels *parcels, const struct sluice_message *message,
+		       size_t *account);
 struct sluice_message sluice_parcel_message(const struct sluice_parcel *parcel);
 void sluice_parcel_drop(struct sluice_parcels *parcels, struct sluice_parcel *parcel);
 void sluice_parcels_clear(struct sluice_parcels *parcels);
+
+/* conn.c */
 int sluice_message_socket(int family, int flags);
 void sluice_conn_init(struct sluice_conn *conn, sluice_received_fn *received,
 		      sluice_ended_fn *ended);
@@ -276,6 +323,10 @@ union sluice_address sluice_node_address(const struct sluice_group *group,
 void sluice_node_send(struct sluice_group *group, struct sluice_node *node,
 		      struct sluice_message message);
 void sluice_nodes_send(struct sluice_group *group, struct sluice_message message);
+int sluice_node_keep(const struct sluice_group *group, struct sluice_node *node,
+		     struct sluice_parcels *parcels, const struct sluice_message *message);
+int sluice_node_receive(struct sluice_group *group, struct sluice_node *node,
+			const struct sluice_message *message);
 void sluice_node_greet(struct sluice_group *group, struct sluice_node *node);
 void sluice_node_connect(struct sluice_group *group, struct sluice_node *node, int fd);
 void sluice_node_lose(struct sluice_group *group, struct sluice_node *node, int error);
@@ -283,6 +334,7 @@ void sluice_node_retire(struct sluice_group *group, struct sluice_node *node, in
 void sluice_node_forget_epoch(struct sluice_node *node);
 void sluice_node_catch_up(struct sluice_group *group, struct sluice_node *node);
 const struct sluice_node *sluice_nodes_lost(const struct sluice_group *group, __u64 call);
+int sluice_self_check(const struct sluice_group *group);
 int sluice_nodes_check(const struct sluice_group *group, __u64 call);
 void sluice_nodes_advance(struct sluice_group *group);
 
@@ -290,7 +342,8 @@ void sluice_nodes_advance(struct sluice_group *group);
 struct sluice_draft {
 	struct sluice_record records[SLUICE_GROUP_MAX_MEMBERS];
 	__u32 count, limit;
-	__u32 next_id, next_serial;
+	__u32 next_id, next_serial, first_serial, voters;
+	__u32 shares;			/* of the members' arenas */
 	unsigned char encoded[SLUICE_WIRE_DATA_MAX];
 };
 
@@ -300,15 +353,31 @@ void sluice_draft_admit(struct sluice_draft *draft, const void *records, size_t 
 struct sluice_message sluice_draft_finish(struct sluice_draft *draft, __u64 nonce, __u64 epoch);
 void sluice_view_send(struct sluice_group *group, struct sluice_node *node);
 int sluice_view_install(struct sluice_group *group, const struct sluice_message *view);
+bool sluice_record_equal(const struct sluice_record *a, const struct sluice_record *b);
 bool sluice_record_same_place(const struct sluice_record *a, const struct sluice_record *b);
 
 /* reform.c */
 int sluice_reform_receive(struct sluice_group *group, struct sluice_node *node,
 			  const struct sluice_message *message);
 void sluice_reform_advance(struct sluice_group *group);
+int sluice_reform_result(const struct sluice_group *group);
 
-/* collective.c */
-int sluice_call_begin(struct sluice_group *group);
+/* epoch.c */
+__u32 sluice_epoch_voters(const struct sluice_group *group);
+bool sluice_node_is_veteran(const struct sluice_group *group, const struct sluice_node *node);
+void sluice_epoch_enter(struct sluice_group *group, const struct sluice_message *view);
+void sluice_epoch_advance(struct sluice_group *group);
+
+/* call.c */
+int sluice_call_receive(struct sluice_group *group, struct sluice_node *node,
+			const struct sluice_message *message);
+void sluice_call_advance(struct sluice_group *group);
+
+/* roll.c */
+int sluice_roll_receive(struct sluice_group *group, struct sluice_node *node,
+			const struct sluice_message *message);
+void sluice_roll_advance(struct sluice_group *group);
+bool sluice_roll_misses(const struct sluice_group *group, const struct sluice_node *node);
 
 /* window.c */
 size_t sluice_window_share(const struct sluice_group *group);
@@ -322,14 +391,18 @@ void sluice_windows_submit(struct sluice_group *group);
 void sluice_windows_complete(struct sluice_group *group, struct sluice_watch *watch, __u32 events);
 
 /* How the thread calls up into multicast and migration. It holds the lock. */
-struct sluice_service {
-	int (*receive)(struct sluice_group *group, struct sluice_node *node,
-		       const struct sluice_message *message);
-	void (*advance)(struct sluice_group *group);
-	/* Gives up what it keeps for the group. */
-	void (*clear)(struct sluice_group *group);
-};
-
-extern const struct sluice_service sluice_multicast, sluice_migration;
+int sluice_casts_receive(struct sluice_group *group, struct sluice_node *node,
+			 const struct sluice_message *message);
+void sluice_casts_advance(struct sluice_group *group);
+bool sluice_casts_are_settled(const struct sluice_group *group);
+void sluice_casts_clear(struct sluice_group *group);
+int sluice_arena_receive(struct sluice_group *group, struct sluice_node *node,
+			 const struct sluice_message *message);
+void sluice_arena_advance(struct sluice_group *group);
+__u32 sluice_arena_shares(const struct sluice_group *group);
+int sluice_extents_receive(struct sluice_group *group, const struct sluice_message *message);
+void sluice_extents_report(struct sluice_group *group);
+void sluice_extents_sweep(struct sluice_group *group);
+void sluice_extents_clear(struct sluice_group *group);
 
 #endif /* SLUICE_GROUP_GROUP_H */

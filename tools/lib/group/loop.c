@@ -112,18 +112,6 @@ static void sluice_loop_kicked(struct sluice_group *group, struct sluice_watch *
 	eventfd_read(watch->fd, &count);
 }
 
-static void sluice_loop_turn(struct sluice_group *group)
-{
-	group->due = NEVER;
-	sluice_door_advance(group);
-	sluice_entry_advance(group);
-	sluice_nodes_advance(group);
-	sluice_reform_advance(group);
-	sluice_multicast.advance(group);
-	sluice_migration.advance(group);
-	sluice_windows_submit(group);
-}
-
 /* Without the lock, which those that it wakes need at once. */
 static int sluice_loop_sleep(struct sluice_group *group, struct epoll_event *events)
 {
@@ -154,7 +142,8 @@ static void *sluice_loop_run(void *argument)
 		unsigned int unwatched;
 		int count;
 
-		sluice_loop_turn(group);
+		group->due = NEVER;
+		sluice_group_advance(group);
 		unwatched = group->unwatched;
 		count = sluice_loop_sleep(group, events);
 		/* Once any watch has ended the rest may be stale. Those that are not come again. */

@@ -11,6 +11,9 @@
 
 #include "group.h"
 
+/* More than all the messages that one member sends to another for a multicast and that wait. */
+#define KEPT_PER_CAST	512
+
 static struct sluice_node *sluice_node_of(struct sluice_conn *conn)
 {
 	return container_of(conn, struct sluice_node, conn);
@@ -43,6 +46,17 @@ void sluice_nodes_send(struct sluice_group *group, struct sluice_message message
 {
 	for (__u32 i = 0; i < group->members; i++)
 		sluice_node_send(group, group->nodes[i], message);
+}
+
+/* Keeps a message of @node for later. One that respects the windows never reaches the limit. */
+int sluice_node_keep(const struct sluice_group *group, struct sluice_node *node,
+		     struct sluice_parcels *parcels, const struct sluice_message *message)
+{
+	size_t casts = group->nr_casts + (size_t)group->members * SLUICE_OFFER_WINDOW;
+
+	if (node->kept > 2 * SLUICE_PART_WINDOW + KEPT_PER_CAST * casts)
+		return -EPROTO;
+	return sluice_parcel_keep(parcels, message, &node->kept);
 }
 
 static struct sluice_message sluice_node_fault(const struct sluice_node *node, int error)
@@ -96,53 +110,31 @@ static int sluice_node_hear_fault(struct sluice_group *group, struct sluice_node
 	if (lost)
 		sluice_node_lose(group, lost, error);
 	else if (message->epoch > group->epoch)
-		return sluice_parcel_keep(&node->later, message);
+		return sluice_node_keep(group, node, &node->later, message);
 	return 0;
 }
 
-/* Those that count only in the epoch that they were sent in. */
-static int sluice_node_dispatch_bound(struct sluice_group *group, struct sluice_node *node,
-				      const struct sluice_message *message)
+/* HELLO, FAULT and BYE. */
+int sluice_node_receive(struct sluice_group *group, struct sluice_node *node,
+			const struct sluice_message *message)
 {
-	if (message->epoch > group->epoch)
-		return sluice_parcel_keep(&node->later, message);
-	if (message->type == SLUICE_MSG_PROPOSE)
-		return sluice_reform_receive(group, node, message);
-	if (message->epoch < group->epoch)
-		return 0;
-	if (message->type != SLUICE_MSG_PART)
-		return sluice_multicast.receive(group, node, message);
-	group->news = true;
-	return sluice_parcel_keep(&node->parts, message);
-}
+	struct sluice_record record;
 
-static int sluice_node_dispatch(struct sluice_group *group, struct sluice_node *node,
-				const struct sluice_message *message)
-{
 	switch (message->type) {
 	case SLUICE_MSG_HELLO:
 		if (message->hello.nonce != group->nonce ||
-		    message->hello.serial != node->record.serial)
+		    sluice_record_decode(&record, message->data, 0) ||
+		    !sluice_record_equal(&record, &node->record))
 			return -EPROTO;
 		node->greet_by = 0;
 		return 0;
-	case SLUICE_MSG_VIEW:
-		return sluice_reform_receive(group, node, message);
 	case SLUICE_MSG_FAULT:
 		return sluice_node_hear_fault(group, node, message);
-	case SLUICE_MSG_BYE:
+	default:
 		node->left_epoch = message->epoch;
 		node->left_calls = message->bye.calls;
 		sluice_node_retire(group, node, -EPIPE);
 		return 0;
-	case SLUICE_MSG_PROPOSE:
-	case SLUICE_MSG_PART:
-	case SLUICE_MSG_OFFER ... SLUICE_MSG_VERDICT:
-		return sluice_node_dispatch_bound(group, node, message);
-	case SLUICE_MSG_MOVE ... SLUICE_MSG_RELEASE:
-		return sluice_migration.receive(group, node, message);
-	default:
-		return -EPROTO;
 	}
 }
 
@@ -153,7 +145,7 @@ static void sluice_node_take(struct sluice_group *group, struct sluice_node *nod
 	int ret;
 
 	node->refs++;
-	ret = sluice_node_dispatch(group, node, message);
+	ret = sluice_group_dispatch(group, node, message);
 	if (ret)
 		sluice_node_lose(group, node, ret);
 	sluice_node_put(group, node);
@@ -178,12 +170,12 @@ void sluice_node_catch_up(struct sluice_group *group, struct sluice_node *node)
 	struct sluice_parcel *parcel;
 
 	TAILQ_CONCAT(&kept, &node->later, link);
-	TAILQ_FOREACH(parcel, &kept, link) {
+	for_each_safe(parcel, &kept) {
 		struct sluice_message message = sluice_parcel_message(parcel);
 
 		sluice_node_take(group, node, &message);
+		sluice_parcel_drop(&kept, parcel);
 	}
-	sluice_parcels_clear(&kept);
 }
 
 struct sluice_node *sluice_node_create(const struct sluice_record *record)
@@ -199,6 +191,8 @@ struct sluice_node *sluice_node_create(const struct sluice_record *record)
 	TAILQ_INIT(&node->later);
 	TAILQ_INIT(&node->parts);
 	TAILQ_INIT(&node->asks);
+	TAILQ_INIT(&node->orders);
+	TAILQ_INIT(&node->cancels);
 	return node;
 }
 
@@ -206,9 +200,17 @@ void sluice_node_forget_epoch(struct sluice_node *node)
 {
 	sluice_parcels_clear(&node->parts);
 	sluice_parcels_clear(&node->asks);
+	sluice_parcels_clear(&node->orders);
+	sluice_parcels_clear(&node->cancels);
 	free(node->proposal);
 	node->proposal = NULL;
+	node->entered = false;
+	node->parts_sent = 0;
+	node->parts_taken = 0;
+	node->roll = (struct sluice_roll){ 0 };
 	node->offered = 0;
+	node->offers_taken = 0;
+	node->has_taken = 0;
 }
 
 void sluice_node_put(struct sluice_group *group, struct sluice_node *node)
@@ -224,10 +226,14 @@ void sluice_node_put(struct sluice_group *group, struct sluice_node *node)
 /* Queues what a new member is told first: who we are, and who has been lost. */
 void sluice_node_greet(struct sluice_group *group, struct sluice_node *node)
 {
+	unsigned char record[SLUICE_WIRE_RECORD];
+
+	sluice_record_encode(&group->self->record, record, 0);
 	node->greet_by = sluice_deadline(group->timeout_ms * 1000ULL);
 	group->meshing = true;
 	sluice_node_send(group, node, (struct sluice_message){
-		.type = SLUICE_MSG_HELLO, .hello = { group->nonce, group->self->record.serial } });
+		.type = SLUICE_MSG_HELLO, .hello = { group->nonce },
+		.data = record, .len = sizeof(record) });
 	for (__u32 i = 0; group->departures && i < group->members; i++) {
 		const struct sluice_node *other = group->nodes[i];
 
@@ -285,11 +291,17 @@ const struct sluice_node *sluice_nodes_lost(const struct sluice_group *group, __
 	return lost;
 }
 
+/* Fails if this member is out of the group. */
+int sluice_self_check(const struct sluice_group *group)
+{
+	int error = group->self->error;
+
+	return !error || error == -ENOLINK ? error : -ECONNABORTED;
+}
+
 int sluice_nodes_check(const struct sluice_group *group, __u64 call)
 {
-	const struct sluice_node *lost = sluice_nodes_lost(group, call);
-
-	return !lost ? 0 : lost == group->self ? -ECONNABORTED : -EHOSTDOWN;
+	return sluice_self_check(group) ?: sluice_nodes_lost(group, call) ? -EHOSTDOWN : 0;
 }
 
 void sluice_nodes_advance(struct sluice_group *group)

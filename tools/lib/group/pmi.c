@@ -64,7 +64,8 @@ static int sluice_pmi_load(void)
 	/* Without a launcher, libpmi2 would make up a job of one process. */
 	if (!getenv("PMI_FD") && !getenv("PMI_PORT"))
 		return PMI_FAIL(-ENOTCONN,
-				"no host file or rendezvous address was given, and no launcher with PMI-2 started this process");
+				"no host file or rendezvous address was given, and no launcher with "
+				"PMI-2, such as mpiexec or srun --mpi=pmi2, started this process");
 	library = dlopen(PMI_LIBRARY, RTLD_NOW);
 	if (!library || !PMI_FIND(library, Initialized) || !PMI_FIND(library, Init) ||
 	    !PMI_FIND(library, Finalize) || !PMI_FIND(library, Job_GetId) ||

@@ -2,9 +2,9 @@
 /*
  * Agreeing on the next view.
  *
- * The leader is the living member that joined first. Each member that calls sends it a
- * proposal, with those that wait at its own door. With one from every living member, the
- * leader makes the view and sends it to all.
+ * The leader is the living member that joined first. Each member that calls settles its
+ * multicasts, and sends the leader a proposal with those that wait at its own door. With one
+ * from every living member, the leader makes the view and sends it to all.
  *
  * A leader may die when only some have the view. So each member gives a new leader the view
  * that it has, before any proposal. If that is the next one, the leader adopts it. It cannot
@@ -13,7 +13,7 @@
  */
 #include <stdlib.h>
 
-#include "group.h"
+#include "call.h"
 
 static struct sluice_node *sluice_reform_leader(const struct sluice_group *group)
 {
@@ -38,6 +38,13 @@ static void sluice_reform_conclude(struct sluice_group *group, const struct slui
 		sluice_node_lose(group, group->self, ret);
 }
 
+static int sluice_reform_keep(struct sluice_node *node, const struct sluice_message *message)
+{
+	free(node->proposal);
+	node->proposal = sluice_parcel_make(message);
+	return node->proposal ? 0 : -ENOMEM;
+}
+
 int sluice_reform_receive(struct sluice_group *group, struct sluice_node *node,
 			  const struct sluice_message *message)
 {
@@ -48,17 +55,17 @@ int sluice_reform_receive(struct sluice_group *group, struct sluice_node *node,
 			sluice_view_send(group, node);
 			return 0;
 		}
-		free(node->proposal);
-		node->proposal = sluice_parcel_make(message);
-		return node->proposal ? 0 : -ENOMEM;
+		return sluice_reform_keep(node, message);
 	}
 	if (!group->reforming || message->view.epoch != group->epoch + 1)
 		return 0;
 	if (message->view.nonce != group->nonce || sluice_view_check(message))
 		return -EPROTO;
 	leader = sluice_reform_leader(group);
-	if (leader == node || leader == group->self)
-		sluice_reform_conclude(group, message);
+	/* The sender may have had the leader's BYE earlier than we do, and take us for the next. */
+	if (leader != node && leader != group->self)
+		return sluice_reform_keep(node, message);
+	sluice_reform_conclude(group, message);
 	return 0;
 }
 
@@ -68,6 +75,7 @@ static int sluice_reform_propose(struct sluice_group *group, struct sluice_node 
 	struct sluice_message proposal = {
 		.type = SLUICE_MSG_PROPOSE,
 		.epoch = group->epoch,
+		.propose = { sluice_arena_shares(group) },
 		.data = group->buffer,
 		.len = sluice_door_applicants(group, group->buffer) * SLUICE_WIRE_RECORD,
 	};
@@ -91,18 +99,45 @@ static void sluice_reform_admit(const struct sluice_group *group, struct sluice_
 	}
 }
 
+/* Adopts a view that a member has given in place of a proposal, if there is one. */
+static bool sluice_reform_adopt(struct sluice_group *group)
+{
+	for (__u32 i = 0; i < group->members; i++) {
+		struct sluice_node *node = group->nodes[i];
+		struct sluice_parcel *kept = node->proposal;
+		struct sluice_message view;
+
+		if (node->error || !kept)
+			continue;
+		view = sluice_parcel_message(kept);
+		if (view.type != SLUICE_MSG_VIEW)
+			continue;
+		/* The new epoch would free it while it is in use. */
+		node->proposal = NULL;
+		sluice_reform_conclude(group, &view);
+		free(kept);
+		return true;
+	}
+	return false;
+}
+
 static int sluice_reform_lead(struct sluice_group *group)
 {
 	struct sluice_message view;
 	struct sluice_draft *draft;
+	__u64 shares = 0;
 
 	for (__u32 i = 0; i < group->members; i++) {
-		if (!group->nodes[i]->error && !group->nodes[i]->proposal)
+		if (group->nodes[i]->error)
+			continue;
+		if (!group->nodes[i]->proposal)
 			return 0;
+		shares = shares ?: sluice_parcel_message(group->nodes[i]->proposal).propose.shares;
 	}
 	draft = sluice_draft_begin(group, SLUICE_GROUP_MAX_MEMBERS);
 	if (!draft)
 		return -ENOMEM;
+	draft->shares = MIN(shares ?: draft->shares, UINT32_MAX);
 	sluice_reform_admit(group, draft, true);
 	sluice_reform_admit(group, draft, false);
 	if (draft->count >= group->wanted || sluice_loop_is_due(group, group->reform_by)) {
@@ -128,34 +163,54 @@ void sluice_reform_advance(struct sluice_group *group)
 	}
 	if (!group->reforming)
 		return;
+	group->settled = group->settled || sluice_casts_are_settled(group);
+	if (!group->settled)
+		return;
 	if (!group->proposed)
 		ret = sluice_reform_propose(group, leader);
-	if (!ret && leader == group->self)
+	if (!ret && leader == group->self && !sluice_reform_adopt(group))
 		ret = sluice_reform_lead(group);
 	if (ret)
 		sluice_node_lose(group, group->self, ret);
 }
 
-int sluice_group_reform(struct sluice_group *group, __u32 members)
+/* The number of members, an error, or -EAGAIN. */
+int sluice_reform_result(const struct sluice_group *group)
 {
+	if (group->self->error)
+		return sluice_self_check(group);
+	return group->reforming || group->meshing || group->entering ? -EAGAIN : (int)group->members;
+}
+
+static int sluice_reform(struct sluice_group *group, __u32 members, bool blocking)
+{
+	static const struct sluice_call_ops ops = { .name = "reform" };
+	struct sluice_call *call;
 	int ret;
 
 	if (members > SLUICE_GROUP_MAX_MEMBERS)
 		return -EINVAL;
-	pthread_mutex_lock(&group->lock);
-	ret = sluice_call_begin(group);
+	call = sluice_call_alloc(group, &ops, sizeof(*call), 1, 0);
+	if (call)
+		call->number = SLUICE_REFORM_CALL;
+	ret = sluice_call_open(group, call);
 	if (ret)
-		goto unlock;
+		return ret;
 	group->reforming = true;
+	group->settled = false;
 	group->proposed = false;
 	group->wanted = members;
 	group->reform_by = sluice_deadline(group->timeout_ms * 1000ULL);
 	sluice_loop_kick(group);
-	while (!group->self->error && (group->reforming || group->meshing))
-		sluice_loop_wait(group, NEVER);
-	ret = group->self->error ? -ECONNABORTED : (int)group->members;
-	group->in_call = false;
-unlock:
-	pthread_mutex_unlock(&group->lock);
-	return ret;
+	return sluice_call_launch(call, blocking);
+}
+
+int sluice_group_reform(struct sluice_group *group, __u32 members)
+{
+	return sluice_reform(group, members, true);
+}
+
+int sluice_group_reform_start(struct sluice_group *group, __u32 members)
+{
+	return sluice_reform(group, members, false);
 }

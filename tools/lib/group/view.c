@@ -10,6 +10,12 @@ bool sluice_record_same_place(const struct sluice_record *a, const struct sluice
 	return a->port == b->port && !memcmp(&a->ip, &b->ip, sizeof(a->ip));
 }
 
+bool sluice_record_equal(const struct sluice_record *a, const struct sluice_record *b)
+{
+	return a->id == b->id && a->serial == b->serial && a->share == b->share &&
+	       sluice_record_same_place(a, b);
+}
+
 /* It starts with the members that are still there, or with the founder. The caller frees it. */
 struct sluice_draft *sluice_draft_begin(const struct sluice_group *group, __u32 limit)
 {
@@ -21,6 +27,9 @@ struct sluice_draft *sluice_draft_begin(const struct sluice_group *group, __u32 
 	draft->limit = limit;
 	draft->next_id = group->next_id;
 	draft->next_serial = group->next_serial;
+	draft->first_serial = group->next_serial;
+	draft->voters = sluice_epoch_voters(group);
+	draft->shares = SLUICE_GROUP_MAX_MEMBERS;
 	for (__u32 i = 0; i < group->members; i++) {
 		if (!group->nodes[i]->error)
 			draft->records[draft->count++] = group->nodes[i]->record;
@@ -41,6 +50,33 @@ static bool sluice_draft_has(const struct sluice_draft *draft, __u32 id,
 			return true;
 	}
 	return false;
+}
+
+static bool sluice_draft_has_share(const struct sluice_draft *draft, __u32 share)
+{
+	for (__u32 i = 0; i < draft->count; i++) {
+		if (draft->records[i].share == share)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A share is the serial while there are new ones, and then that of a member that has gone. If
+ * all are taken, it is beyond the arena. Only one that equals its serial has never been used.
+ */
+static __u32 sluice_draft_find_share(const struct sluice_draft *draft, __u32 serial)
+{
+	__u32 share;
+
+	for (__u32 i = 0; i < draft->shares; i++) {
+		share = (serial % draft->shares + i) % draft->shares;
+		if (!sluice_draft_has_share(draft, share))
+			return share;
+	}
+	for (share = draft->shares; sluice_draft_has_share(draft, share); share++)
+		;
+	return share;
 }
 
 /*
@@ -65,6 +101,7 @@ void sluice_draft_admit(struct sluice_draft *draft, const void *records, size_t 
 		if (record.id == SLUICE_NO_MEMBER || sluice_draft_has(draft, record.id, NULL))
 			continue;
 		record.serial = draft->next_serial++;
+		record.share = sluice_draft_find_share(draft, record.serial);
 		draft->records[draft->count++] = record;
 	}
 }
@@ -86,7 +123,7 @@ struct sluice_message sluice_draft_finish(struct sluice_draft *draft, __u64 nonc
 		.type = SLUICE_MSG_VIEW,
 		.view = { nonce, epoch,
 			  MAX(draft->next_id, draft->records[draft->count - 1].id + 1),
-			  draft->next_serial },
+			  draft->next_serial, draft->first_serial, draft->voters },
 		.data = draft->encoded,
 		.len = draft->count * SLUICE_WIRE_RECORD,
 	};
@@ -200,7 +237,7 @@ int sluice_view_install(struct sluice_group *group, const struct sluice_message 
 		return rank;
 	}
 
-	sluice_multicast.clear(group);
+	sluice_casts_clear(group);
 	free(group->view);
 	group->view = copy;
 	group->nonce = view->view.nonce;
@@ -219,6 +256,7 @@ int sluice_view_install(struct sluice_group *group, const struct sluice_message 
 
 	sluice_view_meet(group, first_serial);
 	sluice_door_admit(group, view, first_serial);
+	sluice_epoch_enter(group, view);
 	for (__u32 i = 0; i < count; i++)
 		sluice_node_catch_up(group, nodes[i]);
 	group->news = true;

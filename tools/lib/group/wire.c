@@ -17,42 +17,53 @@ _Static_assert(SLUICE_GROUP_MAX_MEMBERS * RECORD <= ALL, "a view must fit in a m
 static const struct shape {
 	__u32 words, unit, least, most;
 } shapes[SLUICE_MSG_TYPES] = {
-	[SLUICE_MSG_JOIN] = { 3, RECORD, RECORD, RECORD },
+	[SLUICE_MSG_JOIN] = { 4, RECORD, RECORD, RECORD },
 	[SLUICE_MSG_REFUSE] = { 3, 1, 0, 0 },
-	[SLUICE_MSG_VIEW] = { 4, RECORD, RECORD, ALL },
-	[SLUICE_MSG_HELLO] = { 2, 1, 0, 0 },
-	[SLUICE_MSG_PROPOSE] = { 0, RECORD, 0, ALL },
+	[SLUICE_MSG_VIEW] = { 6, RECORD, RECORD, ALL },
+	[SLUICE_MSG_HELLO] = { 1, RECORD, RECORD, RECORD },
+	[SLUICE_MSG_PROPOSE] = { 1, RECORD, 0, ALL },
 	[SLUICE_MSG_FAULT] = { 2, 1, 0, 0 },
 	[SLUICE_MSG_BYE] = { 1, 1, 0, 0 },
 	[SLUICE_MSG_PART] = { 3, 1, 0, ALL },
 	[SLUICE_MSG_CHALLENGE] = { 0, 1, SLUICE_WIRE_NONCE, SLUICE_WIRE_NONCE },
 	[SLUICE_MSG_PROOF] = { 0, 1, SLUICE_WIRE_PROOF, SLUICE_WIRE_PROOF },
+	[SLUICE_MSG_CREDIT] = { 1, 1, 0, 0 },
+	[SLUICE_MSG_ROLL_CALL] = { 1, 1, 0, 0 },
+	[SLUICE_MSG_PRESENT] = { 1, 1, 0, 0 },
+	[SLUICE_MSG_ENTERED] = { 0, 1, 0, 0 },
 	[SLUICE_MSG_OFFER] = { 6, 1, 0, 0 },
 	[SLUICE_MSG_ASK] = { 4, TOKEN, 0, TOKEN },
 	[SLUICE_MSG_LANDED] = { 4, 1, 0, 0 },
 	[SLUICE_MSG_DATA] = { 3, 1, 1, ALL },
-	[SLUICE_MSG_REPORT] = { 3, 1, 0, 0 },
-	[SLUICE_MSG_VERDICT] = { 4, 1, 0, 0 },
-	[SLUICE_MSG_MOVE] = { 7, TOKEN, TOKEN, TOKEN },
+	[SLUICE_MSG_REPORT] = { 2, 1, 0, 0 },
+	[SLUICE_MSG_COMMIT] = { 2, 1, 0, 0 },
+	[SLUICE_MSG_CANCEL] = { 4, 1, 0, 0 },
+	[SLUICE_MSG_ORDER] = { 2, 1, 0, 0 },
+	[SLUICE_MSG_TAKEN] = { 2, 1, 0, 0 },
+	[SLUICE_MSG_QUERY] = { 1, 1, 0, 0 },
+	[SLUICE_MSG_ANSWER] = { 1, SLUICE_WIRE_PAIR, 0, ALL },
+	[SLUICE_MSG_MOVE] = { 7, TOKEN, 0, TOKEN },
 	[SLUICE_MSG_FILLED] = { 2, PAGE, PAGE, ALL },
 	[SLUICE_MSG_DIRTY] = { 1, PAGE, PAGE, ALL },
 	[SLUICE_MSG_FROZEN] = { 1, 1, 0, 0 },
 	[SLUICE_MSG_HANDOVER] = { 1, 1, 0, 0 },
 	[SLUICE_MSG_STAGED] = { 2, 1, 0, 0 },
 	[SLUICE_MSG_ABORT] = { 1, 1, 0, 0 },
-	[SLUICE_MSG_ACCEPT] = { 2, TOKEN, TOKEN, TOKEN },
+	[SLUICE_MSG_PAGES] = { 3, 1, 1, ALL },
+	[SLUICE_MSG_ACCEPT] = { 2, TOKEN, 0, TOKEN },
 	[SLUICE_MSG_EMPTIED] = { 2, 1, 0, 0 },
 	[SLUICE_MSG_PREPARED] = { 1, 1, 0, 0 },
 	[SLUICE_MSG_OWNED] = { 1, 1, 0, 0 },
 	[SLUICE_MSG_PULL] = { 2, PAGE, PAGE, ALL },
 	[SLUICE_MSG_FINISHED] = { 2, 1, 0, 0 },
-	[SLUICE_MSG_RELEASE] = { 1, 1, 0, 0 },
+	[SLUICE_MSG_RELEASE] = { 3, 1, 0, 0 },
+	[SLUICE_MSG_HELD] = { 2, 1, 0, 0 },
 };
 
 /* Architectures number their errors differently, so the wire has the place in this list. */
 static const int errors[] = {
 	0, EREMOTEIO, ECONNRESET, ETIMEDOUT, ECANCELED, EHOSTDOWN, EPROTO, EINVAL, EACCES, EEXIST,
-	ENOMEM, EDQUOT, ENXIO, EBUSY, EFAULT, ECONNREFUSED, EHOSTUNREACH, EPIPE,
+	ENOMEM, EDQUOT, ENXIO, EBUSY, EFAULT, ECONNREFUSED, EHOSTUNREACH, EPIPE, ENOLINK,
 };
 
 #define NR_ERRORS	(sizeof(errors) / sizeof(errors[0]))
@@ -125,7 +136,7 @@ void sluice_record_encode(const struct sluice_record *record, void *records, siz
 	memcpy(to + 8, &record->ip, 16);
 	sluice_put_le(to + 24, record->port, 2);
 	sluice_put_le(to + 26, record->program_port, 2);
-	sluice_put_le(to + 28, 0, 4);
+	sluice_put_le(to + 28, record->share, 4);
 }
 
 int sluice_record_decode(struct sluice_record *record, const void *records, size_t index)
@@ -137,28 +148,31 @@ int sluice_record_decode(struct sluice_record *record, const void *records, size
 	memcpy(&record->ip, from + 8, 16);
 	record->port = sluice_get_le(from + 24, 2);
 	record->program_port = sluice_get_le(from + 26, 2);
-	return record->port && record->program_port && !sluice_get_le(from + 28, 4) ? 0 : -EPROTO;
+	record->share = sluice_get_le(from + 28, 4);
+	return record->port && record->program_port ? 0 : -EPROTO;
 }
 
-/* Ids must rise, and serials differ. */
+/* Ids must rise, and serials and shares differ. */
 int sluice_view_check(const struct sluice_message *view)
 {
-	__u32 serials[SLUICE_GROUP_MAX_MEMBERS];
+	__u32 serials[SLUICE_GROUP_MAX_MEMBERS], shares[SLUICE_GROUP_MAX_MEMBERS];
 	struct sluice_record record;
 	__u64 least_id = 0;
 
 	if (!view->view.epoch || view->view.next_id > SLUICE_NO_MEMBER ||
-	    view->view.next_serial > UINT32_MAX)
+	    view->view.next_serial > UINT32_MAX || view->view.first_serial > view->view.next_serial ||
+	    view->view.voters > SLUICE_GROUP_MAX_MEMBERS)
 		return -EPROTO;
 	for (size_t i = 0; i < view->len / RECORD; i++) {
 		if (sluice_record_decode(&record, view->data, i) || record.id < least_id ||
 		    record.id >= view->view.next_id || record.serial >= view->view.next_serial)
 			return -EPROTO;
 		for (size_t j = 0; j < i; j++) {
-			if (serials[j] == record.serial)
+			if (serials[j] == record.serial || shares[j] == record.share)
 				return -EPROTO;
 		}
 		serials[i] = record.serial;
+		shares[i] = record.share;
 		least_id = record.id + 1ULL;
 	}
 	return 0;

@@ -13,13 +13,14 @@
 #include "sluice_group.h"
 
 #define SLUICE_WIRE_MAGIC	0x50524753	/* "SGRP" */
-#define SLUICE_WIRE_VERSION	1
+#define SLUICE_WIRE_VERSION	2
 #define SLUICE_WIRE_HEADER	16
 #define SLUICE_WIRE_WORDS	8
 #define SLUICE_WIRE_HEAD_MAX	(SLUICE_WIRE_HEADER + 8 * SLUICE_WIRE_WORDS)
 #define SLUICE_WIRE_DATA_MAX	65536
 #define SLUICE_WIRE_RECORD	32
 #define SLUICE_WIRE_PAGE	4
+#define SLUICE_WIRE_PAIR	16
 #define SLUICE_WIRE_NONCE	16
 #define SLUICE_WIRE_PROOF	32
 
@@ -34,13 +35,22 @@ enum sluice_message_type {
 	SLUICE_MSG_PART,
 	SLUICE_MSG_CHALLENGE,
 	SLUICE_MSG_PROOF,
+	SLUICE_MSG_CREDIT,
+	SLUICE_MSG_ROLL_CALL,
+	SLUICE_MSG_PRESENT,
+	SLUICE_MSG_ENTERED,
 
 	SLUICE_MSG_OFFER = 16,
 	SLUICE_MSG_ASK,
 	SLUICE_MSG_LANDED,
 	SLUICE_MSG_DATA,
 	SLUICE_MSG_REPORT,
-	SLUICE_MSG_VERDICT,
+	SLUICE_MSG_COMMIT,
+	SLUICE_MSG_CANCEL,
+	SLUICE_MSG_ORDER,
+	SLUICE_MSG_TAKEN,
+	SLUICE_MSG_QUERY,
+	SLUICE_MSG_ANSWER,
 
 	/* From the source of a migration. */
 	SLUICE_MSG_MOVE = 32,
@@ -50,6 +60,7 @@ enum sluice_message_type {
 	SLUICE_MSG_HANDOVER,
 	SLUICE_MSG_STAGED,
 	SLUICE_MSG_ABORT,
+	SLUICE_MSG_PAGES,
 
 	/* From its destination. */
 	SLUICE_MSG_ACCEPT = 48,
@@ -60,6 +71,7 @@ enum sluice_message_type {
 	SLUICE_MSG_FINISHED,
 
 	SLUICE_MSG_RELEASE = 64,
+	SLUICE_MSG_HELD,
 	SLUICE_MSG_TYPES,
 };
 
@@ -69,6 +81,7 @@ enum sluice_denial {
 	SLUICE_DENIED_USER,
 	SLUICE_DENIED_SECRET,
 	SLUICE_DENIED_ADDRESS,
+	SLUICE_DENIED_ORDER,
 };
 
 struct sluice_message {
@@ -76,22 +89,29 @@ struct sluice_message {
 	__u64 epoch;		/* the sender's */
 	union {
 		__u64 words[SLUICE_WIRE_WORDS];
-		struct { __u64 key, members, patience_ms; } join;
+		struct { __u64 key, members, patience_ms, ordered; } join;
 		struct { __u64 error, id, count; } refuse;
-		struct { __u64 nonce, epoch, next_id, next_serial; } view;
-		struct { __u64 nonce, serial; } hello;
+		struct { __u64 nonce, epoch, next_id, next_serial, first_serial, voters; } view;
+		struct { __u64 nonce; } hello;
+		struct { __u64 shares; } propose;
 		struct { __u64 serial, error; } fault;
 		struct { __u64 calls; } bye;
 		struct { __u64 call, kind, len; } part;
+		struct { __u64 bytes; } credit;
+		struct { __u64 call; } roll;
 		struct { __u64 root, number, size, block_size, schedule, tag; } offer;
+		/* REPORT, COMMIT, ORDER and TAKEN, and the start of the others of a multicast */
+		struct { __u64 root, number; } cast;
 		/* ASK, LANDED and DATA */
 		struct { __u64 root, number, offset, len; } piece;
-		/* REPORT and VERDICT */
 		struct { __u64 root, number, error, id; } outcome;
+		struct { __u64 round; } query;
 		struct { __u64 number, slot_pages, address, size, arena, share, layout; } move;
 		/* The other messages of a migration. @value is a slot, its size, or an error. */
 		struct { __u64 number, value; } transit;
-		struct { __u64 address; } release;
+		struct { __u64 number, slot, offset; } pages;
+		struct { __u64 address, share, epoch; } release;
+		struct { __u64 address, size; } held;
 	};
 	const void *data;
 	size_t len;
@@ -104,6 +124,7 @@ struct sluice_record {
 	struct sluice_ip ip;
 	__u16 port;
 	__u16 program_port;
+	__u32 share;		/* of an arena */
 };
 
 size_t sluice_message_encode(const struct sluice_message *message,

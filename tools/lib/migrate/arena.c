@@ -1,11 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * The arena: addresses that every member keeps free for objects.
- *
- * A member creates objects only in the share of its serial. That is new each time it joins,
- * so no agreement is needed, and its objects may outlive it. Whoever destroys an object
- * tells its creator, which may then use the addresses again.
- */
+/* The arena: addresses that every member keeps free for objects, and the messages about those. */
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -17,14 +11,10 @@
 #define DEFAULT_SIZE	(32ULL << 40)
 #define DEFAULT_SHARE	(16ULL << 30)
 
-static bool sluice_ranges_overlap(const void *a, size_t a_size, const void *b, size_t b_size)
-{
-	return (uintptr_t)a - (uintptr_t)b < b_size || (uintptr_t)b - (uintptr_t)a < a_size;
-}
-
 bool sluice_arena_overlaps(const struct sluice_arena *arena, const void *memory, size_t len)
 {
-	return arena && sluice_ranges_overlap(arena->base, arena->size, memory, len);
+	return arena &&
+	       sluice_ranges_overlap((uintptr_t)arena->base, arena->size, (uintptr_t)memory, len);
 }
 
 /* An object that has any of those addresses here, or may get them. */
@@ -34,72 +24,18 @@ const struct sluice_object *sluice_arena_occupant(const struct sluice_arena *are
 	const struct sluice_object *object;
 
 	TAILQ_FOREACH(object, &arena->objects, link) {
-		if ((object->state != SLUICE_OBJECT_GONE || object->transit) &&
-		    sluice_ranges_overlap(object->base, object->size, base, size))
+		if (sluice_object_is_here(object) &&
+		    sluice_ranges_overlap((uintptr_t)object->base, object->size, (uintptr_t)base,
+					  size))
 			break;
 	}
 	return object;
 }
 
-/* Finds the first gap in this member's share. */
-int sluice_arena_allot(struct sluice_arena *arena, size_t size, char **base)
+/* Zero without an arena. */
+__u32 sluice_arena_shares(const struct sluice_group *group)
 {
-	size_t alignment = size < TABLE_SPAN ? arena->page_size : TABLE_SPAN, offset = 0;
-	struct sluice_group *group = arena->group;
-	struct sluice_extent *next, *extent;
-	char *share;
-
-	if (group->self->record.serial >= arena->size / arena->share)
-		return -ENOSPC;
-	share = arena->base + group->self->record.serial * arena->share;
-	TAILQ_FOREACH(next, &group->extents, link) {
-		if (!sluice_ranges_overlap(next->base, next->size, share, arena->share))
-			continue;
-		if (share + offset + size <= next->base)
-			break;
-		offset = roundup(next->base + next->size - share, alignment);
-	}
-	if (offset > arena->share || size > arena->share - offset)
-		return -ENOSPC;
-	/* Word that an object is destroyed can overtake the end of its migration from here. */
-	if (sluice_arena_occupant(arena, share + offset, size))
-		return -EBUSY;
-	extent = malloc(sizeof(*extent));
-	if (!extent)
-		return -ENOMEM;
-	*extent = (struct sluice_extent){ .base = share + offset, .size = size };
-	if (next)
-		TAILQ_INSERT_BEFORE(next, extent, link);
-	else
-		TAILQ_INSERT_TAIL(&group->extents, extent, link);
-	*base = extent->base;
-	return 0;
-}
-
-/* With @all, whatever their address. */
-static void sluice_extents_forget(struct sluice_group *group, __u64 address, bool all)
-{
-	struct sluice_extent *extent;
-
-	for_each_safe(extent, &group->extents) {
-		if (all || (uintptr_t)extent->base == address) {
-			TAILQ_REMOVE(&group->extents, extent, link);
-			free(extent);
-		}
-	}
-}
-
-/* The object at @base has been destroyed. */
-void sluice_arena_release(struct sluice_arena *arena, const char *base)
-{
-	struct sluice_group *group = arena->group;
-	struct sluice_node *creator = sluice_node_find(group, (base - arena->base) / arena->share);
-
-	if (creator == group->self)
-		sluice_extents_forget(group, (uintptr_t)base, false);
-	else if (creator)
-		sluice_node_send(group, creator, (struct sluice_message){
-			.type = SLUICE_MSG_RELEASE, .release = { (uintptr_t)base } });
+	return group->arena ? MIN(group->arena->size / group->arena->share, UINT32_MAX) : 0;
 }
 
 static struct sluice_transit *sluice_arena_find(const struct sluice_arena *arena,
@@ -118,16 +54,12 @@ static struct sluice_transit *sluice_arena_find(const struct sluice_arena *arena
 	return NULL;
 }
 
-static int sluice_arena_receive(struct sluice_group *group, struct sluice_node *node,
-				const struct sluice_message *message)
+int sluice_arena_receive(struct sluice_group *group, struct sluice_node *node,
+			 const struct sluice_message *message)
 {
 	bool incoming = message->type < SLUICE_MSG_ACCEPT;
 	struct sluice_transit *transit;
 
-	if (message->type == SLUICE_MSG_RELEASE) {
-		sluice_extents_forget(group, message->release.address, false);
-		return 0;
-	}
 	transit = sluice_arena_find(group->arena, node, message->transit.number, incoming);
 	if (message->type == SLUICE_MSG_MOVE) {
 		if (transit)
@@ -142,7 +74,7 @@ static int sluice_arena_receive(struct sluice_group *group, struct sluice_node *
 			  sluice_source_receive(transit, message);
 }
 
-static void sluice_arena_advance(struct sluice_group *group)
+void sluice_arena_advance(struct sluice_group *group)
 {
 	struct sluice_object *object;
 
@@ -155,17 +87,6 @@ static void sluice_arena_advance(struct sluice_group *group)
 			sluice_source_advance(object->transit);
 	}
 }
-
-static void sluice_extents_clear(struct sluice_group *group)
-{
-	sluice_extents_forget(group, 0, true);
-}
-
-const struct sluice_service sluice_migration = {
-	.receive = sluice_arena_receive,
-	.advance = sluice_arena_advance,
-	.clear = sluice_extents_clear,
-};
 
 static int sluice_arena_plan(struct sluice_arena *arena, const struct sluice_arena_params *given,
 			     size_t size)

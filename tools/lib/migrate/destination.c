@@ -59,11 +59,13 @@ static void sluice_destination_fault(struct sluice_group *group, struct sluice_w
 	struct sluice_transit *transit = container_of(watch, struct sluice_transit, faults);
 	size_t page_size = transit->arena->page_size;
 	struct sluice_object *object = transit->object;
+	struct sluice_fault fault;
 	__u32 page;
 
 	(void)group, (void)events;
-	if (!sluice_faults_next(transit, &page))
+	if (!sluice_faults_next(transit, &fault))
 		return;
+	page = fault.page;
 	if (!sluice_pageset_has(&transit->dirty, page)) {
 		/* It was all zeros, or has come since. */
 		if (sluice_faults_fill(transit, page, 1, NULL))
@@ -78,7 +80,19 @@ static void sluice_destination_fault(struct sluice_group *group, struct sluice_w
 	}
 }
 
+static bool sluice_destination_has_room(const struct sluice_arena *arena,
+					const struct sluice_node *source)
+{
+	const struct sluice_object *object;
+	unsigned int waiting = 0;
+
+	TAILQ_FOREACH(object, &arena->objects, link)
+		waiting += !object->claimed && object->status.partner_id == source->record.id;
+	return waiting < MAX_WAITING_OBJECTS;
+}
+
 static int sluice_destination_check(const struct sluice_arena *arena,
+				    const struct sluice_node *source,
 				    const struct sluice_message *move)
 {
 	__u64 offset, size = move->move.size;
@@ -91,7 +105,10 @@ static int sluice_destination_check(const struct sluice_arena *arena,
 	    offset % arena->page_size || !size || size % arena->page_size ||
 	    size > arena->share - offset % arena->share || !move->move.slot_pages)
 		return -EINVAL;
-	return sluice_arena_occupant(arena, arena->base + offset, size) ? -EBUSY : 0;
+	if (sluice_arena_occupant(arena, arena->base + offset, size) ||
+	    !sluice_destination_has_room(arena, source))
+		return -EBUSY;
+	return 0;
 }
 
 static int sluice_destination_open(struct sluice_arena *arena, struct sluice_node *node,
@@ -105,6 +122,7 @@ static int sluice_destination_open(struct sluice_arena *arena, struct sluice_nod
 	if (!object)
 		return -ENOMEM;
 	object->incoming = true;
+	object->source_serial = node->record.serial;
 	ret = sluice_transit_open(object, node, move->move.number,
 				  MIN(move->move.slot_pages, MAX_SLOT_PAGES));
 	if (ret)
@@ -114,9 +132,9 @@ static int sluice_destination_open(struct sluice_arena *arena, struct sluice_nod
 	      sluice_faults_open(transit, sluice_destination_fault);
 	if (ret)
 		goto close;
-	memcpy(&transit->remote, move->data, sizeof(transit->remote));
+	sluice_transit_meet(transit, move);
 	sluice_transit_send(transit, SLUICE_MSG_ACCEPT, transit->slot_pages, &transit->window.token,
-			    sizeof(transit->window.token));
+			    transit->direct ? sizeof(transit->window.token) : 0);
 	return 0;
 
 close:
@@ -129,7 +147,7 @@ remove:
 void sluice_destination_start(struct sluice_group *group, struct sluice_node *node,
 			      const struct sluice_message *move)
 {
-	int ret = sluice_destination_check(group->arena, move) ?:
+	int ret = sluice_destination_check(group->arena, node, move) ?:
 		  sluice_destination_open(group->arena, node, move);
 
 	if (ret)
@@ -176,7 +194,7 @@ static int sluice_destination_drop_dirty(struct sluice_transit *transit)
 	__u32 page = 0, run;
 
 	for (; (page = sluice_pageset_next(dirty, page)) < dirty->pages; page += run) {
-		run = sluice_pageset_run(dirty, page);
+		run = sluice_pageset_run(dirty, page, UINT32_MAX);
 		if (madvise(transit->shadow + page * page_size, run * page_size, MADV_DONTNEED))
 			return -errno;
 	}
@@ -195,7 +213,7 @@ static void sluice_destination_prepare(struct sluice_transit *transit)
 	      sluice_map_move(transit->shadow, object->base, object->size);
 	if (!ret) {
 		transit->shadow = NULL;
-		ret = sluice_faults_track(transit, false, true);
+		ret = sluice_faults_track(transit, false);
 	}
 	if (ret)
 		sluice_destination_end(transit, ret);
@@ -210,9 +228,9 @@ static void sluice_destination_yield(struct sluice_transit *transit)
 
 	if (transit->frozen)
 		sluice_map_reserve(object->base, object->size, true);
-	sluice_transit_close(transit);
 	object->status.error = ECANCELED;
 	sluice_object_enter(object, SLUICE_OBJECT_GONE);
+	sluice_transit_close(transit);
 	if (!object->claimed)
 		sluice_object_remove(object);
 }
@@ -278,8 +296,13 @@ int sluice_destination_receive(struct sluice_transit *transit, const struct slui
 		slot = sluice_transit_slot(transit, message->transit.value, NULL);
 		if (!slot || slot->state != SLOT_WAITING)
 			return -EPROTO;
-		sluice_slot_move(slot, SLUICE_OP_READ, sluice_destination_read);
+		if (transit->direct)
+			sluice_slot_move(slot, SLUICE_OP_READ, sluice_destination_read);
+		else
+			sluice_destination_read(transit->arena->group, &slot->move, 0);
 		return 0;
+	case SLUICE_MSG_PAGES:
+		return sluice_slot_land(transit, message);
 	default:
 		sluice_destination_yield(transit);
 		return 0;

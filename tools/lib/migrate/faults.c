@@ -46,13 +46,12 @@ int sluice_faults_open(struct sluice_transit *transit, sluice_ready_fn *ready)
 	       sluice_watch_set(transit->arena->group, &transit->faults, EPOLLIN);
 }
 
-/* The pages are at the object's address. */
-int sluice_faults_track(struct sluice_transit *transit, bool writes, bool holes)
+/* Tracks the holes at the object's address, and perhaps the writes. */
+int sluice_faults_track(struct sluice_transit *transit, bool writes)
 {
 	struct uffdio_register args = {
 		.range = sluice_faults_range(transit, 0, transit->object->pages),
-		.mode = (writes ? UFFDIO_REGISTER_MODE_WP : 0) |
-			(holes ? UFFDIO_REGISTER_MODE_MISSING : 0),
+		.mode = UFFDIO_REGISTER_MODE_MISSING | (writes ? UFFDIO_REGISTER_MODE_WP : 0),
 	};
 
 	return sluice_faults_ioctl(transit, UFFDIO_REGISTER, &args);
@@ -76,7 +75,7 @@ void sluice_faults_close(struct sluice_transit *transit)
 }
 
 /* Finds a page that a thread waits for. Reading the event of a move lets that go on. */
-bool sluice_faults_next(struct sluice_transit *transit, __u32 *page)
+bool sluice_faults_next(struct sluice_transit *transit, struct sluice_fault *fault)
 {
 	struct uffd_msg message;
 	__u64 offset;
@@ -85,7 +84,9 @@ bool sluice_faults_next(struct sluice_transit *transit, __u32 *page)
 	    message.event != UFFD_EVENT_PAGEFAULT)
 		return false;
 	offset = message.arg.pagefault.address - (uintptr_t)transit->object->base;
-	*page = offset / transit->arena->page_size;
+	fault->page = offset / transit->arena->page_size;
+	fault->hole = !(message.arg.pagefault.flags & UFFD_PAGEFAULT_FLAG_WP);
+	fault->writes = message.arg.pagefault.flags & UFFD_PAGEFAULT_FLAG_WRITE;
 	return offset < transit->object->size;
 }
 

@@ -93,25 +93,50 @@ static struct sluice_chunk *sluice_heap_find(const struct sluice_heap *heap, siz
 	return larger;
 }
 
-void *sluice_heap_alloc(struct sluice_heap *heap, size_t size)
+/* Of the chunk for an allocation. */
+static size_t sluice_chunk_size(size_t size)
 {
-	struct sluice_chunk *chunk, *rest;
+	return HEADER + ((size ?: 1) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
 
-	if (size > heap->size)
+/* Makes @chunk, which is in no bin and has @room, one in use of @size. No free chunk follows it. */
+static void *sluice_chunk_use(struct sluice_heap *heap, struct sluice_chunk *chunk, size_t room,
+			      size_t size)
+{
+	struct sluice_chunk *after;
+
+	if (room - size < MIN_CHUNK)
+		size = room;
+	chunk->size = size | USED;
+	after = sluice_chunk_after(heap, chunk, size);
+	if (after)
+		after->size_before = size;
+	if (room > size)
+		sluice_chunk_release(heap, after, room - size);
+	return sluice_chunk_at(chunk, HEADER);
+}
+
+void *sluice_heap_alloc(struct sluice_heap *heap, size_t alignment, size_t size)
+{
+	size_t slack = alignment > ALIGNMENT ? alignment + MIN_CHUNK : 0, skip, room;
+	struct sluice_chunk *chunk;
+
+	if (!alignment || (alignment & (alignment - 1)) || alignment > heap->size ||
+	    size > heap->size || (slack && heap->size - size < slack))
 		return NULL;
-	size = HEADER + ((size ?: 1) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-	chunk = sluice_heap_find(heap, size);
+	size = sluice_chunk_size(size);
+	chunk = sluice_heap_find(heap, size + slack);
 	if (!chunk)
 		return NULL;
 	sluice_chunk_unlist(heap, chunk);
-	if (chunk->size - size >= MIN_CHUNK) {
-		rest = sluice_chunk_at(chunk, size);
-		rest->size_before = size;
-		sluice_chunk_release(heap, rest, chunk->size - size);
-		chunk->size = size;
+	room = chunk->size;
+	skip = -((uintptr_t)chunk + HEADER) % alignment;
+	if (skip) {
+		/* What is skipped must be large enough to be a chunk. */
+		skip += skip < MIN_CHUNK ? alignment : 0;
+		sluice_chunk_release(heap, chunk, skip);
 	}
-	chunk->size |= USED;
-	return sluice_chunk_at(chunk, HEADER);
+	return sluice_chunk_use(heap, sluice_chunk_at(chunk, skip), room - skip, size);
 }
 
 /* As far as its tags and its neighbours' can tell. */
@@ -159,4 +184,30 @@ int sluice_heap_free(struct sluice_heap *heap, void *memory)
 	}
 	sluice_chunk_release(heap, chunk, size);
 	return 0;
+}
+
+/* In place, if that is possible. A failure leaves @memory as it is. */
+void *sluice_heap_realloc(struct sluice_heap *heap, void *memory, size_t size)
+{
+	struct sluice_chunk *chunk, *after;
+	size_t old_size, spare;
+	void *moved;
+
+	if (size > heap->size || !sluice_heap_has_allocated(heap, memory))
+		return NULL;
+	chunk = sluice_chunk_at(memory, -HEADER);
+	old_size = chunk->size - USED;
+	after = sluice_chunk_after(heap, chunk, old_size);
+	spare = after && !(after->size & USED) ? after->size : 0;
+	if (sluice_chunk_size(size) <= old_size + spare) {
+		if (spare)
+			sluice_chunk_unlist(heap, after);
+		return sluice_chunk_use(heap, chunk, old_size + spare, sluice_chunk_size(size));
+	}
+	moved = sluice_heap_alloc(heap, 1, size);
+	if (moved) {
+		memcpy(moved, memory, old_size - HEADER);
+		sluice_heap_free(heap, memory);
+	}
+	return moved;
 }

@@ -15,7 +15,8 @@ struct sluice_heap {
 
 /* @size is a multiple of 16, and at least 1 KiB. */
 void sluice_heap_init(struct sluice_heap *heap, size_t size);
-void *sluice_heap_alloc(struct sluice_heap *heap, size_t size);
+void *sluice_heap_alloc(struct sluice_heap *heap, size_t alignment, size_t size);
+void *sluice_heap_realloc(struct sluice_heap *heap, void *memory, size_t size);
 int sluice_heap_free(struct sluice_heap *heap, void *memory);
 
 #endif /* SLUICE_MIGRATE_HEAP_H */

@@ -51,6 +51,16 @@ static int sluice_migrate_await_step(struct sluice_object *object, __u32 state, 
 	return -EINVAL;
 }
 
+int sluice_migrate_wait_ready(struct sluice_object *object, __u64 timeout_usecs)
+{
+	__u64 deadline = sluice_deadline(timeout_usecs);
+	struct sluice_group *group = sluice_migrate_lock(object);
+	__u32 state = object->state == SLUICE_OBJECT_READ_ONLY ? SLUICE_OBJECT_READ_ONLY :
+								 SLUICE_OBJECT_COPYING;
+
+	return sluice_migrate_unlock(group, sluice_migrate_await_step(object, state, deadline));
+}
+
 int sluice_migrate_stop_writing(struct sluice_object *object, __u64 timeout_usecs)
 {
 	__u64 deadline = sluice_deadline(timeout_usecs);

@@ -17,7 +17,12 @@ struct sluice_object *sluice_object_add(struct sluice_arena *arena, char *base, 
 	object->size = size;
 	object->pages = size / arena->page_size;
 	object->state = SLUICE_OBJECT_GONE;
+	object->source_serial = NEVER;
 	object->status.partner_id = SLUICE_NO_MEMBER;
+	if (sluice_index_add(object)) {
+		free(object);
+		return NULL;
+	}
 	pthread_mutex_init(&object->heap_lock, NULL);
 	TAILQ_INSERT_TAIL(&arena->objects, object, link);
 	return object;
@@ -26,6 +31,7 @@ struct sluice_object *sluice_object_add(struct sluice_arena *arena, char *base, 
 /* It has no transit. */
 void sluice_object_remove(struct sluice_object *object)
 {
+	sluice_index_remove(object);
 	TAILQ_REMOVE(&object->arena->objects, object, link);
 	pthread_mutex_destroy(&object->heap_lock);
 	free(object);
@@ -59,7 +65,8 @@ void sluice_object_destroy(struct sluice_object *object)
 		sluice_map_reserve(object->base, object->size, true);
 		if (object->transit)
 			sluice_destination_end(object->transit, 0);
-		sluice_arena_release(object->arena, object->base);
+		sluice_extent_release(object->arena, object->base,
+				      sluice_node_find(object->arena->group, object->source_serial));
 	}
 	sluice_object_remove(object);
 }
@@ -69,7 +76,7 @@ static int sluice_object_make(struct sluice_arena *arena, struct sluice_object *
 {
 	struct sluice_object *object;
 	char *base;
-	int ret = sluice_arena_allot(arena, size, &base);
+	int ret = sluice_extent_allot(arena, size, &base);
 
 	if (ret)
 		return ret;
@@ -77,12 +84,12 @@ static int sluice_object_make(struct sluice_arena *arena, struct sluice_object *
 	object = ret ? NULL : sluice_object_add(arena, base, size);
 	if (!object) {
 		sluice_map_reserve(base, size, true);
-		sluice_arena_release(arena, base);
+		sluice_extent_release(arena, base, NULL);
 		return ret ?: -ENOMEM;
 	}
 	sluice_heap_init((struct sluice_heap *)base, size);
 	object->state = SLUICE_OBJECT_OWNED;
-	object->claimed = true;
+	__atomic_store_n(&object->claimed, true, __ATOMIC_RELAXED);
 	*result = object;
 	return 0;
 }
@@ -105,7 +112,7 @@ static struct sluice_object *sluice_object_claim(struct sluice_arena *arena)
 
 	TAILQ_FOREACH(object, &arena->objects, link) {
 		if (!object->claimed && object->state != SLUICE_OBJECT_GONE) {
-			object->claimed = true;
+			__atomic_store_n(&object->claimed, true, __ATOMIC_RELAXED);
 			break;
 		}
 	}
@@ -125,7 +132,7 @@ static int sluice_arena_check_senders(const struct sluice_group *group)
 }
 
 int sluice_object_next(struct sluice_arena *arena, struct sluice_object **result,
-			  __u64 timeout_usecs)
+		       __u64 timeout_usecs)
 {
 	__u64 deadline = sluice_deadline(timeout_usecs);
 	struct sluice_group *group = arena->group;
@@ -183,15 +190,33 @@ static bool sluice_object_is_writable(const struct sluice_object *object)
 	       state == SLUICE_OBJECT_PULLING;
 }
 
-void *sluice_object_alloc(struct sluice_object *object, size_t size)
+void *sluice_object_alloc_aligned(struct sluice_object *object, size_t alignment, size_t size)
 {
 	void *memory = NULL;
 
 	pthread_mutex_lock(&object->heap_lock);
 	if (sluice_object_is_writable(object))
-		memory = sluice_heap_alloc((struct sluice_heap *)object->base, size);
+		memory = sluice_heap_alloc((struct sluice_heap *)object->base, alignment, size);
 	pthread_mutex_unlock(&object->heap_lock);
 	return memory;
+}
+
+void *sluice_object_alloc(struct sluice_object *object, size_t size)
+{
+	return sluice_object_alloc_aligned(object, 1, size);
+}
+
+void *sluice_object_realloc(struct sluice_object *object, void *memory, size_t size)
+{
+	void *moved = NULL;
+
+	if (!memory)
+		return sluice_object_alloc(object, size);
+	pthread_mutex_lock(&object->heap_lock);
+	if (sluice_object_is_writable(object))
+		moved = sluice_heap_realloc((struct sluice_heap *)object->base, memory, size);
+	pthread_mutex_unlock(&object->heap_lock);
+	return moved;
 }
 
 int sluice_object_free(struct sluice_object *object, void *memory)

@@ -38,12 +38,12 @@ __u32 sluice_pageset_next(const struct sluice_pageset *set, __u32 from)
 	return set->pages;
 }
 
-/* How many there are in a row. */
-__u32 sluice_pageset_run(const struct sluice_pageset *set, __u32 first)
+/* How many there are in a row, up to @most. */
+__u32 sluice_pageset_run(const struct sluice_pageset *set, __u32 first, __u32 most)
 {
 	__u32 count = 0;
 
-	while (sluice_pageset_has(set, first + count))
+	while (count < most && sluice_pageset_has(set, first + count))
 		count++;
 	return count;
 }

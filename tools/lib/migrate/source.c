@@ -2,8 +2,9 @@
 /*
  * The source of a migration.
  *
- * It write-protects a few pages, copies them to a slot and WRITEs that. A write to a page
- * that has been copied marks it dirty. When the program gives up writing, the destination
+ * It finds the pages that are in use, and tracks the holes between them so that it learns of
+ * more. It write-protects a few pages, copies them to a slot and WRITEs that. A write to a page
+ * that has been passed marks it dirty. When the program gives up writing, the destination
  * drops its copies of the dirty pages, and all pages move to the shadow. One that the program
  * still reads is copied back. When it gives up reading, only those have to be unmapped, and
  * only then does HANDOVER leave.
@@ -62,6 +63,7 @@ int sluice_source_restore(struct sluice_transit *transit, int error)
 void sluice_source_let_go(struct sluice_transit *transit, int error)
 {
 	transit->object->status.error = -error;
+	sluice_extent_pass(transit->object);
 	sluice_object_enter(transit->object, SLUICE_OBJECT_GONE);
 	sluice_transit_close(transit);
 }
@@ -69,8 +71,10 @@ void sluice_source_let_go(struct sluice_transit *transit, int error)
 /* For a thread that reads a frozen page. Another may have asked for it too. */
 static int sluice_source_lend(struct sluice_transit *transit, __u32 page)
 {
+	/* The shadow is tracked too, so reading one of its holes would wait for this thread. */
 	int ret = sluice_faults_fill(transit, page, 1,
-				     transit->shadow + page * transit->arena->page_size);
+				     sluice_pageset_has(&transit->used, page) ?
+				     transit->shadow + page * transit->arena->page_size : NULL);
 
 	if (ret != -EEXIST)
 		return ret;
@@ -78,27 +82,68 @@ static int sluice_source_lend(struct sluice_transit *transit, __u32 page)
 	return 0;
 }
 
+static void sluice_source_dirty(struct sluice_transit *transit, __u32 page)
+{
+	sluice_pageset_put(&transit->dirty, page, page < transit->cursor);
+	transit->object->status.pages_dirty = transit->dirty.count;
+}
+
+/* A hole gets the kernel's page of zeros, so that reading it takes no memory. */
+static int sluice_source_fill_hole(struct sluice_transit *transit, const struct sluice_fault *fault)
+{
+	size_t page_size = transit->arena->page_size;
+	int ret = sluice_faults_fill(transit, fault->page, 1, NULL);
+
+	if (ret == -EEXIST)
+		sluice_faults_wake(transit, fault->page, 1);
+	if (ret)
+		return ret == -EEXIST ? 0 : ret;
+	sluice_pageset_put(&transit->used, fault->page, true);
+	if (fault->page >= transit->cursor)
+		return 0;
+	if (!fault->writes)
+		ret = sluice_faults_protect(transit, fault->page, 1, true);
+	/* Another thread may have written before the protection. */
+	if (fault->writes ||
+	    !sluice_is_zero(transit->object->base + fault->page * page_size, page_size))
+		sluice_source_dirty(transit, fault->page);
+	return ret;
+}
+
 static void sluice_source_fault(struct sluice_group *group, struct sluice_watch *watch,
 				__u32 events)
 {
 	struct sluice_transit *transit = container_of(watch, struct sluice_transit, faults);
 	struct sluice_object *object = transit->object;
-	__u32 page;
+	struct sluice_fault fault;
 	int ret = 0;
 
 	(void)group, (void)events;
 	/* Each step ends by waking all who wait. */
-	if (!sluice_faults_next(transit, &page) || transit->sealing)
+	if (!sluice_faults_next(transit, &fault) || transit->sealing)
 		return;
 	if (object->state == SLUICE_OBJECT_READ_ONLY) {
-		ret = sluice_source_lend(transit, page);
+		ret = sluice_source_lend(transit, fault.page);
+	} else if (object->state == SLUICE_OBJECT_COPYING && fault.hole) {
+		ret = sluice_source_fill_hole(transit, &fault);
 	} else if (object->state == SLUICE_OBJECT_COPYING) {
-		sluice_pageset_put(&transit->dirty, page, page < transit->cursor);
-		object->status.pages_dirty = transit->dirty.count;
-		ret = sluice_faults_protect(transit, page, 1, false);
+		sluice_source_dirty(transit, fault.page);
+		ret = sluice_faults_protect(transit, fault.page, 1, false);
 	}
 	if (ret)
 		sluice_source_restore(transit, ret);
+}
+
+/* Holes are tracked first, so that none is filled behind the search. */
+static int sluice_source_track(struct sluice_transit *transit)
+{
+	struct sluice_object *object = transit->object;
+	int ret = sluice_faults_track(transit, true);
+
+	transit->unsure = !ret && sluice_usage_find(object, &transit->used);
+	for (__u32 page = 0; transit->unsure && page < object->pages; page++)
+		sluice_pageset_put(&transit->used, page, true);
+	return ret;
 }
 
 int sluice_source_start(struct sluice_object *object, struct sluice_node *node)
@@ -112,9 +157,9 @@ int sluice_source_start(struct sluice_object *object, struct sluice_node *node)
 	if (ret)
 		return ret;
 	transit = object->transit;
-	ret = sluice_faults_open(transit, sluice_source_fault) ?:
-	      sluice_faults_track(transit, true, false);
+	ret = sluice_faults_open(transit, sluice_source_fault) ?: sluice_source_track(transit);
 	if (ret) {
+		sluice_faults_untrack(transit, object->base);
 		sluice_transit_close(transit);
 		return ret;
 	}
@@ -125,7 +170,7 @@ int sluice_source_start(struct sluice_object *object, struct sluice_node *node)
 			  object->size, (uintptr_t)arena->base, arena->share,
 			  sluice_transit_layout(arena) },
 		.data = &transit->window.token,
-		.len = sizeof(transit->window.token),
+		.len = transit->pinned ? sizeof(transit->window.token) : 0,
 	});
 	return 0;
 }
@@ -141,37 +186,60 @@ static void sluice_source_written(struct sluice_group *group, struct sluice_move
 		sluice_source_restore(slot->transit, sluice_move_failure(error));
 }
 
-static bool sluice_page_is_zero(const char *page, size_t size)
+/* Fills the holes among the next @count pages, since reading one would wait for this thread. */
+static int sluice_source_make_sure(struct sluice_transit *transit, __u32 count)
 {
-	return !page[0] && !memcmp(page, page + 1, size - 1);
+	if (!transit->unsure || !sluice_faults_fill(transit, transit->cursor, count, NULL))
+		return 0;
+	for (__u32 i = 0; i < count; i++) {
+		int ret = sluice_faults_fill(transit, transit->cursor + i, 1, NULL);
+
+		if (ret && ret != -EEXIST)
+			return ret;
+	}
+	return 0;
 }
 
-/* Copies the next pages, but for those that the destination has anyway. */
-static int sluice_source_copy(struct sluice_transit *transit, struct sluice_slot *slot)
+/* Copies the next @count pages, but for those of zeros, which the destination has anyway. */
+static int sluice_source_copy_run(struct sluice_transit *transit, struct sluice_slot *slot,
+				  __u32 count)
 {
-	struct sluice_object *object = transit->object;
-	__u32 count = MIN(transit->slot_pages, object->pages - transit->cursor);
 	size_t page_size = transit->arena->page_size;
-	char *page = object->base + transit->cursor * page_size;
-	int ret;
+	const char *page = transit->object->base + transit->cursor * page_size;
+	int ret = sluice_source_make_sure(transit, count) ?:
+		  sluice_faults_protect(transit, transit->cursor, count, true);
 
-	/* Linux 6.1 cannot protect a page that has never been touched. */
-	if (madvise(page, count * page_size, MADV_POPULATE_READ))
-		return -errno;
-	ret = sluice_faults_protect(transit, transit->cursor, count, true);
-	if (ret)
-		return ret;
-	for (slot->count = 0; count--; transit->cursor++, page += page_size) {
-		if (sluice_page_is_zero(page, page_size))
+	for (; !ret && count--; transit->cursor++, page += page_size) {
+		if (sluice_is_zero(page, page_size))
 			continue;
 		memcpy(sluice_slot_page(slot, slot->count), page, page_size);
 		sluice_slot_add(slot, transit->cursor);
 	}
-	if (slot->count)
-		sluice_slot_move(slot, SLUICE_OP_WRITE, sluice_source_written);
-	else
+	return ret;
+}
+
+static int sluice_source_copy(struct sluice_transit *transit, struct sluice_slot *slot)
+{
+	const struct sluice_pageset *used = &transit->used;
+	__u32 budget = transit->slot_pages, count;
+	int ret = 0;
+
+	for (slot->count = 0; !ret; budget -= count) {
+		transit->cursor = sluice_pageset_next(used, transit->cursor);
+		count = sluice_pageset_run(used, transit->cursor, budget);
+		if (!count)
+			break;
+		ret = sluice_source_copy_run(transit, slot, count);
+	}
+	if (ret || !slot->count) {
 		sluice_loop_kick(transit->arena->group);
-	return 0;
+	} else if (transit->direct) {
+		sluice_slot_move(slot, SLUICE_OP_WRITE, sluice_source_written);
+	} else {
+		sluice_slot_copy(slot);
+		sluice_slot_send(slot, SLUICE_MSG_FILLED);
+	}
+	return ret;
 }
 
 /* Whether the next of the two steps need not wait. */
@@ -205,7 +273,7 @@ static void sluice_source_list_dirty(struct sluice_transit *transit)
 	}
 }
 
-/* All other pages are protected still. */
+/* All other pages are protected still, or are holes. */
 static int sluice_source_protect_dirty(struct sluice_transit *transit)
 {
 	const struct sluice_pageset *dirty = &transit->dirty;
@@ -213,7 +281,7 @@ static int sluice_source_protect_dirty(struct sluice_transit *transit)
 	int ret = 0;
 
 	for (; !ret && (page = sluice_pageset_next(dirty, page)) < dirty->pages; page += run) {
-		run = sluice_pageset_run(dirty, page);
+		run = sluice_pageset_run(dirty, page, UINT32_MAX);
 		ret = sluice_faults_protect(transit, page, run, true);
 	}
 	return ret;
@@ -248,7 +316,7 @@ static int sluice_source_fail_step(struct sluice_transit *transit, int error)
 /* The first step. Both ends move their pages at the same time. */
 int sluice_source_freeze(struct sluice_transit *transit)
 {
-	int ret = sluice_source_protect_dirty(transit) ?: sluice_faults_track(transit, true, true);
+	int ret = sluice_source_protect_dirty(transit);
 
 	if (!ret) {
 		sluice_object_enter(transit->object, SLUICE_OBJECT_READ_ONLY);
@@ -284,9 +352,15 @@ static int sluice_source_stage(struct sluice_transit *transit, const struct slui
 
 	if (!slot)
 		return -EPROTO;
-	for (__u32 i = 0; i < slot->count; i++)
-		memcpy(sluice_slot_page(slot, i),
-		       transit->shadow + sluice_page_at(slot->pages, i) * page_size, page_size);
+	for (__u32 i = 0; i < slot->count; i++) {
+		__u32 page = sluice_page_at(slot->pages, i);
+
+		if (!sluice_pageset_has(&transit->dirty, page))
+			return -EPROTO;
+		memcpy(sluice_slot_page(slot, i), transit->shadow + page * page_size, page_size);
+	}
+	if (!transit->direct)
+		sluice_slot_copy(slot);
 	transit->object->status.pages_pulled += slot->count;
 	sluice_transit_send(transit, SLUICE_MSG_STAGED, pull->transit.value, NULL, 0);
 	return 0;
@@ -316,7 +390,7 @@ int sluice_source_receive(struct sluice_transit *transit, const struct sluice_me
 			return -EPROTO;
 		transit->accepted = true;
 		transit->slot_pages = value;
-		memcpy(&transit->remote, message->data, sizeof(transit->remote));
+		sluice_transit_meet(transit, message);
 		return 0;
 	case SLUICE_MSG_EMPTIED:
 		slot = sluice_transit_slot(transit, value, NULL);

@@ -7,6 +7,7 @@
 
 static void sluice_transit_free(struct sluice_transit *transit)
 {
+	free(transit->used.words);
 	free(transit->dirty.words);
 	free(transit->unasked.words);
 	free(transit->touched.words);
@@ -19,19 +20,36 @@ static void sluice_transit_unpinned(struct sluice_group *group, struct sluice_wi
 {
 	struct sluice_transit *transit = container_of(window, struct sluice_transit, window);
 
-	(void)group;
+	sluice_node_put(group, transit->node);
 	transit->arena->transits--;
 	sluice_transit_free(transit);
 }
 
-/* The source writes to the destination's, which reads from the source's. */
-static int sluice_transit_stage(struct sluice_transit *transit)
+/* The source writes to the destination's slots, which reads from the source's. */
+static bool sluice_transit_pin(struct sluice_transit *transit)
 {
 	struct sluice_arena *arena = transit->arena;
-	size_t size = NR_SLOTS * transit->slot_pages * arena->page_size;
-	void *staging =
+	int ret = -EDQUOT;
+
+	transit->window.closed = sluice_transit_unpinned;
+	/* Smaller slots are only slower. */
+	for (__u32 pages = transit->slot_pages; ret == -EDQUOT && pages; pages /= 2) {
+		ret = sluice_window_open(arena->group, &transit->window, transit->node,
+					 transit->staging, NR_SLOTS * pages * arena->page_size,
+					 SLUICE_ACCESS_WRITE,
+					 transit->object->incoming ? SLUICE_GRANT_WRITE :
+								     SLUICE_GRANT_READ);
+		if (!ret)
+			transit->slot_pages = pages;
+	}
+	return !ret;
+}
+
+static int sluice_transit_stage(struct sluice_transit *transit)
+{
+	size_t size = NR_SLOTS * transit->slot_pages * transit->arena->page_size;
+	char *staging =
 		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	int ret;
 
 	if (staging == MAP_FAILED)
 		return -errno;
@@ -39,16 +57,8 @@ static int sluice_transit_stage(struct sluice_transit *transit)
 	madvise(staging, size, MADV_NOHUGEPAGE);
 	transit->staging = staging;
 	transit->staging_size = size;
-	transit->window.closed = sluice_transit_unpinned;
-	/* Smaller slots are only slower. */
-	for (;; size = NR_SLOTS * (transit->slot_pages /= 2) * arena->page_size) {
-		ret = sluice_window_open(arena->group, &transit->window, transit->node, staging,
-					 size, SLUICE_ACCESS_WRITE,
-					 transit->object->incoming ? SLUICE_GRANT_WRITE :
-								     SLUICE_GRANT_READ);
-		if (ret != -EDQUOT || transit->slot_pages == 1)
-			return ret;
-	}
+	transit->pinned = sluice_transit_pin(transit);
+	return 0;
 }
 
 /* Gives @object its transit, whose slots have at most @slot_pages. */
@@ -72,6 +82,7 @@ int sluice_transit_open(struct sluice_object *object, struct sluice_node *node, 
 	for (int i = 0; i < NR_SLOTS; i++)
 		transit->slots[i].transit = transit;
 	ret = sluice_pageset_init(&transit->dirty, object->pages) ?:
+	      sluice_pageset_init(&transit->used, object->pages) ?:
 	      sluice_pageset_init(&transit->unasked, object->pages) ?:
 	      sluice_pageset_init(&transit->touched, object->pages);
 	if (!ret) {
@@ -85,6 +96,7 @@ int sluice_transit_open(struct sluice_object *object, struct sluice_node *node, 
 		return ret;
 	}
 	arena->transits++;
+	node->refs++;
 	object->transit = transit;
 	object->status = (struct sluice_object_status){ .partner_id = node->record.id };
 	return 0;
@@ -100,7 +112,12 @@ void sluice_transit_close(struct sluice_transit *transit)
 	sluice_faults_close(transit);
 	object->transit = NULL;
 	transit->arena->group->news = true;
-	sluice_window_close(transit->arena->group, &transit->window);
+	if (!sluice_object_is_here(object))
+		sluice_index_remove(object);
+	if (transit->pinned)
+		sluice_window_close(transit->arena->group, &transit->window);
+	else
+		sluice_transit_unpinned(transit->arena->group, &transit->window);
 }
 
 void sluice_transit_send(struct sluice_transit *transit, __u16 type, __u64 value, const void *data,
@@ -108,6 +125,13 @@ void sluice_transit_send(struct sluice_transit *transit, __u16 type, __u64 value
 {
 	sluice_node_send(transit->arena->group, transit->node, (struct sluice_message){
 		.type = type, .transit = { transit->number, value }, .data = data, .len = len });
+}
+
+/* A MOVE or ACCEPT has a token if its sender has pinned its slots. */
+void sluice_transit_meet(struct sluice_transit *transit, const struct sluice_message *message)
+{
+	transit->direct = transit->pinned && message->len;
+	memcpy(&transit->remote, message->data, message->len);
 }
 
 /* What must be alike for an object's bytes to mean the same at both ends. */
@@ -157,6 +181,35 @@ void sluice_slot_send(struct sluice_slot *slot, __u16 type)
 	slot->state = SLOT_WAITING;
 	sluice_transit_send(slot->transit, type, slot - slot->transit->slots, slot->pages,
 			    slot->count * SLUICE_WIRE_PAGE);
+}
+
+/* Sends the slot's data in messages, in place of a READ or WRITE. */
+void sluice_slot_copy(const struct sluice_slot *slot)
+{
+	const struct sluice_transit *transit = slot->transit;
+	struct sluice_message part = {
+		.type = SLUICE_MSG_PAGES,
+		.pages = { transit->number, slot - transit->slots, 0 },
+	};
+	size_t len = slot->count * transit->arena->page_size;
+
+	for (; part.pages.offset < len; part.pages.offset += part.len) {
+		part.data = sluice_slot_page(slot, 0) + part.pages.offset;
+		part.len = MIN(len - part.pages.offset, SLUICE_WIRE_DATA_MAX);
+		sluice_node_send(transit->arena->group, transit->node, part);
+	}
+}
+
+int sluice_slot_land(struct sluice_transit *transit, const struct sluice_message *part)
+{
+	const struct sluice_slot *slot = sluice_transit_slot(transit, part->pages.slot, NULL);
+	size_t size = transit->slot_pages * transit->arena->page_size;
+
+	if (!slot || transit->direct || part->pages.offset > size ||
+	    part->len > size - part->pages.offset)
+		return -EPROTO;
+	memcpy(sluice_slot_page(slot, 0) + part->pages.offset, part->data, part->len);
+	return 0;
 }
 
 /* To or from the same slot at the other end. */
