@@ -97,7 +97,7 @@ static void check_every_shape(void)
 		CHECK(decode(&message, bytes, sizeof(bytes)) == -EPROTO);
 	}
 	/* All but VIEW, which random records do not make. */
-	CHECK(types == 40);
+	CHECK(types == 41);
 }
 
 int main(void)

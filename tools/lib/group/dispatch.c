@@ -43,7 +43,7 @@ int sluice_group_dispatch(struct sluice_group *group, struct sluice_node *node,
 	case SLUICE_MSG_CREDIT ... SLUICE_MSG_ENTERED:
 	case SLUICE_MSG_OFFER ... SLUICE_MSG_ANSWER:
 		return sluice_dispatch_in_epoch(group, node, message);
-	case SLUICE_MSG_MOVE ... SLUICE_MSG_FINISHED:
+	case SLUICE_MSG_MOVE ... SLUICE_MSG_UNREAD:
 		return sluice_arena_receive(group, node, message);
 	case SLUICE_MSG_RELEASE:
 	case SLUICE_MSG_HELD:

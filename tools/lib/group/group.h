@@ -167,7 +167,7 @@ struct sluice_move {
 struct sluice_window {
 	struct sluice_node *node;
 	__u32 region;
-	bool granted, closing;
+	bool granted, revoking, closing;
 	struct sluice_token token;
 	unsigned int busy;
 	void (*closed)(struct sluice_group *group, struct sluice_window *window);
@@ -386,6 +386,7 @@ int sluice_window_open(struct sluice_group *group, struct sluice_window *window,
 		       __u32 rights);
 void sluice_window_move(struct sluice_group *group, struct sluice_window *window,
 			struct sluice_move *move);
+void sluice_window_revoke(struct sluice_group *group, struct sluice_window *window);
 void sluice_window_close(struct sluice_group *group, struct sluice_window *window);
 void sluice_windows_submit(struct sluice_group *group);
 void sluice_windows_complete(struct sluice_group *group, struct sluice_watch *watch, __u32 events);

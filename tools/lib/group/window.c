@@ -88,16 +88,31 @@ static void sluice_window_settle(struct sluice_group *group, struct sluice_windo
 	group->news = true;
 }
 
+static void sluice_window_revoked(struct sluice_group *group, struct sluice_move *move, int error)
+{
+	(void)group, (void)error;
+	move->window->revoking = false;
+}
+
+/* The memory stays pinned. */
+void sluice_window_revoke(struct sluice_group *group, struct sluice_window *window)
+{
+	if (!window->granted)
+		return;
+	window->granted = false;
+	window->revoking = true;
+	window->revoke = (struct sluice_move){
+		.op = SLUICE_OP_REVOKE, .token = window->token, .done = sluice_window_revoked,
+	};
+	sluice_window_move(group, window, &window->revoke);
+	sluice_loop_kick(group);
+}
+
 /* @window->closed may be called before this returns. */
 void sluice_window_close(struct sluice_group *group, struct sluice_window *window)
 {
 	window->closing = true;
-	if (window->granted) {
-		window->revoke =
-			(struct sluice_move){ .op = SLUICE_OP_REVOKE, .token = window->token };
-		sluice_window_move(group, window, &window->revoke);
-		sluice_loop_kick(group);
-	}
+	sluice_window_revoke(group, window);
 	sluice_window_settle(group, window);
 }
 

@@ -56,6 +56,7 @@ static const struct shape {
 	[SLUICE_MSG_OWNED] = { 1, 1, 0, 0 },
 	[SLUICE_MSG_PULL] = { 2, PAGE, PAGE, ALL },
 	[SLUICE_MSG_FINISHED] = { 2, 1, 0, 0 },
+	[SLUICE_MSG_UNREAD] = { 2, 1, 0, 0 },
 	[SLUICE_MSG_RELEASE] = { 3, 1, 0, 0 },
 	[SLUICE_MSG_HELD] = { 2, 1, 0, 0 },
 };

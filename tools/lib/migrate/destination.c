@@ -208,6 +208,8 @@ static void sluice_destination_prepare(struct sluice_transit *transit)
 
 	/* Now, since even a move that fails may take the reservation. */
 	transit->frozen = true;
+	/* The READs land in these slots, and memory must not be mapped for DMA twice. */
+	sluice_window_revoke(transit->arena->group, &transit->window);
 	object->status.pages_dirty = transit->dirty.count;
 	ret = sluice_destination_drop_dirty(transit) ?:
 	      sluice_map_move(transit->shadow, object->base, object->size);
@@ -263,13 +265,19 @@ static int sluice_destination_install(struct sluice_slot *slot)
 static void sluice_destination_read(struct sluice_group *group, struct sluice_move *move, int error)
 {
 	struct sluice_slot *slot = container_of(move, struct sluice_slot, move);
+	struct sluice_transit *transit = slot->transit;
 
 	(void)group;
-	if (slot->transit->object->state != SLUICE_OBJECT_PULLING || sluice_move_lost_peer(error))
+	if (transit->object->state != SLUICE_OBJECT_PULLING || sluice_move_lost_peer(error))
 		return;
-	error = error ? sluice_move_failure(error) : sluice_destination_install(slot);
+	if (error) {
+		slot->state = SLOT_WAITING;
+		sluice_transit_send(transit, SLUICE_MSG_UNREAD, slot - transit->slots, NULL, 0);
+		return;
+	}
+	error = sluice_destination_install(slot);
 	if (error)
-		sluice_destination_fail(slot->transit, error);
+		sluice_destination_fail(transit, error);
 }
 
 int sluice_destination_receive(struct sluice_transit *transit, const struct sluice_message *message)
@@ -294,9 +302,9 @@ int sluice_destination_receive(struct sluice_transit *transit, const struct slui
 		return 0;
 	case SLUICE_MSG_STAGED:
 		slot = sluice_transit_slot(transit, message->transit.value, NULL);
-		if (!slot || slot->state != SLOT_WAITING)
+		if (!slot || slot->state != SLOT_WAITING || (!slot->landed && !transit->direct))
 			return -EPROTO;
-		if (transit->direct)
+		if (!slot->landed)
 			sluice_slot_move(slot, SLUICE_OP_READ, sluice_destination_read);
 		else
 			sluice_destination_read(transit->arena->group, &slot->move, 0);
@@ -315,6 +323,7 @@ static __u32 sluice_destination_ask(struct sluice_slot *slot, const struct sluic
 {
 	struct sluice_transit *transit = slot->transit;
 
+	slot->landed = false;
 	slot->demanded = set == &transit->touched;
 	for (slot->count = 0; slot->count < transit->slot_pages && set->count; page++) {
 		page = sluice_pageset_next(set, page);
@@ -350,7 +359,7 @@ void sluice_destination_advance(struct sluice_transit *transit)
 		sluice_destination_end(transit, 0);
 	} else if (transit->node->error) {
 		sluice_destination_fail(transit, -EHOSTDOWN);
-	} else if (object->state == SLUICE_OBJECT_PULLING) {
+	} else if (object->state == SLUICE_OBJECT_PULLING && !transit->window.revoking) {
 		sluice_destination_pull(transit);
 	}
 }

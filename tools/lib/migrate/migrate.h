@@ -8,7 +8,7 @@
  *
  * The adapter never touches them, since it would bypass userfaultfd. Each end has a small
  * staging region of a few slots, and copies pages to and from that. If either end cannot pin
- * its region, the slots travel in messages.
+ * its region, or a device cannot READ or WRITE it, the slots travel in messages.
  */
 #ifndef SLUICE_MIGRATE_MIGRATE_H
 #define SLUICE_MIGRATE_MIGRATE_H
@@ -70,6 +70,7 @@ struct sluice_slot {
 	struct sluice_transit *transit;
 	enum { SLOT_FREE, SLOT_MOVING, SLOT_WAITING } state;
 	bool demanded;
+	bool landed;		/* its data has come in messages */
 	__u32 count;
 	unsigned char pages[MAX_SLOT_PAGES * SLUICE_WIRE_PAGE];	/* as on the wire */
 	struct sluice_move move;
@@ -150,12 +151,6 @@ static inline __u32 sluice_page_at(const void *list, size_t index)
 static inline bool sluice_move_lost_peer(int error)
 {
 	return error == -ENOKEY || error == -EPIPE || error == -ECONNRESET || error == -ENOTCONN;
-}
-
-/* What a migration fails with after any other error of theirs. */
-static inline int sluice_move_failure(int error)
-{
-	return error == -ETIMEDOUT ? -EHOSTDOWN : -EIO;
 }
 
 /* pageset.c */

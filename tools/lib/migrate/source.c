@@ -180,10 +180,13 @@ static void sluice_source_written(struct sluice_group *group, struct sluice_move
 	struct sluice_slot *slot = container_of(move, struct sluice_slot, move);
 
 	(void)group;
-	if (!error)
-		sluice_slot_send(slot, SLUICE_MSG_FILLED);
-	else if (!sluice_move_lost_peer(error))
-		sluice_source_restore(slot->transit, sluice_move_failure(error));
+	if (sluice_move_lost_peer(error))
+		return;
+	if (error) {
+		slot->transit->direct = false;
+		sluice_slot_copy(slot);
+	}
+	sluice_slot_send(slot, SLUICE_MSG_FILLED);
 }
 
 /* Fills the holes among the next @count pages, since reading one would wait for this thread. */
@@ -345,6 +348,13 @@ int sluice_source_hand_over(struct sluice_transit *transit)
 	return 0;
 }
 
+static void sluice_source_offer_slot(const struct sluice_slot *slot)
+{
+	if (!slot->transit->direct)
+		sluice_slot_copy(slot);
+	sluice_transit_send(slot->transit, SLUICE_MSG_STAGED, slot - slot->transit->slots, NULL, 0);
+}
+
 static int sluice_source_stage(struct sluice_transit *transit, const struct sluice_message *pull)
 {
 	struct sluice_slot *slot = sluice_transit_slot(transit, pull->transit.value, pull);
@@ -359,10 +369,8 @@ static int sluice_source_stage(struct sluice_transit *transit, const struct slui
 			return -EPROTO;
 		memcpy(sluice_slot_page(slot, i), transit->shadow + page * page_size, page_size);
 	}
-	if (!transit->direct)
-		sluice_slot_copy(slot);
 	transit->object->status.pages_pulled += slot->count;
-	sluice_transit_send(transit, SLUICE_MSG_STAGED, pull->transit.value, NULL, 0);
+	sluice_source_offer_slot(slot);
 	return 0;
 }
 
@@ -416,6 +424,13 @@ int sluice_source_receive(struct sluice_transit *transit, const struct sluice_me
 		if (object->state != SLUICE_OBJECT_SERVING)
 			return -EPROTO;
 		return sluice_source_stage(transit, message);
+	case SLUICE_MSG_UNREAD:
+		slot = sluice_transit_slot(transit, value, NULL);
+		if (!slot || object->state != SLUICE_OBJECT_SERVING)
+			return -EPROTO;
+		transit->direct = false;
+		sluice_source_offer_slot(slot);
+		return 0;
 	default:
 		return sluice_source_hear_end(transit, sluice_error_decode(value));
 	}

@@ -202,13 +202,14 @@ void sluice_slot_copy(const struct sluice_slot *slot)
 
 int sluice_slot_land(struct sluice_transit *transit, const struct sluice_message *part)
 {
-	const struct sluice_slot *slot = sluice_transit_slot(transit, part->pages.slot, NULL);
+	struct sluice_slot *slot = sluice_transit_slot(transit, part->pages.slot, NULL);
 	size_t size = transit->slot_pages * transit->arena->page_size;
 
-	if (!slot || transit->direct || part->pages.offset > size ||
+	if (!slot || part->pages.offset > size ||
 	    part->len > size - part->pages.offset)
 		return -EPROTO;
 	memcpy(sluice_slot_page(slot, 0) + part->pages.offset, part->data, part->len);
+	slot->landed = true;
 	return 0;
 }
 
