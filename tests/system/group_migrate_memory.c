@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/swap.h>
 
+#include "adapters.h"
 #include "migrations.h"
 
 #define PAGE	(4 * KIB)
@@ -161,31 +162,36 @@ TEST(group_migrate_pages_in_swap, DEBIAN_KERNEL)
 	run_members(2, send_swapped_pages);
 }
 
+/* Half of the object is copied, and half is pulled. */
+static void migrate_half_dirty(int source, int round)
+{
+	size_t size = scaled(300, 700, 8000) * KIB;
+	struct sluice_object *object;
+
+	DONE(sluice_group_barrier(group));
+	if ((int)group_info().id != source) {
+		object = receive_whole();
+		check_pattern(*sluice_object_root(object), round, size / 2, true);
+		check_pattern((char *)*sluice_object_root(object) + size / 2, size / 2, size / 2, true);
+		CHECK(object_status(object).pages_pulled >= size / 2 / PAGE);
+		return;
+	}
+	object = filled_object(size, 0);
+	DONE(sluice_migrate_start(object, !source));
+	await_ready(object);
+	refill(object, size / 2, round);
+	hand_over(object);
+	DONE(sluice_migrate_wait(object, FOREVER));
+	EQUAL(object_status(object).pages_pulled, object_status(object).pages_dirty);
+}
+
 /* The source can pin nothing, then the destination, and then neither. */
 static void migrate_without_memlock(int id)
 {
-	size_t size = scaled(300, 700, 8000) * KIB;
-
 	open_arena();
 	for (int poor = 1; poor <= 3; poor++) {
-		struct sluice_object *object;
-
 		limit_memlock(poor >> id & 1 ? 0 : MEMLOCK);
-		DONE(sluice_group_barrier(group));
-		if (id) {
-			object = receive_whole();
-			check_pattern(*sluice_object_root(object), poor, size / 2, true);
-			check_pattern((char *)*sluice_object_root(object) + size / 2, size / 2,
-				      size / 2, true);
-			CHECK(object_status(object).pages_pulled >= size / 2 / PAGE);
-		} else {
-			object = filled_object(size, 0);
-			DONE(sluice_migrate_start(object, 1));
-			await_ready(object);
-			refill(object, size / 2, poor);
-			hand_over(object);
-			DONE(sluice_migrate_wait(object, FOREVER));
-		}
+		migrate_half_dirty(0, poor);
 	}
 	sluice_arena_close(arena);
 }
@@ -193,6 +199,22 @@ static void migrate_without_memlock(int id)
 TEST(group_migrate_copies_without_memlock, SLUICE_ONLY)
 {
 	run_members(2, migrate_without_memlock);
+}
+
+/* The READs fail on the way there, and the WRITEs on the way back. */
+static void migrate_without_keys(int id)
+{
+	(void)id;
+	open_arena();
+	migrate_half_dirty(0, 1);
+	migrate_half_dirty(1, 2);
+	sluice_arena_close(arena);
+}
+
+TEST(group_migrate_copies_without_keys, ON_ADAPTER)
+{
+	use_adapter(server ? "no_fast_reg" : "mlx5", "");
+	run_members(2, migrate_without_keys);
 }
 
 /* The object goes there and back, while the first owner keeps its old handle. */
