@@ -136,6 +136,7 @@ static inline bool sluice_xa_lacks(struct xarray *array, unsigned long index)
 #define xa_insert(...)			SLUICE_OR_ERRNO(xa_insert, __VA_ARGS__)
 #define xa_insert_bh(...)		SLUICE_OR_ERRNO(xa_insert_bh, __VA_ARGS__)
 #define xa_reserve(...)			SLUICE_OR_ERRNO(xa_reserve, __VA_ARGS__)
+#define xa_reserve_bh(...)		SLUICE_OR_ERRNO(xa_reserve_bh, __VA_ARGS__)
 #define xa_store(...)			SLUICE_XA_STORE(xa_store, __VA_ARGS__)
 #define xa_store_bh(...)		SLUICE_XA_STORE(xa_store_bh, __VA_ARGS__)
 

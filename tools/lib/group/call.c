@@ -208,9 +208,9 @@ static int sluice_call_exchange(struct sluice_call *call)
 	} while (!ret);
 	if (ret == -EPROTO)
 		sluice_node_lose(call->group, call->group->self, ret);
-	else if (!call->merging)
-		ret = sluice_nodes_check(call->group, call->number) ?: ret;
-	return ret;
+	if (ret == -EPROTO || call->merging)
+		return ret;
+	return sluice_nodes_check(call->group, call->number) ?: -EAGAIN;
 }
 
 void sluice_call_advance(struct sluice_group *group)
