@@ -116,6 +116,7 @@ static int import_init(struct kunit *test)
 		return -ENOMEM;
 	spin_lock_init(&rma->lock);
 	xa_init_flags(&rma->out.imports, XA_FLAGS_LOCK_BH);
+	INIT_LIST_HEAD(&rma->out.releases);
 	test->priv = rma;
 	return 0;
 }

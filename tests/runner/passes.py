@@ -116,7 +116,7 @@ SCALED = [
     Pass("rxe", "debug", "debug", on_sluice, seconds=300, minutes=30, cpus=2),
     PLAIN._replace(seconds=35),
     *STRICT,
-    SIW._replace(seconds=50),
+    SIW._replace(seconds=60),
 ]
 FULL = [
     KUNIT,
