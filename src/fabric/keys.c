@@ -186,6 +186,20 @@ static void sluice_keys_trim(struct sluice_rma_ctx *rma_ctx, unsigned int most)
 	}
 }
 
+/*
+ * Grants may overlap or share a cache line. The DMA API allows such mappings only to a caller that
+ * syncs them itself.
+ */
+static int sluice_key_map(struct ib_device *ibdev, struct sluice_qp_key *key)
+{
+	int err = ib_dma_map_sgtable_attrs(ibdev, &key->table, key->direction,
+					   DMA_ATTR_SKIP_CPU_SYNC);
+
+	if (!err && !ib_uses_virt_dma(ibdev))
+		dma_sync_sgtable_for_device(ibdev->dma_device, &key->table, key->direction);
+	return err;
+}
+
 struct sluice_key *sluice_key_register(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr)
 {
 	u32 pages = DIV_ROUND_UP(rma_wr->offset + rma_wr->len, PAGE_SIZE);
@@ -202,7 +216,7 @@ struct sluice_key *sluice_key_register(struct sluice_conn *conn, const struct sl
 		goto free_key;
 	sluice_sg_fill(key->table.sgl, rma_wr->pages, rma_wr->offset, rma_wr->len);
 	key->direction = rma_wr->write ? DMA_BIDIRECTIONAL : DMA_TO_DEVICE;
-	err = ib_dma_map_sgtable_attrs(qp->qp->device, &key->table, key->direction, 0);
+	err = sluice_key_map(qp->qp->device, key);
 	if (err)
 		goto free_table;
 
