@@ -99,6 +99,9 @@ static void check_grants(void)
 	EQUAL(sluice_group_exchange_grants(group, ring, socket, own, SLUICE_GRANT_READ, grants,
 					   sizeof(grants[0])),
 	      info.rank == 2 ? -EFAULT : -EREMOTEIO);
+	DONE(sluice_group_exchange_grants_start(group, ring, socket, own, SLUICE_GRANT_READ, grants,
+						sizeof(grants[0])));
+	EQUAL(sluice_group_wait(group, FOREVER), info.rank == 2 ? -EFAULT : -EREMOTEIO);
 	sluice_ring_close(ring);
 }
 

@@ -95,6 +95,24 @@ TEST(group_migrate_dead_owners_addresses_return, SLUICE_ONLY)
 	run_members(3, outlive_owner);
 }
 
+/* Of three members, 1 stops itself. It stays stopped between the others' next two meet(). */
+static void run_with_pause(void (*run)(int id))
+{
+	pid_t child;
+
+	group_params.members = 3;
+	if (server) {
+		run_members(3, run);
+		return;
+	}
+	child = start_member(run, 1);
+	await_stop(child);
+	meet();
+	meet();
+	OK(kill(child, SIGCONT));
+	join_child(child);
+}
+
 /* Member 1 wakes with an object whose address is another's by then. */
 static void outlast_paused_owner(int id)
 {
@@ -136,20 +154,9 @@ static void outlast_paused_owner(int id)
 
 TEST(group_migrate_paused_owner_cannot_return, SLUICE_ONLY)
 {
-	pid_t child;
-
-	group_params.members = 3;
-	if (server) {
-		run_members(3, outlast_paused_owner);
-		return;
-	}
-	child = start_member(outlast_paused_owner, 1);
-	await_stop(child);
-	meet();
-	meet();
-	OK(kill(child, SIGCONT));
-	join_child(child);
-	meet();
+	run_with_pause(outlast_paused_owner);
+	if (client)
+		meet();
 }
 
 /* Member 2 destroys the object while its source is stopped, and so might yet reclaim it. */
@@ -188,19 +195,7 @@ static void destroy_behind_source(int id)
 
 TEST(group_migrate_addresses_wait_for_the_last_source, SLUICE_ONLY)
 {
-	pid_t child;
-
-	group_params.members = 3;
-	if (server) {
-		run_members(3, destroy_behind_source);
-		return;
-	}
-	child = start_member(destroy_behind_source, 1);
-	await_stop(child);
-	meet();
-	meet();
-	OK(kill(child, SIGCONT));
-	join_child(child);
+	run_with_pause(destroy_behind_source);
 }
 
 static void outlive_creator(int id)
