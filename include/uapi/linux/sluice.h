@@ -84,6 +84,7 @@ enum sluice_list_kind {
 	SLUICE_LIST_LINKS,	/* struct sluice_link_entry */
 	SLUICE_LIST_SOCKETS,	/* struct sluice_socket_entry */
 	SLUICE_LIST_COUNTERS,	/* struct sluice_counter_entry */
+	SLUICE_LIST_PATHS,	/* struct sluice_path_entry */
 };
 
 /**
@@ -189,6 +190,26 @@ struct sluice_link_entry {
 	__u32 error;
 	__u32 traffic_class;
 	__u32 rtt_us;
+};
+
+/**
+ * struct sluice_path_entry - a path on which a link of this host READs and WRITEs
+ * @device: the RDMA device's name; empty while the path is not connected
+ * @local: this end's address
+ * @remote: the other end's address
+ * @link: the link's id
+ * @bytes: what the path's READs and WRITEs have moved
+ * @share: the path's part of the link's recent READs and WRITEs, in per cent
+ * @error: zero if the path is connected, or else the errno that it last failed with
+ */
+struct sluice_path_entry {
+	char device[SLUICE_NAME_SIZE];
+	struct sluice_ip local;
+	struct sluice_ip remote;
+	__aligned_u64 link;
+	__aligned_u64 bytes;
+	__u32 share;
+	__u32 error;
 };
 
 /* The socket has IPV6_V6ONLY. */
@@ -530,6 +551,8 @@ enum sluice_op {
 /* For writes. */
 #define SLUICE_SQE_NOTIFY	(1U << 10)	/* then send an empty message with the tag */
 #define SLUICE_SQE_FOLLOWS	(1U << 11)	/* only if the writes before it have not failed */
+/* For sends of messages. */
+#define SLUICE_SQE_RENDEZVOUS	(1U << 12)	/* by rendezvous, however short */
 
 /**
  * struct sluice_sqe - a submission; what its operation does not use must be zero
@@ -656,16 +679,19 @@ struct sluice_attach_args {
 
 enum sluice_memory_type {
 	SLUICE_MEMORY_HOST,
+	SLUICE_MEMORY_DMABUF,
 };
 
 /**
- * struct sluice_region_args - pin a program's memory
- * @address: need not be aligned
+ * struct sluice_region_args - pin a program's memory, or a part of a dma-buf
+ * @address: in the program, or the offset in the dma-buf; need not be aligned
  * @len: more than zero
  * @access: SLUICE_ACCESS_* bits
  * @type: an enum sluice_memory_type
  * @limit: with EDQUOT, returns RLIMIT_MEMLOCK in bytes
  * @pinned: and how much of it the user had taken already
+ * @fd: the dma-buf, or zero for SLUICE_MEMORY_HOST
+ * @reserved: zero
  */
 struct sluice_region_args {
 	__aligned_u64 address;
@@ -674,6 +700,8 @@ struct sluice_region_args {
 	__u32 type;
 	__aligned_u64 limit;
 	__aligned_u64 pinned;
+	__s32 fd;
+	__u32 reserved;
 };
 
 #define SLUICE_GRANT_READ	(1U << 0)
