@@ -5,19 +5,19 @@ obj-m := sluice.o
 parts := $(addprefix src/, main.o \
 	$(addprefix core/, account.o allowance.o counters.o interfaces.o net.o \
 		prefixes.o quota.o settings.o sysctl.o user.o) \
-	$(addprefix fabric/, cm.o conn.o cq.o device.o keys.o listener.o loop.o napi.o \
-		pages.o pool.o qp.o quirks.o receive.o rma.o send.o sinks.o slow.o \
+	$(addprefix fabric/, cm.o conn.o cq.o device.o dmabuf.o keys.o listener.o loop.o \
+		napi.o pages.o pool.o qp.o quirks.o receive.o rma.o send.o sinks.o slow.o \
 		srq.o) \
 	$(addprefix link/, accept.o address.o attempt.o channels.o congestion.o dial.o \
 		flow.o init.o link.o listeners.o notifier.o paths.o peer_port.o proof.o receive.o \
-		replay.o report.o resume.o rma_conn.o send.o state.o table.o throttle.o watch.o \
-		wire.o zerocopy.o) \
+		replay.o report.o resume.o rma_conn.o send.o state.o stripes.o table.o throttle.o \
+		watch.o wire.o zerocopy.o) \
 	$(addprefix channel/, channel.o data.o framer.o input.o lend.o link_events.o \
 		message.o orphan.o output.o queue.o receipt.o reclaim.o redirect.o reservation.o \
 		send_desc.o share.o sizing.o) \
-	$(addprefix memory/, access.o atomic.o call.o export.o grant.o import.o \
-		initiator.o lookahead.o memlock.o region.o rma.o serve.o transfer.o \
-		window.o) \
+	$(addprefix memory/, access.o atomic.o attach.o balance.o call.o export.o grant.o \
+		import.o initiator.o lookahead.o memlock.o owner.o recovery.o region.o rma.o \
+		serve.o stripe.o transfer.o window.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o congestion.o connect.o destinations.o \
 		diag.o generic.o info.o inherit.o listen.o options.o policy.o port.o proto.o \

@@ -11,18 +11,30 @@
 #define SLUICE_COPY_MAX		2048U
 
 /**
- * struct sluice_mem_range - a range of pages that are pinned, and in the kernel's mapping
- * @pages: one entry for each whole page
- * @offset: of the first byte, from the start of @pages
+ * struct sluice_mem_range - a range of pinned pages in the kernel's mapping, or of a dma-buf
+ * @pages: one entry for each whole page, or NULL in a dma-buf
+ * @offset: of the first byte, from the start of @pages or @dmabuf
  * @len: the size in bytes
  * @owner: private to whoever made the range, such as the region that it lies in
+ * @dmabuf: the dma-buf, which only READs, WRITEs and keys can reach; or NULL
  */
 struct sluice_mem_range {
 	const struct bio_vec *pages;
 	u64 offset;
 	u64 len;
 	void *owner;
+	struct sluice_dmabuf *dmabuf;
 };
+
+/* Points @rma_wr to the byte of @range's memory that has @offset, as range->offset counts. */
+static inline void sluice_mem_range_locate(const struct sluice_mem_range *range, u64 offset,
+					   struct sluice_rma_wr *rma_wr)
+{
+	rma_wr->dmabuf = range->dmabuf;
+	rma_wr->first_page = offset >> PAGE_SHIFT;
+	rma_wr->pages = range->dmabuf ? NULL : range->pages + rma_wr->first_page;
+	rma_wr->offset = offset_in_page(offset);
+}
 
 /* Sets up @iter for @len bytes of @range, from @skip on. */
 static inline void sluice_mem_range_iter(struct iov_iter *iter, unsigned int direction,

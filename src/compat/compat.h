@@ -32,6 +32,19 @@
 #define sluice_bh_work_cancel		tasklet_kill
 #endif
 
+/* Older kernels demand a callback for a dma-buf's move even from an importer that pins it. */
+#ifdef SLUICE_HAVE_MOVE_NOTIFY
+struct dma_buf_attachment;
+
+static inline void sluice_dmabuf_moves(struct dma_buf_attachment *attachment)
+{
+}
+
+#define SLUICE_DMABUF_NEVER_MOVES	.move_notify = sluice_dmabuf_moves,
+#else
+#define SLUICE_DMABUF_NEVER_MOVES
+#endif
+
 #ifndef SLUICE_HAVE_NETDEV_DUMMY
 #define alloc_netdev_dummy(size)	alloc_netdev(size, "dummy#", NET_NAME_UNKNOWN, ether_setup)
 #endif

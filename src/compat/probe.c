@@ -4,6 +4,7 @@
  * defines the matching SLUICE_HAVE_* in probed.h.
  */
 #include <linux/bpf-cgroup.h>
+#include <linux/dma-buf.h>
 #include <net/inet_hashtables.h>
 #include <net/sock.h>
 
@@ -41,6 +42,10 @@ static_assert(sizeof(__inet_lookup_listener(NULL, NULL, NULL, 0, 0, 0, 0, 0, 0, 
 
 #ifdef PROBE_IPV6_PINFO_OFFSET
 static_assert(sizeof_field(struct proto, ipv6_pinfo_offset));
+#endif
+
+#ifdef PROBE_MOVE_NOTIFY
+static_assert(sizeof_field(struct dma_buf_attach_ops, move_notify));
 #endif
 
 #ifdef PROBE_NETDEV_DUMMY

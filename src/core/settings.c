@@ -16,6 +16,7 @@ static struct sluice_setting_rule {
 	[SLUICE_SET_LINK_IDLE] = { "link_idle_ms", 60000, 100, SLUICE_DAY_MS },
 	[SLUICE_SET_LINKS_PER_PEER] = { "links_per_peer", 4, 1, SLUICE_MAX_LINKS },
 	[SLUICE_SET_FAILOVER] = { "failover", 1, 0, 1 },
+	[SLUICE_SET_STRIPING] = { "striping", 1, 0, 1 },
 	[SLUICE_SET_MAX_LINKS] = { "max_links", 8192, 1, INT_MAX },
 	[SLUICE_SET_REMOTE_LINKS] = { "remote_links", 256, 1, INT_MAX },
 	[SLUICE_SET_REMOTE_HALF_OPEN] = { "remote_half_open", 8192, 1, INT_MAX },

@@ -17,6 +17,7 @@ static const size_t sluice_entry_sizes[] = {
 	[SLUICE_LIST_LINKS] = sizeof(struct sluice_link_entry),
 	[SLUICE_LIST_SOCKETS] = sizeof(struct sluice_socket_entry),
 	[SLUICE_LIST_COUNTERS] = sizeof(struct sluice_counter_entry),
+	[SLUICE_LIST_PATHS] = sizeof(struct sluice_path_entry),
 };
 
 static int sluice_dev_info(void __user *arg, size_t size)
@@ -98,6 +99,9 @@ static void sluice_dev_collect(enum sluice_list_kind kind, struct sluice_listing
 		break;
 	case SLUICE_LIST_COUNTERS:
 		sluice_counters_list(sluice_net(net)->counters, listing);
+		break;
+	case SLUICE_LIST_PATHS:
+		sluice_net_list_paths(sluice_net(net), listing);
 		break;
 	}
 }

@@ -349,6 +349,16 @@ static void sluice_cm_close(struct sluice_conn *conn)
 	sluice_cm_put(qp);
 }
 
+static int sluice_cm_attach(struct sluice_conn *conn, struct sluice_dmabuf *dmabuf)
+{
+	return sluice_dmabuf_attach(dmabuf, sluice_qp_of(conn)->id->device);
+}
+
+static bool sluice_cm_is_attached(struct sluice_conn *conn, const struct sluice_dmabuf *dmabuf)
+{
+	return sluice_dmabuf_is_attached(dmabuf, sluice_qp_of(conn)->id->device);
+}
+
 static const struct sluice_conn_kind sluice_cm_kind = {
 	.dial = sluice_cm_dial,
 	.accept = sluice_cm_accept,
@@ -360,6 +370,8 @@ static const struct sluice_conn_kind sluice_cm_kind = {
 	.flush_rma = sluice_rma_ctx_flush,
 	.reg_mr = sluice_key_register,
 	.dereg_mr = sluice_key_invalidate,
+	.attach = sluice_cm_attach,
+	.is_attached = sluice_cm_is_attached,
 	.halt = sluice_qp_halt_rma,
 	.close = sluice_cm_close,
 };

@@ -107,6 +107,7 @@ int sluice_cq_join(struct sluice_qp *qp)
 		qp->last_buffer = cq->pool ? READ_ONCE(cq->pool->newest) : 0;
 		qp->conn.send_pages = cq->send_pages;
 		qp->conn.no_keys = !cq->dev->has_keys;
+		qp->conn.numa_node = sluice_device_node(cq->dev->ibdev);
 		qp->conn.napi_id = cq->napi.napi_id;
 	}
 	mutex_unlock(&sluice_devices_lock);

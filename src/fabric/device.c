@@ -62,14 +62,41 @@ static void sluice_device_lose_port(struct sluice_device *dev, u32 port)
 	mutex_unlock(&sluice_devices_lock);
 }
 
+/* In units of 100 Mbit/s, for an enum ib_port_speed. Only newer kernels export this table. */
+static u32 sluice_lane_rate(u16 speed)
+{
+	static const u16 rates[] = { 25, 50, 100, 100, 140, 250, 500, 1000, 2000 };
+
+	return is_power_of_2(speed) && ilog2(speed) < ARRAY_SIZE(rates) ? rates[ilog2(speed)] : 0;
+}
+
+/* A work item asks, since a query may take the RTNL, under which events can come. */
+static void sluice_device_read_rates(struct work_struct *work)
+{
+	struct sluice_device *dev = container_of(work, struct sluice_device, rates_work);
+	struct ib_port_attr attr;
+	u32 port, rate;
+
+	rdma_for_each_port(dev->ibdev, port) {
+		if (ib_query_port(dev->ibdev, port, &attr))
+			continue;
+		rate = sluice_lane_rate(attr.active_speed) *
+		       max(ib_width_enum_to_int(attr.active_width), 0);
+		WRITE_ONCE(dev->rates[port - rdma_start_port(dev->ibdev)], rate);
+	}
+}
+
 static void sluice_device_event(struct ib_event_handler *handler, struct ib_event *event)
 {
+	struct sluice_device *dev = container_of(handler, struct sluice_device, events);
+
 	if (event->event == IB_EVENT_PORT_ERR)
-		sluice_device_lose_port(container_of(handler, struct sluice_device, events),
-					event->element.port_num);
+		sluice_device_lose_port(dev, event->element.port_num);
 	/* RoCE learns of an address some time after the network stack does. */
-	if (event->event == IB_EVENT_GID_CHANGE || event->event == IB_EVENT_PORT_ACTIVE)
+	if (event->event == IB_EVENT_GID_CHANGE || event->event == IB_EVENT_PORT_ACTIVE) {
+		queue_work(system_dfl_wq, &dev->rates_work);
 		sluice_fabric_ops->changed();
+	}
 }
 
 static struct ib_client sluice_client;
@@ -84,7 +111,7 @@ static int sluice_device_add(struct ib_device *ibdev)
 	    attrs->max_cqe < 2 * SLUICE_QUEUE_DEPTH)
 		return -EOPNOTSUPP;
 
-	dev = kzalloc(sizeof(*dev), GFP_KERNEL);
+	dev = kzalloc(struct_size(dev, rates, ibdev->phys_port_cnt), GFP_KERNEL);
 	if (!dev)
 		return -ENOMEM;
 	dev->pd = ib_alloc_pd(ibdev, 0);
@@ -100,6 +127,7 @@ static int sluice_device_add(struct ib_device *ibdev)
 	sluice_keys_probe(dev);
 	INIT_LIST_HEAD(&dev->cqs);
 	INIT_LIST_HEAD(&dev->qps);
+	INIT_WORK(&dev->rates_work, sluice_device_read_rates);
 	ib_set_client_data(ibdev, &sluice_client, dev);
 
 	mutex_lock(&sluice_devices_lock);
@@ -108,6 +136,7 @@ static int sluice_device_add(struct ib_device *ibdev)
 
 	INIT_IB_EVENT_HANDLER(&dev->events, ibdev, sluice_device_event);
 	ib_register_event_handler(&dev->events);
+	queue_work(system_dfl_wq, &dev->rates_work);
 	sluice_fabric_ops->changed();
 	return 0;
 }
@@ -118,6 +147,7 @@ static void sluice_device_remove(struct ib_device *ibdev, void *data)
 	struct sluice_qp *qp;
 
 	ib_unregister_event_handler(&dev->events);
+	cancel_work_sync(&dev->rates_work);
 
 	mutex_lock(&sluice_devices_lock);
 	list_del(&dev->node);
@@ -127,6 +157,7 @@ static void sluice_device_remove(struct ib_device *ibdev, void *data)
 
 	/* Owners close failed connections from work items, whatever programs do. */
 	wait_event(sluice_devices_wait, list_empty_careful(&dev->qps));
+	sluice_dmabufs_detach(ibdev);
 	mutex_lock(&sluice_devices_lock);
 	ib_dealloc_pd(dev->pd);
 	kfree(dev);

@@ -71,9 +71,13 @@ struct sluice_key {
 	u64 address;
 };
 
+struct sluice_dmabuf;
+
 /**
  * struct sluice_rma_wr - local memory to READ into, WRITE from or register
- * @pages: one entry for each whole page
+ * @pages: one entry for each whole page, unless the memory is in @dmabuf
+ * @dmabuf: the dma-buf that has the memory, or NULL
+ * @first_page: the index of the memory's first page in @dmabuf
  * @offset: where the memory starts in the first page
  * @len: the size in bytes
  * @in_flight: for a READ, the earlier READs and WRITEs that have not completed
@@ -84,6 +88,8 @@ struct sluice_key {
  */
 struct sluice_rma_wr {
 	const struct bio_vec *pages;
+	struct sluice_dmabuf *dmabuf;
+	unsigned long first_page;
 	u32 offset;
 	u32 len;
 	u32 in_flight;
@@ -151,6 +157,8 @@ struct sluice_conn_kind {
 	int (*flush_rma)(struct sluice_conn *conn);
 	struct sluice_key *(*reg_mr)(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
 	void (*dereg_mr)(struct sluice_conn *conn, struct sluice_key *key);
+	int (*attach)(struct sluice_conn *conn, struct sluice_dmabuf *dmabuf);
+	bool (*is_attached)(struct sluice_conn *conn, const struct sluice_dmabuf *dmabuf);
 	void (*halt)(struct sluice_conn *conn);
 	void (*close)(struct sluice_conn *conn);
 };
@@ -164,6 +172,7 @@ struct sluice_conn_kind {
  * @max_frags: the most fragments in a packet
  * @key_pages: the most pages under one key
  * @napi_id: for sluice_busy_poll(); zero if there is nothing to poll
+ * @numa_node: the node that is nearest to the device, or NUMA_NO_NODE
  * @send_pages: pages that are cheap to send on the connection, or NULL
  * @no_keys: the device cannot give the peer keys
  * @traffic_class: the class in force, as far as rdma_cm shows it
@@ -179,6 +188,7 @@ struct sluice_conn {
 	u32 max_frags;
 	u32 key_pages;
 	u32 napi_id;
+	int numa_node;
 	struct sluice_page_pool *send_pages;
 	bool no_keys;
 	u8 traffic_class;
@@ -258,7 +268,7 @@ static inline int sluice_conn_recycle(struct sluice_conn *conn, struct sluice_bu
 /*
  * Posts as much of a READ or WRITE as one request can take, and returns the number of bytes. A
  * WRITE completes when its data is in the peer's memory. One caller at a time, with bottom
- * halves off.
+ * halves off. A dma-buf must be attached.
  *
  * After -ENOMEM, or -EAGAIN for a request that must wait for a completion, nothing has been posted.
  * After another errno the request counts as posted, and the connection must be closed.
@@ -274,7 +284,10 @@ static inline int sluice_conn_flush_rma(struct sluice_conn *conn)
 	return conn->kind->flush_rma ? conn->kind->flush_rma(conn) : 0;
 }
 
-/* Registers at most key_pages pages for the peer to access. Sleeps; one caller at a time. */
+/*
+ * Registers at most key_pages pages for the peer to access. A dma-buf must be attached. Sleeps; one
+ * caller at a time.
+ */
 static inline struct sluice_key *sluice_conn_reg_mr(struct sluice_conn *conn,
 						    const struct sluice_rma_wr *rma_wr)
 {
@@ -290,6 +303,24 @@ static inline void sluice_conn_dereg_mr(struct sluice_conn *conn, struct sluice_
 	conn->kind->dereg_mr(conn, key);
 }
 
+/*
+ * Lets the connection's device reach @dmabuf. Sleeps. Returns zero, -ENOMEM, -EOPNOTSUPP if the
+ * device cannot, or -ENETDOWN if the device is being removed.
+ */
+static inline int sluice_conn_attach(struct sluice_conn *conn, struct sluice_dmabuf *dmabuf)
+{
+	return conn->kind->attach ? conn->kind->attach(conn, dmabuf) : -EOPNOTSUPP;
+}
+
+static inline bool sluice_conn_is_attached(struct sluice_conn *conn,
+					   const struct sluice_dmabuf *dmabuf)
+{
+	return conn->kind->is_attached && conn->kind->is_attached(conn, dmabuf);
+}
+
+struct sluice_dmabuf *sluice_dmabuf_open(int fd, u64 offset, u64 len, bool write);
+void sluice_dmabuf_put(struct sluice_dmabuf *dmabuf);
+
 /* Cuts off the peer's access to all memory registered on @conn. Sleeps. */
 static inline void sluice_conn_halt(struct sluice_conn *conn)
 {
@@ -298,11 +329,25 @@ static inline void sluice_conn_halt(struct sluice_conn *conn)
 
 struct sluice_listener;
 
+/**
+ * struct sluice_rdma_port - a port of an RDMA device
+ * @device: tells devices apart; never dereferenced
+ * @number: the port's number on @device
+ * @rate: the port's speed in units of 100 Mbit/s, or zero if unknown
+ */
+struct sluice_rdma_port {
+	const void *device;
+	u32 number;
+	u32 rate;
+};
+
 struct sluice_listener *sluice_listener_open(struct net *net, const struct in6_addr *addr,
 					     int ifindex);
 void sluice_listener_close(struct sluice_listener *listener);
 bool sluice_listener_is_lost(const struct sluice_listener *listener);
 bool sluice_listener_has_keys(const struct sluice_listener *listener);
+struct sluice_rdma_port sluice_listener_port(const struct sluice_listener *listener);
+int sluice_listener_attach(const struct sluice_listener *listener, struct sluice_dmabuf *dmabuf);
 void sluice_listener_describe(const struct sluice_listener *listener,
 			      struct sluice_address_entry *entry);
 

@@ -128,6 +128,8 @@ struct page *sluice_pool_take_page(struct sluice_conn *conn, struct sluice_buffe
  * @events: the handler of the device's own events
  * @cqs: the device's CQs
  * @qps: the queue pairs on @cqs
+ * @rates_work: updates @rates
+ * @rates: the speed of each port, from the first on, as in struct sluice_rdma_port
  */
 struct sluice_device {
 	struct list_head node;
@@ -142,6 +144,8 @@ struct sluice_device {
 	struct ib_event_handler events;
 	struct list_head cqs;
 	struct list_head qps;
+	struct work_struct rates_work;
+	u32 rates[];
 };
 
 extern struct mutex sluice_devices_lock;
@@ -369,6 +373,12 @@ void sluice_rma_ctx_destroy(struct sluice_qp *qp);
 int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr);
 int sluice_rma_ctx_flush(struct sluice_conn *conn);
 void sluice_rma_ctx_unmap(struct sluice_qp *qp, u32 count);
+
+/* dmabuf.c */
+
+int sluice_dmabuf_attach(struct sluice_dmabuf *dmabuf, struct ib_device *ibdev);
+bool sluice_dmabuf_is_attached(const struct sluice_dmabuf *dmabuf, const struct ib_device *ibdev);
+void sluice_dmabufs_detach(const struct ib_device *ibdev);
 
 /* keys.c */
 

@@ -28,7 +28,7 @@ MODULE_PARM_DESC(key_pages, "Most pages under one remote key (default: 512)");
  * @mr: the MR
  * @pages: how many pages @mr can hold
  * @table: the DMA mapping of the registered memory
- * @direction: of @table
+ * @direction: of @table; DMA_NONE for a dma-buf, which stays mapped
  */
 struct sluice_qp_key {
 	struct sluice_key key;
@@ -190,14 +190,28 @@ static void sluice_keys_trim(struct sluice_rma_ctx *rma_ctx, unsigned int most)
  * Grants may overlap or share a cache line. The DMA API allows such mappings only to a caller that
  * syncs them itself.
  */
-static int sluice_key_map(struct ib_device *ibdev, struct sluice_qp_key *key)
+static int sluice_key_map(struct ib_device *ibdev, struct sluice_qp_key *key,
+			  const struct sluice_rma_wr *rma_wr)
 {
-	int err = ib_dma_map_sgtable_attrs(ibdev, &key->table, key->direction,
-					   DMA_ATTR_SKIP_CPU_SYNC);
+	int err;
 
+	if (rma_wr->dmabuf) {
+		key->direction = DMA_NONE;
+		sluice_dmabuf_fill(key->table.sgl, ibdev, rma_wr, rma_wr->len);
+		return 0;
+	}
+	key->direction = rma_wr->write ? DMA_BIDIRECTIONAL : DMA_TO_DEVICE;
+	sluice_sg_fill(key->table.sgl, rma_wr->pages, rma_wr->offset, rma_wr->len);
+	err = ib_dma_map_sgtable_attrs(ibdev, &key->table, key->direction, DMA_ATTR_SKIP_CPU_SYNC);
 	if (!err && !ib_uses_virt_dma(ibdev))
 		dma_sync_sgtable_for_device(ibdev->dma_device, &key->table, key->direction);
 	return err;
+}
+
+static void sluice_key_unmap(struct ib_device *ibdev, struct sluice_qp_key *key)
+{
+	if (key->direction != DMA_NONE)
+		ib_dma_unmap_sgtable_attrs(ibdev, &key->table, key->direction, 0);
 }
 
 struct sluice_key *sluice_key_register(struct sluice_conn *conn, const struct sluice_rma_wr *rma_wr)
@@ -214,9 +228,7 @@ struct sluice_key *sluice_key_register(struct sluice_conn *conn, const struct sl
 	err = sg_alloc_table(&key->table, pages, GFP_KERNEL);
 	if (err)
 		goto free_key;
-	sluice_sg_fill(key->table.sgl, rma_wr->pages, rma_wr->offset, rma_wr->len);
-	key->direction = rma_wr->write ? DMA_BIDIRECTIONAL : DMA_TO_DEVICE;
-	err = sluice_key_map(qp->qp->device, key);
+	err = sluice_key_map(qp->qp->device, key, rma_wr);
 	if (err)
 		goto free_table;
 
@@ -232,7 +244,7 @@ struct sluice_key *sluice_key_register(struct sluice_conn *conn, const struct sl
 	return &key->key;
 
 unmap:
-	ib_dma_unmap_sgtable_attrs(qp->qp->device, &key->table, key->direction, 0);
+	sluice_key_unmap(qp->qp->device, key);
 free_table:
 	sg_free_table(&key->table);
 free_key:
@@ -254,11 +266,11 @@ void sluice_key_invalidate(struct sluice_conn *conn, struct sluice_key *given)
 		  !sluice_key_run(qp, &invalidate);
 	/* The invalidation has waited behind a READ response, and RCU waits for a WRITE's copy. */
 	if ((qp->quirks & SLUICE_QUIRK_EARLY_DEREG) && !was_halted &&
-	    key->direction == DMA_BIDIRECTIONAL)
+	    key->direction != DMA_TO_DEVICE)
 		synchronize_rcu_expedited();
 	if (!invalid)
 		ib_dereg_mr(key->mr);
-	ib_dma_unmap_sgtable_attrs(qp->qp->device, &key->table, key->direction, 0);
+	sluice_key_unmap(qp->qp->device, key);
 	sg_free_table(&key->table);
 	if (!invalid) {
 		kfree(key);

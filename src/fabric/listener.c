@@ -201,6 +201,26 @@ bool sluice_listener_has_keys(const struct sluice_listener *listener)
 	return !(sluice_listener_flags(listener) & SLUICE_ADDRESS_NO_KEYS);
 }
 
+struct sluice_rdma_port sluice_listener_port(const struct sluice_listener *listener)
+{
+	const struct rdma_cm_id *id = listener->id;
+	struct sluice_rdma_port found = { id->device, id->port_num };
+	struct sluice_device *dev;
+
+	mutex_lock(&sluice_devices_lock);
+	dev = sluice_device_find(id->device);
+	if (dev)
+		found.rate = READ_ONCE(dev->rates[id->port_num - rdma_start_port(id->device)]);
+	mutex_unlock(&sluice_devices_lock);
+	return found;
+}
+
+/* As sluice_conn_attach(), for the listener's device. */
+int sluice_listener_attach(const struct sluice_listener *listener, struct sluice_dmabuf *dmabuf)
+{
+	return sluice_dmabuf_attach(dmabuf, listener->id->device);
+}
+
 void sluice_listener_describe(const struct sluice_listener *listener,
 			      struct sluice_address_entry *entry)
 {

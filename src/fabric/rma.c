@@ -24,9 +24,26 @@ void sluice_sg_fill(struct scatterlist *sg, const struct bio_vec *pages, u32 off
 	}
 }
 
+/* Returns how many entries of the slot's scatterlist have DMA addresses, or zero on failure. */
+static int sluice_slot_map(struct sluice_qp *qp, struct sluice_rma_slot *slot,
+			   const struct sluice_rma_wr *rma_wr, u32 len)
+{
+	slot->nents = DIV_ROUND_UP(rma_wr->offset + len, PAGE_SIZE);
+	sg_init_table(slot->sg, slot->nents);
+	if (rma_wr->dmabuf) {
+		slot->direction = DMA_NONE;
+		sluice_dmabuf_fill(slot->sg, qp->qp->device, rma_wr, len);
+		return slot->nents;
+	}
+	slot->direction = rma_wr->write ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+	sluice_sg_fill(slot->sg, rma_wr->pages, rma_wr->offset, len);
+	return ib_dma_map_sg(qp->qp->device, slot->sg, slot->nents, slot->direction);
+}
+
 static void sluice_slot_unmap(struct sluice_qp *qp, struct sluice_rma_slot *slot)
 {
-	ib_dma_unmap_sg(qp->qp->device, slot->sg, slot->nents, slot->direction);
+	if (slot->direction != DMA_NONE)
+		ib_dma_unmap_sg(qp->qp->device, slot->sg, slot->nents, slot->direction);
 	if (sluice_slot_is_long(slot))
 		sluice_sinks_complete(&qp->rma_ctx->sinks);
 }
@@ -139,11 +156,7 @@ int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rm
 		pages = rma_ctx->sinks.pages;
 	len = min_t(u32, rma_wr->len, pages * PAGE_SIZE - rma_wr->offset);
 	slot->number = qp->posted;
-	slot->direction = rma_wr->write ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
-	slot->nents = DIV_ROUND_UP(rma_wr->offset + len, PAGE_SIZE);
-	sg_init_table(slot->sg, slot->nents);
-	sluice_sg_fill(slot->sg, rma_wr->pages, rma_wr->offset, len);
-	mapped = ib_dma_map_sg(qp->qp->device, slot->sg, slot->nents, slot->direction);
+	mapped = sluice_slot_map(qp, slot, rma_wr, len);
 	if (!mapped)
 		return -ENOMEM;
 

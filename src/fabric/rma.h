@@ -15,7 +15,7 @@ struct sluice_rma_slot {
 	struct sluice_qp *qp;
 	u32 number;
 	int nents;
-	enum dma_data_direction direction;
+	enum dma_data_direction direction;	/* DMA_NONE for a dma-buf, which stays mapped */
 	struct ib_mr *sink;		/* for a short READ's data, on iWARP only */
 	struct scatterlist *sg;		/* short_sg, or a long READ's list */
 	struct scatterlist short_sg[SLUICE_RMA_PAGES];
@@ -83,6 +83,10 @@ static inline bool sluice_slot_is_long(const struct sluice_rma_slot *slot)
 /* rma.c */
 void sluice_sg_fill(struct scatterlist *sg, const struct bio_vec *pages, u32 offset, u32 len);
 int sluice_rma_ctx_post_send(struct sluice_qp *qp, struct ib_send_wr *wr);
+
+/* dmabuf.c */
+void sluice_dmabuf_fill(struct scatterlist *sg, const struct ib_device *ibdev,
+			const struct sluice_rma_wr *rma_wr, u32 len);
 
 /* sinks.c */
 void sluice_sinks_complete(struct sluice_sinks *sinks);

@@ -39,8 +39,9 @@ struct sluice_conn_req {
 /* Connection requests may sleep for seconds, and must not hold up the work of existing links. */
 static struct workqueue_struct *sluice_conn_req_wq;
 
-static void sluice_accept_answer(struct sluice_net *snet, struct sluice_conn *conn,
-				 enum sluice_cm_status status)
+/* Rejects a request with a REPLY, and closes @conn. */
+void sluice_accept_answer(struct sluice_net *snet, struct sluice_conn *conn,
+			  enum sluice_cm_status status)
 {
 	struct sluice_cm_msg reply;
 

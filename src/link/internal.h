@@ -240,6 +240,8 @@ static inline bool sluice_error_is_transient(int err)
 
 /* accept.c */
 
+void sluice_accept_answer(struct sluice_net *snet, struct sluice_conn *conn,
+			  enum sluice_cm_status status);
 void sluice_accept_refuse(struct sluice_net *snet, struct sluice_conn *conn,
 			  const struct sluice_path *path, enum sluice_cm_msg_kind kind,
 			  enum sluice_cm_status status);
@@ -270,6 +272,10 @@ void sluice_attempts_stop(struct sluice_link *link);
 
 /* paths.c */
 
+struct sluice_address;
+
+bool sluice_address_can_serve(const struct sluice_address *address, const struct sluice_link *link,
+			      const struct in6_addr *like);
 void sluice_paths_announce(struct sluice_link *link);
 void sluice_paths_fill(struct sluice_tx_source *source, struct sluice_writer *writer);
 sluice_frame_handler sluice_paths_frame;
@@ -295,6 +301,7 @@ static inline struct sluice_tx_source *sluice_link_rma_source_locked(const struc
 }
 
 void sluice_link_notify_rma(struct sluice_link *link);
+void sluice_link_review_rma(struct sluice_link *link);
 void sluice_link_stop_rma(struct sluice_link *link);
 enum sluice_cm_status sluice_rma_conn_request(struct sluice_net *snet, struct sluice_conn *conn,
 					      const struct sluice_path *path,
@@ -355,6 +362,8 @@ struct sluice_address {
 	int error;			/* why there is no listener */
 };
 
+struct sluice_address *sluice_address_find(struct list_head *list, const struct in6_addr *addr,
+					   int ifindex);
 void sluice_listeners_start(struct sluice_net *snet);
 void sluice_listeners_stop(struct sluice_net *snet);
 void sluice_listeners_rescan(struct sluice_net *snet);

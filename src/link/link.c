@@ -17,7 +17,6 @@
 #define SLUICE_ACCEPT_WAIT	(30 * HZ)
 /* Applies if channels wait: the dialer may have gone, and our own dial might work. */
 #define SLUICE_ACCEPT_WAIT_SHORT	(5 * HZ)
-#define SLUICE_PREFIX_GRACE	(2 * SLUICE_TICK)
 /* How long the links of a deleted namespace may go on delivering. */
 #define SLUICE_DELETED_GRACE	(2 * SLUICE_TICK)
 #define SLUICE_BACKOFF_STEPS	5U
@@ -160,7 +159,7 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_cm_msg *peer
 	lockdep_assert_held(&link->setup);
 	link->peer_instance = le64_to_cpu(peer->instance);
 	link->peer_serial = le32_to_cpu(peer->serial);
-	link->rma_serial = 0;
+	memset(link->rma_serials, 0, sizeof(link->rma_serials));
 	link->acceptor = peer->kind == SLUICE_HELLO;
 	link->probed_at = 0;
 	link->progress_at = jiffies;
@@ -238,6 +237,7 @@ static unsigned long sluice_link_maintain(struct sluice_link *link)
 	if (sluice_link_is_loopback(link))
 		return next;
 	sluice_paths_announce(link);
+	sluice_link_review_rma(link);
 	return min(next, sluice_attempts_step(link, doubt));
 }
 
@@ -273,7 +273,7 @@ static unsigned long sluice_link_step(struct sluice_link *link)
 	return SLUICE_TICK;
 }
 
-/* An established link gets a grace period, since allowed_prefixes may be written line by line. */
+/* Only an established link gets a grace period. */
 static void sluice_link_check_prefixes(struct sluice_link *link)
 {
 	const struct sluice_prefixes *prefixes = &link->snet->prefixes;

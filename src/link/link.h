@@ -18,6 +18,9 @@
 /* The most bytes that a link leaves unacknowledged. */
 #define SLUICE_MAX_UNACKED	SZ_1M
 
+/* How long a peer may be outside allowed_prefixes, which may be written line by line. */
+#define SLUICE_PREFIX_GRACE	(2 * HZ)
+
 struct sluice_link;
 struct sluice_writer;
 
@@ -75,10 +78,12 @@ struct sluice_zc_notify {
 
 /**
  * struct sluice_rma_dial - what the proofs of an RMA connection are bound to
- * @serial: counts the RMA connections that the dialer has dialed for the link
+ * @slot: zero for the link's main RMA connection, and otherwise a stripe
+ * @serial: counts the RMA connections that the dialer has dialed in @slot
  * @path: the RMA connection's addresses
  */
 struct sluice_rma_dial {
+	u8 slot;
 	u32 serial;
 	struct sluice_path path;
 };
@@ -182,6 +187,9 @@ struct sluice_link_ops {
  * @request: the peer dials an RMA connection. The callee owns @conn if it returns
  *	SLUICE_CM_OK. Bottom halves are off.
  * @changed: the link has a new connection, or has lost its local address. Bottom halves are off.
+ * @review: called every few seconds, so that idle stripes too are checked against the host's
+ *	rules. Bottom halves are off.
+ * @list: lists the paths of READs and WRITEs. Bottom halves are off.
  * @broken: the link's channels have failed with @err, and the link has dropped @rma_source.
  *	May sleep.
  */
@@ -189,6 +197,8 @@ struct sluice_rma_ops {
 	enum sluice_cm_status (*request)(struct sluice_link *link, struct sluice_conn *conn,
 					 const struct sluice_rma_dial *dial);
 	void (*changed)(struct sluice_tx_source *rma_source);
+	void (*review)(struct sluice_tx_source *rma_source);
+	void (*list)(struct sluice_tx_source *rma_source, struct sluice_listing *listing);
 	void (*broken)(struct sluice_tx_source *rma_source, int err);
 };
 
@@ -235,12 +245,14 @@ void sluice_links_exit(void);
 void sluice_net_use(struct sluice_net *snet);
 void sluice_net_unuse(struct sluice_net *snet);
 void sluice_net_list_links(struct sluice_net *snet, struct sluice_listing *listing);
+void sluice_net_list_paths(struct sluice_net *snet, struct sluice_listing *listing);
 int sluice_net_kill_link(struct sluice_net *snet, u64 id);
 struct sluice_rtt sluice_link_rtt(struct sluice_link *link);
 
 void sluice_listeners_flush(struct sluice_net *snet);
 int sluice_listeners_try_lookup(struct sluice_net *snet, const struct sluice_path *path);
 bool sluice_link_has_keys(struct sluice_link *link);
+int sluice_link_attach(struct sluice_link *link, struct sluice_dmabuf *dmabuf);
 void sluice_listeners_list(struct sluice_net *snet, struct sluice_listing *listing);
 
 struct sluice_link *sluice_link_join(struct sluice_net *snet, const struct sluice_path *path,
@@ -268,6 +280,13 @@ bool sluice_link_is_rma_reply(struct sluice_link *link, const struct sluice_rma_
 			      const void *data, size_t len);
 int sluice_link_accept_rma(struct sluice_link *link, struct sluice_conn *conn,
 			   const struct sluice_rma_dial *dial, struct sluice_conn_params *params);
+void sluice_link_refuse_rma(struct sluice_link *link, struct sluice_conn *conn);
+
+bool sluice_link_may_stripe(const struct sluice_link *link);
+unsigned long sluice_link_find_stripes(struct sluice_link *link, struct sluice_path *paths);
+bool sluice_link_allows_stripe(struct sluice_link *link, const struct sluice_path *path);
+bool sluice_link_accepts_stripe(struct sluice_link *link, const struct sluice_path *path,
+				const struct sluice_path *others, unsigned int nr_others);
 
 /* Whether a frame ends its packet, and is so large that keeping @buf's page wastes little. */
 static inline bool sluice_frame_fills(const struct sluice_frame *frame,

@@ -91,8 +91,8 @@ static void sluice_scan_interfaces(struct sluice_scan *scan, struct net *net)
 }
 
 /* An @ifindex of zero matches any. */
-static struct sluice_address *sluice_address_find(struct list_head *list,
-						  const struct in6_addr *addr, int ifindex)
+struct sluice_address *sluice_address_find(struct list_head *list, const struct in6_addr *addr,
+					   int ifindex)
 {
 	struct sluice_address *address;
 
@@ -254,6 +254,29 @@ bool sluice_link_has_keys(struct sluice_link *link)
 	has_keys = !address || !address->listener || sluice_listener_has_keys(address->listener);
 	mutex_unlock(&snet->listeners_lock);
 	return has_keys;
+}
+
+/* Attaches @dmabuf to the device that @link uses. Returns -EOPNOTSUPP if that cannot reach it. */
+int sluice_link_attach(struct sluice_link *link, struct sluice_dmabuf *dmabuf)
+{
+	struct sluice_net *snet = link->snet;
+	struct sluice_path path = link->key.path;
+	struct sluice_address *address;
+	int err = 0;
+
+	if (sluice_link_is_loopback(link))
+		return -EOPNOTSUPP;
+	if (sluice_link_is_established(link))
+		path = sluice_link_via(link);
+	else
+		sluice_listeners_flush(snet);
+	mutex_lock(&snet->listeners_lock);
+	address = sluice_address_find(&snet->addresses, &path.local, path.scope);
+	if (address && address->listener)
+		err = sluice_listener_attach(address->listener, dmabuf);
+	mutex_unlock(&snet->listeners_lock);
+	/* A link that has lost its device may fail over, and the next device is attached then. */
+	return err == -ENETDOWN ? 0 : err;
 }
 
 /* The caller holds the namespace. */

@@ -3,8 +3,8 @@
  * Alternative paths to a link's peer, for failover.
  *
  * Each end names one address on each of its other RDMA interfaces, in an ADDRESSES frame. No
- * QUERY confirms these addresses, so they serve only to resume this link, and never identify a
- * peer.
+ * QUERY confirms these addresses, so they serve only to resume this link and for its stripes,
+ * and never identify a peer.
  */
 #include "internal.h"
 
@@ -17,8 +17,8 @@ static size_t sluice_address_list_size(const struct sluice_address_list *list)
 }
 
 /* Whether @link could move to @address, which must be of @like's family. */
-static bool sluice_address_can_serve(const struct sluice_address *address,
-				     const struct sluice_link *link, const struct in6_addr *like)
+bool sluice_address_can_serve(const struct sluice_address *address, const struct sluice_link *link,
+			      const struct in6_addr *like)
 {
 	return address->listener && !sluice_listener_is_lost(address->listener) &&
 	       !sluice_addr_is_scoped(&address->addr) &&
@@ -77,7 +77,7 @@ static bool sluice_paths_choose_local(const struct sluice_link *link, struct slu
 /* Updates link->ours after a scan. Returns whether the list has changed. */
 static bool sluice_paths_review(struct sluice_link *link)
 {
-	struct sluice_address_list ours = {};
+	struct sluice_address_list ours = { .no_stripes = link->ours.no_stripes };
 	u32 scans = READ_ONCE(link->snet->scans);
 	bool changed;
 
@@ -95,11 +95,26 @@ static bool sluice_paths_review(struct sluice_link *link)
 	return changed;
 }
 
+/* Updates link->ours after a change of the settings. Returns whether the peer must be told. */
+static bool sluice_paths_review_stripes(struct sluice_link *link)
+{
+	bool no_stripes = !sluice_link_may_stripe(link);
+
+	if (no_stripes == link->ours.no_stripes)
+		return false;
+	spin_lock_bh(&link->lock);
+	link->ours.no_stripes = no_stripes;
+	spin_unlock_bh(&link->lock);
+	return link->ours.count;
+}
+
 /* Sends an ADDRESSES frame if link->ours or address.lost has changed. */
 void sluice_paths_announce(struct sluice_link *link)
 {
-	if (!sluice_paths_review(link) &&
-	    READ_ONCE(link->address.lost) == READ_ONCE(link->address.told))
+	bool changed = sluice_paths_review_stripes(link);
+
+	changed |= sluice_paths_review(link);
+	if (!changed && READ_ONCE(link->address.lost) == READ_ONCE(link->address.told))
 		return;
 	local_bh_disable();
 	sluice_link_schedule(link, &link->addr_source, sizeof(struct sluice_frame_header));
@@ -122,6 +137,8 @@ void sluice_paths_fill(struct sluice_tx_source *source, struct sluice_writer *wr
 		WRITE_ONCE(link->address.no_new_channels, true);
 		frame.flags = SLUICE_ADDRESSES_LOST;
 	}
+	if (link->ours.no_stripes && link->ours.count)
+		frame.flags |= SLUICE_ADDRESSES_NO_STRIPES;
 	frame.len = sluice_address_list_size(&link->ours);
 	frame.payload = link->ours.addrs;
 	sluice_writer_put_frame(writer, &frame);
@@ -138,6 +155,7 @@ enum sluice_fault sluice_paths_frame(struct sluice_link *link, const struct slui
 		return SLUICE_FAULT_FRAME_SIZE;
 	if (frame->channel || frame->window)
 		return SLUICE_FAULT_RESERVED;
+	theirs.no_stripes = frame->flags & SLUICE_ADDRESSES_NO_STRIPES;
 	memcpy(theirs.addrs, frame->payload, frame->len);
 	for (addr = theirs.addrs; addr < theirs.addrs + theirs.count; addr++) {
 		if (sluice_addr_is_any(addr) || sluice_addr_is_loopback(addr) ||

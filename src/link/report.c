@@ -131,6 +131,26 @@ void sluice_net_list_links(struct sluice_net *snet, struct sluice_listing *listi
 	spin_unlock(&snet->lock);
 }
 
+void sluice_net_list_paths(struct sluice_net *snet, struct sluice_listing *listing)
+{
+	struct sluice_tx_source *rma_source;
+	struct sluice_link *link;
+	int bucket;
+
+	for (bucket = 0; bucket < HASH_SIZE(snet->links); bucket++) {
+		spin_lock(&snet->lock);
+		rcu_read_lock_bh();
+		hlist_for_each_entry(link, &snet->links[bucket], node) {
+			rma_source = sluice_link_rma_source(link);
+			if (rma_source)
+				sluice_rma_ops->list(rma_source, listing);
+		}
+		rcu_read_unlock_bh();
+		spin_unlock(&snet->lock);
+		cond_resched();
+	}
+}
+
 /* Returns zero, or -ENOENT. */
 int sluice_net_kill_link(struct sluice_net *snet, u64 id)
 {

@@ -2,7 +2,7 @@
 /*
  * The handshake of a link's RMA connections, which carry READs and WRITEs.
  *
- * Each end dials its own RMA connection, and only the dialer posts on it. So two dials never
+ * Each end dials its own RMA connections, and only the dialer posts on them. So two dials never
  * collide, and the dialer is the first to send, as iWARP requires. Each end proves that it knows
  * the link's secret.
  */
@@ -42,6 +42,17 @@ void sluice_link_notify_rma(struct sluice_link *link)
 	rcu_read_unlock_bh();
 }
 
+void sluice_link_review_rma(struct sluice_link *link)
+{
+	struct sluice_tx_source *rma_source;
+
+	rcu_read_lock_bh();
+	rma_source = sluice_link_rma_source(link);
+	if (rma_source)
+		sluice_rma_ops->review(rma_source);
+	rcu_read_unlock_bh();
+}
+
 /* Detaches the RMA source of a broken link, and tells the memory layer. */
 void sluice_link_stop_rma(struct sluice_link *link)
 {
@@ -61,6 +72,7 @@ static void sluice_rma_conn_init_cm_msg(struct sluice_link *link,
 					struct sluice_conn_params *params)
 {
 	sluice_cm_msg_init(cm_msg, kind);
+	cm_msg->slot = dial->slot;
 	cm_msg->serial = cpu_to_le32(dial->serial);
 	sluice_link_prove(link, cm_msg, &dial->path);
 
@@ -108,7 +120,7 @@ bool sluice_link_is_rma_reply(struct sluice_link *link, const struct sluice_rma_
 	struct sluice_cm_msg reply;
 
 	return !sluice_link_read_reply(link, &reply, SLUICE_REPLY, data, len) &&
-	       le32_to_cpu(reply.serial) == dial->serial &&
+	       reply.slot == dial->slot && le32_to_cpu(reply.serial) == dial->serial &&
 	       sluice_link_verify(link, &reply, &dial->path);
 }
 
@@ -125,24 +137,32 @@ int sluice_link_accept_rma(struct sluice_link *link, struct sluice_conn *conn,
 	return sluice_conn_accept(conn, params);
 }
 
+/* Refuses a stripe that sluice_rma_ops->request() took, and closes @conn. May sleep. */
+void sluice_link_refuse_rma(struct sluice_link *link, struct sluice_conn *conn)
+{
+	sluice_accept_answer(link->snet, conn, SLUICE_CM_FORBIDDEN);
+}
+
 /* Hands the @conn of an RMA_CONNECT to the memory layer. On a refusal, the caller keeps @conn. */
 enum sluice_cm_status sluice_rma_conn_request(struct sluice_net *snet, struct sluice_conn *conn,
 					      const struct sluice_path *path,
 					      const struct sluice_cm_msg *cm_msg)
 {
-	struct sluice_rma_dial dial = { le32_to_cpu(cm_msg->serial), *path };
+	struct sluice_rma_dial dial = { cm_msg->slot, le32_to_cpu(cm_msg->serial), *path };
 	enum sluice_cm_status status;
 	struct sluice_link *link;
 
+	if (dial.slot >= SLUICE_WIRE_RMA_SLOTS)
+		return SLUICE_CM_INVALID;
 	spin_lock(&snet->lock);
 	rcu_read_lock_bh();
 	link = sluice_link_find_by_nonce(snet, path, cm_msg);
 	if (!link) {
 		status = SLUICE_CM_UNKNOWN;
-	} else if (!sluice_before(link->rma_serial, dial.serial)) {
+	} else if (!sluice_before(link->rma_serials[dial.slot], dial.serial)) {
 		status = SLUICE_CM_COLLISION;
 	} else {
-		link->rma_serial = dial.serial;
+		link->rma_serials[dial.slot] = dial.serial;
 		status = READ_ONCE(link->address.fenced) ? SLUICE_CM_BUSY :
 			 sluice_rma_ops->request(link, conn, &dial);
 	}

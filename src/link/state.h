@@ -180,6 +180,7 @@ struct sluice_resume {
 
 struct sluice_address_list {
 	unsigned int count;
+	bool no_stripes;
 	struct in6_addr addrs[SLUICE_WIRE_ADDRESSES];
 };
 
@@ -228,7 +229,8 @@ struct sluice_peer_port;
  * @snet: the link holds its namespace until it is dead
  * @node: in snet->links
  * @nonce_node: in snet->links_by_nonce, while the link has a peer
- * @rma_serial: the highest serial of an RMA_CONNECT with a valid proof; under snet->lock
+ * @rma_serials: for each slot, the highest serial of an RMA_CONNECT with a valid proof; under
+ *	snet->lock
  * @remote: the remote address's record; constant, and referenced
  * @key: constant
  * @id: constant, for listings
@@ -306,7 +308,7 @@ struct sluice_link {
 	struct sluice_net *snet;
 	struct hlist_node node;
 	struct hlist_node nonce_node;
-	u32 rma_serial;
+	u32 rma_serials[SLUICE_WIRE_RMA_SLOTS];
 	struct sluice_remote *remote;
 	struct sluice_link_key key;
 	u64 id;

@@ -51,7 +51,8 @@ static const struct {
 				sizeof(struct sluice_wire_call) },
 	[SLUICE_FRAME_ANSWER] = { 0, sizeof(struct sluice_wire_answer),
 				  sizeof(struct sluice_wire_answer) },
-	[SLUICE_FRAME_ADDRESSES] = { SLUICE_ADDRESSES_LOST, 0, 16 * SLUICE_WIRE_ADDRESSES },
+	[SLUICE_FRAME_ADDRESSES] = { SLUICE_ADDRESSES_LOST | SLUICE_ADDRESSES_NO_STRIPES, 0,
+				     16 * SLUICE_WIRE_ADDRESSES },
 	[SLUICE_FRAME_RELEASE] = { 0, sizeof(struct sluice_wire_token),
 				   sizeof(struct sluice_wire_token) },
 };

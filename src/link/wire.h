@@ -19,6 +19,8 @@
 #define SLUICE_WIRE_CALLS	64
 /* Other addresses that an end may name, for resuming a link. */
 #define SLUICE_WIRE_ADDRESSES	4
+/* RMA connections that an end may dial for a link: the main one, and a stripe for each address. */
+#define SLUICE_WIRE_RMA_SLOTS	(1 + SLUICE_WIRE_ADDRESSES)
 #define SLUICE_WIRE_MIN_PACKET	4096
 /* The most pure ACKs that the peer may not yet have counted, and how many force a header back. */
 #define SLUICE_PURE_ACK_RESERVE	8
@@ -140,6 +142,8 @@ enum sluice_frame_type {
 #define SLUICE_OPEN_CONVERTED	0x01
 /* ADDRESSES: the sender no longer has its address of the primary path. */
 #define SLUICE_ADDRESSES_LOST	0x01
+/* ADDRESSES: the sender accepts no stripes. */
+#define SLUICE_ADDRESSES_NO_STRIPES 0x02
 /* RECEIPT: send a receipt back at once. */
 #define SLUICE_RECEIPT_ASK	0x01
 /* RECEIPT: the socket is closed, so these counts are the last. */
@@ -232,13 +236,15 @@ enum sluice_call_kind {
 	SLUICE_CALL_FETCH_ADD,
 	SLUICE_CALL_COMPARE_SWAP,
 	SLUICE_CALL_REVOKE,
+	SLUICE_CALL_CLOSE,		/* ends a stripe */
 };
 
 /* The payload of CALL. */
 struct sluice_wire_call {
 	u8 kind;
 	u8 size;			/* of an atomic operation's word, in bytes */
-	u8 reserved[2];
+	u8 rma_slot;			/* of the RMA connection that the call is about */
+	u8 reserved;
 	__le32 serial;
 	struct sluice_wire_token token;
 	__le64 offset;
@@ -308,7 +314,8 @@ enum sluice_fault {
  * struct sluice_frame - a parsed frame, in host byte order
  * @type: an enum sluice_frame_type
  * @flags: depend on @type
- * @channel: the channel's number, as the frame's sender gives it
+ * @channel: the channel's number, as the frame's sender gives it; in RELEASE, the slot of the RMA
+ *	connection
  * @window: the channel's window limit; in CLOSE, how much of the window was used; in CALL and
  *	ANSWER, the call's slot; in RELEASE, the number of answers whose keys are given up
  * @len: the size of @payload

@@ -9,14 +9,14 @@ void sluice_access_end(struct sluice_access *access, int err)
 	access->done(access, err);
 }
 
-/* Ends accesses that have been taken from their queue, and have nothing in flight. May sleep. */
+/* Ends accesses that have been taken from their queue, and have not begun. May sleep. */
 void sluice_accesses_fail(struct list_head *accesses, int err)
 {
 	struct sluice_access *access, *next;
 
 	list_for_each_entry_safe(access, next, accesses, node) {
 		local_bh_disable();
-		sluice_access_end(access, access->posted && !access->repeatable ? -ECOMM : err);
+		sluice_access_end(access, err);
 		local_bh_enable();
 		cond_resched();
 	}
@@ -43,26 +43,26 @@ void sluice_access_describe(struct sluice_access *access, u8 kind)
 void sluice_access_queue_update(struct sluice_rma *rma, struct sluice_access_queue *queue)
 {
 	bool transfers = !list_empty(&queue->transfers), used = transfers || queue->nr_calling;
-	struct sluice_initiator *out = &rma->out;
+	struct sluice_scheduler *sched = &rma->sched;
 
 	lockdep_assert_held(&rma->lock);
-	out->waiting += transfers - queue->counted;
+	sched->waiting += transfers - queue->counted;
 	queue->counted = transfers;
-	if (transfers && (out->waiting > 1 || (out->in_flight && !queue->in_flight)))
-		out->window.shared_at = jiffies;
+	if (transfers && (sched->waiting > 1 || (sched->in_flight && !queue->wrs)))
+		sched->shared_at = jiffies;
 
-	if (!transfers || queue->resolving ||
-	    sluice_rma_window_is_full(&out->window, queue->in_flight))
+	if (!transfers || queue->resolving || queue->attaching ||
+	    (!sched->stripes && sluice_initiator_is_full(&rma->out[SLUICE_MAIN], queue)))
 		list_del_init(&queue->turn);
 	else if (list_empty(&queue->turn))
-		list_add_tail(&queue->turn, &out->turns);
+		list_add_tail(&queue->turn, &sched->turns);
 
 	if (used && list_empty(&queue->node)) {
-		list_add_tail(&queue->node, &out->queues);
-		out->nr_queues++;
+		list_add_tail(&queue->node, &sched->queues);
+		sched->nr_queues++;
 	} else if (!used && !list_empty(&queue->node)) {
 		list_del_init(&queue->node);
-		out->nr_queues--;
+		sched->nr_queues--;
 	}
 }
 
@@ -71,14 +71,14 @@ void sluice_access_queues_visit(struct sluice_rma *rma, int err,
 				void (*visit)(struct sluice_rma *rma,
 					      struct sluice_access_queue *queue, int err))
 {
-	struct sluice_initiator *out = &rma->out;
+	struct sluice_scheduler *sched = &rma->sched;
 	struct sluice_access_queue *queue;
 	unsigned int left;
 
 	spin_lock_bh(&rma->lock);
-	for (left = out->nr_queues; left && out->nr_queues; left--) {
-		queue = list_first_entry(&out->queues, struct sluice_access_queue, node);
-		list_move_tail(&queue->node, &out->queues);
+	for (left = sched->nr_queues; left && sched->nr_queues; left--) {
+		queue = list_first_entry(&sched->queues, struct sluice_access_queue, node);
+		list_move_tail(&queue->node, &sched->queues);
 		sluice_channel_get(queue->ch);
 		spin_unlock_bh(&rma->lock);
 
@@ -132,12 +132,11 @@ void sluice_access_start(struct sluice_access *access, struct sluice_channel *ch
 	sluice_channel_get(ch);
 	atomic_inc(&ch->accesses);
 	access->ch = ch;
-	access->import = NULL;
 	access->refusals = 0;
 	access->posted = 0;
-	access->completed = 0;
+	access->begun = false;
+	access->shunned = 0;
 	access->in_flight = 0;
-	access->next_segment = 0;
 	access->key_asked = false;
 	access->has_next_token = access->repeatable &&
 				 sluice_channel_next_token(ch, &access->token, &access->next_token);

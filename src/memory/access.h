@@ -29,14 +29,14 @@ struct sluice_grantee {
  * @base: the offset by which peers name the first byte of @range
  * @rights: SLUICE_GRANT_* bits
  * @grantee: who has @rights
- * @user: charged for an open grant's keys on all links but one; NULL for other grants
+ * @user: charged for the keys that were not paid for in advance; see export.c
  * @done: called when the grant is revoked and nothing can reach the memory; in any context, with
  *	locks held. The grant may be freed after an RCU grace period.
  * @token: names the grant to the peer; sluice_grant_add() sets up @token, @ref, @lock and @exports
  * @ref: the table's, one for each export, and one for each call that is being served
  * @lock: covers @revoked and @exports, with bottom halves off; taken before an RMA state's lock
  * @revoked: the grant has left the table; the creator must clear this field
- * @exports: one export for each link on which the grant has keys
+ * @exports: one export for each RMA connection on which the grant has keys
  */
 struct sluice_grant {
 	struct sluice_mem_range range;
@@ -106,12 +106,11 @@ struct sluice_import;
  * @ch: the channel, referenced. @ch and the fields below are private to the memory layer.
  * @node: in the channel's access queue, until everything has been posted or answered
  * @refusals: keys in a row that the grant's owner could not make
- * @import: the import that the access holds, or NULL
  * @posted: bytes posted so far
- * @completed: bytes whose work requests have completed
+ * @begun: a work request has been posted, even if @posted has gone back to zero since
+ * @shunned: a bit for the slot of each stripe whose device cannot reach the access's dma-buf
  * @in_flight: work requests that have not completed
  * @error: the result that the access will end with
- * @next_segment: the offset in the grant at which to look ahead again
  * @next_token: of the rendezvous behind the one that the access READs, if @has_next_token
  * @has_next_token: @next_token is valid
  * @key_asked: a lookahead has been tried for the access's first key
@@ -133,12 +132,11 @@ struct sluice_access {
 	struct sluice_channel *ch;
 	struct list_head node;
 	unsigned int refusals;
-	struct sluice_import *import;
 	u64 posted;
-	u64 completed;
+	bool begun;
+	u8 shunned;
 	unsigned int in_flight;
 	int error;
-	u64 next_segment;
 	struct sluice_wire_token next_token;
 	bool has_next_token;
 	bool key_asked;

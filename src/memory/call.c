@@ -36,7 +36,7 @@ static bool sluice_calls_may_send(const struct sluice_rma *rma)
 void sluice_calls_schedule(struct sluice_rma *rma)
 {
 	if (!rma->dead &&
-	    (rma->ready || !list_empty(&rma->out.releases) || sluice_calls_may_send(rma)))
+	    (rma->ready || !list_empty(&rma->sched.releases) || sluice_calls_may_send(rma)))
 		sluice_link_schedule(rma->link, &rma->source, SLUICE_CALL_SIZE);
 }
 
@@ -130,7 +130,7 @@ void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *wr
 	/* Answers first: a key must not arrive after the call that revokes it. */
 	while (writer->head_room >= SLUICE_CALL_SIZE && rma->ready)
 		sluice_calls_put_answer(rma, writer);
-	while (writer->head_room >= SLUICE_CALL_SIZE && !list_empty(&rma->out.releases))
+	while (writer->head_room >= SLUICE_CALL_SIZE && !list_empty(&rma->sched.releases))
 		sluice_imports_put_release(rma, writer);
 	while (writer->head_room >= SLUICE_CALL_SIZE && sluice_calls_may_send(rma))
 		sluice_calls_put_call(rma, writer);
@@ -140,9 +140,11 @@ void sluice_calls_fill(struct sluice_tx_source *source, struct sluice_writer *wr
 
 static bool sluice_call_is_sound(const struct sluice_wire_call *call)
 {
+	if (call->rma_slot >= SLUICE_RMA_SLOTS)
+		return false;
 	if (sluice_call_is_atomic(call))
 		return is_power_of_2(call->size) && call->size <= sizeof(u64);
-	return !call->size && call->kind >= SLUICE_CALL_READ && call->kind <= SLUICE_CALL_REVOKE;
+	return !call->size && call->kind >= SLUICE_CALL_READ && call->kind <= SLUICE_CALL_CLOSE;
 }
 
 static enum sluice_fault sluice_calls_on_call(struct sluice_rma *rma, u32 slot,
@@ -154,13 +156,15 @@ static enum sluice_fault sluice_calls_on_call(struct sluice_rma *rma, u32 slot,
 
 	if ((rma->owed & BIT_ULL(slot)) || !sluice_call_is_sound(call))
 		return SLUICE_FAULT_CALL;
-	if (memchr_inv(call->reserved, 0, sizeof(call->reserved)))
+	if (call->reserved)
 		return SLUICE_FAULT_RESERVED;
 
 	rma->owed |= BIT_ULL(slot);
 	rma->peer_calls[slot] = (struct sluice_peer_call) { .call = *call };
 	if (call->kind == SLUICE_CALL_REVOKE)
-		sluice_initiator_revoke(rma, slot);
+		sluice_import_revoke(rma, slot);
+	else if (call->kind == SLUICE_CALL_CLOSE)
+		sluice_owner_on_close(rma, slot);
 	else
 		sluice_grant_serve(rma, slot, ch, ring);
 	return SLUICE_OK;

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The owner's half of RMA: registering grants on the RMA connection that the peer dialed, and
- * deregistering them. Both sleep, so the work item does them.
+ * Exports: registering grants on an RMA connection that the peer dialed, and deregistering them.
+ * Both sleep, so the work item does them.
  *
  * A grant is cut into segments of as many pages as one key can cover. A segment gets its key
- * when the peer first asks for it. A grant's creator pays in advance for the keys on one link.
- * An open grant can have keys on any number of links, so the others are charged as they are made.
+ * when the peer first asks for it. A grant's creator pays in advance for the keys on one link's
+ * main connection. Keys on stripes, and an open grant's on other links, are charged when made.
  *
  * A revoke calls the peer, and the keys are deregistered when the peer has answered. If no
  * answer comes in time, the RMA connection is closed, which ends all its exports. A peer that has
@@ -21,10 +21,10 @@
 /**
  * struct sluice_export - a grant's keys on one RMA connection
  * @grant: the grant; referenced
- * @rma: the link's RMA state, which outlives the export
+ * @in: the RMA connection's owner, which outlives the export
  * @sibling: in the grant's @exports, under the grant's lock
  * @keys: a struct sluice_key for each registered segment
- * @extra: the grant is open, and another export has the keys that were paid for in advance
+ * @extra: the keys are not those that were paid for in advance
  * @charged: bytes that the grant's user is charged for an @extra export
  * @ch: the last channel that asked for a key, whose timeout applies to a revoke; referenced
  * @answers: answers with a key that the peer has not released, under the RMA state's lock. They
@@ -34,7 +34,7 @@
  */
 struct sluice_export {
 	struct sluice_grant *grant;
-	struct sluice_rma *rma;
+	struct sluice_owner *in;
 	struct list_head sibling;
 	struct xarray keys;
 	bool extra;
@@ -50,7 +50,7 @@ static enum sluice_fault sluice_export_released(struct sluice_rma *rma, struct s
 {
 	struct sluice_export *export = container_of(call, struct sluice_export, call);
 
-	list_move_tail(&export->node, &rma->in.released);
+	list_move_tail(&export->node, &export->in->released);
 	sluice_rma_kick(rma);
 	return SLUICE_OK;
 }
@@ -63,17 +63,18 @@ void sluice_grant_revoke_exports(struct sluice_grant *grant)
 	spin_lock_bh(&grant->lock);
 	grant->revoked = true;
 	list_for_each_entry(export, &grant->exports, sibling) {
-		rma = export->rma;
+		rma = export->in->rma;
 		export->call.wire.kind = SLUICE_CALL_REVOKE;
+		export->call.wire.rma_slot = export->in - rma->in;
 		export->call.wire.token = grant->token;
 		export->call.answered = sluice_export_released;
 
 		spin_lock(&rma->lock);
 		if (export->answers) {
-			list_add_tail(&export->node, &rma->in.revoking);
+			list_add_tail(&export->node, &export->in->revoking);
 			sluice_call_start(rma, &export->call);
 		} else {
-			list_add_tail(&export->node, &rma->in.released);
+			list_add_tail(&export->node, &export->in->released);
 		}
 		/* The work item pushes the link, which sends the call. */
 		sluice_rma_kick(rma);
@@ -82,22 +83,22 @@ void sluice_grant_revoke_exports(struct sluice_grant *grant)
 	spin_unlock_bh(&grant->lock);
 }
 
-enum sluice_fault sluice_owner_on_release(struct sluice_link *link,
-					  const struct sluice_frame *frame,
-					  struct sluice_buffer *buf)
+enum sluice_fault sluice_exports_on_release(struct sluice_link *link,
+					    const struct sluice_frame *frame,
+					    struct sluice_buffer *buf)
 {
 	struct sluice_tx_source *rma_source = sluice_link_rma_source(link);
 	const struct sluice_wire_token *token = frame->payload;
 	struct sluice_export *export;
 	struct sluice_rma *rma;
 
-	if (frame->channel)
+	if (frame->channel >= SLUICE_RMA_SLOTS)
 		return SLUICE_FAULT_RESERVED;
 	if (!rma_source)
 		return SLUICE_OK;
 	rma = sluice_rma_of(rma_source);
 	spin_lock(&rma->lock);
-	export = xa_load(&rma->in.exports, le32_to_cpu(token->id));
+	export = xa_load(&rma->in[frame->channel].exports, le32_to_cpu(token->id));
 	if (export && !crypto_memneq(&export->grant->token, token, sizeof(*token)))
 		export->answers -= min_t(u64, export->answers, frame->window);
 	spin_unlock(&rma->lock);
@@ -107,13 +108,14 @@ enum sluice_fault sluice_owner_on_release(struct sluice_link *link,
 /* The peer must have stopped using the export's keys, or the connection must have been halted. */
 static void sluice_export_destroy(struct sluice_export *export)
 {
-	struct sluice_rma *rma = export->rma;
 	struct sluice_grant *grant = export->grant;
+	struct sluice_owner *in = export->in;
+	struct sluice_rma *rma = in->rma;
 	struct sluice_key *key;
 	unsigned long segment;
 
 	/* First, so that taking rma->lock waits for a RELEASE that has found the export. */
-	xa_erase_bh(&rma->in.exports, le32_to_cpu(grant->token.id));
+	xa_erase_bh(&in->exports, le32_to_cpu(grant->token.id));
 	spin_lock_bh(&grant->lock);
 	list_del(&export->sibling);
 	spin_lock(&rma->lock);
@@ -123,7 +125,7 @@ static void sluice_export_destroy(struct sluice_export *export)
 	spin_unlock_bh(&grant->lock);
 
 	xa_for_each(&export->keys, segment, key) {
-		sluice_conn_dereg_mr(rma->in.conn, key);
+		sluice_conn_dereg_mr(in->conn, key);
 		cond_resched();
 	}
 	xa_destroy(&export->keys);
@@ -134,20 +136,36 @@ static void sluice_export_destroy(struct sluice_export *export)
 	sluice_grant_put(grant);
 }
 
+/* Whether a new export of @grant on @in has keys that nobody has paid for. Needs grant->lock. */
+static bool sluice_export_is_extra(const struct sluice_grant *grant, const struct sluice_owner *in)
+{
+	const struct sluice_export *other;
+
+	if (in->dial.slot != SLUICE_MAIN)
+		return true;
+	if (!grant->grantee.ring)
+		return false;
+	list_for_each_entry(other, &grant->exports, sibling) {
+		if (other->in == &other->in->rma->in[SLUICE_MAIN])
+			return true;
+	}
+	return false;
+}
+
 /* Finds or makes the export of the grant that @peer_calls asks for, or returns an ERR_PTR(). */
-static struct sluice_export *sluice_export_get(struct sluice_rma *rma,
+static struct sluice_export *sluice_export_get(struct sluice_owner *in,
 					       const struct sluice_peer_call *peer_calls)
 {
 	struct sluice_grant *grant = peer_calls->grant;
 	u32 id = le32_to_cpu(grant->token.id);
-	struct sluice_export *export = xa_load(&rma->in.exports, id);
+	struct sluice_export *export = xa_load(&in->exports, id);
 	bool revoked;
 
 	/* A new grant hardly ever has the id of one that is still ending, so that is refused. */
 	if (export)
 		return export->grant == grant ? export : ERR_PTR(-EBUSY);
 	export = kzalloc(sizeof(*export), GFP_KERNEL);
-	if (!export || xa_reserve_bh(&rma->in.exports, id, GFP_KERNEL)) {
+	if (!export || xa_reserve_bh(&in->exports, id, GFP_KERNEL)) {
 		kfree(export);
 		return ERR_PTR(-ENOMEM);
 	}
@@ -155,16 +173,16 @@ static struct sluice_export *sluice_export_get(struct sluice_rma *rma,
 	refcount_inc(&grant->ref);
 	export->ch = peer_calls->ch;
 	sluice_channel_get(export->ch);
-	export->rma = rma;
+	export->in = in;
 	INIT_LIST_HEAD(&export->sibling);
 	xa_init(&export->keys);
 	INIT_LIST_HEAD(&export->node);
 	INIT_LIST_HEAD(&export->call.node);
-	xa_store_bh(&rma->in.exports, id, export, GFP_KERNEL);
+	xa_store_bh(&in->exports, id, export, GFP_KERNEL);
 
 	spin_lock_bh(&grant->lock);
 	revoked = grant->revoked;
-	export->extra = grant->user && !list_empty(&grant->exports);
+	export->extra = sluice_export_is_extra(grant, in);
 	if (!revoked)
 		list_add(&export->sibling, &grant->exports);
 	spin_unlock_bh(&grant->lock);
@@ -179,19 +197,21 @@ static struct sluice_key *sluice_export_register(struct sluice_export *export,
 {
 	const struct sluice_grant *grant = export->grant;
 	const struct sluice_mem_range *range = &grant->range;
-	struct sluice_conn *conn = export->rma->in.conn;
+	struct sluice_conn *conn = export->in->conn;
 	u64 base = round_down(range->offset, PAGE_SIZE) + (u64)segment * size;
 	u64 start = max(base, range->offset);
 	struct sluice_rma_wr rma_wr = {
-		.pages = range->pages + (base >> PAGE_SHIFT),
-		.offset = start - base,
 		.len = min(base + size, range->offset + range->len) - start,
 		.read = grant->rights & SLUICE_GRANT_READ,
 		.write = grant->rights & SLUICE_GRANT_WRITE,
 	};
 	long cost = export->extra ? sluice_keys_cost(rma_wr.len) : 0;
+	int err = range->dmabuf ? sluice_conn_attach(conn, range->dmabuf) : 0;
 	struct sluice_key *key;
 
+	if (err)
+		return ERR_PTR(err);
+	sluice_mem_range_locate(range, start, &rma_wr);
 	/* Peers decide how many keys there are, so those leave the user half of its limit. */
 	if (cost && !sluice_user_try_grow(grant->user, cost))
 		return ERR_PTR(-ENOBUFS);
@@ -205,14 +225,14 @@ static struct sluice_key *sluice_export_register(struct sluice_export *export,
 	}
 	xa_store(&export->keys, segment, key, GFP_KERNEL);
 	export->charged += cost;
-	sluice_count(sluice_link_net(export->rma->link), SLUICE_COUNT_KEYS_REGISTERED, 1);
+	sluice_count(sluice_link_net(export->in->rma->link), SLUICE_COUNT_KEYS_REGISTERED, 1);
 	return key;
 }
 
 /* Fills in the answer with the key to the first byte that is asked for. */
 static int sluice_export_describe(struct sluice_export *export, struct sluice_peer_call *peer_calls)
 {
-	u32 size = export->rma->in.conn->key_pages << PAGE_SHIFT;
+	u32 size = export->in->conn->key_pages << PAGE_SHIFT;
 	const struct sluice_grant *grant = export->grant;
 	u32 shift = offset_in_page(grant->range.offset);
 	u64 offset = le64_to_cpu(peer_calls->call.offset) - grant->base;
@@ -236,16 +256,17 @@ static int sluice_export_describe(struct sluice_export *export, struct sluice_pe
 	return 0;
 }
 
-static void sluice_owner_resolve(struct sluice_rma *rma, u32 slot)
+static void sluice_export_resolve(struct sluice_owner *in, u32 slot)
 {
+	struct sluice_rma *rma = in->rma;
 	struct sluice_export *export = ERR_PTR(-ENOTCONN);
 	struct sluice_peer_call *peer_calls = &rma->peer_calls[slot];
 	enum sluice_call_status status = SLUICE_STATUS_OK;
 	struct sluice_grant *grant = peer_calls->grant;
 	int err;
 
-	if (rma->in.conn && le32_to_cpu(peer_calls->call.serial) == rma->in.serial)
-		export = sluice_export_get(rma, peer_calls);
+	if (in->conn && le32_to_cpu(peer_calls->call.serial) == in->dial.serial)
+		export = sluice_export_get(in, peer_calls);
 	err = PTR_ERR_OR_ZERO(export) ?: sluice_export_describe(export, peer_calls);
 	sluice_channel_put(peer_calls->ch);
 	/* Nobody pays for an extra export that has no key. */
@@ -257,11 +278,11 @@ static void sluice_owner_resolve(struct sluice_rma *rma, u32 slot)
 	if (err == -ENOKEY || (!err && !list_empty(&export->node)))
 		status = SLUICE_STATUS_NO_GRANT;
 	else if (err)
-		status = err == -ENOTCONN || rma->in.failed ? SLUICE_STATUS_NO_CONN :
-							      SLUICE_STATUS_NO_KEY;
+		status = err == -ENOTCONN || in->failed ? SLUICE_STATUS_NO_CONN :
+							  SLUICE_STATUS_NO_KEY;
 	else
 		export->answers++;
-	rma->in.resolves &= ~BIT_ULL(slot);
+	in->resolves &= ~BIT_ULL(slot);
 	sluice_call_answer(rma, slot, status);
 	/* The answers to a batch of lookaheads share a packet, which the work item sends last. */
 	if (le64_to_cpu(peer_calls->call.operand) == SLUICE_LOOKAHEAD_OPERAND)
@@ -271,91 +292,27 @@ static void sluice_owner_resolve(struct sluice_rma *rma, u32 slot)
 	sluice_grant_put(grant);
 }
 
-static void sluice_owner_close(struct sluice_rma *rma)
+/* Destroys all exports. The connection must have been halted. */
+void sluice_exports_destroy(struct sluice_owner *in)
 {
 	struct sluice_export *export;
 	unsigned long id;
 
-	if (!rma->in.conn)
-		return;
-	/* Halt first, since on siw an access can outlast its key (SLUICE_QUIRK_EARLY_DEREG). */
-	sluice_conn_halt(rma->in.conn);
-	xa_for_each(&rma->in.exports, id, export)
+	xa_for_each(&in->exports, id, export)
 		sluice_export_destroy(export);
-	sluice_conn_close(rma->in.conn);
-	rma->in.conn = NULL;
-
-	spin_lock_bh(&rma->lock);
-	rma->in.failed = false;
-	spin_unlock_bh(&rma->lock);
-}
-
-static void sluice_owner_failed(struct sluice_conn *conn, int err, const void *data, size_t len)
-{
-	struct sluice_rma *rma = conn->owner;
-
-	spin_lock(&rma->lock);
-	rma->in.failed = true;
-	sluice_rma_kick(rma);
-	spin_unlock(&rma->lock);
-}
-
-/* Whether the peer may be unreachable on @conn, even if the link has recovered on another path. */
-static bool sluice_owner_is_silent(struct sluice_conn *conn)
-{
-	struct sluice_rma *rma = conn->owner;
-	struct sluice_link *link = rma->link;
-
-	return sluice_link_is_in_doubt(link) || !sluice_link_is_established(link) ||
-	       rma->in.generation != sluice_link_generation(link) ||
-	       READ_ONCE(rma->in.request);
-}
-
-static const struct sluice_conn_ops sluice_owner_conn_ops = {
-	.failed = sluice_owner_failed,
-	.is_silent = sluice_owner_is_silent,
-};
-
-/*
- * Closes the RMA connection if it has failed, the link is fenced, or the peer has dialed a new
- * one. Then accepts any new one.
- */
-static void sluice_owner_renew(struct sluice_rma *rma)
-{
-	struct sluice_conn_params params = { .ops = &sluice_owner_conn_ops, .owner = rma };
-	struct sluice_owner *in = &rma->in;
-	struct sluice_conn *request = NULL;
-	struct sluice_rma_dial dial;
-	bool failed;
-
-	spin_lock_bh(&rma->lock);
-	swap(request, in->request);
-	dial = in->request_dial;
-	failed = in->failed || sluice_link_is_fenced(rma->link);
-	spin_unlock_bh(&rma->lock);
-
-	if (failed || request)
-		sluice_owner_close(rma);
-	if (!request)
-		return;
-	in->conn = request;
-	in->serial = dial.serial;
-	in->generation = sluice_link_generation(rma->link);
-	if (sluice_link_accept_rma(rma->link, request, &dial, &params) ||
-	    sluice_link_is_fenced(rma->link))
-		sluice_owner_close(rma);
 }
 
 /* Whether a revoke waits on a silent link for a channel that has given up. */
-static bool sluice_owner_is_given_up(struct sluice_rma *rma)
+static bool sluice_exports_are_given_up(struct sluice_owner *in)
 {
+	struct sluice_rma *rma = in->rma;
 	struct sluice_export *export;
 	unsigned long id;
 
 	if (!sluice_link_is_late(rma->link))
 		return false;
 	/* A revoke that begins just now is seen at the next tick. */
-	xa_for_each(&rma->in.exports, id, export) {
+	xa_for_each(&in->exports, id, export) {
 		if (!list_empty(&export->node) && sluice_rma_is_given_up(rma, export->ch))
 			return true;
 		cond_resched();
@@ -363,20 +320,18 @@ static bool sluice_owner_is_given_up(struct sluice_rma *rma)
 	return false;
 }
 
-/*
- * Destroys some of the exports whose revoke the peer has answered. If an answer is overdue,
- * closes the RMA connection, which destroys all exports.
- */
-static void sluice_owner_release(struct sluice_rma *rma)
+/* Destroys some exports whose revoke the peer has answered. Returns false if an answer is late. */
+bool sluice_exports_release(struct sluice_owner *in)
 {
 	struct sluice_export *export, *oldest;
 	unsigned int budget = SLUICE_RELEASE_BUDGET;
+	struct sluice_rma *rma = in->rma;
 	bool waits, late;
 
 	do {
 		spin_lock_bh(&rma->lock);
-		export = list_first_entry_or_null(&rma->in.released, typeof(*export), node);
-		oldest = list_first_entry_or_null(&rma->in.revoking, typeof(*oldest), node);
+		export = list_first_entry_or_null(&in->released, typeof(*export), node);
+		oldest = list_first_entry_or_null(&in->revoking, typeof(*oldest), node);
 		waits = !export && oldest;
 		late = waits && sluice_rma_has_waited(rma, oldest->call.since);
 		if (export && !--budget)
@@ -385,34 +340,17 @@ static void sluice_owner_release(struct sluice_rma *rma)
 		if (export)
 			sluice_export_destroy(export);
 	} while (export && budget);
-	if (late || (waits && sluice_owner_is_given_up(rma)))
-		sluice_owner_close(rma);
+	return !late && !(waits && sluice_exports_are_given_up(in));
 }
 
-void sluice_owner_work(struct sluice_rma *rma)
+/* Answers the peer's calls for keys. */
+void sluice_exports_resolve(struct sluice_owner *in)
 {
 	u64 resolves;
 
-	sluice_owner_renew(rma);
-	spin_lock_bh(&rma->lock);
-	resolves = rma->in.resolves;
-	spin_unlock_bh(&rma->lock);
+	spin_lock_bh(&in->rma->lock);
+	resolves = in->resolves;
+	spin_unlock_bh(&in->rma->lock);
 	for (; resolves; resolves &= resolves - 1)
-		sluice_owner_resolve(rma, __ffs64(resolves));
-	sluice_owner_release(rma);
-}
-
-/* Called when the link has broken and the work item has stopped. */
-void sluice_owner_stop(struct sluice_rma *rma)
-{
-	u64 resolves;
-
-	sluice_owner_close(rma);
-	if (rma->in.request)
-		sluice_conn_close(rma->in.request);
-	for (resolves = rma->in.resolves; resolves; resolves &= resolves - 1) {
-		sluice_channel_put(rma->peer_calls[__ffs64(resolves)].ch);
-		sluice_grant_put(rma->peer_calls[__ffs64(resolves)].grant);
-	}
-	xa_destroy(&rma->in.exports);
+		sluice_export_resolve(in, __ffs64(resolves));
 }

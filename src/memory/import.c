@@ -6,10 +6,10 @@
 
 #define SLUICE_GFP_IMPORT	(GFP_ATOMIC | __GFP_NOWARN)
 
-struct sluice_import *sluice_import_find(struct sluice_rma *rma,
+struct sluice_import *sluice_import_find(struct sluice_initiator *out,
 					 const struct sluice_wire_token *token)
 {
-	struct sluice_import *import = xa_load(&rma->out.imports, le32_to_cpu(token->id));
+	struct sluice_import *import = xa_load(&out->imports, le32_to_cpu(token->id));
 
 	return import && !crypto_memneq(&import->token, token, sizeof(*token)) ? import : NULL;
 }
@@ -47,7 +47,8 @@ static void sluice_import_free(struct sluice_import *import)
 	queue_work(sluice_rma_wq, &import->work);
 }
 
-static enum sluice_fault sluice_import_add(struct sluice_rma *rma, const struct sluice_call *call,
+static enum sluice_fault sluice_import_add(struct sluice_initiator *out,
+					   const struct sluice_call *call,
 					   const struct sluice_wire_answer *answer)
 {
 	const struct sluice_wire_token *token = &call->wire.token;
@@ -56,6 +57,7 @@ static enum sluice_fault sluice_import_add(struct sluice_rma *rma, const struct 
 
 	if (!import)
 		return SLUICE_FAULT_NO_MEMORY;
+	import->out = out;
 	import->token = *token;
 	import->channel = call->channel;
 	import->rights = answer->rights;
@@ -65,7 +67,7 @@ static enum sluice_fault sluice_import_add(struct sluice_rma *rma, const struct 
 	import->shift = le32_to_cpu(answer->shift);
 	xa_init_flags(&import->earlier, XA_FLAGS_LOCK_BH);
 	xa_init_flags(&import->keys, XA_FLAGS_LOCK_BH);
-	err = xa_insert(&rma->out.imports, le32_to_cpu(token->id), import, SLUICE_GFP_IMPORT);
+	err = xa_insert(&out->imports, le32_to_cpu(token->id), import, SLUICE_GFP_IMPORT);
 	if (!err)
 		return SLUICE_OK;
 	kfree(import);
@@ -73,22 +75,24 @@ static enum sluice_fault sluice_import_add(struct sluice_rma *rma, const struct 
 	return err == -EBUSY ? SLUICE_FAULT_CALL : SLUICE_FAULT_NO_MEMORY;
 }
 
-/* Forgets the imports that no access holds. Takes rma->lock for one import at a time. */
-void sluice_imports_evict(struct sluice_rma *rma)
+/* Forgets the imports that have nothing in flight. Takes rma->lock for one import at a time. */
+void sluice_imports_evict(struct sluice_initiator *out)
 {
-	struct sluice_import *import;
+	struct sluice_import *import, *next;
+	struct sluice_rma *rma = out->rma;
 	unsigned long id;
 
 	spin_lock_bh(&rma->lock);
-	while (!list_empty(&rma->out.releases)) {
-		import = list_first_entry(&rma->out.releases, struct sluice_import, node);
+	list_for_each_entry_safe(import, next, &rma->sched.releases, node) {
+		if (import->out != out)
+			continue;
 		list_del(&import->node);
 		sluice_import_free(import);
 	}
-	rma->out.keys = 0;
-	xa_for_each(&rma->out.imports, id, import) {
+	out->keys = 0;
+	xa_for_each(&out->imports, id, import) {
 		if (!import->users)
-			sluice_import_free(xa_erase(&rma->out.imports, id));
+			sluice_import_free(xa_erase(&out->imports, id));
 		spin_unlock_bh(&rma->lock);
 		cond_resched();
 		spin_lock_bh(&rma->lock);
@@ -97,11 +101,11 @@ void sluice_imports_evict(struct sluice_rma *rma)
 }
 
 /* Evicts imports if the cache holds too many keys. Called by the RMA work item. */
-void sluice_imports_trim(struct sluice_rma *rma)
+void sluice_imports_trim(struct sluice_initiator *out)
 {
 	/* A stale count is harmless: the work item runs every tick while keys are asked for. */
-	if (data_race(rma->out.keys) > SLUICE_MAX_KEYS)
-		sluice_imports_evict(rma);
+	if (data_race(out->keys) > SLUICE_MAX_KEYS)
+		sluice_imports_evict(out);
 }
 
 /* Notes that the owner has accepted the import's token from @channel. May lack memory. */
@@ -120,6 +124,7 @@ static bool sluice_import_admit(struct sluice_import *import, u32 channel)
 enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluice_call *call,
 				      const struct sluice_wire_answer *answer)
 {
+	struct sluice_initiator *out = &rma->out[call->wire.rma_slot];
 	const struct sluice_wire_token *token = &call->wire.token;
 	u64 offset = le64_to_cpu(call->wire.offset);
 	u32 size = le32_to_cpu(answer->segment_size);
@@ -130,11 +135,11 @@ enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluic
 	if (size < SZ_4K || le32_to_cpu(answer->shift) >= size ||
 	    (s64)le64_to_cpu(answer->value) < 0)
 		return SLUICE_FAULT_CALL;
-	rma->out.keys++;
-	fault = sluice_import_find(rma, token) ? 0 : sluice_import_add(rma, call, answer);
+	out->keys++;
+	fault = sluice_import_find(out, token) ? 0 : sluice_import_add(out, call, answer);
 	if (fault)
 		return fault;
-	import = sluice_import_find(rma, token);
+	import = sluice_import_find(out, token);
 	if (!sluice_import_admit(import, call->channel))
 		return SLUICE_FAULT_NO_MEMORY;
 
@@ -172,32 +177,34 @@ bool sluice_import_locate(struct sluice_import *import, u64 offset, struct sluic
 	return true;
 }
 
-void sluice_import_put(struct sluice_rma *rma, struct sluice_import *import)
+void sluice_import_put(struct sluice_import *import)
 {
 	if (--import->users || !import->revoked)
 		return;
-	sluice_call_answer(rma, import->slot, SLUICE_STATUS_OK);
+	sluice_call_answer(import->out->rma, import->slot, SLUICE_STATUS_OK);
 	sluice_import_free(import);
 }
 
-/* As sluice_import_put(), when no later access is expected. Spares the owner its REVOKE call. */
-void sluice_import_release(struct sluice_rma *rma, struct sluice_import *import)
+/* Gives up an import that no later access is expected to use. Spares the owner its REVOKE call. */
+void sluice_import_release(struct sluice_import *import)
 {
-	if (import->users > 1 || import->revoked) {
-		sluice_import_put(rma, import);
+	struct sluice_rma *rma = import->out->rma;
+
+	if (import->users)
 		return;
-	}
-	xa_erase(&rma->out.imports, le32_to_cpu(import->token.id));
-	list_add_tail(&import->node, &rma->out.releases);
+	xa_erase(&import->out->imports, le32_to_cpu(import->token.id));
+	list_add_tail(&import->node, &rma->sched.releases);
 	/* The link is not pushed, so that the frame shares a packet with the message's receipt. */
 	sluice_calls_schedule(rma);
 }
 
 void sluice_imports_put_release(struct sluice_rma *rma, struct sluice_writer *writer)
 {
-	struct sluice_import *import = list_first_entry(&rma->out.releases, typeof(*import), node);
+	struct sluice_import *import =
+		list_first_entry(&rma->sched.releases, struct sluice_import, node);
 	struct sluice_frame frame = {
 		.type = SLUICE_FRAME_RELEASE,
+		.channel = import->out->dial.slot,
 		.window = import->answers,
 		.len = sizeof(import->token),
 		.payload = &import->token,
@@ -208,18 +215,19 @@ void sluice_imports_put_release(struct sluice_rma *rma, struct sluice_writer *wr
 	sluice_import_free(import);
 }
 
-/* Handles the owner's REVOKE call in @slot. The answer waits until no access holds the import. */
+/* Handles the owner's REVOKE call in @slot. The answer waits for the work requests in flight. */
 void sluice_import_revoke(struct sluice_rma *rma, u32 slot)
 {
-	struct sluice_import *import = sluice_import_find(rma, &rma->peer_calls[slot].call.token);
+	const struct sluice_wire_call *call = &rma->peer_calls[slot].call;
+	struct sluice_import *import = sluice_import_find(&rma->out[call->rma_slot], &call->token);
 
 	if (!import) {
 		sluice_call_answer(rma, slot, SLUICE_STATUS_OK);
 		return;
 	}
-	xa_erase(&rma->out.imports, le32_to_cpu(import->token.id));
+	xa_erase(&import->out->imports, le32_to_cpu(import->token.id));
 	import->revoked = true;
 	import->slot = slot;
 	import->users++;
-	sluice_import_put(rma, import);
+	sluice_import_put(import);
 }

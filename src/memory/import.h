@@ -11,6 +11,7 @@
 
 /**
  * struct sluice_import - the initiator's copy of a grant's keys; under the RMA state's lock
+ * @out: the RMA connection that the keys are for
  * @token: names the grant
  * @channel: the number of the last channel from which the grant's owner accepted @token
  * @earlier: a value entry for the number of each earlier such channel
@@ -22,13 +23,14 @@
  * @keys: a struct sluice_key for each segment that has been asked for
  * @nr_keys: the number of entries in @keys and @earlier
  * @answers: how many of the owner's answers the keys came from
- * @users: accesses that hold the import
+ * @users: work requests in flight under the import's keys
  * @revoked: the import has left the table, and stays only for @users
  * @slot: of the owner's REVOKE call, which is answered when @users falls to zero
- * @node: in the initiator's @releases, from leaving the table until RELEASE is sent
+ * @node: in the scheduler's @releases, from leaving the table until RELEASE is sent
  * @work: frees an import that has many keys
  */
 struct sluice_import {
+	struct sluice_initiator *out;
 	struct sluice_wire_token token;
 	u32 channel;
 	struct xarray earlier;
@@ -59,15 +61,32 @@ static inline u64 sluice_import_position(const struct sluice_import *import, u64
 	return offset - import->base + import->shift;
 }
 
-struct sluice_import *sluice_import_find(struct sluice_rma *rma,
+static inline bool sluice_import_has_key(struct sluice_import *import, u64 offset)
+{
+	return xa_load(&import->keys,
+		       div_u64(sluice_import_position(import, offset), import->segment_size));
+}
+
+/* A wrong key or range would break the queue pair for all channels, so check before posting. */
+static inline int sluice_import_check(const struct sluice_import *import,
+				      const struct sluice_access *access)
+{
+	u32 right = access->op == SLUICE_OP_READ ? SLUICE_GRANT_READ : SLUICE_GRANT_WRITE;
+	u64 offset = access->offset - import->base;
+
+	if (!(import->rights & right))
+		return -EACCES;
+	return offset > import->len || access->local.len > import->len - offset ? -ERANGE : 0;
+}
+
+struct sluice_import *sluice_import_find(struct sluice_initiator *out,
 					 const struct sluice_wire_token *token);
 enum sluice_fault sluice_import_learn(struct sluice_rma *rma, const struct sluice_call *call,
 				      const struct sluice_wire_answer *answer);
 bool sluice_import_locate(struct sluice_import *import, u64 offset, struct sluice_rma_wr *rma_wr);
-void sluice_import_put(struct sluice_rma *rma, struct sluice_import *import);
-void sluice_import_release(struct sluice_rma *rma, struct sluice_import *import);
-void sluice_import_revoke(struct sluice_rma *rma, u32 slot);
-void sluice_imports_evict(struct sluice_rma *rma);
-void sluice_imports_trim(struct sluice_rma *rma);
+void sluice_import_put(struct sluice_import *import);
+void sluice_import_release(struct sluice_import *import);
+void sluice_imports_evict(struct sluice_initiator *out);
+void sluice_imports_trim(struct sluice_initiator *out);
 
 #endif /* SLUICE_IMPORT_H */

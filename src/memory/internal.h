@@ -18,6 +18,11 @@
  * one channel's backlog, or its wait for a key, delays the others by a few work requests at
  * most.
  *
+ * Beside its main RMA connection, the initiator may dial "stripes" on the link's other paths
+ * (stripe.c). Each RMA connection has a slot, with an initiator and an owner of its own, and so its
+ * own imports and exports. An access always waits for the main connection and its keys, and a large
+ * one also posts on the stripes that are ready.
+ *
  * When an RMA connection fails, its imports and exports go with it. The tokens stay valid, and
  * operations that had nothing in flight continue on the next connection. Calls are frames, so
  * they survive as long as their link, and an atomic operation runs only once.
@@ -26,6 +31,11 @@
 #define SLUICE_MEMORY_INTERNAL_H
 
 #include "access.h"
+#include "balance.h"
+
+#define SLUICE_RMA_SLOTS	SLUICE_WIRE_RMA_SLOTS
+/* The slot of the main RMA connection. */
+#define SLUICE_MAIN		0
 
 /* The length that a lookahead asks for. */
 #define SLUICE_LOOKAHEAD_OPERAND	1
@@ -47,13 +57,18 @@ struct sluice_peer_call {
 /**
  * struct sluice_access_queue - the accesses of one channel; under the RMA state's lock
  * @ch: the channel, which frees the queue when it is freed. Each access holds a reference to @ch.
- * @node: in the initiator's @queues, while @transfers, @atomics or @calling has an access
- * @turn: in the initiator's @turns, while the first of @transfers may post
+ * @node: in the scheduler's @queues, while @transfers, @atomics or @calling has an access
+ * @turn: in the scheduler's @turns, while the first of @transfers may post
  * @transfers: READs and WRITEs that have more to post, in order
- * @counted: the queue is counted in the initiator's @waiting
+ * @counted: the queue is counted in the scheduler's @waiting
  * @resolving: the first of @transfers has called for a key
+ * @attaching: a bit for each slot whose device the first of @transfers needs its dma-buf on
  * @write_failed: a WRITE has failed, since the last one that follows no other
- * @in_flight: bytes that the channel has in flight
+ * @in_flight: bytes that the channel has in flight, by slot
+ * @wrs: work requests that the channel has in flight
+ * @ordered: those of @wrs that later accesses must not overtake
+ * @ordered_striped: those of @ordered that are on stripes
+ * @next_segment: by slot, the offset in the grant at which the first of @transfers looks ahead
  * @atomics: atomic operations that have not begun their call
  * @calling: atomic operations whose call has begun
  * @nr_calling: the length of @calling
@@ -65,102 +80,160 @@ struct sluice_access_queue {
 	struct list_head transfers;
 	bool counted;
 	bool resolving;
+	u8 attaching;
 	bool write_failed;
-	u32 in_flight;
+	u32 in_flight[SLUICE_RMA_SLOTS];
+	unsigned int wrs;
+	unsigned int ordered;
+	unsigned int ordered_striped;
+	u64 next_segment[SLUICE_RMA_SLOTS];
 	struct list_head atomics;
 	struct list_head calling;
 	unsigned int nr_calling;
 };
 
 /**
- * struct sluice_rma_window - how fast an RMA connection is, and whether channels share it
- * @shared_at: when more than one channel last had accesses
+ * struct sluice_rma_window - how fast an RMA connection is
  * @recent: a decaying sum of the bytes that have completed, as of @period
  * @period: when @recent was last updated, in half-lives
  */
 struct sluice_rma_window {
-	unsigned long shared_at;
 	u64 recent;
 	unsigned long period;
 };
 
 /**
- * struct sluice_initiator - the half of a link's RMA state that reads and writes the peer's memory
- * @conn: the RMA connection that we dialed; changed by the work item
- * @dial: the serial number and path of @conn
+ * struct sluice_posted - a work request in flight
+ * @access: the READ or WRITE
+ * @import: has the key; held
+ * @offset: where the work request starts in @access
+ * @len: the size in bytes
+ * @ordered: the work request is counted in its queue's @ordered
+ */
+struct sluice_posted {
+	struct sluice_access *access;
+	struct sluice_import *import;
+	u64 offset;
+	u32 len;
+	bool ordered;
+};
+
+/**
+ * struct sluice_initiator - an RMA connection on which we read and write the peer's memory
+ * @rma: the link's RMA state; constant
+ * @conn: the connection; changed by the work item
+ * @dial: the slot, serial number and path of @conn
  * @generation: the link's generation when @conn was dialed
  * @up: @conn is connected, and has not failed
+ * @was_up: @conn has been connected
  * @error: why @conn has failed, or zero
+ * @last_error: why the last connection failed, for listings
  * @failures: dials since a work request last completed
  * @dialed_at: when the last dial began
- * @queues: the access queues that are not empty
- * @nr_queues: the length of @queues
- * @waiting: how many of @queues have a READ or WRITE to post
- * @turns: the queues that may post now, in round robin order
  * @window: limits what each queue has in flight
  * @wrs: a circular buffer of the work requests in flight
  * @oldest: the index of the oldest of @wrs
  * @in_flight: how many of @wrs are in flight
  * @completed: work requests that have completed on @conn, modulo 2^32
+ * @load: the bytes in flight, and the speed
+ * @bytes: the bytes that have completed on this path, for listings
+ * @recent_bytes: a decaying sum of @bytes, for listings
  * @imports: each struct sluice_import, by grant id
- * @releases: imports that have left @imports, and whose RELEASE frame has not been sent
  * @keys: keys learnt since the last eviction from @imports
- * @lookaheads: unanswered calls for keys that no access waits for yet
- * @nr_lookaheads: the length of @lookaheads
- * @advanced_at: when an access last made progress
  * @waits_since: when @conn was dialed, last completed a work request, or got one while idle
+ * @close: tells the owner that a stripe has been closed
  */
 struct sluice_initiator {
+	struct sluice_rma *rma;
 	struct sluice_conn *conn;
 	struct sluice_rma_dial dial;
 	u32 generation;
 	bool up;
+	bool was_up;
 	int error;
+	int last_error;
 	unsigned int failures;
 	unsigned long dialed_at;
+	struct sluice_rma_window window;
+	struct sluice_posted wrs[SLUICE_RMA_DEPTH];
+	unsigned int oldest;
+	unsigned int in_flight;
+	u32 completed;
+	struct sluice_load load;
+	u64 bytes;
+	u64 recent_bytes;
+	struct xarray imports;
+	unsigned int keys;
+	unsigned long waits_since;
+	struct sluice_call close;
+};
+
+/**
+ * struct sluice_scheduler - a link's READs and WRITEs, and what its initiators share
+ * @queues: the access queues that are not empty
+ * @nr_queues: the length of @queues
+ * @waiting: how many of @queues have a READ or WRITE to post
+ * @turns: the queues that may post now, in round robin order
+ * @in_flight: the work requests in flight on all RMA connections
+ * @shared_at: when more than one channel last had accesses
+ * @attaching: one of @queues may wait for a dma-buf to be attached
+ * @releases: imports that have left their table, and whose RELEASE frame has not been sent
+ * @lookaheads: unanswered calls for keys that no access waits for yet
+ * @nr_lookaheads: the length of @lookaheads
+ * @advanced_at: when an access last made progress
+ * @stripes: a bit for the slot of each stripe that takes new work requests
+ * @closing: a bit for the slot of each closed stripe whose owner has not confirmed that
+ * @wants_stripes: a large access has posted since @reviewed_at
+ * @reviewed_at: when the stripes were last held against the link's paths and the settings
+ * @recent_bytes: the sum of the initiators' @recent_bytes
+ */
+struct sluice_scheduler {
 	struct list_head queues;
 	unsigned int nr_queues;
 	unsigned int waiting;
 	struct list_head turns;
-	struct sluice_rma_window window;
-	struct {
-		struct sluice_access *access;
-		u32 len;
-	} wrs[SLUICE_RMA_DEPTH];
-	unsigned int oldest;
 	unsigned int in_flight;
-	u32 completed;
-	struct xarray imports;
+	unsigned long shared_at;
+	bool attaching;
 	struct list_head releases;
-	unsigned int keys;
 	struct list_head lookaheads;
 	unsigned int nr_lookaheads;
 	unsigned long advanced_at;
-	unsigned long waits_since;
+	unsigned long stripes;
+	unsigned long closing;
+	bool wants_stripes;
+	unsigned long reviewed_at;
+	u64 recent_bytes;
 };
 
 /**
- * struct sluice_owner - the half of a link's RMA state that lets the peer use our memory
- * @conn: the RMA connection that the peer dialed; only the work item uses it
- * @serial: the serial number of @conn; only the work item uses it
+ * struct sluice_owner - an RMA connection on which the peer uses our memory
+ * @rma: the link's RMA state; constant
+ * @conn: the connection; only the work item changes it
+ * @dial: the slot, serial number and path of @conn; only the work item changes it
  * @generation: the link's generation when @conn was accepted; set by the work item
+ * @forbidden_at: when a stripe was found to break the host's rules, or zero; for the work item
  * @exports: each struct sluice_export, by grant id; only the work item changes it
  * @failed: @conn has failed
  * @request: a new RMA connection that waits to replace @conn, or NULL
  * @request_dial: the serial number and path of @request
  * @resolves: a bit for each of the peer's calls that waits for a key
+ * @closes: a bit for each of the peer's CLOSE calls that waits for the work item
  * @revoking: exports whose revoke the peer has yet to answer, the oldest first
  * @released: revoked exports whose keys the peer no longer uses
  */
 struct sluice_owner {
+	struct sluice_rma *rma;
 	struct sluice_conn *conn;
-	u32 serial;
+	struct sluice_rma_dial dial;
 	u32 generation;
+	unsigned long forbidden_at;
 	struct xarray exports;
 	bool failed;
 	struct sluice_conn *request;
 	struct sluice_rma_dial request_dial;
 	u64 resolves;
+	u64 closes;
 	struct list_head revoking;
 	struct list_head released;
 };
@@ -179,8 +252,9 @@ struct sluice_owner {
  * @peer_calls: the peer's calls, by slot
  * @owed: a bit for each of the peer's calls whose answer has not been sent
  * @ready: a bit for each of the peer's calls whose answer is ready to be sent
- * @out: our accesses to the peer's memory
- * @in: the peer's accesses to our memory
+ * @sched: our accesses to the peer's memory
+ * @out: the RMA connections that we dial, by slot
+ * @in: the RMA connections that the peer dials, by slot
  */
 struct sluice_rma {
 	struct sluice_link *link;
@@ -196,8 +270,9 @@ struct sluice_rma {
 	struct sluice_peer_call peer_calls[SLUICE_WIRE_CALLS];
 	u64 owed;
 	u64 ready;
-	struct sluice_initiator out;
-	struct sluice_owner in;
+	struct sluice_scheduler sched;
+	struct sluice_initiator out[SLUICE_RMA_SLOTS];
+	struct sluice_owner in[SLUICE_RMA_SLOTS];
 };
 
 static inline struct sluice_rma *sluice_rma_of(struct sluice_tx_source *source)
@@ -258,13 +333,20 @@ void sluice_grant_serve(struct sluice_rma *rma, u32 slot, struct sluice_channel 
 			const struct sluice_ring *ring);
 
 /* import.c; needs rma->lock */
+void sluice_import_revoke(struct sluice_rma *rma, u32 slot);
 void sluice_imports_put_release(struct sluice_rma *rma, struct sluice_writer *writer);
 
-/* export.c */
-sluice_frame_handler sluice_owner_on_release;
+/* export.c; the functions that take @in are for the work item */
+sluice_frame_handler sluice_exports_on_release;
 void sluice_grant_revoke_exports(struct sluice_grant *grant);
-void sluice_owner_work(struct sluice_rma *rma);
-void sluice_owner_stop(struct sluice_rma *rma);
+void sluice_exports_resolve(struct sluice_owner *in);
+bool sluice_exports_release(struct sluice_owner *in);
+void sluice_exports_destroy(struct sluice_owner *in);
+
+/* owner.c */
+void sluice_owner_on_close(struct sluice_rma *rma, u32 slot);
+void sluice_owners_work(struct sluice_rma *rma);
+void sluice_owners_stop(struct sluice_rma *rma);
 
 /* access.c */
 void sluice_access_end(struct sluice_access *access, int err);
@@ -279,35 +361,67 @@ void sluice_access_queues_visit(struct sluice_rma *rma, int err,
 void sluice_atomic_enqueue(struct sluice_rma *rma, struct sluice_access *access);
 void sluice_atomics_expire(struct sluice_rma *rma);
 
-/* transfer.c; the first three need rma->lock, and the last three take it */
+/* transfer.c; all but sluice_initiator_completed() need rma->lock */
 void sluice_transfer_enqueue(struct sluice_rma *rma, struct sluice_access *access);
-void sluice_initiator_revoke(struct sluice_rma *rma, u32 slot);
-void sluice_initiator_post_pending(struct sluice_rma *rma);
+void sluice_transfer_dequeue(struct sluice_rma *rma, struct sluice_access *access, int err);
+void sluice_transfers_post(struct sluice_rma *rma);
+int sluice_import_post(struct sluice_import *import, struct sluice_access *access);
+struct sluice_posted sluice_initiator_retire(struct sluice_initiator *out);
 void sluice_initiator_completed(struct sluice_conn *conn, u32 count);
-void sluice_initiator_interrupt(struct sluice_rma *rma, int err);
+
+/* recovery.c; for the work item */
+void sluice_initiator_interrupt(struct sluice_initiator *out, int err);
 void sluice_transfers_expire(struct sluice_rma *rma);
+
+/* attach.c */
+bool sluice_access_awaits_attach(struct sluice_rma *rma, struct sluice_access *access,
+				 unsigned long slots);
+void sluice_transfers_attach(struct sluice_rma *rma);
+
+/* stripe.c; all but sluice_stripes_review() and sluice_stripes_list() need rma->lock */
+unsigned long sluice_stripes_for(struct sluice_rma *rma, const struct sluice_access *access,
+				 const struct sluice_import *import);
+int sluice_stripes_post(struct sluice_import *import, struct sluice_access *access,
+			unsigned long stripes);
+void sluice_stripe_closed(struct sluice_initiator *out);
+void sluice_stripes_count(struct sluice_initiator *out, u32 bytes);
+void sluice_stripes_review(struct sluice_rma *rma);
+void sluice_stripes_list(struct sluice_tx_source *rma_source, struct sluice_listing *listing);
 
 /* window.c */
 void sluice_rma_window_resume(struct sluice_rma_window *window);
 void sluice_rma_window_completed(struct sluice_rma_window *window, u32 len);
-bool sluice_rma_window_is_wide(const struct sluice_rma_window *window);
-bool sluice_rma_window_is_full(const struct sluice_rma_window *window, u32 in_flight);
+bool sluice_initiator_is_wide(const struct sluice_initiator *out);
+bool sluice_initiator_is_full(const struct sluice_initiator *out,
+			      const struct sluice_access_queue *queue);
 
 /* lookahead.c */
-void sluice_lookahead(struct sluice_rma *rma, struct sluice_access *access);
+void sluice_lookahead(struct sluice_rma *rma, struct sluice_access *access,
+		      const struct sluice_import *import, unsigned long stripes);
 bool sluice_lookahead_adopt(struct sluice_rma *rma, struct sluice_call *call);
-void sluice_lookaheads_drop(struct sluice_rma *rma);
+void sluice_lookaheads_drop(struct sluice_initiator *out);
 
 /* initiator.c */
-void sluice_initiator_fail(struct sluice_rma *rma, int err);
-bool sluice_initiator_path_is_stale(struct sluice_rma *rma);
+void sluice_initiator_fail(struct sluice_initiator *out, int err);
+bool sluice_initiator_path_is_stale(struct sluice_initiator *out);
 void sluice_initiator_wake(struct sluice_rma *rma);
-bool sluice_initiator_work(struct sluice_rma *rma);
-void sluice_initiator_stop(struct sluice_rma *rma, int err);
+void sluice_initiator_dial(struct sluice_initiator *out, const struct sluice_path *path);
+bool sluice_initiators_work(struct sluice_rma *rma);
+void sluice_initiators_stop(struct sluice_rma *rma, int err);
 
-static inline bool sluice_initiator_is_busy(const struct sluice_initiator *out)
+static inline bool sluice_initiator_is_suspect(const struct sluice_initiator *out)
 {
-	return out->in_flight || out->waiting;
+	return out->generation != sluice_link_generation(out->rma->link);
+}
+
+static inline bool sluice_scheduler_is_busy(const struct sluice_scheduler *sched)
+{
+	return sched->in_flight || sched->waiting;
+}
+
+static inline struct sluice_access *sluice_transfer_first(struct sluice_access_queue *queue)
+{
+	return list_first_entry_or_null(&queue->transfers, struct sluice_access, node);
 }
 
 #endif /* SLUICE_MEMORY_INTERNAL_H */

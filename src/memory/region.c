@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Regions: pinning a program's memory. */
+/* Regions: pinning a program's memory, or holding its dma-buf. */
 #include <linux/cred.h>
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
@@ -20,6 +20,8 @@ static struct sluice_region *sluice_region_alloc(unsigned long pages)
 	if (!region)
 		return NULL;
 	refcount_set(&region->ref, 1);
+	if (!pages)
+		return region;
 	region->pages = kvmalloc_array(pages, sizeof(*region->pages),
 				       GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (region->pages)
@@ -110,13 +112,7 @@ static struct sluice_region *sluice_region_over_limit(struct sluice_region_args 
 	return ERR_PTR(-EDQUOT);
 }
 
-/**
- * sluice_region_pin() - make a region of the current task's memory
- * @args: from the program; on -EDQUOT, its limit and pinned fields are filled in
- *
- * Return: the region or an ERR_PTR().
- */
-struct sluice_region *sluice_region_pin(struct sluice_region_args *args)
+static struct sluice_region *sluice_region_pin(struct sluice_region_args *args)
 {
 	bool limited = !ns_capable_noaudit(&init_user_ns, CAP_IPC_LOCK);
 	u32 start = offset_in_page(args->address);
@@ -124,8 +120,6 @@ struct sluice_region *sluice_region_pin(struct sluice_region_args *args)
 	unsigned long pages;
 	int err;
 
-	if (!args->len || (args->access & ~SLUICE_ACCESS_WRITE) || args->type != SLUICE_MEMORY_HOST)
-		return ERR_PTR(-EINVAL);
 	if (args->address > ULONG_MAX || args->len > ULONG_MAX - 2 * PAGE_SIZE ||
 	    !access_ok(u64_to_user_ptr(args->address), args->len))
 		return ERR_PTR(-EFAULT);
@@ -152,6 +146,47 @@ struct sluice_region *sluice_region_pin(struct sluice_region_args *args)
 	region->writable = false;
 	sluice_region_put(region);
 	return err == -EDQUOT ? sluice_region_over_limit(args) : ERR_PTR(err);
+}
+
+/* The exporter has charged whoever allocated the memory, so it counts against no limit here. */
+static struct sluice_region *sluice_region_import(const struct sluice_region_args *args)
+{
+	bool writable = args->access & SLUICE_ACCESS_WRITE;
+	struct sluice_dmabuf *dmabuf;
+	struct sluice_region *region;
+
+	dmabuf = sluice_dmabuf_open(args->fd, args->address, args->len, writable);
+	if (IS_ERR(dmabuf))
+		return ERR_CAST(dmabuf);
+	region = sluice_region_alloc(0);
+	if (!region) {
+		sluice_dmabuf_put(dmabuf);
+		return ERR_PTR(-ENOMEM);
+	}
+	region->dmabuf = dmabuf;
+	region->start = args->address;
+	region->len = args->len;
+	region->writable = writable;
+	region->mm = current->mm;
+	mmgrab(region->mm);
+	return region;
+}
+
+/**
+ * sluice_region_create() - make a region of the current task's memory, or of its dma-buf
+ * @args: from the program; on -EDQUOT, its limit and pinned fields are filled in
+ *
+ * Return: the region or an ERR_PTR().
+ */
+struct sluice_region *sluice_region_create(struct sluice_region_args *args)
+{
+	if (!args->len || (args->access & ~SLUICE_ACCESS_WRITE) || args->reserved)
+		return ERR_PTR(-EINVAL);
+	if (args->type == SLUICE_MEMORY_DMABUF)
+		return sluice_region_import(args);
+	if (args->type != SLUICE_MEMORY_HOST || args->fd)
+		return ERR_PTR(-EINVAL);
+	return sluice_region_pin(args);
 }
 
 /* Makes a region of a page-aligned vmalloc area, which must outlive the region. NULL on failure. */
@@ -183,6 +218,7 @@ struct sluice_region *sluice_region_share(struct sluice_region *region)
 		return ERR_PTR(-ENOMEM);
 	share->pages = origin->pages;
 	share->nr_pages = origin->nr_pages;
+	share->dmabuf = origin->dmabuf;
 	share->start = origin->start;
 	share->len = origin->len;
 	share->writable = origin->writable;
@@ -207,6 +243,8 @@ static void sluice_region_destroy(struct sluice_region *region)
 		atomic64_sub(region->nr_pages, &region->mm->pinned_vm);
 		mmdrop(region->mm);
 	}
+	if (region->dmabuf)
+		sluice_dmabuf_put(region->dmabuf);
 	kvfree(region->pages);
 	kfree(region);
 }
@@ -229,6 +267,8 @@ int sluice_region_use(struct sluice_region *region, u64 offset, u64 len,
 	if (!sluice_region_holds(region, offset, len))
 		return -EFAULT;
 	atomic_inc(&region->users);
-	*range = (struct sluice_mem_range) { region->pages, region->start + offset, len, region };
+	*range = (struct sluice_mem_range) {
+		region->pages, region->start + offset, len, region, region->dmabuf
+	};
 	return 0;
 }

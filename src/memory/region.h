@@ -10,21 +10,23 @@
  * struct sluice_region - memory that can be reached from any context
  * @pages: one entry for each whole page
  * @nr_pages: the number of @pages
- * @start: the region's offset in the first page
+ * @dmabuf: the dma-buf that stands in place of @pages, or NULL; referenced by the origin
+ * @start: the region's offset in the first page, or in @dmabuf
  * @len: the region's size in bytes
  * @writable: Sluice may write to the region
  * @users: memory ranges in the region that are in use
  * @ref: without @origin, one for the region's ring and one for each region that shares @pages
  * @origin: the region that has pinned @pages, referenced; or NULL if this region owns them. The
  *	fields below are set only in a region that owns its pages.
- * @mm: of the program whose memory was pinned, or NULL for a pool
+ * @mm: of the program that has registered the region, or NULL for a pool
  * @cred: of the user whose RLIMIT_MEMLOCK the pages count against, or NULL
  * @charged: how many of @pages have been charged to @cred's user
  */
 struct sluice_region {
 	struct bio_vec *pages;
 	unsigned long nr_pages;
-	u32 start;
+	struct sluice_dmabuf *dmabuf;
+	u64 start;
 	u64 len;
 	bool writable;
 	atomic_t users;
@@ -35,7 +37,7 @@ struct sluice_region {
 	unsigned long charged;
 };
 
-struct sluice_region *sluice_region_pin(struct sluice_region_args *args);
+struct sluice_region *sluice_region_create(struct sluice_region_args *args);
 struct sluice_region *sluice_region_wrap(void *vmalloc_area, size_t len);
 struct sluice_region *sluice_region_share(struct sluice_region *region);
 void sluice_region_put(struct sluice_region *region);
@@ -52,7 +54,8 @@ static inline void *sluice_region_address(const struct sluice_region *region, u6
 {
 	u64 start = region->start + offset;
 
-	if (!sluice_region_holds(region, offset, len) || offset_in_page(start) + len > PAGE_SIZE)
+	if (region->dmabuf || !sluice_region_holds(region, offset, len) ||
+	    offset_in_page(start) + len > PAGE_SIZE)
 		return NULL;
 	return page_address(region->pages[start >> PAGE_SHIFT].bv_page) + offset_in_page(start);
 }

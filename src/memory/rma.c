@@ -42,8 +42,8 @@ static void sluice_rma_work(struct work_struct *work)
 	struct sluice_rma *rma = container_of(to_delayed_work(work), struct sluice_rma, work);
 	bool waits;
 
-	waits = sluice_initiator_work(rma);
-	sluice_owner_work(rma);
+	waits = sluice_initiators_work(rma);
+	sluice_owners_work(rma);
 	sluice_atomics_expire(rma);
 	spin_lock_bh(&rma->lock);
 	if (sluice_calls_are_pending(rma) || waits) {
@@ -56,6 +56,7 @@ static void sluice_rma_work(struct work_struct *work)
 static struct sluice_rma *sluice_rma_alloc(struct sluice_link *link)
 {
 	struct sluice_rma *rma = kzalloc(sizeof(*rma), GFP_ATOMIC | __GFP_NOWARN);
+	u8 slot;
 
 	if (!rma)
 		return NULL;
@@ -65,14 +66,21 @@ static struct sluice_rma *sluice_rma_alloc(struct sluice_link *link)
 	INIT_DELAYED_WORK(&rma->work, sluice_rma_work);
 	spin_lock_init(&rma->lock);
 	INIT_LIST_HEAD(&rma->unsent);
-	INIT_LIST_HEAD(&rma->out.queues);
-	INIT_LIST_HEAD(&rma->out.turns);
-	INIT_LIST_HEAD(&rma->out.releases);
-	INIT_LIST_HEAD(&rma->out.lookaheads);
-	xa_init_flags(&rma->out.imports, XA_FLAGS_LOCK_BH);
-	xa_init_flags(&rma->in.exports, XA_FLAGS_LOCK_BH);
-	INIT_LIST_HEAD(&rma->in.revoking);
-	INIT_LIST_HEAD(&rma->in.released);
+	INIT_LIST_HEAD(&rma->sched.queues);
+	INIT_LIST_HEAD(&rma->sched.turns);
+	INIT_LIST_HEAD(&rma->sched.releases);
+	INIT_LIST_HEAD(&rma->sched.lookaheads);
+	rma->sched.reviewed_at = jiffies - HZ;
+	for (slot = 0; slot < SLUICE_RMA_SLOTS; slot++) {
+		rma->out[slot].rma = rma;
+		rma->out[slot].dial.slot = slot;
+		xa_init_flags(&rma->out[slot].imports, XA_FLAGS_LOCK_BH);
+		rma->in[slot].rma = rma;
+		rma->in[slot].dial.slot = slot;
+		xa_init_flags(&rma->in[slot].exports, XA_FLAGS_LOCK_BH);
+		INIT_LIST_HEAD(&rma->in[slot].revoking);
+		INIT_LIST_HEAD(&rma->in[slot].released);
+	}
 	return rma;
 }
 
@@ -97,15 +105,17 @@ static enum sluice_cm_status sluice_rma_request(struct sluice_link *link, struct
 						const struct sluice_rma_dial *dial)
 {
 	struct sluice_rma *rma = sluice_rma_get(link);
+	struct sluice_owner *in;
 	bool free;
 
 	if (IS_ERR(rma))
 		return SLUICE_CM_BUSY;
+	in = &rma->in[dial->slot];
 	spin_lock(&rma->lock);
-	free = !rma->dead && !rma->in.request;
+	free = !rma->dead && !in->request;
 	if (free) {
-		rma->in.request = conn;
-		rma->in.request_dial = *dial;
+		in->request = conn;
+		in->request_dial = *dial;
 		sluice_rma_kick(rma);
 	}
 	spin_unlock(&rma->lock);
@@ -121,6 +131,19 @@ static void sluice_rma_changed(struct sluice_tx_source *rma_source)
 	spin_unlock(&rma->lock);
 }
 
+static void sluice_rma_review(struct sluice_tx_source *rma_source)
+{
+	struct sluice_rma *rma = sluice_rma_of(rma_source);
+	unsigned int slot;
+
+	spin_lock(&rma->lock);
+	for (slot = SLUICE_MAIN + 1; slot < SLUICE_RMA_SLOTS; slot++) {
+		if (READ_ONCE(rma->in[slot].conn) || READ_ONCE(rma->out[slot].conn))
+			sluice_rma_watch(rma);
+	}
+	spin_unlock(&rma->lock);
+}
+
 static void sluice_rma_broken(struct sluice_tx_source *rma_source, int err)
 {
 	struct sluice_rma *rma = sluice_rma_of(rma_source);
@@ -131,8 +154,8 @@ static void sluice_rma_broken(struct sluice_tx_source *rma_source, int err)
 	sluice_link_unschedule(rma->link, rma_source);
 	cancel_delayed_work_sync(&rma->work);
 
-	sluice_initiator_stop(rma, err);
-	sluice_owner_stop(rma);
+	sluice_initiators_stop(rma, err);
+	sluice_owners_stop(rma);
 	sluice_atomics_expire(rma);
 	kfree_rcu(rma, rcu);
 }
@@ -140,6 +163,8 @@ static void sluice_rma_broken(struct sluice_tx_source *rma_source, int err)
 static const struct sluice_rma_ops sluice_link_rma_ops = {
 	.request = sluice_rma_request,
 	.changed = sluice_rma_changed,
+	.review = sluice_rma_review,
+	.list = sluice_stripes_list,
 	.broken = sluice_rma_broken,
 };
 
@@ -149,7 +174,7 @@ int sluice_rma_init(void)
 	sluice_rma_ops = &sluice_link_rma_ops;
 	sluice_frame_register(SLUICE_FRAME_CALL, sluice_calls_frame);
 	sluice_frame_register(SLUICE_FRAME_ANSWER, sluice_calls_frame);
-	sluice_frame_register(SLUICE_FRAME_RELEASE, sluice_owner_on_release);
+	sluice_frame_register(SLUICE_FRAME_RELEASE, sluice_exports_on_release);
 	sluice_rma_wq = alloc_workqueue("sluice_rma", WQ_UNBOUND, 0);
 	return sluice_rma_wq ? 0 : -ENOMEM;
 }

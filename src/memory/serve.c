@@ -121,7 +121,7 @@ void sluice_grant_serve(struct sluice_rma *rma, u32 slot, struct sluice_channel 
 	} else if (!status && refcount_inc_not_zero(&ch->ref)) {
 		peer_calls->ch = ch;
 		peer_calls->grant = grant;
-		rma->in.resolves |= BIT_ULL(slot);
+		rma->in[peer_calls->call.rma_slot].resolves |= BIT_ULL(slot);
 		sluice_rma_kick(rma);
 		return;
 	} else if (!status) {

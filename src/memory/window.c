@@ -42,16 +42,19 @@ void sluice_rma_window_completed(struct sluice_rma_window *window, u32 len)
 }
 
 /* Whether a channel may post long READs, and have more in flight. */
-bool sluice_rma_window_is_wide(const struct sluice_rma_window *window)
+bool sluice_initiator_is_wide(const struct sluice_initiator *out)
 {
 	u64 fast = mul_u32_u32(READ_ONCE(long_read_rate), SZ_1M / SLUICE_HALF_LIVES);
 
-	return jiffies - window->shared_at >= SLUICE_SHARED_TIME &&
-	       sluice_rma_window_recent(window) >= fast;
+	return jiffies - out->rma->sched.shared_at >= SLUICE_SHARED_TIME &&
+	       sluice_rma_window_recent(&out->window) >= fast;
 }
 
-bool sluice_rma_window_is_full(const struct sluice_rma_window *window, u32 in_flight)
+bool sluice_initiator_is_full(const struct sluice_initiator *out,
+			      const struct sluice_access_queue *queue)
 {
+	u32 in_flight = queue->in_flight[out->dial.slot];
+
 	return in_flight >= SLUICE_NARROW_WINDOW &&
-	       (in_flight >= SLUICE_WIDE_WINDOW || !sluice_rma_window_is_wide(window));
+	       (in_flight >= SLUICE_WIDE_WINDOW || !sluice_initiator_is_wide(out));
 }

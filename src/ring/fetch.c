@@ -146,6 +146,12 @@ struct sluice_job *sluice_fetch_next(struct sluice_attachment *att, bool may_sle
 	return job;
 }
 
+/* Whether a fetch has failed only because of its destination, so that another receive can work. */
+static bool sluice_fetch_may_retry(const struct sluice_rma_job *rma)
+{
+	return rma->error == -ENOMEM || (rma->error == -EOPNOTSUPP && rma->access.local.dmabuf);
+}
+
 /* Ends the first fetch of a pipeline at the message socket. Returns the errno for the receive. */
 static int sluice_fetch_settle(struct sock *sk, struct sluice_rma_job *rma)
 {
@@ -155,7 +161,7 @@ static int sluice_fetch_settle(struct sock *sk, struct sluice_rma_job *rma)
 
 	if (!err && (rma->error || list_empty(&rma->pipeline))) {
 		if (rma->error)
-			outcome = rma->error == -ENOMEM ? SLUICE_FETCH_KEEP : SLUICE_FETCH_FAIL;
+			outcome = sluice_fetch_may_retry(rma) ? SLUICE_FETCH_KEEP : SLUICE_FETCH_FAIL;
 		if (!sluice_fetch_end(sk, rma->ch, outcome) || outcome == SLUICE_FETCH_FAIL)
 			return -ECONNRESET;
 		return rma->error;

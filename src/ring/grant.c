@@ -65,6 +65,7 @@ static struct sluice_ring_grant *sluice_ring_grant_add(struct sluice_ring *ring,
 	if (!ours)
 		return ERR_PTR(-ENOMEM);
 	ours->grant = *model;
+	ours->grant.user = ring->account.user;
 	ours->grant.done = sluice_ring_grant_done;
 	ours->ring = ring;
 	ours->att = att;
@@ -113,10 +114,17 @@ static struct sluice_ring_grant *sluice_ring_grant_admit(struct sluice_ring *rin
 static int sluice_grant_describe(struct sluice_ring *ring, struct sluice_grant *model, u32 rights,
 				 const struct sluice_span *span)
 {
+	int err;
+
 	if (!rights || (rights & ~SLUICE_GRANT_ALL) || !span->len)
 		return -EINVAL;
 	model->rights = rights;
-	return sluice_ring_use_span(ring, span, rights & ~SLUICE_GRANT_READ, &model->range);
+	err = sluice_ring_use_span(ring, span, rights & ~SLUICE_GRANT_READ, &model->range);
+	if (err || !model->range.dmabuf || !(rights & SLUICE_GRANT_ATOMIC))
+		return err;
+	/* The CPU runs atomic operations. */
+	sluice_region_unuse(&model->range);
+	return -EOPNOTSUPP;
 }
 
 /* Makes a grant on a locked socket. On success the grant takes over the range of @model. */
@@ -169,7 +177,6 @@ int sluice_ring_grant_open(struct sluice_ring *ring, struct sluice_open_grant_ar
 	struct sluice_grant model = {
 		.base = args->base,
 		.grantee.ring = ring,
-		.user = ring->account.user,
 	};
 	struct sluice_ring_grant *ours;
 	int err;
@@ -279,6 +286,12 @@ int sluice_rendezvous_start(struct sluice_attachment *att, struct sluice_job *jo
 	model.grantee.ch = sluice_hook_channel(att->hook.sk, job->cqe.peer);
 	if (IS_ERR(model.grantee.ch))
 		return PTR_ERR(model.grantee.ch);
+	/* Attached now, since a receiver that cannot fetch the message resets the channel. */
+	if (model.range.dmabuf) {
+		err = sluice_link_attach(READ_ONCE(model.grantee.ch->link), model.range.dmabuf);
+		if (err)
+			return err;
+	}
 	ours = sluice_ring_grant_add(att->ring, att, &model, NULL);
 	if (IS_ERR(ours))
 		return PTR_ERR(ours);

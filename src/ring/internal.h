@@ -275,6 +275,12 @@ static inline struct sluice_job *sluice_job_of(struct sluice_access *access)
 	return container_of(access, struct sluice_rma_job, access)->job;
 }
 
+/* Whether the job's memory is out of the CPU's reach. Such a job has one range. */
+static inline bool sluice_job_has_dmabuf(const struct sluice_job *job)
+{
+	return job->nr_ranges && job->ranges[0].dmabuf;
+}
+
 /* Whether a receive job is busy with a rendezvous. */
 static inline bool sluice_job_is_fetching(const struct sluice_job *job)
 {

@@ -29,6 +29,8 @@ void sluice_receive_end(struct sluice_job *job, int ending)
 
 static int sluice_receive_check(struct sluice_attachment *att, const struct sluice_job *job)
 {
+	if (!sluice_att_has_messages(att) && sluice_job_has_dmabuf(job))
+		return -EOPNOTSUPP;
 	if (!sluice_att_has_messages(att))
 		return job->len && !job->cqe.peer && !job->cqe.tag && !job->mask ? 0 : -EINVAL;
 	if (job->flags & SLUICE_SQE_WAITALL)
@@ -190,6 +192,12 @@ static bool sluice_receive_message(struct sluice_attachment *att, bool may_sleep
 		return true;
 	}
 	copy = head.message.len && !(job->flags & SLUICE_SQE_DISCARD);
+	if (copy && !head.message.rendezvous && sluice_job_has_dmabuf(job)) {
+		job->cqe.peer = head.peer;
+		job->cqe.tag = head.message.tag;
+		sluice_receive_end(job, -EOPNOTSUPP);
+		return true;
+	}
 	if (copy && head.message.rendezvous && sluice_job_add_rma(job)) {
 		sluice_receive_end(job, -ENOMEM);
 		return true;

@@ -72,7 +72,7 @@ return_quota:
 int sluice_ring_register(struct sluice_ring *ring, struct sluice_region_args *args)
 {
 	return sluice_quota_take(ring->account.user, SLUICE_QUOTA_REGIONS) ?:
-	       sluice_ring_add_region(ring, sluice_region_pin(args));
+	       sluice_ring_add_region(ring, sluice_region_create(args));
 }
 
 /* Returns an id in @ring for the region that has @id in the ring @from. */

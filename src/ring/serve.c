@@ -30,16 +30,21 @@ static void sluice_job_zc_done(struct sluice_zc_notify *zc)
 	sluice_job_finish(job, zc->error ?: (s64)job->len);
 }
 
-/* Where the peer can have no key, a large message goes as an ordinary send. */
-static bool sluice_send_is_rendezvous(struct sluice_attachment *att, const struct sluice_job *job)
+/* Returns 1 if a send goes by rendezvous, 0 if it goes in packets, or an errno. */
+static int sluice_send_choose_rendezvous(struct sluice_attachment *att,
+					 const struct sluice_job *job)
 {
+	bool asked = job->flags & SLUICE_SQE_RENDEZVOUS, must = asked || sluice_job_has_dmabuf(job);
 	struct sluice_channel *ch;
 
-	if (!sluice_att_has_messages(att) || job->len < SLUICE_RENDEZVOUS_MIN ||
-	    (job->flags & SLUICE_SQE_GATHER))
-		return false;
+	if (!sluice_att_has_messages(att))
+		return asked ? -EINVAL : must ? -EOPNOTSUPP : 0;
+	if (job->len < (must ? 1 : SLUICE_RENDEZVOUS_MIN) || (job->flags & SLUICE_SQE_GATHER))
+		return 0;
 	ch = sluice_hook_channel(att->hook.sk, job->cqe.peer);
-	return IS_ERR(ch) || sluice_link_has_keys(READ_ONCE(ch->link));
+	if (IS_ERR(ch) || sluice_link_has_keys(READ_ONCE(ch->link)))
+		return 1;
+	return must ? -EOPNOTSUPP : 0;
 }
 
 static void sluice_send_start(struct sluice_attachment *att, struct sluice_job *job)
@@ -48,18 +53,20 @@ static void sluice_send_start(struct sluice_attachment *att, struct sluice_job *
 		.len = job->len,
 		.tag = job->cqe.tag,
 		.ranges = job->ranges,
-		.nr_ranges = job->nr_ranges,
+		.nr_ranges = job->len ? job->nr_ranges : 0,
 		.zc = &job->zc,
 	};
-	int err = -EINVAL;
+	int err = sluice_send_choose_rendezvous(att, job);
 
-	if (sluice_send_is_rendezvous(att, job)) {
-		err = sluice_rendezvous_start(att, job);
+	if (err) {
+		if (err > 0)
+			err = sluice_rendezvous_start(att, job);
 		if (err)
 			sluice_job_finish(job, err);
 		return;
 	}
 	job->zc = (struct sluice_zc_notify) { .done = sluice_job_zc_done };
+	err = -EINVAL;
 	if (sluice_att_has_messages(att) ||
 	    (!job->cqe.peer && (!desc.tag || (job->flags & SLUICE_SQE_FORWARD))))
 		err = sluice_hook_send(att->hook.sk, job->cqe.peer, &desc);

@@ -29,7 +29,8 @@ static const struct sluice_op_form {
 	u16 flags;
 	u16 fields;
 } sluice_op_forms[] = {
-	[SLUICE_OP_SEND] = { SLUICE_SQE_GATHER | SLUICE_SQE_FORWARD | SLUICE_SQE_FENCE,
+	[SLUICE_OP_SEND] = { SLUICE_SQE_GATHER | SLUICE_SQE_FORWARD | SLUICE_SQE_FENCE |
+			     SLUICE_SQE_RENDEZVOUS,
 			     SLUICE_HAS_PEER | SLUICE_HAS_TAG | SLUICE_HAS_SPAN },
 	[SLUICE_OP_RECV] = { SLUICE_SQE_NO_SPAN | SLUICE_SQE_MULTISHOT | SLUICE_SQE_WAITALL,
 			     SLUICE_HAS_PEER | SLUICE_HAS_TAG | SLUICE_HAS_MASK | SLUICE_HAS_SPAN },
@@ -48,6 +49,7 @@ static const struct sluice_op_form {
 static const u16 sluice_exclusive_flags[] = {
 	SLUICE_SQE_JOINS,
 	SLUICE_SQE_GATHER | SLUICE_SQE_FORWARD,
+	SLUICE_SQE_GATHER | SLUICE_SQE_RENDEZVOUS,
 	SLUICE_SQE_NO_SPAN | SLUICE_SQE_WAITALL,
 	SLUICE_SQE_POOL | SLUICE_SQE_QUIET,
 };
@@ -143,9 +145,10 @@ static int sluice_job_add_span(struct sluice_ring *ring, struct sluice_job *job,
 	err = sluice_ring_use_span(ring, span, write, &job->ranges[job->nr_ranges]);
 	if (err)
 		return err;
-	job->nr_ranges++;
 	job->len += span->len;
-	return 0;
+	/* The parts of a gathered send go into packets, which the CPU may have to copy. */
+	return job->ranges[job->nr_ranges++].dmabuf && (job->flags & SLUICE_SQE_GATHER) ?
+	       -EOPNOTSUPP : 0;
 }
 
 static int sluice_job_add_spans(struct sluice_ring *ring, struct sluice_job *job,

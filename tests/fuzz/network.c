@@ -85,6 +85,16 @@ bool sluice_listener_has_keys(const struct sluice_listener *listener)
 	return true;
 }
 
+struct sluice_rdma_port sluice_listener_port(const struct sluice_listener *listener)
+{
+	return (struct sluice_rdma_port) { listener };
+}
+
+int sluice_listener_attach(const struct sluice_listener *listener, struct sluice_dmabuf *dmabuf)
+{
+	return -EOPNOTSUPP;
+}
+
 bool sluice_listener_is_lost(const struct sluice_listener *listener)
 {
 	return listener->lost;

@@ -8,6 +8,7 @@
 #ifndef SLUICE_INJECT_CALLS_H
 #define SLUICE_INJECT_CALLS_H
 
+#include <linux/dma-buf.h>
 #include <linux/file.h>
 #include <linux/kthread.h>
 #include <linux/miscdevice.h>
@@ -168,6 +169,12 @@ static inline bool sluice_xa_lacks(struct xarray *array, unsigned long index)
 		  sock_alloc_file(__sock, __VA_ARGS__));				\
 })
 
+/* dma-bufs */
+
+#define dma_buf_dynamic_attach(...)	SLUICE_OR_ERR_PTR(dma_buf_dynamic_attach, __VA_ARGS__)
+#define dma_buf_map_attachment(...)	SLUICE_OR_ERR_PTR(dma_buf_map_attachment, __VA_ARGS__)
+#define dma_buf_pin(...)		SLUICE_OR_ERRNO(dma_buf_pin, __VA_ARGS__)
+
 /* Verbs */
 
 #undef ib_alloc_pd
@@ -181,6 +188,7 @@ static inline bool sluice_xa_lacks(struct xarray *array, unsigned long index)
 #define ib_map_mr_sg(...)		SLUICE_OR_ERRNO(ib_map_mr_sg, __VA_ARGS__)
 #define ib_modify_srq(...)		SLUICE_OR_ERRNO(ib_modify_srq, __VA_ARGS__)
 #define ib_modify_qp(...)		SLUICE_OR_ERRNO(ib_modify_qp, __VA_ARGS__)
+#define ib_query_port(...)		SLUICE_OR_ERRNO(ib_query_port, __VA_ARGS__)
 #define ib_register_client(...)		SLUICE_OR_ERRNO(ib_register_client, __VA_ARGS__)
 
 #define ib_dma_map_sg(...)		SLUICE_OR_ZERO(ib_dma_map_sg, __VA_ARGS__)

@@ -35,7 +35,7 @@ static struct sluice_import *find(struct sluice_rma *rma, u32 id, u8 secret)
 {
 	struct sluice_wire_token token = { .id = cpu_to_le32(id), .secret = { secret } };
 
-	return sluice_import_find(rma, &token);
+	return sluice_import_find(rma->out, &token);
 }
 
 static void access_import_cuts_moves_at_segments(struct kunit *test)
@@ -82,13 +82,13 @@ static void access_import_eviction_spares_those_in_use(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, learn(rma, 1, 1, 0, &good), SLUICE_OK);
 	used = find(rma, 1, 1);
 	used->users++;
-	rma->out.keys = SLUICE_MAX_KEYS - 1;
+	rma->out->keys = SLUICE_MAX_KEYS - 1;
 	KUNIT_EXPECT_EQ(test, learn(rma, 2, 1, 0, &good), SLUICE_OK);
-	sluice_imports_trim(rma);
+	sluice_imports_trim(rma->out);
 	KUNIT_EXPECT_NOT_NULL(test, find(rma, 2, 1));
 
 	KUNIT_EXPECT_EQ(test, learn(rma, 3, 1, 0, &good), SLUICE_OK);
-	sluice_imports_trim(rma);
+	sluice_imports_trim(rma->out);
 	KUNIT_ASSERT_PTR_EQ(test, find(rma, 1, 1), used);
 	KUNIT_EXPECT_NULL(test, find(rma, 2, 1));
 	KUNIT_EXPECT_NULL(test, find(rma, 3, 1));
@@ -104,7 +104,7 @@ static void access_import_with_many_keys(struct kunit *test)
 	for (i = 0; i <= 2 * SLUICE_FEW_KEYS + 1; i++)
 		KUNIT_ASSERT_EQ(test, learn(rma, 1, 1, i / 2 * SEGMENT, &good), SLUICE_OK);
 	KUNIT_EXPECT_EQ(test, find(rma, 1, 1)->nr_keys, SLUICE_FEW_KEYS + 1);
-	sluice_imports_evict(rma);
+	sluice_imports_evict(rma->out);
 	KUNIT_EXPECT_NULL(test, find(rma, 1, 1));
 }
 
@@ -115,8 +115,9 @@ static int import_init(struct kunit *test)
 	if (!rma)
 		return -ENOMEM;
 	spin_lock_init(&rma->lock);
-	xa_init_flags(&rma->out.imports, XA_FLAGS_LOCK_BH);
-	INIT_LIST_HEAD(&rma->out.releases);
+	rma->out->rma = rma;
+	xa_init_flags(&rma->out->imports, XA_FLAGS_LOCK_BH);
+	INIT_LIST_HEAD(&rma->sched.releases);
 	test->priv = rma;
 	return 0;
 }
@@ -126,7 +127,7 @@ static void import_exit(struct kunit *test)
 	struct sluice_rma *rma = test->priv;
 
 	if (rma)
-		sluice_imports_evict(rma);
+		sluice_imports_evict(rma->out);
 }
 
 static struct kunit_case cases[] = {

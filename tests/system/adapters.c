@@ -17,27 +17,43 @@ struct sluice_address_entry address_entry(const char *ip)
 	return found;
 }
 
-static int replace_device(const char *profile, const char *module_args)
+static int replace_devices(int paths, const char *profile, const char *module_args)
 {
-	if (unload_module() || shell("strict-profile %s && rdma link del rxe0 && "
-				     "rdma link add rxe0 type rxe netdev eth0", profile) ||
-	    load_module(module_args))
+	char ip[32];
+
+	if (unload_module() || shell("strict-profile %s", profile))
 		return -1;
-	EVENTUALLY(*address_entry(OWN_IP).device);
+	for (int i = 0; i < paths; i++) {
+		if (shell("rdma link del rxe%1$d && rdma link add rxe%1$d type rxe netdev eth%1$d", i))
+			return -1;
+	}
+	if (load_module(module_args))
+		return -1;
+	for (int i = 0; i < paths; i++) {
+		snprintf(ip, sizeof(ip), "10.%d.0.%d", i + 1, server ? 1 : 2);
+		EVENTUALLY(*address_entry(ip).device);
+	}
 	return 0;
 }
 
-static int restore_device(const char *profile)
+static int restore_devices(const char *paths)
 {
-	return replace_device(profile, "");
+	return replace_devices(atoi(paths), getenv("PROFILE") ?: "none", "");
 }
 
 void use_adapter(const char *profile, const char *module_args)
 {
-	undo_call(restore_device, "%s", getenv("PROFILE") ?: "none");
-	OK(replace_device(profile, module_args));
+	undo_call(restore_devices, "1");
+	OK(replace_devices(1, profile, module_args));
 	/* Whatever a test verifies must then have crossed the strict device. */
 	write_text("/proc/sys/net/sluice/failover", "0");
+	meet();
+}
+
+void use_two_adapters(const char *profile)
+{
+	undo_call(restore_devices, "2");
+	OK(replace_devices(2, profile, ""));
 	meet();
 }
 

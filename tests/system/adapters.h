@@ -10,6 +10,8 @@
 
 /* Both guests call it. Path 0 has that profile for the test, and the module has no link. */
 void use_adapter(const char *profile, const char *module_args);
+/* The same for both paths, with failover. */
+void use_two_adapters(const char *profile);
 long strict_counter(const char *name);
 /* The link that a connected socket uses. */
 struct sluice_link_entry link_of(int fd);

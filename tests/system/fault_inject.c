@@ -10,6 +10,7 @@
  */
 #include <sys/pidfd.h>
 
+#include "dmabufs.h"
 #include "fault_inject.h"
 #include "rules.h"
 
@@ -47,6 +48,11 @@ static const struct {
 	/* Only with a DMA device, and only with more links than a workload has. */
 	{ "sluice_device_is_coherent", NULL, true, true },
 	{ "sluice_srq_arm", NULL, true, true },
+	/* fault_inject_with_dmabufs has these. */
+	{ "sluice_dmabuf_find_or_add", NULL, true, true },
+	{ "sluice_dmabuf_map_create", NULL, true, true },
+	{ "sluice_dmabuf_map_pin", NULL, true, true },
+	{ "sluice_dmabuf_map_index", NULL, true, true },
 	/* For iWARP only. */
 	{ "sluice_rma_ctx_post_send", NULL, true, false },
 	{ "sluice_flush_byte_create", NULL, true, false },
@@ -459,4 +465,21 @@ TEST(fault_inject_during_resume, DEBUG_KERNEL | LOCALHOST | ANY_FABRIC)
 	begin();
 	fail_workload(&resume_workload, scaled(1, 1, MAX_POINTS));
 	report();
+}
+
+TEST(fault_inject_with_dmabufs, DEBUG_KERNEL | ON_ADAPTER)
+{
+	static struct points reached;
+	int before = dmabuf_count();
+
+	use_adapter("mlx5", "");
+	begin();
+	survey(&dmabuf_workload, &reached);
+	for (int i = 0; i < reached.count; i++) {
+		if (!strstr(reached.at[i].function, "sluice_dmabuf_"))
+			reached.at[i].hits = 0;
+	}
+	fail_points(&dmabuf_workload, &reached, server, scaled(1, 1, MAX_POINTS));
+	report();
+	EVENTUALLY(dmabuf_count() == before);
 }

@@ -21,7 +21,7 @@ struct workload {
 
 /* The cheapest first. An entry without a name ends them. */
 extern const struct workload workloads[];
-extern const struct workload resume_workload, link_workload;
+extern const struct workload resume_workload, link_workload, dmabuf_workload;
 
 /* Both guests run it at once, each in a process of its own, joined by the TCP socket @line. */
 _Noreturn void run_workload(const struct workload *workload, int line);

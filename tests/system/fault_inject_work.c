@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/resource.h>
 
+#include "dmabufs.h"
 #include "fault_inject.h"
 #include "rules.h"
 
@@ -389,6 +390,34 @@ static void pipeline(void)
 	span_verify(ring, span, 1, 0);
 }
 
+/* The server's dma-bufs are attached by a send, by a READ, and for a key. */
+static void dmabufs(void)
+{
+	struct path path = connected(SOCK_RDM);
+	struct end out, in;
+	struct ring *ring = try_ring(&path, &out, &in);
+	struct sluice_span spans[3] = {};
+	struct dmabuf dmabuf[3];
+	uint64_t key;
+
+	for (int i = 0; i < COUNT(spans); i++) {
+		dmabuf[i] = dmabuf_new(SYSTEM_HEAP, PAGE);
+		write_payload(dmabuf[i].map, i, PAGE);
+		spans[i].len = PAGE;
+		spans[i].region = TRY(dmabuf_try_register(ring, dmabuf[i].fd, 0, PAGE,
+							  SLUICE_ACCESS_WRITE));
+	}
+	ring_send_span(ring, &out, 0, spans[0], 0);
+	ring_recv_span(ring, &in, spans[1], 0);
+	EQUAL(complete(ring, 2), 2 * PAGE);
+	verify_payload(dmabuf[1].map, 0, PAGE);
+
+	TRY(ring_try_grant_open(ring, spans[2], SLUICE_GRANT_READ, 0, &key));
+	ring_read(ring, &out, spans[1], key_token(trade(key)), 0, 0);
+	EQUAL(complete(ring, 1), PAGE);
+	verify_payload(dmabuf[1].map, 2, PAGE);
+}
+
 /* Root is charged for no pinned page. */
 static void huge_region(void)
 {
@@ -510,6 +539,7 @@ static void options(void)
 }
 
 const struct workload link_workload = { "link", short_stream, "", false };
+const struct workload dmabuf_workload = { "dma-bufs", dmabufs, NULL, false };
 const struct workload resume_workload = { "resume", resume, NULL, false };
 
 const struct workload workloads[] = {

@@ -130,6 +130,7 @@ static void load_afresh(void)
 TEST(fault_storm_of_queue_pair_failures, DEBUG_KERNEL | ANY_FABRIC)
 {
 	long wanted = scaled(30, 30, 1000), counts[COUNTS] = {}, total = 0, start;
+	long striped = 0;
 	unsigned int seed = 2 * test_seed() + server;
 	char text[256] = "";
 
@@ -138,13 +139,15 @@ TEST(fault_storm_of_queue_pair_failures, DEBUG_KERNEL | ANY_FABRIC)
 	traffic_start(seed);
 	start = now_ms();
 	/* The harness ends a storm that never has every kind. */
-	while (order_missing(counts) || total < wanted) {
+	while (order_missing(counts) || total < wanted || !striped) {
 		for (int i = 0; i < STRIKES_A_ROUND; i++) {
 			sleep_ms(random() % 400);
 			strike();
 		}
 		traffic_await_progress();
 		total = count_failures(counts);
+		striped = counter("bytes_striped");
+		striped += exchange(striped);
 	}
 	withdraw_orders();
 	traffic_finish();
@@ -155,8 +158,8 @@ TEST(fault_storm_of_queue_pair_failures, DEBUG_KERNEL | ANY_FABRIC)
 			phase_names[i - COUNT(counted)], counts[i]);
 	if (server)
 		note("%ld failures in %ld s%s", total, (now_ms() - start) / 1000, text);
-	note("%ld resumes, %ld packets sent again", counter("links_resumed"),
-	     counter("packets_resent"));
+	note("%ld resumes, %ld packets sent again, %ld MiB on stripes", counter("links_resumed"),
+	     counter("packets_resent"), counter("bytes_striped") / MIB);
 	CHECK(counter("links_resumed") > 0);
 	EQUAL(counter("protocol_errors"), 0);
 }

@@ -6,9 +6,10 @@
 #include <pthread.h>
 
 #include "fault_storm.h"
+#include "stripes.h"
 
 #define SECOND_SERVER_IP	"10.2.0.1"
-#define LARGEST			(RENDEZVOUS_MIN + 40 * KIB)
+#define LARGEST			(STRIPE_MIN + 40 * KIB)
 #define ACCESS_SIZE		(48 * KIB)
 #define ADDS_AT_ONCE		4
 /* In place of a number: nothing follows. */
@@ -23,7 +24,7 @@ struct worker {
 	struct sluice_span granted;
 	struct sluice_token token;
 	struct address to;
-	bool large;		/* every third message goes by rendezvous */
+	bool large;		/* every third message is a rendezvous, every sixth striped */
 	bool new_links;		/* each connection waits for the link of the last to go */
 	bool sends;		/* the next worker of the other guest receives that */
 	unsigned int seed;
@@ -52,7 +53,7 @@ static size_t size_of(const struct worker *worker, uint64_t number)
 	if (number == LAST)
 		return 0;
 	if (worker->large && number % 3 == 0)
-		return RENDEZVOUS_MIN + mixed % (LARGEST - RENDEZVOUS_MIN);
+		return (number % 2 ? RENDEZVOUS_MIN : STRIPE_MIN) + mixed % (LARGEST - STRIPE_MIN);
 	return (worker->large ? COPY_MAX + 1 : 0) + (mixed >> 8) % (40 * KIB >> mixed % 8);
 }
 
@@ -111,7 +112,7 @@ static void receive_messages(struct worker *worker)
 static void send_from_ring(struct worker *worker)
 {
 	struct ring *ring = worker->ring;
-	struct sluice_span span = ring_space(ring, LARGEST);
+	struct sluice_span span = ring_pages(ring, LARGEST);
 
 	for (; goes_on(worker); worker->done++) {
 		uint64_t tag = worker->done + 1, cookie;
@@ -133,7 +134,7 @@ static void send_from_ring(struct worker *worker)
 static void receive_in_ring(struct worker *worker)
 {
 	struct ring *ring = worker->ring;
-	struct sluice_span span = ring_space(ring, LARGEST);
+	struct sluice_span span = ring_pages(ring, LARGEST);
 	struct sluice_cqe cqe;
 
 	do {

@@ -123,6 +123,19 @@ static void describe_link(json_object *row, const void *entry)
 	add_text(row, "reason", link->reason);
 }
 
+static void describe_path(json_object *row, const void *entry)
+{
+	const struct sluice_path_entry *path = entry;
+
+	add_number(row, "link", path->link);
+	add_text(row, "device", path->device);
+	add_ip(row, "local", &path->local);
+	add_ip(row, "remote", &path->remote);
+	add_number(row, "share", path->share);
+	add_number(row, "bytes", path->bytes);
+	add_error(row, path->error);
+}
+
 static void describe_socket(json_object *row, const void *entry)
 {
 	const struct sluice_socket_entry *socket = entry;
@@ -245,6 +258,9 @@ json_object *status_collect(struct link_sample *sample, bool holders)
 			       describe_socket);
 	status_add_processes(sockets);
 	json_object_object_add(status, "links", collect_links(device, sample));
+	json_object_object_add(status, "paths",
+			       collect_rows(device, SLUICE_LIST_PATHS,
+					    sizeof(struct sluice_path_entry), describe_path));
 	json_object_object_add(status, "sockets", sockets);
 	json_object_object_add(status, "draining", json_object_new_boolean(draining));
 	json_object_object_add(status, "holders",

@@ -30,6 +30,12 @@ static void format_microseconds(char *cell, size_t size, json_object *row, json_
 		snprintf(cell, size, "%d ms", us / 1000);
 }
 
+static void format_per_cent(char *cell, size_t size, json_object *row, json_object *value)
+{
+	(void)row;
+	snprintf(cell, size, "%d%%", json_object_get_int(value));
+}
+
 /* As "nginx/812", or "nginx/812+4" if four more have it. */
 static void format_processes(char *cell, size_t size, json_object *row, json_object *value)
 {
@@ -83,6 +89,17 @@ static const struct column link_columns[] = {
 	{ 0 },
 };
 
+static const struct column path_columns[] = {
+	{ "LINK", "link", NULL },
+	{ "DEVICE", "device", NULL },
+	{ "LOCAL", "local", NULL },
+	{ "REMOTE", "remote", NULL },
+	{ "SHARE", "share", format_per_cent },
+	{ "MOVED", "bytes", format_size },
+	{ "ERROR", "error", NULL },
+	{ 0 },
+};
+
 static const struct column socket_columns[] = {
 	{ "TYPE", "type", NULL },
 	{ "STATE", "state", NULL },
@@ -133,6 +150,7 @@ static void print_counters(FILE *to, json_object *counters)
 void status_print(FILE *to, json_object *status)
 {
 	json_object *holders = json_object_object_get(status, "holders");
+	json_object *paths = json_object_object_get(status, "paths");
 
 	if (json_object_get_boolean(json_object_object_get(status, "draining")))
 		fputs("Draining: new connections use TCP if they may.\n\n", to);
@@ -142,6 +160,8 @@ void status_print(FILE *to, json_object *status)
 	}
 	table_print(to, "Devices", json_object_object_get(status, "devices"), device_columns);
 	table_print(to, "\nLinks", json_object_object_get(status, "links"), link_columns);
+	if (json_object_array_length(paths))
+		table_print(to, "\nPaths of READs and WRITEs", paths, path_columns);
 	table_print(to, "\nSockets", json_object_object_get(status, "sockets"), socket_columns);
 	print_counters(to, json_object_object_get(status, "counters"));
 }
