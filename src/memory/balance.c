@@ -19,6 +19,12 @@
 #define SLUICE_SAMPLES_TIME	(NSEC_PER_SEC / 4)
 /* An idle connection's speed is forgotten, or one that was slow once would never get work again. */
 #define SLUICE_SPEED_LIFE	(2 * NSEC_PER_SEC)
+/*
+ * Calls for keys may queue behind a slow connection's data, and so hold up the fast ones. So it
+ * queues no more than it moves while they move SLUICE_SLOW_QUEUE.
+ */
+#define SLUICE_SLOW_RATIO	4
+#define SLUICE_SLOW_QUEUE	SZ_1M
 
 void sluice_load_age(struct sluice_load *load, u64 now)
 {
@@ -69,10 +75,11 @@ static u64 sluice_bid_time(const struct sluice_bid *bid)
 	return bid->far ? time + time / 2 : time;
 }
 
-/* When the full connections could have done the @rest of an access by themselves. */
-static u64 sluice_bids_time_if_full(const struct sluice_bid *bids, unsigned int count, u64 rest)
+/* By when @best must complete its work request, or the full connections would do better. */
+static u64 sluice_bids_deadline(const struct sluice_bid *bids, unsigned int count,
+				const struct sluice_bid *best, u64 rest)
 {
-	u64 speed = 0, first = U64_MAX;
+	u64 speed = 0, first = U64_MAX, deadline;
 	const struct sluice_bid *bid;
 
 	for (bid = bids; bid < bids + count; bid++) {
@@ -82,7 +89,12 @@ static u64 sluice_bids_time_if_full(const struct sluice_bid *bids, unsigned int 
 		rest += bid->load->in_flight;
 		first = min(first, sluice_bid_time(bid));
 	}
-	return speed ? max(first, sluice_time_for(rest, speed)) : U64_MAX;
+	if (!speed)
+		return U64_MAX;
+	deadline = max(first, sluice_time_for(rest, speed));
+	if (best->load->in_flight && sluice_load_speed(best->load) < speed / SLUICE_SLOW_RATIO)
+		return min(deadline, sluice_time_for(SLUICE_SLOW_QUEUE, speed));
+	return deadline;
 }
 
 /**
@@ -110,5 +122,7 @@ int sluice_bids_choose(const struct sluice_bid *bids, unsigned int count, u64 re
 			best = i;
 		}
 	}
-	return may_wait && best_time > sluice_bids_time_if_full(bids, count, rest) ? -1 : best;
+	if (best < 0 || !may_wait)
+		return best;
+	return best_time > sluice_bids_deadline(bids, count, &bids[best], rest) ? -1 : best;
 }

@@ -49,6 +49,8 @@ static void stripe_slow_path_gets_no_last_slices(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, sluice_bids_choose(bids, 2, 13 * SLICE, true), 1);
 	KUNIT_EXPECT_EQ(test, sluice_bids_choose(bids, 2, 11 * SLICE, true), -1);
 	KUNIT_EXPECT_EQ(test, sluice_bids_choose(bids, 2, 11 * SLICE, false), 1);
+	slow.in_flight = SLICE;
+	KUNIT_EXPECT_EQ(test, sluice_bids_choose(bids, 2, SZ_1G, true), -1);
 }
 
 static void stripe_idle_path_is_measured_again(struct kunit *test)

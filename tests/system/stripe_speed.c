@@ -33,9 +33,11 @@ static void limit(int path, long kbits)
 
 static void check_speeds(enum transfer transfer)
 {
-	struct bulk bulk = bulk_open(SIZE);
 	long unlimited, kbits, one, two;
+	struct bulk bulk;
 
+	reload_module("");
+	bulk = bulk_open(SIZE);
 	path_prepare(0);
 	path_prepare(1);
 	set_sysctl("striping", 1);
@@ -58,6 +60,8 @@ static void check_speeds(enum transfer transfer)
 			note("with path %d ten times slower, %.2f times as fast; its share is %u%%",
 			     slow, (double)one / two, path_entry(slow).share);
 		BETWEEN(100 * one / two, 90, 120);
+		if (client)
+			BETWEEN(path_entry(slow).share, 1, 20);
 	}
 }
 
