@@ -16,8 +16,8 @@ parts := $(addprefix src/, main.o \
 		message.o orphan.o output.o queue.o receipt.o reclaim.o redirect.o reservation.o \
 		send_desc.o share.o sizing.o) \
 	$(addprefix memory/, access.o atomic.o attach.o balance.o call.o export.o grant.o \
-		import.o initiator.o lookahead.o memlock.o owner.o recovery.o region.o rma.o \
-		serve.o stripe.o transfer.o window.o) \
+		import.o initiator.o lookahead.o memlock.o owner.o probe.o recovery.o region.o \
+		rma.o serve.o stripe.o transfer.o window.o) \
 	$(addprefix rules/, cgroup.o netfilter.o route.o rules.o segment.o) \
 	$(addprefix socket/, address.o buffers.o congestion.o connect.o destinations.o \
 		diag.o generic.o info.o inherit.o listen.o options.o policy.o port.o proto.o \

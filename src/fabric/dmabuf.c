@@ -262,7 +262,7 @@ static int sluice_dmabuf_check_device(struct ib_device *ibdev)
 	return err;
 }
 
-/* As sluice_conn_attach(). The caller has an rdma_cm id on @ibdev, which keeps the device. */
+/* As sluice_conn_attach(). The caller holds @ibdev, or has an rdma_cm id on it. */
 int sluice_dmabuf_attach(struct sluice_dmabuf *dmabuf, struct ib_device *ibdev)
 {
 	struct sluice_dmabuf_map *map;
@@ -290,6 +290,15 @@ int sluice_dmabuf_attach(struct sluice_dmabuf *dmabuf, struct ib_device *ibdev)
 	else
 		list_add_rcu(&map->node, &dmabuf->maps);
 	mutex_unlock(&sluice_dmabufs_lock);
+	return err;
+}
+
+/* As sluice_conn_attach(), for a device from sluice_listener_get_device(). */
+int sluice_dmabuf_attach_and_put(struct sluice_dmabuf *dmabuf, struct ib_device *ibdev)
+{
+	int err = sluice_dmabuf_attach(dmabuf, ibdev);
+
+	ib_device_put(ibdev);
 	return err;
 }
 

@@ -111,15 +111,15 @@ struct sluice_page_pool;
  *	(the peer sent something other than a packet) may follow another error.
  * @received: a packet has arrived; packets come one at a time, in order
  * @sent: the first @count sends or RMA work requests, modulo 2^32, have completed
- * @is_silent: asks whether the peer has stopped answering, while a registration or invalidation is
- *	slow; only for the end that registers memory
+ * @is_silent: asks whether the peer has stopped answering, while a registration or invalidation has
+ *	taken @seconds; only for the end that registers memory
  */
 struct sluice_conn_ops {
 	void (*connected)(struct sluice_conn *conn, const void *cm_msg, size_t len);
 	void (*failed)(struct sluice_conn *conn, int err, const void *cm_msg, size_t len);
 	void (*received)(struct sluice_conn *conn, struct sluice_buffer *buf);
 	void (*sent)(struct sluice_conn *conn, u32 count);
-	bool (*is_silent)(struct sluice_conn *conn);
+	bool (*is_silent)(struct sluice_conn *conn, int seconds);
 };
 
 /**
@@ -318,6 +318,9 @@ static inline bool sluice_conn_is_attached(struct sluice_conn *conn,
 	return conn->kind->is_attached && conn->kind->is_attached(conn, dmabuf);
 }
 
+struct ib_device;
+
+int sluice_dmabuf_attach_and_put(struct sluice_dmabuf *dmabuf, struct ib_device *ibdev);
 struct sluice_dmabuf *sluice_dmabuf_open(int fd, u64 offset, u64 len, bool write);
 void sluice_dmabuf_put(struct sluice_dmabuf *dmabuf);
 
@@ -347,7 +350,7 @@ void sluice_listener_close(struct sluice_listener *listener);
 bool sluice_listener_is_lost(const struct sluice_listener *listener);
 bool sluice_listener_has_keys(const struct sluice_listener *listener);
 struct sluice_rdma_port sluice_listener_port(const struct sluice_listener *listener);
-int sluice_listener_attach(const struct sluice_listener *listener, struct sluice_dmabuf *dmabuf);
+struct ib_device *sluice_listener_get_device(const struct sluice_listener *listener);
 void sluice_listener_describe(const struct sluice_listener *listener,
 			      struct sluice_address_entry *entry);
 

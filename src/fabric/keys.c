@@ -113,7 +113,7 @@ static bool sluice_key_await(struct sluice_qp *qp)
 			return true;
 		rcu_read_lock_bh();
 		ops = rcu_dereference_bh(qp->conn.ops);
-		silent = !ops || ops->is_silent(&qp->conn);
+		silent = !ops || ops->is_silent(&qp->conn, seconds + 1);
 		rcu_read_unlock_bh();
 	}
 	return false;

@@ -215,10 +215,10 @@ struct sluice_rdma_port sluice_listener_port(const struct sluice_listener *liste
 	return found;
 }
 
-/* As sluice_conn_attach(), for the listener's device. */
-int sluice_listener_attach(const struct sluice_listener *listener, struct sluice_dmabuf *dmabuf)
+/* Returns the listener's device for sluice_dmabuf_attach_and_put(), or NULL if that is leaving. */
+struct ib_device *sluice_listener_get_device(const struct sluice_listener *listener)
 {
-	return sluice_dmabuf_attach(dmabuf, listener->id->device);
+	return ib_device_try_get(listener->id->device) ? listener->id->device : NULL;
 }
 
 void sluice_listener_describe(const struct sluice_listener *listener,

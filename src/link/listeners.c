@@ -262,7 +262,8 @@ int sluice_link_attach(struct sluice_link *link, struct sluice_dmabuf *dmabuf)
 	struct sluice_net *snet = link->snet;
 	struct sluice_path path = link->key.path;
 	struct sluice_address *address;
-	int err = 0;
+	struct ib_device *ibdev = NULL;
+	int err;
 
 	if (sluice_link_is_loopback(link))
 		return -EOPNOTSUPP;
@@ -273,8 +274,9 @@ int sluice_link_attach(struct sluice_link *link, struct sluice_dmabuf *dmabuf)
 	mutex_lock(&snet->listeners_lock);
 	address = sluice_address_find(&snet->addresses, &path.local, path.scope);
 	if (address && address->listener)
-		err = sluice_listener_attach(address->listener, dmabuf);
+		ibdev = sluice_listener_get_device(address->listener);
 	mutex_unlock(&snet->listeners_lock);
+	err = ibdev ? sluice_dmabuf_attach_and_put(dmabuf, ibdev) : 0;
 	/* A link that has lost its device may fail over, and the next device is attached then. */
 	return err == -ENETDOWN ? 0 : err;
 }

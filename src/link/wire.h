@@ -237,6 +237,7 @@ enum sluice_call_kind {
 	SLUICE_CALL_COMPARE_SWAP,
 	SLUICE_CALL_REVOKE,
 	SLUICE_CALL_CLOSE,		/* ends a stripe */
+	SLUICE_CALL_PROBE,		/* asks for the key to a stripe's scratch memory */
 };
 
 /* The payload of CALL. */

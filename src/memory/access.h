@@ -69,7 +69,11 @@ static inline struct sluice_wire_token sluice_key_token(u64 key)
 	return token;
 }
 
+struct sluice_call;
 struct sluice_rma;
+
+typedef enum sluice_fault sluice_answer_handler(struct sluice_rma *rma, struct sluice_call *call,
+						const struct sluice_wire_answer *answer);
 
 /**
  * struct sluice_call - a request to the peer's kernel, sent as a CALL frame
@@ -84,8 +88,7 @@ struct sluice_call {
 	u32 channel;
 	unsigned long since;
 	struct sluice_wire_call wire;
-	enum sluice_fault (*answered)(struct sluice_rma *rma, struct sluice_call *call,
-				      const struct sluice_wire_answer *answer);
+	sluice_answer_handler *answered;
 };
 
 struct sluice_import;

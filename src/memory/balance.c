@@ -12,7 +12,7 @@
 
 #include "balance.h"
 
-/* Less than this shows a connection's latency, and not its speed. */
+/* A lone work request of less than this shows a connection's latency, and not its speed. */
 #define SLUICE_SAMPLE_MIN	SZ_16K
 /* The sums of a load are halved when they reach either of these. */
 #define SLUICE_SAMPLES_BYTES	SZ_16M
@@ -44,7 +44,7 @@ void sluice_load_posted(struct sluice_load *load, u64 now)
 /* Call while @load->timing, when @bytes have left @load->in_flight. */
 void sluice_load_completed(struct sluice_load *load, u32 bytes, u64 now)
 {
-	if (bytes >= SLUICE_SAMPLE_MIN) {
+	if (bytes >= SLUICE_SAMPLE_MIN || load->in_flight || !load->bytes) {
 		if (load->bytes >= SLUICE_SAMPLES_BYTES || load->time >= SLUICE_SAMPLES_TIME) {
 			load->bytes /= 2;
 			load->time /= 2;

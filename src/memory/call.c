@@ -142,9 +142,11 @@ static bool sluice_call_is_sound(const struct sluice_wire_call *call)
 {
 	if (call->rma_slot >= SLUICE_RMA_SLOTS)
 		return false;
+	if (call->kind >= SLUICE_CALL_CLOSE && call->rma_slot == SLUICE_MAIN)
+		return false;
 	if (sluice_call_is_atomic(call))
 		return is_power_of_2(call->size) && call->size <= sizeof(u64);
-	return !call->size && call->kind >= SLUICE_CALL_READ && call->kind <= SLUICE_CALL_CLOSE;
+	return !call->size && call->kind >= SLUICE_CALL_READ && call->kind <= SLUICE_CALL_PROBE;
 }
 
 static enum sluice_fault sluice_calls_on_call(struct sluice_rma *rma, u32 slot,
@@ -163,8 +165,8 @@ static enum sluice_fault sluice_calls_on_call(struct sluice_rma *rma, u32 slot,
 	rma->peer_calls[slot] = (struct sluice_peer_call) { .call = *call };
 	if (call->kind == SLUICE_CALL_REVOKE)
 		sluice_import_revoke(rma, slot);
-	else if (call->kind == SLUICE_CALL_CLOSE)
-		sluice_owner_on_close(rma, slot);
+	else if (call->kind == SLUICE_CALL_CLOSE || call->kind == SLUICE_CALL_PROBE)
+		sluice_owner_on_call(rma, slot);
 	else
 		sluice_grant_serve(rma, slot, ch, ring);
 	return SLUICE_OK;

@@ -61,7 +61,7 @@ static void sluice_initiator_connected(struct sluice_conn *conn, const void *cm_
 	out->up = !out->error;
 	out->was_up = out->up;
 	if (out->up && out->dial.slot != SLUICE_MAIN)
-		rma->sched.stripes |= BIT(out->dial.slot);
+		sluice_probe_start(out);
 	sluice_transfers_post(rma);
 	sluice_rma_unlock(rma);
 }
@@ -95,6 +95,8 @@ static void sluice_initiator_close(struct sluice_initiator *out, int err)
 		rma->sched.advanced_at = jiffies;
 	out->conn = NULL;
 	out->was_up = false;
+	if (out->dial.slot != SLUICE_MAIN)
+		out->dialed_at = jiffies;
 	out->last_error = out->error == -ECANCELED ? 0 : out->error;
 	out->error = 0;
 	sluice_transfers_post(rma);
@@ -143,12 +145,17 @@ static void sluice_initiator_dial_main(struct sluice_rma *rma)
 static bool sluice_initiator_is_stalled(const struct sluice_initiator *out)
 {
 	struct sluice_link *link = out->rma->link;
+	unsigned long stall = SLUICE_STALL;
 
-	if ((out->up && !out->in_flight) || !sluice_link_is_connected(link))
+	if ((out->up && !out->in_flight && !out->probing) || !sluice_link_is_connected(link))
 		return false;
 	if (sluice_initiator_is_suspect(out))
 		return time_after(jiffies, out->waits_since + SLUICE_STALL_SUSPECT);
-	return !sluice_link_is_late(link) && time_after(jiffies, out->waits_since + SLUICE_STALL);
+	/* The other connections need time to take over before the accesses time out. */
+	if (out->dial.slot != SLUICE_MAIN)
+		stall = min(stall, sluice_setting_jiffies(sluice_link_net(link),
+							  SLUICE_SET_TIMEOUT) / 2);
+	return !sluice_link_is_late(link) && time_after(jiffies, out->waits_since + stall);
 }
 
 /* Closes the connection of @out if it has failed, or must fail now. */
@@ -167,7 +174,8 @@ static void sluice_initiator_check(struct sluice_initiator *out, int err)
 		sluice_initiator_fail(out, -ETIMEDOUT);
 	if (out->conn && sluice_link_is_fenced(rma->link))
 		sluice_initiator_fail(out, -EADDRNOTAVAIL);
-	if (!is_main && out->up && !out->in_flight && !(rma->sched.stripes & BIT(out->dial.slot)))
+	if (!is_main && out->up && !out->in_flight && !out->probing &&
+	    !(rma->sched.stripes & BIT(out->dial.slot)))
 		sluice_initiator_fail(out, -ECANCELED);
 	if (!err && out->error == -EOPNOTSUPP)
 		err = -EOPNOTSUPP;
@@ -196,7 +204,10 @@ bool sluice_initiators_work(struct sluice_rma *rma)
 	sluice_transfers_expire(rma);
 	sluice_stripes_review(rma);
 	spin_lock_bh(&rma->lock);
-	late = sluice_scheduler_is_busy(sched) && sluice_rma_is_unanswered(rma, sched->advanced_at);
+	/* A stripe that has work in flight is found to be stalled first. */
+	late = sluice_scheduler_is_busy(sched) &&
+	       sched->in_flight == rma->out[SLUICE_MAIN].in_flight &&
+	       sluice_rma_is_unanswered(rma, sched->advanced_at);
 	spin_unlock_bh(&rma->lock);
 	sluice_initiators_check(rma, late ? -ETIMEDOUT : 0);
 	sluice_initiator_dial_main(rma);

@@ -126,10 +126,11 @@ struct sluice_posted {
  * @generation: the link's generation when @conn was dialed
  * @up: @conn is connected, and has not failed
  * @was_up: @conn has been connected
+ * @probing: @conn is a stripe that has yet to show that it carries data
  * @error: why @conn has failed, or zero
  * @last_error: why the last connection failed, for listings
  * @failures: dials since a work request last completed
- * @dialed_at: when the last dial began
+ * @dialed_at: when the last dial began, or a stripe was last closed
  * @window: limits what each queue has in flight
  * @wrs: a circular buffer of the work requests in flight
  * @oldest: the index of the oldest of @wrs
@@ -141,7 +142,7 @@ struct sluice_posted {
  * @imports: each struct sluice_import, by grant id
  * @keys: keys learnt since the last eviction from @imports
  * @waits_since: when @conn was dialed, last completed a work request, or got one while idle
- * @close: tells the owner that a stripe has been closed
+ * @call: a stripe's PROBE or CLOSE call
  */
 struct sluice_initiator {
 	struct sluice_rma *rma;
@@ -150,6 +151,7 @@ struct sluice_initiator {
 	u32 generation;
 	bool up;
 	bool was_up;
+	bool probing;
 	int error;
 	int last_error;
 	unsigned int failures;
@@ -165,7 +167,7 @@ struct sluice_initiator {
 	struct xarray imports;
 	unsigned int keys;
 	unsigned long waits_since;
-	struct sluice_call close;
+	struct sluice_call call;
 };
 
 /**
@@ -183,6 +185,7 @@ struct sluice_initiator {
  * @advanced_at: when an access last made progress
  * @stripes: a bit for the slot of each stripe that takes new work requests
  * @closing: a bit for the slot of each closed stripe whose owner has not confirmed that
+ * @unsettled: those of @closing that had a WRITE in flight
  * @wants_stripes: a large access has posted since @reviewed_at
  * @reviewed_at: when the stripes were last held against the link's paths and the settings
  * @recent_bytes: the sum of the initiators' @recent_bytes
@@ -201,6 +204,7 @@ struct sluice_scheduler {
 	unsigned long advanced_at;
 	unsigned long stripes;
 	unsigned long closing;
+	unsigned long unsettled;
 	bool wants_stripes;
 	unsigned long reviewed_at;
 	u64 recent_bytes;
@@ -213,12 +217,14 @@ struct sluice_scheduler {
  * @dial: the slot, serial number and path of @conn; only the work item changes it
  * @generation: the link's generation when @conn was accepted; set by the work item
  * @forbidden_at: when a stripe was found to break the host's rules, or zero; for the work item
+ * @probe_page: a stripe's scratch memory, or NULL; for the work item
+ * @probe_key: the key to @probe_page, or NULL; for the work item
  * @exports: each struct sluice_export, by grant id; only the work item changes it
  * @failed: @conn has failed
  * @request: a new RMA connection that waits to replace @conn, or NULL
  * @request_dial: the serial number and path of @request
  * @resolves: a bit for each of the peer's calls that waits for a key
- * @closes: a bit for each of the peer's CLOSE calls that waits for the work item
+ * @calls: a bit for each of the peer's PROBE and CLOSE calls that waits for the work item
  * @revoking: exports whose revoke the peer has yet to answer, the oldest first
  * @released: revoked exports whose keys the peer no longer uses
  */
@@ -228,12 +234,14 @@ struct sluice_owner {
 	struct sluice_rma_dial dial;
 	u32 generation;
 	unsigned long forbidden_at;
+	struct page *probe_page;
+	struct sluice_key *probe_key;
 	struct xarray exports;
 	bool failed;
 	struct sluice_conn *request;
 	struct sluice_rma_dial request_dial;
 	u64 resolves;
-	u64 closes;
+	u64 calls;
 	struct list_head revoking;
 	struct list_head released;
 };
@@ -344,7 +352,7 @@ bool sluice_exports_release(struct sluice_owner *in);
 void sluice_exports_destroy(struct sluice_owner *in);
 
 /* owner.c */
-void sluice_owner_on_close(struct sluice_rma *rma, u32 slot);
+void sluice_owner_on_call(struct sluice_rma *rma, u32 slot);
 void sluice_owners_work(struct sluice_rma *rma);
 void sluice_owners_stop(struct sluice_rma *rma);
 
@@ -383,10 +391,18 @@ unsigned long sluice_stripes_for(struct sluice_rma *rma, const struct sluice_acc
 				 const struct sluice_import *import);
 int sluice_stripes_post(struct sluice_import *import, struct sluice_access *access,
 			unsigned long stripes);
+void sluice_stripe_call(struct sluice_initiator *out, u8 kind, sluice_answer_handler *answered);
 void sluice_stripe_closed(struct sluice_initiator *out);
 void sluice_stripes_count(struct sluice_initiator *out, u32 bytes);
 void sluice_stripes_review(struct sluice_rma *rma);
 void sluice_stripes_list(struct sluice_tx_source *rma_source, struct sluice_listing *listing);
+
+/* probe.c */
+void sluice_probe_start(struct sluice_initiator *out);
+void sluice_probe_completed(struct sluice_initiator *out);
+enum sluice_call_status sluice_probe_serve(struct sluice_owner *in,
+					   struct sluice_wire_answer *answer);
+void sluice_probe_release(struct sluice_owner *in);
 
 /* window.c */
 void sluice_rma_window_resume(struct sluice_rma_window *window);

@@ -2,6 +2,9 @@
 /* Accepting and closing the RMA connections that the peer dials, which the work item does. */
 #include "internal.h"
 
+/* The link shows nothing of a stripe's path, and a wait for a key holds up all connections. */
+#define SLUICE_STRIPE_KEY_SECONDS	2
+
 static void sluice_owner_close(struct sluice_owner *in)
 {
 	if (!in->conn)
@@ -9,6 +12,7 @@ static void sluice_owner_close(struct sluice_owner *in)
 	/* Halt first, since on siw an access can outlast its key (SLUICE_QUIRK_EARLY_DEREG). */
 	sluice_conn_halt(in->conn);
 	sluice_exports_destroy(in);
+	sluice_probe_release(in);
 	sluice_conn_close(in->conn);
 	WRITE_ONCE(in->conn, NULL);
 	in->forbidden_at = 0;
@@ -29,14 +33,14 @@ static void sluice_owner_failed(struct sluice_conn *conn, int err, const void *d
 }
 
 /* Whether the peer may be unreachable on @conn, even if the link has recovered on another path. */
-static bool sluice_owner_is_silent(struct sluice_conn *conn)
+static bool sluice_owner_is_silent(struct sluice_conn *conn, int seconds)
 {
 	struct sluice_owner *in = conn->owner;
 	struct sluice_link *link = in->rma->link;
 
 	return sluice_link_is_in_doubt(link) || !sluice_link_is_established(link) ||
 	       in->generation != sluice_link_generation(link) || READ_ONCE(in->request) ||
-	       data_race(in->closes);
+	       (in->dial.slot != SLUICE_MAIN && seconds >= SLUICE_STRIPE_KEY_SECONDS);
 }
 
 static const struct sluice_conn_ops sluice_owner_conn_ops = {
@@ -87,23 +91,28 @@ static bool sluice_owner_is_forbidden(struct sluice_owner *in)
 	return time_after_eq(jiffies, in->forbidden_at + SLUICE_PREFIX_GRACE);
 }
 
-/* Takes the peer's CLOSE call in @slot. Needs rma->lock. */
-void sluice_owner_on_close(struct sluice_rma *rma, u32 slot)
+/* Takes the peer's PROBE or CLOSE call in @slot. Needs rma->lock. */
+void sluice_owner_on_call(struct sluice_rma *rma, u32 slot)
 {
-	rma->in[rma->peer_calls[slot].call.rma_slot].closes |= BIT_ULL(slot);
+	rma->in[rma->peer_calls[slot].call.rma_slot].calls |= BIT_ULL(slot);
 	sluice_rma_kick(rma);
 }
 
-static void sluice_owner_answer_close(struct sluice_owner *in, u32 slot)
+static void sluice_owner_answer(struct sluice_owner *in, u32 slot)
 {
-	struct sluice_rma *rma = in->rma;
+	struct sluice_peer_call *peer_call = &in->rma->peer_calls[slot];
+	bool is_current = in->conn && le32_to_cpu(peer_call->call.serial) == in->dial.serial;
+	enum sluice_call_status status = SLUICE_STATUS_OK;
 
-	if (le32_to_cpu(rma->peer_calls[slot].call.serial) == in->dial.serial)
+	if (peer_call->call.kind == SLUICE_CALL_PROBE)
+		status = is_current ? sluice_probe_serve(in, &peer_call->answer) :
+				      SLUICE_STATUS_NO_CONN;
+	else if (is_current)
 		sluice_owner_close(in);
-	spin_lock_bh(&rma->lock);
-	in->closes &= ~BIT_ULL(slot);
-	sluice_call_answer(rma, slot, SLUICE_STATUS_OK);
-	sluice_rma_unlock(rma);
+	spin_lock_bh(&in->rma->lock);
+	in->calls &= ~BIT_ULL(slot);
+	sluice_call_answer(in->rma, slot, status);
+	sluice_rma_unlock(in->rma);
 }
 
 /* Closes the connection if it may not go on, or the peer has dialed a new one. Accepts that. */
@@ -113,19 +122,19 @@ static void sluice_owner_renew(struct sluice_owner *in)
 	struct sluice_rma *rma = in->rma;
 	struct sluice_rma_dial dial;
 	bool failed;
-	u64 closes;
+	u64 calls;
 
 	spin_lock_bh(&rma->lock);
 	swap(request, in->request);
 	dial = in->request_dial;
 	failed = in->failed || sluice_link_is_fenced(rma->link);
-	closes = in->closes;
+	calls = in->calls;
 	spin_unlock_bh(&rma->lock);
 
 	if (failed || request || sluice_owner_is_forbidden(in))
 		sluice_owner_close(in);
-	for (; closes; closes &= closes - 1)
-		sluice_owner_answer_close(in, __ffs64(closes));
+	for (; calls; calls &= calls - 1)
+		sluice_owner_answer(in, __ffs64(calls));
 	if (request)
 		sluice_owner_accept(in, request, &dial);
 }
@@ -136,7 +145,7 @@ void sluice_owners_work(struct sluice_rma *rma)
 
 	for (in = rma->in; in < rma->in + SLUICE_RMA_SLOTS; in++) {
 		/* Whoever changes one of these runs the work item again. */
-		if (!in->conn && !data_race(in->request || in->resolves || in->closes))
+		if (!in->conn && !data_race(in->request || in->resolves || in->calls))
 			continue;
 		sluice_owner_renew(in);
 		sluice_exports_resolve(in);

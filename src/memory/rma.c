@@ -75,6 +75,7 @@ static struct sluice_rma *sluice_rma_alloc(struct sluice_link *link)
 		rma->out[slot].rma = rma;
 		rma->out[slot].dial.slot = slot;
 		xa_init_flags(&rma->out[slot].imports, XA_FLAGS_LOCK_BH);
+		INIT_LIST_HEAD(&rma->out[slot].call.node);
 		rma->in[slot].rma = rma;
 		rma->in[slot].dial.slot = slot;
 		xa_init_flags(&rma->in[slot].exports, XA_FLAGS_LOCK_BH);

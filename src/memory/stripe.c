@@ -7,7 +7,7 @@
  * it is idle. One that fails is dialed again, ever less often.
  *
  * A closed stripe's WRITEs may still be on their way, and could land after later ones on another
- * path. So nothing is posted until the owner has answered a CLOSE call, and so closed its end.
+ * path. So then nothing is posted until the owner has answered a CLOSE call.
  */
 #include "import.h"
 
@@ -16,6 +16,8 @@
 /* The stripes are reviewed this often while in use, and are not used if that is long overdue. */
 #define SLUICE_REVIEW_PERIOD	(HZ / 4)
 #define SLUICE_REVIEW_LIFE	HZ
+/* A stripe that has completed nothing for this long may be dead, and gets no more work or keys. */
+#define SLUICE_STRIPE_LATE	HZ
 /* The pause between dials starts at SLUICE_REVIEW_PERIOD, and doubles this many times. */
 #define SLUICE_DIAL_DOUBLINGS	5U
 /* What a short work request takes on most devices. */
@@ -28,7 +30,8 @@ unsigned long sluice_stripes_for(struct sluice_rma *rma, const struct sluice_acc
 				 const struct sluice_import *import)
 {
 	struct sluice_scheduler *sched = &rma->sched;
-	unsigned long age;
+	unsigned long age, stripes;
+	unsigned int slot;
 
 	/* recv() READs a large rendezvous in several accesses. */
 	if ((access->repeatable ? import->len : access->local.len) < SLUICE_STRIPE_MIN ||
@@ -38,7 +41,13 @@ unsigned long sluice_stripes_for(struct sluice_rma *rma, const struct sluice_acc
 	if (!sched->wants_stripes && age >= SLUICE_REVIEW_PERIOD)
 		sluice_rma_kick(rma);
 	sched->wants_stripes = true;
-	return age < SLUICE_REVIEW_LIFE ? sched->stripes & ~access->shunned : 0;
+	stripes = age < SLUICE_REVIEW_LIFE ? sched->stripes & ~access->shunned : 0;
+	for_each_set_bit(slot, &stripes, SLUICE_RMA_SLOTS) {
+		if (rma->out[slot].in_flight &&
+		    time_after(jiffies, rma->out[slot].waits_since + SLUICE_STRIPE_LATE))
+			stripes &= ~BIT(slot);
+	}
+	return stripes;
 }
 
 static bool sluice_initiator_is_far(const struct sluice_initiator *out,
@@ -131,31 +140,48 @@ void sluice_stripes_count(struct sluice_initiator *out, u32 bytes)
 		rma->out[slot].recent_bytes /= 2;
 }
 
+/* Starts a call about the stripe itself, in place of any earlier one. */
+void sluice_stripe_call(struct sluice_initiator *out, u8 kind, sluice_answer_handler *answered)
+{
+	sluice_call_withdraw(out->rma, &out->call);
+	out->call.wire = (struct sluice_wire_call) {
+		.kind = kind,
+		.rma_slot = out->dial.slot,
+		.serial = cpu_to_le32(out->dial.serial),
+	};
+	out->call.answered = answered;
+	sluice_call_start(out->rma, &out->call);
+}
+
 static enum sluice_fault sluice_stripe_close_answered(struct sluice_rma *rma,
 						      struct sluice_call *call,
 						      const struct sluice_wire_answer *answer)
 {
 	rma->sched.closing &= ~BIT(call->wire.rma_slot);
+	rma->sched.unsettled &= rma->sched.closing;
 	sluice_transfers_post(rma);
 	return SLUICE_OK;
 }
 
-/* Has the owner close its end of a stripe that we have closed. */
+/* Has the owner close its end of a stripe that we have closed, and whose @wrs remain. */
 void sluice_stripe_closed(struct sluice_initiator *out)
 {
-	struct sluice_rma *rma = out->rma;
+	struct sluice_scheduler *sched = &out->rma->sched;
+	unsigned int i;
 
 	out->recent_bytes = 0;
-	if (!out->was_up || rma->dead)
+	out->probing = false;
+	if (!out->was_up)
 		return;
-	out->close.wire = (struct sluice_wire_call) {
-		.kind = SLUICE_CALL_CLOSE,
-		.rma_slot = out->dial.slot,
-		.serial = cpu_to_le32(out->dial.serial),
-	};
-	out->close.answered = sluice_stripe_close_answered;
-	rma->sched.closing |= BIT(out->dial.slot);
-	sluice_call_start(rma, &out->close);
+	/* The accesses were not to blame for the wait. */
+	if (out->in_flight)
+		sched->advanced_at = jiffies;
+	for (i = 0; i < out->in_flight; i++) {
+		if (out->wrs[(out->oldest + i) % SLUICE_RMA_DEPTH].access->op == SLUICE_OP_WRITE)
+			sched->unsettled |= BIT(out->dial.slot);
+	}
+	sched->closing |= BIT(out->dial.slot);
+	sluice_stripe_call(out, SLUICE_CALL_CLOSE, sluice_stripe_close_answered);
 }
 
 static bool sluice_stripe_may_dial(const struct sluice_initiator *out)
@@ -176,12 +202,11 @@ static bool sluice_stripe_review(struct sluice_initiator *out, const struct slui
 	if (out->conn) {
 		if (!same || sluice_initiator_is_suspect(out))
 			sched->stripes &= ~BIT(out->dial.slot);
-		if (!same && !out->up)
+		if (!same && (!out->up || out->probing))
 			sluice_initiator_fail(out, -ECANCELED);
 		return false;
 	}
 	if (!same) {
-		out->failures = 0;
 		out->last_error = 0;
 		out->bytes = 0;
 	}
@@ -226,7 +251,7 @@ static void sluice_initiator_describe(const struct sluice_initiator *out, u64 to
 	entry->link = sluice_link_id(out->rma->link);
 	entry->bytes = out->bytes;
 	entry->share = DIV64_U64_ROUND_CLOSEST(out->recent_bytes * 100, total ?: 1);
-	if (out->up)
+	if (out->up && !out->probing)
 		strscpy(entry->device, out->conn->device, sizeof(entry->device));
 	else
 		entry->error = -(out->error ?: out->last_error) ?: EINPROGRESS;
@@ -243,8 +268,9 @@ void sluice_stripes_list(struct sluice_tx_source *rma_source, struct sluice_list
 	for (out = rma->out; out < rma->out + SLUICE_RMA_SLOTS; out++)
 		total += out->recent_bytes;
 	for (out = rma->out; out < rma->out + SLUICE_RMA_SLOTS; out++) {
-		entry = out->up || out->failures || out->last_error ? sluice_listing_add(listing) :
-								      NULL;
+		if (!READ_ONCE(out->conn) && !out->last_error)
+			continue;
+		entry = sluice_listing_add(listing);
 		if (entry)
 			sluice_initiator_describe(out, total, entry);
 	}

@@ -230,7 +230,8 @@ static void sluice_transfers_take_turns(struct sluice_rma *rma)
 	struct sluice_access *access;
 	int err;
 
-	while (rma->out[SLUICE_MAIN].up && !sched->closing && !list_empty(&sched->turns)) {
+	while (rma->out[SLUICE_MAIN].up && !rma->dead && !sched->unsettled &&
+	       !list_empty(&sched->turns)) {
 		if (!budget--) {
 			sluice_rma_kick(rma);
 			return;
@@ -286,6 +287,8 @@ void sluice_initiator_completed(struct sluice_conn *conn, u32 count)
 	rma->sched.advanced_at = jiffies;
 	out->waits_since = jiffies;
 	out->failures = 0;
+	if (out->probing)
+		sluice_probe_completed(out);
 	while (out->completed != count) {
 		sluice_rma_window_completed(&out->window, out->wrs[out->oldest].len);
 		wr = sluice_initiator_retire(out);

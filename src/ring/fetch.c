@@ -160,8 +160,10 @@ static int sluice_fetch_settle(struct sock *sk, struct sluice_rma_job *rma)
 	int err = rma->earlier_error;
 
 	if (!err && (rma->error || list_empty(&rma->pipeline))) {
-		if (rma->error)
-			outcome = sluice_fetch_may_retry(rma) ? SLUICE_FETCH_KEEP : SLUICE_FETCH_FAIL;
+		if (sluice_fetch_may_retry(rma))
+			outcome = SLUICE_FETCH_KEEP;
+		else if (rma->error)
+			outcome = SLUICE_FETCH_FAIL;
 		if (!sluice_fetch_end(sk, rma->ch, outcome) || outcome == SLUICE_FETCH_FAIL)
 			return -ECONNRESET;
 		return rma->error;

@@ -90,7 +90,12 @@ struct sluice_rdma_port sluice_listener_port(const struct sluice_listener *liste
 	return (struct sluice_rdma_port) { listener };
 }
 
-int sluice_listener_attach(const struct sluice_listener *listener, struct sluice_dmabuf *dmabuf)
+struct ib_device *sluice_listener_get_device(const struct sluice_listener *listener)
+{
+	return NULL;
+}
+
+int sluice_dmabuf_attach_and_put(struct sluice_dmabuf *dmabuf, struct ib_device *ibdev)
 {
 	return -EOPNOTSUPP;
 }

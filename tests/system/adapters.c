@@ -24,7 +24,8 @@ static int replace_devices(int paths, const char *profile, const char *module_ar
 	if (unload_module() || shell("strict-profile %s", profile))
 		return -1;
 	for (int i = 0; i < paths; i++) {
-		if (shell("rdma link del rxe%1$d && rdma link add rxe%1$d type rxe netdev eth%1$d", i))
+		if (shell("rdma link del rxe%d && rdma link add rxe%d type rxe netdev eth%d",
+			  i, i, i))
 			return -1;
 	}
 	if (load_module(module_args))

@@ -6,6 +6,7 @@
 #include "dmabufs.h"
 #include "fault_inject.h"
 #include "rules.h"
+#include "stripes.h"
 
 #define PREFIXES	"/proc/sys/net/sluice/allowed_prefixes"
 #define ACCESS_SIZE	(20 * KIB)
@@ -390,6 +391,27 @@ static void pipeline(void)
 	span_verify(ring, span, 1, 0);
 }
 
+/* Long enough for a stripe to be dialed and probed. */
+static void striped_read(void)
+{
+	struct path path = connected(SOCK_RDM);
+	struct end out, in;
+	struct ring *ring = try_ring(&path, &out, &in);
+	struct sluice_span span = try_pages(ring, STRIPE_MIN);
+	uint64_t key = 0;
+
+	if (server) {
+		write_payload(span_memory(ring, span), 1, span.len);
+		TRY(ring_try_grant_open(ring, span, SLUICE_GRANT_READ, 0, &key));
+	}
+	key = trade(key);
+	if (client) {
+		ring_read(ring, &out, span, key_token(key), 0, 0);
+		EQUAL(complete(ring, 1), span.len);
+		span_verify(ring, span, 1, 0);
+	}
+}
+
 /* The server's dma-bufs are attached by a send, by a READ, and for a key. */
 static void dmabufs(void)
 {
@@ -564,6 +586,7 @@ const struct workload workloads[] = {
 	{ "link", short_stream, "", false },
 	{ "rma", one_sided, "", false },
 	{ "keys ahead", rendezvous, "key_pages=32", false },
+	{ "stripes", striped_read, "", false },
 	{ "resume", resume, NULL, false },
 	{ "abandon", abandon, NULL, false },
 	{ "no device", no_device, NULL, true },

@@ -22,8 +22,8 @@ TEST(stripe_transfers_use_both_paths, NEEDS_KEYS)
 	for (int transfer = 0; transfer < TRANSFERS; transfer++)
 		EVENTUALLY(bulk_run(&bulk, transfer));
 	if (client) {
-		CHECK(path_entry(0).bytes && path_entry(1).bytes);
-		CHECK(strcmp(path_entry(0).device, path_entry(1).device));
+		CHECK(path_entry(&bulk, 0).bytes && path_entry(&bulk, 1).bytes);
+		CHECK(strcmp(path_entry(&bulk, 0).device, path_entry(&bulk, 1).device));
 	}
 	meet();
 }
@@ -37,9 +37,10 @@ TEST(stripe_shares_are_in_status, ANY_FABRIC | DEBIAN_KERNEL | NEEDS_KEYS)
 	while (bulk_run(&bulk, BY_READ) < MIB)
 		;
 	if (client) {
-		BETWEEN(path_entry(0).share + path_entry(1).share, 99, 101);
-		CHECK(path_entry(1).share);
-		EQUAL(STATUS_SHOWS("rxe1 *10.2.0.2 *10.2.0.1 *%u%% ", path_entry(1).share), 1);
+		BETWEEN(path_entry(&bulk, 0).share + path_entry(&bulk, 1).share, 99, 101);
+		CHECK(path_entry(&bulk, 1).share);
+		EQUAL(STATUS_SHOWS("rxe1 *10.2.0.2 *10.2.0.1 *%u%% ",
+				   path_entry(&bulk, 1).share), 1);
 		EQUAL(count_lines(shell_output(NULL, "sluice status --json"), "\"share\": "), 2);
 	}
 	meet();

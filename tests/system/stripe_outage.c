@@ -42,7 +42,7 @@ static void mend_and_await_share(struct bulk *bulk, int path)
 		sleep_ms(100);
 	}
 	if (client)
-		CHECK(!path_entry(0).error && !path_entry(1).error);
+		CHECK(!path_entry(bulk, 0).error && !path_entry(bulk, 1).error);
 	meet();
 }
 
@@ -53,7 +53,7 @@ static void check_survives(int path, enum transfer transfer)
 
 	if (client) {
 		note("the %s took %ld ms", transfer_names[transfer], ms);
-		EQUAL(path_entry(path).share, 0);
+		EQUAL(path_entry(&bulk, path).share, 0);
 	}
 	mend_and_await_share(&bulk, path);
 	await_primary_paths();
@@ -69,8 +69,10 @@ TEST(stripe_rendezvous_survives_a_cut_of_a_stripe, NEEDS_KEYS)
 	check_survives(1, BY_RENDEZVOUS);
 }
 
+/* The stripe must be given up before the READ is. */
 TEST(stripe_read_survives_a_cut_of_a_stripe, ANY_FABRIC | NEEDS_KEYS)
 {
+	set_sysctl("timeout_ms", 8000);
 	check_survives(1, BY_READ);
 }
 

@@ -23,7 +23,7 @@ static void check_not_striped(struct bulk *bulk)
 static void await_no_stripe(struct bulk *bulk)
 {
 	EVENTUALLY(!bulk_run(bulk, BY_READ) &&
-		   ({ int paths = paths_connected(); exchange(paths) + paths; }) == 1);
+		   ({ int paths = paths_connected(bulk); exchange(paths) + paths; }) == 1);
 }
 
 static struct bulk fresh_bulk(void)
@@ -150,8 +150,23 @@ TEST(stripe_spares_a_vlan_of_the_same_port, PATH_TEST)
 	bulk = bulk_open(STRIPE_MIN);
 	bulk_await_stripe(&bulk);
 	if (client) {
-		EQUAL(paths_connected(), 2);
-		CHECK(!path_entry(4).link);
+		EQUAL(paths_connected(&bulk), 2);
+		CHECK(!path_entry(&bulk, 4).link);
 	}
+	meet();
+}
+
+/* The filter stands for a switch whose MTU is too small. */
+TEST(stripe_spares_a_path_that_drops_full_packets, PATH_TEST)
+{
+	struct bulk bulk;
+
+	undo("nft delete table inet mtu");
+	RUN("nft 'table inet mtu { chain in { type filter hook input priority 0; "
+	    "iifname eth1 meta length > 1000 drop; }; }'");
+	bulk = fresh_bulk();
+	check_not_striped(&bulk);
+	if (client)
+		CHECK(path_entry(&bulk, 1).error);
 	meet();
 }

@@ -48,7 +48,7 @@ static void check_speeds(enum transfer transfer)
 	one = best_ms(&bulk, transfer, false);
 	two = best_ms(&bulk, transfer, true);
 	if (client)
-		note("%s: %ld ms unlimited; at %ld Mbit/s %ld ms on one path, and %.2f times as fast on two",
+		note("%s: %ld ms unlimited, %ld Mbit/s: %ld ms on one path, %.2f times on two",
 		     transfer_names[transfer], unlimited, kbits / 1000, one, (double)one / two);
 	BETWEEN(100 * one / two, 180, 210);
 
@@ -58,10 +58,10 @@ static void check_speeds(enum transfer transfer)
 		two = best_ms(&bulk, transfer, true);
 		if (client)
 			note("with path %d ten times slower, %.2f times as fast; its share is %u%%",
-			     slow, (double)one / two, path_entry(slow).share);
+			     slow, (double)one / two, path_entry(&bulk, slow).share);
 		BETWEEN(100 * one / two, 90, 120);
 		if (client)
-			BETWEEN(path_entry(slow).share, 1, 20);
+			BETWEEN(path_entry(&bulk, slow).share, 1, 20);
 	}
 }
 

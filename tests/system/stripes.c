@@ -82,28 +82,31 @@ void bulk_await_stripe(struct bulk *bulk)
 	EVENTUALLY(bulk_run(bulk, BY_READ));
 }
 
-struct sluice_path_entry path_entry(int path)
+struct sluice_path_entry path_entry(const struct bulk *bulk, int path)
 {
+	uint64_t link = socket_entry(bulk->end.fd).link;
 	struct sluice_path_entry *entries, found = {};
 	int count;
 
 	entries = list_state(SLUICE_LIST_PATHS, sizeof(*entries), &count);
 	for (int i = 0; i < count; i++) {
-		if (entries[i].local.bytes[13] == path + 1 && (!found.link || !entries[i].error))
+		if (entries[i].link == link && entries[i].local.bytes[13] == path + 1 &&
+		    (!found.link || !entries[i].error))
 			found = entries[i];
 	}
 	free(entries);
 	return found;
 }
 
-int paths_connected(void)
+int paths_connected(const struct bulk *bulk)
 {
+	uint64_t link = socket_entry(bulk->end.fd).link;
 	struct sluice_path_entry *entries;
 	int count, connected = 0;
 
 	entries = list_state(SLUICE_LIST_PATHS, sizeof(*entries), &count);
 	for (int i = 0; i < count; i++)
-		connected += !entries[i].error;
+		connected += entries[i].link == link && !entries[i].error;
 	free(entries);
 	return connected;
 }

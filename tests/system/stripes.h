@@ -34,8 +34,8 @@ long bulk_run(struct bulk *bulk, enum transfer transfer);
 /* READs until a stripe has carried data. */
 void bulk_await_stripe(struct bulk *bulk);
 
-/* This guest's entry for the path from the guests' network @path, or zeros. */
-struct sluice_path_entry path_entry(int path);
-int paths_connected(void);
+/* This guest's entry for the link's path on the guests' network @path, or zeros. */
+struct sluice_path_entry path_entry(const struct bulk *bulk, int path);
+int paths_connected(const struct bulk *bulk);
 
 #endif /* SLUICE_TEST_STRIPES_H */
