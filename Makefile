@@ -31,8 +31,8 @@ test_libs := -Wl,--wrap=sluice_conn_send -lrdmacm -libverbs -lsodium -ldl
 uapi := include/uapi/linux/sluice.h
 lib_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/lib/*.c tools/lib/*/*.c))
 lib_headers := $(patsubst tools/lib/%,build/include/%,$(wildcard tools/lib/sluice*.h*))
-lib_examples := $(addprefix build/examples/,ring_echo ring_hello ring_lookup ring_sendfile \
-	group_sum group_mean group_cast group_counter group_migrate)
+lib_examples := $(addprefix build/examples/,ring_dmabuf ring_echo ring_hello ring_lookup \
+	ring_sendfile group_sum group_mean group_cast group_counter group_migrate)
 preload_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/preload/*.c))
 provider_objects := $(patsubst %.c,build/user/%.o,$(wildcard tools/libfabric/*.c))
 provider := build/lib/libfabric/libsluice-fi.so

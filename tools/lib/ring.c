@@ -120,6 +120,24 @@ int sluice_socket_detach(struct sluice_ring *ring, __u32 socket)
 	return sluice_ring_ioctl(ring, SLUICE_IOC_DETACH, &args);
 }
 
+/* For the failures that all types of memory share. */
+static void sluice_region_explain(struct sluice_ring *ring, int err, size_t len, char *why,
+				  size_t why_size)
+{
+	struct sluice_info info = {};
+
+	if (err == -ENOSPC) {
+		sluice_ring_ioctl(ring, SLUICE_IOC_INFO, &info);
+		snprintf(why, why_size,
+			 "cannot pin %zu bytes: this user has the %u regions that the module parameter user_regions allows",
+			 len, info.max_user_regions);
+	} else {
+		/* Unlike strerror(), this is safe in threads with every C library. */
+		errno = -err;
+		snprintf(why, why_size, "cannot pin %zu bytes: %m", len);
+	}
+}
+
 int sluice_region_register(struct sluice_ring *ring, const void *address, size_t len, __u32 access,
 			   char *why, size_t why_size)
 {
@@ -136,18 +154,57 @@ int sluice_region_register(struct sluice_ring *ring, const void *address, size_t
 			 "cannot pin %zu bytes: RLIMIT_MEMLOCK (ulimit -l) is %llu KiB, and this user has %llu KiB pinned",
 			 len, (unsigned long long)args.limit / 1024,
 			 (unsigned long long)args.pinned / 1024);
-	} else if (ret == -ENOSPC) {
-		struct sluice_info info = {};
-
-		sluice_ring_ioctl(ring, SLUICE_IOC_INFO, &info);
-		snprintf(why, why_size,
-			 "cannot pin %zu bytes: this user has the %u regions that the module parameter user_regions allows",
-			 len, info.max_user_regions);
 	} else if (ret < 0) {
-		/* Unlike strerror(), this is safe in threads with every C library. */
-		errno = -ret;
-		snprintf(why, why_size, "cannot pin %zu bytes: %m", len);
+		sluice_region_explain(ring, ret, len, why, why_size);
 	}
+	return ret;
+}
+
+/* NULL for an error that says nothing about the dma-buf or the arguments. */
+static const char *sluice_dmabuf_cause(int err, size_t len, __u32 access)
+{
+	switch (-err) {
+	case EBADF:
+		return "the descriptor is not open";
+	case EINVAL:
+		if (!len)
+			return "a region cannot be empty";
+		if (access & ~SLUICE_ACCESS_WRITE)
+			return "the access has unknown bits";
+		return "the descriptor is not a dma-buf";
+	case EFAULT:
+		return "the range is outside the dma-buf";
+	case EACCES:
+		return access ? "the descriptor is not open for both reading and writing" :
+				"the descriptor is not open for reading";
+	case E2BIG:
+		return "the loaded module is too old for dma-bufs";
+	default:
+		return NULL;
+	}
+}
+
+int sluice_region_register_dmabuf(struct sluice_ring *ring, int fd, __u64 offset, size_t len,
+				  __u32 access, char *why, size_t why_size)
+{
+	struct sluice_region_args args = {
+		.address = offset,
+		.len = len,
+		.access = access,
+		.type = SLUICE_MEMORY_DMABUF,
+		.fd = fd,
+	};
+	int ret = sluice_ring_ioctl(ring, SLUICE_IOC_REGISTER, &args);
+	const char *cause;
+
+	if (ret >= 0)
+		return ret;
+	cause = sluice_dmabuf_cause(ret, len, access);
+	if (cause)
+		snprintf(why, why_size, "cannot pin %zu bytes at offset %llu of descriptor %d: %s",
+			 len, (unsigned long long)offset, fd, cause);
+	else
+		sluice_region_explain(ring, ret, len, why, why_size);
 	return ret;
 }
 

@@ -53,12 +53,15 @@ int sluice_ring_fd(const struct sluice_ring *ring);
 int sluice_socket_attach(struct sluice_ring *ring, int fd, __u32 watch, __u64 cookie);
 int sluice_socket_detach(struct sluice_ring *ring, __u32 socket);
 
-/* Enough for any message of sluice_region_register(). */
+/* Enough for any message of the next two calls. */
 #define SLUICE_WHY_SIZE	256
 
 /* Returns the region's id. A failure is explained in @why, unless @why_size is zero. */
 int sluice_region_register(struct sluice_ring *ring, const void *address, size_t len, __u32 access,
 			   char *why, size_t why_size);
+/* The same for a part of the dma-buf @fd, which may be closed afterwards. */
+int sluice_region_register_dmabuf(struct sluice_ring *ring, int fd, __u64 offset, size_t len,
+				  __u32 access, char *why, size_t why_size);
 int sluice_region_unregister(struct sluice_ring *ring, __u32 region);
 /* @rights has SLUICE_GRANT_* bits. @peer is zero unless the socket is connectionless. */
 int sluice_region_grant(struct sluice_ring *ring, __u32 socket, __u64 peer, struct sluice_span span,
