@@ -30,6 +30,7 @@ struct vector {
 /* A program's array of values. */
 struct values {
 	const struct fi_ioc *iov;
+	void **desc;
 	size_t count;
 };
 
@@ -105,9 +106,11 @@ static size_t form_size(enum form form, enum fi_datatype type, enum fi_op op)
 	return sfi_atomic_size(type, op);
 }
 
-static int buffer_of(struct sfi_buffer *buffer, struct values values, size_t size)
+static int buffer_of(struct fid_ep *ep, struct sfi_buffer *buffer, struct values values,
+		     size_t size)
 {
 	struct iovec iov[SFI_IOV_MAX];
+	int err;
 
 	if (values.count > SFI_IOV_MAX)
 		return -FI_EINVAL;
@@ -116,7 +119,9 @@ static int buffer_of(struct sfi_buffer *buffer, struct values values, size_t siz
 			return -FI_EMSGSIZE;
 		iov[i] = (struct iovec) { values.iov[i].addr, values.iov[i].count * size };
 	}
-	return sfi_buffer_init(buffer, iov, NULL, values.count);
+	err = sfi_buffer_import(sfi_ep_of(ep)->domain, buffer, iov, values.desc, values.count,
+				false);
+	return !err && buffer->dmabuf ? sfi_dmabuf_refuse("an atomic operation") : err;
 }
 
 /* Reads the operands at once, so every operation is as good as injected. */
@@ -124,7 +129,9 @@ static ssize_t atomic_post(struct fid_ep *ep, const struct fi_msg_atomic *msg, e
 			   struct values compare, struct values result, uint64_t flags)
 {
 	size_t size = form_size(form, msg->datatype, msg->op), len, count;
-	struct values operand = { msg->msg_iov, msg->op == FI_ATOMIC_READ ? 0 : msg->iov_count };
+	struct values operand = {
+		msg->msg_iov, msg->desc, msg->op == FI_ATOMIC_READ ? 0 : msg->iov_count,
+	};
 	struct sfi_buffer operands, compares, results, none = {};
 	struct vector *vector;
 	struct sfi_op *op;
@@ -132,8 +139,8 @@ static ssize_t atomic_post(struct fid_ep *ep, const struct fi_msg_atomic *msg, e
 
 	if (!size)
 		return -FI_EOPNOTSUPP;
-	err = buffer_of(&operands, operand, size) ?: buffer_of(&compares, compare, size) ?:
-	      buffer_of(&results, result, size);
+	err = buffer_of(ep, &operands, operand, size) ?: buffer_of(ep, &compares, compare, size) ?:
+	      buffer_of(ep, &results, result, size);
 	if (err)
 		return err;
 	len = msg->op == FI_ATOMIC_READ ? results.len : operands.len;
@@ -171,8 +178,8 @@ static ssize_t atomic_post(struct fid_ep *ep, const struct fi_msg_atomic *msg, e
 }
 
 /* The message for a call that has its remote side in arguments. */
-#define MSG_OF(iov, iov_count, context) (&(struct fi_msg_atomic) {			\
-	iov, NULL, iov_count, peer, &(struct fi_rma_ioc) { addr, SIZE_MAX, key }, 1,	\
+#define MSG_OF(iov, desc, iov_count, context) (&(struct fi_msg_atomic) {		\
+	iov, desc, iov_count, peer, &(struct fi_rma_ioc) { addr, SIZE_MAX, key }, 1,	\
 	type, op, context, 0,								\
 })
 #define ONE(buf)	(&(struct fi_ioc) { (void *)(buf), count })
@@ -187,28 +194,28 @@ static ssize_t atomic_writev(struct fid_ep *ep, const struct fi_ioc *iov, void *
 			     fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype type,
 			     enum fi_op op, void *context)
 {
-	return atomic_writemsg(ep, MSG_OF(iov, count, context), sfi_ep_of(ep)->tx_flags);
+	return atomic_writemsg(ep, MSG_OF(iov, desc, count, context), sfi_ep_of(ep)->tx_flags);
 }
 
 static ssize_t atomic_write(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 			    fi_addr_t peer, uint64_t addr, uint64_t key, enum fi_datatype type,
 			    enum fi_op op, void *context)
 {
-	return atomic_writev(ep, ONE(buf), NULL, 1, peer, addr, key, type, op, context);
+	return atomic_writev(ep, ONE(buf), &desc, 1, peer, addr, key, type, op, context);
 }
 
 static ssize_t atomic_inject(struct fid_ep *ep, const void *buf, size_t count, fi_addr_t peer,
 			     uint64_t addr, uint64_t key, enum fi_datatype type, enum fi_op op)
 {
-	return atomic_writemsg(ep, MSG_OF(ONE(buf), 1, NULL), SFI_INJECTED);
+	return atomic_writemsg(ep, MSG_OF(ONE(buf), NULL, 1, NULL), SFI_INJECTED);
 }
 
 static ssize_t atomic_readwritemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 				   struct fi_ioc *results, void **result_desc, size_t result_count,
 				   uint64_t flags)
 {
-	return atomic_post(ep, msg, FETCH, NO_VALUES, (struct values) { results, result_count },
-			   flags);
+	return atomic_post(ep, msg, FETCH, NO_VALUES,
+			   (struct values) { results, result_desc, result_count }, flags);
 }
 
 static ssize_t atomic_readwritev(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,
@@ -216,16 +223,16 @@ static ssize_t atomic_readwritev(struct fid_ep *ep, const struct fi_ioc *iov, vo
 				 size_t result_count, fi_addr_t peer, uint64_t addr, uint64_t key,
 				 enum fi_datatype type, enum fi_op op, void *context)
 {
-	return atomic_readwritemsg(ep, MSG_OF(iov, count, context), results, NULL, result_count,
-				   sfi_ep_of(ep)->tx_flags);
+	return atomic_readwritemsg(ep, MSG_OF(iov, desc, count, context), results, result_desc,
+				   result_count, sfi_ep_of(ep)->tx_flags);
 }
 
 static ssize_t atomic_readwrite(struct fid_ep *ep, const void *buf, size_t count, void *desc,
 				void *result, void *result_desc, fi_addr_t peer, uint64_t addr,
 				uint64_t key, enum fi_datatype type, enum fi_op op, void *context)
 {
-	return atomic_readwritev(ep, ONE(buf), NULL, 1, ONE(result), NULL, 1, peer, addr, key, type,
-				 op, context);
+	return atomic_readwritev(ep, ONE(buf), &desc, 1, ONE(result), &result_desc, 1, peer, addr,
+				 key, type, op, context);
 }
 
 static ssize_t atomic_compwritemsg(struct fid_ep *ep, const struct fi_msg_atomic *msg,
@@ -233,8 +240,9 @@ static ssize_t atomic_compwritemsg(struct fid_ep *ep, const struct fi_msg_atomic
 				   size_t compare_count, struct fi_ioc *results, void **result_desc,
 				   size_t result_count, uint64_t flags)
 {
-	return atomic_post(ep, msg, COMPARE, (struct values) { compares, compare_count },
-			   (struct values) { results, result_count }, flags);
+	return atomic_post(ep, msg, COMPARE,
+			   (struct values) { compares, compare_desc, compare_count },
+			   (struct values) { results, result_desc, result_count }, flags);
 }
 
 static ssize_t atomic_compwritev(struct fid_ep *ep, const struct fi_ioc *iov, void **desc,
@@ -243,8 +251,9 @@ static ssize_t atomic_compwritev(struct fid_ep *ep, const struct fi_ioc *iov, vo
 				 size_t result_count, fi_addr_t peer, uint64_t addr, uint64_t key,
 				 enum fi_datatype type, enum fi_op op, void *context)
 {
-	return atomic_compwritemsg(ep, MSG_OF(iov, count, context), compares, NULL, compare_count,
-				   results, NULL, result_count, sfi_ep_of(ep)->tx_flags);
+	return atomic_compwritemsg(ep, MSG_OF(iov, desc, count, context), compares, compare_desc,
+				   compare_count, results, result_desc, result_count,
+				   sfi_ep_of(ep)->tx_flags);
 }
 
 static ssize_t atomic_compwrite(struct fid_ep *ep, const void *buf, size_t count, void *desc,
@@ -252,8 +261,8 @@ static ssize_t atomic_compwrite(struct fid_ep *ep, const void *buf, size_t count
 				void *result_desc, fi_addr_t peer, uint64_t addr, uint64_t key,
 				enum fi_datatype type, enum fi_op op, void *context)
 {
-	return atomic_compwritev(ep, ONE(buf), NULL, 1, ONE(compare), NULL, 1, ONE(result), NULL, 1,
-				 peer, addr, key, type, op, context);
+	return atomic_compwritev(ep, ONE(buf), &desc, 1, ONE(compare), &compare_desc, 1,
+				 ONE(result), &result_desc, 1, peer, addr, key, type, op, context);
 }
 
 static int form_limit(enum form form, enum fi_datatype type, enum fi_op op, size_t *count)

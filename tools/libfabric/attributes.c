@@ -16,9 +16,9 @@
 #define MEMORY_ROLES	(FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define DOMAIN_CAPS	(FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define RDM_CAPS	(FI_DIRECTED_RECV | FI_SOURCE)
-#define TX_CAPS		(MESSAGE_CAPS | MEMORY_CAPS | FI_SEND | FI_READ | FI_WRITE)
+#define TX_CAPS		(MESSAGE_CAPS | MEMORY_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_HMEM)
 #define RX_CAPS		(MESSAGE_CAPS | MEMORY_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | \
-			 RDM_CAPS | FI_MULTI_RECV)
+			 RDM_CAPS | FI_MULTI_RECV | FI_HMEM)
 
 /* These orders cost nothing. For any other, an operation waits until earlier ones have ended. */
 #define FREE_ORDERS	(FI_ORDER_SAS | FI_ORDER_RMA_RAR | FI_ORDER_RMA_WAW)
@@ -169,6 +169,18 @@ static const char *fill_domain(struct fi_domain_attr *attr, const struct fi_doma
 	return NULL;
 }
 
+static const char *fill_hmem(struct fi_info *info, const struct fi_domain_attr *hints)
+{
+	if (!(info->caps & FI_HMEM))
+		return NULL;
+	if (!sfi_offers_dmabufs())
+		return "caps: FI_HMEM needs FI_SLUICE_DMABUF=1";
+	if (!(hints->mr_mode & FI_MR_HMEM))
+		return "mr_mode: FI_HMEM needs FI_MR_HMEM";
+	info->domain_attr->mr_mode |= FI_MR_HMEM;
+	return NULL;
+}
+
 /* Fills in all of @info but its addresses and names. @hints may be NULL. */
 const char *sfi_attributes_fill(struct fi_info *info, enum fi_ep_type type, uint32_t version,
 				const struct fi_info *hints)
@@ -195,5 +207,6 @@ const char *sfi_attributes_fill(struct fi_info *info, enum fi_ep_type type, uint
 	info->rx_attr->caps = info->caps & RX_CAPS;
 	info->domain_attr->mr_mode = (info->caps & MEMORY_CAPS) || mode == SFI_MR_BASIC ? mode : 0;
 	return fill_tx(info->tx_attr, tx) ?: fill_rx(info->rx_attr, rx) ?:
-	       fill_orders(info, tx, rx) ?: fill_domain(info->domain_attr, domain);
+	       fill_orders(info, tx, rx) ?: fill_domain(info->domain_attr, domain) ?:
+	       fill_hmem(info, domain);
 }

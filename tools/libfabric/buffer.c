@@ -20,7 +20,7 @@ int sfi_buffer_init(struct sfi_buffer *buffer, const struct iovec *iov, void **d
 /* Up to @len bytes from @offset on, as far as @buffer has them. */
 struct sfi_buffer sfi_buffer_part(const struct sfi_buffer *buffer, size_t offset, size_t len)
 {
-	struct sfi_buffer part = { .desc = buffer->desc };
+	struct sfi_buffer part = { .desc = buffer->desc, .dmabuf = buffer->dmabuf };
 	size_t skipped, taken;
 
 	for (size_t i = 0; i < buffer->count && part.len < len; i++) {

@@ -183,6 +183,7 @@ int sfi_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_
 			      info->src_addrlen ?: sizeof(struct sockaddr_in);
 	domain->grants = info->caps & (FI_RMA | FI_ATOMIC);
 	domain->virtual_addresses = info->domain_attr->mr_mode & (FI_MR_VIRT_ADDR | SFI_MR_BASIC);
+	domain->hmem = info->caps & FI_HMEM;
 	pthread_mutex_init(&domain->lock, NULL);
 	pthread_cond_init(&domain->wake, NULL);
 	TAILQ_INIT(&domain->starved);

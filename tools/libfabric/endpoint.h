@@ -24,6 +24,7 @@ struct sfi_buffer {
 	size_t count;
 	size_t len;
 	void *desc;			/* of the first part */
+	struct sfi_pin *dmabuf;		/* has the one part, which the CPU must not touch */
 };
 
 /* The kinds of operation that libfabric's orders tell apart. */
@@ -240,6 +241,26 @@ int sfi_buffer_init(struct sfi_buffer *buffer, const struct iovec *iov, void **d
 struct sfi_buffer sfi_buffer_part(const struct sfi_buffer *buffer, size_t offset, size_t len);
 void sfi_buffer_read(const struct sfi_buffer *buffer, size_t offset, void *to, size_t len);
 void sfi_buffer_write(const struct sfi_buffer *buffer, size_t offset, const void *from, size_t len);
+
+/* dmabuf.c */
+int sfi_dmabuf_find(struct sfi_domain *domain, struct sfi_buffer *buffer, void **desc, bool write);
+int sfi_dmabuf_refuse(const char *what);
+
+/* Gives another hold on the pin of a buffer's dma-buf, or NULL for host memory. */
+static inline struct sfi_pin *sfi_dmabuf_hold(const struct sfi_buffer *buffer)
+{
+	if (buffer->dmabuf)
+		buffer->dmabuf->users++;
+	return buffer->dmabuf;
+}
+
+/* As sfi_buffer_init(), for a call's arguments, and without the lock. @write: data lands there. */
+static inline int sfi_buffer_import(struct sfi_domain *domain, struct sfi_buffer *buffer,
+				    const struct iovec *iov, void **desc, size_t count, bool write)
+{
+	return sfi_buffer_init(buffer, iov, desc, count) ?:
+	       domain->hmem ? sfi_dmabuf_find(domain, buffer, desc, write) : 0;
+}
 
 /* endpoint.c */
 int sfi_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,

@@ -257,6 +257,8 @@ static int query_answer(struct query *query, enum fi_ep_type type, const struct 
 	if (!info)
 		return -FI_ENOMEM;
 	lacking = sfi_attributes_fill(info, type, query->version, query->hints);
+	if (!lacking && (info->caps & FI_HMEM) && is_loopback(&source->address))
+		lacking = "caps: FI_HMEM needs an adapter, and localhost has none";
 	if (lacking) {
 		FI_INFO(&sfi_provider, FI_LOG_CORE, "%s cannot have the hints' %s\n",
 			type == FI_EP_RDM ? "FI_EP_RDM" : "FI_EP_MSG", lacking);

@@ -43,6 +43,13 @@ static void receive_unpost(struct sfi_ep *rx, struct sfi_receive *receive)
 	receive->posted = false;
 }
 
+static void receive_free(struct sfi_ep *rx, struct sfi_receive *receive)
+{
+	if (receive->buffer.dmabuf)
+		sfi_pin_put(rx->domain, receive->buffer.dmabuf);
+	free(receive);
+}
+
 /* Completes and frees a receive with no message: a failed one, or a full multi-receive. */
 static void receive_release(struct sfi_ep *rx, struct sfi_receive *receive)
 {
@@ -62,7 +69,7 @@ static void receive_release(struct sfi_ep *rx, struct sfi_receive *receive)
 			sfi_counter_count(ep->counters[SFI_COUNT_RECV], receive->error);
 		sfi_cq_add(ep->rx_cq, &completion);
 	}
-	free(receive);
+	receive_free(rx, receive);
 }
 
 static void receive_end(struct sfi_ep *rx, struct sfi_receive *receive, int err)
@@ -122,7 +129,7 @@ void sfi_match_complete(struct sfi_message *message)
 	if (last && receive->error)
 		receive_release(rx, receive);
 	else if (last)
-		free(receive);
+		receive_free(rx, receive);
 }
 
 static void message_list(struct sfi_message *message, struct sfi_messages *list)
@@ -230,7 +237,7 @@ static void receive_peek(struct sfi_ep *rx, struct sfi_receive *receive)
 	}
 	completion = describe(receive, message);
 	sfi_cq_add(message->peer->ep->rx_cq ?: rx->rx_cq, &completion);
-	free(receive);
+	receive_free(rx, receive);
 }
 
 static int receive_claim(struct sfi_ep *rx, struct sfi_receive *receive)
@@ -321,13 +328,15 @@ ssize_t sfi_receive(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_
 		.tag = msg->tag,
 		.ignore = msg->ignore,
 	};
-	err = sfi_buffer_init(&receive->buffer, msg->msg_iov, has_buffer ? msg->desc : NULL,
-			      has_buffer ? msg->iov_count : 0);
+	err = sfi_buffer_import(rx->domain, &receive->buffer, msg->msg_iov,
+				has_buffer ? msg->desc : NULL, has_buffer ? msg->iov_count : 0,
+				true);
 	sfi_lock(rx->domain);
+	sfi_dmabuf_hold(&receive->buffer);
 	err = err ?: rx->domain->error ?: receive_start(rx, receive, msg->addr);
-	sfi_unlock(rx->domain);
 	if (err)
-		free(receive);
+		receive_free(rx, receive);
+	sfi_unlock(rx->domain);
 	return err;
 }
 

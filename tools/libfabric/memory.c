@@ -5,32 +5,35 @@
  * Only a region that peers may use is pinned, and it is an open grant. There is no cache: a pin
  * ends with its region, or with the last operation on its buffer. A region that peers only read
  * stays unpinned if its user is at a limit, and fetch.c serves it.
+ *
+ * A dma-buf's region always has a pin, since nothing else reaches its bytes. See dmabuf.c.
  */
 #include "provider.h"
 
 #define REMOTE_ACCESS	(FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define WRITING_ACCESS	(FI_RECV | FI_READ | FI_REMOTE_WRITE)
 
 struct sfi_region {
 	struct fid_mr fid;
 	struct sfi_domain *domain;
-	struct sfi_pin *pin;		/* also the descriptor; NULL unless the region is granted */
-	LIST_ENTRY(sfi_region) link;	/* in the domain's unpinned, if memory is not empty */
+	struct sfi_pin *pin;		/* also the descriptor; NULL unless granted or a dma-buf */
+	bool granted;
+	LIST_ENTRY(sfi_region) link;	/* in the domain's unpinned or dmabufs, if memory is set */
 	struct iovec memory;
 };
 
-static int pin_open(struct sfi_domain *domain, const struct iovec *iov, bool write, char *why,
-		    size_t why_size, struct sfi_pin **result)
+/* Takes over @region, which is the result of registering the memory that @iov names. */
+static int pin_new(struct sfi_domain *domain, int region, const struct iovec *iov, bool write,
+		   struct sfi_pin **result)
 {
-	struct sfi_pin *pin = malloc(sizeof(*pin));
-	int region;
+	struct sfi_pin *pin;
 
-	if (!pin)
-		return -ENOMEM;
-	region = sluice_region_register(domain->ring, iov->iov_base, iov->iov_len,
-					write ? SLUICE_ACCESS_WRITE : 0, why, why_size);
-	if (region < 0) {
-		free(pin);
+	if (region < 0)
 		return region;
+	pin = malloc(sizeof(*pin));
+	if (!pin) {
+		sluice_region_unregister(domain->ring, region);
+		return -ENOMEM;
 	}
 	*pin = (struct sfi_pin) {
 		.users = 1,
@@ -43,7 +46,16 @@ static int pin_open(struct sfi_domain *domain, const struct iovec *iov, bool wri
 	return 0;
 }
 
-static bool pin_covers(const struct sfi_pin *pin, const struct iovec *iov, bool write)
+static int pin_open(struct sfi_domain *domain, const struct iovec *iov, bool write, char *why,
+		    size_t why_size, struct sfi_pin **result)
+{
+	int region = sluice_region_register(domain->ring, iov->iov_base, iov->iov_len,
+					    write ? SLUICE_ACCESS_WRITE : 0, why, why_size);
+
+	return pin_new(domain, region, iov, write, result);
+}
+
+bool sfi_pin_covers(const struct sfi_pin *pin, const struct iovec *iov, bool write)
 {
 	size_t offset = (uintptr_t)iov->iov_base - (uintptr_t)pin->start;
 
@@ -56,13 +68,13 @@ struct sfi_pin *sfi_pin_get(struct sfi_domain *domain, const struct iovec *iov, 
 {
 	struct sfi_pin *pin = domain->grants ? desc : NULL;
 
-	if (pin && pin_covers(pin, iov, write)) {
+	if (pin && sfi_pin_covers(pin, iov, write)) {
 		pin->users++;
 		return pin;
 	}
 	/* An operation keeps only its own bytes from being remapped, so these must be equal. */
 	LIST_FOREACH(pin, &domain->pins, link) {
-		if (pin->len == iov->iov_len && pin_covers(pin, iov, write)) {
+		if (pin->len == iov->iov_len && sfi_pin_covers(pin, iov, write)) {
 			pin->users++;
 			return pin;
 		}
@@ -106,7 +118,7 @@ static int region_close(struct fid *fid)
 	struct sfi_domain *domain = region->domain;
 
 	/* This waits for peers, so it must not hold up the domain's other threads. */
-	if (region->pin)
+	if (region->granted)
 		sluice_region_revoke_open(domain->ring, region->fid.key);
 	sfi_lock(domain);
 	if (region->memory.iov_len)
@@ -162,19 +174,34 @@ static bool is_limit(int err)
 	return err == -EDQUOT || err == -ENOSPC || err == -ENOBUFS || err == -ETOOMANYREFS;
 }
 
-static int region_grant(struct sfi_region *region, const struct iovec *iov, uint64_t access)
+/* @writing has the rights that FI_REMOTE_WRITE stands for. */
+static int region_grant_pin(struct sfi_region *region, const struct iovec *iov, uint64_t access,
+			    uint32_t writing)
 {
 	struct sfi_domain *domain = region->domain;
 	uint32_t rights = (access & FI_REMOTE_READ ? SLUICE_GRANT_READ : 0) |
-			  (access & FI_REMOTE_WRITE ? SLUICE_GRANT_WRITE | SLUICE_GRANT_ATOMIC : 0);
+			  (access & FI_REMOTE_WRITE ? writing : 0);
+	__u64 key;
+	int err;
+
+	err = sluice_region_grant_open(domain->ring,
+				       sfi_pin_span(region->pin, iov->iov_base, iov->iov_len),
+				       rights, region_base(domain, iov), &key);
+	if (err)
+		return err;
+	region->granted = true;
+	region->fid.key = key;
+	return 0;
+}
+
+static int region_grant(struct sfi_region *region, const struct iovec *iov, uint64_t access)
+{
+	struct sfi_domain *domain = region->domain;
 	char why[SLUICE_WHY_SIZE] = "cannot grant the memory";
-	__u64 key = 0;
 	int err;
 
 	err = pin_open(domain, iov, access & FI_REMOTE_WRITE, why, sizeof(why), &region->pin) ?:
-	      sluice_region_grant_open(domain->ring,
-				       sfi_pin_span(region->pin, iov->iov_base, iov->iov_len),
-				       rights, region_base(domain, iov), &key);
+	      region_grant_pin(region, iov, access, SLUICE_GRANT_WRITE | SLUICE_GRANT_ATOMIC);
 	if (err) {
 		sfi_pin_put(domain, region->pin);
 		if (is_limit(err) && !(access & FI_REMOTE_WRITE))
@@ -182,8 +209,32 @@ static int region_grant(struct sfi_region *region, const struct iovec *iov, uint
 		SFI_WARN(FI_LOG_MR, "%s (%s)\n", why, fi_strerror(-err));
 		return sfi_errno(err);
 	}
-	region->fid.key = key;
 	region->fid.mem_desc = region->pin;
+	return 0;
+}
+
+static struct sfi_region *region_alloc(struct sfi_domain *domain, uint64_t requested_key,
+				       void *context)
+{
+	struct sfi_region *region = calloc(1, sizeof(*region));
+
+	if (!region)
+		return NULL;
+	region->fid.fid = (struct fid) { FI_CLASS_MR, context, &region_fid_ops };
+	region->fid.key = domain->grants ? 0 : requested_key;
+	region->domain = domain;
+	return region;
+}
+
+/* Hands the program a region whose setup has given @err, or frees it. */
+static int region_finish(struct sfi_region *region, int err, struct fid_mr **result)
+{
+	if (err) {
+		free(region);
+		return err;
+	}
+	sfi_domain_hold(region->domain);
+	*result = &region->fid;
 	return 0;
 }
 
@@ -199,21 +250,12 @@ static int region_regv(struct fid *fid, const struct iovec *iov, size_t count, u
 		return -FI_EINVAL;
 	if (flags)
 		return -FI_EBADFLAGS;
-	region = calloc(1, sizeof(*region));
+	region = region_alloc(domain, requested_key, context);
 	if (!region)
 		return -FI_ENOMEM;
-	region->fid.fid = (struct fid) { FI_CLASS_MR, context, &region_fid_ops };
-	region->fid.key = domain->grants ? 0 : requested_key;
-	region->domain = domain;
 	if (domain->grants && (access & REMOTE_ACCESS) && count && iov->iov_len)
 		err = region_grant(region, iov, access);
-	if (err) {
-		free(region);
-		return err;
-	}
-	sfi_domain_hold(domain);
-	*result = &region->fid;
-	return 0;
+	return region_finish(region, err, result);
 }
 
 static int region_reg(struct fid *fid, const void *buf, size_t len, uint64_t access,
@@ -225,10 +267,87 @@ static int region_reg(struct fid *fid, const void *buf, size_t len, uint64_t acc
 	return region_regv(fid, &iov, 1, access, offset, requested_key, flags, result, context);
 }
 
-/* The later fields count only with capabilities that the provider does not offer. */
+/* Whether @iov has bytes at the address of a registered dma-buf. */
+bool sfi_dmabufs_overlap(const struct sfi_domain *domain, const struct iovec *iov)
+{
+	const struct sfi_region *region;
+
+	LIST_FOREACH(region, &domain->dmabufs, link) {
+		uintptr_t ours = (uintptr_t)region->memory.iov_base;
+		uintptr_t theirs = (uintptr_t)iov->iov_base;
+
+		if (theirs - ours < region->memory.iov_len || ours - theirs < iov->iov_len)
+			return true;
+	}
+	return false;
+}
+
+static int region_pin_dmabuf(struct sfi_region *region, const struct fi_mr_dmabuf *dmabuf,
+			     uint64_t access)
+{
+	uintptr_t start = (uintptr_t)dmabuf->base_addr + dmabuf->offset;
+	struct iovec iov = { (void *)start, dmabuf->len };
+	struct sfi_domain *domain = region->domain;
+	char why[SLUICE_WHY_SIZE] = "cannot grant the dma-buf";
+	bool write = access & WRITING_ACCESS;
+	int id, err;
+
+	id = sluice_region_register_dmabuf(domain->ring, dmabuf->fd, dmabuf->offset, dmabuf->len,
+					   write ? SLUICE_ACCESS_WRITE : 0, why, sizeof(why));
+	err = pin_new(domain, id, &iov, write, &region->pin);
+	/* Atomic operations are the work of the owner's CPU, so peers get no right to them. */
+	if (!err && domain->grants && (access & REMOTE_ACCESS))
+		err = region_grant_pin(region, &iov, access, SLUICE_GRANT_WRITE);
+	if (err) {
+		sfi_pin_put(domain, region->pin);
+		SFI_WARN(FI_LOG_MR, "%s (%s)\n", why, fi_strerror(-err));
+		return sfi_errno(err);
+	}
+	region->pin->dmabuf = true;
+	region->fid.mem_desc = region->pin;
+	/* With no base, the addresses are offsets, and may equal those of host memory. */
+	if (dmabuf->base_addr) {
+		region->memory = iov;
+		sfi_lock(domain);
+		LIST_INSERT_HEAD(&domain->dmabufs, region, link);
+		sfi_unlock(domain);
+	}
+	return 0;
+}
+
+static int region_reg_dmabuf(struct sfi_domain *domain, const struct fi_mr_attr *attr,
+			     uint64_t flags, struct fid_mr **result)
+{
+	/* The field dmabuf shares its place with mr_iov, in the headers that have it. */
+	const struct fi_mr_dmabuf *dmabuf = (const void *)attr->mr_iov;
+	struct sfi_region *region;
+
+	if (!domain->hmem) {
+		SFI_WARN(FI_LOG_MR, "FI_MR_DMABUF needs a domain with FI_HMEM\n");
+		return -FI_EBADFLAGS;
+	}
+	if (flags & ~(FI_MR_DMABUF | FI_HMEM_DEVICE_ONLY))
+		return -FI_EBADFLAGS;
+	if (!dmabuf || attr->iov_count != 1 || attr->offset)
+		return -FI_EINVAL;
+	region = region_alloc(domain, attr->requested_key, attr->context);
+	if (!region)
+		return -FI_ENOMEM;
+	return region_finish(region, region_pin_dmabuf(region, dmabuf, attr->access), result);
+}
+
 static int region_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
 			  struct fid_mr **result)
 {
+	struct sfi_domain *domain = container_of(fid, struct sfi_domain, fid.fid);
+
+	if (flags & FI_MR_DMABUF)
+		return region_reg_dmabuf(domain, attr, flags, result);
+	/* Without FI_HMEM, the program need not have set iface. */
+	if (domain->hmem && attr->iface != FI_HMEM_SYSTEM) {
+		SFI_WARN(FI_LOG_MR, "device memory must be registered with FI_MR_DMABUF\n");
+		return -FI_EOPNOTSUPP;
+	}
 	return region_regv(fid, attr->mr_iov, attr->iov_count, attr->access, attr->offset,
 			   attr->requested_key, flags, result, attr->context);
 }

@@ -118,10 +118,20 @@ static void message_land(struct sfi_message *message)
 		sfi_socket_tell(message->peer, SFI_ACK, message->id);
 }
 
+/* The error for a receive in a dma-buf, if the data does not come by rendezvous. */
+static int message_misses_dmabuf(const struct sfi_message *message)
+{
+	if (message->len > message->buffer.len)
+		return -FI_ETRUNC;
+	return sfi_dmabuf_refuse("a message that is not a rendezvous");
+}
+
 static void message_fill(struct sfi_message *message, const char *data, size_t len)
 {
 	if (len > message->len - message->got) {
 		message_fail(message, -EPROTO);
+	} else if (len && message->buffer.dmabuf) {
+		message_fail(message, message_misses_dmabuf(message));
 	} else {
 		sfi_buffer_write(&message->buffer, message->got, data, len);
 		message->got += len;
@@ -166,7 +176,12 @@ static void message_fetch(struct sfi_message *message)
 	struct sfi_peer *peer = message->peer;
 
 	if ((message->flags & SFI_F_CHAINED) && part.count == 1 && part.len == message->len)
-		message->pin = sfi_pin_get(peer->ep->domain, part.iov, part.desc, true);
+		message->pin = sfi_dmabuf_hold(&part) ?:
+			       sfi_pin_get(peer->ep->domain, part.iov, part.desc, true);
+	if (!message->pin && part.len && part.dmabuf) {
+		message_fail(message, message_misses_dmabuf(message));
+		return;
+	}
 	if (!message->pin) {
 		message->landed = !part.len;
 		sfi_socket_tell(peer, part.len ? SFI_PULL : SFI_DROP, message->id);
@@ -184,8 +199,14 @@ static void message_fetch(struct sfi_message *message)
 /* Has the data of a message that has been matched go to @buffer. May free the message. */
 void sfi_message_start(struct sfi_message *message, const struct sfi_buffer *buffer)
 {
-	sfi_buffer_write(buffer, 0, message->payload, message->got);
 	message->buffer = *buffer;
+	if (!buffer->dmabuf) {
+		sfi_buffer_write(buffer, 0, message->payload, message->got);
+	} else if (message->got && !message->error) {
+		/* message_fail() spares a message that has landed. */
+		message->error = message_misses_dmabuf(message);
+		message_fail(message, message->error);
+	}
 	inbound_add(message);
 	if (message->announced && !message->landed)
 		message_fetch(message);

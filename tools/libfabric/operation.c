@@ -45,6 +45,8 @@ int sfi_op_alloc(const struct sfi_buffer *buffer, uint64_t flags, size_t extra,
 		return -FI_EBADFLAGS;
 	if (copied > SFI_INJECT_MAX)
 		return -FI_EMSGSIZE;
+	if (copied && buffer->dmabuf)
+		return sfi_dmabuf_refuse("FI_INJECT");
 	op = malloc(sizeof(*op) + extra + copied);
 	if (!op)
 		return -FI_ENOMEM;
@@ -323,6 +325,7 @@ ssize_t sfi_op_post(struct sfi_ep *ep, struct sfi_op *op, fi_addr_t to)
 		op->id = ++domain->last_id & SFI_ID_MASK;
 		if (first)
 			ep->first_write = op->id;
+		op->pin = sfi_dmabuf_hold(&op->buffer);
 		ep->nr_ops++;
 		TAILQ_INSERT_TAIL(&op->peer->ops, op, link);
 		op_enqueue(op, &op->peer->waiting);

@@ -75,6 +75,18 @@ int sfi_unexpected_limit(size_t *limit)
 	return 0;
 }
 
+/*
+ * FI_HMEM promises all device memory, and only dma-bufs work. Programs such as Open MPI 5 ask for
+ * it first and stage device memory themselves if it is refused, so the user has to turn it on.
+ */
+bool sfi_offers_dmabufs(void)
+{
+	int on = 0;
+
+	fi_param_get_bool(&sfi_provider, "dmabuf", &on);
+	return on;
+}
+
 static int fabric_close(struct fid *fid)
 {
 	struct sfi_fabric *fabric = container_of(fid, struct sfi_fabric, fid.fid);
@@ -134,5 +146,7 @@ FI_EXT_INI
 	fi_param_define(&sfi_provider, "unexpected_mb", FI_PARAM_STRING,
 			"MiB of unexpected messages past which an endpoint has senders keep their data (default: %d)",
 			UNEXPECTED_MB);
+	fi_param_define(&sfi_provider, "dmabuf", FI_PARAM_BOOL,
+			"Offer FI_HMEM, for memory that is registered with FI_MR_DMABUF (default: no)");
 	return &sfi_provider;
 }

@@ -41,6 +41,18 @@
 #define container_of(pointer, type, field) ((type *)((char *)(pointer) - offsetof(type, field)))
 #endif
 
+/* Headers before 1.20 lack these, and the provider also serves later libraries. */
+#ifndef FI_MR_DMABUF
+#define FI_MR_DMABUF	(1ULL << 40)
+
+struct fi_mr_dmabuf {
+	int fd;
+	uint64_t offset;
+	size_t len;
+	void *base_addr;
+};
+#endif
+
 #define SFI_IOV_MAX		4
 #define SFI_INJECT_MAX		1024
 #define SFI_QUEUE_SIZE		16384
@@ -115,6 +127,7 @@ struct sfi_domain {
 	size_t address_len;
 	bool grants;			/* peers may use the domain's memory regions */
 	bool virtual_addresses;
+	bool hmem;			/* has FI_HMEM, so every descriptor is valid or NULL */
 
 	pthread_mutex_t lock;
 	atomic_uint contenders;		/* threads that wait for the lock */
@@ -124,6 +137,7 @@ struct sfi_domain {
 	unsigned int idle_polls;
 	LIST_HEAD(, sfi_pin) pins;	/* of single operations' buffers */
 	LIST_HEAD(, sfi_region) unpinned; /* that peers may read */
+	LIST_HEAD(, sfi_region) dmabufs; /* that have an address in the program */
 	LIST_HEAD(, sfi_ep) attached;	/* the endpoints whose socket the ring has */
 	struct sfi_job told;		/* failures of empty messages, which outlast endpoints */
 	LIST_HEAD(, sfi_ep) closed;	/* endpoints whose jobs outlasted fi_close() */
@@ -219,6 +233,7 @@ struct sfi_pin {
 	const char *start;
 	size_t len;
 	bool writable;
+	bool dmabuf;			/* start only names the bytes, and may be unmapped */
 	uint32_t region;
 };
 
@@ -227,6 +242,7 @@ extern struct fi_provider sfi_provider;
 int sfi_errno(int err);
 const char *sfi_strerror(int prov_errno, char *buf, size_t len);
 int sfi_unexpected_limit(size_t *limit);
+bool sfi_offers_dmabufs(void);
 int sfi_no_bind(struct fid *fid, struct fid *other, uint64_t flags);
 int sfi_no_control(struct fid *fid, int command, void *arg);
 int sfi_no_ops_open(struct fid *fid, const char *name, uint64_t flags, void **ops, void *context);
@@ -327,6 +343,8 @@ fi_addr_t sfi_av_find(const struct sfi_av *av, const union sfi_address *address)
 /* memory.c; the functions that take a domain need its lock */
 extern struct fi_ops_mr sfi_mr_ops;
 void *sfi_region_find(struct sfi_domain *domain, uint64_t key, uint64_t address, size_t len);
+bool sfi_dmabufs_overlap(const struct sfi_domain *domain, const struct iovec *iov);
+bool sfi_pin_covers(const struct sfi_pin *pin, const struct iovec *iov, bool write);
 struct sfi_pin *sfi_pin_get(struct sfi_domain *domain, const struct iovec *iov, void *desc,
 			    bool write);
 void sfi_pin_put(struct sfi_domain *domain, struct sfi_pin *pin);

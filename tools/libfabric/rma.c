@@ -102,7 +102,7 @@ static int rma_start(struct sfi_op *op)
 {
 	const struct sfi_buffer *buffer = &op->buffer;
 
-	if (buffer->count == 1 && buffer->len > (buffer->desc ? 0 : COPY_MAX))
+	if (!op->pin && buffer->count == 1 && buffer->len > (buffer->desc ? 0 : COPY_MAX))
 		op->pin = sfi_pin_get(op->peer->ep->domain, buffer->iov, buffer->desc,
 				      op->class == SFI_READ);
 	if (!op->pin) {
@@ -117,20 +117,24 @@ static int rma_start(struct sfi_op *op)
 static ssize_t rma_post(struct fid_ep *ep, const struct fi_msg_rma *msg, enum sfi_class class,
 			uint64_t flags)
 {
+	bool fetches = class == SFI_READ && msg->rma_iov_count &&
+		       msg->rma_iov->key >= SLUICE_KEY_PRIVATE;
 	struct sfi_buffer buffer;
 	struct sfi_op *op;
 	int err;
 
 	if (class == SFI_READ)
 		flags &= ~(FI_INJECT | FI_REMOTE_CQ_DATA);
-	err = sfi_buffer_init(&buffer, msg->msg_iov, msg->desc, msg->iov_count);
+	err = sfi_buffer_import(sfi_ep_of(ep)->domain, &buffer, msg->msg_iov, msg->desc,
+				msg->iov_count, class == SFI_READ);
 	if (!err && (msg->rma_iov_count != 1 || msg->rma_iov->len < buffer.len))
 		err = -FI_EINVAL;
+	if (!err && fetches && buffer.dmabuf)
+		err = sfi_dmabuf_refuse("a read of a region that is not pinned");
 	err = err ?: sfi_op_alloc(&buffer, flags, 0, &op);
 	if (err)
 		return err;
-	op->step = class == SFI_READ && msg->rma_iov->key >= SLUICE_KEY_PRIVATE ? sfi_fetch_start :
-										  rma_start;
+	op->step = fetches ? sfi_fetch_start : rma_start;
 	op->class = class;
 	op->kind = FI_RMA | (class == SFI_READ ? FI_READ : FI_WRITE);
 	op->context = msg->context;

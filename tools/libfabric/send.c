@@ -8,6 +8,9 @@
  * DATA is Sluice's own rendezvous, which outlives a failed queue pair.
  *
  * Where either end cannot pin, the answer is PULL, and the sender copies the message in PIECEs.
+ *
+ * A dma-buf can only send or take DATA that is a rendezvous. So its message is announced at any
+ * length, and a domain with FI_HMEM makes all DATA a rendezvous, in case the receive is a dma-buf.
  */
 #include <endian.h>
 
@@ -54,6 +57,8 @@ static int send_pieces(struct sfi_op *op)
 {
 	int err = 0;
 
+	if (op->buffer.dmabuf)
+		return sfi_dmabuf_refuse("a receive that is too short, in parts or not pinned");
 	while (!err && op->handed < op->buffer.len)
 		err = sfi_send_part(op, SFI_PIECE, SFI_BUFFER_SIZE);
 	return err;
@@ -67,9 +72,12 @@ int sfi_send_written(struct sfi_op *op)
 
 static void send_data_ended(struct sfi_op *op, int64_t result)
 {
+	/* A device without keys has no rendezvous and limits the length. A grant needs memory. */
+	bool refused = result == -EOPNOTSUPP || result == -EMSGSIZE || result == -ENOBUFS ||
+		       result == -ENOMEM;
+
 	op->chained = false;
-	/* A device without keys limits the length of a message, and a grant needs memory. */
-	if (result == -EMSGSIZE || result == -ENOBUFS || result == -ENOMEM)
+	if (refused && !op->buffer.dmabuf)
 		sfi_op_resume(op, send_pieces);
 	else if (result < 0)
 		sfi_op_fail(op, result);
@@ -103,6 +111,8 @@ static void send_chain(struct sfi_op *op)
 		.span = sfi_pin_span(op->pin, op->buffer.iov->iov_base, op->buffer.len),
 	};
 
+	if (op->peer->ep->domain->hmem)
+		data.flags |= SLUICE_SQE_RENDEZVOUS;
 	op->chained = true;
 	op->transfer.done = send_chain_done;
 	sfi_op_queue(op, ready, &op->transfer);
@@ -118,12 +128,19 @@ void sfi_send_unchain(struct sfi_op *op)
 	sfi_socket_cancel(op->peer->ep, &op->transfer);
 }
 
+/* FI_MATCH_COMPLETE is how a short message from host memory reaches a dma-buf. */
+static bool send_wants_pin(const struct sfi_op *op)
+{
+	return op->buffer.len > SFI_EAGER_MAX ||
+	       (op->buffer.len && op->peer->ep->domain->hmem && (op->flags & FI_MATCH_COMPLETE));
+}
+
 static int send_announcement(struct sfi_op *op)
 {
 	const struct sfi_buffer *buffer = &op->buffer;
 	int err;
 
-	if (!op->pin && !op->peer->full && buffer->count == 1 && buffer->len > SFI_EAGER_MAX)
+	if (!op->pin && !op->peer->full && buffer->count == 1 && send_wants_pin(op))
 		op->pin = sfi_pin_get(op->peer->ep->domain, buffer->iov, buffer->desc, false);
 	err = sfi_send_part(op, SFI_ANNOUNCE, 0);
 	if (err)
@@ -138,7 +155,7 @@ static int send_start(struct sfi_op *op)
 {
 	if (op->begun)
 		return send_pieces(op);
-	if (op->buffer.len > SFI_EAGER_MAX || op->peer->throttled ||
+	if (op->buffer.len > SFI_EAGER_MAX || op->peer->throttled || op->buffer.dmabuf ||
 	    (op->flags & FI_MATCH_COMPLETE))
 		return send_announcement(op);
 	return sfi_send_part(op, SFI_EAGER, SFI_BUFFER_SIZE - sizeof(struct sfi_header)) ?:
@@ -177,7 +194,8 @@ ssize_t sfi_send(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t k
 	struct sfi_op *op;
 	int err;
 
-	err = sfi_buffer_init(&buffer, msg->msg_iov, msg->desc, msg->iov_count) ?:
+	err = sfi_buffer_import(sfi_ep_of(fid)->domain, &buffer, msg->msg_iov, msg->desc,
+				msg->iov_count, false) ?:
 	      sfi_op_alloc(&buffer, flags, 0, &op);
 	if (err)
 		return err;
