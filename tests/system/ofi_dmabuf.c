@@ -3,8 +3,6 @@
  * The libfabric provider's dma-buf regions. The provider knows each by an address at which any
  * access faults, and the tests reach the bytes through another mapping.
  */
-#include <dlfcn.h>
-
 #include "adapters.h"
 #include "dmabufs.h"
 #include "ofi_node.h"
@@ -464,18 +462,46 @@ TEST(ofi_dmabuf_fails_without_dma, ON_ADAPTER)
 	run_with(hmem_hints(FI_EP_RDM), unreadable, check_without_dma);
 }
 
+/* Where no rendezvous can reach a dma-buf, host memory still travels in a domain with FI_HMEM. */
+static void check_only_host_memory(struct node *node, struct region *region)
+{
+	char *host = node_post(node, 1, 100);
+
+	EQUAL(send_from(node, region, 1, 100), FI_EOPNOTSUPP);
+	ENDS(node, host, FI_EREMOTEIO);
+	free(host);
+	host = node_post(node, 2, MEDIUM);
+	EQUAL(send_from_host(node, 2, MEDIUM, 0), 0);
+	node_received(node, host, 2, MEDIUM);
+
+	node_meet(node);
+	post_into(node, region, 3, MEDIUM);
+	host = ofi_payload(4, MEDIUM);
+	EQUAL(fi_tsend(node->ep, host, MEDIUM, NULL, node->peer, 3, host), 0);
+	receive_failed(node, region, 3, FI_EOPNOTSUPP);
+	/* The send may end before it hears of the failure. */
+	node_await(node, host);
+	free(host);
+	still_talks(node);
+}
+
+static void check_own_host(struct node *node, struct region *region)
+{
+	node->peer = node_insert(node, OWN_IP, node_port(&node->ep->fid));
+	check_only_host_memory(node, region);
+}
+
+TEST(ofi_dmabuf_fails_without_keys_and_on_localhost, ON_ADAPTER)
+{
+	prepare("no_fast_reg");
+	run_with(hmem_hints(FI_EP_RDM), unreadable, check_only_host_memory);
+	run_with(hmem_hints(FI_EP_RDM), unreadable, check_own_host);
+}
+
 TEST(ofi_dmabuf_on_libfabric2, ON_ADAPTER | FULL_ONLY)
 {
-	uint32_t (*version)(void);
-	char path[1024];
-
 	prepare("mlx5");
-	ofi_enter();
-	/* Whoever asks for libfabric by its name then gets this one. */
-	snprintf(path, sizeof(path), "%s/build/mpich/lib/libfabric.so.1", getenv("TOP"));
-	CHECK(dlopen(path, RTLD_NOW));
-	version = dlsym(dlopen("libfabric.so.1", RTLD_NOW), "fi_version");
-	EQUAL(FI_MAJOR(version()), 2);
+	ofi_load_libfabric2();
 	run_with(hmem_hints(FI_EP_RDM), unreadable, check_rma);
 	run_with(hmem_hints(FI_EP_RDM), unreadable, check_messages);
 }

@@ -7,10 +7,10 @@
 
 #define WAIT_MS	60000
 
+static void *library;
+
 static void *library_symbol(const char *name)
 {
-	static void *library;
-
 	if (!getuid())
 		ofi_enter();
 	library = library ?: dlopen("libfabric.so.1", RTLD_NOW);
@@ -19,6 +19,19 @@ static void *library_symbol(const char *name)
 }
 
 #define LIBRARY(name)	((typeof(&name))library_symbol(#name))
+
+/* It gets a namespace of its own, because it needs a newer libibverbs than this program has. */
+void ofi_load_libfabric2(void)
+{
+	char path[1024];
+
+	ofi_enter();
+	snprintf(path, sizeof(path), "%s/build/mpich/lib/libfabric.so.1", getenv("TOP"));
+	library = dlmopen(LM_ID_NEWLM, path, RTLD_NOW);
+	if (!library)
+		FAIL("%s", dlerror());
+	EQUAL(FI_MAJOR(LIBRARY(fi_version)()), 2);
+}
 
 struct fi_info *ofi_hints(enum fi_ep_type type)
 {

@@ -39,6 +39,8 @@ struct node {
 struct fi_info *ofi_hints(enum fi_ep_type type);
 int ofi_getinfo(const char *node, uint64_t flags, const struct fi_info *hints,
 		struct fi_info **info);
+/* Takes MPICH's libfabric in place of the machine's. It precedes the other calls. */
+void ofi_load_libfabric2(void);
 
 /* All but the endpoint. It calls ofi_enter(), unless the test has. */
 struct node *node_domain(const struct fi_info *hints);
