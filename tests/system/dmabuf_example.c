@@ -22,8 +22,7 @@ static void refuses(struct sluice_ring *ring, int fd, uint64_t offset, size_t le
 	EQUAL(sluice_region_register_dmabuf(ring, fd, offset, len, access, NULL, 0), -error);
 }
 
-/* Registering involves no device. The flag only chooses a kernel that has the exporters. */
-TEST(dmabuf_library_explains_failures, ON_ADAPTER)
+TEST(dmabuf_library_explains_failures, NEWER_KERNEL | ANY_FABRIC | LOCALHOST)
 {
 	struct dma_heap_allocation_data read_only = { .len = PAGE, .fd_flags = O_RDONLY };
 	struct dmabuf dmabuf = dmabuf_new(SYSTEM_HEAP, 2 * PAGE);

@@ -77,7 +77,7 @@ int sfi_unexpected_limit(size_t *limit)
 
 /*
  * FI_HMEM promises all device memory, and only dma-bufs work. Programs such as Open MPI 5 ask for
- * it first and stage device memory themselves if it is refused, so the user has to turn it on.
+ * it first and do without if it is refused, so the user has to turn it on.
  */
 bool sfi_offers_dmabufs(void)
 {
