@@ -5,7 +5,7 @@
 #include <linux/pci_ids.h>
 #include <linux/sched/task.h>
 
-#include "internal.h"
+#include "rma.h"
 
 #define SLUICE_SEAL_SHIFT	20
 #define SLUICE_VENDOR_RXE	0xffffff
@@ -22,7 +22,7 @@ static u32 sluice_driver_quirks(enum rdma_driver_id driver)
 	case RDMA_DRIVER_RXE:
 		return SLUICE_QUIRK_REPEATS_PACKETS | SLUICE_QUIRK_LOSES_BUFFERS |
 		       SLUICE_QUIRK_USES_FREED_QP | SLUICE_QUIRK_OVERRUN_STATUS |
-		       SLUICE_QUIRK_REPEATS_REG_MR;
+		       SLUICE_QUIRK_REPEATS_REG_MR | SLUICE_QUIRK_FALSE_READS;
 	case RDMA_DRIVER_SIW:
 		return SLUICE_QUIRK_LENDS_PAGES | SLUICE_QUIRK_EARLY_DEREG |
 		       SLUICE_QUIRK_BLOCKING_CONNECT | SLUICE_QUIRK_OVERRUN_STATUS |
@@ -141,6 +141,55 @@ void sluice_qp_quiesce(struct sluice_qp *qp)
 	ib_modify_qp(qp->qp, &attr, IB_QP_STATE);
 	synchronize_rcu();
 	ib_modify_qp(qp->qp, &attr, IB_QP_STATE);
+}
+
+static void sluice_witness_done(struct ib_cq *ibcq, struct ib_wc *wc)
+{
+	struct sluice_qp *qp = wc->qp->qp_context;
+
+	sluice_qp_complete(qp, wc, qp->rma_ctx->witness.count);
+}
+
+int sluice_witness_create(struct sluice_qp *qp)
+{
+	struct ib_mr *mr;
+
+	if (!(qp->quirks & SLUICE_QUIRK_FALSE_READS) || !qp->cq->dev->mr_pages)
+		return 0;
+	mr = sluice_mr_alloc(qp, 1);
+	if (IS_ERR(mr))
+		return PTR_ERR(mr);
+	qp->rma_ctx->witness.mr = mr;
+	qp->rma_ctx->witness.cqe.done = sluice_witness_done;
+	return 0;
+}
+
+/*
+ * rxe fails a READ whose responses a late acknowledgment has interrupted, but completes it as a
+ * success, and flushes only the requests behind it. So a READ counts as complete when a later
+ * request has succeeded. If there is none, an unused MR is invalidated, which sends no packet.
+ */
+void sluice_witness_complete(struct sluice_rma_slot *slot, const struct ib_wc *wc)
+{
+	struct sluice_qp *qp = slot->qp;
+	struct sluice_witness *witness = &qp->rma_ctx->witness;
+	struct ib_send_wr wr = {
+		.wr_cqe = &witness->cqe,
+		.opcode = IB_WR_LOCAL_INV,
+		.send_flags = IB_SEND_SIGNALED,
+		.ex.invalidate_rkey = witness->mr->rkey,
+	};
+	bool doubtful = slot->is_doubtful;
+
+	witness->count = slot->number + 1;
+	sluice_qp_complete(qp, wc, witness->count - doubtful);
+
+	/* Nothing may be posted behind the marker that drains a closed connection. */
+	rcu_read_lock();
+	if (doubtful && READ_ONCE(qp->posted) == witness->count &&
+	    rcu_access_pointer(qp->conn.ops) && ib_post_send(qp->qp, &wr, NULL))
+		sluice_conn_fail(&qp->conn, -ECONNABORTED, NULL, 0);
+	rcu_read_unlock();
 }
 
 struct sluice_connect_call {

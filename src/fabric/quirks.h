@@ -30,6 +30,8 @@ enum sluice_quirk {
 	SLUICE_QUIRK_EARLY_INVALIDATE	= BIT(11),
 	/* A retry runs the registrations behind the lost request again, and they then fail. */
 	SLUICE_QUIRK_REPEATS_REG_MR	= BIT(12),
+	/* A READ of several packets can complete as a success, and then fail its queue pair. */
+	SLUICE_QUIRK_FALSE_READS	= BIT(13),
 };
 
 struct sluice_cq;

@@ -61,7 +61,10 @@ static void sluice_rma_ctx_completed(struct ib_cq *ibcq, struct ib_wc *wc)
 {
 	struct sluice_rma_slot *slot = container_of(wc->wr_cqe, struct sluice_rma_slot, cqe);
 
-	sluice_qp_complete(slot->qp, wc, slot->number + 1);
+	if (slot->qp->rma_ctx->witness.mr && wc->status == IB_WC_SUCCESS)
+		sluice_witness_complete(slot, wc);
+	else
+		sluice_qp_complete(slot->qp, wc, slot->number + 1);
 }
 
 /* Reports only the failure of an iWARP WRITE. The flush READ behind it reports success. */
@@ -156,12 +159,13 @@ int sluice_rma_ctx_post(struct sluice_conn *conn, const struct sluice_rma_wr *rm
 		pages = rma_ctx->sinks.pages;
 	len = min_t(u32, rma_wr->len, pages * PAGE_SIZE - rma_wr->offset);
 	slot->number = qp->posted;
+	slot->is_doubtful = !rma_wr->write && len > ib_mtu_enum_to_int(IB_MTU_256);
 	mapped = sluice_slot_map(qp, slot, rma_wr, len);
 	if (!mapped)
 		return -ENOMEM;
 
 	/* Counted even if the post fails, since the first of two requests may have been posted. */
-	qp->posted++;
+	WRITE_ONCE(qp->posted, qp->posted + 1);
 	qp->rma_next = (qp->rma_next + 1) % SLUICE_RMA_DEPTH;
 	err = sluice_rma_ctx_post_slot(qp, slot, mapped, rma_wr);
 	return err ? -ECONNABORTED : len;
@@ -248,7 +252,7 @@ struct ib_pd *sluice_rma_ctx_create(struct sluice_qp *qp, struct ib_qp_init_attr
 	}
 	err = rma_ctx->iwarp ? sluice_rma_ctx_prepare_iwarp(qp) : 0;
 	if (!err && qp->dialed)
-		err = sluice_sinks_create(qp);
+		err = sluice_sinks_create(qp) ?: sluice_witness_create(qp);
 	if (err)
 		return ERR_PTR(err);
 
@@ -267,6 +271,8 @@ void sluice_rma_ctx_destroy(struct sluice_qp *qp)
 		return;
 	sluice_sinks_destroy(qp->rma_ctx);
 	sluice_keys_destroy(qp->rma_ctx);
+	if (qp->rma_ctx->witness.mr)
+		ib_dereg_mr(qp->rma_ctx->witness.mr);
 	sluice_flush_byte_destroy(&qp->rma_ctx->flush, qp->rma_ctx->pd);
 	ib_dealloc_pd(qp->rma_ctx->pd);
 	kvfree(qp->rma_ctx);

@@ -14,6 +14,7 @@ struct sluice_rma_slot {
 	struct ib_cqe cqe;
 	struct sluice_qp *qp;
 	u32 number;
+	bool is_doubtful;		/* a READ that may take more than one packet */
 	int nents;
 	enum dma_data_direction direction;	/* DMA_NONE for a dma-buf, which stays mapped */
 	struct ib_mr *sink;		/* for a short READ's data, on iWARP only */
@@ -60,9 +61,17 @@ struct sluice_flush_byte {
 	bool posted;
 };
 
+/* For SLUICE_QUIRK_FALSE_READS: a request whose success confirms the READs before it. */
+struct sluice_witness {
+	struct ib_mr *mr;		/* NULL without the quirk */
+	struct ib_cqe cqe;
+	u32 count;			/* the requests that the device has reported */
+};
+
 struct sluice_rma_ctx {
 	struct ib_pd *pd;
 	struct sluice_flush_byte flush;
+	struct sluice_witness witness;
 	bool iwarp;
 	u32 write_pages;
 	u32 read_pages;
@@ -87,6 +96,10 @@ int sluice_rma_ctx_post_send(struct sluice_qp *qp, struct ib_send_wr *wr);
 /* dmabuf.c */
 void sluice_dmabuf_fill(struct scatterlist *sg, const struct ib_device *ibdev,
 			const struct sluice_rma_wr *rma_wr, u32 len);
+
+/* quirks.c */
+int sluice_witness_create(struct sluice_qp *qp);
+void sluice_witness_complete(struct sluice_rma_slot *slot, const struct ib_wc *wc);
 
 /* sinks.c */
 void sluice_sinks_complete(struct sluice_sinks *sinks);

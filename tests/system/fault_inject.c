@@ -61,6 +61,7 @@ static const struct {
 	/* Not for iWARP. */
 	{ "sluice_cm_request", NULL, false, true },
 	{ "sluice_rma_ctx_post_slot", NULL, false, true },
+	{ "sluice_witness_complete", NULL, false, true },
 	{ "sluice_qp_quiesce", NULL, false, true },
 	{ "sluice_srq_probe", NULL, false, true },
 	{ "sluice_srq_create", NULL, false, true },

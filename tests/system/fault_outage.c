@@ -202,3 +202,38 @@ TEST(fault_outage_first_write_waits_for_the_failover, ANY_FABRIC)
 	meet();
 	use_grant(ring, &end, unused, 2);
 }
+
+/* rxe reports success for a READ that it fails, if a WRITE's acknowledgment comes late into it. */
+TEST(fault_outage_read_behind_a_late_acknowledgment, ANY_FABRIC | NEEDS_KEYS)
+{
+	struct ring *ring = ring_new();
+	struct end end = ring_pair(ring, CONNECTED, 0);
+	struct sluice_span span = ring_pages(ring, 32 * KIB), flag = ring_space(ring, 8);
+	struct sluice_token to_read = ring_share(ring, &end, span, SLUICE_GRANT_READ);
+	struct sluice_token to_write = ring_share(ring, &end, flag, SLUICE_GRANT_WRITE);
+	long failed = 0, result;
+
+	path_prepare(0);
+	set_sysctl("failover", 0);
+	write_payload(span_memory(ring, span), server, span.len);
+	if (server)
+		path_shape(0, "delay 3ms reorder 30%");
+	meet();
+	for (int i = 0; client && i < scaled(12, 12, 100); i++) {
+		uint64_t read;
+
+		memset(span_memory(ring, span), 0, span.len);
+		ring_write(ring, &end, flag, to_write, 0, 0);
+		read = ring_read(ring, &end, span, to_read, 0, 0);
+		AWAIT(ring, read - 1);
+		result = AWAIT(ring, read).result;
+		failed += result == -ECOMM;
+		if (result == -ECOMM)
+			continue;
+		EQUAL(result, span.len);
+		span_verify(ring, span, true, 0);
+	}
+	if (client)
+		note("%ld READs ended with ECOMM", failed);
+	meet();
+}

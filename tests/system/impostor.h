@@ -33,7 +33,8 @@ enum {
 	RELEASE,
 };
 enum { OPEN_STREAM = 1, OPEN_MESSAGES };
-enum { CALL_FETCH_ADD = 3 };
+enum { CALL_FETCH_ADD = 3, CALL_CLOSE = 6, CALL_PROBE };
+#define RMA_SLOTS	5
 
 struct cm_msg {
 	char magic[4];
@@ -75,7 +76,7 @@ struct receipt {
 };
 
 struct call {
-	uint8_t kind, size, reserved[2];
+	uint8_t kind, size, rma_slot, reserved;
 	uint32_t rma;
 	struct sluice_token token;
 	uint64_t offset, operand, compare;
