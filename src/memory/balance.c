@@ -5,6 +5,7 @@
  * gets nothing that would end after the others have done all the rest.
  */
 #include <linux/bits.h>
+#include <linux/limits.h>
 #include <linux/math64.h>
 #include <linux/minmax.h>
 #include <linux/sizes.h>
