@@ -123,7 +123,7 @@ TEST(stripe_spares_a_management_network, PATH_TEST)
 	OK(set_speed("eth0 100000"));
 	/* The client's port is slow, then the server's, and then neither. */
 	for (int round = 0; round < 3; round++) {
-		OK(set_speed(round == server ? "eth1 10000" : "eth1 40000"));
+		OK(set_speed(round == (server ? 1 : 0) ? "eth1 10000" : "eth1 40000"));
 		bulk = fresh_bulk();
 		if (round < 2)
 			check_not_striped(&bulk);
