@@ -31,6 +31,17 @@ static void limit(int path, long kbits)
 	meet();
 }
 
+/* A link whose own path slows down abruptly may fail over and back, which takes seconds. */
+static void renew_link(struct bulk *bulk)
+{
+	meet();
+	close(bulk->end.fd);
+	ring_close(bulk->ring);
+	reload_module("");
+	meet();
+	*bulk = bulk_open(SIZE);
+}
+
 static void check_speeds(enum transfer transfer)
 {
 	long unlimited, kbits, one, two;
@@ -55,6 +66,7 @@ static void check_speeds(enum transfer transfer)
 	for (int slow = 0; slow < 2; slow++) {
 		limit(slow, kbits / 10);
 		limit(!slow, kbits);
+		renew_link(&bulk);
 		two = best_ms(&bulk, transfer, true);
 		if (client)
 			note("with path %d ten times slower, %.2f times as fast; its share is %u%%",
