@@ -34,6 +34,15 @@ static void start(void)
 	meet();
 }
 
+/*
+ * The module sends ADDRESSES from a work item, at no fixed time. If that packet were in flight when
+ * a script drops the link, the script would not know the number of the module's last packet.
+ */
+static void await_addresses(struct link *link)
+{
+	EXPECT(link, ADDRESSES, 0);
+}
+
 static struct talk talk_dialed_by_impostor(void)
 {
 	struct talk talk = { .channel = CHANNEL };
@@ -43,6 +52,7 @@ static struct talk talk_dialed_by_impostor(void)
 	} else {
 		talk.link = link_dial();
 		link_open(talk.link, CHANNEL, OPEN_STREAM, PORT);
+		await_addresses(talk.link);
 	}
 	return talk;
 }
@@ -61,6 +71,7 @@ static struct talk talk_dialed_by_module(void)
 	ADD(&packet, NULL, ACCEPT, .channel = talk.channel, .window = OFFER,
 	    .len = sizeof(uint32_t));
 	link_send(talk.link, &packet);
+	await_addresses(talk.link);
 	return talk;
 }
 
