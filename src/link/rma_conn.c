@@ -31,26 +31,26 @@ struct sluice_tx_source *sluice_link_set_rma_source(struct sluice_link *link,
 	return rma_source;
 }
 
-void sluice_link_notify_rma(struct sluice_link *link)
+static void sluice_link_call_rma(struct sluice_link *link,
+				 void (*op)(struct sluice_tx_source *rma_source))
 {
 	struct sluice_tx_source *rma_source;
 
 	rcu_read_lock_bh();
 	rma_source = sluice_link_rma_source(link);
 	if (rma_source)
-		sluice_rma_ops->changed(rma_source);
+		op(rma_source);
 	rcu_read_unlock_bh();
+}
+
+void sluice_link_notify_rma(struct sluice_link *link)
+{
+	sluice_link_call_rma(link, sluice_rma_ops->changed);
 }
 
 void sluice_link_review_rma(struct sluice_link *link)
 {
-	struct sluice_tx_source *rma_source;
-
-	rcu_read_lock_bh();
-	rma_source = sluice_link_rma_source(link);
-	if (rma_source)
-		sluice_rma_ops->review(rma_source);
-	rcu_read_unlock_bh();
+	sluice_link_call_rma(link, sluice_rma_ops->review);
 }
 
 /* Detaches the RMA source of a broken link, and tells the memory layer. */

@@ -188,7 +188,6 @@ struct sluice_initiator {
  * @unsettled: those of @closing that had a WRITE in flight
  * @wants_stripes: a large access has posted since @reviewed_at
  * @reviewed_at: when the stripes were last held against the link's paths and the settings
- * @recent_bytes: the sum of the initiators' @recent_bytes
  */
 struct sluice_scheduler {
 	struct list_head queues;
@@ -207,7 +206,6 @@ struct sluice_scheduler {
 	unsigned long unsettled;
 	bool wants_stripes;
 	unsigned long reviewed_at;
-	u64 recent_bytes;
 };
 
 /**

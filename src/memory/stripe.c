@@ -22,8 +22,8 @@
 #define SLUICE_DIAL_DOUBLINGS	5U
 /* What a short work request takes on most devices. */
 #define SLUICE_SHORT_SLICE	(16 * PAGE_SIZE)
-/* The shares in a listing are those of about this many bytes. */
-#define SLUICE_SHARE_BYTES	SZ_32M
+/* The counts behind a listing's shares are halved when the busiest path's reaches this. */
+#define SLUICE_SHARE_BYTES	SZ_16M
 
 /* Returns a bit for each stripe that @access may use. @import is the main connection's. */
 unsigned long sluice_stripes_for(struct sluice_rma *rma, const struct sluice_access *access,
@@ -132,10 +132,8 @@ void sluice_stripes_count(struct sluice_initiator *out, u32 bytes)
 		sluice_count(sluice_link_net(rma->link), SLUICE_COUNT_BYTES_STRIPED, bytes);
 	out->bytes += bytes;
 	out->recent_bytes += bytes;
-	rma->sched.recent_bytes += bytes;
-	if (rma->sched.recent_bytes < SLUICE_SHARE_BYTES)
+	if (out->recent_bytes < SLUICE_SHARE_BYTES)
 		return;
-	rma->sched.recent_bytes /= 2;
 	for (slot = 0; slot < SLUICE_RMA_SLOTS; slot++)
 		rma->out[slot].recent_bytes /= 2;
 }
