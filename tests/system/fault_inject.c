@@ -43,6 +43,7 @@ static const struct {
 } unreached[] = {
 	/* They store into a reserved slot, which needs no memory. */
 	{ "sluice_grant_add", "xa_store_bh", true, true },
+	{ "sluice_export_get", "xa_store_bh", true, true },
 	{ "sluice_export_register", "xa_store", true, true },
 	{ "sluice_link_fill_id", "xa_store", true, true },
 	/* Only with a DMA device, and only with more links than a workload has. */
