@@ -8,6 +8,7 @@
 #include "impostor_internal.h"
 
 #define SERVICE_PORT	1005
+#define CLOSED_PORT	9
 #define RECEIVES	(CREDITS + PURE_ACK_RESERVE + 1)
 #define SENDS		64
 
@@ -339,6 +340,15 @@ static void *attend(void *unused)
 	return unused;
 }
 
+/* rdma_resolve_addr() can miss an ARP reply that comes at once, and then waits for its timeout. */
+static void resolve_neighbour(void)
+{
+	int fd = OK(socket(AF_INET, SOCK_STREAM, IPPROTO_TCP));
+
+	FAILS(connect_to(fd, SERVER_IP, CLOSED_PORT), ECONNREFUSED);
+	close(fd);
+}
+
 static void take_address(void)
 {
 	struct address own = address(CLIENT_IP, SERVICE_PORT);
@@ -369,8 +379,10 @@ void impostor_start(void)
 	/* The module that comes second finds the port taken, and does without this address. */
 	reload_module(NULL);
 	meet();
-	if (client)
+	if (client) {
+		resolve_neighbour();
 		take_address();
+	}
 	RUN("modprobe sluice %s", getenv("MODULE_ARGS") ?: "");
 	meet();
 }
