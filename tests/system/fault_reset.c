@@ -12,6 +12,8 @@
 #define TIMEOUT_MS	2000
 /* Longer than a boot, so that it is the restart that ends these sockets. */
 #define PATIENT_MS	600000
+/* The longest that an idle link waits before it probes its peer. A boot may take less. */
+#define KEEPALIVE_MS	15000
 #define BEFORE_RESET	(256 * KIB)
 
 static char buffer[64 * KIB];
@@ -22,6 +24,7 @@ struct old {
 	struct ring *ring;
 	struct end end;
 	uint64_t lent;
+	long gone_ms;
 };
 
 static long at_once_ms(void)
@@ -57,26 +60,23 @@ static _Noreturn void reset_in_mid_send(const struct old *old)
 /* valkey-io/valkey#916 */
 static void see_it_go(struct old *old)
 {
-	long start;
-
 	old->lent = ring_send(old->ring, &old->end, 1, RENDEZVOUS_MIN, 0);
 	ring_submit(old->ring);
 	send_pattern(old->outbound, 0, BEFORE_RESET + 256 * KIB);
 	recv_pattern(old->inbound, 0, BEFORE_RESET);
 	set_int(old->hasty, IPPROTO_TCP, TCP_USER_TIMEOUT, TIMEOUT_MS);
 	meet();
-	start = now_ms();
+	old->gone_ms = now_ms();
 	FAILS(recv(old->hasty, buffer, 1, 0), ETIMEDOUT);
-	BETWEEN(now_ms() - start, TIMEOUT_MS / 2, allow_stall(TIMEOUT_MS + at_once_ms()));
+	BETWEEN(now_ms() - old->gone_ms, TIMEOUT_MS / 2, allow_stall(TIMEOUT_MS + at_once_ms()));
 	close(old->hasty);
 }
 
 /* ofiwg/libfabric#8314 */
-static void see_old_sockets_fail(const struct old *old)
+static void see_busy_sockets_fail(const struct old *old)
 {
 	long done = BEFORE_RESET, part;
 
-	FAILS(recv(old->idle, buffer, 1, 0), ECONNRESET);
 	for (; (part = recv(old->inbound, buffer, sizeof(buffer), 0)) > 0; done += part)
 		verify(buffer, done, part);
 	FAILS(part, ECONNRESET);
@@ -86,11 +86,20 @@ static void see_old_sockets_fail(const struct old *old)
 	GIVES(old->ring, old->lent, -ECONNRESET);
 
 	ring_close(old->ring);
-	close(old->idle);
 	close(old->inbound);
 	close(old->outbound);
 	close(old->late);
 	close(old->end.fd);
+}
+
+static void see_idle_socket_fail(const struct old *old, long back_ms)
+{
+	long probe_ms = old->gone_ms + KEEPALIVE_MS;
+
+	FAILS(recv(old->idle, buffer, 1, 0), ECONNRESET);
+	BETWEEN(now_ms(), back_ms,
+		(probe_ms > back_ms ? probe_ms : back_ms) + allow_stall(2 * at_once_ms()));
+	close(old->idle);
 }
 
 /* Both guests call it. The server has not heard of the restart on path 0 when the client dials. */
@@ -129,12 +138,13 @@ static void outlive_client(int listener, int hub, const struct address *other)
 	meet();
 	start = now_ms();
 	connect_anew(listener);
-	see_old_sockets_fail(&old);
+	see_busy_sockets_fail(&old);
 	NOTICE(hub, ECONNRESET, 2, 1);
 	/* The client had a channel open, and so may have had more to send. */
 	FAILS(try_recv(hub, &message, MSG_DONTWAIT), ECONNRESET);
-	note("the old sockets had failed after %ld ms", now_ms() - start);
+	note("the busy sockets had failed after %ld ms", now_ms() - start);
 	BETWEEN(now_ms() - start, 0, allow_stall(2 * at_once_ms()));
+	see_idle_socket_fail(&old, start);
 	meet();
 }
 
