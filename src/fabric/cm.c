@@ -15,8 +15,13 @@
 
 #include "internal.h"
 
-/* As long as neighbour discovery tries by default. */
-#define SLUICE_RESOLVE_MS	3000
+/*
+ * rdma_resolve_addr() can miss a quick ARP reply, and then looks again only at its timeout. So the
+ * timeout starts short, and doubles until the tries add up to neighbour discovery's default of 3 s.
+ */
+#define SLUICE_ADDR_FIRST_MS	24
+#define SLUICE_ADDR_TRIES	7
+#define SLUICE_ROUTE_MS		3000
 /* An ACK timeout is 4.096 us shifted left. The adapter tries eight times, and then fails. */
 #define SLUICE_ACK_UNIT_NS	4096
 #define SLUICE_LONG_ACK_TIMEOUT	16
@@ -181,19 +186,54 @@ static bool sluice_cm_has_no_listener(const struct sluice_qp *qp, int status)
 	       (status == -ECONNRESET && !(qp->quirks & SLUICE_QUIRK_REJECT_RESETS));
 }
 
+static int sluice_cm_resolve_addr(struct sluice_qp *qp, struct sockaddr_storage *local,
+				  struct sockaddr_storage *remote)
+{
+	return rdma_resolve_addr(qp->id, (struct sockaddr *)local, (struct sockaddr *)remote,
+				 SLUICE_ADDR_FIRST_MS << qp->resolves);
+}
+
+static int sluice_cm_addr_errno(int status)
+{
+	return status == -ENODEV || status == -ENETUNREACH || status == -ENOMEM ? status :
+										  -EHOSTUNREACH;
+}
+
+static void sluice_cm_resolve_again(struct work_struct *work)
+{
+	struct sluice_qp *qp = container_of(work, struct sluice_qp, resolve_work);
+	struct sockaddr_storage local = qp->id->route.addr.src_addr;
+	struct sockaddr_storage remote = qp->id->route.addr.dst_addr;
+	int err = 0;
+
+	if (rcu_access_pointer(qp->conn.ops))
+		err = sluice_cm_resolve_addr(qp, &local, &remote);
+	if (err)
+		sluice_conn_fail(&qp->conn, sluice_cm_addr_errno(err), NULL, 0);
+	sluice_cm_put(qp);
+}
+
+static int sluice_cm_unresolved(struct sluice_qp *qp, int status)
+{
+	if (status != -ETIMEDOUT || ++qp->resolves == SLUICE_ADDR_TRIES)
+		return sluice_cm_addr_errno(status);
+	if (refcount_inc_not_zero(&qp->users))
+		queue_work(sluice_dial_wq, &qp->resolve_work);
+	return 0;
+}
+
 /* A subnet manager that is slow or busy is like a silent peer, which the owner dials again. */
 static int sluice_cm_route_errno(int status)
 {
 	if (status == -ETIMEDOUT || status == -EAGAIN || status == -EBUSY)
 		return -ETIMEDOUT;
-	return status == -ENODEV || status == -ENETUNREACH || status == -ENOMEM ? status :
-										  -EHOSTUNREACH;
+	return sluice_cm_addr_errno(status);
 }
 
 static int sluice_cm_resolve_route(struct sluice_qp *qp)
 {
 	/* RoCE derives its timeouts from the ACK timeout when it resolves the route. */
-	int err = sluice_cm_set_ack_timeout(qp) ?: rdma_resolve_route(qp->id, SLUICE_RESOLVE_MS);
+	int err = sluice_cm_set_ack_timeout(qp) ?: rdma_resolve_route(qp->id, SLUICE_ROUTE_MS);
 
 	return err ? sluice_cm_route_errno(err) : 0;
 }
@@ -251,8 +291,7 @@ static int sluice_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 		err = sluice_cm_route_errno(event->status);
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
-		err = event->status == -ENODEV || event->status == -ENETUNREACH ?
-		      event->status : -EHOSTUNREACH;
+		err = sluice_cm_unresolved(qp, event->status);
 		break;
 	case RDMA_CM_EVENT_UNREACHABLE:
 		err = -ETIMEDOUT;
@@ -300,8 +339,7 @@ static int sluice_cm_dial(struct sluice_conn *conn, const struct sluice_path *pa
 		rdma_set_service_type(qp->id, params->traffic_class);
 	sluice_cm_sockaddr(&local, &path->local, path->scope, 0);
 	sluice_cm_sockaddr(&remote, &path->remote, path->scope, sluice_fabric_port());
-	return rdma_resolve_addr(qp->id, (struct sockaddr *)&local, (struct sockaddr *)&remote,
-				 SLUICE_RESOLVE_MS);
+	return sluice_cm_resolve_addr(qp, &local, &remote);
 }
 
 static int sluice_cm_accept(struct sluice_conn *conn, const struct sluice_conn_params *params)
@@ -389,6 +427,7 @@ struct sluice_conn *sluice_cm_adopt(struct rdma_cm_id *id)
 	INIT_LIST_HEAD(&qp->slow_node);
 	init_completion(&qp->dial_over);
 	refcount_set(&qp->users, 1);
+	INIT_WORK(&qp->resolve_work, sluice_cm_resolve_again);
 	INIT_WORK(&qp->connect_work, sluice_cm_connect);
 	INIT_WORK(&qp->fail_work, sluice_cm_fail);
 	INIT_WORK(&qp->close_work, sluice_cm_destroy);

@@ -265,6 +265,7 @@ struct sluice_send_slot;
  * @no_data: the connection carries no packets
  * @one_sided: the connection is for RMA
  * @dialed: this end asked for the connection
+ * @resolves: how many calls of rdma_resolve_addr() have timed out
  * @live: the queue pair may have reached a state in which it receives
  * @halted: sluice_qp_halt_rma() has put the queue pair in the error state
  * @closing: the connection is counted in sluice_closing, as waiting to be destroyed
@@ -274,7 +275,8 @@ struct sluice_send_slot;
  * @remote: the address that was dialed
  * @slow_node: in the list of slow dials, under sluice_slow_lock
  * @dial_over: completes when a blocking rdma_connect() returns, or the connection is closed
- * @users: one for the owner, and one each for @connect_work and @fail_work while queued or running
+ * @users: one for the owner, and one for each of the next three work items while queued or running
+ * @resolve_work: calls rdma_resolve_addr() again, which the event handler may not do
  * @connect_work: creates the queue pair and calls rdma_connect(), once the route is resolved
  * @fail_work: reports an error that may have come in a hard interrupt
  * @close_work: frees the connection when @users reaches zero
@@ -306,6 +308,7 @@ struct sluice_qp {
 	bool no_data;
 	bool one_sided;
 	bool dialed;
+	u8 resolves;
 	bool live;
 	bool halted;
 	bool closing;
@@ -316,6 +319,7 @@ struct sluice_qp {
 	struct list_head slow_node;
 	struct completion dial_over;
 	refcount_t users;
+	struct work_struct resolve_work;
 	struct work_struct connect_work;
 	struct work_struct fail_work;
 	struct work_struct close_work;
