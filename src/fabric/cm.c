@@ -75,6 +75,13 @@ static void sluice_cm_put(struct sluice_qp *qp)
 		   &qp->close_work);
 }
 
+/* Queues one of @qp's work items with a reference, which the item drops. */
+static void sluice_cm_queue(struct sluice_qp *qp, struct work_struct *work)
+{
+	if (refcount_inc_not_zero(&qp->users) && !queue_work(sluice_dial_wq, work))
+		sluice_cm_put(qp);
+}
+
 static void sluice_cm_fail(struct work_struct *work)
 {
 	struct sluice_qp *qp = container_of(work, struct sluice_qp, fail_work);
@@ -85,8 +92,7 @@ static void sluice_cm_fail(struct work_struct *work)
 
 void sluice_cm_fail_later(struct sluice_qp *qp)
 {
-	if (refcount_inc_not_zero(&qp->users) && !queue_work(sluice_dial_wq, &qp->fail_work))
-		sluice_cm_put(qp);
+	sluice_cm_queue(qp, &qp->fail_work);
 }
 
 void sluice_cm_sockaddr(struct sockaddr_storage *storage, const struct in6_addr *addr, int scope,
@@ -174,8 +180,7 @@ static int sluice_cm_routed(struct sluice_qp *qp)
 {
 	if (rdma_cap_iw_cm(qp->id->device, qp->id->port_num) && !sluice_slow_begin(qp))
 		return -EBUSY;
-	if (refcount_inc_not_zero(&qp->users))
-		queue_work(sluice_dial_wq, &qp->connect_work);
+	sluice_cm_queue(qp, &qp->connect_work);
 	return 0;
 }
 
@@ -193,10 +198,11 @@ static int sluice_cm_resolve_addr(struct sluice_qp *qp, struct sockaddr_storage 
 				 SLUICE_ADDR_FIRST_MS << qp->resolves);
 }
 
-static int sluice_cm_addr_errno(int status)
+static int sluice_cm_resolve_errno(int status)
 {
-	return status == -ENODEV || status == -ENETUNREACH || status == -ENOMEM ? status :
-										  -EHOSTUNREACH;
+	if (status == -ENODEV || status == -ENETUNREACH || status == -ENOMEM)
+		return status;
+	return -EHOSTUNREACH;
 }
 
 static void sluice_cm_resolve_again(struct work_struct *work)
@@ -209,16 +215,15 @@ static void sluice_cm_resolve_again(struct work_struct *work)
 	if (rcu_access_pointer(qp->conn.ops))
 		err = sluice_cm_resolve_addr(qp, &local, &remote);
 	if (err)
-		sluice_conn_fail(&qp->conn, sluice_cm_addr_errno(err), NULL, 0);
+		sluice_conn_fail(&qp->conn, sluice_cm_resolve_errno(err), NULL, 0);
 	sluice_cm_put(qp);
 }
 
 static int sluice_cm_unresolved(struct sluice_qp *qp, int status)
 {
 	if (status != -ETIMEDOUT || ++qp->resolves == SLUICE_ADDR_TRIES)
-		return sluice_cm_addr_errno(status);
-	if (refcount_inc_not_zero(&qp->users))
-		queue_work(sluice_dial_wq, &qp->resolve_work);
+		return sluice_cm_resolve_errno(status);
+	sluice_cm_queue(qp, &qp->resolve_work);
 	return 0;
 }
 
@@ -227,7 +232,7 @@ static int sluice_cm_route_errno(int status)
 {
 	if (status == -ETIMEDOUT || status == -EAGAIN || status == -EBUSY)
 		return -ETIMEDOUT;
-	return sluice_cm_addr_errno(status);
+	return sluice_cm_resolve_errno(status);
 }
 
 static int sluice_cm_resolve_route(struct sluice_qp *qp)
