@@ -187,15 +187,21 @@ static int queue_pairs_of_job(int ranks)
 	return count;
 }
 
+/*
+ * A guest holds the links that it dials to the other, those that the other dials, and both ends of
+ * those to itself. Each has up to three queue pairs. The ranks' port numbers decide which are used.
+ */
 TEST(ofi_mpich_ranks_share_queue_pairs, DEBIAN_KERNEL | FULL_ONLY)
 {
+	long most = 4 * 3 * read_number("/proc/sys/net/sluice/links_per_peer");
 	int few, many;
 
 	prepare_launcher();
 	few = queue_pairs_of_job(8);
 	many = queue_pairs_of_job(16);
 	note("%d queue pairs with 8 ranks, and %d with 16", few, many);
-	BETWEEN(many, 1, few);
+	BETWEEN(few, 1, most);
+	BETWEEN(many, 1, most);
 }
 
 TEST(fault_ofi_mpich_outlives_queue_pairs_and_a_path, DEBUG_KERNEL | FULL_ONLY | ANY_FABRIC)
