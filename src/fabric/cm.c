@@ -75,11 +75,19 @@ static void sluice_cm_put(struct sluice_qp *qp)
 		   &qp->close_work);
 }
 
-/* Queues one of @qp's work items with a reference, which the item drops. */
+/*
+ * Queues one of @qp's work items with a reference, which the item drops. A closed connection gets
+ * none, since the workqueue may be going. sluice_conn_close() waits for this read section.
+ */
 static void sluice_cm_queue(struct sluice_qp *qp, struct work_struct *work)
 {
-	if (refcount_inc_not_zero(&qp->users) && !queue_work(sluice_dial_wq, work))
-		sluice_cm_put(qp);
+	rcu_read_lock();
+	if (rcu_access_pointer(qp->conn.ops)) {
+		refcount_inc(&qp->users);
+		if (!queue_work(sluice_dial_wq, work))
+			refcount_dec(&qp->users);
+	}
+	rcu_read_unlock();
 }
 
 static void sluice_cm_fail(struct work_struct *work)
@@ -205,17 +213,23 @@ static int sluice_cm_resolve_errno(int status)
 	return -EHOSTUNREACH;
 }
 
+/* rdma_cm would free the id under a request that races with the removal of its device. */
 static void sluice_cm_resolve_again(struct work_struct *work)
 {
 	struct sluice_qp *qp = container_of(work, struct sluice_qp, resolve_work);
 	struct sockaddr_storage local = qp->id->route.addr.src_addr;
 	struct sockaddr_storage remote = qp->id->route.addr.dst_addr;
-	int err = 0;
+	int err;
 
-	if (rcu_access_pointer(qp->conn.ops))
+	down_read(&sluice_removal_lock);
+	if (!sluice_device_is_listed(qp->id->device)) {
+		sluice_conn_fail(&qp->conn, -ENETDOWN, NULL, 0);
+	} else if (rcu_access_pointer(qp->conn.ops)) {
 		err = sluice_cm_resolve_addr(qp, &local, &remote);
-	if (err)
-		sluice_conn_fail(&qp->conn, sluice_cm_resolve_errno(err), NULL, 0);
+		if (err)
+			sluice_conn_fail(&qp->conn, sluice_cm_resolve_errno(err), NULL, 0);
+	}
+	up_read(&sluice_removal_lock);
 	sluice_cm_put(qp);
 }
 

@@ -7,6 +7,8 @@
 
 /* Covers sluice_devices, and each device and CQ. Never held while waiting for rdma_cm. */
 DEFINE_MUTEX(sluice_devices_lock);
+/* While it is read-held, a listed device stays listed, and so rdma_cm has not begun to drop it. */
+DECLARE_RWSEM(sluice_removal_lock);
 LIST_HEAD(sluice_devices);
 DECLARE_WAIT_QUEUE_HEAD(sluice_devices_wait);
 
@@ -21,6 +23,17 @@ struct sluice_device *sluice_device_find(const struct ib_device *ibdev)
 			return dev;
 	}
 	return NULL;
+}
+
+bool sluice_device_is_listed(const struct ib_device *ibdev)
+{
+	bool listed;
+
+	lockdep_assert_held(&sluice_removal_lock);
+	mutex_lock(&sluice_devices_lock);
+	listed = sluice_device_find(ibdev);
+	mutex_unlock(&sluice_devices_lock);
+	return listed;
 }
 
 /* The NUMA node that is nearest to the device's DMA. */
@@ -149,11 +162,13 @@ static void sluice_device_remove(struct ib_device *ibdev, void *data)
 	ib_unregister_event_handler(&dev->events);
 	cancel_work_sync(&dev->rates_work);
 
+	down_write(&sluice_removal_lock);
 	mutex_lock(&sluice_devices_lock);
 	list_del(&dev->node);
 	list_for_each_entry(qp, &dev->qps, node)
 		sluice_conn_fail(&qp->conn, -ENETDOWN, NULL, 0);
 	mutex_unlock(&sluice_devices_lock);
+	up_write(&sluice_removal_lock);
 
 	/* Owners close failed connections from work items, whatever programs do. */
 	wait_event(sluice_devices_wait, list_empty_careful(&dev->qps));

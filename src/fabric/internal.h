@@ -149,10 +149,12 @@ struct sluice_device {
 };
 
 extern struct mutex sluice_devices_lock;
+extern struct rw_semaphore sluice_removal_lock;
 extern struct list_head sluice_devices;
 extern wait_queue_head_t sluice_devices_wait;
 
 struct sluice_device *sluice_device_find(const struct ib_device *ibdev);
+bool sluice_device_is_listed(const struct ib_device *ibdev);
 int sluice_device_node(const struct ib_device *ibdev);
 int sluice_devices_init(void);
 void sluice_devices_exit(void);

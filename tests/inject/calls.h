@@ -245,7 +245,8 @@ static inline int sluice_destroy_qp(struct ib_qp *qp)
 #define rdma_bind_addr(...)		SLUICE_OR_ERRNO(rdma_bind_addr, __VA_ARGS__)
 #define rdma_listen(...)		SLUICE_OR_ERRNO(rdma_listen, __VA_ARGS__)
 #define rdma_reject(...)		SLUICE_OR_ERRNO(rdma_reject, __VA_ARGS__)
-#define rdma_resolve_addr(...)		SLUICE_OR_ERRNO(rdma_resolve_addr, __VA_ARGS__)
+#define rdma_resolve_addr(...) \
+	SLUICE_OR(rdma_resolve_addr, -ENOMEM, sluice_adapter_resolve_addr(__VA_ARGS__))
 #define rdma_resolve_route(...) \
 	SLUICE_OR(rdma_resolve_route, -ENOMEM, sluice_adapter_resolve_route(__VA_ARGS__))
 #define rdma_set_ack_timeout(...)	SLUICE_OR_ERRNO(rdma_set_ack_timeout, __VA_ARGS__)

@@ -42,6 +42,8 @@ void sluice_inject_unload(void);
 /* adapter.c */
 
 extern bool sluice_skip_syncs;
+int sluice_adapter_resolve_addr(struct rdma_cm_id *id, struct sockaddr *local,
+				const struct sockaddr *remote, unsigned long timeout_ms);
 int sluice_adapter_resolve_route(struct rdma_cm_id *id, unsigned long timeout_ms);
 void sluice_adapter_init(struct dentry *folder);
 

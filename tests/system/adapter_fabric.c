@@ -2,6 +2,7 @@
 /* Real fabrics and drivers: traffic classes, ports, bonds, subnet managers, and refused SRQs. */
 #include "adapters.h"
 #include "fault_inject.h"
+#include "timing.h"
 
 #define CLASSES		"/proc/sys/net/sluice/traffic_classes"
 #define BOND_IP		"10.9.0.1"
@@ -66,6 +67,19 @@ TEST(adapter_refused_srq_gives_plain_queues, ON_ADAPTER)
 	use_adapter("refused_srq", "");
 	CHECK(!(address_entry(OWN_IP).flags & SLUICE_ADDRESS_SRQ));
 	transfer_both_ways(pair(), 200 * KIB, 64 * KIB);
+}
+
+TEST(adapter_missed_arp_reply_costs_little, ANY_FABRIC | DEBUG_KERNEL)
+{
+	long start;
+
+	reload_module("");
+	write_text(INJECT_FOLDER "addr_misses", "3");
+	meet();
+	start = now_ms();
+	round_trip(pair());
+	BETWEEN(now_ms() - start, 0, allow_stall(2900));
+	EQUAL(read_number(INJECT_FOLDER "addr_misses"), 0);
 }
 
 /* Both the HELLO and the QUERY meet a slow subnet manager. */

@@ -191,6 +191,37 @@ TEST(fault_device_and_module_go_during_a_dial, LOCALHOST)
 	BETWEEN(device_remove(), 0, promptly_ms());
 }
 
+/* No host answers ARP for these addresses, so each dial resolves again and again. */
+static void start_unresolved_dials(int *fds, int count)
+{
+	char ip[INET_ADDRSTRLEN];
+
+	for (int i = 0; i < count; i++) {
+		snprintf(ip, sizeof(ip), "10.1.0.%d", 80 + i);
+		fds[i] = new_socket(ip, SOCK_NONBLOCK);
+		FAILS(connect_to(fds[i], ip, UNUSED_PORT), EINPROGRESS);
+		sleep_ms(5);
+	}
+}
+
+TEST(fault_device_and_module_go_while_resolving, LOCALHOST)
+{
+	int fds[16];
+
+	if (server)
+		return;
+	start_unresolved_dials(fds, COUNT(fds));
+	for (int i = 0; i < COUNT(fds); i++)
+		close(fds[i]);
+	reload_module("");
+	EQUAL(count_lines(shell_output(NULL, "rdma resource show cm_id"), "ADDR_.*sluice"), 0);
+
+	start_unresolved_dials(fds, COUNT(fds));
+	BETWEEN(device_remove(), 0, promptly_ms());
+	for (int i = 0; i < COUNT(fds); i++)
+		CHECK(await_events(fds[i], POLLOUT) & POLLERR);
+}
+
 static int count_of(enum sluice_list_kind kind)
 {
 	int count;
