@@ -243,18 +243,22 @@ TEST(safe_firewall_does_not_pass_a_queue, DEBIAN_KERNEL)
 TEST(safe_firewall_keeps_no_conntrack_entry, ANY_FABRIC)
 {
 	static const char count[] = "/proc/sys/net/netfilter/nf_conntrack_count";
-	int listener = server ? listen_anywhere(RULE_PORT) : -1;
+	/* TCP connections of other tests may still be sending their FINs to RULE_PORT. */
+	const int port = RULE_PORT + 20;
+	int listener = server ? listen_anywhere(port) : -1;
+	const char *rules;
 	long before;
 
 	nft_table(CHAIN("input", "0", "ct state established accept; tcp dport %d counter;")
 		  CHAIN("output", "0", "ct state established accept; tcp dport %d counter;"),
-		  RULE_PORT, RULE_PORT);
+		  port, port);
 	before = read_number(count);
 	for (int i = 0; i < 40; i++)
-		expect_outcome(PASSES, server ? listener : new_socket(SERVER_IP, 0), SERVER_IP,
-			       RULE_PORT);
+		expect_outcome(PASSES, server ? listener : new_socket(SERVER_IP, 0), SERVER_IP, port);
 	BETWEEN(read_number(count) - before, -before, 12);
-	CHECK(strstr(shell_output(NULL, "nft list ruleset"), "packets 40 "));
+	rules = shell_output(NULL, "nft list ruleset");
+	if (!strstr(rules, "packets 40 "))
+		FAIL("no rule has counted 40 packets:\n%s", rules);
 }
 
 /* The case of the manual: both ends are unmodified programs. */
