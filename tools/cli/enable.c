@@ -168,11 +168,11 @@ static int change_units(bool on, bool now, char **given)
 	(on ? enable : disable)(&units);
 	/* A unit that restarts takes the lock. */
 	close(lock);
-	systemctl("daemon-reload", NULL);
+	if (!systemctl("daemon-reload", NULL))
+		return EXIT_FAILURE;
 	if (now)
-		systemctl("try-restart", &units);
-	else
-		puts("A unit that is running changes over when it is restarted.");
+		return units_restart(&units) ? EXIT_SUCCESS : EXIT_FAILURE;
+	puts("A unit that is running changes over when it is restarted.");
 	return EXIT_SUCCESS;
 }
 

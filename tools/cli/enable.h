@@ -37,8 +37,12 @@ struct units {
 char *unit_property(const char *unit, const char *name);
 bool unit_is_socket(const char *unit);
 bool unit_is_template(const char *unit);
+bool units_add(struct units *units, const char *name);
 void units_add_with_partners(struct units *units, const char *command, const char *given,
 			     bool must_exist);
-void systemctl(const char *verb, const struct units *units);
+bool systemctl(const char *verb, const struct units *units);
+
+/* enable_restart.c */
+bool units_restart(const struct units *units);
 
 #endif /* SLUICE_CLI_ENABLE_H */

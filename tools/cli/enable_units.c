@@ -44,15 +44,17 @@ char *unit_property(const char *unit, const char *name)
 	return value;
 }
 
-static void units_add(struct units *units, const char *name)
+/* Returns false if it was there already. */
+bool units_add(struct units *units, const char *name)
 {
 	for (int i = 0; i < units->count; i++) {
 		if (!strcmp(units->names[i], name))
-			return;
+			return false;
 	}
 	units->names = reallocarray(units->names, units->count + 1, sizeof(*units->names));
 	if (!units->names || !(units->names[units->count++] = strdup(name)))
 		err(EXIT_FAILURE, "%s", name);
+	return true;
 }
 
 /* Returns the unit's own name, for free(): systemd adds ".service", and resolves an alias. */
@@ -103,12 +105,14 @@ void units_add_with_partners(struct units *units, const char *command, const cha
 }
 
 /* Runs systemctl with the names of @units, which may be NULL. A template names its instances. */
-void systemctl(const char *verb, const struct units *units)
+bool systemctl(const char *verb, const struct units *units)
 {
 	int count = units ? units->count : 0;
 	char names[count + 1][UNIT_NAME_SIZE + 1], *output;
 	const char *command[count + 4];
 
+	if (units && !count)
+		return true;
 	command[0] = "systemctl";
 	command[1] = verb;
 	command[2] = "--";
@@ -122,7 +126,10 @@ void systemctl(const char *verb, const struct units *units)
 	}
 	command[3 + count] = NULL;
 	output = command_output(command);
-	if (!output)
-		errx(EXIT_FAILURE, "'systemctl %s' has failed", verb);
+	if (!output) {
+		warnx("'systemctl %s' has failed", verb);
+		return false;
+	}
 	free(output);
+	return true;
 }
