@@ -121,7 +121,7 @@ SCALED = [
 FULL = [
     KUNIT,
     Pass("reset-6.12", "6.12", "full", cpus=2, resets=True),
-    Pass("latest", "latest", "normal", on_sluice_or_tcp, minutes=30, per_boot=250, cpus=2),
+    Pass("latest", "latest", "normal", on_sluice_or_tcp, minutes=45, per_boot=250, cpus=2),
     Pass("debian-6.1", "6.1", "normal", on_sluice, minutes=30, per_boot=200),
     Pass("reset", "debug", "full", cpus=2, resets=True),
     PLAIN,

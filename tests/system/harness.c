@@ -293,7 +293,9 @@ static bool await_test(const struct test *test, pid_t child)
 		{ .fd = OK(pidfd_open(child, 0)), .events = POLLIN },
 		{ .fd = server && (test->flags & RESETS) ? -1 : control, .events = POLLRDHUP },
 	};
-	int status, limit_s = scaled(120, 120, on_debug_kernel() ? 3600 : 900);
+	const int full_s = on_debug_kernel() ? 3600 : 900;
+	/* A large program cannot be scaled down. */
+	int status, limit_s = test->flags & FULL_ONLY ? full_s : scaled(120, 120, full_s);
 
 	/* A test whose other half has ended will not wait long for anything that comes. */
 	if (!OK(poll(ends, 2, limit_s * 1000)) || !OK(poll(ends, 1, 10000)))

@@ -66,10 +66,20 @@ static void pass_within(struct node *node, uint64_t tag, char *from, char *to, s
 		verify_payload(to, tag, len);
 }
 
+/* The overlay file system of Linux 6.1 has no O_TMPFILE. */
+static int unnamed_file(void)
+{
+	char name[] = "/var/tmp/mapped.XXXXXX";
+	int fd = OK(mkstemp(name));
+
+	OK(unlink(name));
+	return fd;
+}
+
 TEST(ofi_messages_use_any_memory, ANY_FABRIC | DEBIAN_KERNEL)
 {
 	const long len = OFI_LARGE, huge = OFI_MEMLOCK + MIB;
-	int file = OK(open("/var/tmp", O_TMPFILE | O_RDWR, 0600));
+	int file = unnamed_file();
 	struct node *node = node_pair(FI_EP_RDM);
 	char *memory = map_pages(len, MAP_PRIVATE), *mapped;
 	struct iovec from[] = { { memory, 5 }, { memory + 5, 0 }, { memory + 5, len - 5 } };

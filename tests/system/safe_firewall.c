@@ -254,7 +254,8 @@ TEST(safe_firewall_keeps_no_conntrack_entry, ANY_FABRIC)
 		  port, port);
 	before = read_number(count);
 	for (int i = 0; i < 40; i++)
-		expect_outcome(PASSES, server ? listener : new_socket(SERVER_IP, 0), SERVER_IP, port);
+		expect_outcome(PASSES, server ? listener : new_socket(SERVER_IP, 0), SERVER_IP,
+			       port);
 	BETWEEN(read_number(count) - before, -before, 12);
 	rules = shell_output(NULL, "nft list ruleset");
 	if (!strstr(rules, "packets 40 "))
