@@ -35,6 +35,8 @@ struct units {
 };
 
 char *unit_property(const char *unit, const char *name);
+void unit_for_each_related(const char *unit, const char *property,
+			   void (*visit)(const char *related, void *context), void *context);
 bool unit_is_socket(const char *unit);
 bool unit_is_template(const char *unit);
 bool units_add(struct units *units, const char *name);

@@ -5,6 +5,7 @@
  * A socket cannot start while its service runs, and systemctl gives each unit a transaction of its
  * own (systemd/systemd#23581). So such units are all stopped, and then started with sockets first.
  */
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,32 +31,45 @@ static bool unit_is_running(const char *unit)
 	return running;
 }
 
+static void note_if_socket(const char *unit, void *found)
+{
+	*(bool *)found |= unit_is_socket(unit);
+}
+
 static bool unit_has_socket(const char *unit)
 {
-	char *triggers = unit_property(unit, "TriggeredBy");
-	bool found = strstr(triggers, ".socket");
+	bool found = false;
 
-	free(triggers);
+	unit_for_each_related(unit, "TriggeredBy", note_if_socket, &found);
 	return found;
 }
 
 /* Adds @unit if it is running, and likewise the units that systemd stops with it. */
-static void add_running(struct by_kind *running, const char *unit)
+static void add_running(const char *unit, void *running)
 {
 	static const char *const dependents[] = { "RequiredBy", "RequisiteOf", "BoundBy",
 						  "ConsistsOf", NULL };
 
 	if (!unit_is_running(unit) || !add_by_kind(running, unit))
 		return;
-	for (const char *const *name = dependents; *name; name++) {
-		char *list = unit_property(unit, *name);
+	for (const char *const *property = dependents; *property; property++)
+		unit_for_each_related(unit, *property, add_running, running);
+}
 
-		for (char *rest = list, *word; (word = strsep(&rest, " "));) {
-			if (*word)
-				add_running(running, word);
-		}
-		free(list);
-	}
+/* Signals wait, also in systemctl, or a hangup or Ctrl-C would leave the units stopped. */
+static bool stop_and_start(const struct by_kind *to_stop, const struct by_kind *to_start)
+{
+	sigset_t all, before;
+	bool ok;
+
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
+	ok = systemctl("stop", &to_stop->sockets);
+	ok &= systemctl("stop", &to_stop->others);
+	ok &= systemctl("start", &to_start->sockets);
+	ok &= systemctl("start", &to_start->others);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return ok;
 }
 
 /* Goes on after a failure, so that as little as possible stays stopped. */
@@ -74,12 +88,9 @@ bool units_restart(const struct units *units)
 		}
 		/* Even an idle service is stopped, since a client may start it meanwhile. */
 		add_by_kind(&activated, unit);
-		add_running(&running, unit);
+		add_running(unit, &running);
 	}
-	ok = systemctl("stop", &activated.sockets);
-	ok &= systemctl("stop", &activated.others);
-	ok &= systemctl("start", &running.sockets);
-	ok &= systemctl("start", &running.others);
+	ok = stop_and_start(&activated, &running);
 	ok &= systemctl("try-restart", &plain);
 	return ok;
 }

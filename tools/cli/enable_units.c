@@ -77,15 +77,23 @@ static char *unit_find(const char *command, const char *given, bool must_exist)
 	return name;
 }
 
-static void units_add_property(struct units *units, const char *unit, const char *name)
+/* Calls @visit for each unit that a property of @unit lists. */
+void unit_for_each_related(const char *unit, const char *property,
+			   void (*visit)(const char *related, void *context), void *context)
 {
-	char *list = unit_property(unit, name);
+	char *list = unit_property(unit, property);
 
 	for (char *rest = list, *word; (word = strsep(&rest, " "));) {
-		if (unit_can_move(word))
-			units_add(units, word);
+		if (*word)
+			visit(word, context);
 	}
 	free(list);
+}
+
+static void add_if_movable(const char *unit, void *units)
+{
+	if (unit_can_move(unit))
+		units_add(units, unit);
 }
 
 /* Adds a unit, with the sockets that activate it or the service that it activates. */
@@ -99,7 +107,8 @@ void units_add_with_partners(struct units *units, const char *command, const cha
 		accepts = unit_property(name, "Accept");
 	/* The services of a socket with Accept=yes come and go with its connections. */
 	if (!unit_is_template(name) && !(accepts && !strcmp(accepts, "yes")))
-		units_add_property(units, name, accepts ? "Triggers" : "TriggeredBy");
+		unit_for_each_related(name, accepts ? "Triggers" : "TriggeredBy", add_if_movable,
+				      units);
 	free(accepts);
 	free(name);
 }
