@@ -286,6 +286,17 @@ int boots(void)
 	return atoi(getenv("BOOT") ?: "1");
 }
 
+/* A process that has left the test's group, as MPI's ranks do, falls to this subreaper. */
+static void kill_orphans(void)
+{
+	pid_t ended;
+
+	while ((ended = waitpid(-1, NULL, WNOHANG)) >= 0) {
+		if (!ended)
+			shell("pkill -KILL --parent %d", getpid());
+	}
+}
+
 /* Returns once nothing of the test is left, since its sockets would hold ports and the module. */
 static bool await_test(const struct test *test, pid_t child)
 {
@@ -306,6 +317,8 @@ static bool await_test(const struct test *test, pid_t child)
 	OK(waitpid(child, &status, 0));
 	while (waitpid(-child, NULL, 0) > 0)
 		;
+	if (!REAL_HOSTS)
+		kill_orphans();
 	return !status;
 }
 
