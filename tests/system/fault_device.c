@@ -204,6 +204,11 @@ static void start_unresolved_dials(int *fds, int count)
 	}
 }
 
+static int resolving_ids(void)
+{
+	return count_lines(shell_output(NULL, "rdma resource show cm_id"), "ADDR_.*sluice");
+}
+
 TEST(fault_device_and_module_go_while_resolving, LOCALHOST)
 {
 	int fds[16];
@@ -211,10 +216,11 @@ TEST(fault_device_and_module_go_while_resolving, LOCALHOST)
 	if (server)
 		return;
 	start_unresolved_dials(fds, COUNT(fds));
+	CHECK(resolving_ids());
 	for (int i = 0; i < COUNT(fds); i++)
 		close(fds[i]);
 	reload_module("");
-	EQUAL(count_lines(shell_output(NULL, "rdma resource show cm_id"), "ADDR_.*sluice"), 0);
+	EQUAL(resolving_ids(), 0);
 
 	start_unresolved_dials(fds, COUNT(fds));
 	BETWEEN(device_remove(), 0, promptly_ms());
