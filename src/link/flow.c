@@ -38,6 +38,7 @@ void sluice_flow_suspend(struct sluice_flow *flow)
 	flow->pure_acks_seen = 0;
 	flow->pure_acks_told = 0;
 	flow->confirm_pure_acks = 0;
+	flow->probe_pure_acks = 0;
 	flow->answer = false;
 	flow->ask = false;
 }

@@ -27,6 +27,7 @@
  * @ack_unconfirmed: the peer has not shown that it has received a header with the current @done
  * @confirm_seq: @max_sent when @done last rose; an acknowledgment beyond it clears @ack_unconfirmed
  * @confirm_pure_acks: @pure_acks_sent when @done last rose; a higher count clears @ack_unconfirmed
+ * @probe_pure_acks: @pure_acks_sent before the last probe
  */
 struct sluice_flow {
 	u32 next;
@@ -45,6 +46,7 @@ struct sluice_flow {
 	bool ack_unconfirmed;
 	u32 confirm_seq;
 	u16 confirm_pure_acks;
+	u16 probe_pure_acks;
 };
 
 static inline bool sluice_flow_has_credit(const struct sluice_flow *flow)
@@ -65,6 +67,18 @@ static inline void sluice_flow_finish(struct sluice_flow *flow, const struct slu
 	flow->confirm_seq = flow->max_sent;
 	flow->confirm_pure_acks = flow->pure_acks_sent;
 	flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
+}
+
+static inline void sluice_flow_probe(struct sluice_flow *flow)
+{
+	flow->ask = true;
+	flow->probe_pure_acks = flow->pure_acks_sent;
+}
+
+/* Whether the peer has counted a pure ACK that is no older than the last probe. */
+static inline bool sluice_flow_probe_arrived(const struct sluice_flow *flow)
+{
+	return (s16)(flow->pure_acks_returned - flow->probe_pure_acks) > 0;
 }
 
 /* Whether a pure ACK is both needed and allowed. */

@@ -162,6 +162,7 @@ int sluice_link_start(struct sluice_link *link, const struct sluice_cm_msg *peer
 	memset(link->rma_serials, 0, sizeof(link->rma_serials));
 	link->acceptor = peer->kind == SLUICE_HELLO;
 	link->probed_at = 0;
+	link->trip_since = 0;
 	link->progress_at = jiffies;
 	link->forbidden_at = 0;
 	link->scans = READ_ONCE(link->snet->scans) - 1;

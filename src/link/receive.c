@@ -113,6 +113,16 @@ static void sluice_receiver_show_numbers(const struct sluice_flow *flow,
 			    flow->pure_acks_returned, flow->pure_acks_sent);
 }
 
+/* A packet that only crossed the probe is no round trip: the path may work in one direction. */
+static void sluice_receiver_time_probe(struct sluice_link *link, u32 old_acked)
+{
+	if (link->state == SLUICE_LINK_S_UP && link->flow.acked == old_acked &&
+	    !sluice_flow_probe_arrived(&link->flow))
+		return;
+	sluice_peer_port_sample(link->port, link->trip_since);
+	link->trip_since = 0;
+}
+
 static enum sluice_fault sluice_receiver_check(struct sluice_link *link, struct sluice_buffer *buf)
 {
 	u32 acked = link->flow.acked;
@@ -129,8 +139,8 @@ static enum sluice_fault sluice_receiver_check(struct sluice_link *link, struct 
 		return fault;
 	}
 
-	if (unlikely(sluice_link_awaits_answer(link)))
-		sluice_peer_port_sample(link->port, link->probed_at);
+	if (unlikely(link->trip_since))
+		sluice_receiver_time_probe(link, acked);
 	WRITE_ONCE(link->rx.heard, jiffies);
 	link->stats.receives++;
 	link->stats.bytes_received += buf->len;

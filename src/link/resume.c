@@ -150,6 +150,7 @@ static void sluice_resume_install(struct sluice_link *link, struct sluice_attemp
 	/* Treat the new connection as probed and not yet answered. */
 	resume->connected_at = jiffies ?: -1UL;
 	link->probed_at = resume->connected_at;
+	link->trip_since = resume->connected_at;
 	link->silent_since = resume->connected_at;
 	link->rx.heard = resume->connected_at - 1;
 	sluice_link_set_state(link, state);

@@ -248,6 +248,7 @@ struct sluice_peer_port;
  * @acceptor: the peer sent the HELLO; either end may dial or accept a later RESUME
  * @redial_at: no dial before this time
  * @probed_at: when the wait for an answer began, with a probe or a new connection; or zero
+ * @trip_since: the last @probed_at, until the peer shows that it has received something; or zero
  * @silent_since: from when the peer counts as silent, once the answer to a probe is late
  * @in_doubt: the peer's silence is longer than load explains; may be read without a lock
  * @deleted_at: when the namespace was found deleted, or zero
@@ -327,6 +328,7 @@ struct sluice_link {
 	bool acceptor;
 	unsigned long redial_at;
 	unsigned long probed_at;
+	unsigned long trip_since;
 	unsigned long silent_since;
 	bool in_doubt;
 	unsigned long deleted_at;
