@@ -91,9 +91,12 @@ static struct sluice_dmabuf *sluice_dmabuf_find_or_add(struct dma_buf *buf)
 struct sluice_dmabuf *sluice_dmabuf_open(int fd, u64 offset, u64 len, bool write)
 {
 	fmode_t mode = FMODE_READ | (write ? FMODE_WRITE : 0);
-	struct dma_buf *buf = dma_buf_get(fd);
 	struct sluice_dmabuf *dmabuf;
+	struct dma_buf *buf;
 
+	if (!IS_ENABLED(CONFIG_DMA_SHARED_BUFFER))
+		return ERR_PTR(-EOPNOTSUPP);
+	buf = dma_buf_get(fd);
 	if (IS_ERR(buf))
 		return ERR_CAST(buf);
 	if ((buf->file->f_mode & mode) != mode) {
@@ -141,7 +144,8 @@ static void sluice_dmabuf_detach(struct sluice_dmabuf *dmabuf, const struct ib_d
 /* May sleep. */
 void sluice_dmabuf_put(struct sluice_dmabuf *dmabuf)
 {
-	if (!refcount_dec_and_mutex_lock(&dmabuf->ref, &sluice_dmabufs_lock))
+	if (!IS_ENABLED(CONFIG_DMA_SHARED_BUFFER) ||
+	    !refcount_dec_and_mutex_lock(&dmabuf->ref, &sluice_dmabufs_lock))
 		return;
 	hash_del(&dmabuf->node);
 	sluice_dmabuf_detach(dmabuf, NULL);
@@ -156,6 +160,8 @@ void sluice_dmabufs_detach(const struct ib_device *ibdev)
 	struct sluice_dmabuf *dmabuf;
 	int bucket;
 
+	if (!IS_ENABLED(CONFIG_DMA_SHARED_BUFFER))
+		return;
 	mutex_lock(&sluice_dmabufs_lock);
 	hash_for_each(sluice_dmabufs, bucket, dmabuf, node)
 		sluice_dmabuf_detach(dmabuf, ibdev);
@@ -268,6 +274,8 @@ int sluice_dmabuf_attach(struct sluice_dmabuf *dmabuf, struct ib_device *ibdev)
 	struct sluice_dmabuf_map *map;
 	int err;
 
+	if (!IS_ENABLED(CONFIG_DMA_SHARED_BUFFER))
+		return -EOPNOTSUPP;
 	if (sluice_dmabuf_is_attached(dmabuf, ibdev))
 		return 0;
 	err = sluice_dmabuf_check_device(ibdev);

@@ -187,7 +187,8 @@ char *map_small_pages(size_t len)
 {
 	char *start = map_pages(len, MAP_PRIVATE);
 
-	OK(madvise(start, len, MADV_NOHUGEPAGE));
+	/* A kernel without transparent huge pages does not know the advice. */
+	CHECK(!madvise(start, len, MADV_NOHUGEPAGE) || errno == EINVAL);
 	return start;
 }
 
