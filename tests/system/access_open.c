@@ -230,12 +230,13 @@ TEST(access_rings_share_a_region, ANY_FABRIC | CORE)
 	struct ring *first = ring_open(small), *second = ring_open(small), *third = ring_open(small);
 	int device = OK(open(SLUICE_DEVICE_PATH, O_RDWR));
 	char *memory = map_small_pages(MIB), *more = map_small_pages(MIB);
+	const long pinned = MIB + getpagesize();
 	struct sluice_span span, shared, read_only;
 	uint64_t received;
 	struct end end;
 	pid_t child;
 
-	OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ MIB + PAGE, MIB + PAGE }));
+	OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ pinned, pinned }));
 	become(NOBODY);
 	span = ring_register(first, memory, MIB, SLUICE_ACCESS_WRITE);
 	read_only = ring_register(first, more, PAGE, 0);
@@ -255,7 +256,7 @@ TEST(access_rings_share_a_region, ANY_FABRIC | CORE)
 	shared.region = OK(share(second, first->fd, span.region));
 	shared.region = OK(share(third, second->fd, shared.region));
 	read_only.region = OK(share(third, first->fd, read_only.region));
-	EQUAL(read_field("/proc/self/status", "VmPin:"), (MIB + PAGE) / KIB);
+	EQUAL(read_field("/proc/self/status", "VmPin:"), pinned / KIB);
 	end = ring_pair(third, CONNECTED, 0);
 	GIVES(third, ring_recv_span(third, &end, read_only, 0), -EACCES);
 
