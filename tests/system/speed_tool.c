@@ -40,6 +40,19 @@ static void check_stray_client(void)
 	close(fd);
 }
 
+/* Linux 6.1 lets no ordinary user raise SO_BUSY_POLL, on TCP either. */
+static void check_socket_spin(void)
+{
+	const char *arguments = "--spin 50 " SERVER_IP " datagram-latency";
+	int tcp = OK(socket(AF_INET, SOCK_STREAM, 0)), usecs = 50;
+
+	if (setsockopt(tcp, SOL_SOCKET, SO_BUSY_POLL, &usecs, sizeof(usecs)))
+		CHECK(strstr(bench(1, arguments), "CAP_NET_ADMIN"));
+	else
+		EQUAL(count_lines(bench(0, arguments), "^  datagram-latency"), 1);
+	close(tcp);
+}
+
 TEST(speed_bench_tool, DEBIAN_KERNEL)
 {
 	const char *output;
@@ -55,7 +68,8 @@ TEST(speed_bench_tool, DEBIAN_KERNEL)
 		return;
 	check_usage();
 	check_stray_client();
-	output = bench(0, "--idle 5 --spin 50 --size 3001 fd01::1 datagram-latency ring-rate");
+	check_socket_spin();
+	output = bench(0, "--idle 5 --size 3001 fd01::1 datagram-latency ring-rate");
 	EQUAL(count_lines(output, "^  \\(datagram-latency\\|ring-rate\\)  *2.9 KiB"), 2);
 
 	output = bench(0, "--json " SERVER_IP);
