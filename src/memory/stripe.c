@@ -97,12 +97,14 @@ int sluice_stripes_post(struct sluice_import *import, struct sluice_access *acce
 	int i, err, wait = may_wait ? -EBUSY : -EAGAIN;
 	unsigned int slot, count = 1;
 
+	bids[0] = sluice_initiator_bid(import->out, access, now);
 	for_each_set_bit(slot, &stripes, SLUICE_RMA_SLOTS) {
 		imports[count] = sluice_stripe_import(&rma->out[slot], access);
-		count += !!imports[count];
+		bids[count] = sluice_initiator_bid(&rma->out[slot], access, now);
+		/* A stripe that lacks its key counts, or a slow path fills and delays the key. */
+		bids[count].full = !imports[count];
+		count++;
 	}
-	for (i = 0; i < count; i++)
-		bids[i] = sluice_initiator_bid(imports[i]->out, access, now);
 
 	while ((i = sluice_bids_choose(bids, count, rest, may_wait)) >= 0) {
 		err = sluice_import_post(imports[i], access);
