@@ -27,7 +27,7 @@
  * @ack_unconfirmed: the peer has not shown that it has received a header with the current @done
  * @confirm_seq: @max_sent when @done last rose; an acknowledgment beyond it clears @ack_unconfirmed
  * @confirm_pure_acks: @pure_acks_sent when @done last rose; a higher count clears @ack_unconfirmed
- * @probe_pure_acks: @pure_acks_sent before the last probe
+ * @probe_pure_acks: @pure_acks_sent before the probe that is being timed
  */
 struct sluice_flow {
 	u32 next;
@@ -69,13 +69,7 @@ static inline void sluice_flow_finish(struct sluice_flow *flow, const struct slu
 	flow->answer |= header->flags & SLUICE_HEADER_ANSWER;
 }
 
-static inline void sluice_flow_probe(struct sluice_flow *flow)
-{
-	flow->ask = true;
-	flow->probe_pure_acks = flow->pure_acks_sent;
-}
-
-/* Whether the peer has counted a pure ACK that is no older than the last probe. */
+/* Whether the peer has counted a pure ACK that is no older than the probe that is being timed. */
 static inline bool sluice_flow_probe_arrived(const struct sluice_flow *flow)
 {
 	return (s16)(flow->pure_acks_returned - flow->probe_pure_acks) > 0;

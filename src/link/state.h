@@ -248,7 +248,7 @@ struct sluice_peer_port;
  * @acceptor: the peer sent the HELLO; either end may dial or accept a later RESUME
  * @redial_at: no dial before this time
  * @probed_at: when the wait for an answer began, with a probe or a new connection; or zero
- * @trip_since: the last @probed_at, until the peer shows that it has received something; or zero
+ * @trip_since: the oldest @probed_at that the peer has not shown to have arrived; or zero
  * @silent_since: from when the peer counts as silent, once the answer to a probe is late
  * @in_doubt: the peer's silence is longer than load explains; may be read without a lock
  * @deleted_at: when the namespace was found deleted, or zero

@@ -93,10 +93,14 @@ static void sluice_link_probe(struct sluice_link *link)
 	if (link->timeout && time_in_range_open(link->timeout_at, latest, jiffies + 1))
 		latest = link->timeout_at;
 	link->probed_at = jiffies ?: -1UL;
-	link->trip_since = link->probed_at;
 	link->silent_since = time_before(latest, jiffies) ? latest : jiffies;
 	sluice_count(link->snet, SLUICE_COUNT_KEEPALIVES, 1);
-	sluice_flow_probe(&link->flow);
+	/* On a slow path each answer may come after the next probe, so time the oldest. */
+	if (!link->trip_since) {
+		link->trip_since = link->probed_at;
+		link->flow.probe_pure_acks = link->flow.pure_acks_sent;
+	}
+	link->flow.ask = true;
 	sluice_sender_run(link);
 }
 

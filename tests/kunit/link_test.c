@@ -398,6 +398,38 @@ static void stream_link_is_not_idle_before_its_ack_arrives(struct kunit *test)
 	mutex_unlock(&link->setup);
 }
 
+/* Has the link send a probe, and the peer a header that left before that probe arrived. */
+static void cross_a_probe(struct rig *rig)
+{
+	bool doubt;
+
+	rig->link->probed_at = 0;
+	rig->link->rx.heard = jiffies - 20 * HZ;
+	sluice_link_watch(rig->link, &doubt);
+	rig->flow.pure_acks_seen--;
+	rig_ack(rig);
+	rig->flow.pure_acks_seen++;
+}
+
+/* Or a path whose round trip is longer than the time between probes would never be measured. */
+static void link_times_its_oldest_probe(struct kunit *test)
+{
+	struct rig *rig = rig_create(test);
+	struct sluice_link *link = rig->link;
+
+	rig_open(test, rig, 1, SZ_4K);
+	mutex_lock(&link->setup);
+	rig_complete(rig);
+	rig_ack(rig);
+	cross_a_probe(rig);
+	KUNIT_EXPECT_NE(test, link->trip_since, 0);
+	link->trip_since -= 5 * HZ;
+	cross_a_probe(rig);
+	KUNIT_EXPECT_EQ(test, link->trip_since, 0);
+	KUNIT_EXPECT_GE(test, link->port->trip.value, 5 * HZ);
+	mutex_unlock(&link->setup);
+}
+
 static void stream_link_learns_late_of_bad_input(struct kunit *test)
 {
 	struct rig *rig = rig_create(test);
@@ -457,6 +489,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(stream_link_is_not_idle_during_an_open),
 	KUNIT_CASE(stream_link_is_not_idle_during_a_last_turn),
 	KUNIT_CASE(stream_link_is_not_idle_before_its_ack_arrives),
+	KUNIT_CASE(link_times_its_oldest_probe),
 	KUNIT_CASE(stream_link_learns_late_of_bad_input),
 	KUNIT_CASE(stream_link_window_grows_only_with_use),
 	KUNIT_CASE(speed_window_rides_on_an_acknowledgment),
