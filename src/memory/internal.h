@@ -412,6 +412,8 @@ bool sluice_initiator_is_full(const struct sluice_initiator *out,
 /* lookahead.c */
 void sluice_lookahead(struct sluice_rma *rma, struct sluice_access *access,
 		      const struct sluice_import *import, unsigned long stripes);
+bool sluice_lookahead_is_pending(const struct sluice_initiator *out,
+				 const struct sluice_access *access);
 bool sluice_lookahead_adopt(struct sluice_rma *rma, struct sluice_call *call);
 void sluice_lookaheads_drop(struct sluice_initiator *out);
 

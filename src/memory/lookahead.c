@@ -160,6 +160,20 @@ void sluice_lookahead(struct sluice_rma *rma, struct sluice_access *access,
 		sluice_lookahead_ask(import->out, access, &access->next_token, 0);
 }
 
+/* Whether a key for the channel of @access is on its way for @out. */
+bool sluice_lookahead_is_pending(const struct sluice_initiator *out,
+				 const struct sluice_access *access)
+{
+	const struct sluice_lookahead *lookahead;
+
+	list_for_each_entry(lookahead, &out->rma->sched.lookaheads, node) {
+		if (lookahead->call.wire.rma_slot == out->dial.slot &&
+		    lookahead->call.channel == access->ch->id)
+			return true;
+	}
+	return false;
+}
+
 /* Lets @call, for a key, take the place of a lookahead for that key. Returns whether it has. */
 bool sluice_lookahead_adopt(struct sluice_rma *rma, struct sluice_call *call)
 {

@@ -100,8 +100,10 @@ int sluice_stripes_post(struct sluice_import *import, struct sluice_access *acce
 	bids[0] = sluice_initiator_bid(import->out, access, now);
 	for_each_set_bit(slot, &stripes, SLUICE_RMA_SLOTS) {
 		imports[count] = sluice_stripe_import(&rma->out[slot], access);
+		/* A stripe that awaits its key counts, or a slow path fills and delays the key. */
+		if (!imports[count] && !sluice_lookahead_is_pending(&rma->out[slot], access))
+			continue;
 		bids[count] = sluice_initiator_bid(&rma->out[slot], access, now);
-		/* A stripe that lacks its key counts, or a slow path fills and delays the key. */
 		bids[count].full = !imports[count];
 		count++;
 	}
