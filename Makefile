@@ -111,7 +111,7 @@ build/lib/smc-preload.so: tools/bench/smc/preload.c
 	@mkdir -p $(@D)
 	$(CC) $(user_cflags) $(CPPFLAGS) $(LDFLAGS) -shared -fPIC -o $@ $<
 
-build/servers build/services build/fabtests build/openmpi build/mpich build/slurm:
+build/servers build/services build/fabtests build/qperf build/openmpi build/mpich build/slurm:
 	test -d $@ || tools/vm/$(@F) $@
 
 build/fabtests2: | build/mpich
@@ -225,7 +225,7 @@ test test-full:
 
 bench:
 	@tools/vm/packages bench
-	@$(MAKE) -s $(JOBS) tools build/servers build/fabtests build/lib/smc-preload.so
+	@$(MAKE) -s $(JOBS) tools build/servers build/fabtests build/qperf build/lib/smc-preload.so
 	@tools/bench/compare $(if $(ONLY),--only '$(ONLY)')
 
 lint:
