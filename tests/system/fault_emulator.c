@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Faults of the guests' processor, which would look like the module's. */
 #include <cpuid.h>
+#include <sys/sysinfo.h>
 
 #include "harness.h"
 
@@ -26,4 +27,14 @@ TEST(fault_emulator_keeps_the_flags, ANY_FABRIC | LOCALHOST)
 
 	CHECK(__get_cpuid(1, &eax, &ebx, &ecx, &edx));
 	CHECK(!(ecx & bit_CMPXCHG16B) || !(flags_after_cmpxchg16b(impossible) & impossible));
+}
+
+/* QEMU emulates memory barriers only then, and virtio stalls without them. */
+TEST(guest_has_room_for_two_cpus, ANY_FABRIC | LOCALHOST | DEBIAN_KERNEL)
+{
+	unsigned int eax, ebx, ecx, edx, slots;
+
+	CHECK(__get_cpuid(1, &eax, &ebx, &ecx, &edx));
+	slots = ebx >> 16 & 0xff;
+	CHECK(slots > 1 || get_nprocs() > 1);
 }
